@@ -1,0 +1,90 @@
+package controlplane
+
+import (
+	"context"
+	"net/http"
+	"slices"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
+)
+
+// RestartAPIServer kills the API server, which breaks every watch, and returns
+// once a new one is ready at the same address with the same data.
+func (c *Cluster) RestartAPIServer(ctx context.Context) error {
+	c.restart.Lock()
+	defer c.restart.Unlock()
+	c.apiServer.process.Kill()
+	// Clients know the address, so it cannot move; but what takes a port in
+	// passing is usually a short-lived connection.
+	return retryTakenPort(func() error { return c.launchAPIServer(ctx) })
+}
+
+func (c *Cluster) startAPIServer(ctx context.Context, etcdURL string, extra []string) error {
+	var url string
+	err := onFreePort(func(port int) error {
+		url = loopbackURL("https", port)
+		c.apiServer.server = server{
+			name:  "kube-apiserver",
+			args:  slices.Concat(c.servingArgs(port), c.apiServerArgs(etcdURL), extra),
+			ready: func(ctx context.Context) error { return c.probeAPIServer(ctx, url) },
+		}
+		return c.launchAPIServer(ctx)
+	})
+	if err != nil {
+		return err
+	}
+	c.Config = &rest.Config{
+		Host:            url,
+		BearerToken:     c.credentials.adminToken,
+		TLSClientConfig: rest.TLSClientConfig{CAData: c.credentials.cert},
+		QPS:             clientQPS,
+		Burst:           clientBurst,
+	}
+	if c.Client, err = kubernetes.NewForConfig(c.Config); err != nil {
+		return err
+	}
+	c.Kubeconfig, err = c.writeKubeconfig("admin", metav1.NamespaceDefault, c.credentials.adminToken)
+	return err
+}
+
+func (c *Cluster) launchAPIServer(ctx context.Context) error {
+	p, err := c.launch(ctx, c.apiServer.server)
+	if err == nil {
+		c.apiServer.process = p
+	}
+	return err
+}
+
+func (c *Cluster) apiServerArgs(etcdURL string) []string {
+	return []string{
+		"--etcd-servers=" + etcdURL,
+		"--advertise-address=127.0.0.1",
+		"--endpoint-reconciler-type=none", // loopback is not a valid endpoint
+		"--service-cluster-ip-range=10.96.0.0/16",
+		"--token-auth-file=" + c.credentials.tokenFile,
+		"--authorization-mode=RBAC",
+		"--service-account-issuer=https://kubernetes.default.svc",
+		"--service-account-key-file=" + c.credentials.keyFile,
+		"--service-account-signing-key-file=" + c.credentials.keyFile,
+		"--disable-admission-plugins=ServiceAccount", // or no pod could be made without its controller
+		"--allow-privileged",
+	}
+}
+
+// probeAPIServer also waits for the objects that the server makes in the
+// background, which /readyz does not cover.
+func (c *Cluster) probeAPIServer(ctx context.Context, url string) error {
+	for _, path := range []string{
+		"/readyz",
+		"/api/v1/namespaces/kube-system",
+		"/api/v1/namespaces/kube-node-lease",
+		"/api/v1/namespaces/default/services/kubernetes",
+	} {
+		if err := c.probe(ctx, http.MethodGet, url+path, c.credentials.adminToken, ""); err != nil {
+			return err
+		}
+	}
+	return nil
+}
