@@ -104,7 +104,7 @@ func (t tool) locate(ctx context.Context, progress io.Writer) (string, error) {
 		if err == nil || ctx.Err() != nil {
 			return path, err
 		}
-		_, _ = fmt.Fprintf(progress, "%v\nconda-forge did not supply %s; falling back to its source\n", err, t.name)
+		fmt.Fprintf(progress, "%v\nconda-forge did not supply %s; falling back to its source\n", err, t.name)
 	}
 	return cache.fill(ctx, source.key, t.name, func(dir string) error {
 		return source.build(ctx, dir, progress)

@@ -86,7 +86,7 @@ func (c cache) lock(ctx context.Context, key string) (*os.File, error) {
 		}
 		if !announced {
 			announced = true
-			_, _ = fmt.Fprintf(c.progress, "waiting for another process to fetch %s\n", key)
+			fmt.Fprintf(c.progress, "waiting for another process to fetch %s\n", key)
 		}
 		return false, nil
 	})

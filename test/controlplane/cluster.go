@@ -113,6 +113,6 @@ func (c *Cluster) Stop() {
 		p.Kill()
 	}
 	if err := os.RemoveAll(c.Dir); err != nil {
-		_, _ = fmt.Fprintln(c.progress, err)
+		fmt.Fprintln(c.progress, err)
 	}
 }

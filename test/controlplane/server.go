@@ -43,7 +43,7 @@ func (c *Cluster) launch(ctx context.Context, s server) (*Process, error) {
 		}
 		return nil, fmt.Errorf("%s is not ready: %w; its log ends:\n%s", s.name, err, tail(log))
 	}
-	_, _ = fmt.Fprintf(c.progress, "%s is ready after %s\n", s.name, time.Since(began).Round(100*time.Millisecond))
+	fmt.Fprintf(c.progress, "%s is ready after %s\n", s.name, time.Since(began).Round(100*time.Millisecond))
 	return p, nil
 }
 

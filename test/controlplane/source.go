@@ -75,7 +75,7 @@ func (s source) kubernetesStamp(ctx context.Context) (string, error) {
 	if err != nil {
 		return "", fmt.Errorf("go list in %s: %w\n%s", s.dir, err, &stderr)
 	}
-	v, err := version.ParseSemantic(string(out))
+	v, err := version.ParseSemantic(strings.TrimSpace(string(out)))
 	if err != nil {
 		return "", err
 	}

@@ -15,7 +15,7 @@ func runStep(cmd *exec.Cmd, what string, progress io.Writer) error {
 	cmd.Stdout, cmd.Stderr = &output, &output
 	cmd.WaitDelay = time.Second // when it is cancelled, its children may still hold the pipe
 
-	_, _ = fmt.Fprintln(progress, what)
+	fmt.Fprintln(progress, what)
 	began := time.Now()
 	exited, err := startChild(cmd)
 	if err != nil {
@@ -26,12 +26,12 @@ func runStep(cmd *exec.Cmd, what string, progress io.Writer) error {
 	for {
 		select {
 		case <-ticker.C:
-			_, _ = fmt.Fprintf(progress, "  still at it after %s\n", time.Since(began).Round(time.Second))
+			fmt.Fprintf(progress, "  still at it after %s\n", time.Since(began).Round(time.Second))
 		case err := <-exited:
 			if err != nil {
 				return fmt.Errorf("%s: %w\n%s", cmd, err, tail(output.String()))
 			}
-			_, _ = fmt.Fprintf(progress, "  done in %s\n", time.Since(began).Round(time.Second))
+			fmt.Fprintf(progress, "  done in %s\n", time.Since(began).Round(time.Second))
 			return nil
 		}
 	}
