@@ -1,0 +1,119 @@
+// Package csidriver is a CSI driver for tests. It serves the Identity and
+// Controller services on a Unix socket, keeps its volumes in memory, records
+// what it is asked and fails on demand. It runs in the test's process, so it
+// outlives an engine that the test kills.
+package csidriver
+
+import (
+	"errors"
+	"fmt"
+	"net"
+	"sync"
+
+	"github.com/container-storage-interface/spec/lib/go/csi"
+	"google.golang.org/grpc"
+	"google.golang.org/protobuf/proto"
+)
+
+// maxSocketPath is macOS's limit; Linux allows four bytes more.
+const maxSocketPath = 103
+
+// Options says what the driver can do. A request that needs a capability which
+// is switched off is refused, as a real driver would refuse it.
+type Options struct {
+	Name string
+	// TopologyKey must be in every topology of a request. Empty means no topology.
+	TopologyKey string
+
+	Clone                 bool
+	Snapshot              bool
+	SingleNodeMultiWriter bool
+
+	// ModifyVolume allows a VolumeAttributesClass; MutableKeys, if set, limits its keys.
+	ModifyVolume bool
+	MutableKeys  []string
+
+	// Publish allows attaching, to the node ids in Nodes.
+	Publish bool
+	Nodes   []string
+
+	// ListVolumes allows listing; PageSize, if set, caps a page even if the caller asks for more.
+	ListVolumes bool
+	PageSize    int
+}
+
+// Driver is a running driver. Its methods may be called concurrently, and from hooks.
+type Driver struct {
+	opts   Options
+	server *grpc.Server
+
+	mu        sync.Mutex
+	hooks     Hooks
+	lastID    int
+	volumes   map[string]*volume   // by id
+	named     map[string]*volume   // the same, by name
+	snapshots map[string]*snapshot // by id
+	busy      map[string]bool      // names of volumes with a call under way
+	creates   []*csi.CreateVolumeRequest
+	deletes   []*csi.DeleteVolumeRequest
+}
+
+// Start serves on a new socket at socketPath until Stop.
+func Start(socketPath string, opts Options) (*Driver, error) {
+	if opts.Name == "" {
+		return nil, errors.New("the CSI test driver needs a name")
+	}
+	if len(socketPath) > maxSocketPath {
+		return nil, fmt.Errorf("socket path %s is longer than %d bytes; use a folder from os.MkdirTemp", socketPath, maxSocketPath)
+	}
+	listener, err := net.Listen("unix", socketPath)
+	if err != nil {
+		return nil, err
+	}
+	d := &Driver{
+		opts:      opts,
+		server:    grpc.NewServer(),
+		volumes:   map[string]*volume{},
+		named:     map[string]*volume{},
+		snapshots: map[string]*snapshot{},
+		busy:      map[string]bool{},
+	}
+	csi.RegisterIdentityServer(d.server, identity{opts: opts})
+	csi.RegisterControllerServer(d.server, controller{Driver: d})
+	go func() { _ = d.server.Serve(listener) }() // ends at Stop
+	return d, nil
+}
+
+// Stop closes the socket and cancels the contexts of the calls under way. It
+// does not wait for hooks. What was recorded can still be read.
+func (d *Driver) Stop() { d.server.Stop() }
+
+// CreateRequests returns a copy of every CreateVolume request, refused ones
+// too, in order of arrival.
+func (d *Driver) CreateRequests() []*csi.CreateVolumeRequest {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return cloneAll(d.creates)
+}
+
+// DeleteRequests is CreateRequests for DeleteVolume.
+func (d *Driver) DeleteRequests() []*csi.DeleteVolumeRequest {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return cloneAll(d.deletes)
+}
+
+// newID never repeats, so a volume made twice under one name shows as two. Ids
+// sort by age. The caller holds d.mu.
+func (d *Driver) newID(prefix string) string {
+	d.lastID++
+	return fmt.Sprintf("%s%08d", prefix, d.lastID)
+}
+
+func cloneAll[M proto.Message](messages []M) []M {
+	var clones []M
+	for _, m := range messages {
+		clones = append(clones, proto.CloneOf(m))
+	}
+	return clones
+}
