@@ -1,0 +1,56 @@
+// Package guest is what the Wasm and Rego runtimes have in common.
+package guest
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/open-policy-agent/opa/v1/ast"
+)
+
+// MaxAnswer is the most JSON that one call may return.
+const MaxAnswer = 8 << 20
+
+var (
+	// ErrTimeout marks a call that spent its time budget. Unlike other errors
+	// of a pure function, it may pass when the machine is less busy.
+	ErrTimeout = errors.New("ran out of time")
+	// ErrNoRoom marks a failure that the other modules' memory caused.
+	ErrNoRoom = errors.New("all Wasm instances together reached --wasm-memory-limit")
+	// ErrAnswerTooLarge marks an answer past MaxAnswer.
+	ErrAnswerTooLarge = fmt.Errorf("the answer is larger than %d MiB", MaxAnswer>>20)
+)
+
+// Timeout is the error for a call that outlasted budget.
+func Timeout(budget time.Duration) error { return fmt.Errorf("%w after %s", ErrTimeout, budget) }
+
+// Input is a point's input, in whichever form a runtime wants it.
+type Input interface {
+	AppendJSON([]byte) []byte
+	Term() *ast.Term
+}
+
+// Hooks tell the host what a running module does. Neither may be nil.
+type Hooks struct {
+	// Print gets Rego's print and a Wasm guest's stdout and stderr.
+	Print func(text string)
+	// Stuck is called when a call ignores its timeout and so may take the
+	// process down. Its result is called if the call returns after all.
+	Stuck func() (returned func())
+}
+
+// Code is a compiled module. Close it after its programs.
+type Code interface {
+	// Configure binds the code to settings, which are JSON.
+	Configure(ctx context.Context, settings string, hooks Hooks) (Program, error)
+	Close()
+}
+
+// Program is code with its settings. It is safe for concurrent use until Close.
+type Program interface {
+	// Decide returns the module's answer as JSON, unchecked.
+	Decide(ctx context.Context, in Input) (string, error)
+	Close()
+}

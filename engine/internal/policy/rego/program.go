@@ -1,0 +1,133 @@
+package rego
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/open-policy-agent/opa/v1/ast"
+	"github.com/open-policy-agent/opa/v1/metrics"
+	"github.com/open-policy-agent/opa/v1/storage"
+	"github.com/open-policy-agent/opa/v1/storage/inmem"
+	"github.com/open-policy-agent/opa/v1/topdown"
+	"github.com/open-policy-agent/opa/v1/topdown/print"
+
+	"github.com/trimtab/trimtab/engine/internal/policy/guest"
+	"github.com/trimtab/trimtab/internal/wire"
+)
+
+type program struct {
+	*Code
+	hooks guest.Hooks
+	store storage.Store
+	// txn is one read transaction for the program's life: the store never changes.
+	txn storage.Transaction
+}
+
+// Configure implements guest.Code.
+func (c *Code) Configure(ctx context.Context, settings string, hooks guest.Hooks) (guest.Program, error) {
+	value, err := ast.ValueFromReader(strings.NewReader(settings))
+	if err != nil {
+		return nil, fmt.Errorf("settings: %w", err)
+	}
+	store := inmem.NewFromASTObject(ast.NewObject(ast.Item(ast.StringTerm("settings"), ast.NewTerm(value))))
+	txn, err := store.NewTransaction(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return &program{Code: c, hooks: hooks, store: store, txn: txn}, nil
+}
+
+func (p *program) Close() { p.store.Abort(context.Background(), p.txn) }
+
+// Print implements print.Hook.
+func (p *program) Print(c print.Context, text string) error {
+	p.hooks.Print(place(c.Location) + ": " + text)
+	return nil
+}
+
+func (p *program) Decide(ctx context.Context, in guest.Input) (string, error) {
+	m, returned := &meter{}, make(chan struct{})
+	timer := time.AfterFunc(p.timeout, func() { p.stop(m, returned) })
+	defer timer.Stop()
+	defer close(returned)
+
+	var answer *ast.Term
+	err := topdown.NewQuery(p.query).
+		WithCompiler(p.compiler).WithStore(p.store).WithTransaction(p.txn).
+		WithBuiltins(p.builtins).WithStrictBuiltinErrors(true).
+		WithMetrics(metrics.NoOp()).WithPrintHook(p).WithCancel(m).WithInput(in.Term()).
+		Iter(ctx, func(result topdown.QueryResult) error {
+			answer = result[resultVar]
+			return nil
+		})
+	if err != nil {
+		return "", p.explain(err, m)
+	}
+	if answer == nil {
+		return "null", nil
+	}
+	out := appendJSON(make([]byte, 0, 256), answer)
+	if len(out) > guest.MaxAnswer {
+		return "", fmt.Errorf("%s: %w", p.file, guest.ErrAnswerTooLarge)
+	}
+	return string(out), nil
+}
+
+// stop cancels an evaluation, and reports it if that does not end it.
+func (p *program) stop(m *meter, returned <-chan struct{}) {
+	m.Cancel()
+	select {
+	case <-returned:
+	case <-time.After(p.timeout):
+		defer p.hooks.Stuck()()
+		<-returned
+	}
+}
+
+func (p *program) explain(err error, m *meter) error {
+	if m.Cancelled() {
+		return fmt.Errorf("%s: %w", p.file, guest.Timeout(p.timeout))
+	}
+	if failure, ok := errors.AsType[*topdown.Error](err); ok && failure.Location != nil {
+		return fmt.Errorf("%s: %s", place(failure.Location), failure.Message)
+	}
+	return fmt.Errorf("%s: %w", p.file, err)
+}
+
+// appendJSON writes a set as a sorted list. It gives up once past MaxAnswer.
+func appendJSON(b []byte, t *ast.Term) []byte {
+	item := func(t *ast.Term) (tooLarge bool) {
+		if last := b[len(b)-1]; last != '[' && last != ':' {
+			b = append(b, ',')
+		}
+		b = appendJSON(b, t)
+		return len(b) > guest.MaxAnswer
+	}
+	switch v := t.Value.(type) {
+	case ast.String:
+		return wire.AppendText(b, string(v))
+	case *ast.Array:
+		b = append(b, '[')
+		v.Until(item)
+		return append(b, ']')
+	case ast.Set:
+		b = append(b, '[')
+		v.Until(item)
+		return append(b, ']')
+	case ast.Object:
+		b = append(b, '{')
+		v.Until(func(key, value *ast.Term) bool {
+			name, ok := key.Value.(ast.String)
+			if !ok {
+				name = ast.String(appendJSON(nil, key))
+			}
+			b = append(wire.AppendText(wire.Field(b, ""), string(name)), ':')
+			return item(value)
+		})
+		return append(b, '}')
+	}
+	return append(b, t.String()...)
+}

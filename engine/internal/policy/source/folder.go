@@ -1,0 +1,83 @@
+package source
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+)
+
+// builtName is the file that a folder of Go source becomes.
+const builtName = "plugin.wasm"
+
+// ReadFolder reads the module in dir. If that holds Go source, it is built, and
+// any Wasm beside it is taken for an old build and left out.
+func ReadFolder(ctx context.Context, dir string, progress io.Writer) (*Source, error) {
+	entries, err := os.ReadDir(dir)
+	if err != nil {
+		return nil, fmt.Errorf("a module is a folder: %w", err)
+	}
+	var isGo, isRego bool
+	for _, entry := range entries {
+		r, _ := roleOf(entry.Name())
+		isRego = isRego || r == regoFile
+		isGo = isGo || (strings.HasSuffix(entry.Name(), ".go") && !strings.HasSuffix(entry.Name(), "_test.go"))
+	}
+	if isGo && isRego {
+		return nil, fmt.Errorf("%s holds both Go and Rego source, and a module is one or the other", dir)
+	}
+	files := Files{}
+	for _, entry := range entries {
+		plain, _ := cutPacking(entry.Name())
+		if r, misnamed := roleOf(plain); entry.IsDir() || (r == ignored && misnamed == nil) || (r == wasmFile && isGo) {
+			continue
+		}
+		if files[entry.Name()], err = readFile(filepath.Join(dir, entry.Name())); err != nil {
+			return nil, err
+		}
+	}
+	if isGo {
+		_, _ = fmt.Fprintf(progress, "building %s for Wasm\n", dir)
+		if files[builtName], err = buildGo(ctx, dir); err != nil {
+			return nil, err
+		}
+	}
+	s, err := Read(files)
+	if err != nil {
+		return nil, fmt.Errorf("%s/%w", filepath.Clean(dir), err)
+	}
+	return s, nil
+}
+
+// readFile stops just past MaxSize, which is enough for Read to refuse the file.
+func readFile(path string) ([]byte, error) {
+	f, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = f.Close() }()
+	return io.ReadAll(io.LimitReader(f, MaxSize+1))
+}
+
+func buildGo(ctx context.Context, dir string) ([]byte, error) {
+	scratch, err := os.MkdirTemp("", "trimtab-build-")
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = os.RemoveAll(scratch) }()
+	out := filepath.Join(scratch, builtName)
+	// No paths, build id or VCS stamp, so that the same source gives the same revision.
+	cmd := exec.CommandContext(ctx, "go", "build", "-buildmode=c-shared", "-trimpath", "-buildvcs=false", "-ldflags=-buildid=", "-o", out, ".")
+	cmd.Dir, cmd.Env = dir, append(os.Environ(), "GOOS=wasip1", "GOARCH=wasm", "CGO_ENABLED=0")
+	if output, err := cmd.CombinedOutput(); errors.Is(err, exec.ErrNotFound) {
+		return nil, fmt.Errorf("%s holds Go source, and go is not on PATH", dir)
+	} else if err != nil {
+		return nil, fmt.Errorf("%s does not build: %w\n%s", dir, err, bytes.TrimSpace(output))
+	}
+	return readFile(out)
+}

@@ -1,0 +1,34 @@
+package source
+
+import (
+	"bytes"
+	"fmt"
+	"unicode/utf8"
+
+	"golang.org/x/text/encoding"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+)
+
+// Text turns a file as editors save it, with a byte order mark, in UTF-16, or
+// with CRLF or CR line ends, into UTF-8 with LF.
+func Text(content []byte) ([]byte, error) {
+	fallback := encoding.Nop
+	if len(content) >= 2 && content[0] != 0 && content[1] == 0 {
+		fallback = unicode.UTF16(unicode.LittleEndian, unicode.IgnoreBOM)
+	} else if len(content) >= 2 && content[0] == 0 && content[1] != 0 {
+		fallback = unicode.UTF16(unicode.BigEndian, unicode.IgnoreBOM)
+	}
+	text, _, err := transform.Bytes(unicode.BOMOverride(fallback.NewDecoder()), content)
+	if err != nil {
+		return nil, fmt.Errorf("not text: %w", err)
+	}
+	text = bytes.ReplaceAll(bytes.ReplaceAll(text, []byte("\r\n"), []byte("\n")), []byte("\r"), []byte("\n"))
+	n := 0
+	for line := range bytes.Lines(text) {
+		if n++; !utf8.Valid(line) || bytes.IndexByte(line, 0) >= 0 {
+			return nil, fmt.Errorf("line %d is not UTF-8 text; save the file as UTF-8", n)
+		}
+	}
+	return text, nil
+}

@@ -1,0 +1,191 @@
+package fuel
+
+// One unit of fuel pays for at most bytesPerUnit of code, so a tank lasts a few
+// milliseconds at worst, and a refill costs too little to see at best.
+const (
+	tank         = 50_000
+	bytesPerUnit = 64
+	// bulkShift makes a unit pay for 64 bytes or table entries moved.
+	bulkShift = 6
+	// Work up to these sizes is not worth a check of its own. Whoever reaches
+	// it pays callWeight for it, as if it were that much more code.
+	smallLeaf  = 128
+	smallBulk  = 256
+	callWeight = 16
+)
+
+// A frame is charged for its locals, and for its body: temporaries that live
+// across a call grow with that, as does the work left when the callee returns.
+const (
+	stackBudget = 16 << 20
+	frameBase   = 64
+	localSize   = 16
+)
+
+// body is one function, decoded.
+type body struct {
+	code []instruction
+	// loops holds the weight of each loop, in order of their headers.
+	loops  []int
+	weight int
+	calls  bool
+	// prepaid is set if the function runs straight into a loop that holds
+	// nearly all of it, as Go's do. That loop's charge then covers the entry.
+	prepaid bool
+}
+
+func (m *module) rewriteCode(c *cursor) []byte {
+	out := make([]byte, 0, (len(c.data)-c.pos)*5/4)
+	var b body
+	var scratch []byte
+	index := m.imports()
+	n, _ := items(c, func() {
+		if index >= uint32(len(m.functions)) {
+			c.failf("it has more bodies than functions")
+			return
+		}
+		scratch = m.rewriteFunction(scratch[:0], c.sized(), m.types[m.functions[index]], &b)
+		out = appendSized(out, scratch)
+		index++
+	})
+	if index != uint32(len(m.functions)) {
+		c.failf("it is truncated: some functions have no code")
+	}
+	if *c.err != nil {
+		return nil
+	}
+	for i := range m.imports() {
+		out = appendSized(out, m.gate(i))
+	}
+	return vector(n+m.imports()+2, appendSized(appendSized(out, m.refill()), m.chargeBulk()))
+}
+
+func (m *module) rewriteFunction(out []byte, c *cursor, sig signature, b *body) []byte {
+	locals := uint64(sig.params)
+	out = append(out, vector(items(c, func() {
+		locals += uint64(c.u32())
+		c.valueType()
+	}))...)
+	if m.locals += locals; locals > maxLocals || m.locals > maxTotalLocals {
+		c.failf("it has too many locals; the limit is %d in a function and %d in all", maxLocals, maxTotalLocals)
+	}
+	size := len(c.data) - c.pos
+	m.decode(c, b)
+
+	frame := int64(frameBase + localSize*int(locals) + size)
+	if (b.calls || b.weight > smallLeaf) && !b.prepaid {
+		out = m.charge(out, b.weight)
+	}
+	if b.calls {
+		out = adjust(out, m.stackGlobal(), opI32Sub, frame)
+		out = append(ifNegative(out, m.stackGlobal()), opUnreachable, opEnd)
+		// A branch out of the function now lands after this block, before the refund.
+		out = append(append(out, opBlock), sig.block...)
+	}
+	loops := b.loops
+	for _, in := range b.code {
+		if in.bulk {
+			out = appendU32(append(out, opCall), m.bulkHelper())
+		}
+		if in.op == opReturn && b.calls {
+			out = adjust(out, m.stackGlobal(), opI32Add, frame)
+		}
+		if out = appendInstruction(out, in); in.op == opLoop {
+			out, loops = m.charge(out, loops[0]), loops[1:]
+		}
+	}
+	if b.calls {
+		out = append(adjust(out, m.stackGlobal(), opI32Add, frame), opEnd)
+	}
+	return out
+}
+
+// decode reads a function's instructions into b, whose memory it reuses.
+func (m *module) decode(c *cursor, b *body) {
+	*b = body{code: b.code[:0], loops: b.loops[:0]}
+	type block struct{ loop, start int }
+	open := []block{{loop: -1}}
+	straight, firstLoopAtEntry := true, false
+	var previous instruction
+	for len(open) > 0 && *c.err == nil {
+		in := m.next(c, uint32(len(open)))
+		b.weight += len(in.raw)
+		switch in.op {
+		case opBlock, opIf:
+			open = append(open, block{loop: -1})
+		case opLoop:
+			firstLoopAtEntry = firstLoopAtEntry || straight
+			open = append(open, block{loop: len(b.loops), start: b.weight})
+			b.loops = append(b.loops, 0)
+		case opElse:
+			if len(open) == 1 {
+				c.truncated()
+			}
+		case opEnd:
+			if top := open[len(open)-1]; top.loop >= 0 {
+				b.loops[top.loop] = b.weight - top.start
+			}
+			open = open[:len(open)-1]
+		case opCall, opCallIndirect:
+			b.calls = true
+			b.weight += callWeight
+		case opMemoryGrow, opRefFunc: // these leave compiled code for the runtime
+			b.weight += callWeight
+		}
+		if in.bulk && previous.op == opI32Const && previous.operand <= smallBulk {
+			in.bulk = false
+			b.weight += callWeight
+		}
+		straight = straight && (in.op == opBlock || (in.op >= opLocalGet && in.op <= opGlobalSet))
+		b.code, previous = append(b.code, in), in
+	}
+	c.finish()
+	b.prepaid = firstLoopAtEntry && b.weight-b.loops[0] <= bytesPerUnit
+}
+
+func appendInstruction(out []byte, in instruction) []byte {
+	if in.op == opCall || in.op == opRefFunc {
+		return appendU32(append(out, in.op), in.operand)
+	}
+	return append(out, in.raw...)
+}
+
+func adjust(out []byte, global uint32, op byte, amount int64) []byte {
+	out = appendU32(append(out, opGlobalGet), global)
+	out = appendSigned(append(out, opI32Const), amount)
+	return appendU32(append(out, op, opGlobalSet), global)
+}
+
+func ifNegative(out []byte, global uint32) []byte {
+	return append(appendU32(append(out, opGlobalGet), global), opI32Const, 0, opI32LtS, opIf, typeEmpty)
+}
+
+func (m *module) charge(out []byte, weight int) []byte {
+	return m.refillIfEmpty(adjust(out, m.fuelGlobal(), opI32Sub, int64(1+weight/bytesPerUnit)))
+}
+
+func (m *module) refillIfEmpty(out []byte) []byte {
+	return append(appendU32(append(ifNegative(out, m.fuelGlobal()), opCall), m.refillHelper()), opEnd)
+}
+
+func (m *module) refill() []byte {
+	out := appendU32([]byte{0, opCall}, m.refuelImport())
+	out = appendSigned(append(out, opI32Const), tank)
+	return append(appendU32(append(out, opGlobalSet), m.fuelGlobal()), opEnd)
+}
+
+// chargeBulk takes a length, pays for it and gives it back.
+func (m *module) chargeBulk() []byte {
+	out := appendU32([]byte{0, opGlobalGet}, m.fuelGlobal())
+	out = append(out, opLocalGet, 0, opI32Const, bulkShift, opI32ShrU, opI32Sub, opGlobalSet)
+	return append(m.refillIfEmpty(appendU32(out, m.fuelGlobal())), opLocalGet, 0, opEnd)
+}
+
+// gate checks the time before each WASI call, whose cost fuel cannot see.
+func (m *module) gate(imported uint32) []byte {
+	out := appendU32([]byte{0, opCall}, m.refuelImport())
+	for i := range m.types[m.functions[imported]].params {
+		out = appendU32(append(out, opLocalGet), i)
+	}
+	return append(appendU32(append(out, opCall), imported), opEnd)
+}

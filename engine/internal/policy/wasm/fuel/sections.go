@@ -1,0 +1,278 @@
+package fuel
+
+import "strings"
+
+const wasiModule = "wasi_snapshot_preview1"
+
+const (
+	externFunction = 0
+	externGlobal   = 3
+)
+
+// module is what the sections read so far have declared.
+//
+// The new function index space is: the guest's imports, the refuel import, the
+// guest's functions, one gate for each of its imports, then the helpers.
+type module struct {
+	types        []signature
+	functions    []uint32 // the type of each, imports first
+	importNames  []string
+	globals      uint32
+	locals       uint64
+	initialPages uint32
+}
+
+type signature struct {
+	params uint32
+	// block is the block type of a body with these results.
+	block []byte
+}
+
+func (m *module) imports() uint32      { return uint32(len(m.importNames)) }
+func (m *module) refuelImport() uint32 { return m.imports() }
+func (m *module) firstGate() uint32    { return uint32(len(m.functions)) + 1 }
+func (m *module) refillHelper() uint32 { return m.firstGate() + m.imports() }
+func (m *module) bulkHelper() uint32   { return m.refillHelper() + 1 }
+func (m *module) voidType() uint32     { return uint32(len(m.types)) }
+func (m *module) bulkType() uint32     { return m.voidType() + 1 }
+func (m *module) fuelGlobal() uint32   { return m.globals }
+func (m *module) stackGlobal() uint32  { return m.globals + 1 }
+
+func (m *module) typeIndex(c *cursor) uint32 { return c.index("type", uint32(len(m.types))) }
+
+// functionIndex reads a reference to a function and returns its new index. An
+// import is replaced by its gate, however the guest reaches it.
+func (m *module) functionIndex(c *cursor) uint32 {
+	i := c.index("function", uint32(len(m.functions)))
+	if i < m.imports() {
+		return m.firstGate() + i
+	}
+	return i + 1
+}
+
+// items calls read for each item of a section, and returns their number and bytes.
+func items(c *cursor, read func()) (uint32, []byte) {
+	n := c.count()
+	if n > maxItems {
+		c.failf("it declares %d items in one list; the limit is %d", n, maxItems)
+	}
+	start := c.pos
+	for i := uint32(0); i < n && *c.err == nil; i++ {
+		read()
+	}
+	return n, c.data[start:c.pos]
+}
+
+func vector(n uint32, content []byte) []byte { return append(appendU32(nil, n), content...) }
+
+func (m *module) rewriteTypes(c *cursor) []byte {
+	var results [][]byte
+	n, old := items(c, func() {
+		if form := c.byte(); form != typeFunc {
+			c.unsupported("type", uint32(form))
+		}
+		params, _ := items(c, c.valueType)
+		_, result := items(c, c.valueType)
+		m.types, results = append(m.types, signature{params: params}), append(results, result)
+	})
+	added := []byte{typeFunc, 0, 0, typeFunc, 1, typeI32, 1, typeI32}
+	n += 2
+	for i, result := range results {
+		switch len(result) {
+		case 0:
+			m.types[i].block = []byte{typeEmpty}
+		case 1:
+			m.types[i].block = result
+		default:
+			m.types[i].block = appendSigned(nil, int64(n))
+			added = appendSized(append(added, typeFunc, 0), result)
+			n++
+		}
+	}
+	return append(vector(n, old), added...)
+}
+
+func (m *module) rewriteImports(c *cursor) []byte {
+	n, old := items(c, func() {
+		from, name := c.name(), c.name()
+		if c.byte() != externFunction || from != wasiModule {
+			c.failf("it imports %.60q from %.60q; a module may import only functions of %s", name, from, wasiModule)
+		}
+		m.functions, m.importNames = append(m.functions, m.typeIndex(c)), append(m.importNames, name)
+	})
+	out := appendSized(appendSized(vector(n+1, old), ImportModule), ImportName)
+	return appendU32(append(out, externFunction), m.voidType())
+}
+
+func (m *module) rewriteFunctions(c *cursor) []byte {
+	n, old := items(c, func() { m.functions = append(m.functions, m.typeIndex(c)) })
+	out := vector(n+m.imports()+2, old)
+	for _, t := range m.functions[:m.imports()] {
+		out = appendU32(out, t)
+	}
+	return appendU32(appendU32(out, m.voidType()), m.bulkType())
+}
+
+func limits(c *cursor) (least, most uint32) {
+	flags := c.byte()
+	if flags > 1 {
+		c.unsupported("kind of memory or table", uint32(flags))
+	}
+	least, most = c.u32(), 1<<32-1
+	if flags == 1 {
+		most = c.u32()
+	}
+	return least, most
+}
+
+func rewriteTables(c *cursor) []byte {
+	var out []byte
+	n, _ := items(c, func() {
+		start := c.pos
+		c.valueType()
+		out = append(out, c.data[start:c.pos]...)
+		least, most := limits(c)
+		if least > maxTableEntries {
+			c.failf("a table starts with %d entries; the limit is %d", least, maxTableEntries)
+		}
+		out = appendU32(appendU32(append(out, 1), least), min(most, maxTableEntries))
+	})
+	if n > maxTables {
+		c.failf("it has %d tables; the limit is %d", n, maxTables)
+	}
+	return vector(n, out)
+}
+
+func (m *module) checkMemory(c *cursor) []byte {
+	return vector(items(c, func() { m.initialPages, _ = limits(c) }))
+}
+
+// constant copies a constant expression.
+func (m *module) constant(out []byte, c *cursor) []byte {
+	for *c.err == nil {
+		in := m.next(c, 0)
+		if out = appendInstruction(out, in); in.op == opEnd {
+			break
+		}
+	}
+	return out
+}
+
+func (m *module) rewriteGlobals(c *cursor) []byte {
+	var out []byte
+	m.globals, _ = items(c, func() {
+		start := c.pos
+		c.valueType()
+		c.byte()
+		out = m.constant(append(out, c.data[start:c.pos]...), c)
+	})
+	for _, initial := range []int64{tank, stackBudget} {
+		out = append(appendSigned(append(out, typeI32, 1, opI32Const), initial), opEnd)
+	}
+	return vector(m.globals+2, out)
+}
+
+func (m *module) rewriteExports(c *cursor) []byte {
+	var out []byte
+	n, _ := items(c, func() {
+		name, kind := c.name(), c.byte()
+		if name == StackExport {
+			c.failf("it exports %s, a name that the host uses", name)
+		}
+		out = append(appendSized(out, name), kind)
+		switch kind {
+		case externFunction:
+			out = appendU32(out, m.functionIndex(c))
+		case externGlobal:
+			out = appendU32(out, c.index("global", m.globals))
+		default:
+			out = appendU32(out, c.u32())
+		}
+	})
+	return appendU32(append(appendSized(vector(n+1, out), StackExport), externGlobal), m.stackGlobal())
+}
+
+func (m *module) rewriteStart(c *cursor) []byte { return appendU32(nil, m.functionIndex(c)) }
+
+func (m *module) rewriteElements(c *cursor) []byte {
+	const passive, explicitTable, expressions = 1, 2, 4
+	var out []byte
+	n, _ := items(c, func() {
+		flags := c.u32()
+		if flags > passive|explicitTable|expressions {
+			c.unsupported("element segment", flags)
+		}
+		out = appendU32(out, flags)
+		if flags&passive == 0 {
+			if flags&explicitTable != 0 {
+				out = appendU32(out, c.u32())
+			}
+			out = m.constant(out, c)
+		}
+		if flags&(passive|explicitTable) != 0 {
+			kind := c.byte()
+			if kind != 0 && kind != typeFuncref && kind != typeExternref {
+				c.unsupported("type", uint32(kind))
+			}
+			out = append(out, kind)
+		}
+		var entries []byte
+		count, _ := items(c, func() {
+			if flags&expressions != 0 {
+				entries = m.constant(entries, c)
+			} else {
+				entries = appendU32(entries, m.functionIndex(c))
+			}
+		})
+		out = append(out, vector(count, entries)...)
+	})
+	return vector(n, out)
+}
+
+func checkDataCount(c *cursor) []byte { return appendU32(nil, c.u32()) }
+
+func (m *module) checkData(c *cursor) []byte {
+	const passive, explicitMemory = 1, 2
+	return vector(items(c, func() {
+		flags := c.u32()
+		if flags > explicitMemory {
+			c.unsupported("data segment", flags)
+		}
+		if flags == explicitMemory {
+			c.u32()
+		}
+		if flags != passive {
+			m.constant(nil, c)
+		}
+		c.sized()
+	}))
+}
+
+// rewriteNames keeps the function names, for traces. A damaged name section
+// costs only those: the format says that it does not make a module invalid.
+func (m *module) rewriteNames(section *cursor) []byte {
+	const functionNames = 1
+	var damaged error
+	c := &cursor{data: section.data, pos: section.pos, err: &damaged}
+	section.pos = len(section.data)
+	var n uint32
+	var out []byte
+	add := func(index uint32, name string) {
+		n, out = n+1, appendSized(appendU32(out, index), strings.ToValidUTF8(name, "?"))
+	}
+	for c.more() {
+		if id, sub := c.byte(), c.sized(); id == functionNames {
+			items(sub, func() {
+				if i, name := sub.u32(), sub.name(); i >= m.imports() && i < uint32(len(m.functions)) {
+					add(i+1, name)
+				}
+			})
+		}
+	}
+	for i, name := range m.importNames {
+		add(m.firstGate()+uint32(i), name)
+	}
+	add(m.refillHelper(), "trimtab_refill")
+	add(m.bulkHelper(), "trimtab_charge")
+	return appendSized(append(appendSized(nil, "name"), functionNames), vector(n, out))
+}

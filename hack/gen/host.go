@@ -1,0 +1,120 @@
+package main
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+)
+
+func hostCode(points []point) []byte {
+	c := codec{text: &text{}, prefix: "sdk."}
+	c.line(`%[1]s
+package points
+
+import (
+	"github.com/open-policy-agent/opa/v1/ast"
+
+	"%[2]s/engine/internal/policy"
+	"%[2]s/internal/wire"
+	"%[2]s/sdk"
+)
+
+// All returns the contract of every point.
+func All() []policy.Spec {
+	return []policy.Spec{`, header, modulePath)
+	for _, p := range points {
+		c.line("%s(),", p.goName)
+	}
+	c.line("}\n}")
+	for _, p := range points {
+		c.contract(p)
+		c.merger(p.answer)
+	}
+	inputs, answers := inputsAndAnswers(points)
+	c.readers(slices.Concat(inputs, answers)...)
+	c.writers(slices.Concat(inputs, answers)...)
+	c.terms(inputs)
+	return c.Bytes()
+}
+
+func (c codec) contract(p point) {
+	deny := "nil"
+	if slices.Contains(strings.Fields(p.answer.fieldNames()), "deny") {
+		deny = "a.Deny"
+	}
+	c.line(`
+// %[1]s is the contract of %[2]s.
+func %[1]s() *policy.Contract[sdk.%[1]sInput, sdk.%[1]sAnswer] {
+	return &policy.Contract[sdk.%[1]sInput, sdk.%[1]sAnswer]{
+		Terms: policy.Terms{
+			Point: %[2]q,
+			Minor: %[3]s,
+			OnError: %[4]q,
+			AnswerFields: %[5]q,
+			InputSchema: %[6]s,
+		},
+		ReadInput: read%[1]sInput,
+		AppendInput: append%[1]sInput,
+		InputTerm: term%[1]sInput,
+		ReadAnswer: read%[1]sAnswer,
+		AppendAnswer: append%[1]sAnswer,
+		Merge: merge%[1]sAnswer,
+		Verdict: func(a *sdk.%[1]sAnswer) (*string, *string) { return %[7]s, &a.Reason },
+	}
+}`, p.goName, p.name, p.minor, p.onError, p.answer.fieldNames(), "`"+bareSchema(p.input)+"`", deny)
+}
+
+func (c codec) merger(s *shape) {
+	c.line("\nfunc merge%s(v, later %s) %[2]s {", s.name, c.goType(s))
+	for _, f := range s.fields {
+		switch {
+		case f.union:
+			c.line("v.%s = unite(v.%[1]s, later.%[1]s)", f.goName)
+		case f.shape.kind == dictionary:
+			c.line("v.%s = fill(v.%[1]s, later.%[1]s)", f.goName)
+		default:
+			c.line("if v.%s == %s {\nv.%[1]s = later.%[1]s\n}", f.goName, unset(f))
+		}
+	}
+	c.line("return v\n}")
+}
+
+// term is an expression that builds the Rego value of value, an s.
+func (c codec) term(s *shape, value string) string {
+	switch s.kind {
+	case optional:
+		return c.term(s.elem, "*"+value)
+	case list:
+		return fmt.Sprintf("termList(%s, %s)", value, c.termer(s.elem))
+	case dictionary:
+		return fmt.Sprintf("termMap(%s, %s)", value, c.termer(s.elem))
+	default:
+		return fmt.Sprintf("%s(%s)", c.termer(s), value)
+	}
+}
+
+func (c codec) termer(s *shape) string {
+	if s.kind == scalar || s.kind == record {
+		return "term" + s.name
+	}
+	return fmt.Sprintf("func(v %s) *ast.Term { return %s }", c.goType(s), c.term(s, "v"))
+}
+
+func (c codec) terms(roots []*shape) {
+	var keys []string
+	for _, s := range records(roots...) {
+		c.line("\nfunc term%s(v %s) *ast.Term {", s.name, c.goType(s))
+		c.line("items := make([][2]*ast.Term, 0, %d)", len(s.fields))
+		for _, f := range s.fields {
+			c.ifSet(f, fmt.Sprintf("items = append(items, [2]*ast.Term{key_%s, %s})", f.name, c.term(f.shape, "v."+f.goName)))
+			keys = append(keys, f.name)
+		}
+		c.line("return ast.ObjectTerm(items...)\n}")
+	}
+	slices.Sort(keys)
+	c.line("\n// Constants in all but syntax, which every input shares.\nvar (")
+	for _, key := range slices.Compact(keys) {
+		c.line("key_%s = ast.StringTerm(%[1]q)", key)
+	}
+	c.line(")")
+}

@@ -1,0 +1,65 @@
+// Command gen derives from the types in sdk/ everything that must agree with
+// them: the guest's and the host's codecs, the JSON Schemas and docs/points.md.
+package main
+
+import (
+	"bytes"
+	"flag"
+	"fmt"
+	"go/format"
+	"os"
+	"path/filepath"
+	"strings"
+)
+
+func main() {
+	root := flag.String("root", ".", "the checkout")
+	check := flag.Bool("check", false, "write nothing; fail if a generated file is stale")
+	flag.Parse()
+	if err := run(*root, *check); err != nil {
+		fmt.Fprintln(os.Stderr, "gen:", err)
+		os.Exit(1)
+	}
+}
+
+func run(root string, check bool) error {
+	points, err := parsePoints(filepath.Join(root, "sdk"))
+	if err != nil {
+		return err
+	}
+	files := map[string][]byte{
+		"sdk/zz_generated.go":                    guestCode(points),
+		"engine/internal/points/zz_generated.go": hostCode(points),
+		"docs/points.md":                         reference(points),
+	}
+	for _, p := range points {
+		files["docs/schemas/"+p.name+".input.json"] = schemaFile(p.name+" input", p.input)
+		files["docs/schemas/"+p.name+".answer.json"] = schemaFile(p.name+" answer", p.answer)
+	}
+	for name, content := range files {
+		if strings.HasSuffix(name, ".go") {
+			if content, err = format.Source(content); err != nil {
+				return fmt.Errorf("%s: %w", name, err)
+			}
+		}
+		path := filepath.Join(root, name)
+		if old, err := os.ReadFile(path); err == nil && bytes.Equal(old, content) {
+			continue
+		}
+		if check {
+			return fmt.Errorf("%s is stale; run make generate", name)
+		}
+		if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
+			return err
+		}
+		if err := os.WriteFile(path, content, 0o644); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// text collects a generated file.
+type text struct{ bytes.Buffer }
+
+func (t *text) line(format string, args ...any) { fmt.Fprintf(t, format+"\n", args...) }

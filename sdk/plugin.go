@@ -1,0 +1,68 @@
+package sdk
+
+import (
+	"github.com/trimtab/trimtab/internal/wire"
+)
+
+// plugin is a registered function, with its types erased to JSON.
+type plugin struct {
+	point     string
+	minor     int64
+	configure func(settings string) error
+	decide    func(out []byte, input string) ([]byte, error)
+}
+
+// registered is global because a Wasm export has no receiver.
+var registered plugin //nolint:gochecknoglobals // see above
+
+func handle[In, Out, S any, PS Settings[S]](
+	point string, minor int64,
+	decode func(*wire.Reader) In, encode func([]byte, Out) []byte,
+	decide func(*In, PS) (*Out, error),
+) {
+	if registered.point != "" {
+		panic("sdk: a module answers at one point, and " + registered.point + " is already registered")
+	}
+	settings, fault := PS(new(S)), new(error)
+	registered = plugin{
+		point: point,
+		minor: minor,
+		configure: func(json string) (err error) {
+			settings = new(S)
+			fault, err = parseSettings(json, settings.Configure)
+			return err
+		},
+		decide: func(out []byte, json string) ([]byte, error) {
+			r := wire.NewReader(json, wire.Tolerant)
+			in := decode(r)
+			if err := r.End(); err != nil {
+				return nil, err
+			}
+			answer, err := decide(&in, settings)
+			switch {
+			case *fault != nil:
+				err, *fault = *fault, nil
+				return nil, err
+			case err != nil:
+				return nil, err
+			case answer == nil:
+				return append(out, "null"...), nil
+			}
+			return encode(out, *answer), nil
+		},
+	}
+}
+
+// describe leaves point empty if nothing is registered; the host explains that.
+func (p *plugin) describe(out []byte) []byte {
+	out = wire.AppendText(append(out, `{"abi":1,"point":`...), p.point)
+	return append(wire.AppendInt(append(out, `,"minor":`...), p.minor), '}')
+}
+
+func (p *plugin) reply(out []byte, input string) []byte {
+	answer, err := p.decide(out, input)
+	if err != nil {
+		return append(wire.AppendText(append(out, `{"error":`...), err.Error()), '}')
+	}
+	return answer
+}
