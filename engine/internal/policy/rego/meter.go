@@ -17,8 +17,8 @@ const (
 	termSize = 48
 	// maxDigits bounds arithmetic, whose time is quadratic in them.
 	maxDigits = 2000
-	// meteredPrefix cannot be written in Rego, so no module can define or call it.
-	meteredPrefix = "$"
+	// meteredPrefix is put in after compiling, so no module can define or call it.
+	meteredPrefix = "metered_"
 )
 
 // meter is the state of one evaluation, and its topdown.Cancel.
@@ -126,8 +126,9 @@ func meterCalls(compiler *ast.Compiler) map[string]*topdown.Builtin {
 }
 
 func metered(name string, bound estimate) *topdown.Builtin {
-	decl, call := ast.BuiltinMap[name], topdown.GetBuiltin(name)
-	return &topdown.Builtin{Decl: decl, Func: func(c topdown.BuiltinContext, args []*ast.Term, iter func(*ast.Term) error) error {
+	decl, call := *ast.BuiltinMap[name], topdown.GetBuiltin(name)
+	decl.CanSkipBctx = false // the meter comes in the context
+	return &topdown.Builtin{Decl: &decl, Func: func(c topdown.BuiltinContext, args []*ast.Term, iter func(*ast.Term) error) error {
 		m := c.Cancel.(*meter)
 		if m.spent += bound(args[:decl.Decl.Arity()]); m.spent > allocationBudget {
 			return topdown.Halt{Err: &topdown.Error{

@@ -1,0 +1,69 @@
+package storage.provision
+
+defaults := {
+	"provisioners": ["kubernetes.io/gce-pd"],
+	"defaultType": "pd-standard",
+	"types": ["pd-balanced", "pd-extreme", "pd-ssd", "pd-standard"],
+}
+
+settings := object.union(defaults, data.settings)
+
+answer := {"error": sprintf("settings.%s: no such setting", [key])} if {
+	count(settings) > count(defaults)
+	key := min(object.keys(settings) - object.keys(defaults))
+} else := decision if {
+	input.class.provisioner in settings.provisioners
+}
+
+decision := {"deny": problem} if {
+	problem
+} else := object.union_n([{"parameters": {"type": type}}, removal, placement])
+
+# The keys that this module consumes: as written, to lower case.
+consumed[key] := name if {
+	some key, _ in input.class.parameters
+	name := lower(key)
+	name in {"type", "zone", "zones"}
+}
+
+# And back. With two spellings of one key, problem denies before this is read.
+written := {name: key | some key, name in consumed}
+
+type := input.class.parameters[written.type] if {
+	written.type
+} else := settings.defaultType
+
+problem := sprintf("parameters %s and %s are the same key; keep one", pair) if {
+	pair := min({[a, b] | some a, name in consumed; consumed[b] == name; a < b})
+} else := sprintf("parameter %s: %q is not one of %s", [object.get(written, "type", "type"), type, concat(", ", settings.types)]) if {
+	not type in settings.types
+} else := sprintf("parameters %s and %s exclude each other", [written.zone, written.zones]) if {
+	written.zone
+	written.zones
+} else := sprintf("parameter %s: %q names no zone that this claim may use", [zone_key, input.class.parameters[zone_key]]) if {
+	zones == []
+}
+
+removal := {"removeParameters": object.keys(consumed)} if {
+	count(consumed) > 0
+} else := {}
+
+placement := {"zones": zones} if {
+	zones
+} else := {}
+
+zone_key := written.zone if {
+	written.zone
+} else := written.zones
+
+wanted := [trim_space(part) | some part in parts] if {
+	parts := split(input.class.parameters[zone_key], ",")
+}
+
+# Filtering input.zones keeps its order, which spreads a StatefulSet.
+zones := [zone | some zone in input.zones; zone in wanted] if {
+	wanted
+	input.zones != []
+} else := [zone | some i, zone in wanted; zone != ""; not zone in array.slice(wanted, 0, i)] if {
+	wanted
+}
