@@ -10,6 +10,7 @@ import (
 	"github.com/trimtab/trimtab/engine/internal/policy/guest"
 	"github.com/trimtab/trimtab/engine/internal/policy/source"
 	"github.com/trimtab/trimtab/engine/internal/policy/wasm"
+	"github.com/trimtab/trimtab/sdk"
 )
 
 // checkout is the root of the repository.
@@ -63,4 +64,47 @@ func sourceOf(t testing.TB, pairs ...string) *source.Source {
 		t.Fatal(err)
 	}
 	return src
+}
+
+type (
+	input  = sdk.StorageProvisionInput
+	answer = sdk.StorageProvisionAnswer
+)
+
+// chain is a Set that serves storage.provision.
+type chain struct {
+	*policy.Set
+	*policy.Point[input, answer]
+}
+
+func newChain(t testing.TB, observer policy.Observer) chain {
+	set := policy.NewSet(observer)
+	t.Cleanup(set.Close)
+	return chain{set, policy.Serve(set, points.StorageProvision())}
+}
+
+func unobserved(policy.Record) {}
+
+func unguarded(*answer) error { return nil }
+
+func (c chain) ask(t testing.TB, in *input) (policy.Decision[answer], error) {
+	return c.Decide(t.Context(), policy.Subject{}, in, unguarded)
+}
+
+// goldClaim is an input of the usual size: about 900 bytes as JSON.
+func goldClaim() *input {
+	meta := func(name, namespace string) sdk.Meta {
+		return sdk.Meta{Name: name, Namespace: namespace, UID: "6f1c1c0e-8a53-4b0e-9d53-0d6a1f6e2c11", CreationTimestamp: "2026-01-02T03:04:05Z"}
+	}
+	in := &input{
+		Claim:     sdk.Claim{Meta: meta("data-web-0", "payments"), RequestBytes: 4 << 30, AccessModes: []string{"ReadWriteOnce"}, VolumeMode: "Filesystem"},
+		Namespace: meta("payments", ""),
+		Class:     sdk.StorageClass{Meta: meta("fast", ""), Provisioner: "kubernetes.io/aws-ebs", ReclaimPolicy: "Delete"},
+		Zones:     []string{"us-east-1a", "us-east-1b", "us-east-1c"},
+	}
+	in.Claim.Labels = map[string]string{"app": "web"}
+	in.Claim.Annotations = map[string]string{"trimtab.dev/iops": "2000"}
+	in.Namespace.Labels = map[string]string{"kubernetes.io/metadata.name": "payments", "tier": "gold"}
+	in.Class.Parameters = map[string]string{"type": "io1", "iopsPerGB": "50", "zones": "us-east-1a, us-east-1b"}
+	return in
 }

@@ -60,7 +60,9 @@ func estimates() map[string]estimate {
 		"object.union": times(1), "object.union_n": times(1),
 		"json.unmarshal": pieces(0), "regex.split": pieces(1), "regex.find_n": pieces(1),
 		"mul": arithmetic, "div": arithmetic, "numbers.range": numbers,
-		"numbers.range_step": func(args []*ast.Term) int64 { return numbers(args) / int64(min(max(1, number(args[2])), math.MaxInt32)) },
+		"numbers.range_step": func(args []*ast.Term) int64 {
+			return numbers(args) / int64(min(max(1, number(args[2])), math.MaxInt32))
+		},
 		"product": func(args []*ast.Term) int64 {
 			if deepSize(args[0])-termSize*length(args[0]) > maxDigits {
 				return math.MaxInt32

@@ -40,7 +40,17 @@ type instanceKey struct{}
 
 // refuel is what rewritten code calls when its fuel is gone.
 func refuel(ctx context.Context, _ []uint64) {
-	i := ctx.Value(instanceKey{}).(*instance)
+	ctx.Value(instanceKey{}).(*instance).stopIfOver()
+}
+
+// Write takes stdout and stderr. One fd_write may pass millions of buffers.
+func (i *instance) Write(p []byte) (int, error) {
+	i.stopIfOver()
+	i.output.add(p)
+	return len(p), nil
+}
+
+func (i *instance) stopIfOver() {
 	if i.stopped = i.caller.Err(); i.stopped == nil && time.Until(i.deadline) < 0 {
 		i.stopped = guest.Timeout(i.budget)
 	}
@@ -57,7 +67,7 @@ func (c *Code) instantiate(ctx context.Context, printer func(string)) (*instance
 	i := &instance{runtime: c.runtime, memory: mem, print: printer}
 	i.self = context.WithValue(context.Background(), instanceKey{}, i)
 	config := wazero.NewModuleConfig().WithName("").WithStartFunctions().
-		WithStdout(&i.output).WithStderr(&i.output).
+		WithStdout(i).WithStderr(i).
 		WithNanotime(i.clock.read, 1).WithNanosleep(i.clock.sleep)
 	i.begin(ctx, c.runtime.startBudget())
 	i.module, err = c.runtime.wazero.InstantiateModule(experimental.WithMemoryAllocator(i.self, mem), c.compiled, config)

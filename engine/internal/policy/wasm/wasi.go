@@ -9,12 +9,11 @@ const maxOutput = 16 << 10
 // a crash comes last.
 type output struct{ text []byte }
 
-func (o *output) Write(p []byte) (int, error) {
+func (o *output) add(p []byte) {
 	o.text = append(o.text, p[max(0, len(p)-maxOutput):]...)
 	if len(o.text) > 2*maxOutput {
 		o.text = o.text[:copy(o.text, o.text[len(o.text)-maxOutput:])]
 	}
-	return len(p), nil
 }
 
 func (o *output) take() string {

@@ -70,7 +70,9 @@ func (m *module) rewriteFunction(out []byte, c *cursor, sig signature, b *body) 
 		c.failf("it has too many locals; the limit is %d in a function and %d in all", maxLocals, maxTotalLocals)
 	}
 	size := len(c.data) - c.pos
-	m.decode(c, b)
+	if m.decode(c, b); *c.err == nil {
+		threadJumps(b.code)
+	}
 
 	frame := int64(frameBase + localSize*int(locals) + size)
 	if (b.calls || b.weight > smallLeaf) && !b.prepaid {
@@ -86,6 +88,10 @@ func (m *module) rewriteFunction(out []byte, c *cursor, sig signature, b *body) 
 	for _, in := range b.code {
 		if in.bulk {
 			out = appendU32(append(out, opCall), m.bulkHelper())
+		}
+		if in.op == opRefFunc {
+			out = appendU32(append(out, opGlobalGet), m.reference(in.operand))
+			continue
 		}
 		if in.op == opReturn && b.calls {
 			out = adjust(out, m.stackGlobal(), opI32Add, frame)
@@ -129,7 +135,7 @@ func (m *module) decode(c *cursor, b *body) {
 		case opCall, opCallIndirect:
 			b.calls = true
 			b.weight += callWeight
-		case opMemoryGrow, opRefFunc: // these leave compiled code for the runtime
+		case opMemoryGrow: // it leaves compiled code for the runtime
 			b.weight += callWeight
 		}
 		if in.bulk && previous.op == opI32Const && previous.operand <= smallBulk {
@@ -144,7 +150,7 @@ func (m *module) decode(c *cursor, b *body) {
 }
 
 func appendInstruction(out []byte, in instruction) []byte {
-	if in.op == opCall || in.op == opRefFunc {
+	if in.op == opCall || in.op == opRefFunc || in.op == opBr {
 		return appendU32(append(out, in.op), in.operand)
 	}
 	return append(out, in.raw...)

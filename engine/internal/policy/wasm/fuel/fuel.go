@@ -3,7 +3,8 @@
 // The result counts down a global as it works, and at zero calls the imported
 // function ImportModule.ImportName. That call is where Go can preempt the guest
 // and where the host ends a call that is over its time. A second global bounds
-// the call stack, and every table gets a maximum.
+// the call stack, and every table gets a maximum. Go's jumps are made direct,
+// which pays for the counting.
 //
 // The rewrite checks structure and indices only. Types are wazero's to validate.
 package fuel
@@ -69,9 +70,8 @@ func Rewrite(binary []byte) (Module, error) {
 	}
 	var err error
 	sections := split(&cursor{data: binary, pos: len(preamble), err: &err})
-	m := &module{}
-	out := append(make([]byte, 0, len(binary)+len(binary)/4), preamble...)
-	for _, step := range []struct {
+	m := &module{references: map[uint32]uint32{}}
+	steps := []struct {
 		id      byte
 		rewrite func(*cursor) []byte
 		// always marks the sections that the rewrite adds to.
@@ -90,7 +90,9 @@ func Rewrite(binary []byte) (Module, error) {
 		{sectionCode, m.rewriteCode, true},
 		{sectionData, m.checkData, false},
 		{sectionCustom, m.rewriteNames, false},
-	} {
+	}
+	var contents [sectionKinds][]byte
+	for _, step := range steps {
 		c := sections[step.id]
 		if c == nil && !step.always {
 			continue
@@ -98,11 +100,17 @@ func Rewrite(binary []byte) (Module, error) {
 		if c == nil {
 			c = &cursor{data: []byte{0}, err: &err}
 		}
-		content := step.rewrite(c)
+		contents[step.id] = step.rewrite(c)
 		if c.finish(); err != nil {
 			return Module{}, err
 		}
-		out = appendSized(append(out, step.id), content)
+	}
+	contents[sectionGlobal] = m.finishGlobals(contents[sectionGlobal])
+	out := append(make([]byte, 0, len(binary)+len(binary)/4), preamble...)
+	for _, step := range steps {
+		if content := contents[step.id]; content != nil {
+			out = appendSized(append(out, step.id), content)
+		}
 	}
 	return Module{Binary: out, InitialPages: m.initialPages}, nil
 }

@@ -40,6 +40,7 @@ const (
 	opF32Const     = 0x43
 	opF64Const     = 0x44
 	opFirstNumeric = 0x45
+	opI32Eqz       = 0x45
 	opI32LtS       = 0x48
 	opI32Add       = 0x6a
 	opI32Sub       = 0x6b
@@ -56,7 +57,7 @@ const (
 type instruction struct {
 	op  byte
 	raw []byte
-	// operand is the function of call and ref.func, or the value of i32.const.
+	// operand is the function, local or label that it names, or the value of i32.const.
 	operand uint32
 	// bulk marks an operation whose time follows the length on top of the stack.
 	bulk bool
@@ -74,7 +75,7 @@ func (m *module) next(c *cursor, labels uint32) instruction {
 	case op == opGlobalGet || op == opGlobalSet:
 		c.index("global", m.globals)
 	case op >= opLocalGet && op <= opTableSet, op == opMemorySize, op == opMemoryGrow:
-		c.u32()
+		in.operand = c.u32()
 	default:
 		m.immediates(c, &in, labels)
 	}
@@ -92,7 +93,7 @@ func (m *module) immediates(c *cursor, in *instruction, labels uint32) {
 			c.failf("type %d does not exist (at byte %d)", t, c.pos)
 		}
 	case opBr, opBrIf:
-		c.index("label", labels)
+		in.operand = c.index("label", labels)
 	case opBrTable:
 		for range c.count() + 1 {
 			c.index("label", labels)

@@ -20,6 +20,10 @@ type module struct {
 	globals      uint32
 	locals       uint64
 	initialPages uint32
+	// references maps each function that code refers to, to a global that holds
+	// the reference; referenceGlobals declares those.
+	references       map[uint32]uint32
+	referenceGlobals []byte
 }
 
 type signature struct {
@@ -169,7 +173,24 @@ func (m *module) rewriteGlobals(c *cursor) []byte {
 	for _, initial := range []int64{tank, stackBudget} {
 		out = append(appendSigned(append(out, typeI32, 1, opI32Const), initial), opEnd)
 	}
-	return vector(m.globals+2, out)
+	return out
+}
+
+// reference returns the global that stands in for ref.func, each run of which
+// takes memory that wazero keeps for as long as the instance lives.
+func (m *module) reference(function uint32) uint32 {
+	global, ok := m.references[function]
+	if !ok {
+		global = m.stackGlobal() + 1 + uint32(len(m.references))
+		m.references[function] = global
+		m.referenceGlobals = append(appendU32(append(m.referenceGlobals, typeFuncref, 0, opRefFunc), function), opEnd)
+	}
+	return global
+}
+
+// finishGlobals completes what rewriteGlobals returned, once the code has been read.
+func (m *module) finishGlobals(declared []byte) []byte {
+	return vector(m.globals+2+uint32(len(m.references)), append(declared, m.referenceGlobals...))
 }
 
 func (m *module) rewriteExports(c *cursor) []byte {

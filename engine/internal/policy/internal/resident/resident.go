@@ -1,0 +1,53 @@
+// Package resident measures the memory of a benchmark's own process, which Go's
+// statistics cannot: guests and their code live outside the heap. It needs Linux.
+package resident
+
+import (
+	"fmt"
+	"os"
+	"runtime/debug"
+	"strings"
+	"testing"
+	"time"
+)
+
+// Settled is the MiB that the process holds once it has given back its garbage.
+func Settled(b *testing.B) float64 {
+	debug.FreeOSMemory()
+	debug.FreeOSMemory() // compiled code is unmapped by finalizers, a cycle later
+	return status(b, "VmRSS:")
+}
+
+// Runaway benchmarks a call that must fail. It reports the longest that the
+// call took, and the most that the process held meanwhile.
+func Runaway(b *testing.B, call func() error) {
+	Settled(b)
+	const resetPeak = "5"
+	if err := os.WriteFile("/proc/self/clear_refs", []byte(resetPeak), 0); err != nil {
+		b.Fatal(err)
+	}
+	var longest time.Duration
+	for b.Loop() {
+		start := time.Now()
+		if call() == nil {
+			b.Fatal("the runaway was not stopped")
+		}
+		longest = max(longest, time.Since(start))
+	}
+	b.ReportMetric(0, "ns/op")
+	b.ReportMetric(float64(longest.Milliseconds()), "longest-ms")
+	b.ReportMetric(status(b, "VmHWM:"), "peak-MiB")
+}
+
+func status(b *testing.B, field string) float64 {
+	text, err := os.ReadFile("/proc/self/status")
+	if err != nil {
+		b.Fatal(err)
+	}
+	var kib float64
+	_, rest, _ := strings.Cut(string(text), field)
+	if _, err := fmt.Sscan(rest, &kib); err != nil {
+		b.Fatalf("read %s: %v", field, err)
+	}
+	return kib / 1024
+}

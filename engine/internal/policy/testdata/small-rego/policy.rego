@@ -1,0 +1,9 @@
+package storage.provision
+
+answer := {
+	"parameters": {"type": object.get(data.settings, "type", "io2")},
+	"capacityBytes": max([input.claim.requestBytes, 10737418240]),
+	"reclaimPolicy": "Retain",
+} if {
+	input.namespace.labels.tier == "gold"
+}
