@@ -1,0 +1,104 @@
+// Package loop is what every controller runs on: shared informers, work queues
+// with retry, leader election, Events and probes. It knows no domain.
+package loop
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+
+	"github.com/prometheus/client_golang/prometheus"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/client-go/informers"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/kubernetes/scheme"
+	typedcorev1 "k8s.io/client-go/kubernetes/typed/core/v1"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/record"
+	"k8s.io/client-go/util/flowcontrol"
+	"k8s.io/utils/clock"
+)
+
+// Config is what a Host is made from.
+type Config struct {
+	REST    *rest.Config
+	Log     *slog.Logger
+	Clock   clock.WithTicker
+	Metrics prometheus.Registerer
+	// Namespace holds the modules, the Leases and the work in flight.
+	Namespace string
+	// Instance names a deployment; its replicas share one leader.
+	Instance string
+}
+
+// Host is one process's access to the cluster.
+type Host struct {
+	Config
+	// Client is for the controllers, which share its rate limit.
+	Client kubernetes.Interface
+	// Control has a limit of its own, so that a busy controller cannot make the
+	// process miss a Lease renewal or a reload.
+	Control   kubernetes.Interface
+	Informers informers.SharedInformerFactory
+	Events    record.EventRecorder
+
+	broadcaster record.EventBroadcaster
+	queues      *queueMetrics
+}
+
+// Enough for a burst of reloads, whatever --kube-api-qps allows the controllers.
+const controlQPS, controlBurst = 100, 200
+
+// NewHost makes no request. The caller closes the Host.
+func NewHost(config Config) (*Host, error) {
+	client, err := NewClient(config.REST)
+	if err != nil {
+		return nil, err
+	}
+	events, err := NewClient(config.REST)
+	if err != nil {
+		return nil, err
+	}
+	unhurried := rest.CopyConfig(config.REST)
+	unhurried.RateLimiter = flowcontrol.NewTokenBucketRateLimiter(controlQPS, controlBurst)
+	control, err := NewClient(unhurried)
+	if err != nil {
+		return nil, err
+	}
+	broadcaster := record.NewBroadcaster()
+	broadcaster.StartRecordingToSink(&typedcorev1.EventSinkImpl{Interface: events.CoreV1().Events("")})
+	return &Host{
+		Config:      config,
+		Client:      client,
+		Control:     control,
+		Informers:   informers.NewSharedInformerFactoryWithOptions(client, 0, informers.WithTransform(trim)),
+		Events:      broadcaster.NewRecorder(scheme.Scheme, corev1.EventSource{Component: "trimtab"}),
+		broadcaster: broadcaster,
+		queues:      newQueueMetrics(config.Metrics),
+	}, nil
+}
+
+// NewClient returns a client that speaks protobuf.
+func NewClient(config *rest.Config) (kubernetes.Interface, error) {
+	config = rest.CopyConfig(config)
+	config.ContentType = runtime.ContentTypeProtobuf
+	config.AcceptContentTypes = runtime.ContentTypeProtobuf + "," + runtime.ContentTypeJSON
+	return kubernetes.NewForConfig(config)
+}
+
+// Sync starts the informers asked for so far, and waits until their caches are
+// complete. They run until ctx ends.
+func (h *Host) Sync(ctx context.Context) error {
+	h.Informers.StartWithContext(ctx)
+	if err := h.Informers.WaitForCacheSyncWithContext(ctx).AsError(); err != nil {
+		return fmt.Errorf("fill the caches: %w", err)
+	}
+	return nil
+}
+
+// Close waits for the informers, whose context must have ended.
+func (h *Host) Close() {
+	h.Informers.Shutdown()
+	h.broadcaster.Shutdown()
+}

@@ -1,0 +1,87 @@
+package loop
+
+import (
+	"context"
+	"encoding/json"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/tools/cache"
+)
+
+// Watch calls changed for each event of an informer that has not started. was
+// is nil for a new object, and is is nil for a deleted one.
+func Watch[T any](informer cache.SharedInformer, changed func(was, is *T)) {
+	// The only error is for an informer that has stopped.
+	_, _ = informer.AddEventHandler(cache.ResourceEventHandlerFuncs{
+		AddFunc:    func(obj any) { changed(nil, obj.(*T)) },
+		UpdateFunc: func(old, obj any) { changed(old.(*T), obj.(*T)) },
+		DeleteFunc: func(obj any) {
+			if missed, ok := obj.(cache.DeletedFinalStateUnknown); ok {
+				obj = missed.Obj
+			}
+			if was, ok := obj.(*T); ok {
+				changed(was, nil)
+			}
+		},
+	})
+}
+
+// Indexed returns the objects that an index of the informer files under key.
+func Indexed[T any](informer cache.SharedIndexInformer, index, key string) []*T {
+	found, _ := informer.GetIndexer().ByIndex(index, key) // the only error is for an unknown index
+	objects := make([]*T, len(found))
+	for i, obj := range found {
+		objects[i] = obj.(*T)
+	}
+	return objects
+}
+
+// Index adds an index to an informer that has not started.
+func Index[T any](informer cache.SharedIndexInformer, index string, keys func(*T) []string) error {
+	return informer.AddIndexers(cache.Indexers{index: func(obj any) ([]string, error) { return keys(obj.(*T)), nil }})
+}
+
+// trim drops what no controller reads. Cached objects are therefore partial:
+// patch them, and never update from one.
+func trim(obj any) (any, error) {
+	if meta, ok := obj.(metav1.Object); ok {
+		meta.SetManagedFields(nil)
+		delete(meta.GetAnnotations(), corev1.LastAppliedConfigAnnotation)
+	}
+	if node, ok := obj.(*corev1.Node); ok {
+		node.Status = corev1.NodeStatus{}
+	}
+	return obj, nil
+}
+
+// MetaPatch changes an object's metadata. A nil value removes its key.
+type MetaPatch struct {
+	// UID and ResourceVersion, where set, are preconditions.
+	UID              types.UID          `json:"uid,omitempty"`
+	ResourceVersion  string             `json:"resourceVersion,omitempty"`
+	Labels           map[string]*string `json:"labels,omitempty"`
+	Annotations      map[string]*string `json:"annotations,omitempty"`
+	AddFinalizers    []string           `json:"finalizers,omitempty"`
+	RemoveFinalizers []string           `json:"$deleteFromPrimitiveList/finalizers,omitempty"`
+}
+
+// Patcher is a typed client of a built-in kind.
+type Patcher[T any] interface {
+	Patch(ctx context.Context, name string, kind types.PatchType, data []byte, options metav1.PatchOptions, subresources ...string) (T, error)
+}
+
+// Patch applies p to the named object. It leaves others' finalizers alone.
+func Patch[T any](ctx context.Context, client Patcher[T], name string, p MetaPatch) error {
+	data, err := json.Marshal(map[string]MetaPatch{"metadata": p})
+	if err == nil {
+		_, err = client.Patch(ctx, name, types.StrategicMergePatchType, data, metav1.PatchOptions{})
+	}
+	return err
+}
+
+// Exactly deletes only the very object that was seen, unchanged since.
+func Exactly(seen metav1.Object) metav1.DeleteOptions {
+	return metav1.DeleteOptions{Preconditions: &metav1.Preconditions{UID: new(seen.GetUID()), ResourceVersion: new(seen.GetResourceVersion())}}
+}

@@ -1,0 +1,68 @@
+// Package registry turns the ConfigMaps of the engine's namespace into serving
+// revisions, keeps their history, and reports their status.
+//
+// Every replica loads every module for itself, and lists the outcome in a Lease
+// of its own. One of them sums those lists up as each ConfigMap's status.
+package registry
+
+import (
+	"encoding/json"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+const (
+	pointLabel       = "trimtab.dev/point"
+	moduleLabel      = "trimtab.dev/module"
+	stateLabel       = "trimtab.dev/state"
+	statusAnnotation = "trimtab.dev/status"
+	// storeLabel marks the ConfigMaps and Leases that the registry keeps.
+	storeLabel = "trimtab.dev/store"
+	// workLabel marks a controller's work in flight, which comes and goes too
+	// often to be worth watching.
+	workLabel = "trimtab.dev/work"
+)
+
+// formatVersion is in everything that the registry stores in a cluster.
+const formatVersion = 1
+
+// State sums a module's status up in a word.
+type State string
+
+// The states of a module's ConfigMap.
+const (
+	// Pending means that a replica has yet to load the ConfigMap's text.
+	Pending State = "Pending"
+	// Active means that every live replica that serves the point runs the text.
+	Active State = "Active"
+	// Failed means that the text did not load. The last good revision serves.
+	Failed State = "Failed"
+	// Unserved means that no engine runs the point.
+	Unserved State = "Unserved"
+	// Superseded means that a newer ConfigMap has the same trimtab.dev/module label.
+	Superseded State = "Superseded"
+)
+
+// Status is the annotation trimtab.dev/status.
+type Status struct {
+	Version int   `json:"version"`
+	State   State `json:"state"`
+	// Observed is the revision of the ConfigMap's text, and Active the one that serves.
+	Observed string `json:"observed"`
+	Active   string `json:"active"`
+	Message  string `json:"message"`
+}
+
+// statusOf is zero if the annotation is missing or damaged; it is then written anew.
+func statusOf(obj metav1.Object) (status Status) {
+	if json.Unmarshal([]byte(obj.GetAnnotations()[statusAnnotation]), &status) != nil {
+		return Status{}
+	}
+	return status
+}
+
+// encode is for the registry's own types, which always marshal.
+func encode[T Status | history | manifest | report](value T) string {
+	text, _ := json.Marshal(value)
+	return string(text)
+}

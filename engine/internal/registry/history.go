@@ -1,0 +1,194 @@
+package registry
+
+import (
+	"archive/tar"
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/klauspost/compress/zstd"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/util/retry"
+
+	"github.com/trimtab/trimtab/engine/internal/policy/source"
+)
+
+const (
+	storeHistory = "history"
+	historyKey   = "history.json"
+	keptGood     = 5
+	// The API server takes a ConfigMap of 1 MiB.
+	historyPartSize = 1_000_000
+	// maxArchive leaves room for the archive's headers.
+	maxArchive = source.MaxSize + 4<<20
+)
+
+// history is a module's last good revisions. They have parts of their own, so
+// that a GitOps tool that prunes the module's old parts cannot take them.
+type history struct {
+	Version int    `json:"version"`
+	Module  string `json:"module"`
+	// Source is the ConfigMap that the newest revision came from.
+	Source string `json:"source"`
+	// Revisions has the newest first.
+	Revisions []savedRevision `json:"revisions"`
+}
+
+// savedRevision is a tar archive of the files that count, under zstd.
+type savedRevision struct {
+	Revision string      `json:"revision"`
+	Point    string      `json:"point"`
+	Saved    metav1.Time `json:"saved"`
+	Parts    []string    `json:"parts"`
+}
+
+// historyName is valid for any module, whose name may come from a label.
+func historyName(module string) string {
+	readable := regexp.MustCompile(`[^a-z0-9]+`).ReplaceAllString(strings.ToLower(module), "-")
+	return fmt.Sprintf("trimtab-history-%.36s-%.10s", readable, digestOf([]byte(module)))
+}
+
+// historyIn returns nil for a damaged history, which the next save replaces.
+func historyIn(cm *corev1.ConfigMap) *history {
+	var h history
+	if json.Unmarshal([]byte(cm.Data[historyKey]), &h) != nil || cm.Name != historyName(h.Module) {
+		return nil
+	}
+	return &h
+}
+
+func (h *history) has(revision string) bool {
+	return h != nil && slices.ContainsFunc(h.Revisions, func(s savedRevision) bool { return s.Revision == revision })
+}
+
+// liveHistory does not use the cache: one that lags behind this replica's own
+// save would take it back to an older revision. The ConfigMap may be nil.
+func (r *Registry) liveHistory(ctx context.Context, module string) (*history, *corev1.ConfigMap, error) {
+	cm, err := r.configMaps.Get(ctx, historyName(module), metav1.GetOptions{})
+	switch {
+	case apierrors.IsNotFound(err):
+		return &history{}, nil, nil
+	case err != nil:
+		return nil, nil, fmt.Errorf("the history of %s %w: %w", module, errUnreachable, err)
+	}
+	h := historyIn(cm)
+	switch {
+	case h == nil:
+		r.host.Log.Warn("a module's history is damaged, and starts anew", "module", module, "configMap", cm.Name)
+		return &history{}, cm, nil
+	case h.Version > formatVersion:
+		return nil, nil, fmt.Errorf("the history of %s has format version %d, and this engine reads %d; upgrade the engine", module, h.Version, formatVersion)
+	}
+	return h, cm, nil
+}
+
+// isSaved reports whether the history is as save would leave it, parts and all.
+func (r *Registry) isSaved(h *history, from string, rev *revision) bool {
+	if h == nil || h.Source != from || len(h.Revisions) == 0 || !rev.is(h.Revisions[0].Point, h.Revisions[0].Revision) {
+		return false
+	}
+	return !slices.ContainsFunc(h.Revisions[0].Parts, func(digest string) bool { return r.cached(partName(digest)) == nil })
+}
+
+// save makes rev the newest in a module's history. Replicas may do so at once.
+func (r *Registry) save(ctx context.Context, module, from string, rev *revision) error {
+	if r.isSaved(r.cachedHistory(module), from, rev) {
+		return nil
+	}
+	packed, err := archive(rev.source.Files)
+	if err != nil {
+		return err
+	}
+	digests, parts := split(r.host.Namespace, packed, historyPartSize)
+	if err := storeParts(ctx, r.configMaps, parts); err != nil {
+		return err
+	}
+	newest := savedRevision{Revision: rev.source.Revision, Point: rev.point, Saved: metav1.NewTime(r.host.Clock.Now()), Parts: digests}
+	raced := func(err error) bool { return apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) }
+	return retry.OnError(retry.DefaultRetry, raced, func() error {
+		h, cm, err := r.liveHistory(ctx, module)
+		if err != nil || r.isSaved(h, from, rev) {
+			return err
+		}
+		older := slices.DeleteFunc(h.Revisions, func(s savedRevision) bool { return s.Revision == newest.Revision })
+		next := &corev1.ConfigMap{
+			ObjectMeta: metav1.ObjectMeta{Name: historyName(module), Labels: map[string]string{storeLabel: storeHistory}},
+			Data: map[string]string{historyKey: encode(history{
+				Version: formatVersion, Module: module, Source: from,
+				Revisions: append([]savedRevision{newest}, older[:min(len(older), keptGood-1)]...),
+			})},
+		}
+		if cm == nil {
+			_, err = r.configMaps.Create(ctx, next, metav1.CreateOptions{})
+			return err
+		}
+		next.ResourceVersion = cm.ResourceVersion
+		_, err = r.configMaps.Update(ctx, next, metav1.UpdateOptions{})
+		return err
+	})
+}
+
+func (r *Registry) restore(ctx context.Context, saved savedRevision) (*source.Source, error) {
+	packed, err := join(ctx, r.configMaps, saved.Parts, maxArchive)
+	if err != nil {
+		return nil, err
+	}
+	files, err := unarchive(packed)
+	if err != nil {
+		return nil, fmt.Errorf("its archive is damaged: %w", err)
+	}
+	src, err := source.Read(files)
+	if err == nil && src.Revision != saved.Revision {
+		return nil, fmt.Errorf("its archive holds revision %s", source.Short(src.Revision))
+	}
+	return src, err
+}
+
+// archive gives the same bytes for the same files, so replicas share parts.
+func archive(files source.Files) ([]byte, error) {
+	var plain bytes.Buffer
+	w := tar.NewWriter(&plain)
+	for _, name := range files.Names() {
+		if err := w.WriteHeader(&tar.Header{Name: name, Size: int64(len(files[name])), Mode: 0o644}); err != nil {
+			return nil, err
+		}
+		if _, err := w.Write(files[name]); err != nil {
+			return nil, err
+		}
+	}
+	if err := w.Close(); err != nil {
+		return nil, err
+	}
+	return source.Compress(plain.Bytes(), false), nil
+}
+
+func unarchive(packed []byte) (source.Files, error) {
+	plain, err := zstd.NewReader(bytes.NewReader(packed), zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxMemory(maxArchive))
+	if err != nil {
+		return nil, err
+	}
+	defer plain.Close()
+	files, room := source.Files{}, int64(source.MaxSize)
+	for r := tar.NewReader(io.LimitReader(plain, maxArchive)); ; {
+		header, err := r.Next()
+		if errors.Is(err, io.EOF) {
+			return files, nil
+		} else if err != nil {
+			return nil, err
+		}
+		if room -= header.Size; room < 0 {
+			return nil, errors.New("it is too large")
+		}
+		if files[header.Name], err = io.ReadAll(r); err != nil {
+			return nil, err
+		}
+	}
+}

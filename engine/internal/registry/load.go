@@ -1,0 +1,275 @@
+package registry
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/trimtab/trimtab/engine/internal/loop"
+	"github.com/trimtab/trimtab/engine/internal/policy"
+	"github.com/trimtab/trimtab/engine/internal/policy/guest"
+	"github.com/trimtab/trimtab/engine/internal/policy/source"
+)
+
+const (
+	maxMessage = 512
+	// maxSlowLoads is how often a text may run out of time before that is taken
+	// for the module's fault rather than the machine's.
+	maxSlowLoads = 3
+)
+
+var errEdited = errors.New("the ConfigMap changed meanwhile")
+
+// revision is a source that serves on a point.
+type revision struct {
+	point  string
+	source *source.Source
+}
+
+func (r *revision) is(point, id string) bool {
+	return r != nil && r.point == point && r.source.Revision == id
+}
+
+// module is this replica's state for one name. Only that name's worker uses it.
+type module struct {
+	name    string
+	serving *revision
+	text    text
+	// missingSince is when the module was first seen to have no ConfigMap.
+	missingSince time.Time
+}
+
+// text is what came of one text of the ConfigMap, so that it is tried only once.
+type text struct {
+	fingerprint string
+	source      *source.Source
+	err         error
+	slowLoads   int
+	// rejected is set when err will not change.
+	rejected bool
+}
+
+func (r *Registry) module(name string) *module {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.modules[name] == nil {
+		r.modules[name] = &module{name: name}
+	}
+	return r.modules[name]
+}
+
+// reconcile serves the ConfigMap's text if it is good, and else the last good revision.
+func (r *Registry) reconcile(ctx context.Context, name string) (loop.Result, error) {
+	m := r.module(name)
+	current, _ := r.sources(name)
+	if current == nil {
+		return r.retire(ctx, m)
+	}
+	m.missingSince = time.Time{}
+	if m.text.fingerprint != current.fingerprint {
+		m.text = text{fingerprint: current.fingerprint}
+	}
+
+	served, err := r.serveText(ctx, m, current)
+	if errors.Is(err, errEdited) {
+		return loop.Result{}, nil
+	}
+	var blocked error
+	if !served {
+		if blocked = r.serveLastGood(ctx, m, current); blocked == nil && m.serving == nil && m.text.err == nil {
+			blocked = err
+		}
+	}
+	r.block(name, blocked)
+	r.report(m)
+	return loop.Result{}, errors.Join(err, blocked, r.self.publish(ctx, false))
+}
+
+// serveText puts a fault of the text into m.text, and returns only an error
+// that a retry may cure.
+func (r *Registry) serveText(ctx context.Context, m *module, from *entry) (served bool, err error) {
+	if from.module == "" || m.text.rejected {
+		return false, nil
+	}
+	if m.text.source == nil {
+		// Read again at each event while it fails: a missing part may have come.
+		if m.text.source, err = readSource(ctx, r.configMaps, from.files); errors.Is(err, errUnreachable) {
+			return false, err
+		} else if err != nil {
+			r.fail(m, fmt.Errorf("%s/%w", m.name, err))
+			return false, nil
+		}
+		m.text.err = nil
+	}
+	next := &revision{point: from.point, source: m.text.source}
+	if !slices.Contains(r.served, next.point) {
+		return false, nil
+	}
+	if err := r.condemned(m.name, next.source.Revision); err != nil {
+		r.fail(m, err)
+		return false, nil
+	}
+	if m.serving.is(next.point, next.source.Revision) {
+		m.text.err = nil
+		return true, r.save(ctx, m.name, from.Name, next)
+	}
+	return r.reload(ctx, m, from, next)
+}
+
+func (r *Registry) reload(ctx context.Context, m *module, from *entry, next *revision) (served bool, err error) {
+	start := r.host.Clock.Now()
+	loaded, err := r.compileAndTest(ctx, m, next)
+	switch {
+	case ctx.Err() != nil && err != nil, errors.Is(err, errUnreachable):
+		return false, err
+	case policy.Transient(err):
+		if m.text.slowLoads++; m.text.slowLoads >= maxSlowLoads {
+			r.fail(m, err)
+			// Only the passing of a revision that has served is worth waiting for.
+			m.text.rejected = !r.cachedHistory(m.name).has(next.source.Revision)
+		}
+		return false, err
+	case err != nil:
+		r.fail(m, err)
+		m.text.rejected = true
+		return false, nil
+	}
+	// A slow replica must not save its revision over one that came after it.
+	if now, _ := r.sources(m.name); now == nil || now.fingerprint != from.fingerprint {
+		loaded.Close()
+		return false, errEdited
+	}
+	if err := r.save(ctx, m.name, from.Name, next); err != nil {
+		loaded.Close()
+		return false, fmt.Errorf("save revision %s of %s: %w", source.Short(next.source.Revision), m.name, err)
+	}
+	m.text.err = nil
+	r.swap(m, next, loaded)
+	r.metrics.reloads.WithLabelValues(m.name, "success").Inc()
+	r.metrics.reloadTime.Observe(r.host.Clock.Since(start).Seconds())
+	return true, nil
+}
+
+// compileAndTest trusts a revision in the history: it has passed its tests, and
+// a busy machine must not fail it now.
+func (r *Registry) compileAndTest(ctx context.Context, m *module, next *revision) (*policy.Module, error) {
+	if r.cachedHistory(m.name).has(next.source.Revision) {
+		return r.compile(ctx, m.name, next)
+	}
+	defer r.self.suspect(next.source.Revision)()
+	r.report(m)
+	if err := r.self.publish(ctx, false); err != nil {
+		return nil, fmt.Errorf("%w: %w", errUnreachable, err)
+	}
+	loaded, err := r.compile(ctx, m.name, next)
+	if err != nil {
+		return nil, err
+	}
+	if err := loaded.Verify(ctx, next.source); err != nil {
+		loaded.Close()
+		return nil, err
+	}
+	return loaded, nil
+}
+
+func (r *Registry) compile(ctx context.Context, name string, rev *revision) (*policy.Module, error) {
+	id := rev.source.Revision
+	log := r.host.Log.With("module", name, "revision", source.Short(id))
+	return r.loader.Load(ctx, policy.Request{Name: name, Point: rev.point, Source: rev.source, Hooks: guest.Hooks{
+		Print: func(text string) { log.Info("module output", "text", text) },
+		Stuck: func() func() {
+			acquit := r.self.suspect(id)
+			log.Error("a call ignores its timeout", "marked", r.self.publish(context.WithoutCancel(ctx), false) == nil)
+			return acquit
+		},
+	}})
+}
+
+// serveLastGood returns an error if there is such a revision and it does not serve.
+func (r *Registry) serveLastGood(ctx context.Context, m *module, from *entry) error {
+	h, _, err := r.liveHistory(ctx, m.name)
+	if err != nil {
+		if m.serving != nil {
+			r.host.Log.Warn("keeping the revision that serves", "module", m.name, "error", err)
+			return nil
+		}
+		return err
+	}
+	if len(h.Revisions) == 0 && m.serving != nil {
+		return r.save(ctx, m.name, from.Name, m.serving) // somebody deleted the history
+	}
+	i := slices.IndexFunc(h.Revisions, func(s savedRevision) bool { return r.condemned(m.name, s.Revision) == nil })
+	if i < 0 || !slices.Contains(r.served, h.Revisions[i].Point) {
+		r.swap(m, nil, nil)
+		return nil
+	}
+	good := h.Revisions[i]
+	if m.serving.is(good.Point, good.Revision) {
+		if i > 0 {
+			return nil
+		}
+		return r.save(ctx, m.name, from.Name, m.serving)
+	}
+	next := &revision{point: good.Point}
+	var loaded *policy.Module
+	if next.source, err = r.restore(ctx, good); err == nil {
+		loaded, err = r.compile(ctx, m.name, next)
+	}
+	if err != nil {
+		return fmt.Errorf("the last good revision, %s, does not load: %w", source.Short(good.Revision), err)
+	}
+	r.swap(m, next, loaded)
+	return nil
+}
+
+func (r *Registry) swap(m *module, next *revision, loaded *policy.Module) {
+	switch {
+	case next != nil:
+		r.host.Log.Info("module loaded", "module", m.name, "point", next.point, "revision", source.Short(next.source.Revision))
+	case m.serving != nil:
+		r.host.Log.Info("module unloaded", "module", m.name)
+	}
+	r.set.Swap(m.name, loaded)
+	m.serving = next
+}
+
+func (r *Registry) fail(m *module, err error) {
+	if m.text.err == nil || m.text.err.Error() != err.Error() {
+		r.host.Log.Error("module did not load", "module", m.name, "error", err)
+		r.metrics.reloads.WithLabelValues(m.name, "failure").Inc()
+	}
+	m.text.err = err
+}
+
+func (r *Registry) report(m *module) {
+	line := moduleReport{Fingerprint: m.text.fingerprint}
+	if m.text.source != nil {
+		line.Observed = m.text.source.Revision
+	} else {
+		// Files that cannot be unpacked have no revision, so their digest as stored stands in.
+		_, line.Observed, _ = strings.Cut(m.text.fingerprint, "/")
+	}
+	if m.serving != nil {
+		line.Active = m.serving.source.Revision
+	}
+	r.mu.Lock()
+	err := r.blocked[m.name]
+	r.mu.Unlock()
+	if m.text.err != nil {
+		line.Error = shorten(policy.Headline(m.text.err))
+		if err != nil && !errors.Is(err, errNotLoaded) {
+			line.Error += "; and " + shorten(policy.Headline(err))
+		}
+	}
+	r.self.edit(func(all *report) { all.Modules[m.name] = line })
+}
+
+func shorten(message string) string {
+	if len(message) > maxMessage {
+		message = message[:maxMessage] + "..."
+	}
+	return strings.ToValidUTF8(message, "")
+}

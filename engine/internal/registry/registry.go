@@ -1,0 +1,277 @@
+package registry
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	coordinationv1 "k8s.io/api/coordination/v1"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	coordinationinformers "k8s.io/client-go/informers/coordination/v1"
+	coreinformers "k8s.io/client-go/informers/core/v1"
+	typedcorev1 "k8s.io/client-go/kubernetes/typed/core/v1"
+	"k8s.io/client-go/tools/cache"
+
+	"github.com/trimtab/trimtab/engine/internal/loop"
+	"github.com/trimtab/trimtab/engine/internal/policy"
+)
+
+const (
+	byModule = "module"
+	bySource = "source"
+)
+
+var errNotLoaded = errors.New("not loaded yet")
+
+// Registry keeps a policy.Set equal to the modules in the cluster.
+type Registry struct {
+	host   *loop.Host
+	loader *policy.Loader
+	set    *policy.Set
+	served []string
+	// howToServe names, for each point, the flags that make an engine serve it.
+	howToServe map[string]string
+
+	configMaps     typedcorev1.ConfigMapInterface
+	configMapCache cache.SharedIndexInformer
+	leaseCache     cache.SharedIndexInformer
+	loads          *loop.Queue[string]
+	statuses       *loop.Queue[string]
+	self           *self
+	metrics        *metrics
+
+	mu      sync.Mutex
+	modules map[string]*module
+	// blocked says why a module that should serve does not. It is nil until the
+	// caches are complete.
+	blocked map[string]error
+	loaded  chan struct{}
+}
+
+// New returns a Registry for the points that set serves by now.
+func New(host *loop.Host, loader *policy.Loader, set *policy.Set, howToServe map[string]string) (*Registry, error) {
+	selecting := func(selector string) func(*metav1.ListOptions) {
+		return func(options *metav1.ListOptions) { options.LabelSelector = selector }
+	}
+	r := &Registry{
+		host: host, loader: loader, set: set, served: set.Served(), howToServe: howToServe,
+		configMaps:     host.Control.CoreV1().ConfigMaps(host.Namespace),
+		configMapCache: coreinformers.NewFilteredConfigMapInformer(host.Control, host.Namespace, 0, cache.Indexers{}, selecting("!"+workLabel)),
+		leaseCache:     coordinationinformers.NewFilteredLeaseInformer(host.Control, host.Namespace, 0, cache.Indexers{}, selecting(storeLabel+"="+storeReplica)),
+		self:           newSelf(host.Control.CoordinationV1().Leases(host.Namespace), host.Clock, set.Served()),
+		modules:        map[string]*module{},
+		loaded:         make(chan struct{}),
+	}
+	r.metrics = newMetrics(r)
+	// Two workers, so that one slow compile does not hold up every other module.
+	r.loads = loop.NewQueue(host, loop.QueueOptions{Name: "modules", Workers: 2, RetryStart: 250 * time.Millisecond, RetryMax: 30 * time.Second}, r.reconcile)
+	r.statuses = loop.NewQueue(host, loop.QueueOptions{Name: "module_status", RetryMax: 30 * time.Second}, r.writeStatus)
+	loop.Watch(r.configMapCache, r.configMapChanged)
+	loop.Watch(r.leaseCache, r.leaseChanged)
+	return r, errors.Join(
+		r.configMapCache.SetTransform(func(obj any) (any, error) {
+			if cm, ok := obj.(*corev1.ConfigMap); ok {
+				return newEntry(cm), nil
+			}
+			return obj, nil
+		}),
+		r.leaseCache.SetTransform(func(obj any) (any, error) {
+			if lease, ok := obj.(*coordinationv1.Lease); ok {
+				return newReplica(lease), nil
+			}
+			return obj, nil
+		}),
+		loop.Index(r.configMapCache, byModule, func(e *entry) []string {
+			if e.module == "" {
+				return nil
+			}
+			return []string{e.module}
+		}),
+		loop.Index(r.configMapCache, bySource, func(e *entry) []string {
+			if e.history == nil {
+				return nil
+			}
+			return []string{e.history.Source}
+		}),
+	)
+}
+
+// Run loads modules until ctx ends. It fails only at the start.
+func (r *Registry) Run(ctx context.Context) error {
+	if err := r.self.publish(ctx, true); apierrors.IsNotFound(err) {
+		return fmt.Errorf("namespace %[1]s does not exist; run kubectl create namespace %[1]s, or name another with --namespace", r.host.Namespace)
+	} else if err != nil {
+		return err
+	}
+	var running sync.WaitGroup
+	defer func() {
+		running.Wait()
+		if err := r.self.leave(ctx); err != nil {
+			r.host.Log.Warn("could not remove this replica's Lease; it will expire", "error", err)
+		}
+	}()
+	running.Go(func() { r.configMapCache.RunWithContext(ctx) })
+	running.Go(func() { r.leaseCache.RunWithContext(ctx) })
+	running.Go(func() { r.host.Every(ctx, renewPeriod, func() { r.renew(ctx) }) })
+	if !cache.WaitFor(ctx, "", r.configMapCache.HasSyncedChecker(), r.leaseCache.HasSyncedChecker()) {
+		return nil
+	}
+	r.awaitFirstLoad()
+	collector := &collector{registry: r}
+	running.Go(func() { r.loads.Run(ctx) })
+	running.Go(func() { r.statuses.Run(ctx) })
+	running.Go(func() { r.host.Every(ctx, collectPeriod, func() { collector.collect(ctx) }) })
+	return nil
+}
+
+// renew also looks at every status, since a Lease expires without an event.
+func (r *Registry) renew(ctx context.Context) {
+	if err := r.self.publish(ctx, true); err != nil && ctx.Err() == nil {
+		r.host.Log.Warn("will retry", "error", err)
+	}
+	for _, name := range r.names() {
+		r.statuses.Add(name)
+	}
+}
+
+func (r *Registry) configMapChanged(was, is *entry) {
+	var names []string
+	for _, e := range []*entry{was, is} {
+		switch {
+		case e == nil:
+			continue
+		case e.Labels[storeLabel] == storePart && (was == nil || is == nil):
+			names = r.names()
+		case e.history != nil:
+			names = append(names, e.history.Module)
+		case e.module != "":
+			names = append(names, e.module)
+		}
+		for _, kept := range loop.Indexed[entry](r.configMapCache, bySource, e.Name) {
+			names = append(names, kept.history.Module)
+		}
+	}
+	for _, name := range names {
+		r.loads.Add(name)
+		r.statuses.Add(name)
+	}
+}
+
+func (r *Registry) leaseChanged(was, is *replica) {
+	r.self.hear(was, is)
+	if was != nil && is != nil && was.text == is.text {
+		return
+	}
+	for _, name := range r.names() {
+		r.statuses.Add(name)
+		if is == nil && len(was.Suspects) > 0 {
+			r.loads.Add(name)
+		}
+	}
+}
+
+// names lists the modules that have a ConfigMap or a history.
+func (r *Registry) names() []string {
+	names := r.configMapCache.GetIndexer().ListIndexFuncValues(byModule)
+	for _, e := range r.entries() {
+		if e.history != nil {
+			names = append(names, e.history.Module)
+		}
+	}
+	slices.Sort(names)
+	return slices.Compact(names)
+}
+
+func (r *Registry) entries() (all []*entry) {
+	for _, obj := range r.configMapCache.GetStore().List() {
+		all = append(all, obj.(*entry))
+	}
+	return all
+}
+
+func (r *Registry) cached(name string) *entry {
+	obj, _, _ := r.configMapCache.GetStore().GetByKey(r.host.Namespace + "/" + name)
+	e, _ := obj.(*entry)
+	return e
+}
+
+func (r *Registry) cachedHistory(module string) *history {
+	if e := r.cached(historyName(module)); e != nil {
+		return e.history
+	}
+	return nil
+}
+
+// sources returns the ConfigMap that is a module's text, or nil, and those that
+// it supersedes. One that lost its label is still the module's, with no text.
+func (r *Registry) sources(module string) (current *entry, older []*entry) {
+	all := loop.Indexed[entry](r.configMapCache, byModule, module)
+	if h := r.cachedHistory(module); h != nil {
+		if e := r.cached(h.Source); e != nil && e.module == "" {
+			all = append(all, e)
+		}
+	}
+	if len(all) == 0 {
+		return nil, nil
+	}
+	all = newestFirst(all)
+	return all[0], all[1:]
+}
+
+func (r *Registry) awaitFirstLoad() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.blocked = map[string]error{}
+	for _, name := range r.names() {
+		r.blocked[name] = errNotLoaded
+		r.loads.Add(name)
+	}
+	r.openIfUnblocked()
+}
+
+// block records why a module cannot serve as it should; nil clears that.
+func (r *Registry) block(module string, why error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if delete(r.blocked, module); why != nil {
+		r.blocked[module] = why
+	}
+	r.openIfUnblocked()
+}
+
+func (r *Registry) openIfUnblocked() {
+	select {
+	case <-r.loaded:
+	default:
+		if len(r.blocked) == 0 {
+			close(r.loaded)
+		}
+	}
+}
+
+// Loaded is closed when the first load is complete. Decide nothing before.
+func (r *Registry) Loaded() <-chan struct{} { return r.loaded }
+
+// Ready returns an error that names each module that this replica lacks.
+func (r *Registry) Ready() error {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.blocked == nil {
+		return errors.New("the modules are not listed yet")
+	}
+	var lines []string
+	for _, name := range slices.Sorted(maps.Keys(r.blocked)) {
+		lines = append(lines, "module "+name+": "+policy.Headline(r.blocked[name]))
+	}
+	if lines != nil {
+		return errors.New(strings.Join(lines, "\n"))
+	}
+	return nil
+}

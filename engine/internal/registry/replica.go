@@ -1,0 +1,219 @@
+package registry
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"os"
+	"slices"
+	"strings"
+	"sync"
+	"syscall"
+	"time"
+
+	coordinationv1 "k8s.io/api/coordination/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/rand"
+	typedcoordinationv1 "k8s.io/client-go/kubernetes/typed/coordination/v1"
+	"k8s.io/utils/clock"
+)
+
+const (
+	storeReplica     = "replica"
+	reportAnnotation = "trimtab.dev/report"
+	leaseDuration    = 15 * time.Second
+	renewPeriod      = leaseDuration / 3
+)
+
+// report is what a replica says of itself in its Lease.
+type report struct {
+	Version int `json:"version"`
+	// Host and PID let a restarted process see at once that its forerunner is dead.
+	Host    string                  `json:"host"`
+	PID     int                     `json:"pid"`
+	Points  []string                `json:"points"`
+	Modules map[string]moduleReport `json:"modules"`
+	// Suspects are the revisions that are doing something that might end the
+	// process. The Lease of a replica that died so is the evidence.
+	Suspects []string `json:"suspects,omitempty"`
+}
+
+type moduleReport struct {
+	// Fingerprint says which text of the ConfigMap the rest is about.
+	Fingerprint string `json:"fingerprint,omitempty"`
+	Observed    string `json:"observed,omitempty"`
+	Active      string `json:"active,omitempty"`
+	Error       string `json:"error,omitempty"`
+}
+
+// replica is what the cache keeps of a replica's Lease.
+type replica struct {
+	metav1.ObjectMeta
+	report
+	text    string
+	renewed time.Time
+}
+
+func newReplica(lease *coordinationv1.Lease) *replica {
+	p := &replica{text: lease.Annotations[reportAnnotation], ObjectMeta: metav1.ObjectMeta{
+		Name: lease.Name, Namespace: lease.Namespace, UID: lease.UID, ResourceVersion: lease.ResourceVersion,
+	}}
+	_ = json.Unmarshal([]byte(p.text), &p.report) // a damaged report serves no point, and is soon renewed
+	if lease.Spec.RenewTime != nil {
+		p.renewed = lease.Spec.RenewTime.Time
+	}
+	return p
+}
+
+// self is this process's Lease. Each start has a new one.
+type self struct {
+	name    string
+	started time.Time
+	clock   clock.PassiveClock
+	leases  typedcoordinationv1.LeaseInterface
+
+	mu     sync.Mutex
+	report report
+	// heard is when each Lease was last seen to change, on this process's clock.
+	heard map[string]time.Time
+
+	writing sync.Mutex
+	written string
+	left    bool
+}
+
+func newSelf(leases typedcoordinationv1.LeaseInterface, clock clock.PassiveClock, points []string) *self {
+	host, _ := os.Hostname() // without one, a dead forerunner is known by its Lease's expiry
+	return &self{
+		name: "trimtab-replica-" + rand.String(10), started: clock.Now(), clock: clock, leases: leases, heard: map[string]time.Time{},
+		report: report{Version: formatVersion, Host: host, PID: os.Getpid(), Points: points, Modules: map[string]moduleReport{}},
+	}
+}
+
+func (s *self) edit(change func(*report)) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	change(&s.report)
+}
+
+// suspect marks a revision until the result is called. Neither publishes.
+func (s *self) suspect(revision string) (acquit func()) {
+	s.edit(func(r *report) { r.Suspects = append(r.Suspects, revision) })
+	return func() {
+		s.edit(func(r *report) {
+			i := slices.Index(r.Suspects, revision)
+			r.Suspects = slices.Delete(r.Suspects, i, i+1)
+		})
+	}
+}
+
+// publish writes the Lease if the report has changed, or to renew it.
+func (s *self) publish(ctx context.Context, renew bool) error {
+	s.writing.Lock()
+	defer s.writing.Unlock()
+	var text, host string
+	s.edit(func(r *report) { text, host = encode(*r), r.Host })
+	if s.left || (text == s.written && !renew) {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, renewPeriod)
+	defer cancel()
+	lease := &coordinationv1.Lease{
+		ObjectMeta: metav1.ObjectMeta{Name: s.name, Labels: map[string]string{storeLabel: storeReplica}, Annotations: map[string]string{reportAnnotation: text}},
+		Spec: coordinationv1.LeaseSpec{
+			HolderIdentity: &host, LeaseDurationSeconds: new(int32(leaseDuration.Seconds())), RenewTime: new(metav1.NewMicroTime(s.clock.Now())),
+		},
+	}
+	patch, err := json.Marshal(lease)
+	if err != nil {
+		return err
+	}
+	if _, err = s.leases.Patch(ctx, s.name, "application/merge-patch+json", patch, metav1.PatchOptions{}); apierrors.IsNotFound(err) {
+		_, err = s.leases.Create(ctx, lease, metav1.CreateOptions{})
+	}
+	if err != nil {
+		return fmt.Errorf("write this replica's Lease: %w", err)
+	}
+	s.written = text
+	return nil
+}
+
+// leave removes the Lease, so that no status waits for it to expire.
+func (s *self) leave(ctx context.Context) error {
+	s.writing.Lock()
+	defer s.writing.Unlock()
+	s.left = true
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 2*time.Second)
+	defer cancel()
+	return s.leases.Delete(ctx, s.name, metav1.DeleteOptions{})
+}
+
+func (s *self) hear(was, is *replica) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	switch {
+	case is == nil:
+		delete(s.heard, was.Name)
+	case was != nil && !is.renewed.Equal(was.renewed):
+		s.heard[is.Name] = s.clock.Now()
+	}
+}
+
+// alive goes by this process's own clock where it has heard a renewal, so that
+// a replica whose clock is off still counts.
+func (s *self) alive(p *replica) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if p.Name == s.name {
+		return true
+	}
+	if heard, ok := s.heard[p.Name]; ok {
+		return s.clock.Since(heard) < leaseDuration
+	}
+	forerunner := p.Host != "" && p.Host == s.report.Host && p.renewed.Before(s.started) && (p.PID == s.report.PID || !running(p.PID))
+	return !forerunner && s.clock.Since(p.renewed) < leaseDuration
+}
+
+func running(pid int) bool {
+	process, err := os.FindProcess(pid)
+	if err != nil {
+		return false
+	}
+	defer func() { _ = process.Release() }()
+	err = process.Signal(syscall.Signal(0))
+	return err == nil || os.IsPermission(err)
+}
+
+// replicas returns the cached Leases, each list sorted by name.
+func (r *Registry) replicas() (live, dead []*replica) {
+	byName := map[string]*replica{}
+	for _, obj := range r.leaseCache.GetStore().List() {
+		byName[obj.(*replica).Name] = obj.(*replica)
+	}
+	for _, name := range slices.Sorted(maps.Keys(byName)) {
+		if p := byName[name]; r.self.alive(p) {
+			live = append(live, p)
+		} else {
+			dead = append(dead, p)
+		}
+	}
+	return live, dead
+}
+
+// condemned returns an error for a revision that two replicas died of.
+func (r *Registry) condemned(module, revision string) error {
+	var victims []string
+	_, dead := r.replicas()
+	for _, p := range dead {
+		if slices.Contains(p.Suspects, revision) {
+			victims = append(victims, p.Name)
+		}
+	}
+	if len(victims) < 2 {
+		return nil
+	}
+	return fmt.Errorf("%s: the engine died twice while it ran this revision; change the module, or to try it again: kubectl -n %s delete lease %s",
+		module, r.host.Namespace, strings.Join(victims, " "))
+}
