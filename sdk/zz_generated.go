@@ -11,8 +11,8 @@ func HandleStorageProvision[S any, PS Settings[S]](decide func(*StorageProvision
 }
 
 func readStorageProvisionInput(r *wire.Reader) (v StorageProvisionInput) {
-	for more := r.Open('{'); more; more = r.More('}') {
-		switch r.Key() {
+	for name, ok := r.Member('{'); ok; name, ok = r.Member(',') {
+		switch name {
 		case "claim":
 			if !r.Null() {
 				v.Claim = readClaim(r)
@@ -41,8 +41,8 @@ func readStorageProvisionInput(r *wire.Reader) (v StorageProvisionInput) {
 }
 
 func readClaim(r *wire.Reader) (v Claim) {
-	for more := r.Open('{'); more; more = r.More('}') {
-		switch r.Key() {
+	for name, ok := r.Member('{'); ok; name, ok = r.Member(',') {
+		switch name {
 		case "name":
 			if !r.Null() {
 				v.Name = r.Text()
@@ -95,8 +95,8 @@ func readClaim(r *wire.Reader) (v Claim) {
 }
 
 func readMeta(r *wire.Reader) (v Meta) {
-	for more := r.Open('{'); more; more = r.More('}') {
-		switch r.Key() {
+	for name, ok := r.Member('{'); ok; name, ok = r.Member(',') {
+		switch name {
 		case "name":
 			if !r.Null() {
 				v.Name = r.Text()
@@ -129,8 +129,8 @@ func readMeta(r *wire.Reader) (v Meta) {
 }
 
 func readStorageClass(r *wire.Reader) (v StorageClass) {
-	for more := r.Open('{'); more; more = r.More('}') {
-		switch r.Key() {
+	for name, ok := r.Member('{'); ok; name, ok = r.Member(',') {
+		switch name {
 		case "name":
 			if !r.Null() {
 				v.Name = r.Text()
@@ -175,8 +175,8 @@ func readStorageClass(r *wire.Reader) (v StorageClass) {
 }
 
 func readReference(r *wire.Reader) (v Reference) {
-	for more := r.Open('{'); more; more = r.More('}') {
-		switch r.Key() {
+	for name, ok := r.Member('{'); ok; name, ok = r.Member(',') {
+		switch name {
 		case "kind":
 			if !r.Null() {
 				v.Kind = r.Text()

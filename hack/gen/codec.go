@@ -100,7 +100,7 @@ func (c codec) ifSet(f field, body string) {
 func (c codec) readers(roots ...*shape) {
 	for _, s := range records(roots...) {
 		c.line("\nfunc read%s(r *wire.Reader) (v %s) {", s.name, c.goType(s))
-		c.line("for more := r.Open('{'); more; more = r.More('}') {\nswitch r.Key() {")
+		c.line("for name, ok := r.Member('{'); ok; name, ok = r.Member(',') {\nswitch name {")
 		for _, f := range s.fields {
 			c.line("case %q:\nif !r.Null() {\nv.%s = %s\n}", f.name, f.goName, c.read(f.shape))
 		}

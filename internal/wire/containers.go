@@ -2,7 +2,7 @@ package wire
 
 // List reads a list. The result is never nil: an empty list is a value.
 func List[T any](r *Reader, item func(*Reader) T) []T {
-	items := []T{}
+	items := make([]T, 0, 4)
 	for more := r.Open('['); more; more = r.More(']') {
 		items = append(items, item(r))
 	}
@@ -12,8 +12,7 @@ func List[T any](r *Reader, item func(*Reader) T) []T {
 // Map reads an object whose keys are data. The result is never nil.
 func Map[T any](r *Reader, value func(*Reader) T) map[string]T {
 	m := map[string]T{}
-	for more := r.Open('{'); more; more = r.More('}') {
-		key := r.Key()
+	for key, ok := r.Member('{'); ok; key, ok = r.Member(',') {
 		m[key] = value(r)
 	}
 	return m

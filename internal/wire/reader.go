@@ -109,8 +109,46 @@ func (r *Reader) word(w string) bool {
 	return false
 }
 
-// Null consumes a null if that is next.
-func (r *Reader) Null() bool { return r.Peek() == 'n' && r.word("null") }
+// Null consumes a null if that is next. It is just small enough to be inlined.
+func (r *Reader) Null() bool { return (r.pos >= len(r.src) || r.src[r.pos] != '"') && r.null() }
+
+func (r *Reader) null() bool { return r.Peek() == 'n' && r.word("null") }
+
+// Member steps to the next member of an object and returns its name, or leaves
+// the object. It does the work of Open, More and Key in one call. Loop with:
+//
+//	for name, ok := r.Member('{'); ok; name, ok = r.Member(',')
+func (r *Reader) Member(after byte) (name string, ok bool) {
+	s, start := r.src, r.pos+2
+	if start < len(s) && s[start-2] == after && s[start-1] == '"' && r.depth < maxDepth {
+		for i := start; i+wordSize < len(s); i += wordSize {
+			m := marks(wordAt(s, i))
+			if m == 0 {
+				continue
+			}
+			if i += firstMark(m); s[i] != '"' || s[i+1] != ':' {
+				break
+			}
+			if r.pos = i + 2; after == '{' {
+				r.depth++
+			}
+			return s[start:i], true
+		}
+	}
+	switch {
+	case after == '{':
+		ok = r.Open('{')
+	case r.pos < len(s) && s[r.pos] == '}':
+		r.pos++
+		r.depth--
+	default:
+		ok = r.More('}')
+	}
+	if ok {
+		name = r.Key()
+	}
+	return name, ok
+}
 
 // Open enters an object or a list, given its bracket, and reports whether it
 // has a first member. Loop with:
@@ -200,6 +238,19 @@ func (r *Reader) Skip() string {
 
 // Text reads a string.
 func (r *Reader) Text() string {
+	if s, start := r.src, r.pos+1; start < len(s) && s[start-1] == '"' {
+		for i := start; i+wordSize <= len(s); i += wordSize {
+			m := marks(wordAt(s, i))
+			if m == 0 {
+				continue
+			}
+			if i += firstMark(m); s[i] != '"' {
+				break
+			}
+			r.pos = i + 1
+			return s[start:i]
+		}
+	}
 	c := r.Peek()
 	if c == '"' {
 		return r.quoted()

@@ -19,8 +19,13 @@ func Field(b []byte, prefix string) []byte {
 func AppendText(b []byte, s string) []byte {
 	const hex = "0123456789abcdef"
 	b = append(b, '"')
-	start := 0
-	for i := 0; i < len(s); i++ {
+	start, plain := 0, 0
+	for ; plain+wordSize <= len(s); plain += wordSize {
+		if w := wordAt(s, plain); marks(w)|w&highs != 0 {
+			break
+		}
+	}
+	for i := plain; i < len(s); i++ {
 		c := s[i]
 		if c >= ' ' && c < utf8.RuneSelf && c != '"' && c != '\\' {
 			continue

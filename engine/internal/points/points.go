@@ -11,8 +11,11 @@ import (
 
 // unite returns first, and then what only later has.
 func unite(first, later []string) []string {
-	if first == nil || later == nil {
-		return slices.Concat(first, later)
+	if first == nil {
+		return later
+	}
+	if len(later) == 0 {
+		return first
 	}
 	seen := make(map[string]bool, len(first))
 	return slices.DeleteFunc(slices.Concat(first, later), func(item string) bool {

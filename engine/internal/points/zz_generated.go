@@ -68,8 +68,8 @@ func mergeStorageProvisionAnswer(v, later sdk.StorageProvisionAnswer) sdk.Storag
 }
 
 func readStorageProvisionInput(r *wire.Reader) (v sdk.StorageProvisionInput) {
-	for more := r.Open('{'); more; more = r.More('}') {
-		switch r.Key() {
+	for name, ok := r.Member('{'); ok; name, ok = r.Member(',') {
+		switch name {
 		case "claim":
 			if !r.Null() {
 				v.Claim = readClaim(r)
@@ -98,8 +98,8 @@ func readStorageProvisionInput(r *wire.Reader) (v sdk.StorageProvisionInput) {
 }
 
 func readStorageProvisionAnswer(r *wire.Reader) (v sdk.StorageProvisionAnswer) {
-	for more := r.Open('{'); more; more = r.More('}') {
-		switch r.Key() {
+	for name, ok := r.Member('{'); ok; name, ok = r.Member(',') {
+		switch name {
 		case "removeParameters":
 			if !r.Null() {
 				v.RemoveParameters = wire.List(r, (*wire.Reader).Text)
@@ -148,8 +148,8 @@ func readStorageProvisionAnswer(r *wire.Reader) (v sdk.StorageProvisionAnswer) {
 }
 
 func readClaim(r *wire.Reader) (v sdk.Claim) {
-	for more := r.Open('{'); more; more = r.More('}') {
-		switch r.Key() {
+	for name, ok := r.Member('{'); ok; name, ok = r.Member(',') {
+		switch name {
 		case "name":
 			if !r.Null() {
 				v.Name = r.Text()
@@ -202,8 +202,8 @@ func readClaim(r *wire.Reader) (v sdk.Claim) {
 }
 
 func readMeta(r *wire.Reader) (v sdk.Meta) {
-	for more := r.Open('{'); more; more = r.More('}') {
-		switch r.Key() {
+	for name, ok := r.Member('{'); ok; name, ok = r.Member(',') {
+		switch name {
 		case "name":
 			if !r.Null() {
 				v.Name = r.Text()
@@ -236,8 +236,8 @@ func readMeta(r *wire.Reader) (v sdk.Meta) {
 }
 
 func readStorageClass(r *wire.Reader) (v sdk.StorageClass) {
-	for more := r.Open('{'); more; more = r.More('}') {
-		switch r.Key() {
+	for name, ok := r.Member('{'); ok; name, ok = r.Member(',') {
+		switch name {
 		case "name":
 			if !r.Null() {
 				v.Name = r.Text()
@@ -282,8 +282,8 @@ func readStorageClass(r *wire.Reader) (v sdk.StorageClass) {
 }
 
 func readReference(r *wire.Reader) (v sdk.Reference) {
-	for more := r.Open('{'); more; more = r.More('}') {
-		switch r.Key() {
+	for name, ok := r.Member('{'); ok; name, ok = r.Member(',') {
+		switch name {
 		case "kind":
 			if !r.Null() {
 				v.Kind = r.Text()
