@@ -1,0 +1,77 @@
+package storage
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/trimtab/trimtab/engine/internal/suggest"
+	"github.com/trimtab/trimtab/sdk"
+)
+
+// check is the point's guard.
+func (o *observed) check(answer *sdk.StorageProvisionAnswer) error {
+	if size := answer.CapacityBytes; size != nil && *size < o.requestBytes() {
+		return fmt.Errorf("capacityBytes is %d, less than the %d that the claim asks for", *size, o.requestBytes())
+	}
+	if p := answer.ReclaimPolicy; p != nil && *p != string(corev1.PersistentVolumeReclaimDelete) && *p != string(corev1.PersistentVolumeReclaimRetain) {
+		return fmt.Errorf("reclaimPolicy is %q; want Delete or Retain", *p)
+	}
+	if slices.Contains(answer.MountOptions, "") {
+		return errors.New("mountOptions has an empty option")
+	}
+	for _, key := range slices.Concat(answer.RemoveParameters, slices.Sorted(maps.Keys(answer.Parameters))) {
+		if key == "" {
+			return errors.New("a parameter's key is empty")
+		}
+		if strings.HasPrefix(strings.ToLower(key), reservedPrefix) || isSecretKey(key) {
+			return fmt.Errorf("parameter %s is the class's alone to set", key)
+		}
+	}
+	b, err := o.backendFor(answer)
+	if err != nil || answer.Zones == nil {
+		return err
+	}
+	return o.checkZones(b, answer.Zones)
+}
+
+func (o *observed) backendFor(answer *sdk.StorageProvisionAnswer) (*backend, error) {
+	if answer.Backend == nil {
+		return o.backend, nil
+	}
+	b := o.backends.byName[*answer.Backend]
+	switch {
+	case b == nil:
+		return nil, fmt.Errorf("this engine has no backend %q; %s", *answer.Backend, suggest.Hint(*answer.Backend, slices.Sorted(maps.Keys(o.backends.byName))))
+	case o.node != nil && b.node() != "" && b.node() != o.node.Name:
+		return nil, fmt.Errorf("backend %s is on node %s, and the pod is going to %s", b.name, b.node(), o.node.Name)
+	}
+	return b, nil
+}
+
+func (o *observed) checkZones(b *backend, zones []string) error {
+	if len(zones) == 0 {
+		return errors.New("zones is empty; leave it out to allow all, or deny the claim")
+	}
+	places, err := o.preference(b)
+	if err != nil {
+		return nil //nolint:nilerr // the cluster's fault and not the module's, so the plan reports it
+	}
+	allowed := zonesOf(places)
+	for _, zone := range zones {
+		if allowed == nil {
+			return fmt.Errorf("zones has %q, and backend %s has no zones", zone, b.name)
+		}
+		if !slices.Contains(allowed, zone) {
+			return fmt.Errorf("zones has %q, and only %s are allowed", zone, strings.Join(allowed, ", "))
+		}
+	}
+	if o.node != nil && !slices.Contains(zones, places[0].zone()) {
+		return fmt.Errorf("zones lacks %q, where node %s is", places[0].zone(), o.node.Name)
+	}
+	return nil
+}

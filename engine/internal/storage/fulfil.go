@@ -1,0 +1,220 @@
+package storage
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+
+	"github.com/container-storage-interface/spec/lib/go/csi"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/component-helpers/storage/volume"
+	csitranslation "k8s.io/csi-translation-lib"
+
+	"github.com/trimtab/trimtab/engine/internal/loop"
+	"github.com/trimtab/trimtab/engine/internal/policy"
+)
+
+const identityAttribute = "storage.kubernetes.io/csiProvisionerIdentity"
+
+// resume goes on with an intent whose volume is not in the cache. What it does
+// may destroy a volume, so it believes only the API server.
+func (c *Controller) resume(ctx context.Context, in *intent) (loop.Result, error) {
+	// The claim is read first: if it has gone, any volume made for it is there by now.
+	wanted, err := c.stillWants(ctx, in.claim(), in.Volume.Name)
+	if err != nil {
+		return loop.Result{}, err
+	}
+	if exists, err := c.volumeExists(ctx, in.Volume.Name); err != nil || exists {
+		return loop.Result{}, err // its arrival in the cache settles the intent
+	}
+	if stored, err := c.intents.read(ctx, in.claim().UID); err != nil {
+		return loop.Result{}, err
+	} else if stored == nil || stored.uid != in.uid {
+		c.intents.forget(in)
+		c.closed(in)
+		c.queue.Add(in.Volume.Name)
+		return loop.Result{}, nil
+	}
+	if !wanted {
+		return loop.Result{}, c.abandon(ctx, in)
+	}
+	secrets, err := c.readSecret(ctx, in.Secret)
+	if err != nil {
+		return loop.Result{}, c.failed(in, err)
+	}
+	return c.fulfil(ctx, in, secrets)
+}
+
+// fulfil makes the volume and its PersistentVolume.
+func (c *Controller) fulfil(ctx context.Context, in *intent, secrets map[string]string) (loop.Result, error) {
+	start := c.host.Clock.Now()
+	made, err := c.create(ctx, in, secrets)
+	if err != nil {
+		return c.refused(ctx, in, err)
+	}
+	if err := inspect(in, made); err != nil {
+		return loop.Result{}, c.failed(in, errors.Join(err, c.destroy(ctx, c.backends.byName[in.Backend], made.VolumeId, secrets)))
+	}
+	pv, err := c.complete(in, made)
+	if err == nil {
+		_, err = c.host.Client.CoreV1().PersistentVolumes().Create(ctx, pv, metav1.CreateOptions{})
+	}
+	if apierrors.IsAlreadyExists(err) {
+		return loop.Result{}, nil
+	} else if err != nil {
+		return loop.Result{}, c.failed(in, fmt.Errorf("save the volume: %w", err))
+	}
+	c.metrics.provisioned.WithLabelValues(pv.Spec.StorageClassName, sourceLabel(in.Origin)).Inc()
+	c.metrics.provisionTime.WithLabelValues(pv.Spec.StorageClassName, sourceLabel(in.Origin)).Observe(c.host.Clock.Since(start).Seconds())
+	c.host.Events.Eventf(in.claim(), corev1.EventTypeNormal, "ProvisioningSucceeded", "Successfully provisioned volume %s", pv.Name)
+	c.host.Log.Info("provisioned", "volume", pv.Name, "namespace", in.claim().Namespace, "claim", in.claim().Name, "backend", in.Backend)
+	return loop.Result{}, nil
+}
+
+// create sends the intent's request, always the same but for its secrets.
+func (c *Controller) create(ctx context.Context, in *intent, secrets map[string]string) (*csi.Volume, error) {
+	b, req := c.backends.byName[in.Backend], proto.CloneOf(in.Request.CreateVolumeRequest)
+	req.Secrets = secrets
+	response, err := call(ctx, c, b, "CreateVolume", secrets, b.volumes.CreateVolume, req)
+	in.untouched = in.untouched && madeNothing(err)
+	if err == nil && response.GetVolume().GetVolumeId() == "" {
+		return nil, errors.New("the driver answered without a volume id")
+	}
+	return response.GetVolume(), err
+}
+
+// noSuchVolume reports whether the error shows that the request has no volume,
+// not even from an earlier call: CreateVolume would have returned that one.
+func noSuchVolume(err error) bool {
+	switch status.Code(err) {
+	case codes.InvalidArgument, codes.OutOfRange, codes.AlreadyExists, codes.ResourceExhausted:
+		return true
+	default:
+		return false
+	}
+}
+
+// madeNothing reports whether the error shows that this one call made no volume.
+// Internal does not: a driver may fail after its cloud has made the disk.
+func madeNothing(err error) bool {
+	switch status.Code(err) {
+	case codes.NotFound, codes.PermissionDenied, codes.Unauthenticated, codes.Unimplemented, codes.FailedPrecondition:
+		return true
+	default:
+		return noSuchVolume(err)
+	}
+}
+
+// refused handles an error of CreateVolume for a claim that still waits. The
+// intent goes only if it has no volume, and could never get one.
+func (c *Controller) refused(ctx context.Context, in *intent, cause error) (loop.Result, error) {
+	err := c.failed(in, cause)
+	full := status.Code(cause) == codes.ResourceExhausted
+	if !noSuchVolume(cause) || (full && (in.SelectedNode == "" || !c.backends.byName[in.Backend].topology)) {
+		return loop.Result{}, err
+	}
+	c.host.Log.Warn("the backend refuses the request, so the claim will be decided anew", "error", err)
+	if err := c.close(ctx, in); err != nil {
+		return loop.Result{}, err
+	}
+	if claim, _ := c.claims.PersistentVolumeClaims(in.claim().Namespace).Get(in.claim().Name); full && claim != nil && claim.UID == in.claim().UID {
+		return loop.Result{}, c.reschedule(ctx, claim, in.SelectedNode)
+	}
+	return loop.Result{After: c.options.RetryMax}, nil
+}
+
+// abandon deletes whatever the intent made. CSI deletes by id, so the only way
+// to learn of a volume is to repeat the request until the backend answers.
+func (c *Controller) abandon(ctx context.Context, in *intent) error {
+	if in.untouched {
+		return c.close(ctx, in)
+	}
+	// The Secret may have gone with the claim's namespace, and the driver may not need it.
+	secrets, unreadable := c.readSecret(ctx, in.Secret)
+	made, err := c.create(ctx, in, secrets)
+	switch {
+	case err == nil:
+		err = c.destroy(ctx, c.backends.byName[in.Backend], made.VolumeId, secrets)
+	case noSuchVolume(err) && unreadable == nil:
+		err = nil
+	}
+	if err != nil {
+		return fmt.Errorf("undo volume %s, whose claim is gone: %w", in.Volume.Name, errors.Join(err, unreadable))
+	}
+	c.host.Log.Info("undid a volume whose claim is gone", "volume", in.Volume.Name, "backend", in.Backend)
+	return c.close(ctx, in)
+}
+
+// settle ends an intent whose PersistentVolume exists. If another engine made
+// that one on another backend or node, the intent's own volume is spare.
+func (c *Controller) settle(ctx context.Context, in *intent, pv *corev1.PersistentVolume) error {
+	if on, _ := handleOf(pv); on == "" || (on == in.Backend && pv.Annotations[nodeAnnotation] == in.Node) {
+		return c.close(ctx, in)
+	}
+	return c.abandon(ctx, in)
+}
+
+func (c *Controller) close(ctx context.Context, in *intent) error {
+	if err := c.intents.remove(ctx, in); err != nil {
+		return err
+	}
+	c.closed(in)
+	return nil
+}
+
+func (c *Controller) closed(in *intent) {
+	if in.Origin != nil {
+		c.releases.Add(*in.Origin)
+	}
+}
+
+// inspect refuses a volume that is not what was asked for.
+func inspect(in *intent, made *csi.Volume) error {
+	switch asked := in.Request.CapacityRange.GetRequiredBytes(); {
+	case made.CapacityBytes != 0 && made.CapacityBytes < asked:
+		return fmt.Errorf("the driver made %d bytes where %d were asked for, so that volume is deleted", made.CapacityBytes, asked)
+	case in.Request.VolumeContentSource != nil && made.ContentSource == nil:
+		return errors.New("the driver did not copy the data source, so that volume is deleted")
+	}
+	return nil
+}
+
+// complete fills the backend's answer into the planned PersistentVolume.
+func (c *Controller) complete(in *intent, made *csi.Volume) (*corev1.PersistentVolume, error) {
+	pv := in.Volume.DeepCopy()
+	size := cmp.Or(made.CapacityBytes, in.Request.CapacityRange.GetRequiredBytes())
+	pv.Spec.Capacity = corev1.ResourceList{corev1.ResourceStorage: *resource.NewQuantity(size, resource.BinarySI)}
+	if pv.Spec.CSI == nil {
+		pv.Spec.HostPath = &corev1.HostPathVolumeSource{Path: made.VolumeId, Type: new(corev1.HostPathDirectory)}
+		return pv, nil
+	}
+	pv.Spec.CSI.VolumeHandle = made.VolumeId
+	pv.Spec.CSI.VolumeAttributes = map[string]string{identityAttribute: c.identity + "-" + in.Backend}
+	maps.Copy(pv.Spec.CSI.VolumeAttributes, made.VolumeContext)
+	if c.backends.byName[in.Backend].topology {
+		pv.Spec.NodeAffinity = affinity(made.AccessibleTopology)
+	}
+	if isLegacy(pv.Annotations[volume.AnnDynamicallyProvisioned]) {
+		return csitranslation.New().TranslateCSIPVToInTree(pv)
+	}
+	return pv, nil
+}
+
+func (c *Controller) failed(in *intent, err error) error {
+	c.metrics.provisionFailed.WithLabelValues(in.Volume.Spec.StorageClassName, sourceLabel(in.Origin)).Inc()
+	c.warnOwner(in.claim(), in.Volume.Spec.StorageClassName, err)
+	return fmt.Errorf("claim %s/%s: %w", in.claim().Namespace, in.claim().Name, err)
+}
+
+func (c *Controller) warnOwner(claim runtime.Object, class string, err error) {
+	c.host.Events.Eventf(claim, corev1.EventTypeWarning, "ProvisioningFailed", "failed to provision volume with StorageClass %q: %s", class, policy.Headline(err))
+}

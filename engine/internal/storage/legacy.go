@@ -1,0 +1,72 @@
+package storage
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/go-logr/logr"
+	corev1 "k8s.io/api/core/v1"
+	storagev1 "k8s.io/api/storage/v1"
+	csitranslation "k8s.io/csi-translation-lib"
+)
+
+func isLegacy(provisioner string) bool {
+	return csitranslation.New().IsMigratableIntreePluginByName(provisioner)
+}
+
+// translate returns a legacy class as its CSI driver would have it, and any
+// other class as it is.
+func translate(class *storagev1.StorageClass) (*storagev1.StorageClass, error) {
+	if !isLegacy(class.Provisioner) {
+		return class, nil
+	}
+	class = class.DeepCopy()
+	// The library picks between these keys by map order, and keeps the spaces in "a, b".
+	zoneKeys := slices.DeleteFunc(slices.Sorted(maps.Keys(class.Parameters)), func(key string) bool { return !isZoneKey(key) })
+	if len(zoneKeys) > 1 {
+		return nil, errors.New("parameters " + strings.Join(zoneKeys, " and ") + " both give the zones; keep one")
+	}
+	for _, key := range zoneKeys {
+		class.Parameters[key] = strings.Join(strings.FieldsFunc(class.Parameters[key], func(r rune) bool { return r == ',' || r == ' ' }), ",")
+	}
+	translated, err := csitranslation.New().TranslateInTreeStorageClassToCSI(logr.Discard(), class.Provisioner, class)
+	if err != nil {
+		return nil, fmt.Errorf("translate the legacy class: %w", err)
+	}
+	return translated, nil
+}
+
+func isZoneKey(key string) bool {
+	return strings.EqualFold(key, "zone") || strings.EqualFold(key, "zones")
+}
+
+// allowedBy returns where a class as written allows volumes. If its parameters
+// do not translate they are left out, since a module may yet mend or deny them.
+func allowedBy(class *storagev1.StorageClass) []corev1.TopologySelectorTerm {
+	for _, form := range []*storagev1.StorageClass{class, {Provisioner: class.Provisioner, AllowedTopologies: class.AllowedTopologies}} {
+		if translated, err := translate(form); err == nil {
+			return translated.AllowedTopologies
+		}
+	}
+	return class.AllowedTopologies
+}
+
+// handleOf returns the backend that a volume is on, and its id there. Both are
+// empty for a kind of volume that no backend makes.
+func handleOf(pv *corev1.PersistentVolume) (backend, id string) {
+	if translator := csitranslation.New(); translator.IsPVMigratable(pv) {
+		if translated, err := translator.TranslateInTreePVToCSI(logr.Discard(), pv); err == nil {
+			pv = translated
+		}
+	}
+	switch {
+	case pv.Spec.CSI != nil:
+		return pv.Spec.CSI.Driver, pv.Spec.CSI.VolumeHandle
+	case pv.Spec.HostPath != nil:
+		return hostpathName, pv.Spec.HostPath.Path
+	}
+	return "", ""
+}

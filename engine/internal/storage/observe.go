@@ -1,0 +1,206 @@
+package storage
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	storagev1 "k8s.io/api/storage/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/component-helpers/storage/volume"
+
+	"github.com/trimtab/trimtab/engine/internal/policy"
+	"github.com/trimtab/trimtab/engine/internal/view"
+	"github.com/trimtab/trimtab/sdk"
+)
+
+var (
+	// errNotOurTurn means that the scheduler, a populator or another engine acts next.
+	errNotOurTurn = errors.New("not this engine's turn")
+	// errNodeGone means that the scheduler must choose again.
+	errNodeGone = errors.New("the chosen node cannot take the volume")
+)
+
+// observed is all that the decision about one claim rests on.
+type observed struct {
+	options  Options
+	backends *Backends
+
+	claim     *corev1.PersistentVolumeClaim
+	namespace *corev1.Namespace
+	class     *storagev1.StorageClass
+	// backend is the one that the class names.
+	backend *backend
+	// node, attributes and content are nil unless the claim has them.
+	node       *corev1.Node
+	attributes *storagev1.VolumeAttributesClass
+	content    *content
+	// terrains has each backend that has a topology.
+	terrains map[*backend]terrain
+	// hostname is the label of --node-name's node.
+	hostname string
+}
+
+func (c *Controller) observe(ctx context.Context, claim *corev1.PersistentVolumeClaim) (seen *observed, err error) {
+	seen = &observed{options: c.options, backends: c.backends, claim: claim, terrains: map[*backend]terrain{}}
+	if seen.class, err = c.classes.Get(volume.GetPersistentVolumeClaimClass(claim)); err != nil {
+		return nil, err
+	}
+	if seen.backend = c.backends.byProvisioner[seen.class.Provisioner]; seen.backend == nil {
+		return nil, errNotOurTurn
+	}
+	chosen := claim.Annotations[volume.AnnSelectedNode]
+	late := seen.class.VolumeBindingMode != nil && *seen.class.VolumeBindingMode == storagev1.VolumeBindingWaitForFirstConsumer
+	if here := seen.backend.node(); (late && chosen == "") || (here != "" && chosen != "" && chosen != here) {
+		return nil, errNotOurTurn
+	}
+	if seen.content, err = c.observeContent(ctx, claim); err != nil {
+		return nil, err
+	}
+	if claim.Spec.Selector != nil {
+		return nil, errors.New("a claim with spec.selector can only bind to an existing volume; remove the selector to have one made")
+	}
+	if seen.namespace, err = cachedOrLive(ctx, c.namespaces.Get, c.host.Client.CoreV1().Namespaces().Get, claim.Namespace); err != nil {
+		return nil, err
+	}
+	if name := claim.Spec.VolumeAttributesClassName; name != nil && *name != "" && !c.options.IgnoreAttributesClass {
+		if seen.attributes, err = c.host.Client.StorageV1().VolumeAttributesClasses().Get(ctx, *name, metav1.GetOptions{}); err != nil {
+			return nil, err
+		}
+	}
+	return seen, c.observeNodes(ctx, seen, chosen)
+}
+
+// cachedOrLive does not take the cache's word that an object is missing.
+func cachedOrLive[T any](ctx context.Context, cached func(string) (*T, error), live func(context.Context, string, metav1.GetOptions) (*T, error), name string) (*T, error) {
+	if obj, err := cached(name); err == nil {
+		return obj, nil
+	}
+	return live(ctx, name, metav1.GetOptions{})
+}
+
+func (c *Controller) observeNodes(ctx context.Context, seen *observed, chosen string) (err error) {
+	if chosen != "" {
+		if seen.node, err = cachedOrLive(ctx, c.nodes.Get, c.host.Client.CoreV1().Nodes().Get, chosen); apierrors.IsNotFound(err) {
+			return fmt.Errorf("%w: Node %s is gone", errNodeGone, chosen)
+		} else if err != nil {
+			return err
+		}
+	}
+	seen.hostname = c.options.NodeName
+	if here, err := c.nodes.Get(c.options.NodeName); err == nil {
+		seen.hostname = cmp.Or(here.Labels[corev1.LabelHostname], here.Name)
+	}
+	for _, b := range c.backends.byName {
+		if b.topology {
+			seen.terrains[b] = c.survey(ctx, b.name, seen.node)
+		}
+	}
+	return seen.terrains[seen.backend].err
+}
+
+func (c *Controller) survey(ctx context.Context, driver string, chosen *corev1.Node) (t terrain) {
+	distinct := map[string]segment{}
+	registrations, _ := c.csiNodes.List(labels.Everything()) // a lister's List does not fail
+	for _, registration := range registrations {
+		if node, err := c.nodes.Get(registration.Name); err == nil {
+			if s, err := segmentOf(node, registration, driver); err == nil {
+				distinct[s.String()] = s
+			}
+		}
+	}
+	if chosen != nil {
+		registration, err := cachedOrLive(ctx, c.csiNodes.Get, c.host.Client.StorageV1().CSINodes().Get, chosen.Name)
+		if apierrors.IsNotFound(err) {
+			err = fmt.Errorf("%w: %s has no CSINode", errNodeGone, chosen.Name)
+		} else if err == nil {
+			t.chosen, err = segmentOf(chosen, registration, driver)
+		}
+		if err != nil {
+			return terrain{err: err}
+		}
+		distinct[t.chosen.String()] = t.chosen
+	}
+	t.registered = slices.Collect(maps.Values(distinct))
+	return t
+}
+
+func segmentOf(node *corev1.Node, registration *storagev1.CSINode, driver string) (segment, error) {
+	i := slices.IndexFunc(registration.Spec.Drivers, func(d storagev1.CSINodeDriver) bool { return d.Name == driver })
+	if i < 0 || len(registration.Spec.Drivers[i].TopologyKeys) == 0 {
+		return nil, fmt.Errorf("CSINode %s has no topology keys for %s; is the driver running on that node?", node.Name, driver)
+	}
+	s := segment{}
+	for _, key := range registration.Spec.Drivers[i].TopologyKeys {
+		value, ok := node.Labels[key]
+		if !ok {
+			return nil, fmt.Errorf("node %s lacks the label %s, which is a topology key of %s", node.Name, key, driver)
+		}
+		s[key] = value
+	}
+	return s, nil
+}
+
+func (o *observed) requestBytes() int64 { return o.claim.Spec.Resources.Requests.Storage().Value() }
+
+func (o *observed) volumeMode() corev1.PersistentVolumeMode { return modeOf(o.claim.Spec.VolumeMode) }
+
+func modeOf(mode *corev1.PersistentVolumeMode) corev1.PersistentVolumeMode {
+	if mode == nil {
+		return corev1.PersistentVolumeFilesystem
+	}
+	return *mode
+}
+
+func (o *observed) reclaimPolicy() corev1.PersistentVolumeReclaimPolicy {
+	if o.class.ReclaimPolicy == nil {
+		return corev1.PersistentVolumeReclaimDelete
+	}
+	return *o.class.ReclaimPolicy
+}
+
+// preference is where the class as written allows a volume on b, best first.
+func (o *observed) preference(b *backend) ([]segment, error) {
+	if !b.topology {
+		return nil, nil
+	}
+	allowed := o.class.AllowedTopologies
+	if b == o.backend {
+		allowed = allowedBy(o.class)
+	}
+	return o.terrains[b].preference(o.claim.Name, allowed, o.options.StrictTopology)
+}
+
+func (o *observed) subject() policy.Subject {
+	return policy.Subject{APIVersion: "v1", Kind: "PersistentVolumeClaim", Namespace: o.claim.Namespace, Name: o.claim.Name, UID: string(o.claim.UID)}
+}
+
+func (o *observed) input() *sdk.StorageProvisionInput {
+	// If there is no place, the plan says so; a module may still choose another backend.
+	places, _ := o.preference(o.backend)
+	in := &sdk.StorageProvisionInput{
+		Claim:     sdk.Claim{Meta: view.Meta(o.claim), RequestBytes: o.requestBytes(), VolumeMode: string(o.volumeMode())},
+		Namespace: view.Meta(o.namespace),
+		Class:     sdk.StorageClass{Meta: view.Meta(o.class), Provisioner: o.class.Provisioner, Parameters: o.class.Parameters, ReclaimPolicy: string(o.reclaimPolicy())},
+		Zones:     zonesOf(places),
+	}
+	for _, mode := range o.claim.Spec.AccessModes {
+		in.Claim.AccessModes = append(in.Claim.AccessModes, string(mode))
+	}
+	if o.content != nil {
+		in.Claim.DataSource = &sdk.Reference{Kind: o.content.origin.Kind, Name: o.content.origin.Name}
+	}
+	if o.attributes != nil {
+		in.Claim.VolumeAttributesClassName = &o.attributes.Name
+	}
+	if o.node != nil {
+		in.Node = new(view.Meta(o.node))
+	}
+	return in
+}

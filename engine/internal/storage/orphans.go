@@ -1,0 +1,79 @@
+package storage
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/container-storage-interface/spec/lib/go/csi"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/apimachinery/pkg/util/wait"
+)
+
+// maxOrphansLogged spares the log where a cloud account is shared by clusters.
+const maxOrphansLogged = 100
+
+// orphanReport names the volumes that no PersistentVolume does. It never deletes
+// one: it may be another cluster's, or data that somebody retained.
+type orphanReport struct {
+	controller *Controller
+	logged     map[string]sets.Set[string]
+}
+
+func (r *orphanReport) check(ctx context.Context) {
+	c := r.controller
+	for _, b := range c.backends.byName {
+		if !b.can[csi.ControllerServiceCapability_RPC_LIST_VOLUMES] {
+			continue
+		}
+		orphans, err := c.orphansOn(ctx, b)
+		if err != nil {
+			if ctx.Err() == nil {
+				c.host.Log.Warn("could not list a backend's volumes", "backend", b.name, "error", err)
+			}
+			continue
+		}
+		if news := sets.List(orphans.Difference(r.logged[b.name])); len(news) > 0 {
+			c.host.Log.Warn("no PersistentVolume names these volumes", "backend", b.name, "count", len(news), "ids", news[:min(len(news), maxOrphansLogged)])
+		}
+		r.logged[b.name] = orphans
+		c.metrics.orphans.WithLabelValues(b.name).Set(float64(len(orphans)))
+	}
+}
+
+// orphansOn looks at the cache before and after the listing, so that a volume
+// that is deleted or made meanwhile is not taken for an orphan.
+func (c *Controller) orphansOn(ctx context.Context, b *backend) (sets.Set[string], error) {
+	before, listed := c.handlesOn(b), sets.New[string]()
+	for req := (&csi.ListVolumesRequest{}); ; {
+		page, err := call(ctx, c, b, "ListVolumes", nil, b.volumes.ListVolumes, req)
+		if err != nil {
+			return nil, err
+		}
+		for _, entry := range page.Entries {
+			listed.Insert(entry.GetVolume().GetVolumeId())
+		}
+		if page.NextToken == "" || page.NextToken == req.StartingToken {
+			break
+		}
+		req = &csi.ListVolumesRequest{StartingToken: page.NextToken}
+	}
+	// An intent that outlasts this is stuck, and its volume worth reporting.
+	inFlight := c.intents.all()
+	_ = wait.PollUntilContextTimeout(ctx, 100*time.Millisecond, c.options.Timeout, true, func(context.Context) (bool, error) {
+		return !slices.ContainsFunc(inFlight, func(in *intent) bool { return c.intents.get(in.Volume.Name) == in }), nil
+	})
+	return listed.Difference(before).Difference(c.handlesOn(b)), ctx.Err()
+}
+
+func (c *Controller) handlesOn(b *backend) sets.Set[string] {
+	handles := sets.New[string]()
+	all, _ := c.volumes.List(labels.Everything()) // a lister's List does not fail
+	for _, pv := range all {
+		if on, id := handleOf(pv); on == b.name {
+			handles.Insert(id)
+		}
+	}
+	return handles
+}

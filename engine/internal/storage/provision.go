@@ -1,0 +1,169 @@
+package storage
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/component-helpers/storage/volume"
+
+	"github.com/trimtab/trimtab/engine/internal/loop"
+	"github.com/trimtab/trimtab/engine/internal/policy"
+)
+
+// provision decides a claim that has neither a volume nor an intent.
+func (c *Controller) provision(ctx context.Context, claim *corev1.PersistentVolumeClaim) (loop.Result, error) {
+	if waiting, err := c.stillWaiting(ctx, claim); err != nil || !waiting {
+		return loop.Result{}, err
+	}
+	seen, err := c.observe(ctx, claim)
+	if err != nil {
+		return loop.Result{}, c.undecided(ctx, claim, err)
+	}
+	decision, err := c.point.Decide(ctx, seen.subject(), seen.input(), seen.check)
+	if err != nil {
+		return loop.Result{}, c.undecided(ctx, claim, err)
+	}
+	if decision.Denial != "" {
+		c.host.Events.Eventf(claim, corev1.EventTypeWarning, "ProvisioningDenied", "module %s denied the claim: %s", decision.By[0], decision.Denial)
+		return loop.Result{}, nil
+	}
+	in, err := plan(seen, decision)
+	if err != nil {
+		return loop.Result{}, c.undecided(ctx, claim, err)
+	}
+	return c.apply(ctx, claim, in, decision.By)
+}
+
+// stillWaiting asks the API server about a claim that somebody may have served
+// already. Its volume may be long deleted while the cache still shows it Pending.
+func (c *Controller) stillWaiting(ctx context.Context, claim *corev1.PersistentVolumeClaim) (bool, error) {
+	if _, doubtful := c.doubtful.Load(claim.UID); !doubtful {
+		return true, nil
+	}
+	name := c.options.volumeName(claim.UID)
+	if exists, err := c.volumeExists(ctx, name); err != nil || exists {
+		return false, err
+	}
+	return c.stillWants(ctx, &corev1.ObjectReference{Namespace: claim.Namespace, Name: claim.Name, UID: claim.UID}, name)
+}
+
+func (c *Controller) volumeExists(ctx context.Context, name string) (bool, error) {
+	_, err := c.host.Client.CoreV1().PersistentVolumes().Get(ctx, name, metav1.GetOptions{})
+	if apierrors.IsNotFound(err) {
+		return false, nil
+	}
+	return err == nil, err
+}
+
+// stillWants asks the API server whether the claim could bind to the volume.
+func (c *Controller) stillWants(ctx context.Context, ref *corev1.ObjectReference, name string) (bool, error) {
+	claim, err := c.host.Client.CoreV1().PersistentVolumeClaims(ref.Namespace).Get(ctx, ref.Name, metav1.GetOptions{})
+	if apierrors.IsNotFound(err) {
+		return false, nil
+	} else if err != nil {
+		return false, err
+	}
+	unbound := claim.Spec.VolumeName == "" || (claim.Spec.VolumeName == name && claim.Annotations[volume.AnnBindCompleted] == "")
+	return claim.UID == ref.UID && claim.DeletionTimestamp == nil && unbound, nil
+}
+
+// undecided tells the claim's owner why there is no intent, and returns the
+// error if a retry may help.
+func (c *Controller) undecided(ctx context.Context, claim *corev1.PersistentVolumeClaim, err error) error {
+	switch {
+	case errors.Is(err, errNotOurTurn):
+		return nil
+	case errors.Is(err, errPopulated):
+		c.host.Events.Event(claim, corev1.EventTypeNormal, "Provisioning", err.Error())
+		return nil
+	}
+	from, _ := originOf(claim)
+	c.metrics.provisionFailed.WithLabelValues(volume.GetPersistentVolumeClaimClass(claim), sourceLabel(from)).Inc()
+	// A module's error already has an Event of its own.
+	if _, told := errors.AsType[*policy.ModuleError](err); !told {
+		c.warnOwner(claim, volume.GetPersistentVolumeClaimClass(claim), err)
+	}
+	if errors.Is(err, errNodeGone) {
+		return c.reschedule(ctx, claim, claim.Annotations[volume.AnnSelectedNode])
+	}
+	return fmt.Errorf("claim %s/%s: %w", claim.Namespace, claim.Name, err)
+}
+
+// reschedule sends the claim's pod back to the scheduler, unless that has chosen anew.
+func (c *Controller) reschedule(ctx context.Context, claim *corev1.PersistentVolumeClaim, node string) error {
+	if claim.Annotations[volume.AnnSelectedNode] != node {
+		return nil
+	}
+	err := loop.Patch(ctx, c.host.Client.CoreV1().PersistentVolumeClaims(claim.Namespace), claim.Name, loop.MetaPatch{
+		ResourceVersion: claim.ResourceVersion, Annotations: map[string]*string{volume.AnnSelectedNode: nil},
+	})
+	if apierrors.IsNotFound(err) {
+		return nil
+	}
+	return err
+}
+
+// apply stores the intent, and makes its first attempt.
+func (c *Controller) apply(ctx context.Context, claim *corev1.PersistentVolumeClaim, in *intent, by []policy.Voice) (loop.Result, error) {
+	secrets, err := c.readSecret(ctx, in.Secret)
+	if err == nil && in.Origin != nil {
+		err = c.protect(ctx, *in.Origin)
+	}
+	if err == nil {
+		c.doubtful.Store(claim.UID, struct{}{})
+		err = c.intents.create(ctx, in)
+	}
+	if apierrors.IsAlreadyExists(err) {
+		return c.adopt(ctx, claim)
+	} else if err != nil {
+		return loop.Result{}, c.undecided(ctx, claim, err)
+	}
+	message := fmt.Sprintf("provisioning volume %s on %s", in.Volume.Name, in.Backend)
+	for i, voice := range by {
+		if i == 0 {
+			message += ", as decided by " + voice.String()
+		} else {
+			message += " and " + voice.String()
+		}
+	}
+	c.host.Events.Event(claim, corev1.EventTypeNormal, "Provisioning", message)
+	return c.fulfil(ctx, in, secrets)
+}
+
+// adopt follows an earlier decision that this process did not know of.
+func (c *Controller) adopt(ctx context.Context, claim *corev1.PersistentVolumeClaim) (loop.Result, error) {
+	in, err := c.intents.read(ctx, claim.UID)
+	switch {
+	case err != nil:
+	case in == nil || (in.Node != "" && in.Node != c.options.NodeName):
+		// Another node's engine came first. Should it give up, this one tries.
+		return loop.Result{After: c.options.RetryMax}, nil
+	case !c.owns(in):
+		err = fmt.Errorf("the claim was decided for backend %s, which this engine lacks; add it, or if it has no volume %s, delete ConfigMap %s/%s",
+			in.Backend, in.Volume.Name, c.host.Namespace, intentName(claim.UID))
+	default:
+		c.intents.track(in)
+		c.queue.Add(in.Volume.Name)
+		return loop.Result{}, nil
+	}
+	return loop.Result{}, c.undecided(ctx, claim, err)
+}
+
+func (c *Controller) readSecret(ctx context.Context, ref *corev1.SecretReference) (map[string]string, error) {
+	if ref == nil {
+		return nil, nil
+	}
+	secret, err := c.host.Client.CoreV1().Secrets(ref.Namespace).Get(unlogged(ctx), ref.Name, metav1.GetOptions{})
+	if err != nil {
+		return nil, fmt.Errorf("read Secret %s/%s: %w", ref.Namespace, ref.Name, err)
+	}
+	values := make(map[string]string, len(secret.Data))
+	for key, value := range secret.Data {
+		values[key] = string(value)
+	}
+	return values, nil
+}
