@@ -3,8 +3,6 @@
 package loop
 
 import (
-	"context"
-	"fmt"
 	"log/slog"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -85,16 +83,6 @@ func NewClient(config *rest.Config) (kubernetes.Interface, error) {
 	config.ContentType = runtime.ContentTypeProtobuf
 	config.AcceptContentTypes = runtime.ContentTypeProtobuf + "," + runtime.ContentTypeJSON
 	return kubernetes.NewForConfig(config)
-}
-
-// Sync starts the informers asked for so far, and waits until their caches are
-// complete. They run until ctx ends.
-func (h *Host) Sync(ctx context.Context) error {
-	h.Informers.StartWithContext(ctx)
-	if err := h.Informers.WaitForCacheSyncWithContext(ctx).AsError(); err != nil {
-		return fmt.Errorf("fill the caches: %w", err)
-	}
-	return nil
 }
 
 // Close waits for the informers, whose context must have ended.

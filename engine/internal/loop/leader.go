@@ -1,6 +1,7 @@
 package loop
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -21,13 +22,23 @@ var errLostLease = errors.New("lost the leader's Lease; another replica may be a
 type Election struct {
 	Enabled                                   bool
 	LeaseDuration, RenewDeadline, RetryPeriod time.Duration
+	// Namespace holds the Lease. Empty means the Host's.
+	Namespace string
+}
+
+// Validate refuses timings under which a leader might outlast its Lease.
+func (e Election) Validate() error {
+	if e.Enabled && (e.RetryPeriod <= 0 || e.RenewDeadline.Seconds() <= e.RetryPeriod.Seconds()*leaderelection.JitterFactor || e.LeaseDuration.Truncate(time.Second) <= e.RenewDeadline) {
+		return errors.New("--leader-elect-lease-duration, in whole seconds, must exceed --leader-elect-renew-deadline, and that 1.2 times --leader-elect-retry-period")
+	}
+	return nil
 }
 
 // Lead calls work once this replica is the instance's leader, and returns when
 // work has. The Lease is given up only then, so two leaders never overlap.
 // Losing it is an error: what the process remembers may no longer be true.
 func (h *Host) Lead(ctx context.Context, election Election, work func(context.Context) error) error {
-	name := "trimtab-leader-" + h.Instance
+	name, namespace := "trimtab-leader-"+h.Instance, cmp.Or(election.Namespace, h.Namespace)
 	leading := promauto.With(h.Metrics).NewGauge(prometheus.GaugeOpts{
 		Name: "leader_election_master_status", Help: "1 on the replica that leads, 0 on the others.", ConstLabels: prometheus.Labels{"name": name},
 	})
@@ -42,7 +53,7 @@ func (h *Host) Lead(ctx context.Context, election Election, work func(context.Co
 	won := make(chan context.Context, 1)
 	elector, err := leaderelection.NewLeaderElector(leaderelection.LeaderElectionConfig{
 		Lock: &resourcelock.LeaseLock{
-			LeaseMeta:  metav1.ObjectMeta{Namespace: h.Namespace, Name: name},
+			LeaseMeta:  metav1.ObjectMeta{Namespace: namespace, Name: name},
 			Client:     h.Control.CoordinationV1(),
 			LockConfig: resourcelock.ResourceLockConfig{Identity: hostname + "_" + string(uuid.NewUUID())},
 		},
@@ -62,7 +73,7 @@ func (h *Host) Lead(ctx context.Context, election Election, work func(context.Co
 		resign()
 		<-resigned
 		if elector.IsLeader() {
-			h.release(ctx, name, elector.GetLeader())
+			h.release(ctx, namespace, name, elector.GetLeader())
 		}
 	}()
 
@@ -85,10 +96,10 @@ func (h *Host) Lead(ctx context.Context, election Election, work func(context.Co
 
 // release lets the next leader start at once. client-go's ReleaseOnCancel is
 // not used: after a failed renewal it tries to release before it stops the work.
-func (h *Host) release(ctx context.Context, name, identity string) {
+func (h *Host) release(ctx context.Context, namespace, name, identity string) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 2*time.Second)
 	defer cancel()
-	leases := h.Control.CoordinationV1().Leases(h.Namespace)
+	leases := h.Control.CoordinationV1().Leases(namespace)
 	lease, err := leases.Get(ctx, name, metav1.GetOptions{})
 	if err == nil && lease.Spec.HolderIdentity != nil && *lease.Spec.HolderIdentity == identity {
 		lease.Spec.HolderIdentity = new("")

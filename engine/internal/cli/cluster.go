@@ -1,0 +1,74 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/spf13/pflag"
+	"k8s.io/apimachinery/pkg/util/validation"
+	"k8s.io/client-go/kubernetes"
+	_ "k8s.io/client-go/plugin/pkg/client/auth/oidc" // kubeconfigs that kubectl reads
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
+
+	"github.com/trimtab/trimtab/engine/internal/loop"
+)
+
+// namespace is the value of --namespace. The kubeconfig's has no say, since a
+// module is only ever in the engine's namespace.
+type namespace string
+
+func namespaceFlag(flags *pflag.FlagSet) *namespace {
+	ns := namespace("trimtab")
+	flags.VarP(&ns, "namespace", "n", "the engine's namespace, where its modules are")
+	return &ns
+}
+
+func (n *namespace) String() string { return string(*n) }
+func (n *namespace) Type() string   { return "string" }
+
+func (n *namespace) Set(value string) error {
+	if *n = namespace(value); validation.IsDNS1123Label(value) != nil {
+		return errors.New("not a namespace's name")
+	}
+	return nil
+}
+
+// cluster is kubectl's flags for reaching an API server.
+type cluster struct {
+	namespace *namespace
+	rules     *clientcmd.ClientConfigLoadingRules
+	overrides clientcmd.ConfigOverrides
+}
+
+func clusterFlags(flags *pflag.FlagSet) *cluster {
+	c := &cluster{namespace: namespaceFlag(flags), rules: clientcmd.NewDefaultClientConfigLoadingRules()}
+	flags.StringVar(&c.rules.ExplicitPath, "kubeconfig", "", "the kubeconfig `file`; kubectl's other connection flags work too")
+	names := clientcmd.RecommendedConfigOverrideFlags("")
+	names.ContextOverrideFlags.Namespace.LongName = ""
+	kubectl := pflag.NewFlagSet("kubectl", pflag.ContinueOnError)
+	clientcmd.BindOverrideFlags(&c.overrides, kubectl, names)
+	kubectl.VisitAll(func(flag *pflag.Flag) { flag.Hidden = flag.Name != "context" })
+	flags.AddFlagSet(kubectl)
+	return c
+}
+
+func (c *cluster) config() (*rest.Config, error) {
+	config, err := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(c.rules, &c.overrides).ClientConfig()
+	if clientcmd.IsEmptyConfig(err) {
+		return nil, errors.New("no cluster to talk to; give --kubeconfig, set KUBECONFIG, or run in a pod")
+	} else if err != nil {
+		return nil, fmt.Errorf("read the kubeconfig: %w", err)
+	}
+	config.UserAgent = "trimtab/" + buildVersion()
+	config.QPS, config.Burst = defaultQPS, defaultBurst
+	return config, nil
+}
+
+func (c *cluster) client() (kubernetes.Interface, error) {
+	config, err := c.config()
+	if err != nil {
+		return nil, err
+	}
+	return loop.NewClient(config)
+}

@@ -1,0 +1,45 @@
+package cli
+
+import (
+	"encoding/json"
+	"errors"
+
+	"github.com/spf13/cobra"
+
+	"github.com/trimtab/trimtab/engine/internal/policy"
+	"github.com/trimtab/trimtab/engine/internal/policy/source"
+)
+
+func evalCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:     "eval DIR --input FILE",
+		Short:   "Print a module's answer to one input, before guards",
+		Example: `  echo '{"namespace": {"labels": {"tier": "gold"}}}' | engine eval policies/storage-tiers --input -`,
+		Args:    oneFolder,
+	}
+	flags, output := localFlags(cmd.Flags()), formatFlag(cmd, asJSON)
+	file := cmd.Flags().String("input", "", "the input, as a JSON or YAML `file`; - is standard input")
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if *file == "" {
+			return errors.New("give --input: a JSON or YAML file, or - for standard input")
+		}
+		text, err := readText(*file, cmd)
+		if err != nil {
+			return err
+		}
+		input, err := source.ParseYAML(*file, text)
+		if err != nil {
+			return err
+		}
+		return flags.load(cmd, args[0], func(module *policy.Module, _ *source.Source) error {
+			answer, err := module.Eval(cmd.Context(), input)
+			if _, failed := errors.AsType[*policy.ModuleError](err); failed {
+				return verdict{err}
+			} else if err != nil {
+				return err
+			}
+			return output.print(cmd.OutOrStdout(), json.RawMessage(answer))
+		})
+	}
+	return cmd
+}

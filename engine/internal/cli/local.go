@@ -1,0 +1,104 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"path/filepath"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+	"k8s.io/apimachinery/pkg/api/resource"
+
+	"github.com/trimtab/trimtab/engine/internal/points"
+	"github.com/trimtab/trimtab/engine/internal/policy"
+	"github.com/trimtab/trimtab/engine/internal/policy/guest"
+	"github.com/trimtab/trimtab/engine/internal/policy/source"
+	"github.com/trimtab/trimtab/engine/internal/policy/wasm"
+)
+
+// limits are the flags that bound modules, in the server and offline alike.
+type limits struct {
+	config wasm.Config
+	memory resource.QuantityValue
+}
+
+func limitFlags(flags *pflag.FlagSet) *limits {
+	l := &limits{memory: resource.QuantityValue{Quantity: *resource.NewQuantity(policy.DefaultMemoryLimit, resource.BinarySI)}}
+	flags.DurationVar(&l.config.Timeout, "decision-timeout", policy.DefaultTimeout, "how long one module may take over one decision")
+	flags.Var(&l.memory, "wasm-memory-limit", "the memory of all Wasm instances together")
+	flags.StringVar(&l.config.CacheDir, "cache-dir", "", "a `folder` in which to keep compiled Wasm between runs")
+	return l
+}
+
+func (l *limits) loader(ctx context.Context) (*policy.Loader, error) {
+	if l.config.MemoryLimit = l.memory.Value(); l.config.Timeout <= 0 || l.config.MemoryLimit < 1<<20 {
+		return nil, errors.New("--decision-timeout must be positive, and --wasm-memory-limit at least 1Mi")
+	}
+	return policy.NewLoader(ctx, points.All(), l.config)
+}
+
+// local is the flags of a command that reads a module's folder.
+type local struct {
+	*limits
+	name, point string
+}
+
+func localFlags(flags *pflag.FlagSet) *local {
+	l := &local{limits: limitFlags(flags)}
+	flags.StringVar(&l.point, "point", "", "the module's point, if not the one that its code names")
+	return l
+}
+
+func (l *local) nameFlag(flags *pflag.FlagSet) {
+	flags.StringVar(&l.name, "name", "", "the module's name, if not the folder's")
+}
+
+// folder is a module's source, with a loader for it.
+type folder struct {
+	policy.Request
+	loader *policy.Loader
+}
+
+// read calls use with the module in dir, which is built if it is Go.
+func (l *local) read(cmd *cobra.Command, dir string, use func(folder) error) error {
+	abs, err := filepath.Abs(dir)
+	if err != nil {
+		return err
+	}
+	loader, err := l.loader(cmd.Context())
+	if err != nil {
+		return err
+	}
+	defer loader.Close()
+	if l.point != "" {
+		if err := loader.CheckPoint(l.point); err != nil {
+			return fmt.Errorf("--point: %w", err)
+		}
+	}
+	src, err := source.ReadFolder(cmd.Context(), dir, cmd.ErrOrStderr())
+	if err != nil {
+		return err
+	}
+	return use(folder{loader: loader, Request: policy.Request{Name: cmp.Or(l.name, filepath.Base(abs)), Point: l.point, Source: src, Hooks: guest.Hooks{
+		Print: func(text string) { cmd.PrintErrln(strings.TrimSuffix(text, "\n")) },
+		Stuck: func() func() {
+			cmd.PrintErrln("a call ignores its timeout; interrupt twice to end it")
+			return func() {}
+		},
+	}}})
+}
+
+// load calls use with the module in dir, loaded as the server would.
+func (l *local) load(cmd *cobra.Command, dir string, use func(*policy.Module, *source.Source) error) error {
+	return l.read(cmd, dir, func(f folder) error {
+		module, err := f.loader.Load(cmd.Context(), f.Request)
+		if err != nil {
+			return err
+		}
+		defer module.Close()
+		return use(module, f.Source)
+	})
+}

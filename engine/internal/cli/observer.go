@@ -1,0 +1,40 @@
+package cli
+
+import (
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/trimtab/trimtab/engine/internal/loop"
+	"github.com/trimtab/trimtab/engine/internal/policy"
+	"github.com/trimtab/trimtab/engine/internal/policy/source"
+)
+
+// newObserver counts every call to a module, and makes an Event of each error.
+func newObserver(host *loop.Host) policy.Observer {
+	with := promauto.With(host.Metrics)
+	calls := with.NewCounterVec(prometheus.CounterOpts{
+		Name: "trimtab_decisions_total", Help: "Calls to modules, by verdict: answered, abstained, denied, refused (by a guard) or failed.",
+	}, []string{"point", "module", "verdict"})
+	took := with.NewHistogramVec(prometheus.HistogramOpts{
+		Name: "trimtab_decision_duration_seconds", Help: "Time of one call to one module.", Buckets: prometheus.ExponentialBuckets(10e-6, 4, 9),
+	}, []string{"point", "module"})
+	return func(r policy.Record) {
+		calls.WithLabelValues(r.Point, r.Module, string(r.Verdict)).Inc()
+		took.WithLabelValues(r.Point, r.Module).Observe(r.Took.Seconds())
+		if r.Err == nil {
+			return
+		}
+		outcome := "the object is left as it is, and tried again"
+		if r.OnError == source.Skip {
+			outcome = "going on without this module"
+			// Under hold, the controller's queue logs it.
+			host.Log.Warn("skipping a module", "namespace", r.Subject.Namespace, "name", r.Subject.Name, "error", r.Err)
+		}
+		subject := &corev1.ObjectReference{
+			APIVersion: r.Subject.APIVersion, Kind: r.Subject.Kind, Namespace: r.Subject.Namespace, Name: r.Subject.Name, UID: types.UID(r.Subject.UID),
+		}
+		host.Events.Eventf(subject, corev1.EventTypeWarning, "ModuleFailed", "%.900s; %s", policy.Headline(r.Err), outcome)
+	}
+}

@@ -1,0 +1,69 @@
+package cli
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+	"unicode"
+
+	"github.com/spf13/cobra"
+	"sigs.k8s.io/yaml"
+)
+
+// printable keeps text from modules and objects from steering the terminal. Its
+// escapes are JSON's, so JSON that passes through means the same.
+type printable struct{ io.Writer }
+
+func (p printable) Write(text []byte) (int, error) {
+	var clean strings.Builder
+	for _, r := range string(text) {
+		if unicode.IsControl(r) && r != '\n' && r != '\t' {
+			fmt.Fprintf(&clean, `\u%04x`, r)
+		} else {
+			clean.WriteRune(r)
+		}
+	}
+	if _, err := io.WriteString(p.Writer, clean.String()); err != nil {
+		return 0, err
+	}
+	return len(text), nil
+}
+
+// format is the value of -o. Empty means text for people.
+type format string
+
+const (
+	asJSON format = "json"
+	asYAML format = "yaml"
+)
+
+func formatFlag(cmd *cobra.Command, initial format) *format {
+	cmd.Flags().VarP(&initial, "output", "o", "print as json or yaml")
+	return &initial
+}
+
+func (f *format) String() string { return string(*f) }
+func (f *format) Type() string   { return "format" }
+
+func (f *format) Set(value string) error {
+	if *f = format(value); *f != asJSON && *f != asYAML {
+		return errors.New("want json or yaml")
+	}
+	return nil
+}
+
+func (f *format) print(w io.Writer, value any) error {
+	if *f == asYAML {
+		text, err := yaml.Marshal(value)
+		if err == nil {
+			_, err = w.Write(text)
+		}
+		return err
+	}
+	encoder := json.NewEncoder(w)
+	encoder.SetIndent("", "  ")
+	encoder.SetEscapeHTML(false)
+	return encoder.Encode(value)
+}

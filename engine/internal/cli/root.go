@@ -1,0 +1,56 @@
+// Package cli is the engine's commands, and the wiring of its parts.
+package cli
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/spf13/cobra"
+)
+
+// Root returns the command tree.
+func Root() *cobra.Command {
+	root := &cobra.Command{
+		Use:   "engine",
+		Short: "Trimtab runs Kubernetes controllers whose decisions are Rego or Wasm modules",
+		Long: `Trimtab runs Kubernetes controllers whose decisions are Rego or Wasm modules.
+
+Settings come from flags, then from TRIMTAB_* variables (--hostpath-root is
+TRIMTAB_HOSTPATH_ROOT), then from the --config file, whose keys are flag names.
+
+Exit status: 0 fine, 1 a test or a module failed, 2 the command could not run.`,
+		SilenceUsage: true,
+		PersistentPreRunE: func(cmd *cobra.Command, _ []string) error {
+			ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM)
+			// A second signal ends the process at once.
+			context.AfterFunc(ctx, stop)
+			cmd.SetContext(ctx)
+			return applySettings(cmd)
+		},
+	}
+	root.SetOut(printable{os.Stdout})
+	root.SetErr(printable{os.Stderr})
+	root.SetErrPrefix("error:")
+	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
+		return fmt.Errorf("%w; see %s --help", err, cmd.CommandPath())
+	})
+	root.PersistentFlags().String("config", "", "a YAML `file` of settings, keyed by flag name")
+	root.AddCommand(runCommand(), testCommand(), evalCommand(), packCommand(), pushCommand(), statusCommand(), versionCommand())
+	return root
+}
+
+// verdict is the error of a command that ran, and found the module wanting.
+type verdict struct{ error }
+
+func (verdict) ExitCode() int   { return 1 }
+func (v verdict) Unwrap() error { return v.error }
+
+func oneFolder(cmd *cobra.Command, args []string) error {
+	if len(args) != 1 {
+		return fmt.Errorf("give one module's folder: %s", cmd.UseLine())
+	}
+	return nil
+}

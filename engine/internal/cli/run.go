@@ -1,0 +1,114 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/trimtab/trimtab/engine/internal/loop"
+	"github.com/trimtab/trimtab/engine/internal/storage"
+	"github.com/trimtab/trimtab/engine/internal/suggest"
+)
+
+const defaultQPS, defaultBurst = 50, 100
+
+// runOptions are the flags of engine run.
+type runOptions struct {
+	cluster *cluster
+	limits  *limits
+
+	controllers, replace []string
+	instance             string
+	election             loop.Election
+	qps                  float32
+	burst                int
+
+	metricsAddress, metricsPath string
+	profiling                   bool
+	verbosity                   int
+	logFormat                   string
+
+	storage *storage.Options
+}
+
+func runCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "run",
+		Short: "Run the controllers, and serve the modules in the engine's namespace",
+		Example: `  # Provision classes whose provisioner is trimtab.dev/hostpath.
+  engine run --hostpath-root /var/lib/trimtab
+
+  # Stand in for a driver's csi-provisioner sidecar.
+  engine run --replace storage --csi-address /csi/csi.sock`,
+		Args: cobra.NoArgs,
+	}
+	flags := cmd.Flags()
+	flags.SortFlags = false
+	flags.SetNormalizeFunc(sidecarNames)
+	o := &runOptions{cluster: clusterFlags(flags)}
+	flags.StringSliceVar(&o.controllers, "controllers", nil, "the controllers to run, of: "+strings.Join(controllerNames(), ", ")+" (default storage if it has a backend)")
+	flags.StringSliceVar(&o.replace, "replace", nil, "the controllers whose stock counterpart is off, so that the engine does its whole job")
+	flags.StringVar(&o.instance, "instance", "", "the name of this deployment, whose replicas share a leader (default the first CSI driver's name, else --node-name, else default)")
+	flags.BoolVar(&o.election.Enabled, "leader-elect", true, "let only one replica of the instance act")
+	flags.DurationVar(&o.election.LeaseDuration, "leader-elect-lease-duration", 15*time.Second, "how long the others wait for a silent leader")
+	flags.DurationVar(&o.election.RenewDeadline, "leader-elect-renew-deadline", 10*time.Second, "how long the leader tries to renew its Lease before it exits")
+	flags.DurationVar(&o.election.RetryPeriod, "leader-elect-retry-period", 2*time.Second, "the time between tries at the Lease")
+	flags.StringVar(&o.election.Namespace, "leader-elect-resource-namespace", "", "where the leader's Lease is (default --namespace)")
+	flags.Float32Var(&o.qps, "kube-api-qps", defaultQPS, "requests a second that the controllers may make")
+	flags.IntVar(&o.burst, "kube-api-burst", defaultBurst, "requests that the controllers may make at once")
+	flags.StringVar(&o.metricsAddress, "metrics-address", "", "the `address` at which to serve /metrics, /healthz and /readyz, such as :8080")
+	flags.StringVar(&o.metricsPath, "metrics-path", "/metrics", "another path for the metrics")
+	flags.BoolVar(&o.profiling, "enable-pprof", false, "also serve /debug/pprof/ there")
+	flags.IntVarP(&o.verbosity, "v", "v", 0, "the log's verbosity; 4 shows routine retries, and 6 each request")
+	flags.StringVar(&o.logFormat, "logging-format", "text", "text or json")
+	o.limits = limitFlags(flags)
+	o.storage = storageFlags(flags)
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		if err := o.complete(); err != nil {
+			return err
+		}
+		return serve(cmd.Context(), o, o.logger(cmd.ErrOrStderr()))
+	}
+	return cmd
+}
+
+// complete checks the options, and fills in those that depend on others.
+func (o *runOptions) complete() error {
+	for _, name := range slices.Concat(o.controllers, o.replace) {
+		if !slices.Contains(controllerNames(), name) {
+			return fmt.Errorf("--controllers and --replace know no controller %q; %s", name, suggest.Hint(name, controllerNames()))
+		}
+	}
+	if o.controllers == nil && o.storage.HasBackend() {
+		o.controllers = []string{storageName}
+	}
+	o.controllers = append(o.controllers, o.replace...)
+	o.storage.Replace = slices.Contains(o.replace, storageName)
+	switch {
+	case o.instance != "" && validation.IsDNS1123Subdomain(o.instance) != nil:
+		return fmt.Errorf("--instance %q goes into a Lease's name, so it takes only lower-case letters, digits, dots and dashes", o.instance)
+	case o.qps <= 0 || o.burst < 1:
+		return errors.New("--kube-api-qps and --kube-api-burst must be positive")
+	case o.logFormat != "text" && o.logFormat != "json":
+		return fmt.Errorf("--logging-format is %q; want text or json", o.logFormat)
+	case !strings.HasPrefix(o.metricsPath, "/"):
+		return fmt.Errorf("--metrics-path %q must begin with /", o.metricsPath)
+	}
+	return o.election.Validate()
+}
+
+// logger has klog's levels, in which -v=4 is slog's debug.
+func (o *runOptions) logger(w io.Writer) *slog.Logger {
+	options := &slog.HandlerOptions{Level: slog.Level(-o.verbosity)}
+	if o.logFormat == "json" {
+		return slog.New(slog.NewJSONHandler(w, options))
+	}
+	return slog.New(slog.NewTextHandler(w, options))
+}

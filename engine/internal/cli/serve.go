@@ -1,0 +1,178 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"net/http/pprof"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+	"golang.org/x/sync/errgroup"
+	"k8s.io/klog/v2"
+	"k8s.io/utils/clock"
+
+	"github.com/trimtab/trimtab/engine/internal/loop"
+	"github.com/trimtab/trimtab/engine/internal/points"
+	"github.com/trimtab/trimtab/engine/internal/policy"
+	"github.com/trimtab/trimtab/engine/internal/registry"
+	"github.com/trimtab/trimtab/engine/internal/storage"
+)
+
+const storageName = "storage"
+
+func controllerNames() []string { return []string{storageName} }
+
+func howToServe() map[string]string {
+	return map[string]string{points.StorageProvision().Point: "--hostpath-root or --csi-address, and storage in --controllers if that is given"}
+}
+
+// controller is a domain's loop. It runs on the leader, once the caches and the
+// modules are complete.
+type controller interface {
+	Run(context.Context) error
+}
+
+// serve wires the engine together, and runs it until ctx ends.
+func serve(ctx context.Context, o *runOptions, log *slog.Logger) (err error) {
+	defer func() {
+		if ctx.Err() != nil {
+			log.Info("stopped")
+			err = nil
+		}
+	}()
+	klog.SetSlogLogger(log) // client-go has no other way to be told
+	config, err := o.cluster.config()
+	if err != nil {
+		return err
+	}
+	config.QPS, config.Burst = o.qps, o.burst
+	log.Info("starting", "version", buildVersion(), "server", config.Host, "namespace", o.cluster.namespace)
+
+	metrics := prometheus.NewRegistry()
+	metrics.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	var serving atomic.Pointer[registry.Registry]
+	stopProbes, err := listen(o, metrics, log, func() error {
+		if modules := serving.Load(); modules != nil {
+			return modules.Ready()
+		}
+		return errors.New("connecting to the backends and filling the caches")
+	})
+	if err != nil {
+		return err
+	}
+	defer stopProbes()
+
+	var backends *storage.Backends
+	instance := o.storage.NodeName
+	if slices.Contains(o.controllers, storageName) {
+		if backends, err = storage.Open(ctx, *o.storage, log); err != nil {
+			return err
+		}
+		defer backends.Close()
+		// Sidecars of different drivers must not wait for one another's Lease.
+		instance = strings.Trim(strings.ToLower(backends.FirstDriver())+"."+instance, ".")
+	}
+	host, err := loop.NewHost(loop.Config{
+		REST: config, Log: log, Clock: clock.RealClock{}, Metrics: metrics,
+		Namespace: o.cluster.namespace.String(), Instance: cmp.Or(o.instance, instance, "default"),
+	})
+	if err != nil {
+		return err
+	}
+	defer host.Close()
+	loader, err := o.limits.loader(ctx)
+	if err != nil {
+		return err
+	}
+	defer loader.Close()
+	promauto.With(metrics).NewGaugeFunc(prometheus.GaugeOpts{Name: "trimtab_wasm_memory_bytes", Help: "The memory of all Wasm instances."},
+		func() float64 { return float64(loader.WasmMemory()) })
+	set := policy.NewSet(newObserver(host))
+	defer set.Close()
+
+	var controllers []controller
+	if backends != nil {
+		c, err := storage.New(host, set, backends, *o.storage)
+		if err != nil {
+			return err
+		}
+		controllers = append(controllers, c)
+	}
+	modules, err := registry.New(host, loader, set, howToServe())
+	if err != nil {
+		return err
+	}
+	return operate(ctx, host, o.election, modules, controllers, func() { serving.Store(modules) })
+}
+
+// operate keeps the caches and the modules going until the controllers have
+// stopped, since their last work still needs both.
+func operate(ctx context.Context, host *loop.Host, election loop.Election, modules *registry.Registry, controllers []controller, synced func()) error {
+	support, stopSupport := context.WithCancel(context.WithoutCancel(ctx))
+	defer stopSupport()
+	group, ctx := errgroup.WithContext(ctx)
+	group.Go(func() error { return modules.Run(support) })
+	group.Go(func() error {
+		defer stopSupport()
+		host.Informers.StartWithContext(support)
+		if err := host.Informers.WaitForCacheSyncWithContext(ctx).AsError(); err != nil {
+			return fmt.Errorf("fill the caches: %w", err)
+		}
+		synced()
+		// A replica that lacks a module must not take the lead from one that has it.
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-modules.Loaded():
+		}
+		host.Log.Info("ready", "instance", host.Instance)
+		if len(controllers) == 0 {
+			host.Log.Warn("no controller is on, so nothing is decided; give --hostpath-root or --csi-address")
+			<-ctx.Done()
+			return nil
+		}
+		return host.Lead(ctx, election, func(ctx context.Context) error {
+			running, ctx := errgroup.WithContext(ctx)
+			for _, c := range controllers {
+				running.Go(func() error { return c.Run(ctx) })
+			}
+			return running.Wait()
+		})
+	})
+	return group.Wait()
+}
+
+func listen(o *runOptions, metrics prometheus.Gatherer, log *slog.Logger, ready func() error) (stop func(), err error) {
+	if o.metricsAddress == "" {
+		return func() {}, nil
+	}
+	listener, err := net.Listen("tcp", o.metricsAddress)
+	if err != nil {
+		return nil, fmt.Errorf("--metrics-address: %w", err)
+	}
+	mux := loop.Probes(metrics, ready)
+	if o.profiling {
+		mux.HandleFunc("GET /debug/pprof/", pprof.Index)
+		mux.HandleFunc("GET /debug/pprof/profile", pprof.Profile)
+		mux.HandleFunc("GET /debug/pprof/trace", pprof.Trace)
+	}
+	server := &http.Server{ReadHeaderTimeout: 10 * time.Second, Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.URL.Path == o.metricsPath {
+			r.URL.Path = "/metrics"
+		}
+		mux.ServeHTTP(w, r)
+	})}
+	log.Info("serving metrics and probes", "address", listener.Addr().String())
+	go func() { _ = server.Serve(listener) }() // it ends only when stopped
+	return func() { _ = server.Close() }, nil
+}

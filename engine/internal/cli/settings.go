@@ -1,0 +1,151 @@
+package cli
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+	"github.com/spf13/viper"
+	"go.yaml.in/yaml/v3"
+
+	"github.com/trimtab/trimtab/engine/internal/policy/source"
+	"github.com/trimtab/trimtab/engine/internal/suggest"
+)
+
+// applySettings gives each flag that the command line left out its value from
+// the environment, or else from the config file.
+func applySettings(cmd *cobra.Command) error {
+	settings := viper.New()
+	settings.SetEnvPrefix("TRIMTAB")
+	settings.SetEnvKeyReplacer(strings.NewReplacer("-", "_"))
+	settings.AutomaticEnv()
+	if err := settings.BindPFlag("config", cmd.Flag("config")); err != nil {
+		return err
+	}
+	file, lines := settings.GetString("config"), map[string]int{}
+	if file != "" {
+		values, err := readConfig(file, cmd, lines)
+		if err != nil {
+			return err
+		}
+		if err := settings.MergeConfigMap(values); err != nil {
+			return err
+		}
+	}
+	var errs []error
+	cmd.Flags().VisitAll(func(flag *pflag.Flag) {
+		if flag.Changed || flag.Name == "config" || !settings.IsSet(flag.Name) {
+			return
+		}
+		from := "TRIMTAB_" + strings.ToUpper(strings.ReplaceAll(flag.Name, "-", "_"))
+		values := []string{settings.GetString(flag.Name)}
+		if os.Getenv(from) == "" {
+			from, values = fmt.Sprintf("%s:%d", file, lines[flag.Name]), settings.GetStringSlice(flag.Name)
+		}
+		if _, many := flag.Value.(pflag.SliceValue); len(values) > 1 && !many {
+			errs = append(errs, fmt.Errorf("%s: %s takes one value, not a list", from, flag.Name))
+			return
+		}
+		for _, value := range values {
+			if err := cmd.Flags().Set(flag.Name, value); err != nil {
+				errs = append(errs, fmt.Errorf("%s: %w", from, err))
+			}
+		}
+	})
+	return errors.Join(errs...)
+}
+
+// readConfig returns each key's values as they are written: viper's own reading
+// would make the node name 007 into 7. It notes each key's line in lines.
+func readConfig(file string, cmd *cobra.Command, lines map[string]int) (map[string]any, error) {
+	text, err := readText(file, cmd)
+	if err != nil {
+		return nil, err
+	}
+	if _, err := source.ParseYAML(file, text); err != nil {
+		return nil, err
+	}
+	root := documentOf(text)
+	if root == nil {
+		return nil, nil
+	}
+	if root.Kind != yaml.MappingNode {
+		return nil, fmt.Errorf("%s:%d: want one setting a line, such as: namespace: trimtab", file, root.Line)
+	}
+	known, values := flagNames(cmd.Root()), map[string]any{}
+	for pair := range slices.Chunk(root.Content, 2) {
+		key, value := string(sidecarNames(nil, pair[0].Value)), pair[1]
+		if !slices.Contains(known, key) {
+			return nil, fmt.Errorf("%s:%d: unknown setting %q; %s", file, pair[0].Line, key, suggest.Hint(key, known))
+		}
+		if first, twice := lines[key]; twice {
+			return nil, fmt.Errorf("%s:%d: %s is set on line %d too", file, pair[0].Line, key, first)
+		}
+		items := []*yaml.Node{value}
+		if value.Kind == yaml.SequenceNode {
+			items = value.Content
+		}
+		written := []string{}
+		for _, item := range items {
+			if item.Kind != yaml.ScalarNode || item.Tag == "!!null" {
+				return nil, fmt.Errorf("%s:%d: %s needs a value, written as on the command line", file, item.Line, key)
+			}
+			written = append(written, item.Value)
+		}
+		lines[key], values[key] = pair[0].Line, written
+	}
+	return values, nil
+}
+
+// documentOf returns the one document of well-formed YAML, or nil.
+func documentOf(text []byte) *yaml.Node {
+	for decoder := yaml.NewDecoder(bytes.NewReader(text)); ; {
+		var document yaml.Node
+		if decoder.Decode(&document) != nil {
+			return nil
+		}
+		if root := document.Content[0]; root.Tag != "!!null" {
+			return root
+		}
+	}
+}
+
+// flagNames has every command's flags, so that the commands can share a file.
+func flagNames(root *cobra.Command) (names []string) {
+	for _, cmd := range root.Commands() {
+		cmd.LocalFlags().VisitAll(func(flag *pflag.Flag) { names = append(names, flag.Name) })
+	}
+	slices.Sort(names)
+	return slices.Compact(names)
+}
+
+// readText reads a file that a person wrote, or standard input for "-".
+func readText(file string, cmd *cobra.Command) ([]byte, error) {
+	from := cmd.InOrStdin()
+	if file != "-" {
+		f, err := os.Open(file)
+		if err != nil {
+			return nil, err
+		}
+		defer func() { _ = f.Close() }()
+		from = f
+	}
+	const limit = 16 << 20
+	text, err := io.ReadAll(io.LimitReader(from, limit+1))
+	if len(text) > limit {
+		err = fmt.Errorf("too large: the limit is %d MiB", limit>>20)
+	}
+	if err == nil {
+		text, err = source.Text(text)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", file, err)
+	}
+	return text, nil
+}
