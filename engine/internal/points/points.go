@@ -9,13 +9,11 @@ import (
 	"github.com/open-policy-agent/opa/v1/ast"
 )
 
-// unite returns first, and then what only later has.
+// unite returns first, and then what only later has. Like fill, it returns nil
+// for nothing: where answers add up, an empty one says no more than an absent one.
 func unite(first, later []string) []string {
-	if first == nil {
-		return later
-	}
-	if len(later) == 0 {
-		return first
+	if len(first) == 0 || len(later) == 0 {
+		return slices.Concat(first, later)
 	}
 	seen := make(map[string]bool, len(first))
 	return slices.DeleteFunc(slices.Concat(first, later), func(item string) bool {
@@ -27,7 +25,10 @@ func unite(first, later []string) []string {
 
 // fill returns later with first set over it.
 func fill[T any](first, later map[string]T) map[string]T {
-	if first == nil {
+	switch {
+	case len(first)+len(later) == 0:
+		return nil
+	case len(first) == 0:
 		return later
 	}
 	merged := make(map[string]T, len(first)+len(later))

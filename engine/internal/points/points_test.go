@@ -40,7 +40,7 @@ func checker[In, Out any](c *policy.Contract[In, Out]) func(*testing.T) {
 			if got := c.InputTerm(in); err != nil || got.Value.Compare(want) != 0 {
 				t.Fatalf("%s: Rego sees %v, and Wasm %v (%v)", c.Point, got, want, err)
 			}
-			answer := wiretest.Random[Out](random)
+			answer := c.Merge(zeroOut, wiretest.Random[Out](random))
 			if !reflect.DeepEqual(c.Merge(zeroOut, answer), answer) || !reflect.DeepEqual(c.Merge(answer, zeroOut), answer) {
 				t.Fatalf("%s: merging with an empty answer changes %s", c.Point, c.AppendAnswer(nil, answer))
 			}

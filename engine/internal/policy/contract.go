@@ -32,7 +32,8 @@ type Contract[In, Out any] struct {
 	InputTerm    func(In) *ast.Term
 	ReadAnswer   func(*wire.Reader) Out
 	AppendAnswer func([]byte, Out) []byte
-	// Merge fills what first leaves unset from later, and changes neither.
+	// Merge fills what first leaves unset from later, and changes neither. It
+	// leaves out the empty ones among maps and united lists.
 	Merge func(first, later Out) Out
 	// Verdict returns an answer's deny, or nil, and the address of its reason.
 	Verdict func(*Out) (deny, reason *string)
@@ -115,5 +116,7 @@ func (c *Contract[In, Out]) format(answer Out, keepReason bool) string {
 	if _, reason := c.Verdict(&answer); !keepReason {
 		*reason = ""
 	}
-	return string(c.AppendAnswer(nil, answer))
+	// Rego gives `parameters: {}` where a rule for one of its keys does not apply.
+	var nothing Out
+	return string(c.AppendAnswer(make([]byte, 0, 256), c.Merge(nothing, answer)))
 }

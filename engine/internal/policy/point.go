@@ -153,6 +153,9 @@ func (p *Point[In, Out]) ask(ctx context.Context, m *Module, in *input[In, Out],
 	if err != nil {
 		return Failed, err
 	}
+	if p.contract.format(answer, true) == "{}" {
+		return Abstained, nil
+	}
 	deny, reason := p.contract.Verdict(&answer)
 	voice := Voice{Module: m.Name, Revision: m.Revision, Reason: *reason}
 	if deny != nil {

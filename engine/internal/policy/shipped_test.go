@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -79,4 +80,19 @@ func TestBothEBSModulesPassTheSameTests(t *testing.T) {
 			t.Errorf("%s differs between policies/aws-ebs and plugins/aws-ebs (%v)", name, err)
 		}
 	}
+}
+
+func TestTheManualsExamplePassesItsTests(t *testing.T) {
+	page, err := os.ReadFile(checkout + "docs/rego.md")
+	if err != nil {
+		t.Fatal(err)
+	}
+	var files []string
+	for _, block := range regexp.MustCompile("(?s)\n# gold/(\\S+)\n(.*?)```").FindAllStringSubmatch(string(page), -1) {
+		files = append(files, block[1:]...)
+	}
+	src := sourceOf(t, files...)
+	m := load(t, newLoader(t, patient), "gold", src)
+	defer m.Close()
+	runTests(t, m, src)
 }

@@ -59,7 +59,7 @@ func Compile(files map[string]string, contract Contract, timeout time.Duration) 
 		return nil, explain(compiler.Errors, compiler)
 	}
 	answer := ast.MustParseRef("data." + contract.Point + ".answer")
-	if err := errors.Join(checkData(compiler), checkAnswer(compiler, answer, rules, contract.AnswerFields)); err != nil {
+	if err := errors.Join(checkData(compiler), checkMocks(compiler), checkAnswer(compiler, answer, rules, contract.AnswerFields)); err != nil {
 		return nil, err
 	}
 	query, err := compiler.QueryCompiler().Compile(ast.NewBody(ast.Equality.Expr(ast.NewTerm(answer), ast.NewTerm(resultVar))))

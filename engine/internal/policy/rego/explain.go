@@ -30,7 +30,7 @@ func explain(problems ast.Errors, compiler *ast.Compiler) error {
 func reword(problem *ast.Error, compiler *ast.Compiler) string {
 	if name, ok := strings.CutPrefix(problem.Message, "undefined function "); ok {
 		if ast.BuiltinMap[name] != nil {
-			return "the built-in function " + name + " is not allowed in a module; docs/modules.md lists those that are"
+			return "the built-in function " + name + " is not allowed in a module; docs/rego.md lists those that are"
 		}
 		if meant, ok := suggest.Closest(name, strings.Fields(allowed)); ok {
 			return problem.Message + "; did you mean " + meant + "?"

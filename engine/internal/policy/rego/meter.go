@@ -2,7 +2,9 @@ package rego
 
 import (
 	"fmt"
+	"maps"
 	"math"
+	"slices"
 	"strings"
 	"sync/atomic"
 
@@ -45,13 +47,27 @@ func estimates() map[string]estimate {
 		return func(args []*ast.Term) int64 { return 2 * termSize * length(args[subject]) }
 	}
 	arithmetic := func(args []*ast.Term) int64 {
-		if digits(args[0])+digits(args[1]) > maxDigits {
+		if digits(numeral(args[0]))+digits(numeral(args[1])) > maxDigits {
+			return math.MaxInt32
+		}
+		return 0
+	}
+	// A tenant's "1e999999" would take seconds to write out.
+	quantity := func(args []*ast.Term) int64 {
+		if digits(text(args[0])) > maxDigits {
 			return math.MaxInt32
 		}
 		return 0
 	}
 	numbers := func(args []*ast.Term) int64 {
-		return int64(min(math.Abs(number(args[1])-number(args[0])), math.MaxInt32)) * termSize
+		count := math.Abs(number(args[1]) - number(args[0]))
+		if len(args) > 2 {
+			count /= max(1, number(args[2]))
+		}
+		if count < math.MaxInt32 { // and so not NaN
+			return int64(count) * termSize
+		}
+		return math.MaxInt32
 	}
 	return map[string]estimate{
 		"array.concat": copied, "base64.encode": times(2), "base64url.encode": times(2),
@@ -59,10 +75,8 @@ func estimates() map[string]estimate {
 		"json.marshal": times(6), "internal.template_string": times(6), "internal.print": times(6),
 		"object.union": times(1), "object.union_n": times(1),
 		"json.unmarshal": pieces(0), "regex.split": pieces(1), "regex.find_n": pieces(1),
-		"mul": arithmetic, "div": arithmetic, "numbers.range": numbers,
-		"numbers.range_step": func(args []*ast.Term) int64 {
-			return numbers(args) / int64(min(max(1, number(args[2])), math.MaxInt32))
-		},
+		"mul": arithmetic, "div": arithmetic, "numbers.range": numbers, "numbers.range_step": numbers,
+		"units.parse": quantity, "units.parse_bytes": quantity,
 		"product": func(args []*ast.Term) int64 {
 			if deepSize(args[0])-termSize*length(args[0]) > maxDigits {
 				return math.MaxInt32
@@ -127,6 +141,23 @@ func meterCalls(compiler *ast.Compiler) map[string]*topdown.Builtin {
 	return twins
 }
 
+// checkMocks refuses a `with` that names a metered built-in. As the target it
+// would be ignored, and as the value it would run without its meter.
+func checkMocks(compiler *ast.Compiler) (err error) {
+	bounds := estimates()
+	for _, name := range slices.Sorted(maps.Keys(compiler.Modules)) {
+		ast.WalkWiths(compiler.Modules[name], func(with *ast.With) bool {
+			for _, t := range []*ast.Term{with.Target, with.Value} {
+				if err == nil && bounds[t.String()] != nil {
+					err = fmt.Errorf("%s: with cannot name the built-in function %s", place(with.Location), t)
+				}
+			}
+			return false
+		})
+	}
+	return err
+}
+
 func metered(name string, bound estimate) *topdown.Builtin {
 	decl, call := *ast.BuiltinMap[name], topdown.GetBuiltin(name)
 	decl.CanSkipBctx = false // the meter comes in the context
@@ -153,13 +184,22 @@ func number(t *ast.Term) float64 {
 	return f
 }
 
-// digits is about how long a number is when written without an exponent.
-func digits(t *ast.Term) int64 {
+func numeral(t *ast.Term) string {
 	n, _ := t.Value.(ast.Number)
-	if e := strings.IndexAny(string(n), "eE"); e >= 0 && len(strings.TrimLeft(string(n[e+1:]), "+-0")) > 3 {
-		return maxDigits + 1
+	return string(n)
+}
+
+// digits is about how long a number is when written without an exponent.
+func digits(number string) int {
+	exponent := 0
+	if e := strings.IndexAny(number, "eE"); e >= 0 {
+		for _, c := range number[e:] {
+			if c >= '0' && c <= '9' {
+				exponent = min(10*exponent+int(c-'0'), maxDigits)
+			}
+		}
 	}
-	return int64(len(n))
+	return len(number) + exponent
 }
 
 func length(t *ast.Term) int64 {

@@ -48,14 +48,20 @@ func (p *program) Print(c print.Context, text string) error {
 	return nil
 }
 
-func (p *program) Decide(ctx context.Context, in guest.Input) (string, error) {
+func (p *program) Decide(ctx context.Context, in guest.Input) (_ string, err error) {
+	// Tenants' text reaches OPA's built-ins, so a fault in one must not end the process.
+	defer func() {
+		if fault := recover(); fault != nil {
+			err = fmt.Errorf("%s: OPA panicked: %v", p.file, fault)
+		}
+	}()
 	m, returned := &meter{}, make(chan struct{})
 	timer := time.AfterFunc(p.timeout, func() { p.stop(m, returned) })
 	defer timer.Stop()
 	defer close(returned)
 
 	var answer *ast.Term
-	err := topdown.NewQuery(p.query).
+	err = topdown.NewQuery(p.query).
 		WithCompiler(p.compiler).WithStore(p.store).WithTransaction(p.txn).
 		WithBuiltins(p.builtins).WithStrictBuiltinErrors(true).
 		WithMetrics(metrics.NoOp()).WithPrintHook(p).WithCancel(m).WithInput(in.Term()).

@@ -52,7 +52,7 @@ func syntaxError(file string, text []byte, err error) error {
 	if m := regexp.MustCompile(`^line (\d+): (.*)`).FindStringSubmatch(problem); m != nil {
 		line, problem = m[1], m[2]
 	}
-	if tab := regexp.MustCompile(`(?m)^ *\t`).FindIndex(text); tab != nil && !bytes.ContainsAny(bytes.TrimSpace(text)[:1], "[{") {
+	if tab := regexp.MustCompile(`(?m)^ *\t`).FindIndex(text); tab != nil && !regexp.MustCompile(`^\s*[\[{]`).Match(text) {
 		line, problem = strconv.Itoa(1+bytes.Count(text[:tab[0]], []byte("\n"))), "a tab indents this line; YAML needs spaces"
 	}
 	return fmt.Errorf("%s:%s: syntax error: %s", file, line, problem)
@@ -105,7 +105,7 @@ func Explain(name string, fault *wire.Error) string {
 func (n Node) at(path []string) Node {
 	found := n
 	for _, step := range path {
-		if members, err := n.members(0); err == nil {
+		if members, err := n.members(); err == nil {
 			i := slices.IndexFunc(members, func(m member) bool { return m.name() == step })
 			if i < 0 {
 				break
@@ -124,46 +124,56 @@ type member struct{ key, value Node }
 func (m member) name() string { return resolve(m.key.node).Value }
 
 // members lists a mapping, with << merges applied.
-func (n Node) members(depth int) ([]member, error) {
-	mapping := resolve(n.node)
-	if mapping.Kind != yaml.MappingNode || depth > 8 {
-		return nil, n.Errorf("want lines of key: value here")
+func (n Node) members() ([]member, error) {
+	var all []member
+	// A mapping that is merged again adds nothing, and following each path to it takes exponential time.
+	taken, visited := map[string]bool{}, map[*yaml.Node]bool{}
+	for pending := []Node{n}; len(pending) > 0; {
+		next := pending[0]
+		if pending = pending[1:]; visited[resolve(next.node)] {
+			continue
+		}
+		visited[resolve(next.node)] = true
+		own, merged, err := next.ownMembers()
+		if err != nil {
+			return nil, err
+		}
+		for _, m := range own {
+			if !taken[m.name()] {
+				all, taken[m.name()] = append(all, m), true
+			}
+		}
+		pending = append(merged, pending...)
 	}
-	var own, merged []member
+	return all, nil
+}
+
+// ownMembers also returns the mappings that << names.
+func (n Node) ownMembers() (own []member, merged []Node, err error) {
+	mapping := resolve(n.node)
+	if mapping.Kind != yaml.MappingNode {
+		return nil, nil, n.Errorf("want lines of key: value here")
+	}
 	seen := map[string]bool{}
 	for pair := range slices.Chunk(mapping.Content, 2) {
 		m := member{Node{n.file, pair[0]}, Node{n.file, pair[1]}}
 		switch {
 		case resolve(pair[0]).Kind != yaml.ScalarNode:
-			return nil, m.key.Errorf("a key must be plain text")
+			return nil, nil, m.key.Errorf("a key must be plain text")
 		case seen[m.name()]:
-			return nil, m.key.Errorf("%q is given twice", m.name())
-		case pair[0].ShortTag() == "!!merge":
-			sources := []*yaml.Node{pair[1]}
-			if pair[1].Kind == yaml.SequenceNode {
-				sources = pair[1].Content[:min(len(pair[1].Content), 8)]
-				if len(sources) < len(pair[1].Content) {
-					return nil, m.key.Errorf("<< may merge at most 8 mappings")
-				}
-			}
-			for _, source := range sources {
-				more, err := Node{n.file, source}.members(depth + 1)
-				if err != nil {
-					return nil, err
-				}
-				merged = append(merged, more...)
+			return nil, nil, m.key.Errorf("%q is given twice", m.name())
+		case pair[0].ShortTag() != "!!merge":
+			own = append(own, m)
+		case pair[1].Kind == yaml.SequenceNode:
+			for _, source := range pair[1].Content {
+				merged = append(merged, Node{n.file, source})
 			}
 		default:
-			own = append(own, m)
+			merged = append(merged, m.value)
 		}
 		seen[m.name()] = true
 	}
-	for _, m := range merged {
-		if !seen[m.name()] {
-			own, seen[m.name()] = append(own, m), true
-		}
-	}
-	return own, nil
+	return own, merged, nil
 }
 
 // fields returns a mapping's values by key, and refuses keys that are not known.
@@ -172,7 +182,7 @@ func (n Node) fields(known ...string) (map[string]Node, error) {
 	if n.absent() {
 		return fields, nil
 	}
-	members, err := n.members(0)
+	members, err := n.members()
 	for _, m := range members {
 		if !slices.Contains(known, m.name()) {
 			return nil, m.key.Errorf("unknown key %q; %s", m.name(), suggest.Hint(m.name(), known))
@@ -188,7 +198,7 @@ func (n Node) appendJSON(b []byte, depth int) (_ []byte, err error) {
 	}
 	switch node := resolve(n.node); node.Kind {
 	case yaml.MappingNode:
-		members, err := n.members(0)
+		members, err := n.members()
 		b = append(b, '{')
 		for i := 0; i < len(members) && err == nil; i++ {
 			b = append(wire.AppendText(wire.Field(b, ""), members[i].name()), ':')

@@ -10,7 +10,7 @@ func main() {}
 type settings struct{ volumeType string }
 
 func (s *settings) Configure(v sdk.Value) error {
-	s.volumeType = v.Get("type").Text("io2")
+	s.volumeType = v.Get("type").Text("very-fast")
 	return nil
 }
 

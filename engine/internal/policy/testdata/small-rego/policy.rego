@@ -1,7 +1,7 @@
 package storage.provision
 
 answer := {
-	"parameters": {"type": object.get(data.settings, "type", "io2")},
+	"parameters": {"type": object.get(data.settings, "type", "very-fast")},
 	"capacityBytes": max([input.claim.requestBytes, 10737418240]),
 	"reclaimPolicy": "Retain",
 } if {
