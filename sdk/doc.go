@@ -20,6 +20,8 @@
 //
 // The function is ordinary Go, so `go test` calls it directly. It must be pure:
 // the host runs several instances, restarts them at will and may cache answers.
+// The input and its maps are reused for the next call. The function may change
+// them and put them in its answer, but must copy any that it keeps for longer.
 //
 // In an answer, nil means "not set" and every other value counts, zero and the
 // empty list included.

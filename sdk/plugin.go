@@ -24,6 +24,8 @@ func handle[In, Out, S any, PS Settings[S]](
 		panic("sdk: a module answers at one point, and " + registered.point + " is already registered")
 	}
 	settings, fault := PS(new(S)), new(error)
+	r := wire.NewReader("", wire.Tolerant)
+	var in In
 	registered = plugin{
 		point: point,
 		minor: minor,
@@ -33,8 +35,8 @@ func handle[In, Out, S any, PS Settings[S]](
 			return err
 		},
 		decide: func(out []byte, json string) ([]byte, error) {
-			r := wire.NewReader(json, wire.Tolerant)
-			in := decode(r)
+			r.Reset(json)
+			in = decode(r)
 			if err := r.End(); err != nil {
 				return nil, err
 			}

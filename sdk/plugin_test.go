@@ -2,6 +2,7 @@ package sdk
 
 import (
 	"errors"
+	"fmt"
 	"strings"
 	"testing"
 
@@ -64,4 +65,23 @@ func TestRegisteringTwicePanics(t *testing.T) {
 		}
 	}()
 	register(t, `{}`)
+}
+
+func TestNothingOfOneInputReachesTheNext(t *testing.T) {
+	t.Cleanup(func() { registered = plugin{} })
+	HandleStorageProvision(func(in *StorageProvisionInput, _ *Value) (*StorageProvisionAnswer, error) {
+		in.Class.Parameters["labels"] = fmt.Sprint(len(in.Claim.Labels), in.Node != nil)
+		return &StorageProvisionAnswer{Parameters: in.Class.Parameters}, nil
+	})
+	const many = `{"a":"","b":"","c":"","d":"","e":"","f":"","g":"","h":"","i":""}`
+	for _, c := range []struct{ input, want string }{
+		{`{"claim":{"labels":` + many + `},"class":{"parameters":{"x":"1"}},"node":{}}`, `{"parameters":{"labels":"9 true","x":"1"}}`},
+		{`{"claim":{"labels":{"a":""}},"class":{"parameters":{"y":2`, `{"error":"class.parameters.y: want a string, got a number"}`},
+		{`{"claim":{"labels":{}},"class":{"parameters":{}}}`, `{"parameters":{"labels":"0 false"}}`},
+		{`{"class":{"parameters":{}}}`, `{"parameters":{"labels":"0 false"}}`},
+	} {
+		if got := string(registered.reply(nil, c.input)); got != c.want {
+			t.Errorf("%s: got %s, want %s", c.input, got, c.want)
+		}
+	}
 }

@@ -61,11 +61,11 @@ func readClaim(r *wire.Reader) (v Claim) {
 			}
 		case "labels":
 			if !r.Null() {
-				v.Labels = wire.Map(r, (*wire.Reader).Text)
+				v.Labels = r.ReusedTextMap()
 			}
 		case "annotations":
 			if !r.Null() {
-				v.Annotations = wire.Map(r, (*wire.Reader).Text)
+				v.Annotations = r.ReusedTextMap()
 			}
 		case "requestBytes":
 			if !r.Null() {
@@ -115,11 +115,11 @@ func readMeta(r *wire.Reader) (v Meta) {
 			}
 		case "labels":
 			if !r.Null() {
-				v.Labels = wire.Map(r, (*wire.Reader).Text)
+				v.Labels = r.ReusedTextMap()
 			}
 		case "annotations":
 			if !r.Null() {
-				v.Annotations = wire.Map(r, (*wire.Reader).Text)
+				v.Annotations = r.ReusedTextMap()
 			}
 		default:
 			r.Unknown("name namespace uid creationTimestamp labels annotations")
@@ -149,11 +149,11 @@ func readStorageClass(r *wire.Reader) (v StorageClass) {
 			}
 		case "labels":
 			if !r.Null() {
-				v.Labels = wire.Map(r, (*wire.Reader).Text)
+				v.Labels = r.ReusedTextMap()
 			}
 		case "annotations":
 			if !r.Null() {
-				v.Annotations = wire.Map(r, (*wire.Reader).Text)
+				v.Annotations = r.ReusedTextMap()
 			}
 		case "provisioner":
 			if !r.Null() {
@@ -161,7 +161,7 @@ func readStorageClass(r *wire.Reader) (v StorageClass) {
 			}
 		case "parameters":
 			if !r.Null() {
-				v.Parameters = wire.Map(r, (*wire.Reader).Text)
+				v.Parameters = r.ReusedTextMap()
 			}
 		case "reclaimPolicy":
 			if !r.Null() {

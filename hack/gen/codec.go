@@ -11,6 +11,8 @@ const (
 type codec struct {
 	*text
 	prefix string
+	// reuseMaps is for the guest, which is done with one input before it reads the next.
+	reuseMaps bool
 }
 
 func (c codec) goType(s *shape) string {
@@ -36,6 +38,9 @@ func (c codec) read(s *shape) string {
 	case list:
 		return "wire.List(r, " + c.reader(s.elem) + ")"
 	case dictionary:
+		if c.reuseMaps && s.elem.kind == scalar && s.elem.name == "Text" {
+			return "r.ReusedTextMap()"
+		}
 		return "wire.Map(r, " + c.reader(s.elem) + ")"
 	case record:
 		return "read" + s.name + "(r)"
@@ -119,7 +124,7 @@ func (c codec) writers(roots ...*shape) {
 }
 
 func guestCode(points []point) []byte {
-	c := codec{text: &text{}}
+	c := codec{text: &text{}, reuseMaps: true}
 	c.line("%s\npackage sdk\n\nimport %q", header, modulePath+"/internal/wire")
 	for _, p := range points {
 		c.line(`

@@ -88,10 +88,10 @@ func (r *Reader) Float() float64 {
 // Scalar reads a string, a number or a boolean as a string. Numbers come out in
 // plain decimals, since the drivers that get them do not read 1e+06.
 func (r *Reader) Scalar() string {
-	switch c := r.Peek(); {
-	case c == '"':
+	switch r.Peek() {
+	case '"':
 		return r.quoted()
-	case c == 't' || c == 'f':
+	case 't', 'f':
 		return strconv.FormatBool(r.Bool())
 	}
 	start := r.pos

@@ -34,15 +34,24 @@ type Reader struct {
 	depth int
 	mode  Mode
 	err   *Error
+	// maps are those that ReusedTextMap has made.
+	maps      []map[string]string
+	mapsInUse int
 }
 
 // NewReader starts at the beginning of src.
 func NewReader(src string, mode Mode) *Reader {
-	r := &Reader{src: src, mode: mode}
-	if mode != Tolerant && !utf8.ValidString(src) {
+	r := &Reader{mode: mode}
+	r.Reset(src)
+	return r
+}
+
+// Reset starts again, at the beginning of src.
+func (r *Reader) Reset(src string) {
+	r.src, r.pos, r.depth, r.err, r.mapsInUse = src, 0, 0, nil, 0
+	if r.mode != Tolerant && !utf8.ValidString(src) {
 		r.Fail("the text is not UTF-8")
 	}
-	return r
 }
 
 // End returns the first error, or one for text after the value.

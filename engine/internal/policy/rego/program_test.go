@@ -102,17 +102,24 @@ func TestRunawaysAreStopped(t *testing.T) {
 }
 
 func TestACallThatIgnoresItsTimeoutIsReported(t *testing.T) {
-	stuck, returned := make(chan struct{}), make(chan struct{})
+	var printed bool
+	stuck, returned := make(chan struct{}, 100), make(chan struct{}, 100)
 	// A print that blocks stands in for a built-in that does not return.
 	hooks := guest.Hooks{
-		Print: func(string) { <-stuck },
+		Print: func(string) {
+			printed = true
+			<-stuck
+		},
 		Stuck: func() func() {
-			close(stuck)
-			return func() { close(returned) }
+			stuck <- struct{}{}
+			return func() { returned <- struct{}{} }
 		},
 	}
-	_, err := start(t, "answer := {} if {\n print(1)\n input.claim.name\n}", 200*time.Millisecond, hooks).Decide(t.Context(), claim{})
-	wantError(t, err, "p.rego", outOfTime)
+	program := start(t, "answer := {} if {\n print(1)\n input.claim.name\n}", 20*time.Millisecond, hooks)
+	for !printed { // on a busy machine the time may be up before the print
+		_, err := program.Decide(t.Context(), claim{})
+		wantError(t, err, "p.rego", outOfTime)
+	}
 	<-returned
 }
 
