@@ -153,7 +153,7 @@ func (p *Point[In, Out]) ask(ctx context.Context, m *Module, in *input[In, Out],
 	if err != nil {
 		return Failed, err
 	}
-	if p.contract.format(answer, true) == "{}" {
+	if hasEmpty := strings.Contains(text, "{}") || strings.Contains(text, "[]"); hasEmpty && p.contract.format(answer, true) == "{}" {
 		return Abstained, nil
 	}
 	deny, reason := p.contract.Verdict(&answer)

@@ -57,7 +57,7 @@ func (m *module) rewriteCode(c *cursor) []byte {
 	for i := range m.imports() {
 		out = appendSized(out, m.gate(i))
 	}
-	return vector(n+m.imports()+2, appendSized(appendSized(out, m.refill()), m.chargeBulk()))
+	return vector(n+m.imports()+helpers, appendSized(appendSized(appendSized(out, m.refill()), m.chargeBulk()), m.fill()))
 }
 
 func (m *module) rewriteFunction(out []byte, c *cursor, sig signature, b *body) []byte {
@@ -86,6 +86,10 @@ func (m *module) rewriteFunction(out []byte, c *cursor, sig signature, b *body) 
 	}
 	loops := b.loops
 	for _, in := range b.code {
+		if m.isFill(in) {
+			out = appendU32(append(out, opCall), m.fillHelper())
+			continue
+		}
 		if in.bulk {
 			out = appendU32(append(out, opCall), m.bulkHelper())
 		}
@@ -138,7 +142,9 @@ func (m *module) decode(c *cursor, b *body) {
 		case opMemoryGrow: // it leaves compiled code for the runtime
 			b.weight += callWeight
 		}
-		if in.bulk && previous.op == opI32Const && previous.operand <= smallBulk {
+		if m.isFill(in) {
+			b.weight += shortFill / vectorSize
+		} else if in.bulk && previous.op == opI32Const && previous.operand <= smallBulk {
 			in.bulk = false
 			b.weight += callWeight
 		}

@@ -1,6 +1,7 @@
 package fuel
 
 import (
+	"bytes"
 	"context"
 	"crypto/sha256"
 	"fmt"
@@ -241,6 +242,29 @@ func TestNoTruncationGivesAnotherProgram(t *testing.T) {
 	for n := range whole {
 		if m, err := Rewrite(whole[:n]); err == nil && h.valid(m.Binary) == nil && h.valid(whole[:n]) != nil {
 			t.Errorf("the first %d of %d bytes became a valid module", n, len(whole))
+		}
+	}
+}
+
+func TestAFillSetsExactlyItsBytesOrTraps(t *testing.T) {
+	const page = 1 << 16
+	m := w.Module{
+		Types: []string{w.Type(w.I32+w.I32+w.I32, "")}, Pages: 1,
+		Funcs: []w.Func{{Name: "fill", Body: w.Get(0) + w.Get(1) + w.Get(2) + w.MemoryFill}},
+	}
+	module := newHost(t, wazero.NewRuntimeConfig()).start(t, rewritten(t, m.Binary()))
+	memory, _ := module.Memory().Read(0, page)
+	fill := module.ExportedFunction("fill")
+	for length := range uint64(shortFill + 2*vectorSize) {
+		for _, address := range []uint64{3, page - length, page - length + 1, 1<<32 - 8} {
+			clear(memory)
+			_, err := fill.Call(t.Context(), address, 0x107, length)
+			if outside := address+length > page; outside != (err != nil) {
+				t.Fatalf("%d bytes at %d: got %v", length, address, err)
+			}
+			if set := []byte{7}; err == nil && (bytes.Count(memory, set) != int(length) || bytes.Count(memory[address:address+length], set) != int(length)) {
+				t.Fatalf("%d bytes at %d: other bytes were set", length, address)
+			}
 		}
 	}
 }

@@ -42,6 +42,7 @@ const (
 	opFirstNumeric = 0x45
 	opI32Eqz       = 0x45
 	opI32LtS       = 0x48
+	opI32GtU       = 0x4b
 	opI32Add       = 0x6a
 	opI32Sub       = 0x6b
 	opI32ShrU      = 0x76
@@ -51,6 +52,10 @@ const (
 	opRefFunc      = 0xd2
 	opMisc         = 0xfc
 	opVector       = 0xfd
+
+	miscMemoryFill = 11
+	vectorStore    = 11
+	vectorSplat    = 15
 )
 
 // instruction is as much of one instruction as the rewrite cares about.

@@ -9,6 +9,9 @@ const (
 	externGlobal   = 3
 )
 
+// helpers counts the functions that every module gets, each with a type of its own.
+const helpers = 3
+
 // module is what the sections read so far have declared.
 //
 // The new function index space is: the guest's imports, the refuel import, the
@@ -19,6 +22,7 @@ type module struct {
 	importNames  []string
 	globals      uint32
 	locals       uint64
+	hasMemory    bool
 	initialPages uint32
 	// references maps each function that code refers to, to a global that holds
 	// the reference; referenceGlobals declares those.
@@ -37,8 +41,10 @@ func (m *module) refuelImport() uint32 { return m.imports() }
 func (m *module) firstGate() uint32    { return uint32(len(m.functions)) + 1 }
 func (m *module) refillHelper() uint32 { return m.firstGate() + m.imports() }
 func (m *module) bulkHelper() uint32   { return m.refillHelper() + 1 }
+func (m *module) fillHelper() uint32   { return m.bulkHelper() + 1 }
 func (m *module) voidType() uint32     { return uint32(len(m.types)) }
 func (m *module) bulkType() uint32     { return m.voidType() + 1 }
+func (m *module) fillType() uint32     { return m.bulkType() + 1 }
 func (m *module) fuelGlobal() uint32   { return m.globals }
 func (m *module) stackGlobal() uint32  { return m.globals + 1 }
 
@@ -79,8 +85,8 @@ func (m *module) rewriteTypes(c *cursor) []byte {
 		_, result := items(c, c.valueType)
 		m.types, results = append(m.types, signature{params: params}), append(results, result)
 	})
-	added := []byte{typeFunc, 0, 0, typeFunc, 1, typeI32, 1, typeI32}
-	n += 2
+	added := []byte{typeFunc, 0, 0, typeFunc, 1, typeI32, 1, typeI32, typeFunc, 3, typeI32, typeI32, typeI32, 0}
+	n += helpers
 	for i, result := range results {
 		switch len(result) {
 		case 0:
@@ -110,11 +116,11 @@ func (m *module) rewriteImports(c *cursor) []byte {
 
 func (m *module) rewriteFunctions(c *cursor) []byte {
 	n, old := items(c, func() { m.functions = append(m.functions, m.typeIndex(c)) })
-	out := vector(n+m.imports()+2, old)
+	out := vector(n+m.imports()+helpers, old)
 	for _, t := range m.functions[:m.imports()] {
 		out = appendU32(out, t)
 	}
-	return appendU32(appendU32(out, m.voidType()), m.bulkType())
+	return appendU32(appendU32(appendU32(out, m.voidType()), m.bulkType()), m.fillType())
 }
 
 func limits(c *cursor) (least, most uint32) {
@@ -148,7 +154,10 @@ func rewriteTables(c *cursor) []byte {
 }
 
 func (m *module) checkMemory(c *cursor) []byte {
-	return vector(items(c, func() { m.initialPages, _ = limits(c) }))
+	return vector(items(c, func() {
+		m.initialPages, _ = limits(c)
+		m.hasMemory = true
+	}))
 }
 
 // constant copies a constant expression.
@@ -295,5 +304,6 @@ func (m *module) rewriteNames(section *cursor) []byte {
 	}
 	add(m.refillHelper(), "trimtab_refill")
 	add(m.bulkHelper(), "trimtab_charge")
+	add(m.fillHelper(), "trimtab_fill")
 	return appendSized(append(appendSized(nil, "name"), functionNames), vector(n, out))
 }
