@@ -1,0 +1,42 @@
+# Everything here needs only Go and make. Other programs are fetched or built
+# once, into a cache outside the checkout (docs/development.md).
+FETCH := go run ./test/controlplane/cmd/fetch
+# .ci/run sets this to -race, which needs a C compiler.
+GOTESTFLAGS ?=
+
+.PHONY: build demo playground test lint generate bench peer
+
+build:
+	@echo "building bin/engine (the first time takes a few minutes)"
+	@go build -o bin/engine ./cmd/engine
+
+demo: build
+	@go build -o bin/demo ./hack/demo
+	@exec bin/demo
+
+playground: build
+	@go build -o bin/demo ./hack/demo
+	@exec bin/demo -playground
+
+test:
+	@$(FETCH) >/dev/null
+	go test $(GOTESTFLAGS) -timeout 30m ./...
+
+lint:
+	go run ./hack/gen -check
+	go vet -tags peer ./...
+	GOOS=wasip1 GOARCH=wasm go vet ./sdk/... ./plugins/... ./internal/wire/...
+	linter=$$($(FETCH) golangci-lint) && "$$linter" run --build-tags peer ./... && \
+		GOOS=wasip1 GOARCH=wasm "$$linter" run ./sdk/... ./plugins/...
+
+generate:
+	go run ./hack/gen
+
+# The runtimes' speed and memory.
+bench:
+	go test -run '^$$' -bench . -timeout 60m -p 1 ./engine/...
+
+# The engine beside the real csi-provisioner: the same results, and the speed.
+peer:
+	@$(FETCH) >/dev/null && $(FETCH) csi-provisioner >/dev/null
+	go test -tags peer -run Peer -bench Peer -benchtime 5x -timeout 60m ./test/e2e

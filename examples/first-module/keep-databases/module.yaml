@@ -1,0 +1,2 @@
+settings:
+  apps: [database, queue]

@@ -1,0 +1,72 @@
+package e2e
+
+import (
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/trimtab/trimtab/test/controlplane"
+	"github.com/trimtab/trimtab/test/csidriver"
+)
+
+// follow runs the commands in an example's README, from the top of the checkout.
+func (w *world) follow(example string) {
+	w.t.Helper()
+	readme, err := os.ReadFile(filepath.Join(checkout, "examples", example, "README.md"))
+	w.must(err)
+	kubectl, err := controlplane.Binary(w.ctx, "kubectl", os.Stderr)
+	w.must(err)
+	script := regexp.MustCompile("(?s)```sh\n(.*?)```").FindStringSubmatch(string(readme))[1]
+	cmd := exec.CommandContext(w.ctx, "sh", "-ec", strings.ReplaceAll(script, "bin/engine", shared.binary))
+	cmd.Dir = checkout
+	cmd.Env = append(os.Environ(), "KUBECONFIG="+w.cluster.Kubeconfig, "KUBECACHEDIR="+w.dir, "TRIMTAB_NAMESPACE="+w.home, "PATH="+filepath.Dir(kubectl)+":"+os.Getenv("PATH"))
+	if output, err := cmd.CombinedOutput(); err != nil {
+		w.t.Fatalf("%v\n%s", err, output)
+	}
+}
+
+func TestExampleFirstModule(t *testing.T) {
+	w := newWorld(t)
+	w.engine("--hostpath-root", filepath.Join(w.dir, "volumes"))
+	w.follow("first-module")
+	w.name = "default"
+	claims, err := w.claims().List(w.ctx, metav1.ListOptions{LabelSelector: "app=database"})
+	w.must(err)
+	equal(w, "the reclaim policy", corev1.PersistentVolumeReclaimRetain, w.bound(&claims.Items[0]).Spec.PersistentVolumeReclaimPolicy)
+}
+
+func TestExampleSidecarSwap(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	w.kubectl("", "apply", "-f", checkout+"/examples/sidecar-swap/driver.yaml")
+	deployments := w.client.AppsV1().Deployments("kube-system")
+	before := get(w, deployments, "disk-csi-controller").Spec.Template.Spec.Containers
+	w.follow("sidecar-swap")
+	after := get(w, deployments, "disk-csi-controller").Spec
+	equal(w, "the strategy", appsv1.DeploymentStrategy{Type: appsv1.RecreateDeploymentStrategyType}, after.Strategy)
+	isSidecar := func(c corev1.Container) bool { return c.Name == "csi-provisioner" }
+	sidecar := after.Template.Spec.Containers[slices.IndexFunc(after.Template.Spec.Containers, isSidecar)]
+	equal(w, "the sidecar's arguments", before[slices.IndexFunc(before, isSidecar)].Args, sidecar.Args[2:])
+
+	// No kubelet runs here, so the test starts the container's command itself.
+	d := w.driver(csidriver.Options{})
+	w.class(d.name, nil)
+	kubeconfig, err := w.cluster.KubeconfigFor(w.ctx, "kube-system", after.Template.Spec.ServiceAccountName)
+	w.must(err)
+	args := strings.Fields(strings.ReplaceAll(strings.Join(sidecar.Args, " "), "/csi/csi.sock", d.socket))
+	w.startExactly(append(args, "--kubeconfig", kubeconfig)...)
+	claim := w.claim("data")
+	request := w.request(d, claim)
+	equal(w, "the claim's name", "data", request.Parameters["csi.storage.k8s.io/pvc/name"])
+	equal(w, "the file system", "ext4", request.VolumeCapabilities[0].GetMount().FsType)
+	w.drop(claim)
+	w.balanced(d, 0)
+}

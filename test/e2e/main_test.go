@@ -1,0 +1,80 @@
+// Package e2e tests the engine's binary from outside, on a real control plane.
+//
+// The tests share one cluster. Each has namespaces and a driver of its own, and
+// runs in parallel unless it needs a provisioner whose name is fixed.
+package e2e
+
+import (
+	"context"
+	"flag"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime/debug"
+	"slices"
+	"sync/atomic"
+	"testing"
+
+	"github.com/trimtab/trimtab/test/controlplane"
+)
+
+// checkout is the top of the repository, from this folder.
+const checkout = "../.."
+
+//nolint:gochecknoglobals // TestMain has no other way to reach the tests
+var shared struct {
+	cluster *controlplane.Cluster
+	binary  string
+	worlds  atomic.Int64
+}
+
+func TestMain(m *testing.M) {
+	// The tests mostly wait, so more run at once than there are cores.
+	_ = flag.Set("test.parallel", "4")
+	flag.Parse()
+	code, err := setUpAndRun(m)
+	if err != nil {
+		fmt.Fprintln(os.Stderr, err)
+	}
+	os.Exit(code)
+}
+
+func setUpAndRun(m *testing.M) (int, error) {
+	ctx := context.Background()
+	cluster, err := startCluster(ctx, "--pvclaimbinder-sync-period=2s")
+	if err != nil {
+		return 1, err
+	}
+	defer cluster.Stop()
+	shared.cluster, shared.binary = cluster, filepath.Join(cluster.Dir, "engine")
+	args := []string{"build", "-o", shared.binary}
+	if info, _ := debug.ReadBuildInfo(); slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
+		args = append(args, "-race")
+	}
+	if output, err := exec.CommandContext(ctx, "go", append(args, checkout+"/cmd/engine")...).CombinedOutput(); err != nil {
+		return 1, fmt.Errorf("build the engine: %w\n%s", err, output)
+	}
+	return m.Run(), nil
+}
+
+func startCluster(ctx context.Context, managerArgs ...string) (*controlplane.Cluster, error) {
+	cluster, err := controlplane.Start(ctx, controlplane.Options{
+		Controllers:           []string{"persistentvolume-binder-controller", "persistentvolumeclaim-protection-controller", "persistentvolume-protection-controller"},
+		ControllerManagerArgs: append(managerArgs, "--kube-api-qps=2000", "--kube-api-burst=4000"),
+		Scheduler:             true,
+	})
+	if err != nil {
+		return nil, err
+	}
+	for _, args := range [][]string{
+		{"apply", "-f", checkout + "/examples/sidecar-swap/rbac.yaml", "-f", "testdata/snapshot-crds.yaml"},
+		{"wait", "--for=condition=Established", "-f", "testdata/snapshot-crds.yaml"},
+	} {
+		if _, err := cluster.Kubectl(ctx, "", args...); err != nil {
+			cluster.Stop()
+			return nil, err
+		}
+	}
+	return cluster, nil
+}

@@ -1,0 +1,183 @@
+package e2e
+
+import (
+	"context"
+	"net/http"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/container-storage-interface/spec/lib/go/csi"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/trimtab/trimtab/test/csidriver"
+)
+
+func TestTheLastGoodRevisionServesAfterEveryReplicaRestarts(t *testing.T) {
+	t.Parallel()
+	w, d, e := usual(t)
+	serving := w.activate("m", signing("good")).Active
+	e.Kill()
+	w.put("m", rego("answer := {"))
+	w.put("never", rego("answer := {"))
+	w.put("other", rego(`answer := {"parameters": {"other": "loaded"}}`))
+	waiting := w.claim("")
+
+	w.engine(d.standIn()...)
+	equal(w, "a claim made while no engine ran", files{"by": "good", "other": "loaded"}, w.request(d, waiting).Parameters)
+	equal(w, "the active revision", serving, w.state("m", "Failed").Active)
+	equal(w, "that of a module that never loaded", "", w.state("never", "Failed").Active)
+}
+
+func TestAReplicaThatCannotLoadTheActiveRevisionDecidesNothing(t *testing.T) {
+	t.Parallel()
+	w, d, e := usual(t)
+	w.activate("m", signing("good"))
+	w.must(e.Stop())
+	w.put("m", rego("answer := {"))
+	w.kubectl("", "-n", w.home, "delete", "configmap", "-l", "trimtab.dev/store=part")
+	waiting := w.claim("")
+
+	e = w.start(d.standIn()...)
+	w.contains(w.state("m", "Failed").Message, "policy.rego", "the last good revision", "missing")
+	w.until("/readyz names the module", func() bool {
+		status, text := e.fetch("/readyz")
+		return status == http.StatusServiceUnavailable && strings.Contains(text, "module m: the last good revision")
+	})
+	health, _ := e.fetch("/healthz")
+	equal(w, "/healthz", http.StatusOK, health)
+
+	w.activate("m", signing("mended"))
+	equal(w, "the signer", "mended", w.request(d, waiting).Parameters["by"])
+	ready, _ := e.fetch("/readyz")
+	equal(w, "/readyz", http.StatusOK, ready)
+}
+
+func TestARunningEngineMendsADeletedHistory(t *testing.T) {
+	t.Parallel()
+	w, d, e := usual(t)
+	w.activate("m", signing("good"))
+	w.put("m", rego("answer := {"))
+	w.state("m", "Failed")
+	for _, kind := range []string{"part", "history"} {
+		w.kubectl("", "-n", w.home, "delete", "configmap", "--wait=false", "-l", "trimtab.dev/store="+kind)
+		w.until("the "+kind+" is back", func() bool { return len(w.stored("trimtab.dev/store="+kind)) == 1 })
+	}
+	w.must(e.Stop())
+	w.engine(d.standIn()...)
+	equal(w, "the signer", "good", w.signer(d))
+}
+
+func TestARevisionThatKilledTheEngineTwiceIsFailed(t *testing.T) {
+	t.Parallel()
+	w, d, e := usual(t, "--decision-timeout=10m")
+	serving := w.activate("m", signing("good")).Active
+	// Its test outlasts this one, so the engine is loading it whenever it is killed.
+	w.put("m", with(rego(`answer := {} if {
+	print("deadly")
+	r := numbers.range(1, 1000)
+	every a in r { every b in r { every c in r { every e in r { a + b + c + e > 0 } } } }
+}`), "tests.yaml", "- {name: spins, input: {}, answer: {}}"))
+	for range 2 {
+		e.logs("deadly")
+		e.Kill()
+		e = w.start(d.standIn("--decision-timeout=10m")...)
+	}
+	status := w.state("m", "Failed")
+	w.contains(status.Message, "died twice")
+	equal(w, "the active revision", serving, status.Active)
+	equal(w, "the signer", "good", w.signer(d))
+}
+
+func TestActiveMeansEveryLiveReplica(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	d, p := w.driver(csidriver.Options{}), w.proxy()
+	w.engine(d.standIn("--leader-elect")...)
+	w.engine(d.standIn("--leader-elect", p.flag)...)
+	w.activate("m", signing("first"))
+
+	// The second replica goes on renewing its Lease, and does not hear of the edit.
+	resume := p.stall("configmaps")
+	w.put("m", signing("second"))
+	w.until("one replica has loaded the edit, and time has passed", func() bool {
+		return strings.Count(w.stored("trimtab.dev/store=history")[0].Data["history.json"], `"revision"`) == 2
+	})
+	renewals := p.written("leases/trimtab-replica")
+	w.until("the second replica renews", func() bool { return p.written("leases/trimtab-replica") > renewals })
+	if state := get(w, w.configMaps(), "m").Labels["trimtab.dev/state"]; state == "Active" {
+		t.Error("Active while a replica runs the old revision")
+	}
+	resume()
+	status := w.state("m", "Active")
+	equal(w, "the active revision", status.Observed, status.Active)
+}
+
+func TestOneReplicaLeadsAndHandsOverWhenItsWorkIsDone(t *testing.T) {
+	t.Parallel()
+	// With so long a Lease, only a release lets the second replica lead.
+	flags := []string{"--leader-elect", "--leader-elect-lease-duration=10m", "--leader-elect-retry-period=200ms"}
+	w, d, first := usual(t, flags...)
+	first.logs("msg=leading")
+	second := w.engine(d.standIn(flags...)...)
+	second.metric(`leader_election_master_status{.*} 0`)
+
+	arrived, proceed := make(chan struct{}), make(chan struct{})
+	d.SetHooks(csidriver.Hooks{BeforeCreate: func(context.Context, *csi.CreateVolumeRequest) error {
+		close(arrived)
+		<-proceed
+		return nil
+	}})
+	inFlight := w.claim("")
+	<-arrived
+	d.SetHooks(csidriver.Hooks{})
+	w.must(first.Signal(syscall.SIGTERM))
+	close(proceed)
+	w.must(first.Wait())
+	w.contains(first.Log(), "msg=provisioned")
+
+	second.logs("msg=leading")
+	w.bound(w.claim(""))
+	w.balanced(d, 2)
+	equal(w, "requests for the claim in flight", 1, len(d.requestsFor(inFlight)))
+	leases, err := w.client.CoordinationV1().Leases(w.home).List(w.ctx, metav1.ListOptions{LabelSelector: "trimtab.dev/store=replica"})
+	w.must(err)
+	equal(w, "replicas' Leases", 1, len(leases.Items))
+}
+
+func TestALeaderThatCannotRenewStops(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	d, p := w.driver(csidriver.Options{}), w.proxy()
+	e := w.engine(d.standIn(p.flag, "--leader-elect", "--leader-elect-renew-deadline=2s", "--leader-elect-retry-period=200ms")...)
+	e.logs("msg=leading")
+	p.before.Store(new(func(request string) bool { return !strings.Contains(request, "trimtab-leader") }))
+	e.logs("error: lost the leader's Lease")
+	if e.Wait() == nil {
+		t.Error("it exited with status 0")
+	}
+}
+
+func TestASettledEngineWritesOnlyLeases(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	d, p := w.driver(csidriver.Options{}), w.proxy()
+	w.class(d.name, nil)
+	w.engine(d.standIn(p.flag)...)
+	w.activate("good", signing("good"))
+	w.put("bad", rego("answer := {"))
+	w.state("bad", "Failed")
+	w.bound(w.claim(""))
+	w.balanced(d, 1)
+
+	others := func() int { return p.written("") - p.written("/leases") }
+	awaitRenewal := func() {
+		renewals := p.written("/leases")
+		w.until("the Lease is renewed", func() bool { return p.written("/leases") > renewals })
+	}
+	awaitRenewal()
+	before := others()
+	awaitRenewal()
+	awaitRenewal()
+	equal(w, "writes besides Leases", before, others())
+}
