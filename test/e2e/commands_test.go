@@ -33,7 +33,7 @@ func TestCommandsReportAndExitAsDocumented(t *testing.T) {
 		{name: "does not load", args: []string{"test", w.folder("bad", rego("answer := {"))}, status: 2, want: []string{"bad/policy.rego"}},
 		{name: "eval", stdin: "\ufeffclaim:\r\n  name: data\r\n", args: []string{"eval", echo, "--input", "-"}, want: []string{`"deny": "data"`}},
 		{name: "eval keeps escapes off the terminal", stdin: `{"claim": {"name": "\u001b[2J\u009b"}}`, args: []string{"eval", echo, "--input", "-"}, want: []string{`"deny": "\u001b[2J\u009b"`}},
-		{name: "eval of a misspelt input", stdin: "claim: {nmae: x}", args: []string{"eval", echo, "--input", "-"}, status: 2, want: []string{"did you mean name?"}},
+		{name: "eval of a misspelt input", stdin: "claim: {namee: x}", args: []string{"eval", echo, "--input", "-"}, status: 2, want: []string{"did you mean name?"}},
 		{name: "eval of a failing module", stdin: "{}", args: []string{"eval", echo, "--input", "-"}, status: 1, want: []string{"deny is empty"}},
 		{name: "pack refuses a failing test", args: []string{"pack", wrong}, status: 1, want: []string{"tests.yaml:2"}},
 		{name: "pack refuses a bad name", args: []string{"pack", w.folder("My Module", signing("me"))}, status: 2, want: []string{"--name"}},

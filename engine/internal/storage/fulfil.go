@@ -17,7 +17,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/component-helpers/storage/volume"
-	csitranslation "k8s.io/csi-translation-lib"
 
 	"github.com/trimtab/trimtab/engine/internal/loop"
 	"github.com/trimtab/trimtab/engine/internal/policy"
@@ -204,7 +203,7 @@ func (c *Controller) complete(in *intent, made *csi.Volume) (*corev1.PersistentV
 		pv.Spec.NodeAffinity = affinity(made.AccessibleTopology)
 	}
 	if isLegacy(pv.Annotations[volume.AnnDynamicallyProvisioned]) {
-		return csitranslation.New().TranslateCSIPVToInTree(pv)
+		return inTreeForm(pv)
 	}
 	return pv, nil
 }
@@ -216,5 +215,5 @@ func (c *Controller) failed(in *intent, err error) error {
 }
 
 func (c *Controller) warnOwner(claim runtime.Object, class string, err error) {
-	c.host.Events.Eventf(claim, corev1.EventTypeWarning, "ProvisioningFailed", "failed to provision volume with StorageClass %q: %s", class, policy.Headline(err))
+	c.host.Events.Eventf(claim, corev1.EventTypeWarning, "ProvisioningFailed", "failed to provision volume with StorageClass %q: %.900s", class, policy.Headline(err))
 }

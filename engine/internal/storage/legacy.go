@@ -54,6 +54,17 @@ func allowedBy(class *storagev1.StorageClass) []corev1.TopologySelectorTerm {
 	return class.AllowedTopologies
 }
 
+// inTreeForm is how a legacy class's volumes are stored.
+func inTreeForm(pv *corev1.PersistentVolume) (*corev1.PersistentVolume, error) {
+	translated, err := csitranslation.New().TranslateCSIPVToInTree(pv)
+	if err != nil {
+		// The library prints the whole object before the cause.
+		parts := strings.Split(err.Error(), ". Error:")
+		return nil, fmt.Errorf("the driver's volume has no in-tree form: %s", parts[len(parts)-1])
+	}
+	return translated, nil
+}
+
 // handleOf returns the backend that a volume is on, and its id there. Both are
 // empty for a kind of volume that no backend makes.
 func handleOf(pv *corev1.PersistentVolume) (backend, id string) {

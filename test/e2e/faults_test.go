@@ -1,0 +1,289 @@
+package e2e
+
+import (
+	"context"
+	"fmt"
+	"regexp"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"testing"
+
+	"github.com/container-storage-interface/spec/lib/go/csi"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/trimtab/trimtab/test/csidriver"
+)
+
+// trap holds up requests at one step, and says when enough have got there.
+type trap struct {
+	arrived sync.WaitGroup
+	sprung  chan struct{}
+}
+
+func (t *trap) hold() {
+	t.arrived.Done()
+	<-t.sprung
+}
+
+// step sets a trap at one point of the engine's work.
+type step func(*trap, *proxy, *driver)
+
+func atAPI(after bool, pattern string) step {
+	return func(t *trap, p *proxy, _ *driver) {
+		hook, matches := &p.before, regexp.MustCompile(pattern).MatchString
+		if after {
+			hook = &p.after
+		}
+		hook.Store(new(func(request string) bool {
+			if matches(request) {
+				t.hold()
+			}
+			return !matches(request)
+		}))
+	}
+}
+
+func atDriver(set func(hooks *csidriver.Hooks, hold func() error)) step {
+	return func(t *trap, _ *proxy, d *driver) {
+		var hooks csidriver.Hooks
+		set(&hooks, func() error {
+			t.hold()
+			return status.Error(codes.Unavailable, "the caller is dead")
+		})
+		d.SetHooks(hooks)
+	}
+}
+
+// killAt kills the engine when act has brought that many requests to the step.
+func killAt(w *world, at step, requests int, e *engine, p *proxy, d *driver, act func()) {
+	w.t.Helper()
+	t := &trap{sprung: make(chan struct{})}
+	t.arrived.Add(requests)
+	at(t, p, d)
+	defer close(t.sprung)
+	act()
+	var reached atomic.Bool
+	go func() { t.arrived.Wait(); reached.Store(true) }()
+	w.until("the engine reaches the step", reached.Load)
+	e.Kill()
+	d.SetHooks(csidriver.Hooks{})
+}
+
+func TestNoVolumeLeaksWhereverProvisioningIsKilled(t *testing.T) {
+	t.Parallel()
+	const intents, volumes = `/configmaps`, `^POST .*/persistentvolumes$`
+	for name, c := range map[string]struct {
+		at step
+		// signer is who decides the claim that is kept, if the module is reloaded.
+		signer string
+	}{
+		"before the intent is stored": {atAPI(false, `^POST .*`+intents), "second"},
+		"after the intent is stored":  {atAPI(true, `^POST .*`+intents), "first"},
+		"before the driver acts": {atDriver(func(h *csidriver.Hooks, hold func() error) {
+			h.BeforeCreate = func(context.Context, *csi.CreateVolumeRequest) error { return hold() }
+		}), "first"},
+		"after the driver acts": {atDriver(func(h *csidriver.Hooks, hold func() error) {
+			h.AfterCreate = func(context.Context, *csi.CreateVolumeRequest, *csi.CreateVolumeResponse) error { return hold() }
+		}), "first"},
+		"before the volume is saved":   {atAPI(false, volumes), "first"},
+		"after the volume is saved":    {atAPI(true, volumes), "first"},
+		"before the intent is removed": {atAPI(false, `^DELETE .*`+intents), "first"},
+		"after the intent is removed":  {atAPI(true, `^DELETE .*`+intents), "first"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			w := newWorld(t)
+			d, p := w.driver(csidriver.Options{}), w.proxy()
+			w.class(d.name, nil)
+			e := w.engine(d.standIn(p.flag)...)
+			// The reload changes the decision of only the claims that opt in.
+			signs := func(by string) files {
+				return rego(`answer := {"parameters": {"by": "` + by + `"}} if startswith(input.claim.name, "reloaded")`)
+			}
+			w.activate("m", signs("first"))
+			claims := map[string]*pvc{}
+			killAt(w, c.at, 4, e, p, d, func() {
+				for _, name := range []string{"kept", "deleted", "reloaded-kept", "reloaded-deleted"} {
+					claims[name] = w.claim(name)
+				}
+			})
+			w.drop(claims["deleted"])
+			w.drop(claims["reloaded-deleted"])
+			w.put("m", signs("second"))
+
+			w.engine(d.standIn()...)
+			w.bound(claims["kept"])
+			equal(w, "the signer", c.signer, w.request(d, claims["reloaded-kept"]).Parameters["by"])
+			w.balanced(d, 2)
+		})
+	}
+}
+
+func TestNoVolumeLeaksWhereverDeletionIsKilled(t *testing.T) {
+	t.Parallel()
+	for name, at := range map[string]step{
+		"before the driver acts": atDriver(func(h *csidriver.Hooks, hold func() error) {
+			h.BeforeDelete = func(context.Context, *csi.DeleteVolumeRequest) error { return hold() }
+		}),
+		"before the volume is deleted": atAPI(false, `^DELETE .*/persistentvolumes/`),
+		"before the finalizer goes":    atAPI(false, `^PATCH .*/persistentvolumes/`),
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			w := newWorld(t)
+			d, p := w.driver(csidriver.Options{}), w.proxy()
+			w.class(d.name, nil)
+			e := w.engine(d.standIn(p.flag)...)
+			claim := w.claim("")
+			w.bound(claim)
+			killAt(w, at, 1, e, p, d, func() { w.drop(claim) })
+			w.engine(d.standIn()...)
+			w.balanced(d, 0)
+		})
+	}
+}
+
+func TestARequestThatNeverAnswersIsRepeatedUnchanged(t *testing.T) {
+	t.Parallel()
+	w, d, _ := usual(t, "--timeout=1s")
+	w.activate("m", rego(`answer := {"parameters": {"by": input.claim.annotations.by}}`))
+	d.SetHooks(csidriver.Hooks{AfterCreate: func(ctx context.Context, _ *csi.CreateVolumeRequest, _ *csi.CreateVolumeResponse) error {
+		<-ctx.Done()
+		return ctx.Err()
+	}})
+	claim := w.claim("", annotated("by", "first"))
+	for _, change := range []func(){
+		func() {},
+		func() { w.edit(claim, annotated("by", "its owner")) },
+		func() { w.activate("m", signing("another module")) },
+		func() { w.drop(claim) },
+	} {
+		change()
+		before := len(d.CreateRequests())
+		w.until("the request is repeated", func() bool { return len(d.CreateRequests()) > before })
+	}
+	equal(w, "volumes while the driver is silent", 1, len(d.Volumes()))
+	d.SetHooks(csidriver.Hooks{})
+	w.balanced(d, 0)
+	requests := d.CreateRequests()
+	equal(w, "the signer", "first", requests[0].Parameters["by"])
+	equal(w, "the requests", slices.Repeat(requests[:1], len(requests)), requests)
+}
+
+func TestADriverThatFailsTwentyTimesIsAskedAgain(t *testing.T) {
+	t.Parallel()
+	w, d, _ := usual(t, "--retry-interval-max=20ms")
+	var calls atomic.Int32
+	d.SetHooks(csidriver.Hooks{BeforeCreate: func(context.Context, *csi.CreateVolumeRequest) error {
+		if n := calls.Add(1); n <= 20 {
+			return status.Error(codes.Code(n%16+1), "not now")
+		}
+		return nil
+	}})
+	w.bound(w.claim(""))
+	w.balanced(d, 1)
+}
+
+func TestAnErrorAfterTheDiskWasMadeLeaksNothing(t *testing.T) {
+	t.Parallel()
+	w, d, _ := usual(t)
+	d.SetHooks(csidriver.Hooks{AfterCreate: func(context.Context, *csi.CreateVolumeRequest, *csi.CreateVolumeResponse) error {
+		return status.Error(codes.Internal, "made, but not tagged")
+	}})
+	claim := w.claim("")
+	w.event(w.name, claim.Name, "not tagged")
+	w.drop(claim)
+	before := len(d.CreateRequests())
+	w.until("the request is repeated", func() bool { return len(d.CreateRequests()) > before+1 })
+	d.SetHooks(csidriver.Hooks{})
+	w.balanced(d, 0)
+}
+
+func TestARequestThatTheDriverCallsInvalidCanBeMended(t *testing.T) {
+	t.Parallel()
+	w, d, _ := usual(t, "--retry-interval-max=1h")
+	d.SetHooks(csidriver.Hooks{BeforeCreate: func(_ context.Context, r *csi.CreateVolumeRequest) error {
+		if r.Parameters["by"] == "wrong" {
+			return status.Error(codes.InvalidArgument, "no such parameter")
+		}
+		return nil
+	}})
+	w.activate("m", signing("wrong"))
+	claim := w.claim("")
+	w.event(w.name, claim.Name, "no such parameter")
+	w.activate("m", signing("right"))
+	equal(w, "the signer", "right", w.request(d, claim).Parameters["by"])
+	w.balanced(d, 1)
+}
+
+func TestAStaleCacheNeitherMakesNorDestroysAVolume(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	d, p := w.driver(csidriver.Options{}), w.proxy()
+	w.class(d.name, nil)
+	e := w.engine(d.standIn(p.flag)...)
+
+	// The cache shows the claim Pending through its volume's whole life.
+	d.SetHooks(stillAtWork())
+	claim := w.claim("")
+	w.event(w.name, claim.Name, "still at work")
+	resume := p.stall("persistentvolumeclaims")
+	d.SetHooks(csidriver.Hooks{})
+	w.bound(claim)
+	requests := len(d.CreateRequests())
+	var confirmed atomic.Bool
+	p.after.Store(new(func(request string) bool {
+		confirmed.CompareAndSwap(false, request == fmt.Sprintf("GET /api/v1/namespaces/%s/persistentvolumeclaims/%s", w.name, claim.Name))
+		return true
+	}))
+	w.drop(claim)
+	w.balanced(d, 0)
+	w.until("the engine has doubted its cache", confirmed.Load)
+	e.metric(`workqueue_depth{name="storage"} 0`)
+	resume()
+	equal(w, "requests", requests, len(d.CreateRequests()))
+
+	// The cache shows Delete, where somebody has set Retain to save the data.
+	claim = w.claim("")
+	pv := w.bound(claim)
+	var down atomic.Bool
+	down.Store(true)
+	d.SetHooks(csidriver.Hooks{BeforeDelete: func(context.Context, *csi.DeleteVolumeRequest) error { return status.Error(codes.Unavailable, "down") }})
+	w.drop(claim)
+	w.event("default", pv.Name, "VolumeFailedDelete")
+	resume = p.stall("persistentvolumes")
+	saved := make(chan struct{})
+	p.before.Store(new(func(request string) bool {
+		if request == "GET /api/v1/persistentvolumes/"+pv.Name && down.Swap(false) {
+			saved <- struct{}{}
+			<-saved
+		}
+		return true
+	}))
+	<-saved
+	w.kubectl("", "patch", "pv", pv.Name, "-p", `{"spec":{"persistentVolumeReclaimPolicy":"Retain"}}`)
+	d.SetHooks(csidriver.Hooks{})
+	saved <- struct{}{}
+	resume()
+	w.until("the finalizer is removed", func() bool { return !slices.Contains(get(w, w.volumes(), pv.Name).Finalizers, pvFinalizer) })
+	w.balanced(d, 1)
+}
+
+func TestAClaimThatBindsElsewhereLeavesNoVolume(t *testing.T) {
+	t.Parallel()
+	w, d, _ := usual(t)
+	d.SetHooks(stillAtWork())
+	claim := w.claim("")
+	w.event(w.name, claim.Name, "still at work")
+	create(w, w.volumes(), &corev1.PersistentVolume{ObjectMeta: metav1.ObjectMeta{Name: w.name}, Spec: corev1.PersistentVolumeSpec{
+		StorageClassName: w.name, AccessModes: claim.Spec.AccessModes, Capacity: claim.Spec.Resources.Requests,
+		PersistentVolumeSource: corev1.PersistentVolumeSource{HostPath: &corev1.HostPathVolumeSource{Path: "/static"}},
+	}})
+	equal(w, "the claim's volume", w.name, w.bound(claim).Name)
+	d.SetHooks(csidriver.Hooks{})
+	w.balanced(d, 0)
+}
