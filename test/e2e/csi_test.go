@@ -93,7 +93,7 @@ func TestSecretsReachTheDriverAndNothingElse(t *testing.T) {
 	}})
 	claim := w.claim("", annotated("team", "team-a"))
 	w.event(w.name, claim.Name, "ProvisioningFailed", "cannot log in with ***")
-	intent := w.intents()[0].Data["intent.json"]
+	intent := w.intents()[0].Data[string(claim.UID)+".json"]
 	d.SetHooks(csidriver.Hooks{})
 
 	request := w.request(d, claim)

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"regexp"
 	"slices"
-	"sync"
 	"sync/atomic"
 	"testing"
 
@@ -18,14 +17,14 @@ import (
 	"github.com/trimtab/trimtab/test/csidriver"
 )
 
-// trap holds up requests at one step, and says when enough have got there.
+// trap holds up a request at one step.
 type trap struct {
-	arrived sync.WaitGroup
+	reached atomic.Bool
 	sprung  chan struct{}
 }
 
 func (t *trap) hold() {
-	t.arrived.Done()
+	t.reached.Store(true)
 	<-t.sprung
 }
 
@@ -58,19 +57,18 @@ func atDriver(set func(hooks *csidriver.Hooks, hold func() error)) step {
 	}
 }
 
-// killAt kills the engine when act has brought that many requests to the step.
-func killAt(w *world, at step, requests int, e *engine, p *proxy, d *driver, act func()) {
+// killAt kills the engine when act has brought it to the step.
+func killAt(w *world, at step, e *engine, p *proxy, d *driver, act func()) {
 	w.t.Helper()
 	t := &trap{sprung: make(chan struct{})}
-	t.arrived.Add(requests)
 	at(t, p, d)
 	defer close(t.sprung)
 	act()
-	var reached atomic.Bool
-	go func() { t.arrived.Wait(); reached.Store(true) }()
-	w.until("the engine reaches the step", reached.Load)
+	w.until("the engine reaches the step", t.reached.Load)
 	e.Kill()
 	d.SetHooks(csidriver.Hooks{})
+	p.before.Store(nil)
+	p.after.Store(nil)
 }
 
 func TestNoVolumeLeaksWhereverProvisioningIsKilled(t *testing.T) {
@@ -100,27 +98,105 @@ func TestNoVolumeLeaksWhereverProvisioningIsKilled(t *testing.T) {
 			d, p := w.driver(csidriver.Options{}), w.proxy()
 			w.class(d.name, nil)
 			e := w.engine(d.standIn(p.flag)...)
-			// The reload changes the decision of only the claims that opt in.
-			signs := func(by string) files {
-				return rego(`answer := {"parameters": {"by": "` + by + `"}} if startswith(input.claim.name, "reloaded")`)
-			}
-			w.activate("m", signs("first"))
-			claims := map[string]*pvc{}
-			killAt(w, c.at, 4, e, p, d, func() {
-				for _, name := range []string{"kept", "deleted", "reloaded-kept", "reloaded-deleted"} {
-					claims[name] = w.claim(name)
+			kept := 0
+			for _, then := range []struct{ deleted, reloaded bool }{{false, false}, {true, false}, {false, true}, {true, true}} {
+				w.activate("m", signing("first"))
+				var claim *pvc
+				killAt(w, c.at, e, p, d, func() { claim = w.claim("") })
+				signer := "first"
+				if then.reloaded {
+					w.put("m", signing("second"))
+					signer = c.signer
 				}
-			})
-			w.drop(claims["deleted"])
-			w.drop(claims["reloaded-deleted"])
-			w.put("m", signs("second"))
-
-			w.engine(d.standIn()...)
-			w.bound(claims["kept"])
-			equal(w, "the signer", c.signer, w.request(d, claims["reloaded-kept"]).Parameters["by"])
-			w.balanced(d, 2)
+				if then.deleted {
+					w.drop(claim)
+				}
+				if e = w.engine(d.standIn(p.flag)...); !then.deleted {
+					equal(w, "the signer", signer, w.request(d, claim).Parameters["by"])
+					kept++
+				}
+				w.balanced(d, kept)
+			}
 		})
 	}
+}
+
+func TestIntentsStoredTogetherEndOneByOne(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	d := w.driver(csidriver.Options{})
+	w.class(d.name, nil)
+	var claims []*pvc
+	for range 30 {
+		claims = append(claims, w.claim(""))
+	}
+	w.event(w.name, claims[29].Name, "ExternalProvisioning")
+	d.SetHooks(stillAtWork())
+	e := w.engine(d.standIn()...)
+	w.until("every volume is made", func() bool { return len(d.Volumes()) == len(claims) })
+	e.Kill()
+	if sheets := len(w.intents()); sheets == len(claims) {
+		t.Errorf("%d claims took %d writes", len(claims), sheets)
+	}
+
+	// A third are deleted, a third finish, and a third outlast a second crash.
+	unfinished := map[string]bool{}
+	for three := range slices.Chunk(claims, 3) {
+		w.drop(three[0])
+		unfinished[volumeName(three[2])] = true
+	}
+	d.SetHooks(csidriver.Hooks{BeforeCreate: func(_ context.Context, r *csi.CreateVolumeRequest) error {
+		if unfinished[r.Name] {
+			return status.Error(codes.Unavailable, "not this one")
+		}
+		return nil
+	}})
+	e = w.engine(d.standIn()...)
+	e.metric("trimtab_storage_intents 10")
+	e.Kill()
+	for three := range slices.Chunk(claims, 3) {
+		w.drop(three[2])
+	}
+	d.SetHooks(csidriver.Hooks{})
+	w.engine(d.standIn()...)
+	w.balanced(d, 10)
+}
+
+func TestALostAnswerFromTheAPIServerLeaksNothing(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	d, p := w.driver(csidriver.Options{}), w.proxy()
+	w.class(d.name, nil)
+	w.engine(d.standIn(p.flag)...)
+	for i, pattern := range []string{`^POST .*/configmaps$`, `^POST .*/persistentvolumes$`, `^DELETE .*/configmaps/`} {
+		var lost atomic.Bool
+		p.after.Store(new(func(request string) bool { return !regexp.MustCompile(pattern).MatchString(request) || lost.Swap(true) }))
+		w.bound(w.claim(""))
+		w.balanced(d, i+1)
+		w.until("an answer is lost", lost.Load)
+	}
+}
+
+func TestAClaimDecidedForAMissingBackendIsNotDecidedAgain(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	d, other := w.driver(csidriver.Options{}), w.driver(csidriver.Options{Name: "other." + w.name + ".test"})
+	w.class(d.name, nil)
+	e := w.engine(d.standIn("--csi-address", other.socket)...)
+	w.activate("m", rego(`answer := {"backend": "`+other.name+`"}`))
+	other.SetHooks(stillAtWork())
+	claim := w.claim("")
+	w.event(w.name, claim.Name, "still at work")
+	w.activate("m", rego("answer := {}"))
+	e.Kill()
+	other.SetHooks(csidriver.Hooks{})
+
+	e = w.engine(d.standIn()...)
+	w.event(w.name, claim.Name, "which this engine lacks", w.intents()[0].Name)
+	e.Kill()
+	w.engine(d.standIn("--csi-address", other.socket)...)
+	w.balanced(other, 1)
+	w.balanced(d, 0)
 }
 
 func TestNoVolumeLeaksWhereverDeletionIsKilled(t *testing.T) {
@@ -140,7 +216,7 @@ func TestNoVolumeLeaksWhereverDeletionIsKilled(t *testing.T) {
 			e := w.engine(d.standIn(p.flag)...)
 			claim := w.claim("")
 			w.bound(claim)
-			killAt(w, at, 1, e, p, d, func() { w.drop(claim) })
+			killAt(w, at, e, p, d, func() { w.drop(claim) })
 			w.engine(d.standIn()...)
 			w.balanced(d, 0)
 		})

@@ -19,6 +19,10 @@ import (
 	storagev1 "k8s.io/api/storage/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/apimachinery/pkg/watch"
+	"k8s.io/client-go/tools/cache"
+	watchtools "k8s.io/client-go/tools/watch"
 	"sigs.k8s.io/yaml"
 
 	"github.com/trimtab/trimtab/test/controlplane"
@@ -223,9 +227,6 @@ func bindThousand(b *testing.B, start provisioner, qps int) (seconds float64) {
 	d := w.driver(csidriver.Options{})
 	w.class(d.name, nil)
 	defer start(w, d, fmt.Sprint("--kube-api-qps=", qps), fmt.Sprint("--kube-api-burst=", 2*qps)).Kill()
-	changes, err := w.claims().Watch(w.ctx, metav1.ListOptions{FieldSelector: "metadata.namespace=" + w.name})
-	w.must(err)
-	defer changes.Stop()
 
 	began := time.Now()
 	var creating errgroup.Group
@@ -240,15 +241,15 @@ func bindThousand(b *testing.B, start provisioner, qps int) (seconds float64) {
 			return err
 		})
 	}
-	for bound := map[string]bool{}; len(bound) < count; {
-		claim, ok := (<-changes.ResultChan()).Object.(*pvc)
-		if !ok {
-			b.Fatal("the watch on claims ended")
-		}
-		if claim.Status.Phase == corev1.ClaimBound {
+	bound := map[string]bool{}
+	claims := cache.NewListWatchFromClient(w.client.CoreV1().RESTClient(), "persistentvolumeclaims", w.name, fields.Everything())
+	_, err = watchtools.UntilWithSync(w.ctx, claims, &pvc{}, nil, func(e watch.Event) (bool, error) {
+		if claim := e.Object.(*pvc); claim.Status.Phase == corev1.ClaimBound {
 			bound[claim.Name] = true
 		}
-	}
+		return len(bound) == count, nil
+	})
+	w.must(err)
 	seconds = time.Since(began).Seconds()
 	w.must(creating.Wait())
 	w.balanced(d, count)

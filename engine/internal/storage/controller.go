@@ -28,7 +28,7 @@ import (
 	"github.com/trimtab/trimtab/sdk"
 )
 
-// recallPeriod is how soon an intent is found whose storing seemed to fail.
+// recallPeriod is how soon an intent is found that a deposed leader stored late.
 const recallPeriod = 5 * time.Minute
 
 // Controller is the provision and delete loop.
@@ -70,7 +70,7 @@ func New(host *loop.Host, set *policy.Set, backends *Backends, options Options) 
 		host: host, options: options, backends: backends, dynamic: client,
 		point:    policy.Serve(set, points.StorageProvision()),
 		identity: fmt.Sprintf("%d-%d", host.Clock.Now().UnixMilli(), rand.IntN(10000)),
-		intents:  &intents{client: host.Client.CoreV1().ConfigMaps(host.Namespace), open: map[string]*intent{}},
+		intents:  newIntents(host),
 	}
 	c.metrics = newMetrics(host.Metrics, c.intents)
 	c.queue = loop.NewQueue(host, loop.QueueOptions{Name: "storage", Workers: options.Workers, RetryStart: options.RetryStart, RetryMax: options.RetryMax}, c.reconcile)
@@ -113,11 +113,10 @@ func (c *Controller) Run(ctx context.Context) error {
 
 func (c *Controller) reconcile(ctx context.Context, name string) (loop.Result, error) {
 	pv, _ := c.volumes.Get(name) // a lister's only error is NotFound
-	in := c.intents.get(name)
-	switch {
-	case pv == nil && in != nil:
-		return c.resume(ctx, in)
-	case in != nil:
+	for in := c.intents.get(name); in != nil; in = c.intents.get(name) {
+		if pv == nil {
+			return c.resume(ctx, in)
+		}
 		if err := c.settle(ctx, in, pv); err != nil {
 			return loop.Result{}, err
 		}

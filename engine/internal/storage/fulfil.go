@@ -35,9 +35,9 @@ func (c *Controller) resume(ctx context.Context, in *intent) (loop.Result, error
 	if exists, err := c.volumeExists(ctx, in.Volume.Name); err != nil || exists {
 		return loop.Result{}, err // its arrival in the cache settles the intent
 	}
-	if stored, err := c.intents.read(ctx, in.claim().UID); err != nil {
+	if stored, err := c.intents.isStored(ctx, in.sheet.name, in.key()); err != nil {
 		return loop.Result{}, err
-	} else if stored == nil || stored.uid != in.uid {
+	} else if !stored {
 		c.intents.forget(in)
 		c.closed(in)
 		c.queue.Add(in.Volume.Name)
@@ -171,6 +171,9 @@ func (c *Controller) close(ctx context.Context, in *intent) error {
 }
 
 func (c *Controller) closed(in *intent) {
+	if c.intents.get(in.Volume.Name) != nil {
+		c.queue.Add(in.Volume.Name)
+	}
 	if in.Origin != nil {
 		c.releases.Add(*in.Origin)
 	}

@@ -62,7 +62,7 @@ func (c *Controller) orphansOn(ctx context.Context, b *backend) (sets.Set[string
 	// An intent that outlasts this is stuck, and its volume worth reporting.
 	inFlight := c.intents.all()
 	_ = wait.PollUntilContextTimeout(ctx, 100*time.Millisecond, c.options.Timeout, true, func(context.Context) (bool, error) {
-		return !slices.ContainsFunc(inFlight, func(in *intent) bool { return c.intents.get(in.Volume.Name) == in }), nil
+		return !slices.ContainsFunc(inFlight, func(in *intent) bool { return c.intents.get(in.Volume.Name) != nil }), nil
 	})
 	return listed.Difference(before).Difference(c.handlesOn(b)), ctx.Err()
 }

@@ -128,15 +128,12 @@ func TestAnIntentReadsBackAsItWasPlanned(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	stored := func(text string) *corev1.ConfigMap {
-		return &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: intentName("0a-1b")}, Data: map[string]string{intentKey: text}}
-	}
-	got, err := decodeIntent(stored(string(text)))
+	got, err := decodeIntent("0a-1b.json", string(text))
 	if diff := cmp.Diff(want, got, protocmp.Transform(), cmp.AllowUnexported(intent{})); err != nil || diff != "" {
 		t.Error(err, diff)
 	}
 	for text, want := range map[string]string{`{"version": 2, "request": 7}`: "upgrade the engine", `{"version": 1}`: "incomplete", `{`: "cannot be read"} {
-		if _, err := decodeIntent(stored(text)); err == nil || !strings.Contains(err.Error(), want) {
+		if _, err := decodeIntent("0a-1b.json", text); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: want an error with %q, got %v", text, want, err)
 		}
 	}

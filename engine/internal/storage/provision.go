@@ -19,6 +19,9 @@ func (c *Controller) provision(ctx context.Context, claim *corev1.PersistentVolu
 	if waiting, err := c.stillWaiting(ctx, claim); err != nil || !waiting {
 		return loop.Result{}, err
 	}
+	if err := c.intents.checkUndecided(ctx, claim.UID); err != nil {
+		return loop.Result{}, c.undecided(ctx, claim, err)
+	}
 	seen, err := c.observe(ctx, claim)
 	if err != nil {
 		return loop.Result{}, c.undecided(ctx, claim, err)
@@ -117,9 +120,7 @@ func (c *Controller) apply(ctx context.Context, claim *corev1.PersistentVolumeCl
 		c.doubtful.Store(claim.UID, struct{}{})
 		err = c.intents.create(ctx, in)
 	}
-	if apierrors.IsAlreadyExists(err) {
-		return c.adopt(ctx, claim)
-	} else if err != nil {
+	if err != nil {
 		return loop.Result{}, c.undecided(ctx, claim, err)
 	}
 	message := fmt.Sprintf("provisioning volume %s on %s", in.Volume.Name, in.Backend)
@@ -132,25 +133,6 @@ func (c *Controller) apply(ctx context.Context, claim *corev1.PersistentVolumeCl
 	}
 	c.host.Events.Event(claim, corev1.EventTypeNormal, "Provisioning", message)
 	return c.fulfil(ctx, in, secrets)
-}
-
-// adopt follows an earlier decision that this process did not know of.
-func (c *Controller) adopt(ctx context.Context, claim *corev1.PersistentVolumeClaim) (loop.Result, error) {
-	in, err := c.intents.read(ctx, claim.UID)
-	switch {
-	case err != nil:
-	case in == nil || (in.Node != "" && in.Node != c.options.NodeName):
-		// Another node's engine came first. Should it give up, this one tries.
-		return loop.Result{After: c.options.RetryMax}, nil
-	case !c.owns(in):
-		err = fmt.Errorf("the claim was decided for backend %s, which this engine lacks; add it, or if it has no volume %s, delete ConfigMap %s/%s",
-			in.Backend, in.Volume.Name, c.host.Namespace, intentName(claim.UID))
-	default:
-		c.intents.track(in)
-		c.queue.Add(in.Volume.Name)
-		return loop.Result{}, nil
-	}
-	return loop.Result{}, c.undecided(ctx, claim, err)
 }
 
 func (c *Controller) readSecret(ctx context.Context, ref *corev1.SecretReference) (map[string]string, error) {
