@@ -9,5 +9,5 @@ import (
 )
 
 // Command returns the root command, which prints its own errors. An error with
-// an ExitCode method asks for that status; any other means 2, could not run.
+// an ExitStatus method asks for that status; any other means 2, could not run.
 func Command() *cobra.Command { return cli.Root() }

@@ -10,9 +10,9 @@ import (
 
 func main() {
 	if err := engine.Command().Execute(); err != nil {
-		var coded interface{ ExitCode() int }
+		var coded interface{ ExitStatus() int }
 		if errors.As(err, &coded) {
-			os.Exit(coded.ExitCode())
+			os.Exit(coded.ExitStatus())
 		}
 		os.Exit(2)
 	}

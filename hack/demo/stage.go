@@ -77,9 +77,7 @@ func (s *stage) logFile() string { return filepath.Join(s.cluster.Dir, "engine.l
 func (s *stage) tearDown() {
 	heading("Cleaning up")
 	if s.engine != nil {
-		if err := s.engine.Stop(); err != nil {
-			fmt.Println(err)
-		}
+		s.engine.Kill()
 	}
 	s.cluster.Stop()
 	fmt.Println("the cluster and its volumes are gone")

@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"context"
+	"errors"
 	"os"
 	"path/filepath"
 	"testing"
@@ -52,6 +53,9 @@ func TestHostpathStaysInsideItsRoot(t *testing.T) {
 	w.class("trimtab.dev/hostpath", files{"path": outside, "name": "../outside"})
 	w.engine("--hostpath-root", root)
 
+	// As when a disk is mounted there after the start.
+	w.must(errors.Join(os.Remove(root), os.Mkdir(root, 0o755)))
+
 	// A pod can leave a link in its volume.
 	claim := w.claim("a.b")
 	pv := w.bound(claim)
@@ -93,6 +97,9 @@ func TestEachNodesEngineServesItsOwnDisk(t *testing.T) {
 		equal(w, "the affinity", node+".host", zoneOf(pv))
 	}
 
+	pinned := w.claim("", of(w.class("trimtab.dev/hostpath", nil, w.another, allowing(corev1.LabelHostname, nodes[1]+".host"))))
+	equal(w, "the affinity under allowedTopologies", nodes[1]+".host", zoneOf(w.bound(pinned)))
+
 	// Both engines go for a claim that names no node, and one directory is left.
 	anywhere := of(w.class("trimtab.dev/hostpath", nil, w.another))
 	for range 10 {
@@ -100,7 +107,7 @@ func TestEachNodesEngineServesItsOwnDisk(t *testing.T) {
 	}
 	w.until("there are as many directories as volumes", func() bool {
 		dirs, err := filepath.Glob(filepath.Join(w.dir, "*", "pvc-*"))
-		return err == nil && len(dirs) == 12 && len(w.intents()) == 0
+		return err == nil && len(dirs) == 13 && len(w.intents()) == 0
 	})
 }
 

@@ -2,9 +2,11 @@ package e2e
 
 import (
 	"encoding/json"
+	"os"
 	"path/filepath"
 	"strings"
 	"testing"
+	"testing/fstest"
 )
 
 func TestCommandsReportAndExitAsDocumented(t *testing.T) {
@@ -14,6 +16,8 @@ func TestCommandsReportAndExitAsDocumented(t *testing.T) {
 	good := w.folder("good", with(signing("me"), "tests.yaml", passing))
 	wrong := w.folder("wrong", with(signing("me"), "tests.yaml", passing+failing))
 	echo := w.folder("echo", rego(`answer := {"deny": input.claim.name} if print(input.claim.name)`))
+	nested := w.folder("nested", signing("me"))
+	w.must(os.CopyFS(nested, fstest.MapFS{"rules/deny.rego": {}}))
 	config := func(text string) string {
 		return "--config=" + filepath.Join(w.folder("c", files{"c.yaml": text}), "c.yaml")
 	}
@@ -31,6 +35,10 @@ func TestCommandsReportAndExitAsDocumented(t *testing.T) {
 		{name: "no folder", args: []string{"test", "nowhere"}, status: 2, want: []string{"nowhere"}},
 		{name: "no argument", args: []string{"test"}, status: 2, want: []string{"engine test DIR"}},
 		{name: "does not load", args: []string{"test", w.folder("bad", rego("answer := {"))}, status: 2, want: []string{"bad/policy.rego"}},
+		{name: "does not build", args: []string{"test", w.folder("bad", files{"main.go": "package"})}, status: 2, want: []string{"does not build"}},
+		{name: "an empty file", args: []string{"test", w.folder("bad", files{"policy.rego": "", "module.yaml": "priority: 1"})}, status: 2, want: []string{"bad/policy.rego:1"}},
+		{name: "rules in a subfolder", args: []string{"test", nested}, status: 2, want: []string{"rules/deny.rego", "move it up"}},
+		{name: "a misspelt variable", env: []string{"TRIMTAB_HOSTPATHROOT=/x"}, args: []string{"version"}, want: []string{"did you mean TRIMTAB_HOSTPATH_ROOT?"}},
 		{name: "eval", stdin: "\ufeffclaim:\r\n  name: data\r\n", args: []string{"eval", echo, "--input", "-"}, want: []string{`"deny": "data"`}},
 		{name: "eval keeps escapes off the terminal", stdin: `{"claim": {"name": "\u001b[2J\u009b"}}`, args: []string{"eval", echo, "--input", "-"}, want: []string{`"deny": "\u001b[2J\u009b"`}},
 		{name: "eval of a misspelt input", stdin: "claim: {namee: x}", args: []string{"eval", echo, "--input", "-"}, status: 2, want: []string{"did you mean name?"}},

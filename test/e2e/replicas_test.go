@@ -181,3 +181,40 @@ func TestASettledEngineWritesOnlyLeases(t *testing.T) {
 	awaitRenewal()
 	equal(w, "writes besides Leases", before, others())
 }
+
+func TestALeaderThatLacksAModuleDecidesNothingAndStepsDown(t *testing.T) {
+	t.Parallel()
+	flags := []string{"--leader-elect", "--leader-elect-retry-period=200ms", "--cache-dir=" + shared.cluster.Dir + "/wasm"}
+	w, d, small := usual(t, append(flags, "--wasm-memory-limit=1Mi")...)
+	small.logs("msg=leading")
+	w.engine(d.standIn(flags...)...)
+	w.cli(0, "push", checkout+"/plugins/volume-sizing", "--wait=false")
+	small.logs("the last good revision")
+	equal(w, "the size", "5Gi", w.bound(w.claim("", sized("4Gi"))).Spec.Capacity.Storage().String())
+	small.logs("error: stopping, so that a replica that has module volume-sizing leads")
+}
+
+func TestADamagedHistoryIsNotTakenForNone(t *testing.T) {
+	t.Parallel()
+	w, d, e := usual(t)
+	w.activate("m", signing("good"))
+	w.must(e.Stop())
+	w.put("m", rego("answer := {"))
+	history := w.stored("trimtab.dev/store=history")[0].Name
+	w.kubectl("", "-n", w.home, "patch", "configmap", history, "-p", `{"data":{"history.json":"{"}}`)
+	e = w.start(d.standIn()...)
+	w.contains(w.state("m", "Failed").Message, history+" is damaged")
+	ready, _ := e.fetch("/readyz")
+	equal(w, "/readyz", http.StatusServiceUnavailable, ready)
+	w.must(w.configMaps().Delete(w.ctx, history, metav1.DeleteOptions{}))
+	equal(w, "the signer", "", w.signer(d))
+}
+
+func TestATextThatOneReplicaFoundTooSlowIsActiveOnceAnotherPassesIt(t *testing.T) {
+	t.Parallel()
+	w, d, _ := usual(t, "--decision-timeout=1us")
+	w.put("m", with(rego(`answer := {} if count([n | some n in numbers.range(1, 50000)]) > 0`), "tests.yaml", "- {name: slow, input: {}, answer: {}}"))
+	w.contains(w.state("m", "Failed").Message, "ran out of time")
+	w.engine(d.standIn()...)
+	w.state("m", "Active")
+}

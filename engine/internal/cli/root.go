@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"strings"
 	"syscall"
 
 	"github.com/spf13/cobra"
@@ -21,7 +22,8 @@ func Root() *cobra.Command {
 Settings come from flags, then from TRIMTAB_* variables (--hostpath-root is
 TRIMTAB_HOSTPATH_ROOT), then from the --config file, whose keys are flag names.
 
-Exit status: 0 fine, 1 a test or a module failed, 2 the command could not run.`,
+Exit status: 0 fine, 1 a test failed or the engine refused a module, 2 the command
+could not run, as when a folder does not compile.`,
 		SilenceUsage: true,
 		PersistentPreRunE: func(cmd *cobra.Command, _ []string) error {
 			ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM)
@@ -35,6 +37,9 @@ Exit status: 0 fine, 1 a test or a module failed, 2 the command could not run.`,
 	root.SetErr(printable{os.Stderr})
 	root.SetErrPrefix("error:")
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
+		if strings.HasPrefix(err.Error(), "unknown shorthand flag") {
+			return fmt.Errorf("%w; a flag's long name takes two dashes", err)
+		}
 		return fmt.Errorf("%w; see %s --help", err, cmd.CommandPath())
 	})
 	root.PersistentFlags().String("config", "", "a YAML `file` of settings, keyed by flag name")
@@ -45,7 +50,7 @@ Exit status: 0 fine, 1 a test or a module failed, 2 the command could not run.`,
 // verdict is the error of a command that ran, and found the module wanting.
 type verdict struct{ error }
 
-func (verdict) ExitCode() int   { return 1 }
+func (verdict) ExitStatus() int { return 1 }
 func (v verdict) Unwrap() error { return v.error }
 
 func oneFolder(cmd *cobra.Command, args []string) error {

@@ -38,6 +38,7 @@ func applySettings(cmd *cobra.Command) error {
 			return err
 		}
 	}
+	warnOfMisspeltVariables(cmd)
 	var errs []error
 	cmd.Flags().VisitAll(func(flag *pflag.Flag) {
 		if flag.Changed || flag.Name == "config" || !settings.IsSet(flag.Name) {
@@ -59,6 +60,23 @@ func applySettings(cmd *cobra.Command) error {
 		}
 	})
 	return errors.Join(errs...)
+}
+
+// warnOfMisspeltVariables leaves other names alone, since a Service named trimtab
+// gives every pod variables with the same prefix.
+func warnOfMisspeltVariables(cmd *cobra.Command) {
+	var known []string
+	for _, name := range flagNames(cmd.Root()) {
+		known = append(known, strings.ToUpper(strings.ReplaceAll(name, "-", "_")))
+	}
+	for _, variable := range os.Environ() {
+		name, _, _ := strings.Cut(variable, "=")
+		if name, ours := strings.CutPrefix(name, "TRIMTAB_"); ours && len(name) > len("CONFIG") && !slices.Contains(known, name) {
+			if meant, near := suggest.Closest(name, known); near {
+				cmd.PrintErrf("warning: TRIMTAB_%s is not a setting; did you mean TRIMTAB_%s?\n", name, meant)
+			}
+		}
+	}
 }
 
 // readConfig returns each key's values as they are written: viper's own reading

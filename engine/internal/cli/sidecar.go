@@ -44,6 +44,10 @@ func storageFlags(flags *pflag.FlagSet) *storage.Options {
 	for _, name := range []string{"automaxprocs", "logtostderr", "alsologtostderr"} {
 		hidden(name, "true", func(string) error { return nil })
 	}
+	// Its log is never buffered, and has one verbosity.
+	for _, name := range []string{"log-flush-frequency", "vmodule"} {
+		hidden(name, "", func(string) error { return nil })
+	}
 	lacks := func(feature, toggle string, settings ...string) {
 		refusal := fmt.Errorf("the engine does not do %s; drop the flag, or keep csi-provisioner for this driver", feature)
 		hidden(toggle, "true", func(value string) error {

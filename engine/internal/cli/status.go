@@ -32,6 +32,9 @@ func statusCommand() *cobra.Command {
 		}
 		if len(args) == 1 {
 			if modules = slices.DeleteFunc(modules, func(m registry.Listed) bool { return m.Name != args[0] }); len(modules) == 0 {
+				if fix := registry.Unlabelled(cmd.Context(), client, target.namespace.String(), args[0]); fix != "" {
+					return fmt.Errorf("ConfigMap %s lacks its label; run %s", args[0], fix)
+				}
 				return fmt.Errorf("no module %s in namespace %s", args[0], target.namespace)
 			}
 		}
@@ -46,6 +49,9 @@ func statusCommand() *cobra.Command {
 		table := tabwriter.NewWriter(cmd.OutOrStdout(), 0, 0, 3, ' ', 0)
 		_, _ = fmt.Fprintln(table, "NAME\tPOINT\tSTATE\tACTIVE\tOBSERVED\tMESSAGE")
 		for _, m := range modules {
+			if m.ConfigMap != m.Name {
+				m.Name += " (" + m.ConfigMap + ")"
+			}
 			_, _ = fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\t%s\n", m.Name, m.Point, m.State,
 				cmp.Or(source.Short(m.Active), "-"), cmp.Or(source.Short(m.Observed), "-"), strings.Join(strings.Fields(m.Message), " "))
 		}

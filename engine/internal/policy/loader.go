@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"sync"
@@ -85,7 +86,7 @@ func (l *Loader) regoPoint(name string, src *source.Source) (string, error) {
 	if len(points) == 1 {
 		return points[0], nil
 	}
-	file := name + "/" + slices.MinFunc(src.Files.Names(), func(a, b string) int {
+	file := name + "/" + slices.MinFunc(slices.Sorted(maps.Keys(src.Rego())), func(a, b string) int {
 		return cmp.Compare(len(src.Rego()[b]), len(src.Rego()[a]))
 	})
 	switch {

@@ -110,7 +110,10 @@ type Observer func(Record)
 // refusal names the module that caused it. The error is a *ModuleError if a
 // module under `hold` failed and none denied; the Observer has been told.
 func (p *Point[In, Out]) Decide(ctx context.Context, subject Subject, in *In, guard func(*Out) error) (Decision[Out], error) {
-	chain := p.set.acquire(p.contract.Point)
+	chain, err := p.set.acquire(p.contract.Point)
+	if err != nil {
+		return Decision[Out]{}, err
+	}
 	defer release(chain)
 
 	var merged, denial Decision[Out]

@@ -2,6 +2,7 @@ package policy
 
 import (
 	"cmp"
+	"fmt"
 	"maps"
 	"slices"
 	"sync"
@@ -17,11 +18,13 @@ type Set struct {
 	chains    map[string][]*Module
 	listeners map[string][]func()
 	retiring  sync.WaitGroup
+	// lacking has the modules that should serve and do not, with their points.
+	lacking map[string]lack
 }
 
 // NewSet returns an empty Set, which tells observer of every call to a module.
 func NewSet(observer Observer) *Set {
-	return &Set{observer: observer, modules: map[string]*Module{}, chains: map[string][]*Module{}, listeners: map[string][]func(){}}
+	return &Set{observer: observer, modules: map[string]*Module{}, chains: map[string][]*Module{}, listeners: map[string][]func(){}, lacking: map[string]lack{}}
 }
 
 // Served lists the points that a controller has asked for with Serve.
@@ -55,6 +58,31 @@ func (s *Set) Swap(name string, m *Module) {
 	}
 }
 
+type lack struct {
+	point string
+	why   error
+}
+
+// Lack stops all decisions on a point, whatever onError says, while a module
+// that serves on other replicas cannot here. A nil why ends that.
+func (s *Set) Lack(name, point string, why error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if delete(s.lacking, name); why != nil {
+		s.lacking[name] = lack{point, fmt.Errorf("this replica lacks module %s: %w", name, why)}
+	}
+}
+
+// lacks is called with the lock held.
+func (s *Set) lacks(point string) error {
+	for _, l := range s.lacking {
+		if l.point == point {
+			return l.why
+		}
+	}
+	return nil
+}
+
 func (s *Set) chainOf(point string) []*Module {
 	var chain []*Module
 	for _, m := range s.modules {
@@ -70,14 +98,17 @@ func (s *Set) chainOf(point string) []*Module {
 
 // acquire returns a point's chain, whose modules stay open until release. They
 // are counted under the lock, so no count can rise after Swap has retired one.
-func (s *Set) acquire(point string) []*Module {
+func (s *Set) acquire(point string) ([]*Module, error) {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
+	if err := s.lacks(point); err != nil {
+		return nil, err
+	}
 	chain := s.chains[point]
 	for _, m := range chain {
 		m.calls.Add(1)
 	}
-	return chain
+	return chain, nil
 }
 
 func release(chain []*Module) {

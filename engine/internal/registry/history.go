@@ -70,7 +70,8 @@ func (h *history) has(revision string) bool {
 }
 
 // liveHistory does not use the cache: one that lags behind this replica's own
-// save would take it back to an older revision. The ConfigMap may be nil.
+// save would take it back to an older revision. A missing history is empty with
+// no ConfigMap, and a damaged one is empty with one.
 func (r *Registry) liveHistory(ctx context.Context, module string) (*history, *corev1.ConfigMap, error) {
 	cm, err := r.configMaps.Get(ctx, historyName(module), metav1.GetOptions{})
 	switch {
@@ -82,7 +83,6 @@ func (r *Registry) liveHistory(ctx context.Context, module string) (*history, *c
 	h := historyIn(cm)
 	switch {
 	case h == nil:
-		r.host.Log.Warn("a module's history is damaged, and starts anew", "module", module, "configMap", cm.Name)
 		return &history{}, cm, nil
 	case h.Version > formatVersion:
 		return nil, nil, fmt.Errorf("the history of %s has format version %d, and this engine reads %d; upgrade the engine", module, h.Version, formatVersion)

@@ -53,6 +53,15 @@ func List(ctx context.Context, client kubernetes.Interface, namespace string) ([
 	return modules, nil
 }
 
+// Unlabelled returns the command that would make the named ConfigMap a module,
+// if it holds code, or else nothing.
+func Unlabelled(ctx context.Context, client kubernetes.Interface, namespace, name string) string {
+	if cm, err := client.CoreV1().ConfigMaps(namespace).Get(ctx, name, metav1.GetOptions{}); err != nil || cm.Labels[pointLabel] != "" || !holdsModule(cm) {
+		return ""
+	}
+	return "kubectl -n " + namespace + " label configmap " + name + " " + pointLabel + "=POINT"
+}
+
 // Running reports whether any engine has renewed its Lease in the namespace lately.
 func Running(ctx context.Context, client kubernetes.Interface, namespace string, now time.Time) (bool, error) {
 	found, err := client.CoordinationV1().Leases(namespace).List(ctx, metav1.ListOptions{LabelSelector: storeLabel + "=" + storeReplica})

@@ -1,6 +1,7 @@
 package registry
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -19,6 +20,8 @@ const (
 	// maxSlowLoads is how often a text may run out of time before that is taken
 	// for the module's fault rather than the machine's.
 	maxSlowLoads = 3
+	// slowRetry is when such a text gets another chance.
+	slowRetry = 5 * time.Minute
 )
 
 var errEdited = errors.New("the ConfigMap changed meanwhile")
@@ -40,6 +43,8 @@ type module struct {
 	text    text
 	// missingSince is when the module was first seen to have no ConfigMap.
 	missingSince time.Time
+	// lackingSince is when its last good revision first failed to load.
+	lackingSince time.Time
 }
 
 // text is what came of one text of the ConfigMap, so that it is tried only once.
@@ -48,8 +53,11 @@ type text struct {
 	source      *source.Source
 	err         error
 	slowLoads   int
-	// rejected is set when err will not change.
+	// rejected is set when err will not change, or not before retryAt if that is set.
 	rejected bool
+	retryAt  time.Time
+	// waiting is the last error that a retry may cure.
+	waiting error
 }
 
 func (r *Registry) module(name string) *module {
@@ -72,6 +80,10 @@ func (r *Registry) reconcile(ctx context.Context, name string) (loop.Result, err
 	if m.text.fingerprint != current.fingerprint {
 		m.text = text{fingerprint: current.fingerprint}
 	}
+	// Time may have cured it, or another replica have found the text good.
+	if t := &m.text; t.rejected && (r.cachedHistory(name).has(t.source.Revision) || (!t.retryAt.IsZero() && !r.host.Clock.Now().Before(t.retryAt))) {
+		t.rejected, t.retryAt = false, time.Time{}
+	}
 
 	served, err := r.serveText(ctx, m, current)
 	if errors.Is(err, errEdited) {
@@ -79,13 +91,20 @@ func (r *Registry) reconcile(ctx context.Context, name string) (loop.Result, err
 	}
 	var blocked error
 	if !served {
-		if blocked = r.serveLastGood(ctx, m, current); blocked == nil && m.serving == nil && m.text.err == nil {
-			blocked = err
-		}
+		blocked = r.serveLastGood(ctx, m, current)
+	}
+	r.noteLack(m, blocked)
+	// At the start, nobody can tell yet whether other replicas serve this text.
+	if m.text.waiting = err; blocked == nil && m.serving == nil && m.text.err == nil && !r.isLoaded() {
+		blocked = err
 	}
 	r.block(name, blocked)
 	r.report(m)
-	return loop.Result{}, errors.Join(err, blocked, r.self.publish(ctx, false))
+	var result loop.Result
+	if !m.text.retryAt.IsZero() {
+		result.After = m.text.retryAt.Sub(r.host.Clock.Now())
+	}
+	return result, errors.Join(err, blocked, r.self.publish(ctx, false))
 }
 
 // serveText puts a fault of the text into m.text, and returns only an error
@@ -128,8 +147,7 @@ func (r *Registry) reload(ctx context.Context, m *module, from *entry, next *rev
 	case policy.Transient(err):
 		if m.text.slowLoads++; m.text.slowLoads >= maxSlowLoads {
 			r.fail(m, err)
-			// Only the passing of a revision that has served is worth waiting for.
-			m.text.rejected = !r.cachedHistory(m.name).has(next.source.Revision)
+			m.text.rejected, m.text.retryAt = true, r.host.Clock.Now().Add(slowRetry)
 		}
 		return false, err
 	case err != nil:
@@ -190,9 +208,9 @@ func (r *Registry) compile(ctx context.Context, name string, rev *revision) (*po
 
 // serveLastGood returns an error if there is such a revision and it does not serve.
 func (r *Registry) serveLastGood(ctx context.Context, m *module, from *entry) error {
-	h, _, err := r.liveHistory(ctx, m.name)
+	h, stored, err := r.liveHistory(ctx, m.name)
 	if err != nil {
-		if m.serving != nil {
+		if m.serving != nil || r.cached(historyName(m.name)) == nil {
 			r.host.Log.Warn("keeping the revision that serves", "module", m.name, "error", err)
 			return nil
 		}
@@ -200,6 +218,9 @@ func (r *Registry) serveLastGood(ctx context.Context, m *module, from *entry) er
 	}
 	if len(h.Revisions) == 0 && m.serving != nil {
 		return r.save(ctx, m.name, from.Name, m.serving) // somebody deleted the history
+	}
+	if len(h.Revisions) == 0 && stored != nil && slices.Contains(r.served, from.point) {
+		return lackError{from.point, fmt.Errorf("the last good revision is lost, since ConfigMap %s is damaged; mend the module, or delete that to go on without it", stored.Name)}
 	}
 	i := slices.IndexFunc(h.Revisions, func(s savedRevision) bool { return r.condemned(m.name, s.Revision) == nil })
 	if i < 0 || !slices.Contains(r.served, h.Revisions[i].Point) {
@@ -219,7 +240,7 @@ func (r *Registry) serveLastGood(ctx context.Context, m *module, from *entry) er
 		loaded, err = r.compile(ctx, m.name, next)
 	}
 	if err != nil {
-		return fmt.Errorf("the last good revision, %s, does not load: %w", source.Short(good.Revision), err)
+		return lackError{good.Point, fmt.Errorf("the last good revision, %s, does not load: %w", source.Short(good.Revision), err)}
 	}
 	r.swap(m, next, loaded)
 	return nil
@@ -263,6 +284,9 @@ func (r *Registry) report(m *module) {
 		if err != nil && !errors.Is(err, errNotLoaded) {
 			line.Error += "; and " + shorten(policy.Headline(err))
 		}
+	}
+	if waiting := cmp.Or(m.text.waiting, err); m.text.err == nil && waiting != nil && !errors.Is(waiting, errNotLoaded) {
+		line.Waiting = shorten(policy.Headline(waiting))
 	}
 	r.self.edit(func(all *report) { all.Modules[m.name] = line })
 }

@@ -4,9 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
@@ -27,8 +25,6 @@ const (
 	byModule = "module"
 	bySource = "source"
 )
-
-var errNotLoaded = errors.New("not loaded yet")
 
 // Registry keeps a policy.Set equal to the modules in the cluster.
 type Registry struct {
@@ -53,6 +49,7 @@ type Registry struct {
 	// caches are complete.
 	blocked map[string]error
 	loaded  chan struct{}
+	giveUp  context.CancelCauseFunc
 }
 
 // New returns a Registry for the points that set serves by now.
@@ -103,13 +100,17 @@ func New(host *loop.Host, loader *policy.Loader, set *policy.Set, howToServe map
 	)
 }
 
-// Run loads modules until ctx ends. It fails only at the start.
+// Run loads modules until ctx ends. It fails at the start, or when this replica
+// cannot load what the others serve.
 func (r *Registry) Run(ctx context.Context) error {
 	if err := r.self.publish(ctx, true); apierrors.IsNotFound(err) {
 		return fmt.Errorf("namespace %[1]s does not exist; run kubectl create namespace %[1]s, or name another with --namespace", r.host.Namespace)
 	} else if err != nil {
 		return err
 	}
+	outer := ctx
+	ctx, r.giveUp = context.WithCancelCause(ctx)
+	defer r.giveUp(nil)
 	var running sync.WaitGroup
 	defer func() {
 		running.Wait()
@@ -127,8 +128,11 @@ func (r *Registry) Run(ctx context.Context) error {
 	collector := &collector{registry: r}
 	running.Go(func() { r.loads.Run(ctx) })
 	running.Go(func() { r.statuses.Run(ctx) })
-	running.Go(func() { r.host.Every(ctx, collectPeriod, func() { collector.collect(ctx) }) })
-	return nil
+	r.host.Every(ctx, collectPeriod, func() { collector.collect(ctx) })
+	if outer.Err() != nil {
+		return nil
+	}
+	return context.Cause(ctx)
 }
 
 // renew also looks at every status, since a Lease expires without an event.
@@ -223,55 +227,4 @@ func (r *Registry) sources(module string) (current *entry, older []*entry) {
 	}
 	all = newestFirst(all)
 	return all[0], all[1:]
-}
-
-func (r *Registry) awaitFirstLoad() {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	r.blocked = map[string]error{}
-	for _, name := range r.names() {
-		r.blocked[name] = errNotLoaded
-		r.loads.Add(name)
-	}
-	r.openIfUnblocked()
-}
-
-// block records why a module cannot serve as it should; nil clears that.
-func (r *Registry) block(module string, why error) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if delete(r.blocked, module); why != nil {
-		r.blocked[module] = why
-	}
-	r.openIfUnblocked()
-}
-
-func (r *Registry) openIfUnblocked() {
-	select {
-	case <-r.loaded:
-	default:
-		if len(r.blocked) == 0 {
-			close(r.loaded)
-		}
-	}
-}
-
-// Loaded is closed when the first load is complete. Decide nothing before.
-func (r *Registry) Loaded() <-chan struct{} { return r.loaded }
-
-// Ready returns an error that names each module that this replica lacks.
-func (r *Registry) Ready() error {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if r.blocked == nil {
-		return errors.New("the modules are not listed yet")
-	}
-	var lines []string
-	for _, name := range slices.Sorted(maps.Keys(r.blocked)) {
-		lines = append(lines, "module "+name+": "+policy.Headline(r.blocked[name]))
-	}
-	if lines != nil {
-		return errors.New(strings.Join(lines, "\n"))
-	}
-	return nil
 }

@@ -46,6 +46,8 @@ type moduleReport struct {
 	Observed    string `json:"observed,omitempty"`
 	Active      string `json:"active,omitempty"`
 	Error       string `json:"error,omitempty"`
+	// Waiting is why a text that has not failed does not serve yet.
+	Waiting string `json:"waiting,omitempty"`
 }
 
 // replica is what the cache keeps of a replica's Lease.

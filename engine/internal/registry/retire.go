@@ -38,6 +38,7 @@ func (r *Registry) retire(ctx context.Context, m *module) (loop.Result, error) {
 		}
 	}
 	r.swap(m, nil, nil)
+	r.noteLack(m, nil)
 	r.mu.Lock()
 	delete(r.modules, m.name)
 	r.mu.Unlock()

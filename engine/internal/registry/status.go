@@ -49,6 +49,7 @@ func (r *Registry) sumUp(name string, from *entry, live []*replica) (status Stat
 		point = lastGood.Point
 	}
 	var servers, behind int
+	var waiting string
 	for _, p := range live {
 		line, reported := p.Modules[name]
 		upToDate := reported && line.Fingerprint == from.fingerprint
@@ -57,6 +58,7 @@ func (r *Registry) sumUp(name string, from *entry, live []*replica) (status Stat
 		}
 		if upToDate {
 			known, status.Observed, status.Message = true, line.Observed, cmp.Or(status.Message, line.Error)
+			waiting = cmp.Or(waiting, line.Waiting)
 		}
 		if slices.Contains(p.Points, point) {
 			servers++
@@ -74,6 +76,9 @@ func (r *Registry) sumUp(name string, from *entry, live []*replica) (status Stat
 		status.State, status.Message = Unserved, fmt.Sprintf("no engine runs %s; start one with %s", point, r.howToServe[point])
 	case behind > 0:
 		status.State, status.Message = Pending, fmt.Sprintf("%d of %d replicas have loaded it", servers-behind, servers)
+		if waiting != "" {
+			status.Message += "; " + waiting
+		}
 	default:
 		status.State = Active
 	}

@@ -33,8 +33,17 @@ func (o *observed) check(answer *sdk.StorageProvisionAnswer) error {
 		}
 	}
 	b, err := o.backendFor(answer)
-	if err != nil || answer.Zones == nil {
+	if err != nil {
 		return err
+	}
+	// A class that contradicts itself is not the module's fault.
+	if _, _, err := editedClass(o, b, answer); err != nil {
+		if _, _, before := editedClass(o, b, &sdk.StorageProvisionAnswer{}); before == nil {
+			return err
+		}
+	}
+	if answer.Zones == nil {
+		return nil
 	}
 	return o.checkZones(b, answer.Zones)
 }
@@ -49,6 +58,8 @@ func (o *observed) backendFor(answer *sdk.StorageProvisionAnswer) (*backend, err
 		return nil, fmt.Errorf("this engine has no backend %q; %s", *answer.Backend, suggest.Hint(*answer.Backend, slices.Sorted(maps.Keys(o.backends.byName))))
 	case o.node != nil && b.node() != "" && b.node() != o.node.Name:
 		return nil, fmt.Errorf("backend %s is on node %s, and the pod is going to %s", b.name, b.node(), o.node.Name)
+	case !o.allowsNodeOf(b):
+		return nil, fmt.Errorf("backend %s is on node %s, which the class does not allow", b.name, b.node())
 	}
 	return b, nil
 }

@@ -41,7 +41,7 @@ type Controller struct {
 	metrics  *metrics
 	identity string
 
-	claimCache, attachmentCache cache.SharedIndexInformer
+	claimCache, volumeCache, attachmentCache cache.SharedIndexInformer
 
 	claims     corelisters.PersistentVolumeClaimLister
 	volumes    corelisters.PersistentVolumeLister

@@ -40,8 +40,8 @@ func (c *Controller) resume(ctx context.Context, in *intent) (loop.Result, error
 	} else if !stored {
 		c.intents.forget(in)
 		c.closed(in)
-		c.queue.Add(in.Volume.Name)
-		return loop.Result{}, nil
+		// An error, so that a store that keeps failing is tried with back-off.
+		return loop.Result{}, errors.New("the intent is not stored, so the claim is decided anew")
 	}
 	if !wanted {
 		return loop.Result{}, c.abandon(ctx, in)
@@ -91,11 +91,14 @@ func (c *Controller) create(ctx context.Context, in *intent, secrets map[string]
 	return response.GetVolume(), err
 }
 
-// noSuchVolume reports whether the error shows that the request has no volume,
-// not even from an earlier call: CreateVolume would have returned that one.
-func noSuchVolume(err error) bool {
+// isRefusedBy reports whether the error shows that the request has no volume, not
+// even from an earlier call: CreateVolume would have returned that one. A
+// request with a Secret may not be the one that was sent before.
+func (in *intent) isRefusedBy(err error) bool {
 	switch status.Code(err) {
-	case codes.InvalidArgument, codes.OutOfRange, codes.AlreadyExists, codes.ResourceExhausted:
+	case codes.InvalidArgument:
+		return in.untouched || in.Secret == nil
+	case codes.OutOfRange, codes.AlreadyExists:
 		return true
 	default:
 		return false
@@ -106,22 +109,23 @@ func noSuchVolume(err error) bool {
 // Internal does not: a driver may fail after its cloud has made the disk.
 func madeNothing(err error) bool {
 	switch status.Code(err) {
-	case codes.NotFound, codes.PermissionDenied, codes.Unauthenticated, codes.Unimplemented, codes.FailedPrecondition:
+	case codes.NotFound, codes.PermissionDenied, codes.Unauthenticated, codes.Unimplemented, codes.FailedPrecondition,
+		codes.InvalidArgument, codes.OutOfRange, codes.AlreadyExists, codes.ResourceExhausted:
 		return true
 	default:
-		return noSuchVolume(err)
+		return false
 	}
 }
 
 // refused handles an error of CreateVolume for a claim that still waits. The
 // intent goes only if it has no volume, and could never get one.
 func (c *Controller) refused(ctx context.Context, in *intent, cause error) (loop.Result, error) {
-	err := c.failed(in, cause)
-	full := status.Code(cause) == codes.ResourceExhausted
-	if !noSuchVolume(cause) || (full && (in.SelectedNode == "" || !c.backends.byName[in.Backend].topology)) {
-		return loop.Result{}, err
+	// Drivers also throttle with this code, so it frees only a pod that would else wait for ever.
+	full := status.Code(cause) == codes.ResourceExhausted && in.SelectedNode != "" && c.backends.byName[in.Backend].topology
+	if !full && !in.isRefusedBy(cause) {
+		return loop.Result{}, c.failed(in, fmt.Errorf("%w; %s", cause, in.whereKept()))
 	}
-	c.host.Log.Warn("the backend refuses the request, so the claim will be decided anew", "error", err)
+	c.host.Log.Warn("the backend refuses the request, so the claim will be decided anew", "volume", in.Volume.Name, "error", c.failed(in, cause))
 	if err := c.close(ctx, in); err != nil {
 		return loop.Result{}, err
 	}
@@ -141,13 +145,17 @@ func (c *Controller) abandon(ctx context.Context, in *intent) error {
 	secrets, unreadable := c.readSecret(ctx, in.Secret)
 	made, err := c.create(ctx, in, secrets)
 	switch {
+	case err == nil && c.handlesOn(c.backends.byName[in.Backend]).Has(made.VolumeId):
+		// The intent is an old copy, from a backup say, and somebody has imported the volume since.
+		c.host.Log.Warn("dropping an intent whose volume another PersistentVolume names", "volume", in.Volume.Name, "id", made.VolumeId)
+		return c.close(ctx, in)
 	case err == nil:
 		err = c.destroy(ctx, c.backends.byName[in.Backend], made.VolumeId, secrets)
-	case noSuchVolume(err) && unreadable == nil:
+	case in.isRefusedBy(err):
 		err = nil
 	}
 	if err != nil {
-		return fmt.Errorf("undo volume %s, whose claim is gone: %w", in.Volume.Name, errors.Join(err, unreadable))
+		return fmt.Errorf("undo volume %s, whose claim is gone: %w; %s", in.Volume.Name, errors.Join(err, unreadable), in.whereKept())
 	}
 	c.host.Log.Info("undid a volume whose claim is gone", "volume", in.Volume.Name, "backend", in.Backend)
 	return c.close(ctx, in)

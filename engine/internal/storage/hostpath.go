@@ -25,31 +25,42 @@ const (
 // hostpath makes a directory for each volume. A volume's id is its path. All
 // access goes through an os.Root, which no name or symbolic link can lead out of.
 type hostpath struct {
-	root *os.Root
+	dir  string
 	node string
 }
 
 func openHostpath(dir, node string) (*backend, error) {
-	var root *os.Root
 	dir, err := filepath.Abs(dir)
 	if err == nil {
 		err = os.MkdirAll(dir, 0o755)
 	}
-	if err == nil {
-		root, err = os.OpenRoot(dir)
-	}
 	if err != nil {
 		return nil, fmt.Errorf("--hostpath-root: %w", err)
 	}
-	h := &hostpath{root: root, node: node}
-	return &backend{name: hostpathName, volumes: h, closer: root, hostpath: h, can: rpc.ControllerCapabilitySet{
+	h := &hostpath{dir: dir, node: node}
+	return &backend{name: hostpathName, volumes: h, closer: h, hostpath: h, can: rpc.ControllerCapabilitySet{
 		csi.ControllerServiceCapability_RPC_CREATE_DELETE_VOLUME:     true,
 		csi.ControllerServiceCapability_RPC_LIST_VOLUMES:             true,
 		csi.ControllerServiceCapability_RPC_SINGLE_NODE_MULTI_WRITER: true,
 	}}, nil
 }
 
-func (h *hostpath) path(name string) string { return filepath.Join(h.root.Name(), name) }
+func (h *hostpath) Close() error { return nil }
+
+// within opens the root for each call, since a disk may be mounted there later.
+func (h *hostpath) within(do func(*os.Root) error) error {
+	root, err := os.OpenRoot(h.dir)
+	if err == nil {
+		defer func() { _ = root.Close() }()
+		err = do(root)
+	}
+	if _, coded := status.FromError(err); !coded {
+		return status.Errorf(codes.Internal, "in --hostpath-root %s: %v", h.dir, err)
+	}
+	return err
+}
+
+func (h *hostpath) path(name string) string { return filepath.Join(h.dir, name) }
 
 func isPlainName(name string) bool {
 	return name != "" && name != "." && name != ".." && !strings.ContainsAny(name, `/\`)
@@ -64,19 +75,18 @@ func (h *hostpath) CreateVolume(_ context.Context, req *csi.CreateVolumeRequest,
 			return nil, status.Error(codes.InvalidArgument, "hostpath volumes are directories, so volumeMode must be Filesystem")
 		}
 	}
-	err := h.root.Mkdir(req.Name, 0o777)
-	if errors.Is(err, fs.ErrExist) {
-		var info fs.FileInfo
-		if info, err = h.root.Lstat(req.Name); err == nil && !info.IsDir() {
-			return nil, status.Errorf(codes.AlreadyExists, "%s is there, and is not a directory", h.path(req.Name))
+	err := h.within(func(root *os.Root) error {
+		if err := root.Mkdir(req.Name, 0o777); err != nil && !errors.Is(err, fs.ErrExist) {
+			return err
 		}
-	}
-	if err == nil {
+		if info, err := root.Lstat(req.Name); err == nil && !info.IsDir() {
+			return status.Errorf(codes.AlreadyExists, "%s is there, and is not a directory", h.path(req.Name))
+		}
 		// Past the umask: the pod may run as any user.
-		err = h.root.Chmod(req.Name, 0o777)
-	}
+		return root.Chmod(req.Name, 0o777)
+	})
 	if err != nil {
-		return nil, status.Error(codes.Internal, err.Error())
+		return nil, err
 	}
 	return &csi.CreateVolumeResponse{Volume: &csi.Volume{VolumeId: h.path(req.Name), CapacityBytes: req.CapacityRange.GetRequiredBytes()}}, nil
 }
@@ -84,16 +94,16 @@ func (h *hostpath) CreateVolume(_ context.Context, req *csi.CreateVolumeRequest,
 func (h *hostpath) DeleteVolume(_ context.Context, req *csi.DeleteVolumeRequest, _ ...grpc.CallOption) (*csi.DeleteVolumeResponse, error) {
 	name := filepath.Base(req.VolumeId)
 	if !isPlainName(name) || h.path(name) != req.VolumeId {
-		return nil, status.Errorf(codes.InvalidArgument, "%s is not a volume under --hostpath-root %s", req.VolumeId, h.root.Name())
+		return nil, status.Errorf(codes.InvalidArgument, "%s is not a volume under --hostpath-root %s", req.VolumeId, h.dir)
 	}
-	if err := h.root.RemoveAll(name); err != nil {
-		return nil, status.Error(codes.Internal, err.Error())
+	if err := h.within(func(root *os.Root) error { return root.RemoveAll(name) }); err != nil {
+		return nil, err
 	}
 	return &csi.DeleteVolumeResponse{}, nil
 }
 
 func (h *hostpath) ListVolumes(context.Context, *csi.ListVolumesRequest, ...grpc.CallOption) (*csi.ListVolumesResponse, error) {
-	found, err := fs.ReadDir(h.root.FS(), ".")
+	found, err := os.ReadDir(h.dir)
 	if err != nil {
 		return nil, status.Error(codes.Internal, err.Error())
 	}

@@ -50,6 +50,11 @@ func (in *intent) claim() *corev1.ObjectReference { return in.Volume.Spec.ClaimR
 
 func (in *intent) key() string { return intentKey(in.claim().UID) }
 
+// whereKept tells somebody who has mended a module why that changes nothing.
+func (in *intent) whereKept() string {
+	return "the same request is repeated until the backend answers, or the key " + in.key() + " is removed from the engine's ConfigMap " + in.sheet.name
+}
+
 func intentKey(claim types.UID) string { return string(claim) + ".json" }
 
 func decodeIntent(key, text string) (*intent, error) {

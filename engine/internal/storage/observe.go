@@ -1,7 +1,6 @@
 package storage
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -43,8 +42,8 @@ type observed struct {
 	content    *content
 	// terrains has each backend that has a topology.
 	terrains map[*backend]terrain
-	// hostname is the label of --node-name's node.
-	hostname string
+	// here is the labels of --node-name's node.
+	here segment
 }
 
 func (c *Controller) observe(ctx context.Context, claim *corev1.PersistentVolumeClaim) (seen *observed, err error) {
@@ -93,9 +92,12 @@ func (c *Controller) observeNodes(ctx context.Context, seen *observed, chosen st
 			return err
 		}
 	}
-	seen.hostname = c.options.NodeName
+	seen.here = segment{corev1.LabelHostname: c.options.NodeName}
 	if here, err := c.nodes.Get(c.options.NodeName); err == nil {
-		seen.hostname = cmp.Or(here.Labels[corev1.LabelHostname], here.Name)
+		maps.Copy(seen.here, here.Labels)
+	}
+	if !seen.allowsNodeOf(seen.backend) {
+		return errNotOurTurn
 	}
 	for _, b := range c.backends.byName {
 		if b.topology {
@@ -145,6 +147,15 @@ func segmentOf(node *corev1.Node, registration *storagev1.CSINode, driver string
 		s[key] = value
 	}
 	return s, nil
+}
+
+// allowsNodeOf reports whether the class allows the node that b is tied to, if any.
+func (o *observed) allowsNodeOf(b *backend) bool {
+	if b.node() == "" || len(o.class.AllowedTopologies) == 0 {
+		return true
+	}
+	allowed, _ := multiplyOut(o.class.AllowedTopologies)
+	return slices.ContainsFunc(allowed, func(s segment) bool { return s.covers(o.here) })
 }
 
 func (o *observed) requestBytes() int64 { return o.claim.Spec.Resources.Requests.Storage().Value() }

@@ -34,11 +34,7 @@ func plan(seen *observed, decision policy.Decision[sdk.StorageProvisionAnswer]) 
 	if err != nil {
 		return nil, err
 	}
-	class, err := editedClass(seen, b, answer)
-	if err != nil {
-		return nil, err
-	}
-	fsType, err := fsTypeIn(class.Parameters)
+	class, fsType, err := editedClass(seen, b, answer)
 	if err != nil {
 		return nil, err
 	}
@@ -70,8 +66,8 @@ func plan(seen *observed, decision policy.Decision[sdk.StorageProvisionAnswer]) 
 }
 
 // editedClass returns the class that would give the answer's volume with no module.
-func editedClass(seen *observed, b *backend, answer *sdk.StorageProvisionAnswer) (*storagev1.StorageClass, error) {
-	class := seen.class.DeepCopy()
+func editedClass(seen *observed, b *backend, answer *sdk.StorageProvisionAnswer) (class *storagev1.StorageClass, fsType string, err error) {
+	class = seen.class.DeepCopy()
 	class.Parameters = map[string]string{}
 	for key, value := range seen.class.Parameters {
 		// One driver's credentials are not for another.
@@ -94,7 +90,10 @@ func editedClass(seen *observed, b *backend, answer *sdk.StorageProvisionAnswer)
 		// The other driver's own sidecar may be running, and must not adopt the volume.
 		class.Provisioner = ownPrefix + b.name
 	}
-	return translate(class)
+	if class, err = translate(class); err == nil {
+		fsType, err = fsTypeIn(class.Parameters)
+	}
+	return class, fsType, err
 }
 
 func planRequest(seen *observed, b *backend, class *storagev1.StorageClass, fsType string, answer *sdk.StorageProvisionAnswer) (req *csi.CreateVolumeRequest, err error) {
@@ -197,7 +196,7 @@ func planVolume(seen *observed, b *backend, class *storagev1.StorageClass, fsTyp
 		pv.Spec.CSI = &corev1.CSIPersistentVolumeSource{Driver: b.name, FSType: fsType, ReadOnly: readOnly}
 	} else if b.node() != "" {
 		pv.Annotations[nodeAnnotation] = b.node()
-		pv.Spec.NodeAffinity = affinity([]*csi.Topology{{Segments: segment{corev1.LabelHostname: seen.hostname}}})
+		pv.Spec.NodeAffinity = affinity([]*csi.Topology{{Segments: segment{corev1.LabelHostname: seen.here[corev1.LabelHostname]}}})
 	}
 	return pv
 }

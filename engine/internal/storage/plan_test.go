@@ -52,6 +52,7 @@ func TestGuardsRefuse(t *testing.T) {
 		"csi.storage.k8s.io/secret-name": {RemoveParameters: []string{"csi.storage.k8s.io/secret-name"}},
 		"csiProvisionerSecretNamespace":  {Parameters: map[string]string{"csiProvisionerSecretNamespace": "kube-system"}},
 		"csiNodeStageSecretName":         {Parameters: map[string]string{"csiNodeStageSecretName": "x"}},
+		"both give the file system":      {Parameters: map[string]string{"fstype": "xfs"}},
 		"key is empty":                   {Parameters: map[string]string{"": "x"}},
 		"empty option":                   {MountOptions: []string{""}},
 		"zones is empty":                 {Zones: []string{}},

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -16,6 +17,9 @@ import (
 
 // provision decides a claim that has neither a volume nor an intent.
 func (c *Controller) provision(ctx context.Context, claim *corev1.PersistentVolumeClaim) (loop.Result, error) {
+	if c.servedUnderAnotherName(claim) {
+		return loop.Result{After: c.options.RetryMax}, nil
+	}
 	if waiting, err := c.stillWaiting(ctx, claim); err != nil || !waiting {
 		return loop.Result{}, err
 	}
@@ -39,6 +43,13 @@ func (c *Controller) provision(ctx context.Context, claim *corev1.PersistentVolu
 		return loop.Result{}, c.undecided(ctx, claim, err)
 	}
 	return c.apply(ctx, claim, in, decision.By)
+}
+
+// servedUnderAnotherName is for a restart that changed how volumes are named.
+func (c *Controller) servedUnderAnotherName(claim *corev1.PersistentVolumeClaim) bool {
+	// In this order, since an intent goes only once its volume is in the cache.
+	return slices.ContainsFunc(c.intents.all(), func(in *intent) bool { return in.claim().UID == claim.UID }) ||
+		len(loop.Indexed[corev1.PersistentVolume](c.volumeCache, byClaim, string(claim.UID))) > 0
 }
 
 // stillWaiting asks the API server about a claim that somebody may have served

@@ -23,6 +23,9 @@ const (
 	everyClaim = "modules"
 )
 
+// byClaim files our volumes under their claims' UIDs.
+const byClaim = "storage/claim"
+
 func (c *Controller) watch() error {
 	core, storage := c.host.Informers.Core().V1(), c.host.Informers.Storage().V1()
 	c.claimCache, c.claims = core.PersistentVolumeClaims().Informer(), core.PersistentVolumeClaims().Lister()
@@ -30,7 +33,8 @@ func (c *Controller) watch() error {
 	c.classes = storage.StorageClasses().Lister()
 
 	loop.Watch(c.claimCache, c.claimChanged)
-	loop.Watch(core.PersistentVolumes().Informer(), c.volumeChanged)
+	c.volumeCache = core.PersistentVolumes().Informer()
+	loop.Watch(c.volumeCache, c.volumeChanged)
 	loop.Watch(storage.StorageClasses().Informer(), func(was, is *storagev1.StorageClass) { c.askAgain("class/" + cmp.Or(is, was).Name) })
 	loop.Watch(core.Namespaces().Informer(), func(was, is *corev1.Namespace) {
 		if was != nil && is != nil && (!maps.Equal(was.Labels, is.Labels) || !maps.Equal(was.Annotations, is.Annotations)) {
@@ -41,7 +45,12 @@ func (c *Controller) watch() error {
 	if c.backends.some(func(b *backend) bool { return b.topology }) {
 		c.csiNodes = storage.CSINodes().Lister()
 	}
-	return errors.Join(c.indexClaims(), c.watchAttachments())
+	return errors.Join(c.indexClaims(), c.watchAttachments(), loop.Index(c.volumeCache, byClaim, func(pv *corev1.PersistentVolume) []string {
+		if pv.Spec.ClaimRef == nil || c.backends.byProvisioner[pv.Annotations[volume.AnnDynamicallyProvisioned]] == nil {
+			return nil
+		}
+		return []string{string(pv.Spec.ClaimRef.UID)}
+	}))
 }
 
 func (c *Controller) indexClaims() error {

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -31,6 +32,11 @@ func ReadFolder(ctx context.Context, dir string, progress io.Writer) (*Source, e
 	if isGo && isRego {
 		return nil, fmt.Errorf("%s holds both Go and Rego source, and a module is one or the other", dir)
 	}
+	if isRego {
+		if err := checkLayout(dir, progress); err != nil {
+			return nil, err
+		}
+	}
 	files := Files{}
 	for _, entry := range entries {
 		plain, _ := cutPacking(entry.Name())
@@ -52,6 +58,25 @@ func ReadFolder(ctx context.Context, dir string, progress io.Writer) (*Source, e
 		return nil, fmt.Errorf("%s/%w", filepath.Clean(dir), err)
 	}
 	return s, nil
+}
+
+// checkLayout catches the habits of OPA's own projects, under which rules or
+// tests would be left out without a word.
+func checkLayout(dir string, progress io.Writer) error {
+	return fs.WalkDir(os.DirFS(dir), ".", func(name string, entry fs.DirEntry, _ error) error {
+		if entry == nil || name == "." {
+			return nil
+		}
+		switch r, _ := roleOf(entry.Name()); {
+		case entry.IsDir() && strings.HasPrefix(entry.Name(), "."):
+			return fs.SkipDir
+		case !entry.IsDir() && r != ignored && name != entry.Name():
+			return fmt.Errorf("%s: a ConfigMap has no folders, so this would be left out; move it up into %s", filepath.Join(dir, name), dir)
+		case strings.HasSuffix(name, "_test.rego"):
+			_, _ = fmt.Fprintf(progress, "note: %s is loaded as rules, and its tests are not run; the engine runs tests.yaml\n", filepath.Join(dir, name))
+		}
+		return nil
+	})
 }
 
 // readFile stops just past MaxSize, which is enough for Read to refuse the file.
