@@ -32,9 +32,9 @@ lint:
 generate:
 	go run ./hack/gen
 
-# The runtimes' speed and memory.
+# Speed and memory.
 bench:
-	go test -run '^$$' -bench . -timeout 60m -p 1 ./engine/...
+	go test -run '^$$' -bench . -timeout 60m -p 1 ./engine/... ./test/e2e
 
 # The engine beside the real csi-provisioner: the same results, and the speed.
 peer:

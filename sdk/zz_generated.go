@@ -4,10 +4,42 @@ package sdk
 
 import "github.com/trimtab/trimtab/internal/wire"
 
+// HandleQuotaUsage makes decide the module's answer at quota.usage.
+// Call it once, from init. A nil answer abstains.
+func HandleQuotaUsage[S any, PS Settings[S]](decide func(*QuotaUsageInput, PS) (*QuotaUsageAnswer, error)) {
+	handle("quota.usage", 0, readQuotaUsageInput, appendQuotaUsageAnswer, decide)
+}
+
 // HandleStorageProvision makes decide the module's answer at storage.provision.
 // Call it once, from init. A nil answer abstains.
 func HandleStorageProvision[S any, PS Settings[S]](decide func(*StorageProvisionInput, PS) (*StorageProvisionAnswer, error)) {
 	handle("storage.provision", 0, readStorageProvisionInput, appendStorageProvisionAnswer, decide)
+}
+
+func readQuotaUsageInput(r *wire.Reader) (v QuotaUsageInput) {
+	for name, ok := r.Member('{'); ok; name, ok = r.Member(',') {
+		switch name {
+		case "object":
+			if !r.Null() {
+				v.Object = readQuotaObject(r)
+			}
+		case "namespace":
+			if !r.Null() {
+				v.Namespace = readMeta(r)
+			}
+		case "quota":
+			if !r.Null() {
+				v.Quota = readQuota(r)
+			}
+		case "usage":
+			if !r.Null() {
+				v.Usage = wire.Map(r, (*wire.Reader).Float)
+			}
+		default:
+			r.Unknown("object namespace quota usage")
+		}
+	}
+	return v
 }
 
 func readStorageProvisionInput(r *wire.Reader) (v StorageProvisionInput) {
@@ -35,6 +67,140 @@ func readStorageProvisionInput(r *wire.Reader) (v StorageProvisionInput) {
 			}
 		default:
 			r.Unknown("claim namespace class node zones")
+		}
+	}
+	return v
+}
+
+func readQuotaObject(r *wire.Reader) (v QuotaObject) {
+	for name, ok := r.Member('{'); ok; name, ok = r.Member(',') {
+		switch name {
+		case "name":
+			if !r.Null() {
+				v.Name = r.Text()
+			}
+		case "namespace":
+			if !r.Null() {
+				v.Namespace = r.Text()
+			}
+		case "uid":
+			if !r.Null() {
+				v.UID = r.Text()
+			}
+		case "creationTimestamp":
+			if !r.Null() {
+				v.CreationTimestamp = r.Text()
+			}
+		case "labels":
+			if !r.Null() {
+				v.Labels = r.ReusedTextMap()
+			}
+		case "annotations":
+			if !r.Null() {
+				v.Annotations = r.ReusedTextMap()
+			}
+		case "resource":
+			if !r.Null() {
+				v.Resource = r.Text()
+			}
+		case "owner":
+			if !r.Null() {
+				v.Owner = new(readReference(r))
+			}
+		case "phase":
+			if !r.Null() {
+				v.Phase = r.Text()
+			}
+		case "nodeName":
+			if !r.Null() {
+				v.NodeName = new(r.Text())
+			}
+		case "priorityClass":
+			if !r.Null() {
+				v.PriorityClass = new(r.Text())
+			}
+		case "nodeSelector":
+			if !r.Null() {
+				v.NodeSelector = r.ReusedTextMap()
+			}
+		case "schedulingGates":
+			if !r.Null() {
+				v.SchedulingGates = wire.List(r, (*wire.Reader).Text)
+			}
+		default:
+			r.Unknown("name namespace uid creationTimestamp labels annotations resource owner phase nodeName priorityClass nodeSelector schedulingGates")
+		}
+	}
+	return v
+}
+
+func readMeta(r *wire.Reader) (v Meta) {
+	for name, ok := r.Member('{'); ok; name, ok = r.Member(',') {
+		switch name {
+		case "name":
+			if !r.Null() {
+				v.Name = r.Text()
+			}
+		case "namespace":
+			if !r.Null() {
+				v.Namespace = r.Text()
+			}
+		case "uid":
+			if !r.Null() {
+				v.UID = r.Text()
+			}
+		case "creationTimestamp":
+			if !r.Null() {
+				v.CreationTimestamp = r.Text()
+			}
+		case "labels":
+			if !r.Null() {
+				v.Labels = r.ReusedTextMap()
+			}
+		case "annotations":
+			if !r.Null() {
+				v.Annotations = r.ReusedTextMap()
+			}
+		default:
+			r.Unknown("name namespace uid creationTimestamp labels annotations")
+		}
+	}
+	return v
+}
+
+func readQuota(r *wire.Reader) (v Quota) {
+	for name, ok := r.Member('{'); ok; name, ok = r.Member(',') {
+		switch name {
+		case "name":
+			if !r.Null() {
+				v.Name = r.Text()
+			}
+		case "namespace":
+			if !r.Null() {
+				v.Namespace = r.Text()
+			}
+		case "uid":
+			if !r.Null() {
+				v.UID = r.Text()
+			}
+		case "creationTimestamp":
+			if !r.Null() {
+				v.CreationTimestamp = r.Text()
+			}
+		case "labels":
+			if !r.Null() {
+				v.Labels = r.ReusedTextMap()
+			}
+		case "annotations":
+			if !r.Null() {
+				v.Annotations = r.ReusedTextMap()
+			}
+		case "hard":
+			if !r.Null() {
+				v.Hard = wire.Map(r, (*wire.Reader).Float)
+			}
+		default:
+			r.Unknown("name namespace uid creationTimestamp labels annotations hard")
 		}
 	}
 	return v
@@ -89,40 +255,6 @@ func readClaim(r *wire.Reader) (v Claim) {
 			}
 		default:
 			r.Unknown("name namespace uid creationTimestamp labels annotations requestBytes accessModes volumeMode dataSource volumeAttributesClassName")
-		}
-	}
-	return v
-}
-
-func readMeta(r *wire.Reader) (v Meta) {
-	for name, ok := r.Member('{'); ok; name, ok = r.Member(',') {
-		switch name {
-		case "name":
-			if !r.Null() {
-				v.Name = r.Text()
-			}
-		case "namespace":
-			if !r.Null() {
-				v.Namespace = r.Text()
-			}
-		case "uid":
-			if !r.Null() {
-				v.UID = r.Text()
-			}
-		case "creationTimestamp":
-			if !r.Null() {
-				v.CreationTimestamp = r.Text()
-			}
-		case "labels":
-			if !r.Null() {
-				v.Labels = r.ReusedTextMap()
-			}
-		case "annotations":
-			if !r.Null() {
-				v.Annotations = r.ReusedTextMap()
-			}
-		default:
-			r.Unknown("name namespace uid creationTimestamp labels annotations")
 		}
 	}
 	return v
@@ -190,6 +322,23 @@ func readReference(r *wire.Reader) (v Reference) {
 		}
 	}
 	return v
+}
+
+func appendQuotaUsageAnswer(b []byte, v QuotaUsageAnswer) []byte {
+	b = append(b, '{')
+	if v.Exempt != nil {
+		b = wire.Field(b, `"exempt":`)
+		b = wire.AppendBool(b, *v.Exempt)
+	}
+	if v.Usage != nil {
+		b = wire.Field(b, `"usage":`)
+		b = wire.AppendMap(b, v.Usage, wire.AppendFloat)
+	}
+	if v.Reason != "" {
+		b = wire.Field(b, `"reason":`)
+		b = wire.AppendText(b, v.Reason)
+	}
+	return append(b, '}')
 }
 
 func appendStorageProvisionAnswer(b []byte, v StorageProvisionAnswer) []byte {

@@ -57,11 +57,17 @@ func setUp(ctx context.Context, binary string) (_ *stage, err error) {
 			s.tearDown()
 		}
 	}()
-	if _, err := s.cluster.Kubectl(ctx, fixtures, "apply", "-f", "-"); err != nil {
+	if _, err := s.cluster.Kubectl(ctx, fixtures, "apply", "-f", "-", "-f", "deploy/chart/crds"); err != nil {
 		return nil, err
 	}
+	port, err := controlplane.FreePort()
+	if err != nil {
+		return nil, err
+	}
+	webhooks := fmt.Sprint("127.0.0.1:", port)
 	s.engine, err = controlplane.StartProcess("engine", binary, s.logFile(), nil,
-		"run", "--kubeconfig", s.cluster.Kubeconfig, "--hostpath-root", filepath.Join(s.cluster.Dir, "volumes"))
+		"run", "--kubeconfig", s.cluster.Kubeconfig, "--hostpath-root", filepath.Join(s.cluster.Dir, "volumes"),
+		"--webhook-address", webhooks, "--webhook-url", "https://"+webhooks)
 	if err != nil {
 		return nil, err
 	}

@@ -40,7 +40,7 @@ func (w *world) startExactly(args ...string) *engine {
 	w.t.Cleanup(func() {
 		process.Kill()
 		text := process.Log()
-		if regexp.MustCompile(`DATA RACE|panic:|is forbidden: User`).MatchString(text) {
+		if regexp.MustCompile(`DATA RACE|panic:`).MatchString(text) || (strings.Contains(text, "is forbidden: User") && !w.lacksRights) {
 			w.t.Error("the engine raced, panicked or lacked a right")
 		}
 		if w.t.Failed() {

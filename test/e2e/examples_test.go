@@ -18,7 +18,7 @@ import (
 )
 
 // follow runs the commands in an example's README, from the top of the checkout.
-func (w *world) follow(example string) {
+func (w *world) follow(example string) string {
 	w.t.Helper()
 	readme, err := os.ReadFile(filepath.Join(checkout, "examples", example, "README.md"))
 	w.must(err)
@@ -28,9 +28,11 @@ func (w *world) follow(example string) {
 	cmd := exec.CommandContext(w.ctx, "sh", "-ec", strings.ReplaceAll(script, "bin/engine", shared.binary))
 	cmd.Dir = checkout
 	cmd.Env = append(os.Environ(), "KUBECONFIG="+w.cluster.Kubeconfig, "KUBECACHEDIR="+w.dir, "TRIMTAB_NAMESPACE="+w.home, "PATH="+filepath.Dir(kubectl)+":"+os.Getenv("PATH"))
-	if output, err := cmd.CombinedOutput(); err != nil {
+	output, err := cmd.CombinedOutput()
+	if err != nil {
 		w.t.Fatalf("%v\n%s", err, output)
 	}
+	return string(output)
 }
 
 func TestExampleFirstModule(t *testing.T) {
@@ -69,4 +71,25 @@ func TestExampleSidecarSwap(t *testing.T) {
 	equal(w, "the file system", "ext4", request.VolumeCapabilities[0].GetMount().FsType)
 	w.drop(claim)
 	w.balanced(d, 0)
+}
+
+func TestQuotaExamples(t *testing.T) {
+	for example, c := range map[string]struct {
+		namespace, used string
+		refusals        int
+	}{
+		"exempt-migrations": {"shop-db", "requests.cpu=2", 0},
+		"spot-pods":         {"batch", "requests.cpu=900m", 0},
+		"gpu-models":        {"research", "requests.nvidia.com/t4=1 requests.nvidia.com/v100=1", 1},
+		"gated-pods":        {"queue", "pods=5", 1},
+	} {
+		t.Run(example, func(t *testing.T) {
+			w := quotaWorld(t)
+			w.quotaEngine()
+			output := w.follow(example)
+			equal(w, "refusals", c.refusals, strings.Count(output, "exceeded quota"))
+			w.name = c.namespace
+			w.uses("compute", c.used)
+		})
+	}
 }

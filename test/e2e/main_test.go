@@ -22,6 +22,8 @@ import (
 // checkout is the top of the repository, from this folder.
 const checkout = "../.."
 
+const crds = checkout + "/deploy/chart/crds"
+
 //nolint:gochecknoglobals // TestMain has no other way to reach the tests
 var shared struct {
 	cluster *controlplane.Cluster
@@ -68,8 +70,8 @@ func startCluster(ctx context.Context, managerArgs ...string) (*controlplane.Clu
 		return nil, err
 	}
 	for _, args := range [][]string{
-		{"apply", "-f", checkout + "/examples/sidecar-swap/rbac.yaml", "-f", "testdata/snapshot-crds.yaml"},
-		{"wait", "--for=condition=Established", "-f", "testdata/snapshot-crds.yaml"},
+		{"apply", "-f", checkout + "/examples/sidecar-swap/rbac.yaml", "-f", checkout + "/deploy/quota-rbac.yaml", "-f", "testdata/snapshot-crds.yaml", "-f", crds},
+		{"wait", "--for=condition=Established", "crd", "--all"},
 	} {
 		if _, err := cluster.Kubectl(ctx, "", args...); err != nil {
 			cluster.Stop()

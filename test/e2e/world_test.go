@@ -40,6 +40,8 @@ type world struct {
 	dir  string
 	// kubeconfig has only the rights that examples/sidecar-swap gives, and the tenant's Secrets.
 	kubeconfig string
+	// lacksRights is set by a test in which the engine is meant to be refused.
+	lacksRights bool
 }
 
 func newWorld(t testing.TB) *world { return newWorldOn(t, shared.cluster) }

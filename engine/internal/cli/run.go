@@ -13,8 +13,10 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/trimtab/trimtab/engine/internal/loop"
+	"github.com/trimtab/trimtab/engine/internal/quota"
 	"github.com/trimtab/trimtab/engine/internal/storage"
 	"github.com/trimtab/trimtab/engine/internal/suggest"
+	"github.com/trimtab/trimtab/engine/internal/webhook"
 )
 
 const defaultQPS, defaultBurst = 50, 100
@@ -35,7 +37,9 @@ type runOptions struct {
 	verbosity                   int
 	logFormat                   string
 
+	webhook webhook.Options
 	storage *storage.Options
+	quota   quota.Options
 }
 
 func runCommand() *cobra.Command {
@@ -45,6 +49,9 @@ func runCommand() *cobra.Command {
 		Example: `  # Provision classes whose provisioner is trimtab.dev/hostpath.
   engine run --hostpath-root /var/lib/trimtab
 
+  # Enforce PolicyQuotas, from a pod behind the Service trimtab.
+  engine run --webhook-service trimtab
+
   # Stand in for a driver's csi-provisioner sidecar.
   engine run --replace storage --csi-address /csi/csi.sock`,
 		Args: cobra.NoArgs,
@@ -53,7 +60,7 @@ func runCommand() *cobra.Command {
 	flags.SortFlags = false
 	flags.SetNormalizeFunc(sidecarNames)
 	o := &runOptions{cluster: clusterFlags(flags)}
-	flags.StringSliceVar(&o.controllers, "controllers", nil, "the controllers to run, of: "+strings.Join(controllerNames(), ", ")+" (default storage if it has a backend)")
+	flags.StringSliceVar(&o.controllers, "controllers", nil, "the controllers to run, of: "+strings.Join(controllerNames(), ", ")+" (default storage if it has a backend, and quota if the webhooks can be reached)")
 	flags.StringSliceVar(&o.replace, "replace", nil, "the controllers whose stock counterpart is off, so that the engine does its whole job")
 	flags.StringVar(&o.instance, "instance", "", "the name of this deployment, whose replicas share a leader (default the first CSI driver's name, else --node-name, else default)")
 	flags.BoolVar(&o.election.Enabled, "leader-elect", true, "let only one replica of the instance act")
@@ -69,6 +76,13 @@ func runCommand() *cobra.Command {
 	flags.IntVarP(&o.verbosity, "v", "v", 0, "the log's verbosity; 4 shows routine retries, and 6 each request")
 	flags.StringVar(&o.logFormat, "logging-format", "text", "text or json")
 	o.limits = limitFlags(flags)
+	flags.StringVar(&o.webhook.Address, "webhook-address", ":9443", "the `address` at which to serve admission webhooks")
+	flags.StringVar(&o.webhook.Service, "webhook-service", "", "the Service in the engine's namespace whose port 443 leads there")
+	flags.StringVar(&o.webhook.URL, "webhook-url", "", "in place of that, outside a cluster: the https URL at which the API server reaches the engine")
+	flags.StringVar(&o.webhook.FailurePolicy, "webhook-failure-policy", "Fail", "what becomes of a request that no replica judges: Fail or Ignore")
+	flags.DurationVar(&o.quota.ReservationTTL, "quota-reservation-ttl", 15*time.Second, "how long a request that was admitted and never stored holds its quota")
+	flags.IntVar(&o.quota.Workers, "concurrent-resource-quota-syncs", 5, "how many namespaces are counted at once")
+	flags.DurationVar(&o.quota.Resync, "resource-quota-sync-period", 5*time.Minute, "how often every object is priced anew")
 	o.storage = storageFlags(flags)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		if err := o.complete(); err != nil {
@@ -86,12 +100,19 @@ func (o *runOptions) complete() error {
 			return fmt.Errorf("--controllers and --replace know no controller %q; %s", name, suggest.Hint(name, controllerNames()))
 		}
 	}
-	if o.controllers == nil && o.storage.HasBackend() {
-		o.controllers = []string{storageName}
+	if o.controllers == nil {
+		if o.storage.HasBackend() {
+			o.controllers = append(o.controllers, storageName)
+		}
+		if o.webhook.Reachable() {
+			o.controllers = append(o.controllers, quotaName)
+		}
 	}
 	o.controllers = append(o.controllers, o.replace...)
-	o.storage.Replace = slices.Contains(o.replace, storageName)
+	o.storage.Replace, o.quota.Replace = slices.Contains(o.replace, storageName), slices.Contains(o.replace, quotaName)
 	switch {
+	case slices.Contains(o.controllers, quotaName) && !o.quota.Replace && !o.webhook.Reachable():
+		return errors.New("the quota controller enforces PolicyQuotas by webhook; give --webhook-service, or outside a cluster --webhook-url")
 	case o.instance != "" && validation.IsDNS1123Subdomain(o.instance) != nil:
 		return fmt.Errorf("--instance %q goes into a Lease's name, so it takes only lower-case letters, digits, dots and dashes", o.instance)
 	case o.qps <= 0 || o.burst < 1:
@@ -101,7 +122,7 @@ func (o *runOptions) complete() error {
 	case !strings.HasPrefix(o.metricsPath, "/"):
 		return fmt.Errorf("--metrics-path %q must begin with /", o.metricsPath)
 	}
-	return o.election.Validate()
+	return errors.Join(o.election.Validate(), o.webhook.Validate())
 }
 
 // logger has klog's levels, in which -v=4 is slog's debug.

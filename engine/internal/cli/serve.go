@@ -22,25 +22,10 @@ import (
 	"k8s.io/utils/clock"
 
 	"github.com/trimtab/trimtab/engine/internal/loop"
-	"github.com/trimtab/trimtab/engine/internal/points"
 	"github.com/trimtab/trimtab/engine/internal/policy"
 	"github.com/trimtab/trimtab/engine/internal/registry"
 	"github.com/trimtab/trimtab/engine/internal/storage"
 )
-
-const storageName = "storage"
-
-func controllerNames() []string { return []string{storageName} }
-
-func howToServe() map[string]string {
-	return map[string]string{points.StorageProvision().Point: "--hostpath-root or --csi-address, and storage in --controllers if that is given"}
-}
-
-// controller is a domain's loop. It runs on the leader, once the caches and the
-// modules are complete.
-type controller interface {
-	Run(context.Context) error
-}
 
 // serve wires the engine together, and runs it until ctx ends.
 func serve(ctx context.Context, o *runOptions, log *slog.Logger) (err error) {
@@ -100,24 +85,21 @@ func serve(ctx context.Context, o *runOptions, log *slog.Logger) (err error) {
 	set := policy.NewSet(newObserver(host))
 	defer set.Close()
 
-	var controllers []controller
-	if backends != nil {
-		c, err := storage.New(host, set, backends, *o.storage)
-		if err != nil {
-			return err
-		}
-		controllers = append(controllers, c)
+	work, err := assemble(ctx, o, host, set, backends)
+	if err != nil {
+		return err
 	}
+	defer work.close()
 	modules, err := registry.New(host, loader, set, howToServe())
 	if err != nil {
 		return err
 	}
-	return operate(ctx, host, o.election, modules, controllers, func() { serving.Store(modules) })
+	return operate(ctx, host, o.election, modules, work, func() { serving.Store(modules) })
 }
 
 // operate keeps the caches and the modules going until the controllers have
 // stopped, since their last work still needs both.
-func operate(ctx context.Context, host *loop.Host, election loop.Election, modules *registry.Registry, controllers []controller, synced func()) error {
+func operate(ctx context.Context, host *loop.Host, election loop.Election, modules *registry.Registry, work *tasks, synced func()) error {
 	support, stopSupport := context.WithCancel(context.WithoutCancel(ctx))
 	defer stopSupport()
 	group, ctx := errgroup.WithContext(ctx)
@@ -136,18 +118,12 @@ func operate(ctx context.Context, host *loop.Host, election loop.Election, modul
 		case <-modules.Loaded():
 		}
 		host.Log.Info("ready", "instance", host.Instance)
-		if len(controllers) == 0 {
-			host.Log.Warn("no controller is on, so nothing is decided; give --hostpath-root or --csi-address")
+		if len(work.leader) == 0 {
+			host.Log.Warn("no controller is on, so nothing is decided; give --hostpath-root, --csi-address or --webhook-url")
 			<-ctx.Done()
 			return nil
 		}
-		return host.Lead(ctx, election, func(ctx context.Context) error {
-			running, ctx := errgroup.WithContext(ctx)
-			for _, c := range controllers {
-				running.Go(func() error { return c.Run(ctx) })
-			}
-			return running.Wait()
-		})
+		return together(append(work.everyReplica, func(ctx context.Context) error { return host.Lead(ctx, election, together(work.leader)) }))(ctx)
 	})
 	return group.Wait()
 }

@@ -70,7 +70,7 @@ func NewHost(config Config) (*Host, error) {
 		Config:      config,
 		Client:      client,
 		Control:     control,
-		Informers:   informers.NewSharedInformerFactoryWithOptions(client, 0, informers.WithTransform(trim)),
+		Informers:   informers.NewSharedInformerFactoryWithOptions(client, 0, informers.WithTransform(Trim)),
 		Events:      broadcaster.NewRecorder(scheme.Scheme, corev1.EventSource{Component: "trimtab"}),
 		broadcaster: broadcaster,
 		queues:      newQueueMetrics(config.Metrics),

@@ -4,25 +4,32 @@ import (
 	"context"
 	"encoding/json"
 
-	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/tools/cache"
 )
 
-// Watch calls changed for each event of an informer that has not started. was
-// is nil for a new object, and is is nil for a deleted one.
-func Watch[T any](informer cache.SharedInformer, changed func(was, is *T)) {
+// Watch calls changed for each event of an informer. was is nil for a new
+// object, and is is nil for a deleted one.
+func Watch[T any](informer cache.SharedInformer, changed func(was, is *T)) { watch(informer, changed) }
+
+// WatchObjects is Watch for an informer of any kind.
+func WatchObjects(informer cache.SharedInformer, changed func(was, is metav1.Object)) {
+	watch(informer, changed)
+}
+
+func watch[T any](informer cache.SharedInformer, changed func(was, is T)) {
+	var none T
 	// The only error is for an informer that has stopped.
 	_, _ = informer.AddEventHandler(cache.ResourceEventHandlerFuncs{
-		AddFunc:    func(obj any) { changed(nil, obj.(*T)) },
-		UpdateFunc: func(old, obj any) { changed(old.(*T), obj.(*T)) },
+		AddFunc:    func(obj any) { changed(none, obj.(T)) },
+		UpdateFunc: func(old, obj any) { changed(old.(T), obj.(T)) },
 		DeleteFunc: func(obj any) {
 			if missed, ok := obj.(cache.DeletedFinalStateUnknown); ok {
 				obj = missed.Obj
 			}
-			if was, ok := obj.(*T); ok {
-				changed(was, nil)
+			if was, ok := obj.(T); ok {
+				changed(was, none)
 			}
 		},
 	})
@@ -41,19 +48,6 @@ func Indexed[T any](informer cache.SharedIndexInformer, index, key string) []*T 
 // Index adds an index to an informer that has not started.
 func Index[T any](informer cache.SharedIndexInformer, index string, keys func(*T) []string) error {
 	return informer.AddIndexers(cache.Indexers{index: func(obj any) ([]string, error) { return keys(obj.(*T)), nil }})
-}
-
-// trim drops what no controller reads. Cached objects are therefore partial:
-// patch them, and never update from one.
-func trim(obj any) (any, error) {
-	if meta, ok := obj.(metav1.Object); ok {
-		meta.SetManagedFields(nil)
-		delete(meta.GetAnnotations(), corev1.LastAppliedConfigAnnotation)
-	}
-	if node, ok := obj.(*corev1.Node); ok {
-		node.Status = corev1.NodeStatus{}
-	}
-	return obj, nil
 }
 
 // MetaPatch changes an object's metadata. A nil value removes its key.

@@ -3,8 +3,10 @@
 package points
 
 import (
+	"encoding/json"
 	"maps"
 	"slices"
+	"strconv"
 
 	"github.com/open-policy-agent/opa/v1/ast"
 )
@@ -60,4 +62,9 @@ func termMap[T any](m map[string]T, term func(T) *ast.Term) *ast.Term {
 		items = append(items, [2]*ast.Term{termText(key), term(value)})
 	}
 	return ast.ObjectTerm(items...)
+}
+
+// termFloat avoids exponents, so that a whole number is one to every built-in.
+func termFloat(f float64) *ast.Term {
+	return ast.NumberTerm(json.Number(strconv.FormatFloat(f, 'f', -1, 64)))
 }

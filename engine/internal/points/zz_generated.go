@@ -13,8 +13,40 @@ import (
 // All returns the contract of every point.
 func All() []policy.Spec {
 	return []policy.Spec{
+		QuotaUsage(),
 		StorageProvision(),
 	}
+}
+
+// QuotaUsage is the contract of quota.usage.
+func QuotaUsage() *policy.Contract[sdk.QuotaUsageInput, sdk.QuotaUsageAnswer] {
+	return &policy.Contract[sdk.QuotaUsageInput, sdk.QuotaUsageAnswer]{
+		Terms: policy.Terms{
+			Point:        "quota.usage",
+			Minor:        0,
+			OnError:      "skip",
+			AnswerFields: "exempt usage reason",
+			InputSchema:  `{"type":"object","properties":{"namespace":{"type":"object","properties":{"annotations":{"type":"object","additionalProperties":{"type":"string"}},"creationTimestamp":{"type":"string"},"labels":{"type":"object","additionalProperties":{"type":"string"}},"name":{"type":"string"},"namespace":{"type":"string"},"uid":{"type":"string"}},"additionalProperties":false},"object":{"type":"object","properties":{"annotations":{"type":"object","additionalProperties":{"type":"string"}},"creationTimestamp":{"type":"string"},"labels":{"type":"object","additionalProperties":{"type":"string"}},"name":{"type":"string"},"namespace":{"type":"string"},"nodeName":{"type":"string"},"nodeSelector":{"type":"object","additionalProperties":{"type":"string"}},"owner":{"type":"object","properties":{"kind":{"type":"string"},"name":{"type":"string"}},"additionalProperties":false},"phase":{"type":"string"},"priorityClass":{"type":"string"},"resource":{"type":"string"},"schedulingGates":{"type":"array","items":{"type":"string"}},"uid":{"type":"string"}},"additionalProperties":false},"quota":{"type":"object","properties":{"annotations":{"type":"object","additionalProperties":{"type":"string"}},"creationTimestamp":{"type":"string"},"hard":{"type":"object","additionalProperties":{"type":"number"}},"labels":{"type":"object","additionalProperties":{"type":"string"}},"name":{"type":"string"},"namespace":{"type":"string"},"uid":{"type":"string"}},"additionalProperties":false},"usage":{"type":"object","additionalProperties":{"type":"number"}}},"additionalProperties":false}`,
+		},
+		ReadInput:    readQuotaUsageInput,
+		AppendInput:  appendQuotaUsageInput,
+		InputTerm:    termQuotaUsageInput,
+		ReadAnswer:   readQuotaUsageAnswer,
+		AppendAnswer: appendQuotaUsageAnswer,
+		Merge:        mergeQuotaUsageAnswer,
+		Verdict:      func(a *sdk.QuotaUsageAnswer) (*string, *string) { return nil, &a.Reason },
+	}
+}
+
+func mergeQuotaUsageAnswer(v, later sdk.QuotaUsageAnswer) sdk.QuotaUsageAnswer {
+	if v.Exempt == nil {
+		v.Exempt = later.Exempt
+	}
+	v.Usage = fill(v.Usage, later.Usage)
+	if v.Reason == "" {
+		v.Reason = later.Reason
+	}
+	return v
 }
 
 // StorageProvision is the contract of storage.provision.
@@ -67,6 +99,32 @@ func mergeStorageProvisionAnswer(v, later sdk.StorageProvisionAnswer) sdk.Storag
 	return v
 }
 
+func readQuotaUsageInput(r *wire.Reader) (v sdk.QuotaUsageInput) {
+	for name, ok := r.Member('{'); ok; name, ok = r.Member(',') {
+		switch name {
+		case "object":
+			if !r.Null() {
+				v.Object = readQuotaObject(r)
+			}
+		case "namespace":
+			if !r.Null() {
+				v.Namespace = readMeta(r)
+			}
+		case "quota":
+			if !r.Null() {
+				v.Quota = readQuota(r)
+			}
+		case "usage":
+			if !r.Null() {
+				v.Usage = wire.Map(r, (*wire.Reader).Float)
+			}
+		default:
+			r.Unknown("object namespace quota usage")
+		}
+	}
+	return v
+}
+
 func readStorageProvisionInput(r *wire.Reader) (v sdk.StorageProvisionInput) {
 	for name, ok := r.Member('{'); ok; name, ok = r.Member(',') {
 		switch name {
@@ -92,6 +150,28 @@ func readStorageProvisionInput(r *wire.Reader) (v sdk.StorageProvisionInput) {
 			}
 		default:
 			r.Unknown("claim namespace class node zones")
+		}
+	}
+	return v
+}
+
+func readQuotaUsageAnswer(r *wire.Reader) (v sdk.QuotaUsageAnswer) {
+	for name, ok := r.Member('{'); ok; name, ok = r.Member(',') {
+		switch name {
+		case "exempt":
+			if !r.Null() {
+				v.Exempt = new(r.Bool())
+			}
+		case "usage":
+			if !r.Null() {
+				v.Usage = wire.Map(r, (*wire.Reader).Float)
+			}
+		case "reason":
+			if !r.Null() {
+				v.Reason = r.Text()
+			}
+		default:
+			r.Unknown("exempt usage reason")
 		}
 	}
 	return v
@@ -147,6 +227,140 @@ func readStorageProvisionAnswer(r *wire.Reader) (v sdk.StorageProvisionAnswer) {
 	return v
 }
 
+func readQuotaObject(r *wire.Reader) (v sdk.QuotaObject) {
+	for name, ok := r.Member('{'); ok; name, ok = r.Member(',') {
+		switch name {
+		case "name":
+			if !r.Null() {
+				v.Name = r.Text()
+			}
+		case "namespace":
+			if !r.Null() {
+				v.Namespace = r.Text()
+			}
+		case "uid":
+			if !r.Null() {
+				v.UID = r.Text()
+			}
+		case "creationTimestamp":
+			if !r.Null() {
+				v.CreationTimestamp = r.Text()
+			}
+		case "labels":
+			if !r.Null() {
+				v.Labels = wire.Map(r, (*wire.Reader).Text)
+			}
+		case "annotations":
+			if !r.Null() {
+				v.Annotations = wire.Map(r, (*wire.Reader).Text)
+			}
+		case "resource":
+			if !r.Null() {
+				v.Resource = r.Text()
+			}
+		case "owner":
+			if !r.Null() {
+				v.Owner = new(readReference(r))
+			}
+		case "phase":
+			if !r.Null() {
+				v.Phase = r.Text()
+			}
+		case "nodeName":
+			if !r.Null() {
+				v.NodeName = new(r.Text())
+			}
+		case "priorityClass":
+			if !r.Null() {
+				v.PriorityClass = new(r.Text())
+			}
+		case "nodeSelector":
+			if !r.Null() {
+				v.NodeSelector = wire.Map(r, (*wire.Reader).Text)
+			}
+		case "schedulingGates":
+			if !r.Null() {
+				v.SchedulingGates = wire.List(r, (*wire.Reader).Text)
+			}
+		default:
+			r.Unknown("name namespace uid creationTimestamp labels annotations resource owner phase nodeName priorityClass nodeSelector schedulingGates")
+		}
+	}
+	return v
+}
+
+func readMeta(r *wire.Reader) (v sdk.Meta) {
+	for name, ok := r.Member('{'); ok; name, ok = r.Member(',') {
+		switch name {
+		case "name":
+			if !r.Null() {
+				v.Name = r.Text()
+			}
+		case "namespace":
+			if !r.Null() {
+				v.Namespace = r.Text()
+			}
+		case "uid":
+			if !r.Null() {
+				v.UID = r.Text()
+			}
+		case "creationTimestamp":
+			if !r.Null() {
+				v.CreationTimestamp = r.Text()
+			}
+		case "labels":
+			if !r.Null() {
+				v.Labels = wire.Map(r, (*wire.Reader).Text)
+			}
+		case "annotations":
+			if !r.Null() {
+				v.Annotations = wire.Map(r, (*wire.Reader).Text)
+			}
+		default:
+			r.Unknown("name namespace uid creationTimestamp labels annotations")
+		}
+	}
+	return v
+}
+
+func readQuota(r *wire.Reader) (v sdk.Quota) {
+	for name, ok := r.Member('{'); ok; name, ok = r.Member(',') {
+		switch name {
+		case "name":
+			if !r.Null() {
+				v.Name = r.Text()
+			}
+		case "namespace":
+			if !r.Null() {
+				v.Namespace = r.Text()
+			}
+		case "uid":
+			if !r.Null() {
+				v.UID = r.Text()
+			}
+		case "creationTimestamp":
+			if !r.Null() {
+				v.CreationTimestamp = r.Text()
+			}
+		case "labels":
+			if !r.Null() {
+				v.Labels = wire.Map(r, (*wire.Reader).Text)
+			}
+		case "annotations":
+			if !r.Null() {
+				v.Annotations = wire.Map(r, (*wire.Reader).Text)
+			}
+		case "hard":
+			if !r.Null() {
+				v.Hard = wire.Map(r, (*wire.Reader).Float)
+			}
+		default:
+			r.Unknown("name namespace uid creationTimestamp labels annotations hard")
+		}
+	}
+	return v
+}
+
 func readClaim(r *wire.Reader) (v sdk.Claim) {
 	for name, ok := r.Member('{'); ok; name, ok = r.Member(',') {
 		switch name {
@@ -196,40 +410,6 @@ func readClaim(r *wire.Reader) (v sdk.Claim) {
 			}
 		default:
 			r.Unknown("name namespace uid creationTimestamp labels annotations requestBytes accessModes volumeMode dataSource volumeAttributesClassName")
-		}
-	}
-	return v
-}
-
-func readMeta(r *wire.Reader) (v sdk.Meta) {
-	for name, ok := r.Member('{'); ok; name, ok = r.Member(',') {
-		switch name {
-		case "name":
-			if !r.Null() {
-				v.Name = r.Text()
-			}
-		case "namespace":
-			if !r.Null() {
-				v.Namespace = r.Text()
-			}
-		case "uid":
-			if !r.Null() {
-				v.UID = r.Text()
-			}
-		case "creationTimestamp":
-			if !r.Null() {
-				v.CreationTimestamp = r.Text()
-			}
-		case "labels":
-			if !r.Null() {
-				v.Labels = wire.Map(r, (*wire.Reader).Text)
-			}
-		case "annotations":
-			if !r.Null() {
-				v.Annotations = wire.Map(r, (*wire.Reader).Text)
-			}
-		default:
-			r.Unknown("name namespace uid creationTimestamp labels annotations")
 		}
 	}
 	return v
@@ -299,6 +479,19 @@ func readReference(r *wire.Reader) (v sdk.Reference) {
 	return v
 }
 
+func appendQuotaUsageInput(b []byte, v sdk.QuotaUsageInput) []byte {
+	b = append(b, '{')
+	b = wire.Field(b, `"object":`)
+	b = appendQuotaObject(b, v.Object)
+	b = wire.Field(b, `"namespace":`)
+	b = appendMeta(b, v.Namespace)
+	b = wire.Field(b, `"quota":`)
+	b = appendQuota(b, v.Quota)
+	b = wire.Field(b, `"usage":`)
+	b = wire.AppendMap(b, v.Usage, wire.AppendFloat)
+	return append(b, '}')
+}
+
 func appendStorageProvisionInput(b []byte, v sdk.StorageProvisionInput) []byte {
 	b = append(b, '{')
 	b = wire.Field(b, `"claim":`)
@@ -313,6 +506,23 @@ func appendStorageProvisionInput(b []byte, v sdk.StorageProvisionInput) []byte {
 	}
 	b = wire.Field(b, `"zones":`)
 	b = wire.AppendList(b, v.Zones, wire.AppendText)
+	return append(b, '}')
+}
+
+func appendQuotaUsageAnswer(b []byte, v sdk.QuotaUsageAnswer) []byte {
+	b = append(b, '{')
+	if v.Exempt != nil {
+		b = wire.Field(b, `"exempt":`)
+		b = wire.AppendBool(b, *v.Exempt)
+	}
+	if v.Usage != nil {
+		b = wire.Field(b, `"usage":`)
+		b = wire.AppendMap(b, v.Usage, wire.AppendFloat)
+	}
+	if v.Reason != "" {
+		b = wire.Field(b, `"reason":`)
+		b = wire.AppendText(b, v.Reason)
+	}
 	return append(b, '}')
 }
 
@@ -361,6 +571,79 @@ func appendStorageProvisionAnswer(b []byte, v sdk.StorageProvisionAnswer) []byte
 	return append(b, '}')
 }
 
+func appendQuotaObject(b []byte, v sdk.QuotaObject) []byte {
+	b = append(b, '{')
+	b = wire.Field(b, `"name":`)
+	b = wire.AppendText(b, v.Name)
+	b = wire.Field(b, `"namespace":`)
+	b = wire.AppendText(b, v.Namespace)
+	b = wire.Field(b, `"uid":`)
+	b = wire.AppendText(b, v.UID)
+	b = wire.Field(b, `"creationTimestamp":`)
+	b = wire.AppendText(b, v.CreationTimestamp)
+	b = wire.Field(b, `"labels":`)
+	b = wire.AppendMap(b, v.Labels, wire.AppendText)
+	b = wire.Field(b, `"annotations":`)
+	b = wire.AppendMap(b, v.Annotations, wire.AppendText)
+	b = wire.Field(b, `"resource":`)
+	b = wire.AppendText(b, v.Resource)
+	if v.Owner != nil {
+		b = wire.Field(b, `"owner":`)
+		b = appendReference(b, *v.Owner)
+	}
+	b = wire.Field(b, `"phase":`)
+	b = wire.AppendText(b, v.Phase)
+	if v.NodeName != nil {
+		b = wire.Field(b, `"nodeName":`)
+		b = wire.AppendText(b, *v.NodeName)
+	}
+	if v.PriorityClass != nil {
+		b = wire.Field(b, `"priorityClass":`)
+		b = wire.AppendText(b, *v.PriorityClass)
+	}
+	b = wire.Field(b, `"nodeSelector":`)
+	b = wire.AppendMap(b, v.NodeSelector, wire.AppendText)
+	b = wire.Field(b, `"schedulingGates":`)
+	b = wire.AppendList(b, v.SchedulingGates, wire.AppendText)
+	return append(b, '}')
+}
+
+func appendMeta(b []byte, v sdk.Meta) []byte {
+	b = append(b, '{')
+	b = wire.Field(b, `"name":`)
+	b = wire.AppendText(b, v.Name)
+	b = wire.Field(b, `"namespace":`)
+	b = wire.AppendText(b, v.Namespace)
+	b = wire.Field(b, `"uid":`)
+	b = wire.AppendText(b, v.UID)
+	b = wire.Field(b, `"creationTimestamp":`)
+	b = wire.AppendText(b, v.CreationTimestamp)
+	b = wire.Field(b, `"labels":`)
+	b = wire.AppendMap(b, v.Labels, wire.AppendText)
+	b = wire.Field(b, `"annotations":`)
+	b = wire.AppendMap(b, v.Annotations, wire.AppendText)
+	return append(b, '}')
+}
+
+func appendQuota(b []byte, v sdk.Quota) []byte {
+	b = append(b, '{')
+	b = wire.Field(b, `"name":`)
+	b = wire.AppendText(b, v.Name)
+	b = wire.Field(b, `"namespace":`)
+	b = wire.AppendText(b, v.Namespace)
+	b = wire.Field(b, `"uid":`)
+	b = wire.AppendText(b, v.UID)
+	b = wire.Field(b, `"creationTimestamp":`)
+	b = wire.AppendText(b, v.CreationTimestamp)
+	b = wire.Field(b, `"labels":`)
+	b = wire.AppendMap(b, v.Labels, wire.AppendText)
+	b = wire.Field(b, `"annotations":`)
+	b = wire.AppendMap(b, v.Annotations, wire.AppendText)
+	b = wire.Field(b, `"hard":`)
+	b = wire.AppendMap(b, v.Hard, wire.AppendFloat)
+	return append(b, '}')
+}
+
 func appendClaim(b []byte, v sdk.Claim) []byte {
 	b = append(b, '{')
 	b = wire.Field(b, `"name":`)
@@ -389,23 +672,6 @@ func appendClaim(b []byte, v sdk.Claim) []byte {
 		b = wire.Field(b, `"volumeAttributesClassName":`)
 		b = wire.AppendText(b, *v.VolumeAttributesClassName)
 	}
-	return append(b, '}')
-}
-
-func appendMeta(b []byte, v sdk.Meta) []byte {
-	b = append(b, '{')
-	b = wire.Field(b, `"name":`)
-	b = wire.AppendText(b, v.Name)
-	b = wire.Field(b, `"namespace":`)
-	b = wire.AppendText(b, v.Namespace)
-	b = wire.Field(b, `"uid":`)
-	b = wire.AppendText(b, v.UID)
-	b = wire.Field(b, `"creationTimestamp":`)
-	b = wire.AppendText(b, v.CreationTimestamp)
-	b = wire.Field(b, `"labels":`)
-	b = wire.AppendMap(b, v.Labels, wire.AppendText)
-	b = wire.Field(b, `"annotations":`)
-	b = wire.AppendMap(b, v.Annotations, wire.AppendText)
 	return append(b, '}')
 }
 
@@ -441,6 +707,15 @@ func appendReference(b []byte, v sdk.Reference) []byte {
 	return append(b, '}')
 }
 
+func termQuotaUsageInput(v sdk.QuotaUsageInput) *ast.Term {
+	items := make([][2]*ast.Term, 0, 4)
+	items = append(items, [2]*ast.Term{key_object, termQuotaObject(v.Object)})
+	items = append(items, [2]*ast.Term{key_namespace, termMeta(v.Namespace)})
+	items = append(items, [2]*ast.Term{key_quota, termQuota(v.Quota)})
+	items = append(items, [2]*ast.Term{key_usage, termMap(v.Usage, termFloat)})
+	return ast.ObjectTerm(items...)
+}
+
 func termStorageProvisionInput(v sdk.StorageProvisionInput) *ast.Term {
 	items := make([][2]*ast.Term, 0, 5)
 	items = append(items, [2]*ast.Term{key_claim, termClaim(v.Claim)})
@@ -450,6 +725,53 @@ func termStorageProvisionInput(v sdk.StorageProvisionInput) *ast.Term {
 		items = append(items, [2]*ast.Term{key_node, termMeta(*v.Node)})
 	}
 	items = append(items, [2]*ast.Term{key_zones, termList(v.Zones, termText)})
+	return ast.ObjectTerm(items...)
+}
+
+func termQuotaObject(v sdk.QuotaObject) *ast.Term {
+	items := make([][2]*ast.Term, 0, 13)
+	items = append(items, [2]*ast.Term{key_name, termText(v.Name)})
+	items = append(items, [2]*ast.Term{key_namespace, termText(v.Namespace)})
+	items = append(items, [2]*ast.Term{key_uid, termText(v.UID)})
+	items = append(items, [2]*ast.Term{key_creationTimestamp, termText(v.CreationTimestamp)})
+	items = append(items, [2]*ast.Term{key_labels, termMap(v.Labels, termText)})
+	items = append(items, [2]*ast.Term{key_annotations, termMap(v.Annotations, termText)})
+	items = append(items, [2]*ast.Term{key_resource, termText(v.Resource)})
+	if v.Owner != nil {
+		items = append(items, [2]*ast.Term{key_owner, termReference(*v.Owner)})
+	}
+	items = append(items, [2]*ast.Term{key_phase, termText(v.Phase)})
+	if v.NodeName != nil {
+		items = append(items, [2]*ast.Term{key_nodeName, termText(*v.NodeName)})
+	}
+	if v.PriorityClass != nil {
+		items = append(items, [2]*ast.Term{key_priorityClass, termText(*v.PriorityClass)})
+	}
+	items = append(items, [2]*ast.Term{key_nodeSelector, termMap(v.NodeSelector, termText)})
+	items = append(items, [2]*ast.Term{key_schedulingGates, termList(v.SchedulingGates, termText)})
+	return ast.ObjectTerm(items...)
+}
+
+func termMeta(v sdk.Meta) *ast.Term {
+	items := make([][2]*ast.Term, 0, 6)
+	items = append(items, [2]*ast.Term{key_name, termText(v.Name)})
+	items = append(items, [2]*ast.Term{key_namespace, termText(v.Namespace)})
+	items = append(items, [2]*ast.Term{key_uid, termText(v.UID)})
+	items = append(items, [2]*ast.Term{key_creationTimestamp, termText(v.CreationTimestamp)})
+	items = append(items, [2]*ast.Term{key_labels, termMap(v.Labels, termText)})
+	items = append(items, [2]*ast.Term{key_annotations, termMap(v.Annotations, termText)})
+	return ast.ObjectTerm(items...)
+}
+
+func termQuota(v sdk.Quota) *ast.Term {
+	items := make([][2]*ast.Term, 0, 7)
+	items = append(items, [2]*ast.Term{key_name, termText(v.Name)})
+	items = append(items, [2]*ast.Term{key_namespace, termText(v.Namespace)})
+	items = append(items, [2]*ast.Term{key_uid, termText(v.UID)})
+	items = append(items, [2]*ast.Term{key_creationTimestamp, termText(v.CreationTimestamp)})
+	items = append(items, [2]*ast.Term{key_labels, termMap(v.Labels, termText)})
+	items = append(items, [2]*ast.Term{key_annotations, termMap(v.Annotations, termText)})
+	items = append(items, [2]*ast.Term{key_hard, termMap(v.Hard, termFloat)})
 	return ast.ObjectTerm(items...)
 }
 
@@ -470,17 +792,6 @@ func termClaim(v sdk.Claim) *ast.Term {
 	if v.VolumeAttributesClassName != nil {
 		items = append(items, [2]*ast.Term{key_volumeAttributesClassName, termText(*v.VolumeAttributesClassName)})
 	}
-	return ast.ObjectTerm(items...)
-}
-
-func termMeta(v sdk.Meta) *ast.Term {
-	items := make([][2]*ast.Term, 0, 6)
-	items = append(items, [2]*ast.Term{key_name, termText(v.Name)})
-	items = append(items, [2]*ast.Term{key_namespace, termText(v.Namespace)})
-	items = append(items, [2]*ast.Term{key_uid, termText(v.UID)})
-	items = append(items, [2]*ast.Term{key_creationTimestamp, termText(v.CreationTimestamp)})
-	items = append(items, [2]*ast.Term{key_labels, termMap(v.Labels, termText)})
-	items = append(items, [2]*ast.Term{key_annotations, termMap(v.Annotations, termText)})
 	return ast.ObjectTerm(items...)
 }
 
@@ -513,16 +824,27 @@ var (
 	key_class                     = ast.StringTerm("class")
 	key_creationTimestamp         = ast.StringTerm("creationTimestamp")
 	key_dataSource                = ast.StringTerm("dataSource")
+	key_hard                      = ast.StringTerm("hard")
 	key_kind                      = ast.StringTerm("kind")
 	key_labels                    = ast.StringTerm("labels")
 	key_name                      = ast.StringTerm("name")
 	key_namespace                 = ast.StringTerm("namespace")
 	key_node                      = ast.StringTerm("node")
+	key_nodeName                  = ast.StringTerm("nodeName")
+	key_nodeSelector              = ast.StringTerm("nodeSelector")
+	key_object                    = ast.StringTerm("object")
+	key_owner                     = ast.StringTerm("owner")
 	key_parameters                = ast.StringTerm("parameters")
+	key_phase                     = ast.StringTerm("phase")
+	key_priorityClass             = ast.StringTerm("priorityClass")
 	key_provisioner               = ast.StringTerm("provisioner")
+	key_quota                     = ast.StringTerm("quota")
 	key_reclaimPolicy             = ast.StringTerm("reclaimPolicy")
 	key_requestBytes              = ast.StringTerm("requestBytes")
+	key_resource                  = ast.StringTerm("resource")
+	key_schedulingGates           = ast.StringTerm("schedulingGates")
 	key_uid                       = ast.StringTerm("uid")
+	key_usage                     = ast.StringTerm("usage")
 	key_volumeAttributesClassName = ast.StringTerm("volumeAttributesClassName")
 	key_volumeMode                = ast.StringTerm("volumeMode")
 	key_zones                     = ast.StringTerm("zones")

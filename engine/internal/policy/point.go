@@ -31,6 +31,14 @@ func (p *Point[In, Out]) OnChange(notify func()) {
 	p.set.listeners[p.contract.Point] = append(p.set.listeners[p.contract.Point], notify)
 }
 
+// Empty reports whether no module serves the point, so that a controller can
+// spare itself the input.
+func (p *Point[In, Out]) Empty() bool {
+	p.set.mu.RLock()
+	defer p.set.mu.RUnlock()
+	return len(p.set.chains[p.contract.Point]) == 0 && p.set.lacks(p.contract.Point) == nil
+}
+
 // Subject is the object that a decision is about.
 type Subject struct{ APIVersion, Kind, Namespace, Name, UID string }
 

@@ -7,6 +7,7 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -24,6 +25,8 @@ const (
 	workIntent = "intent"
 	// sheetSize is well inside a ConfigMap's 1 MiB.
 	sheetSize = 256 << 10
+	// linger bounds a burst's writes to ten a second, and its delay to this.
+	linger = 100 * time.Millisecond
 )
 
 // sheet is a ConfigMap of intents that were decided together, so that a burst of
@@ -38,7 +41,7 @@ type sheet struct {
 // first, and knows what it writes.
 type intents struct {
 	client            typedcorev1.ConfigMapInterface
-	storing, removing batcher[*intent]
+	storing, removing loop.Batcher[*intent]
 
 	mu sync.Mutex
 	// open has this engine's intents by volume name. A volume has several only if
@@ -55,8 +58,8 @@ type stuckIntent struct {
 
 func newIntents(host *loop.Host) *intents {
 	s := &intents{client: host.Client.CoreV1().ConfigMaps(host.Namespace), open: map[string][]*intent{}}
-	s.storing = batcher[*intent]{clock: host.Clock, write: s.storeAll}
-	s.removing = batcher[*intent]{clock: host.Clock, write: s.removeAll}
+	s.storing = loop.Batcher[*intent]{Clock: host.Clock, Linger: linger, Write: s.storeAll}
+	s.removing = loop.Batcher[*intent]{Clock: host.Clock, Linger: linger, Write: s.removeAll}
 	return s
 }
 
@@ -104,7 +107,7 @@ func (s *intents) forget(in *intent) {
 // through. The next attempt finds out.
 func (s *intents) create(ctx context.Context, in *intent) error {
 	in.untouched = true
-	if err := s.storing.do(ctx, in); err != nil {
+	if err := s.storing.Do(ctx, in); err != nil {
 		return fmt.Errorf("store the intent: %w", err)
 	}
 	return nil
@@ -134,7 +137,7 @@ func (s *intents) storeAll(ctx context.Context, batch []*intent) []error {
 }
 
 func (s *intents) remove(ctx context.Context, in *intent) error {
-	if err := s.removing.do(ctx, in); err != nil {
+	if err := s.removing.Do(ctx, in); err != nil {
 		return fmt.Errorf("remove the intent: %w", err)
 	}
 	s.forget(in)

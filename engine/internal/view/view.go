@@ -15,6 +15,10 @@ import (
 // the modules, their revisions and their reasons, as a JSON list.
 const DecidedBy = "trimtab.dev/decided-by"
 
+// ChargedKeys is the annotation that lists the keys of a ResourceQuota that only
+// modules charge. Any other that Kubernetes does not know may be another controller's.
+const ChargedKeys = "trimtab.dev/charged-keys"
+
 // Meta returns what modules see of an object's metadata. It shares the object's
 // maps where it can, so neither may be changed.
 func Meta(obj metav1.Object) sdk.Meta {
@@ -25,11 +29,31 @@ func Meta(obj metav1.Object) sdk.Meta {
 	if created := obj.GetCreationTimestamp(); !created.IsZero() {
 		meta.CreationTimestamp = created.UTC().Format(time.RFC3339)
 	}
-	for _, hidden := range [...]string{corev1.LastAppliedConfigAnnotation, DecidedBy} {
+	for _, hidden := range [...]string{corev1.LastAppliedConfigAnnotation, DecidedBy, ChargedKeys} {
 		if _, ok := meta.Annotations[hidden]; ok {
 			meta.Annotations = maps.Clone(meta.Annotations)
 			delete(meta.Annotations, hidden)
 		}
 	}
 	return meta
+}
+
+// Owner returns an object's controller, or else its first owner, or nil.
+func Owner(obj metav1.Object) *sdk.Reference {
+	owner := metav1.GetControllerOfNoCopy(obj)
+	if owners := obj.GetOwnerReferences(); owner == nil && len(owners) > 0 {
+		owner = &owners[0]
+	}
+	if owner == nil {
+		return nil
+	}
+	return &sdk.Reference{Kind: owner.Kind, Name: owner.Name}
+}
+
+// Optional is for an input field that is absent when it is empty.
+func Optional(text string) *string {
+	if text == "" {
+		return nil
+	}
+	return &text
 }

@@ -1,4 +1,4 @@
-package storage
+package loop
 
 import (
 	"context"
@@ -8,14 +8,13 @@ import (
 	"k8s.io/utils/clock"
 )
 
-// linger is how long a busy batcher waits for more to write at once.
-const linger = 100 * time.Millisecond
-
-// batcher lets concurrent callers share one write. A caller that is alone never waits.
-type batcher[T any] struct {
-	clock clock.Clock
-	// write gives each item's error.
-	write func(context.Context, []T) []error
+// Batcher lets concurrent callers share one write. A caller that is alone never waits.
+type Batcher[T any] struct {
+	Clock clock.Clock
+	// Linger is how long a busy Batcher waits for more to write at once.
+	Linger time.Duration
+	// Write gives each item's error.
+	Write func(context.Context, []T) []error
 
 	mu      sync.Mutex
 	waiting []T
@@ -23,8 +22,9 @@ type batcher[T any] struct {
 	running bool
 }
 
-// do returns when the item has been written. All callers' contexts end together.
-func (b *batcher[T]) do(ctx context.Context, item T) error {
+// Do returns when the item has been written. Write gets the context of the
+// caller that found the Batcher idle.
+func (b *Batcher[T]) Do(ctx context.Context, item T) error {
 	result := make(chan error, 1)
 	b.mu.Lock()
 	b.waiting, b.results = append(b.waiting, item), append(b.results, result)
@@ -36,14 +36,14 @@ func (b *batcher[T]) do(ctx context.Context, item T) error {
 	return <-result
 }
 
-func (b *batcher[T]) run(ctx context.Context) {
+func (b *Batcher[T]) run(ctx context.Context) {
 	for more := true; more; {
 		b.mu.Lock()
 		items, results := b.waiting, b.results
 		b.waiting, b.results = nil, nil
 		b.mu.Unlock()
 
-		errs := b.write(ctx, items)
+		errs := b.Write(ctx, items)
 
 		b.mu.Lock()
 		more = len(items) > 1 || len(b.waiting) > 0
@@ -53,7 +53,7 @@ func (b *batcher[T]) run(ctx context.Context) {
 			result <- errs[i]
 		}
 		if more {
-			b.clock.Sleep(linger)
+			b.Clock.Sleep(b.Linger)
 		}
 	}
 }

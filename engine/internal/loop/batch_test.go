@@ -1,4 +1,4 @@
-package storage
+package loop
 
 import (
 	"context"
@@ -15,7 +15,7 @@ func TestCallersShareWritesAndEachGetsItsOwnError(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		const latency = 10 * time.Millisecond
 		writes := 0
-		b := &batcher[int]{clock: clock.RealClock{}, write: func(_ context.Context, items []int) (errs []error) {
+		b := &Batcher[int]{Clock: clock.RealClock{}, Linger: 10 * latency, Write: func(_ context.Context, items []int) (errs []error) {
 			for _, item := range items {
 				errs = append(errs, fmt.Errorf("%d", item))
 			}
@@ -24,7 +24,7 @@ func TestCallersShareWritesAndEachGetsItsOwnError(t *testing.T) {
 			return errs
 		}}
 		do := func(item int) {
-			if err := b.do(t.Context(), item); err.Error() != fmt.Sprint(item) {
+			if err := b.Do(t.Context(), item); err.Error() != fmt.Sprint(item) {
 				t.Errorf("item %d got the error of %v", item, err)
 			}
 		}

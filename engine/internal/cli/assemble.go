@@ -1,0 +1,84 @@
+package cli
+
+import (
+	"context"
+	"slices"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/trimtab/trimtab/engine/internal/loop"
+	"github.com/trimtab/trimtab/engine/internal/points"
+	"github.com/trimtab/trimtab/engine/internal/policy"
+	"github.com/trimtab/trimtab/engine/internal/quota"
+	"github.com/trimtab/trimtab/engine/internal/storage"
+	"github.com/trimtab/trimtab/engine/internal/webhook"
+)
+
+const storageName, quotaName = "storage", "quota"
+
+func controllerNames() []string { return []string{storageName, quotaName} }
+
+func howToServe() map[string]string {
+	return map[string]string{
+		points.StorageProvision().Point: "--hostpath-root or --csi-address, and storage in --controllers if that is given",
+		points.QuotaUsage().Point:       "--webhook-service or --webhook-url, and quota in --controllers if that is given; or with --replace=quota",
+	}
+}
+
+type task = func(context.Context) error
+
+// tasks start once the caches and the modules are complete.
+type tasks struct {
+	everyReplica, leader []task
+	webhooks             *webhook.Server
+}
+
+// assemble makes the controllers that are on. The caller closes the result.
+func assemble(ctx context.Context, o *runOptions, host *loop.Host, set *policy.Set, backends *storage.Backends) (_ *tasks, err error) {
+	t := &tasks{}
+	defer func() {
+		if err != nil {
+			t.close()
+		}
+	}()
+	if backends != nil {
+		c, err := storage.New(host, set, backends, *o.storage)
+		if err != nil {
+			return nil, err
+		}
+		t.leader = append(t.leader, c.Run)
+	}
+	if slices.Contains(o.controllers, quotaName) {
+		if !o.webhook.Reachable() {
+			host.Log.Warn("PolicyQuotas are not served; give --webhook-service or --webhook-url")
+		} else if t.webhooks, err = webhook.New(ctx, host, o.webhook); err != nil {
+			return nil, err
+		}
+		c, err := quota.New(host, set, t.webhooks, o.quota)
+		if err != nil {
+			return nil, err
+		}
+		t.everyReplica, t.leader = append(t.everyReplica, c.Serve), append(t.leader, c.Run)
+	}
+	if t.webhooks != nil {
+		t.everyReplica, t.leader = append(t.everyReplica, t.webhooks.Serve), append(t.leader, t.webhooks.Run)
+	}
+	return t, nil
+}
+
+func (t *tasks) close() {
+	if t.webhooks != nil {
+		t.webhooks.Close()
+	}
+}
+
+// together runs tasks at once, and stops all when one fails.
+func together(all []task) task {
+	return func(ctx context.Context) error {
+		group, ctx := errgroup.WithContext(ctx)
+		for _, run := range all {
+			group.Go(func() error { return run(ctx) })
+		}
+		return group.Wait()
+	}
+}

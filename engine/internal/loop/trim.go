@@ -1,0 +1,37 @@
+package loop
+
+import (
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+// Trim is the caches' transform: it drops what no controller reads. Cached
+// objects are therefore partial, so patch them and never update from one.
+func Trim(obj any) (any, error) {
+	if meta, ok := obj.(metav1.Object); ok {
+		meta.SetManagedFields(nil)
+		delete(meta.GetAnnotations(), corev1.LastAppliedConfigAnnotation)
+	}
+	switch obj := obj.(type) {
+	case *corev1.Node:
+		obj.Status = corev1.NodeStatus{}
+	case *corev1.Pod:
+		trimPod(obj)
+	}
+	return obj, nil
+}
+
+func trimPod(pod *corev1.Pod) {
+	pod.Spec.EphemeralContainers, pod.Spec.SecurityContext, pod.Spec.TopologySpreadConstraints = nil, nil, nil
+	pod.Spec.Volumes, pod.Status.EphemeralContainerStatuses = nil, nil
+	for _, containers := range [][]corev1.Container{pod.Spec.InitContainers, pod.Spec.Containers} {
+		for i, c := range containers {
+			containers[i] = corev1.Container{Name: c.Name, Resources: c.Resources, RestartPolicy: c.RestartPolicy}
+		}
+	}
+	for _, statuses := range [][]corev1.ContainerStatus{pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses} {
+		for i, s := range statuses {
+			statuses[i] = corev1.ContainerStatus{Name: s.Name, Resources: s.Resources, AllocatedResources: s.AllocatedResources}
+		}
+	}
+}

@@ -1,0 +1,254 @@
+// Package quota counts what a namespace uses, with the modules on quota.usage
+// saying what each object costs.
+//
+// A PolicyQuota is enforced by a webhook on every replica, which reserves in the
+// quota's status by compare-and-swap. The leader counts the objects, and keeps
+// each reservation on top of that until it has seen its outcome. In the stock
+// controller's place, the leader also keeps ResourceQuotas' status.
+package quota
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/go-logr/logr"
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/apimachinery/pkg/util/version"
+	quotav1 "k8s.io/apiserver/pkg/quota/v1"
+	corelisters "k8s.io/client-go/listers/core/v1"
+	"k8s.io/client-go/tools/cache"
+
+	"github.com/trimtab/trimtab/engine/internal/loop"
+	"github.com/trimtab/trimtab/engine/internal/points"
+	"github.com/trimtab/trimtab/engine/internal/policy"
+	"github.com/trimtab/trimtab/engine/internal/webhook"
+)
+
+// rediscovery is how soon a kind that comes or goes is noticed.
+const rediscovery = 10 * time.Second
+
+// Options are the controller's settings.
+type Options struct {
+	// Replace also keeps the status of ResourceQuotas.
+	Replace bool
+	Workers int
+	// Resync is how often everything is priced anew, which mends a module's passing error.
+	Resync time.Duration
+	// ReservationTTL must outlast the other webhooks that a request waits for.
+	ReservationTTL time.Duration
+}
+
+// Controller is the webhook and the recount.
+type Controller struct {
+	pricing
+	host       *loop.Host
+	options    Options
+	namespaces corelisters.NamespaceLister
+	kinds      *kinds
+	// queue is keyed by namespace.
+	queue *loop.Queue[string]
+	// survey keeps the kinds and the webhook in step with the quotas' specs.
+	survey *loop.Queue[struct{}]
+
+	// webhooks is nil if PolicyQuotas are not served.
+	webhooks     *webhook.Server
+	policyQuotas *policyQuotas
+	registering  sync.Mutex
+	covered      atomic.Pointer[map[coverage]bool]
+
+	// These are set under Replace. Only the canary's worker uses the last two.
+	resourceQuotaCache cache.SharedIndexInformer
+	resourceQuotas     cache.MutationCache
+	alone              atomic.Bool
+	stockAtWork        prometheus.Gauge
+	canary             *loop.Queue[struct{}]
+	canarySince        time.Time
+	stockSeen          bool
+
+	mu    sync.Mutex
+	books map[string]*books
+	desks map[string]*loop.Batcher[*request]
+}
+
+// New asks for the informers and the point. webhooks may be nil under Replace.
+func New(host *loop.Host, set *policy.Set, webhooks *webhook.Server, options Options) (c *Controller, err error) {
+	if options.Workers < 1 || options.Resync <= 0 || options.ReservationTTL < time.Second {
+		return nil, errors.New("--concurrent-resource-quota-syncs and --resource-quota-sync-period must be positive, and --quota-reservation-ttl at least 1s")
+	}
+	namespaces := host.Informers.Core().V1().Namespaces()
+	c = &Controller{
+		host: host, options: options, namespaces: namespaces.Lister(), webhooks: webhooks,
+		books: map[string]*books{}, desks: map[string]*loop.Batcher[*request]{},
+	}
+	server, err := host.Control.Discovery().ServerVersion()
+	if err != nil {
+		return nil, fmt.Errorf("ask for the API server's version: %w", err)
+	}
+	release, err := version.ParseGeneric(server.GitVersion)
+	c.pricing = pricing{point: policy.Serve(set, points.QuotaUsage()), resizeByContainer: err == nil && release.LessThan(version.MajorMinor(1, 37))}
+	if c.kinds, err = newKinds(host, c.objectChanged); err != nil {
+		return nil, err
+	}
+	if c.policyQuotas, err = newPolicyQuotas(host); err != nil {
+		return nil, err
+	}
+	c.queue = loop.NewQueue(host, loop.QueueOptions{Name: "quota", Workers: options.Workers, RetryMax: time.Minute}, c.reconcile)
+	c.survey = loop.NewQueue(host, loop.QueueOptions{Name: "quota_kinds", RetryMax: rediscovery}, c.surveyKinds)
+	c.point.OnChange(c.recountAll)
+	loop.Watch(namespaces.Informer(), c.namespaceChanged)
+	if webhooks != nil {
+		webhooks.Handle(validatorName, c.admit)
+		loop.Watch(c.policyQuotas.informer, func(was, is *policyQuota) {
+			c.queue.Add(cmp.Or(is, was).Namespace)
+			if was == nil || is == nil || was.Generation != is.Generation || was.UID != is.UID {
+				c.survey.Add(struct{}{})
+			}
+		})
+	}
+	if options.Replace {
+		c.watchResourceQuotas()
+	}
+	return c, nil
+}
+
+func (c *Controller) watchResourceQuotas() {
+	c.resourceQuotaCache = c.host.Informers.Core().V1().ResourceQuotas().Informer()
+	c.resourceQuotas = cache.NewIntegerResourceVersionMutationCache(logr.Discard(), c.resourceQuotaCache.GetStore(), c.resourceQuotaCache.GetIndexer(), time.Minute, false)
+	c.canary = loop.NewQueue(c.host, loop.QueueOptions{Name: "quota_canary", RetryMax: canaryRetry}, c.checkCanary)
+	c.stockAtWork = promauto.With(c.host.Metrics).NewGauge(prometheus.GaugeOpts{
+		Name: "trimtab_stock_controller_at_work", Help: "1 while a controller in --replace has stopped because its stock counterpart runs.", ConstLabels: prometheus.Labels{"controller": "quota"},
+	})
+	c.canary.Add(struct{}{})
+	loop.Watch(c.resourceQuotaCache, func(was, is *corev1.ResourceQuota) {
+		if q := cmp.Or(is, was); isCanary(q) {
+			c.canary.Add(struct{}{})
+		} else {
+			c.queue.Add(q.Namespace)
+		}
+		if was == nil || is == nil || !quotav1.Equals(was.Spec.Hard, is.Spec.Hard) {
+			c.survey.Add(struct{}{})
+		}
+	})
+}
+
+// Serve is for every replica: it keeps the cache that the webhook reads.
+func (c *Controller) Serve(ctx context.Context) error {
+	if c.webhooks != nil {
+		c.policyQuotas.watch(ctx, c.host, func() { c.survey.Add(struct{}{}) })
+	}
+	return nil
+}
+
+// Run is for the leader, and works until ctx ends.
+func (c *Controller) Run(ctx context.Context) error {
+	c.kinds.ctx = ctx
+	var running sync.WaitGroup
+	running.Go(func() { c.queue.Run(ctx) })
+	running.Go(func() { c.survey.Run(ctx) })
+	if c.options.Replace {
+		running.Go(func() { c.canary.Run(ctx) })
+	}
+	c.host.Every(ctx, c.options.Resync, c.recountAll)
+	running.Wait()
+	c.kinds.running.Wait()
+	return nil
+}
+
+// quotasIn returns the quotas whose status is this engine's to write.
+func (c *Controller) quotasIn(namespace string) (_ []*policyQuota, stock []*corev1.ResourceQuota) {
+	if c.alone.Load() {
+		found, _ := c.resourceQuotas.ByIndex(cache.NamespaceIndex, namespace) // the index exists
+		for _, obj := range found {
+			if q := obj.(*corev1.ResourceQuota); !isCanary(q) {
+				stock = append(stock, q)
+			}
+		}
+	}
+	if !c.policyQuotas.informer.HasSynced() {
+		return nil, stock
+	}
+	return c.policyQuotas.cached(namespace), stock
+}
+
+// eachQuota visits the namespace and limits of every quota of either kind.
+func (c *Controller) eachQuota(visit func(namespace string, hard corev1.ResourceList)) {
+	ours, _ := c.policyQuotas.all()
+	for _, q := range ours {
+		visit(q.Namespace, q.Spec.Hard)
+	}
+	if c.options.Replace {
+		for _, obj := range c.resourceQuotaCache.GetStore().List() {
+			visit(obj.(*corev1.ResourceQuota).Namespace, obj.(*corev1.ResourceQuota).Spec.Hard)
+		}
+	}
+}
+
+func (c *Controller) surveyKinds(ctx context.Context, _ struct{}) (result loop.Result, err error) {
+	needed, namespaces := sets.New[kindName](), sets.New[string]()
+	c.eachQuota(func(namespace string, hard corev1.ResourceList) {
+		needed.Insert(kindsOf(hard)...)
+		namespaces.Insert(namespace)
+	})
+	changed := false
+	if needed.Clone().Delete(pods, services, claims).Len() > 0 {
+		result.After = rediscovery
+		changed, err = c.kinds.discover()
+	}
+	c.kinds.keepOnly(needed)
+	for namespace := range namespaces {
+		// Quotas that came before their cache was complete have had no turn yet.
+		if changed || c.covered.Load() == nil {
+			c.queue.AddBehind(namespace)
+		}
+	}
+	if c.webhooks != nil {
+		err = errors.Join(err, c.register(ctx))
+	}
+	return result, err
+}
+
+func (c *Controller) recountAll() {
+	c.mu.Lock()
+	for _, b := range c.books {
+		b.news.everything = true
+	}
+	c.mu.Unlock()
+	c.eachQuota(func(namespace string, _ corev1.ResourceList) { c.queue.AddBehind(namespace) })
+}
+
+func (c *Controller) namespaceChanged(was, is *corev1.Namespace) {
+	switch {
+	case is == nil:
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		delete(c.desks, was.Name)
+	case was != nil && (!maps.Equal(was.Labels, is.Labels) || !maps.Equal(was.Annotations, is.Annotations)):
+		c.queue.Add(is.Name)
+	}
+}
+
+func (c *Controller) objectChanged(k kindName, was, is metav1.Object) {
+	obj := cmp.Or(is, was)
+	c.mu.Lock()
+	b := c.books[obj.GetNamespace()]
+	if b != nil {
+		b.news.changed[objectKey{k, obj.GetName()}] = struct{}{}
+		if was != nil && (is == nil || is.GetUID() != was.GetUID()) {
+			b.news.deleted = append(b.news.deleted, was.GetUID())
+		}
+	}
+	c.mu.Unlock()
+	if b != nil {
+		c.queue.Add(obj.GetNamespace())
+	}
+}

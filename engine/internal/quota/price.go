@@ -1,0 +1,150 @@
+package quota
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"math"
+	"slices"
+	"strconv"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/trimtab/trimtab/engine/internal/policy"
+	"github.com/trimtab/trimtab/engine/internal/view"
+	"github.com/trimtab/trimtab/sdk"
+)
+
+// maxFigure is the largest Quantity that Kubernetes takes.
+const maxFigure = math.MaxInt64
+
+// pricing is what the tariffs of all quotas share.
+type pricing struct {
+	point *policy.Point[sdk.QuotaUsageInput, sdk.QuotaUsageAnswer]
+	// resizeByContainer is for Kubernetes before 1.37, which charges the larger of
+	// each container's old and new size. The helpers now compare the pod's sums.
+	resizeByContainer bool
+}
+
+// item is an object as it was seen at some time.
+type item struct {
+	kind kindName
+	gvk  schema.GroupVersionKind
+	obj  metav1.Object
+	at   time.Time
+}
+
+// tariff prices objects under one quota. The webhook and the recount share it,
+// so they cannot disagree.
+type tariff struct {
+	pricing
+	hard      corev1.ResourceList
+	scopes    []corev1.ScopedResourceSelectorRequirement
+	quota     sdk.Quota
+	namespace sdk.Meta
+}
+
+func (p pricing) tariff(quota metav1.Object, spec *corev1.ResourceQuotaSpec, namespace *corev1.Namespace) *tariff {
+	return &tariff{
+		pricing: p, hard: spec.Hard, scopes: scopesOf(spec), namespace: view.Meta(namespace),
+		quota: sdk.Quota{Meta: view.Meta(quota), Hard: figures(spec.Hard)},
+	}
+}
+
+// price has only keys of the quota's hard, and no zeros.
+type price struct {
+	// counts is false for an object that is out of scope or exempt.
+	counts bool
+	cost   corev1.ResourceList
+	// full is the cost with no module.
+	full corev1.ResourceList
+	by   []policy.Voice
+}
+
+// price gives the full price along with any error.
+func (t *tariff) price(ctx context.Context, it item) (price, error) {
+	if !inScopes(it.obj, t.scopes) {
+		return price{}, nil
+	}
+	usage := t.usageOf(it.kind, it.obj, it.at)
+	p := price{counts: true, full: t.masked(usage, nil)}
+	if p.cost = p.full; t.point.Empty() {
+		return p, nil
+	}
+	subject := policy.Subject{APIVersion: it.gvk.GroupVersion().String(), Kind: it.gvk.Kind, Namespace: t.namespace.Name, Name: it.obj.GetName(), UID: string(it.obj.GetUID())}
+	decision, err := t.point.Decide(ctx, subject, t.input(it, usage), check)
+	switch answer := decision.Answer; {
+	case err != nil:
+		return p, err
+	case answer.Exempt != nil && *answer.Exempt:
+		p.counts, p.cost = false, nil
+	case len(answer.Usage) > 0:
+		p.cost = t.masked(usage, answer.Usage)
+	}
+	p.by = decision.By
+	return p, nil
+}
+
+func check(answer *sdk.QuotaUsageAnswer) error {
+	for _, key := range slices.Sorted(maps.Keys(answer.Usage)) {
+		if figure := answer.Usage[key]; figure < 0 || figure > maxFigure {
+			return fmt.Errorf("usage of %s is %g; want 0 to %.2g", key, figure, float64(maxFigure))
+		}
+	}
+	return nil
+}
+
+// masked sets a module's figures over usage. One that the module only repeated
+// stays exact, which a float cannot keep every Quantity.
+func (t *tariff) masked(usage corev1.ResourceList, over map[string]float64) (cost corev1.ResourceList) {
+	for key := range t.hard {
+		amount := usage[key]
+		if f, set := over[string(key)]; set && f != figure(amount) {
+			amount = resource.MustParse(strconv.FormatFloat(f, 'f', 3, 64))
+		}
+		if amount.Sign() > 0 {
+			if cost == nil {
+				cost = corev1.ResourceList{}
+			}
+			cost[key] = amount
+		}
+	}
+	return cost
+}
+
+// figure is the nearest float. AsApproximateFloat64 can be a digit off, which a
+// module's comparison with 0.3 would notice.
+func figure(amount resource.Quantity) float64 {
+	if whole, ok := amount.AsInt64(); ok {
+		return float64(whole)
+	}
+	f, _ := strconv.ParseFloat(amount.AsDec().String(), 64)
+	return min(f, math.MaxFloat64)
+}
+
+func figures(list corev1.ResourceList) map[string]float64 {
+	all := make(map[string]float64, len(list))
+	for key, amount := range list {
+		all[string(key)] = figure(amount)
+	}
+	return all
+}
+
+func (t *tariff) input(it item, usage corev1.ResourceList) *sdk.QuotaUsageInput {
+	object := sdk.QuotaObject{Meta: view.Meta(it.obj), Resource: string(it.kind)}
+	if it.kind == secrets {
+		object.Annotations = nil // tools copy a Secret's data into them
+	}
+	if pod, ok := it.obj.(*corev1.Pod); ok {
+		object.Owner, object.Phase, object.NodeSelector = view.Owner(pod), string(pod.Status.Phase), pod.Spec.NodeSelector
+		object.NodeName, object.PriorityClass = view.Optional(pod.Spec.NodeName), view.Optional(pod.Spec.PriorityClassName)
+		for _, gate := range pod.Spec.SchedulingGates {
+			object.SchedulingGates = append(object.SchedulingGates, gate.Name)
+		}
+	}
+	return &sdk.QuotaUsageInput{Object: object, Namespace: t.namespace, Quota: t.quota, Usage: figures(usage)}
+}

@@ -1,0 +1,3 @@
+settings:
+  # The scheduling gates that make a pod free. With none listed, any gate does.
+  gates: []
