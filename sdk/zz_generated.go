@@ -4,6 +4,18 @@ package sdk
 
 import "github.com/trimtab/trimtab/internal/wire"
 
+// HandleEvictionPod makes decide the module's answer at eviction.pod.
+// Call it once, from init. A nil answer abstains.
+func HandleEvictionPod[S any, PS Settings[S]](decide func(*EvictionPodInput, PS) (*EvictionPodAnswer, error)) {
+	handle("eviction.pod", 0, readEvictionPodInput, appendEvictionPodAnswer, decide)
+}
+
+// HandleEvictionZone makes decide the module's answer at eviction.zone.
+// Call it once, from init. A nil answer abstains.
+func HandleEvictionZone[S any, PS Settings[S]](decide func(*EvictionZoneInput, PS) (*EvictionZoneAnswer, error)) {
+	handle("eviction.zone", 0, readEvictionZoneInput, appendEvictionZoneAnswer, decide)
+}
+
 // HandleQuotaUsage makes decide the module's answer at quota.usage.
 // Call it once, from init. A nil answer abstains.
 func HandleQuotaUsage[S any, PS Settings[S]](decide func(*QuotaUsageInput, PS) (*QuotaUsageAnswer, error)) {
@@ -14,6 +26,54 @@ func HandleQuotaUsage[S any, PS Settings[S]](decide func(*QuotaUsageInput, PS) (
 // Call it once, from init. A nil answer abstains.
 func HandleStorageProvision[S any, PS Settings[S]](decide func(*StorageProvisionInput, PS) (*StorageProvisionAnswer, error)) {
 	handle("storage.provision", 0, readStorageProvisionInput, appendStorageProvisionAnswer, decide)
+}
+
+func readEvictionPodInput(r *wire.Reader) (v EvictionPodInput) {
+	for name, ok := r.Member('{'); ok; name, ok = r.Member(',') {
+		switch name {
+		case "pod":
+			if !r.Null() {
+				v.Pod = readEvictionPod(r)
+			}
+		case "namespace":
+			if !r.Null() {
+				v.Namespace = readMeta(r)
+			}
+		case "node":
+			if !r.Null() {
+				v.Node = readEvictionNode(r)
+			}
+		case "taint":
+			if !r.Null() {
+				v.Taint = readTaint(r)
+			}
+		default:
+			r.Unknown("pod namespace node taint")
+		}
+	}
+	return v
+}
+
+func readEvictionZoneInput(r *wire.Reader) (v EvictionZoneInput) {
+	for name, ok := r.Member('{'); ok; name, ok = r.Member(',') {
+		switch name {
+		case "zone":
+			if !r.Null() {
+				v.Zone = readZone(r)
+			}
+		case "zones":
+			if !r.Null() {
+				v.Zones = wire.List(r, readZone)
+			}
+		case "nodesPerSecond":
+			if !r.Null() {
+				v.NodesPerSecond = r.Float()
+			}
+		default:
+			r.Unknown("zone zones nodesPerSecond")
+		}
+	}
+	return v
 }
 
 func readQuotaUsageInput(r *wire.Reader) (v QuotaUsageInput) {
@@ -67,6 +127,180 @@ func readStorageProvisionInput(r *wire.Reader) (v StorageProvisionInput) {
 			}
 		default:
 			r.Unknown("claim namespace class node zones")
+		}
+	}
+	return v
+}
+
+func readEvictionPod(r *wire.Reader) (v EvictionPod) {
+	for name, ok := r.Member('{'); ok; name, ok = r.Member(',') {
+		switch name {
+		case "name":
+			if !r.Null() {
+				v.Name = r.Text()
+			}
+		case "namespace":
+			if !r.Null() {
+				v.Namespace = r.Text()
+			}
+		case "uid":
+			if !r.Null() {
+				v.UID = r.Text()
+			}
+		case "creationTimestamp":
+			if !r.Null() {
+				v.CreationTimestamp = r.Text()
+			}
+		case "labels":
+			if !r.Null() {
+				v.Labels = r.ReusedTextMap()
+			}
+		case "annotations":
+			if !r.Null() {
+				v.Annotations = r.ReusedTextMap()
+			}
+		case "owner":
+			if !r.Null() {
+				v.Owner = new(readReference(r))
+			}
+		case "priorityClass":
+			if !r.Null() {
+				v.PriorityClass = new(r.Text())
+			}
+		case "hasLocalStorage":
+			if !r.Null() {
+				v.HasLocalStorage = r.Bool()
+			}
+		case "claims":
+			if !r.Null() {
+				v.Claims = wire.List(r, (*wire.Reader).Text)
+			}
+		case "tolerationSeconds":
+			if !r.Null() {
+				v.TolerationSeconds = r.Int()
+			}
+		default:
+			r.Unknown("name namespace uid creationTimestamp labels annotations owner priorityClass hasLocalStorage claims tolerationSeconds")
+		}
+	}
+	return v
+}
+
+func readMeta(r *wire.Reader) (v Meta) {
+	for name, ok := r.Member('{'); ok; name, ok = r.Member(',') {
+		switch name {
+		case "name":
+			if !r.Null() {
+				v.Name = r.Text()
+			}
+		case "namespace":
+			if !r.Null() {
+				v.Namespace = r.Text()
+			}
+		case "uid":
+			if !r.Null() {
+				v.UID = r.Text()
+			}
+		case "creationTimestamp":
+			if !r.Null() {
+				v.CreationTimestamp = r.Text()
+			}
+		case "labels":
+			if !r.Null() {
+				v.Labels = r.ReusedTextMap()
+			}
+		case "annotations":
+			if !r.Null() {
+				v.Annotations = r.ReusedTextMap()
+			}
+		default:
+			r.Unknown("name namespace uid creationTimestamp labels annotations")
+		}
+	}
+	return v
+}
+
+func readEvictionNode(r *wire.Reader) (v EvictionNode) {
+	for name, ok := r.Member('{'); ok; name, ok = r.Member(',') {
+		switch name {
+		case "name":
+			if !r.Null() {
+				v.Name = r.Text()
+			}
+		case "namespace":
+			if !r.Null() {
+				v.Namespace = r.Text()
+			}
+		case "uid":
+			if !r.Null() {
+				v.UID = r.Text()
+			}
+		case "creationTimestamp":
+			if !r.Null() {
+				v.CreationTimestamp = r.Text()
+			}
+		case "labels":
+			if !r.Null() {
+				v.Labels = r.ReusedTextMap()
+			}
+		case "annotations":
+			if !r.Null() {
+				v.Annotations = r.ReusedTextMap()
+			}
+		case "zone":
+			if !r.Null() {
+				v.Zone = r.Text()
+			}
+		case "kubeletVersion":
+			if !r.Null() {
+				v.KubeletVersion = r.Text()
+			}
+		default:
+			r.Unknown("name namespace uid creationTimestamp labels annotations zone kubeletVersion")
+		}
+	}
+	return v
+}
+
+func readTaint(r *wire.Reader) (v Taint) {
+	for name, ok := r.Member('{'); ok; name, ok = r.Member(',') {
+		switch name {
+		case "key":
+			if !r.Null() {
+				v.Key = r.Text()
+			}
+		case "value":
+			if !r.Null() {
+				v.Value = r.Text()
+			}
+		default:
+			r.Unknown("key value")
+		}
+	}
+	return v
+}
+
+func readZone(r *wire.Reader) (v Zone) {
+	for name, ok := r.Member('{'); ok; name, ok = r.Member(',') {
+		switch name {
+		case "name":
+			if !r.Null() {
+				v.Name = r.Text()
+			}
+		case "nodes":
+			if !r.Null() {
+				v.Nodes = r.Int()
+			}
+		case "unready":
+			if !r.Null() {
+				v.Unready = r.Int()
+			}
+		case "state":
+			if !r.Null() {
+				v.State = r.Text()
+			}
+		default:
+			r.Unknown("name nodes unready state")
 		}
 	}
 	return v
@@ -129,40 +363,6 @@ func readQuotaObject(r *wire.Reader) (v QuotaObject) {
 			}
 		default:
 			r.Unknown("name namespace uid creationTimestamp labels annotations resource owner phase nodeName priorityClass nodeSelector schedulingGates")
-		}
-	}
-	return v
-}
-
-func readMeta(r *wire.Reader) (v Meta) {
-	for name, ok := r.Member('{'); ok; name, ok = r.Member(',') {
-		switch name {
-		case "name":
-			if !r.Null() {
-				v.Name = r.Text()
-			}
-		case "namespace":
-			if !r.Null() {
-				v.Namespace = r.Text()
-			}
-		case "uid":
-			if !r.Null() {
-				v.UID = r.Text()
-			}
-		case "creationTimestamp":
-			if !r.Null() {
-				v.CreationTimestamp = r.Text()
-			}
-		case "labels":
-			if !r.Null() {
-				v.Labels = r.ReusedTextMap()
-			}
-		case "annotations":
-			if !r.Null() {
-				v.Annotations = r.ReusedTextMap()
-			}
-		default:
-			r.Unknown("name namespace uid creationTimestamp labels annotations")
 		}
 	}
 	return v
@@ -322,6 +522,40 @@ func readReference(r *wire.Reader) (v Reference) {
 		}
 	}
 	return v
+}
+
+func appendEvictionPodAnswer(b []byte, v EvictionPodAnswer) []byte {
+	b = append(b, '{')
+	if v.AfterSeconds != nil {
+		b = wire.Field(b, `"afterSeconds":`)
+		b = wire.AppendInt(b, *v.AfterSeconds)
+	}
+	if v.Never != nil {
+		b = wire.Field(b, `"never":`)
+		b = wire.AppendBool(b, *v.Never)
+	}
+	if v.Method != nil {
+		b = wire.Field(b, `"method":`)
+		b = wire.AppendText(b, *v.Method)
+	}
+	if v.Reason != "" {
+		b = wire.Field(b, `"reason":`)
+		b = wire.AppendText(b, v.Reason)
+	}
+	return append(b, '}')
+}
+
+func appendEvictionZoneAnswer(b []byte, v EvictionZoneAnswer) []byte {
+	b = append(b, '{')
+	if v.NodesPerSecond != nil {
+		b = wire.Field(b, `"nodesPerSecond":`)
+		b = wire.AppendFloat(b, *v.NodesPerSecond)
+	}
+	if v.Reason != "" {
+		b = wire.Field(b, `"reason":`)
+		b = wire.AppendText(b, v.Reason)
+	}
+	return append(b, '}')
 }
 
 func appendQuotaUsageAnswer(b []byte, v QuotaUsageAnswer) []byte {

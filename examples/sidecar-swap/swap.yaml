@@ -11,6 +11,7 @@ spec:
           image: example.com/trimtab:latest
           args:
             - run
+            - --controllers=storage
             - --replace=storage
             # The rest is as it was.
             - --csi-address=/csi/csi.sock

@@ -66,8 +66,11 @@ func %[1]s() *policy.Contract[sdk.%[1]sInput, sdk.%[1]sAnswer] {
 
 func (c codec) merger(s *shape) {
 	c.line("\nfunc merge%s(v, later %s) %[2]s {", s.name, c.goType(s))
+	var noneSet, takeAll []string
 	for _, f := range s.fields {
 		switch {
+		case f.either:
+			noneSet, takeAll = append(noneSet, "v."+f.goName+" == nil"), append(takeAll, "v."+f.goName+" = later."+f.goName)
 		case f.union:
 			c.line("v.%s = unite(v.%[1]s, later.%[1]s)", f.goName)
 		case f.shape.kind == dictionary:
@@ -75,6 +78,9 @@ func (c codec) merger(s *shape) {
 		default:
 			c.line("if v.%s == %s {\nv.%[1]s = later.%[1]s\n}", f.goName, unset(f))
 		}
+	}
+	if noneSet != nil {
+		c.line("if %s {\n%s\n}", strings.Join(noneSet, " && "), strings.Join(takeAll, "\n"))
 	}
 	c.line("return v\n}")
 }

@@ -48,6 +48,8 @@ type field struct {
 	omitted bool
 	// union lists are united across modules.
 	union bool
+	// either fields merge as one: all come from the first module that sets any.
+	either bool
 	// from is the embedded record that declares the field, if any.
 	from string
 }
@@ -159,7 +161,7 @@ func (r resolver) field(f *ast.Field) (field, error) {
 	}
 	return field{
 		goName: f.Names[0].Name, name: name, doc: sentence(f.Doc, f.Names[0].Name),
-		shape: s, omitted: omitted, union: tag.Get("trimtab") == "union",
+		shape: s, omitted: omitted, union: tag.Get("trimtab") == "union", either: tag.Get("trimtab") == "either",
 	}, err
 }
 

@@ -56,7 +56,7 @@ func TestExampleSidecarSwap(t *testing.T) {
 	equal(w, "the strategy", appsv1.DeploymentStrategy{Type: appsv1.RecreateDeploymentStrategyType}, after.Strategy)
 	isSidecar := func(c corev1.Container) bool { return c.Name == "csi-provisioner" }
 	sidecar := after.Template.Spec.Containers[slices.IndexFunc(after.Template.Spec.Containers, isSidecar)]
-	equal(w, "the sidecar's arguments", before[slices.IndexFunc(before, isSidecar)].Args, sidecar.Args[2:])
+	equal(w, "the sidecar's arguments", before[slices.IndexFunc(before, isSidecar)].Args, sidecar.Args[3:])
 
 	// No kubelet runs here, so the test starts the container's command itself.
 	d := w.driver(csidriver.Options{})

@@ -6,6 +6,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/trimtab/trimtab/engine/internal/eviction"
 	"github.com/trimtab/trimtab/engine/internal/loop"
 	"github.com/trimtab/trimtab/engine/internal/points"
 	"github.com/trimtab/trimtab/engine/internal/policy"
@@ -14,14 +15,16 @@ import (
 	"github.com/trimtab/trimtab/engine/internal/webhook"
 )
 
-const storageName, quotaName = "storage", "quota"
+const storageName, quotaName, evictionName = "storage", "quota", "eviction"
 
-func controllerNames() []string { return []string{storageName, quotaName} }
+func controllerNames() []string { return []string{storageName, quotaName, evictionName} }
 
 func howToServe() map[string]string {
 	return map[string]string{
 		points.StorageProvision().Point: "--hostpath-root or --csi-address, and storage in --controllers if that is given",
 		points.QuotaUsage().Point:       "--webhook-service or --webhook-url, and quota in --controllers if that is given; or with --replace=quota",
+		points.EvictionPod().Point:      "eviction in --controllers",
+		points.EvictionZone().Point:     "eviction in --controllers",
 	}
 }
 
@@ -59,6 +62,13 @@ func assemble(ctx context.Context, o *runOptions, host *loop.Host, set *policy.S
 			return nil, err
 		}
 		t.everyReplica, t.leader = append(t.everyReplica, c.Serve), append(t.leader, c.Run)
+	}
+	if slices.Contains(o.controllers, evictionName) {
+		c, err := eviction.New(host, set, *o.eviction)
+		if err != nil {
+			return nil, err
+		}
+		t.leader = append(t.leader, c.Run)
 	}
 	if t.webhooks != nil {
 		t.everyReplica, t.leader = append(t.everyReplica, t.webhooks.Serve), append(t.leader, t.webhooks.Run)

@@ -10,8 +10,10 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 	"k8s.io/apimachinery/pkg/util/validation"
 
+	"github.com/trimtab/trimtab/engine/internal/eviction"
 	"github.com/trimtab/trimtab/engine/internal/loop"
 	"github.com/trimtab/trimtab/engine/internal/quota"
 	"github.com/trimtab/trimtab/engine/internal/storage"
@@ -37,9 +39,10 @@ type runOptions struct {
 	verbosity                   int
 	logFormat                   string
 
-	webhook webhook.Options
-	storage *storage.Options
-	quota   quota.Options
+	webhook  webhook.Options
+	storage  *storage.Options
+	quota    quota.Options
+	eviction *eviction.Options
 }
 
 func runCommand() *cobra.Command {
@@ -60,7 +63,7 @@ func runCommand() *cobra.Command {
 	flags.SortFlags = false
 	flags.SetNormalizeFunc(sidecarNames)
 	o := &runOptions{cluster: clusterFlags(flags)}
-	flags.StringSliceVar(&o.controllers, "controllers", nil, "the controllers to run, of: "+strings.Join(controllerNames(), ", ")+" (default storage if it has a backend, and quota if the webhooks can be reached)")
+	flags.StringSliceVar(&o.controllers, "controllers", nil, "the controllers to run, of: "+strings.Join(controllerNames(), ", ")+" (default eviction, storage if it has a backend, and quota if the webhooks can be reached)")
 	flags.StringSliceVar(&o.replace, "replace", nil, "the controllers whose stock counterpart is off, so that the engine does its whole job")
 	flags.StringVar(&o.instance, "instance", "", "the name of this deployment, whose replicas share a leader (default the first CSI driver's name, else --node-name, else default)")
 	flags.BoolVar(&o.election.Enabled, "leader-elect", true, "let only one replica of the instance act")
@@ -83,6 +86,7 @@ func runCommand() *cobra.Command {
 	flags.DurationVar(&o.quota.ReservationTTL, "quota-reservation-ttl", 15*time.Second, "how long a request that was admitted and never stored holds its quota")
 	flags.IntVar(&o.quota.Workers, "concurrent-resource-quota-syncs", 5, "how many namespaces are counted at once")
 	flags.DurationVar(&o.quota.Resync, "resource-quota-sync-period", 5*time.Minute, "how often every object is priced anew")
+	o.eviction = evictionFlags(flags)
 	o.storage = storageFlags(flags)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		if err := o.complete(); err != nil {
@@ -93,6 +97,21 @@ func runCommand() *cobra.Command {
 	return cmd
 }
 
+// evictionFlags have kube-controller-manager's names and defaults, but for the last two.
+func evictionFlags(flags *pflag.FlagSet) *eviction.Options {
+	o := &eviction.Options{}
+	flags.Float64Var(&o.Rate, "node-eviction-rate", 0.1, "nodes a second whose pods may go, in a healthy zone")
+	flags.Float64Var(&o.SecondaryRate, "secondary-node-eviction-rate", 0.01, "the same, in a large zone that is unhealthy")
+	flags.Int64Var(&o.LargeZone, "large-cluster-size-threshold", 50, "a zone with more nodes than this is large; a small unhealthy one stops")
+	flags.Float64Var(&o.UnhealthyShare, "unhealthy-zone-threshold", 0.55, "the share of unready nodes, at least three, that makes a zone unhealthy")
+	flags.DurationVar(&o.MonitorPeriod, "node-monitor-period", 5*time.Second, "how often nodes' health is looked at")
+	flags.DurationVar(&o.MonitorGrace, "node-monitor-grace-period", 50*time.Second, "how long a node may be silent")
+	flags.DurationVar(&o.StartupGrace, "node-startup-grace-period", time.Minute, "how long a new node may take to report")
+	flags.StringSliceVar(&o.AskAhead, "eviction-taints", nil, "beside stock: more `key[=value]` taints, besides not-ready and unreachable, that modules may put off")
+	flags.DurationVar(&o.Backstop, "eviction-backstop", time.Hour, "beside stock: how long a disruption budget may hold a pod past its deadline")
+	return o
+}
+
 // complete checks the options, and fills in those that depend on others.
 func (o *runOptions) complete() error {
 	for _, name := range slices.Concat(o.controllers, o.replace) {
@@ -101,6 +120,7 @@ func (o *runOptions) complete() error {
 		}
 	}
 	if o.controllers == nil {
+		o.controllers = []string{evictionName}
 		if o.storage.HasBackend() {
 			o.controllers = append(o.controllers, storageName)
 		}
@@ -110,6 +130,7 @@ func (o *runOptions) complete() error {
 	}
 	o.controllers = append(o.controllers, o.replace...)
 	o.storage.Replace, o.quota.Replace = slices.Contains(o.replace, storageName), slices.Contains(o.replace, quotaName)
+	o.eviction.Replace = slices.Contains(o.replace, evictionName)
 	switch {
 	case slices.Contains(o.controllers, quotaName) && !o.quota.Replace && !o.webhook.Reachable():
 		return errors.New("the quota controller enforces PolicyQuotas by webhook; give --webhook-service, or outside a cluster --webhook-url")

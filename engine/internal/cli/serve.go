@@ -119,7 +119,7 @@ func operate(ctx context.Context, host *loop.Host, election loop.Election, modul
 		}
 		host.Log.Info("ready", "instance", host.Instance)
 		if len(work.leader) == 0 {
-			host.Log.Warn("no controller is on, so nothing is decided; give --hostpath-root, --csi-address or --webhook-url")
+			host.Log.Warn("no controller is on, so nothing is decided; see --controllers")
 			<-ctx.Done()
 			return nil
 		}

@@ -15,10 +15,27 @@ import (
 // well inside a pod's default 30 s, and longer than most backend calls.
 const shutdownGrace = 5 * time.Second
 
-// Result is what a reconcile that did not fail asks for. Zero means done.
+// Result is what a reconcile asks for. It holds beside an error too, so that
+// back-off for one thing does not pass the deadline of another.
 type Result struct {
 	// After, if positive, is when to look at the key again.
 	After time.Duration
+}
+
+// Earlier returns the sooner of two times, taking zero for never.
+func Earlier(a, b time.Time) time.Time {
+	if a.IsZero() || (!b.IsZero() && b.Before(a)) {
+		return b
+	}
+	return a
+}
+
+// At asks to look at the key again at a time, which may be past. Zero is never.
+func (h *Host) At(next time.Time) Result {
+	if next.IsZero() {
+		return Result{}
+	}
+	return Result{After: max(next.Sub(h.Clock.Now()), time.Millisecond)}
 }
 
 // QueueOptions describe a Queue. Only Name is required.
@@ -105,12 +122,12 @@ func (q *Queue[K]) next(running, work context.Context) bool {
 		return false
 	}
 	result, err := q.reconcile(work, key)
+	if result.After > 0 {
+		q.keys.AddAfter(key, result.After)
+	}
 	switch {
 	case err == nil:
 		q.keys.Forget(key)
-		if result.After > 0 {
-			q.keys.AddAfter(key, result.After)
-		}
 	case running.Err() != nil:
 	case apierrors.IsConflict(err):
 		// The cache was behind; that is routine.

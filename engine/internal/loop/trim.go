@@ -1,6 +1,8 @@
 package loop
 
 import (
+	"slices"
+
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
@@ -14,7 +16,7 @@ func Trim(obj any) (any, error) {
 	}
 	switch obj := obj.(type) {
 	case *corev1.Node:
-		obj.Status = corev1.NodeStatus{}
+		obj.Status = corev1.NodeStatus{Conditions: obj.Status.Conditions, NodeInfo: corev1.NodeSystemInfo{KubeletVersion: obj.Status.NodeInfo.KubeletVersion}}
 	case *corev1.Pod:
 		trimPod(obj)
 	}
@@ -23,7 +25,13 @@ func Trim(obj any) (any, error) {
 
 func trimPod(pod *corev1.Pod) {
 	pod.Spec.EphemeralContainers, pod.Spec.SecurityContext, pod.Spec.TopologySpreadConstraints = nil, nil, nil
-	pod.Spec.Volumes, pod.Status.EphemeralContainerStatuses = nil, nil
+	pod.Status.EphemeralContainerStatuses = nil
+	pod.Spec.Volumes = slices.Clone(slices.DeleteFunc(pod.Spec.Volumes, func(v corev1.Volume) bool {
+		return v.PersistentVolumeClaim == nil && v.Ephemeral == nil && v.EmptyDir == nil && v.HostPath == nil
+	}))
+	if len(pod.Spec.Volumes) == 0 {
+		pod.Spec.Volumes = nil
+	}
 	for _, containers := range [][]corev1.Container{pod.Spec.InitContainers, pod.Spec.Containers} {
 		for i, c := range containers {
 			containers[i] = corev1.Container{Name: c.Name, Resources: c.Resources, RestartPolicy: c.RestartPolicy}

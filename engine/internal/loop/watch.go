@@ -50,6 +50,14 @@ func Index[T any](informer cache.SharedIndexInformer, index string, keys func(*T
 	return informer.AddIndexers(cache.Indexers{index: func(obj any) ([]string, error) { return keys(obj.(*T)), nil }})
 }
 
+// CachedOrLive does not take the cache's word that an object is missing.
+func CachedOrLive[T any](ctx context.Context, cached func(string) (*T, error), live func(context.Context, string, metav1.GetOptions) (*T, error), name string) (*T, error) {
+	if obj, err := cached(name); err == nil {
+		return obj, nil
+	}
+	return live(ctx, name, metav1.GetOptions{})
+}
+
 // MetaPatch changes an object's metadata. A nil value removes its key.
 type MetaPatch struct {
 	// UID and ResourceVersion, where set, are preconditions.

@@ -68,3 +68,5 @@ func termMap[T any](m map[string]T, term func(T) *ast.Term) *ast.Term {
 func termFloat(f float64) *ast.Term {
 	return ast.NumberTerm(json.Number(strconv.FormatFloat(f, 'f', -1, 64)))
 }
+
+func termBool(b bool) *ast.Term { return ast.InternedTerm(b) }

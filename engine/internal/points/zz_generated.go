@@ -13,9 +13,75 @@ import (
 // All returns the contract of every point.
 func All() []policy.Spec {
 	return []policy.Spec{
+		EvictionPod(),
+		EvictionZone(),
 		QuotaUsage(),
 		StorageProvision(),
 	}
+}
+
+// EvictionPod is the contract of eviction.pod.
+func EvictionPod() *policy.Contract[sdk.EvictionPodInput, sdk.EvictionPodAnswer] {
+	return &policy.Contract[sdk.EvictionPodInput, sdk.EvictionPodAnswer]{
+		Terms: policy.Terms{
+			Point:        "eviction.pod",
+			Minor:        0,
+			OnError:      "skip",
+			AnswerFields: "afterSeconds never method reason",
+			InputSchema:  `{"type":"object","properties":{"namespace":{"type":"object","properties":{"annotations":{"type":"object","additionalProperties":{"type":"string"}},"creationTimestamp":{"type":"string"},"labels":{"type":"object","additionalProperties":{"type":"string"}},"name":{"type":"string"},"namespace":{"type":"string"},"uid":{"type":"string"}},"additionalProperties":false},"node":{"type":"object","properties":{"annotations":{"type":"object","additionalProperties":{"type":"string"}},"creationTimestamp":{"type":"string"},"kubeletVersion":{"type":"string"},"labels":{"type":"object","additionalProperties":{"type":"string"}},"name":{"type":"string"},"namespace":{"type":"string"},"uid":{"type":"string"},"zone":{"type":"string"}},"additionalProperties":false},"pod":{"type":"object","properties":{"annotations":{"type":"object","additionalProperties":{"type":"string"}},"claims":{"type":"array","items":{"type":"string"}},"creationTimestamp":{"type":"string"},"hasLocalStorage":{"type":"boolean"},"labels":{"type":"object","additionalProperties":{"type":"string"}},"name":{"type":"string"},"namespace":{"type":"string"},"owner":{"type":"object","properties":{"kind":{"type":"string"},"name":{"type":"string"}},"additionalProperties":false},"priorityClass":{"type":"string"},"tolerationSeconds":{"type":"integer"},"uid":{"type":"string"}},"additionalProperties":false},"taint":{"type":"object","properties":{"key":{"type":"string"},"value":{"type":"string"}},"additionalProperties":false}},"additionalProperties":false}`,
+		},
+		ReadInput:    readEvictionPodInput,
+		AppendInput:  appendEvictionPodInput,
+		InputTerm:    termEvictionPodInput,
+		ReadAnswer:   readEvictionPodAnswer,
+		AppendAnswer: appendEvictionPodAnswer,
+		Merge:        mergeEvictionPodAnswer,
+		Verdict:      func(a *sdk.EvictionPodAnswer) (*string, *string) { return nil, &a.Reason },
+	}
+}
+
+func mergeEvictionPodAnswer(v, later sdk.EvictionPodAnswer) sdk.EvictionPodAnswer {
+	if v.Method == nil {
+		v.Method = later.Method
+	}
+	if v.Reason == "" {
+		v.Reason = later.Reason
+	}
+	if v.AfterSeconds == nil && v.Never == nil {
+		v.AfterSeconds = later.AfterSeconds
+		v.Never = later.Never
+	}
+	return v
+}
+
+// EvictionZone is the contract of eviction.zone.
+func EvictionZone() *policy.Contract[sdk.EvictionZoneInput, sdk.EvictionZoneAnswer] {
+	return &policy.Contract[sdk.EvictionZoneInput, sdk.EvictionZoneAnswer]{
+		Terms: policy.Terms{
+			Point:        "eviction.zone",
+			Minor:        0,
+			OnError:      "skip",
+			AnswerFields: "nodesPerSecond reason",
+			InputSchema:  `{"type":"object","properties":{"nodesPerSecond":{"type":"number"},"zone":{"type":"object","properties":{"name":{"type":"string"},"nodes":{"type":"integer"},"state":{"type":"string"},"unready":{"type":"integer"}},"additionalProperties":false},"zones":{"type":"array","items":{"type":"object","properties":{"name":{"type":"string"},"nodes":{"type":"integer"},"state":{"type":"string"},"unready":{"type":"integer"}},"additionalProperties":false}}},"additionalProperties":false}`,
+		},
+		ReadInput:    readEvictionZoneInput,
+		AppendInput:  appendEvictionZoneInput,
+		InputTerm:    termEvictionZoneInput,
+		ReadAnswer:   readEvictionZoneAnswer,
+		AppendAnswer: appendEvictionZoneAnswer,
+		Merge:        mergeEvictionZoneAnswer,
+		Verdict:      func(a *sdk.EvictionZoneAnswer) (*string, *string) { return nil, &a.Reason },
+	}
+}
+
+func mergeEvictionZoneAnswer(v, later sdk.EvictionZoneAnswer) sdk.EvictionZoneAnswer {
+	if v.NodesPerSecond == nil {
+		v.NodesPerSecond = later.NodesPerSecond
+	}
+	if v.Reason == "" {
+		v.Reason = later.Reason
+	}
+	return v
 }
 
 // QuotaUsage is the contract of quota.usage.
@@ -99,6 +165,54 @@ func mergeStorageProvisionAnswer(v, later sdk.StorageProvisionAnswer) sdk.Storag
 	return v
 }
 
+func readEvictionPodInput(r *wire.Reader) (v sdk.EvictionPodInput) {
+	for name, ok := r.Member('{'); ok; name, ok = r.Member(',') {
+		switch name {
+		case "pod":
+			if !r.Null() {
+				v.Pod = readEvictionPod(r)
+			}
+		case "namespace":
+			if !r.Null() {
+				v.Namespace = readMeta(r)
+			}
+		case "node":
+			if !r.Null() {
+				v.Node = readEvictionNode(r)
+			}
+		case "taint":
+			if !r.Null() {
+				v.Taint = readTaint(r)
+			}
+		default:
+			r.Unknown("pod namespace node taint")
+		}
+	}
+	return v
+}
+
+func readEvictionZoneInput(r *wire.Reader) (v sdk.EvictionZoneInput) {
+	for name, ok := r.Member('{'); ok; name, ok = r.Member(',') {
+		switch name {
+		case "zone":
+			if !r.Null() {
+				v.Zone = readZone(r)
+			}
+		case "zones":
+			if !r.Null() {
+				v.Zones = wire.List(r, readZone)
+			}
+		case "nodesPerSecond":
+			if !r.Null() {
+				v.NodesPerSecond = r.Float()
+			}
+		default:
+			r.Unknown("zone zones nodesPerSecond")
+		}
+	}
+	return v
+}
+
 func readQuotaUsageInput(r *wire.Reader) (v sdk.QuotaUsageInput) {
 	for name, ok := r.Member('{'); ok; name, ok = r.Member(',') {
 		switch name {
@@ -150,6 +264,50 @@ func readStorageProvisionInput(r *wire.Reader) (v sdk.StorageProvisionInput) {
 			}
 		default:
 			r.Unknown("claim namespace class node zones")
+		}
+	}
+	return v
+}
+
+func readEvictionPodAnswer(r *wire.Reader) (v sdk.EvictionPodAnswer) {
+	for name, ok := r.Member('{'); ok; name, ok = r.Member(',') {
+		switch name {
+		case "afterSeconds":
+			if !r.Null() {
+				v.AfterSeconds = new(r.Int())
+			}
+		case "never":
+			if !r.Null() {
+				v.Never = new(r.Bool())
+			}
+		case "method":
+			if !r.Null() {
+				v.Method = new(r.Text())
+			}
+		case "reason":
+			if !r.Null() {
+				v.Reason = r.Text()
+			}
+		default:
+			r.Unknown("afterSeconds never method reason")
+		}
+	}
+	return v
+}
+
+func readEvictionZoneAnswer(r *wire.Reader) (v sdk.EvictionZoneAnswer) {
+	for name, ok := r.Member('{'); ok; name, ok = r.Member(',') {
+		switch name {
+		case "nodesPerSecond":
+			if !r.Null() {
+				v.NodesPerSecond = new(r.Float())
+			}
+		case "reason":
+			if !r.Null() {
+				v.Reason = r.Text()
+			}
+		default:
+			r.Unknown("nodesPerSecond reason")
 		}
 	}
 	return v
@@ -227,6 +385,180 @@ func readStorageProvisionAnswer(r *wire.Reader) (v sdk.StorageProvisionAnswer) {
 	return v
 }
 
+func readEvictionPod(r *wire.Reader) (v sdk.EvictionPod) {
+	for name, ok := r.Member('{'); ok; name, ok = r.Member(',') {
+		switch name {
+		case "name":
+			if !r.Null() {
+				v.Name = r.Text()
+			}
+		case "namespace":
+			if !r.Null() {
+				v.Namespace = r.Text()
+			}
+		case "uid":
+			if !r.Null() {
+				v.UID = r.Text()
+			}
+		case "creationTimestamp":
+			if !r.Null() {
+				v.CreationTimestamp = r.Text()
+			}
+		case "labels":
+			if !r.Null() {
+				v.Labels = wire.Map(r, (*wire.Reader).Text)
+			}
+		case "annotations":
+			if !r.Null() {
+				v.Annotations = wire.Map(r, (*wire.Reader).Text)
+			}
+		case "owner":
+			if !r.Null() {
+				v.Owner = new(readReference(r))
+			}
+		case "priorityClass":
+			if !r.Null() {
+				v.PriorityClass = new(r.Text())
+			}
+		case "hasLocalStorage":
+			if !r.Null() {
+				v.HasLocalStorage = r.Bool()
+			}
+		case "claims":
+			if !r.Null() {
+				v.Claims = wire.List(r, (*wire.Reader).Text)
+			}
+		case "tolerationSeconds":
+			if !r.Null() {
+				v.TolerationSeconds = r.Int()
+			}
+		default:
+			r.Unknown("name namespace uid creationTimestamp labels annotations owner priorityClass hasLocalStorage claims tolerationSeconds")
+		}
+	}
+	return v
+}
+
+func readMeta(r *wire.Reader) (v sdk.Meta) {
+	for name, ok := r.Member('{'); ok; name, ok = r.Member(',') {
+		switch name {
+		case "name":
+			if !r.Null() {
+				v.Name = r.Text()
+			}
+		case "namespace":
+			if !r.Null() {
+				v.Namespace = r.Text()
+			}
+		case "uid":
+			if !r.Null() {
+				v.UID = r.Text()
+			}
+		case "creationTimestamp":
+			if !r.Null() {
+				v.CreationTimestamp = r.Text()
+			}
+		case "labels":
+			if !r.Null() {
+				v.Labels = wire.Map(r, (*wire.Reader).Text)
+			}
+		case "annotations":
+			if !r.Null() {
+				v.Annotations = wire.Map(r, (*wire.Reader).Text)
+			}
+		default:
+			r.Unknown("name namespace uid creationTimestamp labels annotations")
+		}
+	}
+	return v
+}
+
+func readEvictionNode(r *wire.Reader) (v sdk.EvictionNode) {
+	for name, ok := r.Member('{'); ok; name, ok = r.Member(',') {
+		switch name {
+		case "name":
+			if !r.Null() {
+				v.Name = r.Text()
+			}
+		case "namespace":
+			if !r.Null() {
+				v.Namespace = r.Text()
+			}
+		case "uid":
+			if !r.Null() {
+				v.UID = r.Text()
+			}
+		case "creationTimestamp":
+			if !r.Null() {
+				v.CreationTimestamp = r.Text()
+			}
+		case "labels":
+			if !r.Null() {
+				v.Labels = wire.Map(r, (*wire.Reader).Text)
+			}
+		case "annotations":
+			if !r.Null() {
+				v.Annotations = wire.Map(r, (*wire.Reader).Text)
+			}
+		case "zone":
+			if !r.Null() {
+				v.Zone = r.Text()
+			}
+		case "kubeletVersion":
+			if !r.Null() {
+				v.KubeletVersion = r.Text()
+			}
+		default:
+			r.Unknown("name namespace uid creationTimestamp labels annotations zone kubeletVersion")
+		}
+	}
+	return v
+}
+
+func readTaint(r *wire.Reader) (v sdk.Taint) {
+	for name, ok := r.Member('{'); ok; name, ok = r.Member(',') {
+		switch name {
+		case "key":
+			if !r.Null() {
+				v.Key = r.Text()
+			}
+		case "value":
+			if !r.Null() {
+				v.Value = r.Text()
+			}
+		default:
+			r.Unknown("key value")
+		}
+	}
+	return v
+}
+
+func readZone(r *wire.Reader) (v sdk.Zone) {
+	for name, ok := r.Member('{'); ok; name, ok = r.Member(',') {
+		switch name {
+		case "name":
+			if !r.Null() {
+				v.Name = r.Text()
+			}
+		case "nodes":
+			if !r.Null() {
+				v.Nodes = r.Int()
+			}
+		case "unready":
+			if !r.Null() {
+				v.Unready = r.Int()
+			}
+		case "state":
+			if !r.Null() {
+				v.State = r.Text()
+			}
+		default:
+			r.Unknown("name nodes unready state")
+		}
+	}
+	return v
+}
+
 func readQuotaObject(r *wire.Reader) (v sdk.QuotaObject) {
 	for name, ok := r.Member('{'); ok; name, ok = r.Member(',') {
 		switch name {
@@ -284,40 +616,6 @@ func readQuotaObject(r *wire.Reader) (v sdk.QuotaObject) {
 			}
 		default:
 			r.Unknown("name namespace uid creationTimestamp labels annotations resource owner phase nodeName priorityClass nodeSelector schedulingGates")
-		}
-	}
-	return v
-}
-
-func readMeta(r *wire.Reader) (v sdk.Meta) {
-	for name, ok := r.Member('{'); ok; name, ok = r.Member(',') {
-		switch name {
-		case "name":
-			if !r.Null() {
-				v.Name = r.Text()
-			}
-		case "namespace":
-			if !r.Null() {
-				v.Namespace = r.Text()
-			}
-		case "uid":
-			if !r.Null() {
-				v.UID = r.Text()
-			}
-		case "creationTimestamp":
-			if !r.Null() {
-				v.CreationTimestamp = r.Text()
-			}
-		case "labels":
-			if !r.Null() {
-				v.Labels = wire.Map(r, (*wire.Reader).Text)
-			}
-		case "annotations":
-			if !r.Null() {
-				v.Annotations = wire.Map(r, (*wire.Reader).Text)
-			}
-		default:
-			r.Unknown("name namespace uid creationTimestamp labels annotations")
 		}
 	}
 	return v
@@ -479,6 +777,30 @@ func readReference(r *wire.Reader) (v sdk.Reference) {
 	return v
 }
 
+func appendEvictionPodInput(b []byte, v sdk.EvictionPodInput) []byte {
+	b = append(b, '{')
+	b = wire.Field(b, `"pod":`)
+	b = appendEvictionPod(b, v.Pod)
+	b = wire.Field(b, `"namespace":`)
+	b = appendMeta(b, v.Namespace)
+	b = wire.Field(b, `"node":`)
+	b = appendEvictionNode(b, v.Node)
+	b = wire.Field(b, `"taint":`)
+	b = appendTaint(b, v.Taint)
+	return append(b, '}')
+}
+
+func appendEvictionZoneInput(b []byte, v sdk.EvictionZoneInput) []byte {
+	b = append(b, '{')
+	b = wire.Field(b, `"zone":`)
+	b = appendZone(b, v.Zone)
+	b = wire.Field(b, `"zones":`)
+	b = wire.AppendList(b, v.Zones, appendZone)
+	b = wire.Field(b, `"nodesPerSecond":`)
+	b = wire.AppendFloat(b, v.NodesPerSecond)
+	return append(b, '}')
+}
+
 func appendQuotaUsageInput(b []byte, v sdk.QuotaUsageInput) []byte {
 	b = append(b, '{')
 	b = wire.Field(b, `"object":`)
@@ -506,6 +828,40 @@ func appendStorageProvisionInput(b []byte, v sdk.StorageProvisionInput) []byte {
 	}
 	b = wire.Field(b, `"zones":`)
 	b = wire.AppendList(b, v.Zones, wire.AppendText)
+	return append(b, '}')
+}
+
+func appendEvictionPodAnswer(b []byte, v sdk.EvictionPodAnswer) []byte {
+	b = append(b, '{')
+	if v.AfterSeconds != nil {
+		b = wire.Field(b, `"afterSeconds":`)
+		b = wire.AppendInt(b, *v.AfterSeconds)
+	}
+	if v.Never != nil {
+		b = wire.Field(b, `"never":`)
+		b = wire.AppendBool(b, *v.Never)
+	}
+	if v.Method != nil {
+		b = wire.Field(b, `"method":`)
+		b = wire.AppendText(b, *v.Method)
+	}
+	if v.Reason != "" {
+		b = wire.Field(b, `"reason":`)
+		b = wire.AppendText(b, v.Reason)
+	}
+	return append(b, '}')
+}
+
+func appendEvictionZoneAnswer(b []byte, v sdk.EvictionZoneAnswer) []byte {
+	b = append(b, '{')
+	if v.NodesPerSecond != nil {
+		b = wire.Field(b, `"nodesPerSecond":`)
+		b = wire.AppendFloat(b, *v.NodesPerSecond)
+	}
+	if v.Reason != "" {
+		b = wire.Field(b, `"reason":`)
+		b = wire.AppendText(b, v.Reason)
+	}
 	return append(b, '}')
 }
 
@@ -571,6 +927,97 @@ func appendStorageProvisionAnswer(b []byte, v sdk.StorageProvisionAnswer) []byte
 	return append(b, '}')
 }
 
+func appendEvictionPod(b []byte, v sdk.EvictionPod) []byte {
+	b = append(b, '{')
+	b = wire.Field(b, `"name":`)
+	b = wire.AppendText(b, v.Name)
+	b = wire.Field(b, `"namespace":`)
+	b = wire.AppendText(b, v.Namespace)
+	b = wire.Field(b, `"uid":`)
+	b = wire.AppendText(b, v.UID)
+	b = wire.Field(b, `"creationTimestamp":`)
+	b = wire.AppendText(b, v.CreationTimestamp)
+	b = wire.Field(b, `"labels":`)
+	b = wire.AppendMap(b, v.Labels, wire.AppendText)
+	b = wire.Field(b, `"annotations":`)
+	b = wire.AppendMap(b, v.Annotations, wire.AppendText)
+	if v.Owner != nil {
+		b = wire.Field(b, `"owner":`)
+		b = appendReference(b, *v.Owner)
+	}
+	if v.PriorityClass != nil {
+		b = wire.Field(b, `"priorityClass":`)
+		b = wire.AppendText(b, *v.PriorityClass)
+	}
+	b = wire.Field(b, `"hasLocalStorage":`)
+	b = wire.AppendBool(b, v.HasLocalStorage)
+	b = wire.Field(b, `"claims":`)
+	b = wire.AppendList(b, v.Claims, wire.AppendText)
+	b = wire.Field(b, `"tolerationSeconds":`)
+	b = wire.AppendInt(b, v.TolerationSeconds)
+	return append(b, '}')
+}
+
+func appendMeta(b []byte, v sdk.Meta) []byte {
+	b = append(b, '{')
+	b = wire.Field(b, `"name":`)
+	b = wire.AppendText(b, v.Name)
+	b = wire.Field(b, `"namespace":`)
+	b = wire.AppendText(b, v.Namespace)
+	b = wire.Field(b, `"uid":`)
+	b = wire.AppendText(b, v.UID)
+	b = wire.Field(b, `"creationTimestamp":`)
+	b = wire.AppendText(b, v.CreationTimestamp)
+	b = wire.Field(b, `"labels":`)
+	b = wire.AppendMap(b, v.Labels, wire.AppendText)
+	b = wire.Field(b, `"annotations":`)
+	b = wire.AppendMap(b, v.Annotations, wire.AppendText)
+	return append(b, '}')
+}
+
+func appendEvictionNode(b []byte, v sdk.EvictionNode) []byte {
+	b = append(b, '{')
+	b = wire.Field(b, `"name":`)
+	b = wire.AppendText(b, v.Name)
+	b = wire.Field(b, `"namespace":`)
+	b = wire.AppendText(b, v.Namespace)
+	b = wire.Field(b, `"uid":`)
+	b = wire.AppendText(b, v.UID)
+	b = wire.Field(b, `"creationTimestamp":`)
+	b = wire.AppendText(b, v.CreationTimestamp)
+	b = wire.Field(b, `"labels":`)
+	b = wire.AppendMap(b, v.Labels, wire.AppendText)
+	b = wire.Field(b, `"annotations":`)
+	b = wire.AppendMap(b, v.Annotations, wire.AppendText)
+	b = wire.Field(b, `"zone":`)
+	b = wire.AppendText(b, v.Zone)
+	b = wire.Field(b, `"kubeletVersion":`)
+	b = wire.AppendText(b, v.KubeletVersion)
+	return append(b, '}')
+}
+
+func appendTaint(b []byte, v sdk.Taint) []byte {
+	b = append(b, '{')
+	b = wire.Field(b, `"key":`)
+	b = wire.AppendText(b, v.Key)
+	b = wire.Field(b, `"value":`)
+	b = wire.AppendText(b, v.Value)
+	return append(b, '}')
+}
+
+func appendZone(b []byte, v sdk.Zone) []byte {
+	b = append(b, '{')
+	b = wire.Field(b, `"name":`)
+	b = wire.AppendText(b, v.Name)
+	b = wire.Field(b, `"nodes":`)
+	b = wire.AppendInt(b, v.Nodes)
+	b = wire.Field(b, `"unready":`)
+	b = wire.AppendInt(b, v.Unready)
+	b = wire.Field(b, `"state":`)
+	b = wire.AppendText(b, v.State)
+	return append(b, '}')
+}
+
 func appendQuotaObject(b []byte, v sdk.QuotaObject) []byte {
 	b = append(b, '{')
 	b = wire.Field(b, `"name":`)
@@ -605,23 +1052,6 @@ func appendQuotaObject(b []byte, v sdk.QuotaObject) []byte {
 	b = wire.AppendMap(b, v.NodeSelector, wire.AppendText)
 	b = wire.Field(b, `"schedulingGates":`)
 	b = wire.AppendList(b, v.SchedulingGates, wire.AppendText)
-	return append(b, '}')
-}
-
-func appendMeta(b []byte, v sdk.Meta) []byte {
-	b = append(b, '{')
-	b = wire.Field(b, `"name":`)
-	b = wire.AppendText(b, v.Name)
-	b = wire.Field(b, `"namespace":`)
-	b = wire.AppendText(b, v.Namespace)
-	b = wire.Field(b, `"uid":`)
-	b = wire.AppendText(b, v.UID)
-	b = wire.Field(b, `"creationTimestamp":`)
-	b = wire.AppendText(b, v.CreationTimestamp)
-	b = wire.Field(b, `"labels":`)
-	b = wire.AppendMap(b, v.Labels, wire.AppendText)
-	b = wire.Field(b, `"annotations":`)
-	b = wire.AppendMap(b, v.Annotations, wire.AppendText)
 	return append(b, '}')
 }
 
@@ -707,6 +1137,23 @@ func appendReference(b []byte, v sdk.Reference) []byte {
 	return append(b, '}')
 }
 
+func termEvictionPodInput(v sdk.EvictionPodInput) *ast.Term {
+	items := make([][2]*ast.Term, 0, 4)
+	items = append(items, [2]*ast.Term{key_pod, termEvictionPod(v.Pod)})
+	items = append(items, [2]*ast.Term{key_namespace, termMeta(v.Namespace)})
+	items = append(items, [2]*ast.Term{key_node, termEvictionNode(v.Node)})
+	items = append(items, [2]*ast.Term{key_taint, termTaint(v.Taint)})
+	return ast.ObjectTerm(items...)
+}
+
+func termEvictionZoneInput(v sdk.EvictionZoneInput) *ast.Term {
+	items := make([][2]*ast.Term, 0, 3)
+	items = append(items, [2]*ast.Term{key_zone, termZone(v.Zone)})
+	items = append(items, [2]*ast.Term{key_zones, termList(v.Zones, termZone)})
+	items = append(items, [2]*ast.Term{key_nodesPerSecond, termFloat(v.NodesPerSecond)})
+	return ast.ObjectTerm(items...)
+}
+
 func termQuotaUsageInput(v sdk.QuotaUsageInput) *ast.Term {
 	items := make([][2]*ast.Term, 0, 4)
 	items = append(items, [2]*ast.Term{key_object, termQuotaObject(v.Object)})
@@ -725,6 +1172,66 @@ func termStorageProvisionInput(v sdk.StorageProvisionInput) *ast.Term {
 		items = append(items, [2]*ast.Term{key_node, termMeta(*v.Node)})
 	}
 	items = append(items, [2]*ast.Term{key_zones, termList(v.Zones, termText)})
+	return ast.ObjectTerm(items...)
+}
+
+func termEvictionPod(v sdk.EvictionPod) *ast.Term {
+	items := make([][2]*ast.Term, 0, 11)
+	items = append(items, [2]*ast.Term{key_name, termText(v.Name)})
+	items = append(items, [2]*ast.Term{key_namespace, termText(v.Namespace)})
+	items = append(items, [2]*ast.Term{key_uid, termText(v.UID)})
+	items = append(items, [2]*ast.Term{key_creationTimestamp, termText(v.CreationTimestamp)})
+	items = append(items, [2]*ast.Term{key_labels, termMap(v.Labels, termText)})
+	items = append(items, [2]*ast.Term{key_annotations, termMap(v.Annotations, termText)})
+	if v.Owner != nil {
+		items = append(items, [2]*ast.Term{key_owner, termReference(*v.Owner)})
+	}
+	if v.PriorityClass != nil {
+		items = append(items, [2]*ast.Term{key_priorityClass, termText(*v.PriorityClass)})
+	}
+	items = append(items, [2]*ast.Term{key_hasLocalStorage, termBool(v.HasLocalStorage)})
+	items = append(items, [2]*ast.Term{key_claims, termList(v.Claims, termText)})
+	items = append(items, [2]*ast.Term{key_tolerationSeconds, termInt(v.TolerationSeconds)})
+	return ast.ObjectTerm(items...)
+}
+
+func termMeta(v sdk.Meta) *ast.Term {
+	items := make([][2]*ast.Term, 0, 6)
+	items = append(items, [2]*ast.Term{key_name, termText(v.Name)})
+	items = append(items, [2]*ast.Term{key_namespace, termText(v.Namespace)})
+	items = append(items, [2]*ast.Term{key_uid, termText(v.UID)})
+	items = append(items, [2]*ast.Term{key_creationTimestamp, termText(v.CreationTimestamp)})
+	items = append(items, [2]*ast.Term{key_labels, termMap(v.Labels, termText)})
+	items = append(items, [2]*ast.Term{key_annotations, termMap(v.Annotations, termText)})
+	return ast.ObjectTerm(items...)
+}
+
+func termEvictionNode(v sdk.EvictionNode) *ast.Term {
+	items := make([][2]*ast.Term, 0, 8)
+	items = append(items, [2]*ast.Term{key_name, termText(v.Name)})
+	items = append(items, [2]*ast.Term{key_namespace, termText(v.Namespace)})
+	items = append(items, [2]*ast.Term{key_uid, termText(v.UID)})
+	items = append(items, [2]*ast.Term{key_creationTimestamp, termText(v.CreationTimestamp)})
+	items = append(items, [2]*ast.Term{key_labels, termMap(v.Labels, termText)})
+	items = append(items, [2]*ast.Term{key_annotations, termMap(v.Annotations, termText)})
+	items = append(items, [2]*ast.Term{key_zone, termText(v.Zone)})
+	items = append(items, [2]*ast.Term{key_kubeletVersion, termText(v.KubeletVersion)})
+	return ast.ObjectTerm(items...)
+}
+
+func termTaint(v sdk.Taint) *ast.Term {
+	items := make([][2]*ast.Term, 0, 2)
+	items = append(items, [2]*ast.Term{key_key, termText(v.Key)})
+	items = append(items, [2]*ast.Term{key_value, termText(v.Value)})
+	return ast.ObjectTerm(items...)
+}
+
+func termZone(v sdk.Zone) *ast.Term {
+	items := make([][2]*ast.Term, 0, 4)
+	items = append(items, [2]*ast.Term{key_name, termText(v.Name)})
+	items = append(items, [2]*ast.Term{key_nodes, termInt(v.Nodes)})
+	items = append(items, [2]*ast.Term{key_unready, termInt(v.Unready)})
+	items = append(items, [2]*ast.Term{key_state, termText(v.State)})
 	return ast.ObjectTerm(items...)
 }
 
@@ -749,17 +1256,6 @@ func termQuotaObject(v sdk.QuotaObject) *ast.Term {
 	}
 	items = append(items, [2]*ast.Term{key_nodeSelector, termMap(v.NodeSelector, termText)})
 	items = append(items, [2]*ast.Term{key_schedulingGates, termList(v.SchedulingGates, termText)})
-	return ast.ObjectTerm(items...)
-}
-
-func termMeta(v sdk.Meta) *ast.Term {
-	items := make([][2]*ast.Term, 0, 6)
-	items = append(items, [2]*ast.Term{key_name, termText(v.Name)})
-	items = append(items, [2]*ast.Term{key_namespace, termText(v.Namespace)})
-	items = append(items, [2]*ast.Term{key_uid, termText(v.UID)})
-	items = append(items, [2]*ast.Term{key_creationTimestamp, termText(v.CreationTimestamp)})
-	items = append(items, [2]*ast.Term{key_labels, termMap(v.Labels, termText)})
-	items = append(items, [2]*ast.Term{key_annotations, termMap(v.Annotations, termText)})
 	return ast.ObjectTerm(items...)
 }
 
@@ -821,21 +1317,28 @@ var (
 	key_accessModes               = ast.StringTerm("accessModes")
 	key_annotations               = ast.StringTerm("annotations")
 	key_claim                     = ast.StringTerm("claim")
+	key_claims                    = ast.StringTerm("claims")
 	key_class                     = ast.StringTerm("class")
 	key_creationTimestamp         = ast.StringTerm("creationTimestamp")
 	key_dataSource                = ast.StringTerm("dataSource")
 	key_hard                      = ast.StringTerm("hard")
+	key_hasLocalStorage           = ast.StringTerm("hasLocalStorage")
+	key_key                       = ast.StringTerm("key")
 	key_kind                      = ast.StringTerm("kind")
+	key_kubeletVersion            = ast.StringTerm("kubeletVersion")
 	key_labels                    = ast.StringTerm("labels")
 	key_name                      = ast.StringTerm("name")
 	key_namespace                 = ast.StringTerm("namespace")
 	key_node                      = ast.StringTerm("node")
 	key_nodeName                  = ast.StringTerm("nodeName")
 	key_nodeSelector              = ast.StringTerm("nodeSelector")
+	key_nodes                     = ast.StringTerm("nodes")
+	key_nodesPerSecond            = ast.StringTerm("nodesPerSecond")
 	key_object                    = ast.StringTerm("object")
 	key_owner                     = ast.StringTerm("owner")
 	key_parameters                = ast.StringTerm("parameters")
 	key_phase                     = ast.StringTerm("phase")
+	key_pod                       = ast.StringTerm("pod")
 	key_priorityClass             = ast.StringTerm("priorityClass")
 	key_provisioner               = ast.StringTerm("provisioner")
 	key_quota                     = ast.StringTerm("quota")
@@ -843,9 +1346,15 @@ var (
 	key_requestBytes              = ast.StringTerm("requestBytes")
 	key_resource                  = ast.StringTerm("resource")
 	key_schedulingGates           = ast.StringTerm("schedulingGates")
+	key_state                     = ast.StringTerm("state")
+	key_taint                     = ast.StringTerm("taint")
+	key_tolerationSeconds         = ast.StringTerm("tolerationSeconds")
 	key_uid                       = ast.StringTerm("uid")
+	key_unready                   = ast.StringTerm("unready")
 	key_usage                     = ast.StringTerm("usage")
+	key_value                     = ast.StringTerm("value")
 	key_volumeAttributesClassName = ast.StringTerm("volumeAttributesClassName")
 	key_volumeMode                = ast.StringTerm("volumeMode")
+	key_zone                      = ast.StringTerm("zone")
 	key_zones                     = ast.StringTerm("zones")
 )

@@ -57,6 +57,18 @@ func (v Voice) String() string {
 	return s
 }
 
+// Credit ends an Event's message with the modules that decided, if any did.
+func Credit(by []Voice) (text string) {
+	for i, voice := range by {
+		if i == 0 {
+			text = ", as decided by " + voice.String()
+		} else {
+			text += " and " + voice.String()
+		}
+	}
+	return text
+}
+
 // Decision is the modules' merged answer. What Answer leaves unset is for the
 // built-in rule to fill.
 type Decision[Out any] struct {

@@ -64,7 +64,7 @@ type pass struct {
 	next time.Time
 }
 
-func (p *pass) comeBack(at time.Time) { p.next = earlier(p.next, at) }
+func (p *pass) comeBack(at time.Time) { p.next = loop.Earlier(p.next, at) }
 
 func (c *Controller) reconcile(ctx context.Context, name string) (loop.Result, error) {
 	policyQuotas, resourceQuotas := c.quotasIn(name)
@@ -99,10 +99,7 @@ func (c *Controller) reconcile(ctx context.Context, name string) (loop.Result, e
 	for _, q := range resourceQuotas {
 		errs = append(errs, p.replenish(ctx, q, open(q.UID)))
 	}
-	if err := errors.Join(errs...); err != nil || p.next.IsZero() {
-		return loop.Result{}, err
-	}
-	return loop.Result{After: max(p.next.Sub(c.host.Clock.Now()), time.Millisecond)}, nil
+	return c.host.At(p.next), errors.Join(errs...)
 }
 
 // takeNews opens a namespace's books before the caches are read, so that no

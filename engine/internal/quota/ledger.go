@@ -12,6 +12,8 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	quotav1 "k8s.io/apiserver/pkg/quota/v1"
 	"k8s.io/client-go/tools/cache"
+
+	"github.com/trimtab/trimtab/engine/internal/loop"
 )
 
 // objectKey names an object within a namespace.
@@ -134,15 +136,7 @@ func (l *ledger) used(more, before corev1.ResourceList) corev1.ResourceList {
 // due is when a price changes with no event, or zero.
 func (l *ledger) due() (first time.Time) {
 	for at := range maps.Values(l.again) {
-		first = earlier(first, at)
+		first = loop.Earlier(first, at)
 	}
 	return first
-}
-
-// earlier takes zero for never.
-func earlier(a, b time.Time) time.Time {
-	if a.IsZero() || (!b.IsZero() && b.Before(a)) {
-		return b
-	}
-	return a
 }

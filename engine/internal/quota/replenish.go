@@ -45,7 +45,7 @@ func (f *inFlight) advance(used, arrived corev1.ResourceList, now time.Time) (co
 		charged = excess(used, f.known)
 	}
 	if f.known = quotav1.Add(used, nil); len(charged)+len(arrived) > 0 {
-		f.balance, f.first, f.last = quotav1.Subtract(quotav1.Add(f.balance, charged), arrived), earlier(f.first, now), now
+		f.balance, f.first, f.last = quotav1.Subtract(quotav1.Add(f.balance, charged), arrived), loop.Earlier(f.first, now), now
 	}
 	if f.first.IsZero() {
 		return nil, time.Time{}
@@ -53,7 +53,9 @@ func (f *inFlight) advance(used, arrived corev1.ResourceList, now time.Time) (co
 	return excess(f.balance, nil), f.end()
 }
 
-func (f *inFlight) end() time.Time { return earlier(f.last.Add(quietFor), f.first.Add(longestFlight)) }
+func (f *inFlight) end() time.Time {
+	return loop.Earlier(f.last.Add(quietFor), f.first.Add(longestFlight))
+}
 
 // replenish writes a ResourceQuota's status, in the place of the stock controller.
 func (p *pass) replenish(ctx context.Context, q *corev1.ResourceQuota, a *account) error {

@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/component-helpers/storage/volume"
 
+	"github.com/trimtab/trimtab/engine/internal/loop"
 	"github.com/trimtab/trimtab/engine/internal/policy"
 	"github.com/trimtab/trimtab/engine/internal/view"
 	"github.com/trimtab/trimtab/sdk"
@@ -65,7 +66,7 @@ func (c *Controller) observe(ctx context.Context, claim *corev1.PersistentVolume
 	if claim.Spec.Selector != nil {
 		return nil, errors.New("a claim with spec.selector can only bind to an existing volume; remove the selector to have one made")
 	}
-	if seen.namespace, err = cachedOrLive(ctx, c.namespaces.Get, c.host.Client.CoreV1().Namespaces().Get, claim.Namespace); err != nil {
+	if seen.namespace, err = loop.CachedOrLive(ctx, c.namespaces.Get, c.host.Client.CoreV1().Namespaces().Get, claim.Namespace); err != nil {
 		return nil, err
 	}
 	if name := claim.Spec.VolumeAttributesClassName; name != nil && *name != "" && !c.options.IgnoreAttributesClass {
@@ -76,17 +77,9 @@ func (c *Controller) observe(ctx context.Context, claim *corev1.PersistentVolume
 	return seen, c.observeNodes(ctx, seen, chosen)
 }
 
-// cachedOrLive does not take the cache's word that an object is missing.
-func cachedOrLive[T any](ctx context.Context, cached func(string) (*T, error), live func(context.Context, string, metav1.GetOptions) (*T, error), name string) (*T, error) {
-	if obj, err := cached(name); err == nil {
-		return obj, nil
-	}
-	return live(ctx, name, metav1.GetOptions{})
-}
-
 func (c *Controller) observeNodes(ctx context.Context, seen *observed, chosen string) (err error) {
 	if chosen != "" {
-		if seen.node, err = cachedOrLive(ctx, c.nodes.Get, c.host.Client.CoreV1().Nodes().Get, chosen); apierrors.IsNotFound(err) {
+		if seen.node, err = loop.CachedOrLive(ctx, c.nodes.Get, c.host.Client.CoreV1().Nodes().Get, chosen); apierrors.IsNotFound(err) {
 			return fmt.Errorf("%w: Node %s is gone", errNodeGone, chosen)
 		} else if err != nil {
 			return err
@@ -118,7 +111,7 @@ func (c *Controller) survey(ctx context.Context, driver string, chosen *corev1.N
 		}
 	}
 	if chosen != nil {
-		registration, err := cachedOrLive(ctx, c.csiNodes.Get, c.host.Client.StorageV1().CSINodes().Get, chosen.Name)
+		registration, err := loop.CachedOrLive(ctx, c.csiNodes.Get, c.host.Client.StorageV1().CSINodes().Get, chosen.Name)
 		if apierrors.IsNotFound(err) {
 			err = fmt.Errorf("%w: %s has no CSINode", errNodeGone, chosen.Name)
 		} else if err == nil {

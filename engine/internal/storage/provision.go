@@ -134,15 +134,7 @@ func (c *Controller) apply(ctx context.Context, claim *corev1.PersistentVolumeCl
 	if err != nil {
 		return loop.Result{}, c.undecided(ctx, claim, err)
 	}
-	message := fmt.Sprintf("provisioning volume %s on %s", in.Volume.Name, in.Backend)
-	for i, voice := range by {
-		if i == 0 {
-			message += ", as decided by " + voice.String()
-		} else {
-			message += " and " + voice.String()
-		}
-	}
-	c.host.Events.Event(claim, corev1.EventTypeNormal, "Provisioning", message)
+	c.host.Events.Eventf(claim, corev1.EventTypeNormal, "Provisioning", "provisioning volume %s on %s%s", in.Volume.Name, in.Backend, policy.Credit(by))
 	return c.fulfil(ctx, in, secrets)
 }
 

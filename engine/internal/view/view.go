@@ -19,6 +19,10 @@ const DecidedBy = "trimtab.dev/decided-by"
 // modules charge. Any other that Kubernetes does not know may be another controller's.
 const ChargedKeys = "trimtab.dev/charged-keys"
 
+// Tainted is the annotation in which a node keeps since when it has had each
+// NoExecute taint, and Tolerations the one in which a pod keeps what was raised.
+const Tainted, Tolerations = "trimtab.dev/tainted", "trimtab.dev/tolerations"
+
 // Meta returns what modules see of an object's metadata. It shares the object's
 // maps where it can, so neither may be changed.
 func Meta(obj metav1.Object) sdk.Meta {
@@ -29,7 +33,7 @@ func Meta(obj metav1.Object) sdk.Meta {
 	if created := obj.GetCreationTimestamp(); !created.IsZero() {
 		meta.CreationTimestamp = created.UTC().Format(time.RFC3339)
 	}
-	for _, hidden := range [...]string{corev1.LastAppliedConfigAnnotation, DecidedBy, ChargedKeys} {
+	for _, hidden := range [...]string{corev1.LastAppliedConfigAnnotation, DecidedBy, ChargedKeys, Tainted, Tolerations} {
 		if _, ok := meta.Annotations[hidden]; ok {
 			meta.Annotations = maps.Clone(meta.Annotations)
 			delete(meta.Annotations, hidden)

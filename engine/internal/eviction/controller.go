@@ -1,0 +1,198 @@
+// Package eviction decides when and how pods leave a node that has a NoExecute
+// taint, with the modules on eviction.pod and eviction.zone.
+//
+// Beside the stock controllers it removes pods sooner by itself, and later by
+// raising their tolerations ahead of time. In their place it also watches the
+// nodes' health and taints them. No module can lift a brake: a pod goes only from
+// a node that a live read shows tainted, early only at its zone's pace, and for a
+// node's health never while every zone is down.
+package eviction
+
+import (
+	"context"
+	"maps"
+	"reflect"
+	"slices"
+	"sync"
+	"time"
+
+	coordinationv1 "k8s.io/api/coordination/v1"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	coordinationinformers "k8s.io/client-go/informers/coordination/v1"
+	"k8s.io/client-go/tools/cache"
+
+	"github.com/trimtab/trimtab/engine/internal/loop"
+	"github.com/trimtab/trimtab/engine/internal/policy"
+	"github.com/trimtab/trimtab/engine/internal/view"
+)
+
+const workers = 8
+
+// Controller feeds the warden from informers and queues.
+type Controller struct {
+	*warden
+	api       *apiCluster
+	nodeQueue *loop.Queue[string]
+	podQueue  *loop.Queue[cache.ObjectName]
+	// reloaded has a value when the modules on eviction.pod have changed.
+	reloaded chan struct{}
+}
+
+// New asks for the points. The caches are filled by Run, so that a replica that
+// does not lead holds no pods.
+func New(host *loop.Host, set *policy.Set, options Options) (*Controller, error) {
+	if err := options.validate(); err != nil {
+		return nil, err
+	}
+	c := &Controller{warden: newWarden(host, set, options), api: &apiCluster{client: host.Client}, reloaded: make(chan struct{}, 1)}
+	c.nodeQueue = loop.NewQueue(host, loop.QueueOptions{Name: "eviction_nodes", Workers: workers, RetryMax: 30 * time.Second},
+		func(ctx context.Context, name string) (loop.Result, error) {
+			next, err := c.reconcile(ctx, name)
+			return host.At(next), err
+		})
+	c.podQueue = loop.NewQueue(host, loop.QueueOptions{Name: "eviction_tolerations", Workers: workers / 2, RetryMax: time.Minute}, c.reconcilePod)
+	c.cluster, c.revisit = c.api, c.nodeQueue.Add
+	c.podPoint.OnChange(func() {
+		select {
+		case c.reloaded <- struct{}{}:
+		default:
+		}
+	})
+	return c, nil
+}
+
+// Run is for the leader, and works until ctx ends.
+func (c *Controller) Run(ctx context.Context) error {
+	if !c.awaitUse(ctx) {
+		return nil
+	}
+	var running sync.WaitGroup
+	defer running.Wait()
+	synced, err := c.watch()
+	if err != nil {
+		return err
+	}
+	c.host.Informers.StartWithContext(ctx)
+	if !cache.WaitFor(ctx, "", synced...) {
+		return nil
+	}
+	if c.options.Replace {
+		// After the nodes, so that each Lease finds its node known.
+		leases := coordinationinformers.NewLeaseInformer(c.host.Client, corev1.NamespaceNodeLease, 0, cache.Indexers{})
+		_ = leases.SetTransform(loop.Trim) // it has not started
+		loop.Watch(leases, func(_, is *coordinationv1.Lease) {
+			if is != nil && is.Spec.RenewTime != nil {
+				c.leaseRenewed(is.Name, is.Spec.RenewTime.Time)
+			}
+		})
+		running.Go(func() { leases.RunWithContext(ctx) })
+		if !cache.WaitFor(ctx, "", leases.HasSyncedChecker()) {
+			return nil
+		}
+	}
+	c.monitor(ctx)
+	c.host.Log.Info("watching nodes and pods", "replace", c.options.Replace)
+	running.Go(func() { c.nodeQueue.Run(ctx) })
+	running.Go(func() { c.podQueue.Run(ctx) })
+	running.Go(func() { c.host.Every(ctx, c.options.MonitorPeriod, func() { c.monitor(ctx) }) })
+	for {
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-c.reloaded:
+			c.revisitPods(c.api.podCache.GetStore().List())
+		}
+	}
+}
+
+// awaitUse keeps an engine that was given no rights for eviction, which is on by
+// default, quiet until a module asks for it.
+func (c *Controller) awaitUse(ctx context.Context) bool {
+	one := metav1.ListOptions{Limit: 1}
+	for !c.options.Replace && c.podPoint.Empty() {
+		_, pods := c.host.Client.CoreV1().Pods("").List(ctx, one)
+		_, nodes := c.host.Client.CoreV1().Nodes().List(ctx, one)
+		if !apierrors.IsForbidden(pods) && !apierrors.IsForbidden(nodes) {
+			break
+		}
+		select {
+		case <-ctx.Done():
+			return false
+		case <-c.reloaded:
+		}
+	}
+	return true
+}
+
+func (c *Controller) watch() ([]cache.DoneChecker, error) {
+	core := c.host.Informers.Core().V1()
+	nodes, namespaces := core.Nodes().Informer(), core.Namespaces().Informer()
+	c.api.podCache, c.api.nodeCache, c.api.namespaces = core.Pods().Informer(), core.Nodes().Lister(), core.Namespaces().Lister()
+	if err := loop.Index(c.api.podCache, byNode, func(pod *corev1.Pod) []string { return []string{pod.Spec.NodeName} }); err != nil {
+		return nil, err
+	}
+	loop.Watch(nodes, func(was, is *corev1.Node) {
+		if c.nodeChanged(was, is); is == nil {
+			return
+		}
+		c.nodeQueue.Add(is.Name)
+		if was == nil || !reflect.DeepEqual(view.Meta(was), view.Meta(is)) || was.Status.NodeInfo != is.Status.NodeInfo {
+			for _, pod := range c.api.podsOn(is.Name) {
+				c.queuePod(pod, c.podQueue.AddBehind)
+			}
+		}
+	})
+	loop.Watch(c.api.podCache, c.podChanged)
+	loop.Watch(namespaces, func(was, is *corev1.Namespace) {
+		if was != nil && is != nil && !sameMetadata(was, is) {
+			pods, _ := c.api.podCache.GetIndexer().ByIndex(cache.NamespaceIndex, is.Name) // the index exists
+			c.revisitPods(pods)
+		}
+	})
+	return []cache.DoneChecker{nodes.HasSyncedChecker(), namespaces.HasSyncedChecker(), c.api.podCache.HasSyncedChecker()}, nil
+}
+
+func sameMetadata(a, b metav1.Object) bool {
+	return maps.Equal(a.GetLabels(), b.GetLabels()) && maps.Equal(a.GetAnnotations(), b.GetAnnotations())
+}
+
+func (c *Controller) podChanged(was, is *corev1.Pod) {
+	if is == nil {
+		return
+	}
+	c.queueNodeOf(is)
+	if was == nil || was.UID != is.UID || was.Spec.NodeName != is.Spec.NodeName || !sameMetadata(was, is) ||
+		!reflect.DeepEqual(view.Owner(was), view.Owner(is)) || !slices.EqualFunc(was.Spec.Tolerations, is.Spec.Tolerations, sameToleration) {
+		c.queuePod(is, c.podQueue.Add)
+	}
+}
+
+func (c *Controller) revisitPods(pods []any) {
+	for _, obj := range pods {
+		c.queueNodeOf(obj.(*corev1.Pod))
+		c.queuePod(obj.(*corev1.Pod), c.podQueue.AddBehind)
+	}
+}
+
+func (c *Controller) queueNodeOf(pod *corev1.Pod) {
+	if node := c.api.node(pod.Spec.NodeName); node != nil && (!isReady(node) || len(noExecute(node.Spec.Taints)) > 0) {
+		c.nodeQueue.Add(node.Name)
+	}
+}
+
+func (c *Controller) queuePod(pod *corev1.Pod, add func(cache.ObjectName)) {
+	if pod.Spec.NodeName != "" && (pod.Annotations[view.Tolerations] != "" || (!c.options.Replace && !c.podPoint.Empty())) {
+		add(cache.MetaObjectToName(pod))
+	}
+}
+
+func (c *Controller) reconcilePod(ctx context.Context, name cache.ObjectName) (loop.Result, error) {
+	obj, exists, _ := c.api.podCache.GetStore().GetByKey(name.String()) // a cache's read does not fail
+	if !exists {
+		return loop.Result{}, nil
+	}
+	again, err := c.prepare(ctx, obj.(*corev1.Pod))
+	return c.host.At(again), err
+}

@@ -1,0 +1,163 @@
+package eviction
+
+import (
+	"context"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/util/workqueue"
+	"k8s.io/component-helpers/node/topology"
+)
+
+const (
+	neverUpdated = "NodeStatusNeverUpdated"
+	// declareWorkers is as many as the stock controller has.
+	declareWorkers = 8
+)
+
+// leaseRenewed notes a heartbeat. The Lease's own time only tells a new one from
+// an old, since a node's clock may be anything. It reports whether this was new.
+func (w *warden) leaseRenewed(node string, renewed time.Time) bool {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	m := w.nodes[node]
+	if m == nil || renewed.IsZero() || renewed.Equal(m.renewed) {
+		return false
+	}
+	m.renewed, m.heard = renewed, w.host.Clock.Now()
+	return true
+}
+
+// forgive gives every node a fresh grace period.
+func (w *warden) forgive() {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for _, m := range w.nodes {
+		m.heard = w.host.Clock.Now()
+	}
+}
+
+// isSilent is called with mu held.
+func (w *warden) isSilent(node *corev1.Node, now time.Time) bool {
+	m := w.remember(node)
+	if readiness(node) != nil {
+		return now.Sub(m.heard) > w.options.MonitorGrace
+	}
+	if m.renewed.IsZero() {
+		return now.Sub(node.CreationTimestamp.Time) > w.options.StartupGrace
+	}
+	return now.Sub(m.heard) > w.options.StartupGrace
+}
+
+// monitor is one health pass. It looks at no pod.
+func (w *warden) monitor(ctx context.Context) {
+	w.pacing.Lock()
+	defer w.pacing.Unlock()
+	began, nodes := w.host.Clock.Now(), w.cluster.nodes()
+	if w.options.Replace {
+		w.declareSilent(ctx, nodes)
+	}
+	before := w.brakes.Load()
+	if before == nil {
+		w.resumePacers(nodes)
+	}
+	b := w.brakesFor(ctx, nodes, before)
+	if w.brakes.Store(b); b != before {
+		w.confirmed = nil
+		switch wasDown := before != nil && before.allDown; {
+		case b.allDown && !wasDown:
+			w.host.Log.Warn("every zone is down, so nothing is evicted for a node's health")
+		case wasDown && !b.allDown:
+			w.host.Log.Info("a node is ready again, so evictions may go on")
+			w.forgive()
+		}
+		w.metrics.showZones(b, w.options)
+		for _, node := range nodes {
+			if !isReady(node) || len(noExecute(node.Spec.Taints)) > 0 {
+				w.revisit(node.Name)
+			}
+		}
+	}
+	w.metrics.passTime.Observe(w.host.Clock.Since(began).Seconds())
+}
+
+// resumePacers keeps a restart from giving a zone an extra turn.
+func (w *warden) resumePacers(nodes []*corev1.Node) {
+	now := w.host.Clock.Now()
+	for _, node := range nodes {
+		record, zone := recordOf(node), topology.GetZoneKey(node)
+		if !record.Turn.After(now) {
+			w.early.note(zone, record.Turn)
+		}
+		for _, s := range record.Taints {
+			if causeOf(s.Key) == unhealthy && !s.Since.After(now) {
+				w.tainting.note(zone, s.Since)
+			}
+		}
+	}
+}
+
+// declareSilent sets the conditions of silent nodes to Unknown, in nodes too.
+func (w *warden) declareSilent(ctx context.Context, nodes []*corev1.Node) {
+	var silent []int
+	now := w.host.Clock.Now()
+	w.mu.Lock()
+	for i, node := range nodes {
+		if ready := readiness(node); w.isSilent(node, now) && (ready == nil || ready.Status != corev1.ConditionUnknown) {
+			silent = append(silent, i)
+		}
+	}
+	w.mu.Unlock()
+	var cutOff atomic.Bool
+	workqueue.ParallelizeUntil(ctx, declareWorkers, len(silent), func(piece int) {
+		began, node := w.host.Clock.Now(), &nodes[silent[piece]]
+		defer func() { w.metrics.nodeTime.Observe(w.host.Clock.Since(began).Seconds()) }()
+		if cutOff.Load() {
+			return
+		}
+		// It may be the watch that is silent, and not the node.
+		renewed, err := w.cluster.liveRenewal(ctx, (*node).Name)
+		if err != nil {
+			if !cutOff.Swap(true) && ctx.Err() == nil {
+				w.host.Log.Warn("cannot confirm that a node is silent, so all get a fresh grace period", "node", (*node).Name, "error", err)
+			}
+			return
+		}
+		if w.leaseRenewed((*node).Name, renewed) {
+			return
+		}
+		written, err := w.cluster.setConditions(ctx, *node, unknown(*node, w.host.Clock.Now()))
+		if err != nil {
+			if !apierrors.IsConflict(err) && !apierrors.IsNotFound(err) {
+				w.host.Log.Warn("could not declare a node silent", "node", (*node).Name, "error", err)
+			}
+			return
+		}
+		*node = written
+	})
+	// While the API server is away, no kubelet can renew either.
+	if cutOff.Load() {
+		w.forgive()
+	}
+}
+
+// unknown returns the conditions that change when a kubelet falls silent.
+// NetworkUnavailable is not the kubelet's, and stays.
+func unknown(node *corev1.Node, now time.Time) (changed []corev1.NodeCondition) {
+	for _, kind := range []corev1.NodeConditionType{corev1.NodeReady, corev1.NodeMemoryPressure, corev1.NodeDiskPressure, corev1.NodePIDPressure} {
+		c := corev1.NodeCondition{Type: kind, Reason: neverUpdated, Message: "Kubelet never posted node status.", LastHeartbeatTime: node.CreationTimestamp}
+		if i := slices.IndexFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool { return c.Type == kind }); i >= 0 {
+			c = node.Status.Conditions[i]
+			c.Reason, c.Message = "NodeStatusUnknown", "Kubelet stopped posting node status."
+		}
+		if c.Status != corev1.ConditionUnknown {
+			c.Status, c.LastTransitionTime = corev1.ConditionUnknown, metav1.NewTime(now)
+			changed = append(changed, c)
+		}
+	}
+	return changed
+}

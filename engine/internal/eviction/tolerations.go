@@ -1,0 +1,184 @@
+package eviction
+
+import (
+	"context"
+	"encoding/json"
+	"slices"
+	"time"
+
+	"github.com/go-logr/logr"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/utils/ptr"
+
+	"github.com/trimtab/trimtab/engine/internal/view"
+)
+
+// liftPause lets the stock controller see a toleration without its seconds. Once
+// its timer runs it ignores another number, and only this makes it start anew.
+const liftPause = 2 * time.Second
+
+// raised is a pod's annotation.
+type raised struct {
+	Version int `json:"version"`
+	// By is the engine's namespace, so that two installations do not undo each other.
+	By          string  `json:"by"`
+	Tolerations []raise `json:"tolerations"`
+	// Lifted is when seconds were taken away for liftPause.
+	Lifted time.Time `json:"lifted,omitzero"`
+}
+
+// raise is a toleration as the engine left it, and the pod's own seconds.
+type raise struct {
+	corev1.Toleration
+	Own int64 `json:"own"`
+}
+
+// raisesOf is empty if the annotation is damaged. What the pod has is then its own.
+func raisesOf(pod *corev1.Pod) (record raised) {
+	text, ok := pod.Annotations[view.Tolerations]
+	if !ok || json.Unmarshal([]byte(text), &record) != nil {
+		return raised{}
+	}
+	return record
+}
+
+// own is a toleration's seconds but for the engine. A value that somebody has
+// set since is theirs.
+func (r raised) own(all []corev1.Toleration, i int) *int64 {
+	t := all[i]
+	// Of several that differ only in their seconds, only the first is ever raised.
+	first := slices.IndexFunc(all, func(other corev1.Toleration) bool { return other.MatchToleration(&t) }) == i
+	for _, ours := range r.Tolerations {
+		if first && ours.MatchToleration(&t) && ptr.Equal(ours.TolerationSeconds, t.TolerationSeconds) {
+			return &ours.Own
+		}
+	}
+	return t.TolerationSeconds
+}
+
+// tolerating is the index of the toleration that counts for a taint, or -1.
+func tolerating(tolerations []corev1.Toleration, taint corev1.Taint) int {
+	// The API server accepts the operators Lt and Gt only where they are switched on.
+	return slices.IndexFunc(tolerations, func(t corev1.Toleration) bool { return t.ToleratesTaint(logr.Discard(), &taint, true) })
+}
+
+// ownSeconds is nil for ever.
+func ownSeconds(pod *corev1.Pod, taint corev1.Taint) *int64 {
+	i := tolerating(pod.Spec.Tolerations, taint)
+	if i < 0 {
+		return new(int64)
+	}
+	return raisesOf(pod).own(pod.Spec.Tolerations, i)
+}
+
+// need is how long stock must wait for a verdict to be carried out. Nil is for ever.
+func (o Options) need(v verdict) *int64 {
+	switch {
+	case v.never:
+		return nil
+	case v.method == byEvict:
+		return new(v.after + int64(o.Backstop.Seconds()))
+	}
+	return &v.after
+}
+
+// tolerationPlan is a pod's tolerations and annotation as they should be.
+type tolerationPlan struct {
+	tolerations []corev1.Toleration
+	annotation  string
+	// again is when the plan has a second step, or zero.
+	again time.Time
+}
+
+// wish is how long stock should wait under one taint.
+type wish struct {
+	taint   corev1.Taint
+	seconds *int64
+}
+
+// planTolerations only ever raises: what is sooner, the engine does itself, under
+// its brakes. present has the NoExecute taints that the node has now. It is pure.
+func planTolerations(pod *corev1.Pod, wishes []wish, present []corev1.Taint, by string, now time.Time) tolerationPlan {
+	before, next := raisesOf(pod), slices.Clone(pod.Spec.Tolerations)
+	for i := range next {
+		next[i].TolerationSeconds = before.own(pod.Spec.Tolerations, i)
+	}
+	own := slices.Clone(next)
+	for _, w := range wishes {
+		i := tolerating(next, w.taint)
+		if i < 0 && !ptr.Equal(w.seconds, new(int64)) {
+			// A toleration cannot be removed, and one of no seconds is as good as none.
+			none := corev1.Toleration{Key: w.taint.Key, Operator: corev1.TolerationOpExists, Effect: w.taint.Effect, TolerationSeconds: new(int64)}
+			if w.taint.Value != "" {
+				none.Operator, none.Value = corev1.TolerationOpEqual, w.taint.Value
+			}
+			i, next, own = len(next), append(next, none), append(own, none)
+		}
+		if i >= 0 && next[i].TolerationSeconds != nil && (w.seconds == nil || *w.seconds > max(*next[i].TolerationSeconds, 0)) {
+			next[i].TolerationSeconds = w.seconds
+		}
+	}
+
+	plan, record := tolerationPlan{tolerations: next}, raised{Version: recordVersion, By: by}
+	for _, taint := range present {
+		i := tolerating(pod.Spec.Tolerations, taint)
+		if i < 0 || next[i].TolerationSeconds == nil {
+			continue
+		}
+		switch running := pod.Spec.Tolerations[i].TolerationSeconds; {
+		case running != nil && *running != *next[i].TolerationSeconds:
+			next[i].TolerationSeconds, record.Lifted = nil, now.UTC()
+		case running == nil && now.Before(before.Lifted.Add(liftPause)) && !now.Before(before.Lifted):
+			next[i].TolerationSeconds = nil
+			if record.Lifted.IsZero() {
+				record.Lifted = before.Lifted
+			}
+		}
+	}
+	if !record.Lifted.IsZero() {
+		plan.again = record.Lifted.Add(liftPause)
+	}
+	for i, t := range next {
+		if !ptr.Equal(t.TolerationSeconds, own[i].TolerationSeconds) {
+			record.Tolerations = append(record.Tolerations, raise{t, *own[i].TolerationSeconds})
+		}
+	}
+	if record.Tolerations != nil {
+		text, _ := json.Marshal(record) // times from JSON or the clock always marshal
+		plan.annotation = string(text)
+	}
+	return plan
+}
+
+// prepare raises a pod's tolerations ahead of any taint, or restores them.
+func (w *warden) prepare(ctx context.Context, pod *corev1.Pod) (again time.Time, err error) {
+	node, record := w.cluster.node(pod.Spec.NodeName), raisesOf(pod)
+	if node == nil || pod.DeletionTimestamp != nil || (record.By != "" && record.By != w.host.Namespace) || record.Version > recordVersion {
+		return time.Time{}, nil
+	}
+	var wishes []wish
+	var present []corev1.Taint
+	finished := pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
+	if !w.options.Replace {
+		present = noExecute(node.Spec.Taints)
+	}
+	for _, taint := range w.options.aheadOf() {
+		if w.options.Replace || finished || isDaemon(pod) {
+			break
+		}
+		v, err := w.judge(ctx, pod, node, taint, nil)
+		if err != nil {
+			return time.Time{}, err
+		}
+		wishes = append(wishes, wish{taint, w.options.need(v)})
+	}
+	plan := planTolerations(pod, wishes, present, w.host.Namespace, w.host.Clock.Now())
+	if plan.annotation != pod.Annotations[view.Tolerations] || !slices.EqualFunc(plan.tolerations, pod.Spec.Tolerations, sameToleration) {
+		err = w.cluster.setTolerations(ctx, pod, plan)
+	}
+	return plan.again, err
+}
+
+func sameToleration(a, b corev1.Toleration) bool {
+	return a.MatchToleration(&b) && ptr.Equal(a.TolerationSeconds, b.TolerationSeconds)
+}

@@ -1,0 +1,131 @@
+package eviction
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"reflect"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/component-helpers/storage/ephemeral"
+
+	"github.com/trimtab/trimtab/engine/internal/policy"
+	"github.com/trimtab/trimtab/engine/internal/view"
+	"github.com/trimtab/trimtab/sdk"
+)
+
+const (
+	byDelete, byEvict = "delete", "evict"
+	// maxSeconds is a century, which keeps a time.Duration from overflowing.
+	maxSeconds = 100 * 365 * 24 * 3600
+)
+
+// verdict is what the modules make of one pod under one taint.
+type verdict struct {
+	// own and after are in seconds; after is own if no module says otherwise.
+	own, after int64
+	never      bool
+	method     string
+	by         []policy.Voice
+}
+
+func clamp(seconds int64) int64 { return min(max(seconds, 0), maxSeconds) }
+
+// memo spares the modules a question that they have answered. It may be nil.
+type memo map[memoKey]remembered
+
+type memoKey struct{ pod, taint string }
+
+type remembered struct {
+	in      *sdk.EvictionPodInput
+	verdict verdict
+}
+
+// judge is observe, decide and check for one pod and one taint.
+func (w *warden) judge(ctx context.Context, pod *corev1.Pod, node *corev1.Node, taint corev1.Taint, known memo) (verdict, error) {
+	own := ownSeconds(pod, taint)
+	if own == nil {
+		return verdict{never: true}, nil
+	}
+	v := verdict{own: clamp(*own), after: clamp(*own), method: byDelete}
+	if w.podPoint.Empty() {
+		return v, nil
+	}
+	namespace, err := w.cluster.namespace(ctx, pod.Namespace)
+	if err != nil {
+		return v, err
+	}
+	in, key := input(pod, namespace, node, taint, v.own), memoKey{string(pod.UID), taint.Key}
+	if before, ok := known[key]; ok && reflect.DeepEqual(before.in, in) {
+		return before.verdict, nil
+	}
+	decision, err := w.podPoint.Decide(ctx, policy.Subject{APIVersion: "v1", Kind: "Pod", Namespace: pod.Namespace, Name: pod.Name, UID: string(pod.UID)}, in, checkPod)
+	if err != nil {
+		return v, err
+	}
+	answer := decision.Answer
+	if v.by, v.never = decision.By, answer.Never != nil && *answer.Never; answer.AfterSeconds != nil {
+		v.after = clamp(*answer.AfterSeconds)
+	}
+	if answer.Method != nil {
+		v.method = *answer.Method
+	}
+	if known != nil {
+		known[key] = remembered{in, v}
+	}
+	return v, nil
+}
+
+func checkPod(answer *sdk.EvictionPodAnswer) error {
+	switch {
+	case answer.AfterSeconds != nil && answer.Never != nil && *answer.Never:
+		return errors.New("it has both afterSeconds and never; give one")
+	case answer.AfterSeconds != nil && *answer.AfterSeconds < 0:
+		return fmt.Errorf("afterSeconds is %d; want 0 or more", *answer.AfterSeconds)
+	case answer.Method != nil && *answer.Method != byDelete && *answer.Method != byEvict:
+		return fmt.Errorf("method is %q; want delete or evict", *answer.Method)
+	}
+	return nil
+}
+
+func input(pod *corev1.Pod, namespace *corev1.Namespace, node *corev1.Node, taint corev1.Taint, own int64) *sdk.EvictionPodInput {
+	in := &sdk.EvictionPodInput{
+		Pod:       sdk.EvictionPod{Meta: view.Meta(pod), Owner: view.Owner(pod), PriorityClass: view.Optional(pod.Spec.PriorityClassName), TolerationSeconds: own},
+		Namespace: view.Meta(namespace),
+		Node:      sdk.EvictionNode{Meta: view.Meta(node), Zone: zoneName(node), KubeletVersion: node.Status.NodeInfo.KubeletVersion},
+		Taint:     sdk.Taint{Key: taint.Key, Value: taint.Value},
+	}
+	for _, v := range pod.Spec.Volumes {
+		switch {
+		case v.HostPath != nil, v.EmptyDir != nil && v.EmptyDir.Medium == corev1.StorageMediumDefault:
+			in.Pod.HasLocalStorage = true
+		case v.PersistentVolumeClaim != nil:
+			in.Pod.Claims = append(in.Pod.Claims, v.PersistentVolumeClaim.ClaimName)
+		case v.Ephemeral != nil:
+			in.Pod.Claims = append(in.Pod.Claims, ephemeral.VolumeClaimName(pod, &v))
+		}
+	}
+	return in
+}
+
+// start is when a pod's time under a taint began.
+func start(pod *corev1.Pod, tainted time.Time) time.Time {
+	bound := pod.CreationTimestamp.Time
+	for _, c := range pod.Status.Conditions {
+		if c.Type == corev1.PodScheduled && c.Status == corev1.ConditionTrue && c.LastTransitionTime.After(bound) {
+			bound = c.LastTransitionTime.Time
+		}
+	}
+	// The API server cuts these times to whole seconds.
+	if bound = bound.Add(time.Second); bound.After(tainted) {
+		return bound
+	}
+	return tainted
+}
+
+func isDaemon(pod *corev1.Pod) bool {
+	owner := metav1.GetControllerOfNoCopy(pod)
+	return owner != nil && owner.Kind == "DaemonSet"
+}

@@ -1,0 +1,164 @@
+package eviction
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/component-helpers/node/topology"
+
+	"github.com/trimtab/trimtab/engine/internal/policy"
+	"github.com/trimtab/trimtab/sdk"
+)
+
+const (
+	normal, partlyDown, fullyDown = "Normal", "PartialDisruption", "FullDisruption"
+	excludedLabel                 = "node.kubernetes.io/exclude-disruption"
+	// fewUnready is how many nodes can fail in a small zone without its being unhealthy.
+	fewUnready = 2
+)
+
+// census is the health of every zone, by Kubernetes' zone key.
+type census map[string]sdk.Zone
+
+func zoneName(node *corev1.Node) string {
+	return cmp.Or(node.Labels[corev1.LabelFailureDomainBetaZone], node.Labels[corev1.LabelTopologyZone])
+}
+
+func readiness(node *corev1.Node) *corev1.NodeCondition {
+	for i := range node.Status.Conditions {
+		if node.Status.Conditions[i].Type == corev1.NodeReady {
+			return &node.Status.Conditions[i]
+		}
+	}
+	return nil
+}
+
+func isReady(node *corev1.Node) bool {
+	ready := readiness(node)
+	return ready != nil && ready.Status == corev1.ConditionTrue
+}
+
+func (o Options) count(nodes []*corev1.Node) census {
+	all := census{}
+	for _, node := range nodes {
+		if _, excluded := node.Labels[excludedLabel]; excluded {
+			continue
+		}
+		key := topology.GetZoneKey(node)
+		zone := all[key]
+		if zone.Name, zone.Nodes = zoneName(node), zone.Nodes+1; !isReady(node) {
+			zone.Unready++
+		}
+		all[key] = zone
+	}
+	for key, zone := range all {
+		switch {
+		case zone.Unready == zone.Nodes:
+			zone.State = fullyDown
+		case zone.Unready > fewUnready && float64(zone.Unready)/float64(zone.Nodes) >= o.UnhealthyShare:
+			zone.State = partlyDown
+		default:
+			zone.State = normal
+		}
+		all[key] = zone
+	}
+	return all
+}
+
+// allDown suggests that it is the control plane that is cut off, not the nodes.
+func (c census) allDown() bool {
+	for _, zone := range c {
+		if zone.State != fullyDown {
+			return false
+		}
+	}
+	return len(c) > 0
+}
+
+// stockRate is full for a zone that is wholly down, since the others can take its pods.
+func (o Options) stockRate(zone sdk.Zone) float64 {
+	switch {
+	case zone.State != partlyDown:
+		return o.Rate
+	case zone.Nodes > o.LargeZone:
+		return o.SecondaryRate
+	}
+	return 0
+}
+
+// brakes are what the zones' health allows. They are replaced, never changed.
+type brakes struct {
+	census  census
+	allDown bool
+	rates   map[string]float64
+	// modules is the count of reloads that the rates are for, or -1 to ask again.
+	modules int64
+}
+
+// rate is for a node's zone. One with only excluded nodes is not in the census.
+func (b *brakes) rate(zone string, o Options) float64 {
+	if rate, counted := b.rates[zone]; counted || b.allDown {
+		return rate
+	}
+	return o.Rate
+}
+
+// brakesFor asks the modules only if something has changed since before.
+func (w *warden) brakesFor(ctx context.Context, nodes []*corev1.Node, before *brakes) *brakes {
+	b := &brakes{census: w.options.count(nodes), rates: map[string]float64{}, modules: w.reloads.Load()}
+	if before != nil && before.modules == b.modules && maps.Equal(before.census, b.census) {
+		return before
+	}
+	if b.allDown = b.census.allDown(); b.allDown {
+		return b
+	}
+	keys, zones := slices.Sorted(maps.Keys(b.census)), []sdk.Zone{}
+	for _, key := range keys {
+		zones = append(zones, b.census[key])
+	}
+	for i, key := range keys {
+		in := &sdk.EvictionZoneInput{Zone: zones[i], Zones: zones, NodesPerSecond: w.options.stockRate(zones[i])}
+		// A zone is no object, so its Events go to the engine's namespace.
+		subject := policy.Subject{APIVersion: "v1", Kind: "Namespace", Namespace: w.host.Namespace, Name: w.host.Namespace}
+		decision, err := w.zonePoint.Decide(ctx, subject, in, checkZone)
+		if err != nil {
+			w.host.Log.Warn("holding a zone's evictions", "zone", zones[i].Name, "error", err)
+			b.rates[key], b.modules = 0, -1
+			continue
+		}
+		b.rates[key] = *cmp.Or(decision.Answer.NodesPerSecond, &in.NodesPerSecond)
+		if before != nil && (before.rates[key] != b.rates[key] || before.census[key].State != zones[i].State) {
+			w.host.Log.Info("zone", "name", zones[i].Name, "state", zones[i].State, "nodesPerSecond", b.rates[key], "by", decision.By)
+		}
+	}
+	return b
+}
+
+func checkZone(answer *sdk.EvictionZoneAnswer) error {
+	if rate := answer.NodesPerSecond; rate != nil && *rate < 0 {
+		return fmt.Errorf("nodesPerSecond is %g; want 0 or more", *rate)
+	}
+	return nil
+}
+
+// pacer is when each zone's last node had its turn. The burst is one.
+type pacer map[string]time.Time
+
+func (p pacer) note(zone string, at time.Time) {
+	if at.After(p[zone]) {
+		p[zone] = at
+	}
+}
+
+// next is when a zone's next turn is. There is none at a rate of zero.
+func (p pacer) next(zone string, rate float64) (at time.Time, ever bool) {
+	if rate <= 0 {
+		return time.Time{}, false
+	}
+	return p[zone].Add(time.Duration(min(1/rate, maxSeconds) * float64(time.Second))), true
+}
