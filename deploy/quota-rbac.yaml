@@ -12,9 +12,9 @@ rules:
   - apiGroups: [trimtab.dev]
     resources: [policyquotas/status]
     verbs: [update]
-  # Add a rule like this one for each other kind that a quota counts.
+  # Add each other kind that a quota counts, such as secrets. Until then, creating one is refused.
   - apiGroups: [""]
-    resources: [namespaces, pods, services, persistentvolumeclaims]
+    resources: [namespaces, pods, services, persistentvolumeclaims, configmaps, replicationcontrollers]
     verbs: [get, list, watch]
   - apiGroups: [""]
     resources: [events]
@@ -43,3 +43,15 @@ rules:
   - apiGroups: [""]
     resources: [resourcequotas]
     verbs: [get, create, delete]
+---
+# Lets whoever can see a namespace's ResourceQuotas see its PolicyQuotas. It needs no binding.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: trimtab-quota-view
+  labels:
+    rbac.authorization.k8s.io/aggregate-to-view: "true"
+rules:
+  - apiGroups: [trimtab.dev]
+    resources: [policyquotas]
+    verbs: [get, list, watch]

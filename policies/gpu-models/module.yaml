@@ -1,3 +1,5 @@
+# Under skip, an error would make GPUs free of these keys.
+onError: hold
 settings:
   # The extended resource that pods ask for, and the node label that names its model.
   resource: nvidia.com/gpu

@@ -21,14 +21,21 @@ rule := matching[0]
 answer["exempt"] := true if rule.exempt == true
 
 # Half a pod still takes a pod's place, so counts are left alone.
-answer["usage"] := {key: (amount * factor) |
+answer["usage"] := {key: scaled(key, amount, factor) |
 	some key, amount in input.usage
 	not is_count(key)
 } if {
 	factor := rule.factor
 }
 
+# A fraction of a byte would make every figure in the quota unreadable.
+scaled(key, amount, share) := min([amount * max([share, 1]), ceil((amount * share) / 1048576) * 1048576]) if {
+	regex.match(`memory|storage|hugepages`, key)
+} else := amount * share
+
 is_count(key) if startswith(key, "count/")
+
+is_count(key) if startswith(key, "services.")
 
 is_count(key) if endswith(key, input.object.resource)
 

@@ -17,7 +17,12 @@ on_spot if {
 
 discounted := {"cpu", "memory", "requests.cpu", "requests.memory", "limits.cpu", "limits.memory"}
 
-answer["usage"] := {key: (input.usage[key] * factor) | some key in discounted} if on_spot
+answer["usage"] := {key: scaled(key, input.usage[key], factor) | some key in discounted} if on_spot
+
+# A fraction of a byte would make every figure in the quota unreadable.
+scaled(key, amount, share) := min([amount, ceil((amount * share) / 1048576) * 1048576]) if {
+	regex.match(`memory|storage|hugepages`, key)
+} else := amount * share
 
 answer["reason"] := "on spot nodes" if on_spot
 

@@ -2,9 +2,9 @@
   settings: {}
   input:
     object: {resource: pods, nodeSelector: {karpenter.sh/capacity-type: spot}}
-    usage: {pods: 1, cpu: 2, requests.cpu: 2, limits.memory: 1000, requests.nvidia.com/gpu: 1}
+    usage: {pods: 1, cpu: 2, requests.cpu: 2, limits.memory: 1073741824, requests.nvidia.com/gpu: 1}
   answer:
-    usage: {cpu: 0.6, requests.cpu: 0.6, limits.memory: 300}
+    usage: {cpu: 0.6, requests.cpu: 0.6, limits.memory: 322961408}
 
 - name: a pod for other nodes pays in full
   settings: {}

@@ -97,6 +97,28 @@ func TestAModulesErrorIsSkippedOrHeld(t *testing.T) {
 	w.uses("q", "cpu=8")
 }
 
+func TestAHeldObjectKeepsItsPriceAndCanBeMended(t *testing.T) {
+	w := quotaWorld(t)
+	address := w.loopback()
+	flags := []string{"--webhook-address=" + address, "--webhook-url=https://" + address}
+	e := w.engine(flags...)
+	w.policyQuota("q", "hard: {credits: 9}")
+	w.prices("m", `answer := {"usage": {"credits": 5}}`)
+	create(w, w.pods(), worker("odd", "", "credits", "oops"))
+	w.uses("q", "credits=5")
+	w.prices("m", `answer := {"usage": {"credits": to_number(input.object.labels.credits)}}`, "module.yaml", "onError: hold")
+	w.policyQuota("q", "hard: {credits: 9, pods: 9}")
+	equal(w, "after an edit", "credits=5", strings.Fields(written(w.policyQuota("q", "hard: {credits: 9}").Used))[0])
+
+	// Under another name too, whose configuration replaces the old one.
+	e.Kill()
+	w.engine(append(flags, "--instance=renamed")...)
+	gone(w, w.configurations(), configuration)
+	equal(w, "after a restart", "credits=5", written(w.policyQuota("q", "hard: {credits: 10}").Used))
+	w.must(w.patchPod("odd", `{"metadata":{"labels":{"credits":"1"}}}`))
+	w.uses("q", "credits=1")
+}
+
 func TestAnUpdateCannotTakeAnObjectPastTheLimit(t *testing.T) {
 	w := quotaWorld(t)
 	w.quotaEngine()
@@ -174,11 +196,18 @@ spec:
   scope: Namespaced
   names: {kind: Widget, plural: widgets}
   versions: [{name: v1, served: true, storage: true, schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}}]`, "create", "-f", "-")
-	w.event(w.name, "q", "widgets.example.com cannot be counted", `cannot list resource "widgets"`)
+	w.kubectl("", "wait", "--for=condition=Established", "crd/widgets.example.com")
 	widget := func(name string) error {
 		return errorOf(w.cluster.Kubectl(w.ctx, w.manifest("example.com/v1", "Widget", name, ""), "create", "-f", "-"))
 	}
-	w.contains(fmt.Sprint(widget("early")), "status unknown for quota: q")
+	w.contains(fmt.Sprint(widget("at-once")), "status unknown for quota: q")
+	w.event(w.name, "q", "widgets.example.com cannot be counted", `cannot list resource "widgets"`)
+	w.eventually(func() error {
+		if err := widget("early"); !strings.Contains(fmt.Sprint(err), `cannot list resource "widgets"`) {
+			return fmt.Errorf("the refusal does not name the missing right: %w", err)
+		}
+		return nil
+	})
 	w.allowCounting("example.com", "widgets")
 	w.uses("q", "count/widgets.example.com=0 secrets=1")
 	w.must(widget("first"))
@@ -189,9 +218,11 @@ spec:
 func TestAKeyThatCannotMatchGetsAWarning(t *testing.T) {
 	w := quotaWorld(t)
 	w.quotaEngine()
+	w.prices("m", "answer := {}")
 	likely := map[string]string{
 		"count/services.loadbalancers": "services.loadbalancers", "count/deployments": "count/deployments.apps", "count/pod": "count/pods",
 		"request.cpu": "requests.cpu", "limits.memroy": "limits.memory", "nvidia.com/gpu": "requests.nvidia.com/gpu", "limits.nvidia.com/gpu": "requests.nvidia.com/gpu",
+		"gpu": "requests.nvidia.com/gpu", "statefulsets.apps": "count/statefulsets.apps",
 		"gold.storageclass.k8s.io/storage": "gold.storageclass.storage.k8s.io/requests.storage",
 	}
 	hard := "cpu: 1"
@@ -210,6 +241,7 @@ func TestAKeyThatCannotMatchGetsAWarning(t *testing.T) {
 	w.event(w.name, "q", "IneffectiveKey", "did you mean services.loadbalancers?")
 	w.contains(w.kubectl("", "-n", w.name, "get", "pquota"), "USED", "HARD", "matches nothing")
 	w.contains(w.policyQuota("scoped", "hard: {services: 1}, scopes: [BestEffort]").Warnings[0], "services can never match")
+	w.contains(w.policyQuota("scoped", "hard: {cpu: 1}, scopes: [BestEffort]").Warnings[0], "cpu can never match")
 }
 
 func TestTheDefinitionRefusesWhatAResourceQuotaWould(t *testing.T) {

@@ -120,9 +120,17 @@ func TestADeadEngineBlocksOnlyWhatItMustJudge(t *testing.T) {
 	jobs := w.client.BatchV1().Jobs(w.name)
 	create(w, jobs, &batchv1.Job{ObjectMeta: named("job"), Spec: batchv1.JobSpec{Template: template}})
 	w.claim("claim")
-	w.uses("q", "persistentvolumeclaims=1 pods=1 services=0")
+	apply := func(metadata, target string) error {
+		return errorOf(w.cluster.Kubectl(w.ctx, "apiVersion: v1\nkind: Service\nmetadata: {name: web"+metadata+"}\nspec: {ports: [{port: 80, targetPort: "+target+"}]}", "-n", w.name, "apply", "-f", "-"))
+	}
+	w.must(apply(", annotations: {a: b}", "8080"))
+	w.uses("q", "persistentvolumeclaims=1 pods=1 services=1")
 	e.Kill()
 
+	w.must(apply(", annotations: {a: b}", "9090"))
+	for _, metadata := range []string{"", ", annotations: {a: c}", ", annotations: {a: b, c: d}"} {
+		w.contains(fmt.Sprint(apply(metadata, "9090")), "failed calling webhook")
+	}
 	w.contains(fmt.Sprint(w.tryPod(worker("", ""))), "failed calling webhook")
 	create(w, w.client.CoreV1().ConfigMaps(w.name), &corev1.ConfigMap{ObjectMeta: named("not-counted")})
 	create(w, w.client.CoreV1().Pods(newWorld(t).name), worker("", ""))

@@ -115,7 +115,10 @@ func (r *request) quote(ctx context.Context, p pricing, q *policyQuota, namespac
 	var err error
 	t := p.tariff(q, &q.Spec, namespace)
 	if quoted.is, err = t.price(ctx, r.is); err == nil && r.was != nil {
-		quoted.was, err = t.price(ctx, *r.was)
+		// An update may be what mends an object that a module fails on.
+		if quoted.was, err = t.price(ctx, *r.was); err != nil {
+			quoted.was, err = price{counts: true}, nil
+		}
 	}
 	if err != nil {
 		return quote{refusal: r.forbid("failed quota: %s: %s", q.Name, policy.Headline(err))}
@@ -146,7 +149,7 @@ func (r *request) increase(name string, s status, quoted quote) (corev1.Resource
 		}
 	}
 	if unknown != nil {
-		return nil, r.forbid("status unknown for quota: %s, resources: %s", name, strings.Join(unknown, ","))
+		return nil, r.forbid("status unknown for quota: %s, resources: %s", name, strings.Join(append([]string{strings.Join(unknown, ",")}, s.Warnings...), "; "))
 	}
 	// Only keys that grow: a quota that is over on one key still admits what needs others.
 	fits, over := quotav1.LessThanOrEqual(quotav1.Mask(quotav1.Add(s.Used, more), quotav1.ResourceNames(more)), s.Hard)
@@ -161,11 +164,14 @@ func (r *request) increase(name string, s status, quoted quote) (corev1.Resource
 		}
 		return strings.Join(parts, ",")
 	}
-	var pricedBy string
-	for _, voice := range quoted.is.by {
-		pricedBy += "; priced by " + voice.String()
+	var notes string
+	if len(s.Reservations) > 0 {
+		notes = fmt.Sprintf("; used includes %d recent requests, which free their share if they were not stored", len(s.Reservations))
 	}
-	return nil, r.forbid("exceeded quota: %s, requested: %s, used: %s, limited: %s%s", name, list(inFormatOf(s.Hard, more)), list(s.Used), list(s.Hard), pricedBy)
+	for _, voice := range quoted.is.by {
+		notes += "; priced by " + voice.String()
+	}
+	return nil, r.forbid("exceeded quota: %s, requested: %s, used: %s, limited: %s%s", name, list(inFormatOf(s.Hard, more)), list(s.Used), list(s.Hard), notes)
 }
 
 func (r *request) forbid(format string, args ...any) error {

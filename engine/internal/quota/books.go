@@ -136,7 +136,7 @@ func (p *pass) count(ctx context.Context, a *account, quota metav1.Object, spec 
 	t := p.tariff(quota, spec, p.namespace)
 	switch {
 	case a.ledger == nil || !equality.Semantic.DeepEqual(a.spec, spec):
-		a.ledger, held = recount(ctx, t, counted, nil, p.now)
+		a.ledger, held = recount(ctx, t, counted, a.ledger, p.now)
 		a.ledger.arrived, a.inFlight = nil, inFlight{}
 	case a.stale || !slices.Equal(a.ledger.counted, counted) || !t.sameMetadata(a.ledger.tariff):
 		a.ledger, held = recount(ctx, t, counted, a.ledger, p.now)

@@ -194,13 +194,17 @@ func (c *Controller) eachQuota(visit func(namespace string, hard corev1.Resource
 }
 
 func (c *Controller) surveyKinds(ctx context.Context, _ struct{}) (result loop.Result, err error) {
-	needed, namespaces := sets.New[kindName](), sets.New[string]()
+	needed, namespaces, curious := sets.New[kindName](), sets.New[string](), false
 	c.eachQuota(func(namespace string, hard corev1.ResourceList) {
 		needed.Insert(kindsOf(hard)...)
 		namespaces.Insert(namespace)
+		for key := range hard {
+			// A key that Kubernetes does not know may be a kind that lacks count/.
+			curious = curious || !isShared(kindOf(key))
+		}
 	})
 	changed := false
-	if needed.Clone().Delete(pods, services, claims).Len() > 0 {
+	if curious {
 		result.After = rediscovery
 		changed, err = c.kinds.discover()
 	}

@@ -6,6 +6,9 @@ import (
 	"slices"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/trimtab/trimtab/engine/internal/view"
 	"github.com/trimtab/trimtab/engine/internal/webhook"
 )
 
@@ -24,19 +27,23 @@ func updateCondition(k kindName) string {
 		}
 		return "(" + strings.Join(paths, " || ") + ")"
 	}
-	metadata, spec := changed("metadata.?labels", "metadata.?annotations"), "false"
+	annotations := func(of, other string) string {
+		return fmt.Sprintf("%[1]s.metadata.?annotations.orValue({}).exists(k, !(k in ['%[3]s']) && %[1]s.metadata.?annotations[?k] != %[2]s.metadata.?annotations[?k])",
+			of, other, strings.Join(view.Hidden(), "', '"))
+	}
+	metadata, spec := changed("metadata.?labels")+" || "+annotations("object", "oldObject")+" || "+annotations("oldObject", "object"), "false"
 	switch k {
 	case pods:
-		metadata = changed("metadata.?labels", "metadata.?annotations", "metadata.?ownerReferences")
+		metadata += " || " + changed("metadata.?ownerReferences")
 		spec = "request.?subResource.orValue('') == 'resize' || " + changed("spec.?schedulingGates", "spec.?nodeSelector", "spec.?activeDeadlineSeconds")
 	case services:
-		spec = changed("spec.?type", "spec.?ports", "spec.?allocateLoadBalancerNodePorts")
+		spec = changed("spec.?type", "spec.?allocateLoadBalancerNodePorts", "spec.?ports.orValue([]).size()", "spec.?ports.orValue([]).filter(p, has(p.nodePort)).size()")
 	case claims:
 		spec = changed("spec.?resources", "spec.?storageClassName", "spec.?volumeAttributesClassName")
 	case secrets:
 		metadata = changed("metadata.?labels")
 	}
-	return fmt.Sprintf("%s || (%s && !has(oldObject.metadata.deletionTimestamp) && !%s)", spec, metadata, controlPlane)
+	return fmt.Sprintf("%s || ((%s) && !has(oldObject.metadata.deletionTimestamp) && !%s)", spec, metadata, controlPlane)
 }
 
 type coverage struct {
@@ -56,7 +63,7 @@ func (c *Controller) register(ctx context.Context) error {
 	for _, q := range quotas {
 		for _, k := range kindsOf(q.Spec.Hard) {
 			// Until discovery has spoken, a kind that was covered must stay so.
-			if _, exists, sure := c.kinds.lookUp(k); exists || !sure {
+			if _, exists, sure := c.kinds.lookUp(k); exists || (isWellFormed(k) && (!sure || mayBeDefined(k))) {
 				covered[coverage{k, q.Namespace}], namespaces[k] = true, append(namespaces[k], q.Namespace)
 			}
 		}
@@ -79,11 +86,25 @@ func (c *Controller) register(ctx context.Context) error {
 	return nil
 }
 
+func isWellFormed(k kindName) bool {
+	return validation.IsDNS1123Subdomain(string(k)+"."+validatorName+".trimtab.dev") == nil && k != "events" && k != "events.events.k8s.io"
+}
+
+// mayBeDefined reports whether a definition could bring the kind at any moment.
+// Its first objects must not slip in before discovery finds it.
+func mayBeDefined(k kindName) bool {
+	group := k.groupResource().Group
+	return strings.Contains(group, ".") && !strings.HasSuffix(group, ".k8s.io")
+}
+
 // enforce returns once the webhook covers a quota. Its status is written only
 // then, so whoever sees a limit there can rely on it.
-func (c *Controller) enforce(ctx context.Context, q *policyQuota, counted []*kind) error {
+func (c *Controller) enforce(ctx context.Context, q *policyQuota) error {
 	covered := c.covered.Load()
-	if covered == nil || slices.ContainsFunc(counted, func(k *kind) bool { return !(*covered)[coverage{k.name, q.Namespace}] }) {
+	if covered == nil || slices.ContainsFunc(kindsOf(q.Spec.Hard), func(k kindName) bool {
+		_, exists, _ := c.kinds.lookUp(k)
+		return !(*covered)[coverage{k, q.Namespace}] && (exists || (isWellFormed(k) && mayBeDefined(k)))
+	}) {
 		return c.register(ctx)
 	}
 	return nil

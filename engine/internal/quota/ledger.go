@@ -27,6 +27,8 @@ type line struct {
 	uid        types.UID
 	version    string
 	cost, full corev1.ResourceList
+	// guessed means that a module under `hold` has never given its price.
+	guessed bool
 }
 
 // ledger is one quota's running sum, so that an event costs the same however
@@ -91,8 +93,8 @@ func (l *ledger) enter(ctx context.Context, k *kind, key objectKey, obj metav1.O
 	p, err := l.tariff.price(ctx, item{k.name, k.gvk(), obj, now})
 	is := line{uid: obj.GetUID(), version: obj.GetResourceVersion(), cost: p.cost, full: p.full}
 	if err != nil {
-		if l.again[key] = (time.Time{}); was.uid == is.uid {
-			is.cost = was.cost
+		if l.again[key], is.guessed = (time.Time{}), true; was.uid == is.uid {
+			is.cost, is.guessed = was.cost, was.guessed
 		}
 	} else if pod, ok := obj.(*corev1.Pod); ok {
 		if end, ends := chargedUntil(pod); ends && !now.After(end) {
@@ -123,6 +125,13 @@ func excess(a, b corev1.ResourceList) corev1.ResourceList {
 // other key keeps what it had before.
 func (l *ledger) used(more, before corev1.ResourceList) corev1.ResourceList {
 	total, used := quotav1.Add(l.sum, more), corev1.ResourceList{}
+	for key := range l.again {
+		if l.lines[key].guessed {
+			// An earlier leader may have known the price, so nothing goes down.
+			total = quotav1.Max(total, before)
+			break
+		}
+	}
 	for key := range l.tariff.hard {
 		if of := kindOf(key); of == "" || slices.ContainsFunc(l.counted, func(k *kind) bool { return k.name == of }) {
 			used[key] = total[key]

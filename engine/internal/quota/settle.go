@@ -30,7 +30,7 @@ func (p *pass) settle(ctx context.Context, q *policyQuota, a *account) error {
 	if !ready {
 		return held
 	}
-	if err := p.enforce(ctx, q, a.ledger.counted); err != nil {
+	if err := p.enforce(ctx, q); err != nil {
 		p.host.Events.Eventf(q.reference(), corev1.EventTypeWarning, "NotEnforced", "%.900s", err)
 		return err
 	}

@@ -25,7 +25,11 @@ func (p *pass) keyWarnings(a *account) (warnings []string) {
 			warnings = append(warnings, fmt.Sprintf("%s matches nothing: the cluster has no such kind to count%s", key, didYouMean(likelyCount(k, p.kinds.names()))))
 		case k != "" && outside >= 0:
 			warnings = append(warnings, fmt.Sprintf("%s can never match: only %s can be in the scope %s", key, scopedKind(t.scopes[outside].ScopeName), t.scopes[outside].ScopeName))
+		case k == pods && (bare(key) == corev1.ResourceCPU || bare(key) == corev1.ResourceMemory) && slices.ContainsFunc(t.scopes, isBestEffort):
+			warnings = append(warnings, fmt.Sprintf("%s can never match, and refuses every pod in the scope: a BestEffort pod states no CPU or memory", key))
 		case k != "" || !charged.IsZero():
+		case slices.Contains(p.kinds.names(), kindName(key)):
+			warnings = append(warnings, fmt.Sprintf("%s matches nothing: Kubernetes has no such key%s", key, didYouMean(countPrefix+string(key))))
 		case likelyKey(key) != "":
 			warnings = append(warnings, fmt.Sprintf("%s matches nothing: Kubernetes has no such key%s", key, didYouMean(likelyKey(key))))
 		case p.point.Empty():
@@ -57,6 +61,10 @@ func (p *pass) warn(quota *corev1.ObjectReference, a *account, warnings []string
 		}
 	}
 	a.warned = warnings
+}
+
+func isBestEffort(scope corev1.ScopedResourceSelectorRequirement) bool {
+	return scope.ScopeName == corev1.ResourceQuotaScopeBestEffort
 }
 
 func didYouMean(key string) string {
@@ -101,6 +109,12 @@ func likelyKey(wrong corev1.ResourceName) string {
 	}
 	if prefix, rest, ok := strings.Cut(text, "."); ok && prefix == "request" && kindOf(corev1.ResourceName(requestsPrefix+rest)) != "" {
 		return requestsPrefix + rest
+	}
+	if bare(wrong) == "gpu" {
+		return requestsPrefix + "nvidia.com/gpu"
+	}
+	if strings.HasSuffix(text, "/gpu") {
+		return requestsPrefix + text
 	}
 	if wrong == corev1.ResourceStorage {
 		return string(corev1.ResourceRequestsStorage)

@@ -24,6 +24,7 @@ func (r *Registry) retire(ctx context.Context, m *module) (loop.Result, error) {
 	if m.serving != nil || kept != nil {
 		if m.missingSince.IsZero() {
 			m.missingSince = r.host.Clock.Now()
+			r.host.Log.Info("a module's ConfigMap is gone; waiting in case it comes back", "module", m.name, "wait", unloadDelay)
 		}
 		if left := unloadDelay - r.host.Clock.Since(m.missingSince); left > 0 {
 			return loop.Result{After: left}, nil

@@ -23,6 +23,11 @@ const ChargedKeys = "trimtab.dev/charged-keys"
 // NoExecute taint, and Tolerations the one in which a pod keeps what was raised.
 const Tainted, Tolerations = "trimtab.dev/tainted", "trimtab.dev/tolerations"
 
+// Hidden returns the annotations that no module sees.
+func Hidden() []string {
+	return []string{corev1.LastAppliedConfigAnnotation, DecidedBy, ChargedKeys, Tainted, Tolerations}
+}
+
 // Meta returns what modules see of an object's metadata. It shares the object's
 // maps where it can, so neither may be changed.
 func Meta(obj metav1.Object) sdk.Meta {
@@ -33,7 +38,7 @@ func Meta(obj metav1.Object) sdk.Meta {
 	if created := obj.GetCreationTimestamp(); !created.IsZero() {
 		meta.CreationTimestamp = created.UTC().Format(time.RFC3339)
 	}
-	for _, hidden := range [...]string{corev1.LastAppliedConfigAnnotation, DecidedBy, ChargedKeys, Tainted, Tolerations} {
+	for _, hidden := range Hidden() {
 		if _, ok := meta.Annotations[hidden]; ok {
 			meta.Annotations = maps.Clone(meta.Annotations)
 			delete(meta.Annotations, hidden)

@@ -37,8 +37,8 @@ const (
 type credentials struct {
 	// authorities are valid now, and the one that expires first is first.
 	authorities []tls.Certificate
-	// token is in the webhooks' paths. The API server shows no certificate, and
-	// without the token any pod could reserve another tenant's quota.
+	// token is in the webhooks' paths. The API server shows no certificate, so
+	// without it any pod that finds the Service could reserve another tenant's quota.
 	token string
 }
 

@@ -24,6 +24,9 @@ import (
 // propagation is ten times what an API server took to act on a new configuration.
 const propagation = 100 * time.Millisecond
 
+// namespaceLabel says which installation a configuration is of.
+const namespaceLabel = "trimtab.dev/namespace"
+
 // Hook asks for the creates and updates of one kind.
 type Hook struct {
 	// Resource's version may be "*".
@@ -42,6 +45,7 @@ type registration struct {
 	registering sync.Mutex
 	// wanted is by validator.
 	wanted map[string][]Hook
+	swept  bool
 }
 
 func (s *Server) prepareRegistration() {
@@ -100,6 +104,11 @@ func (s *Server) write(ctx context.Context) error {
 	slices.SortFunc(want, func(a, b registrationv1.ValidatingWebhook) int { return strings.Compare(a.Name, b.Name) })
 
 	client := s.host.Control.AdmissionregistrationV1().ValidatingWebhookConfigurations()
+	if !s.swept {
+		if err := s.sweep(ctx); err != nil {
+			return err
+		}
+	}
 	have, err := client.Get(ctx, s.name, metav1.GetOptions{})
 	switch missing := apierrors.IsNotFound(err); {
 	case missing && want == nil, err == nil && want != nil && equality.Semantic.DeepEqual(have.Webhooks, want):
@@ -107,7 +116,7 @@ func (s *Server) write(ctx context.Context) error {
 	case missing:
 		_, err = client.Create(ctx, &registrationv1.ValidatingWebhookConfiguration{
 			// AKS would otherwise edit the namespace selectors, and we would edit them back.
-			ObjectMeta: metav1.ObjectMeta{Name: s.name, Annotations: map[string]string{"admissions.enforcer/disabled": "true"}},
+			ObjectMeta: metav1.ObjectMeta{Name: s.name, Labels: map[string]string{namespaceLabel: s.host.Namespace}, Annotations: map[string]string{"admissions.enforcer/disabled": "true"}},
 			Webhooks:   want,
 		}, metav1.CreateOptions{})
 	case err == nil && want == nil:
@@ -120,6 +129,31 @@ func (s *Server) write(ctx context.Context) error {
 		return fmt.Errorf("register the webhooks: %w", err)
 	}
 	s.host.Clock.Sleep(propagation)
+	return nil
+}
+
+// sweep removes what this deployment registered under an earlier --instance. It
+// leads here, where its certificate and token are unknown, so it would refuse everything.
+func (s *Server) sweep(ctx context.Context) error {
+	client := s.host.Control.AdmissionregistrationV1().ValidatingWebhookConfigurations()
+	found, err := client.List(ctx, metav1.ListOptions{LabelSelector: namespaceLabel + "=" + s.host.Namespace})
+	if err != nil {
+		return fmt.Errorf("list the webhook configurations: %w", err)
+	}
+	for _, other := range found.Items {
+		if other.Name == s.name || !slices.ContainsFunc(other.Webhooks, func(w registrationv1.ValidatingWebhook) bool {
+			to := w.ClientConfig
+			return (to.Service != nil && to.Service.Name == s.options.Service) ||
+				(to.URL != nil && s.options.URL != "" && strings.HasPrefix(*to.URL, strings.TrimSuffix(s.options.URL, "/")+"/"))
+		}) {
+			continue
+		}
+		s.host.Log.Warn("removing the webhook configuration of an earlier --instance", "name", other.Name)
+		if err := client.Delete(ctx, other.Name, loop.Exactly(&other)); err != nil && !apierrors.IsNotFound(err) {
+			return fmt.Errorf("remove the webhook configuration %s: %w", other.Name, err)
+		}
+	}
+	s.swept = true
 	return nil
 }
 
