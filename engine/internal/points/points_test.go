@@ -16,7 +16,7 @@ import (
 )
 
 func TestCodecsAgreeWithEncodingJSON(t *testing.T) {
-	checked := []func(*testing.T){checker(StorageProvision())}
+	checked := []func(*testing.T){checker(StorageProvision()), checker(QuotaUsage()), checker(EvictionPod()), checker(EvictionZone())}
 	if len(checked) != len(All()) {
 		t.Error("a point is missing from this test")
 	}
