@@ -4,6 +4,24 @@ package sdk
 
 import "github.com/trimtab/trimtab/internal/wire"
 
+// HandleServiceIP makes decide the module's answer at service.ip.
+// Call it once, from init. A nil answer abstains.
+func HandleServiceIP[S any, PS Settings[S]](decide func(*ServiceIPInput, PS) (*ServiceIPAnswer, error)) {
+	handle("service.ip", 0, readServiceIPInput, appendServiceIPAnswer, decide)
+}
+
+// HandleServiceNodePort makes decide the module's answer at service.nodeport.
+// Call it once, from init. A nil answer abstains.
+func HandleServiceNodePort[S any, PS Settings[S]](decide func(*ServiceNodePortInput, PS) (*ServiceNodePortAnswer, error)) {
+	handle("service.nodeport", 0, readServiceNodePortInput, appendServiceNodePortAnswer, decide)
+}
+
+// HandleNodeCIDR makes decide the module's answer at node.cidr.
+// Call it once, from init. A nil answer abstains.
+func HandleNodeCIDR[S any, PS Settings[S]](decide func(*NodeCIDRInput, PS) (*NodeCIDRAnswer, error)) {
+	handle("node.cidr", 0, readNodeCIDRInput, appendNodeCIDRAnswer, decide)
+}
+
 // HandleEvictionPod makes decide the module's answer at eviction.pod.
 // Call it once, from init. A nil answer abstains.
 func HandleEvictionPod[S any, PS Settings[S]](decide func(*EvictionPodInput, PS) (*EvictionPodAnswer, error)) {
@@ -26,6 +44,88 @@ func HandleQuotaUsage[S any, PS Settings[S]](decide func(*QuotaUsageInput, PS) (
 // Call it once, from init. A nil answer abstains.
 func HandleStorageProvision[S any, PS Settings[S]](decide func(*StorageProvisionInput, PS) (*StorageProvisionAnswer, error)) {
 	handle("storage.provision", 0, readStorageProvisionInput, appendStorageProvisionAnswer, decide)
+}
+
+func readServiceIPInput(r *wire.Reader) (v ServiceIPInput) {
+	for name, ok := r.Member('{'); ok; name, ok = r.Member(',') {
+		switch name {
+		case "service":
+			if !r.Null() {
+				v.Service = readService(r)
+			}
+		case "namespace":
+			if !r.Null() {
+				v.Namespace = readMeta(r)
+			}
+		case "family":
+			if !r.Null() {
+				v.Family = r.Text()
+			}
+		case "requested":
+			if !r.Null() {
+				v.Requested = new(r.Text())
+			}
+		case "serviceCIDRs":
+			if !r.Null() {
+				v.ServiceCIDRs = wire.List(r, readServiceCIDR)
+			}
+		default:
+			r.Unknown("service namespace family requested serviceCIDRs")
+		}
+	}
+	return v
+}
+
+func readServiceNodePortInput(r *wire.Reader) (v ServiceNodePortInput) {
+	for name, ok := r.Member('{'); ok; name, ok = r.Member(',') {
+		switch name {
+		case "service":
+			if !r.Null() {
+				v.Service = readService(r)
+			}
+		case "namespace":
+			if !r.Null() {
+				v.Namespace = readMeta(r)
+			}
+		case "port":
+			if !r.Null() {
+				v.Port = readServicePort(r)
+			}
+		case "requested":
+			if !r.Null() {
+				v.Requested = new(r.Int())
+			}
+		default:
+			r.Unknown("service namespace port requested")
+		}
+	}
+	return v
+}
+
+func readNodeCIDRInput(r *wire.Reader) (v NodeCIDRInput) {
+	for name, ok := r.Member('{'); ok; name, ok = r.Member(',') {
+		switch name {
+		case "node":
+			if !r.Null() {
+				v.Node = readMeta(r)
+			}
+		case "family":
+			if !r.Null() {
+				v.Family = r.Text()
+			}
+		case "clusterCIDRs":
+			if !r.Null() {
+				v.ClusterCIDRs = wire.List(r, (*wire.Reader).Text)
+			}
+		case "maskSize":
+			if !r.Null() {
+				v.MaskSize = r.Int()
+			}
+		default:
+			r.Unknown("node family clusterCIDRs maskSize")
+		}
+	}
+	return v
 }
 
 func readEvictionPodInput(r *wire.Reader) (v EvictionPodInput) {
@@ -132,6 +232,122 @@ func readStorageProvisionInput(r *wire.Reader) (v StorageProvisionInput) {
 	return v
 }
 
+func readService(r *wire.Reader) (v Service) {
+	for name, ok := r.Member('{'); ok; name, ok = r.Member(',') {
+		switch name {
+		case "name":
+			if !r.Null() {
+				v.Name = r.Text()
+			}
+		case "namespace":
+			if !r.Null() {
+				v.Namespace = r.Text()
+			}
+		case "uid":
+			if !r.Null() {
+				v.UID = r.Text()
+			}
+		case "creationTimestamp":
+			if !r.Null() {
+				v.CreationTimestamp = r.Text()
+			}
+		case "labels":
+			if !r.Null() {
+				v.Labels = r.ReusedTextMap()
+			}
+		case "annotations":
+			if !r.Null() {
+				v.Annotations = r.ReusedTextMap()
+			}
+		case "type":
+			if !r.Null() {
+				v.Type = r.Text()
+			}
+		default:
+			r.Unknown("name namespace uid creationTimestamp labels annotations type")
+		}
+	}
+	return v
+}
+
+func readMeta(r *wire.Reader) (v Meta) {
+	for name, ok := r.Member('{'); ok; name, ok = r.Member(',') {
+		switch name {
+		case "name":
+			if !r.Null() {
+				v.Name = r.Text()
+			}
+		case "namespace":
+			if !r.Null() {
+				v.Namespace = r.Text()
+			}
+		case "uid":
+			if !r.Null() {
+				v.UID = r.Text()
+			}
+		case "creationTimestamp":
+			if !r.Null() {
+				v.CreationTimestamp = r.Text()
+			}
+		case "labels":
+			if !r.Null() {
+				v.Labels = r.ReusedTextMap()
+			}
+		case "annotations":
+			if !r.Null() {
+				v.Annotations = r.ReusedTextMap()
+			}
+		default:
+			r.Unknown("name namespace uid creationTimestamp labels annotations")
+		}
+	}
+	return v
+}
+
+func readServiceCIDR(r *wire.Reader) (v ServiceCIDR) {
+	for name, ok := r.Member('{'); ok; name, ok = r.Member(',') {
+		switch name {
+		case "name":
+			if !r.Null() {
+				v.Name = r.Text()
+			}
+		case "cidr":
+			if !r.Null() {
+				v.CIDR = r.Text()
+			}
+		case "used":
+			if !r.Null() {
+				v.Used = r.Int()
+			}
+		default:
+			r.Unknown("name cidr used")
+		}
+	}
+	return v
+}
+
+func readServicePort(r *wire.Reader) (v ServicePort) {
+	for name, ok := r.Member('{'); ok; name, ok = r.Member(',') {
+		switch name {
+		case "name":
+			if !r.Null() {
+				v.Name = r.Text()
+			}
+		case "port":
+			if !r.Null() {
+				v.Port = r.Int()
+			}
+		case "protocol":
+			if !r.Null() {
+				v.Protocol = r.Text()
+			}
+		default:
+			r.Unknown("name port protocol")
+		}
+	}
+	return v
+}
+
 func readEvictionPod(r *wire.Reader) (v EvictionPod) {
 	for name, ok := r.Member('{'); ok; name, ok = r.Member(',') {
 		switch name {
@@ -181,40 +397,6 @@ func readEvictionPod(r *wire.Reader) (v EvictionPod) {
 			}
 		default:
 			r.Unknown("name namespace uid creationTimestamp labels annotations owner priorityClass hasLocalStorage claims tolerationSeconds")
-		}
-	}
-	return v
-}
-
-func readMeta(r *wire.Reader) (v Meta) {
-	for name, ok := r.Member('{'); ok; name, ok = r.Member(',') {
-		switch name {
-		case "name":
-			if !r.Null() {
-				v.Name = r.Text()
-			}
-		case "namespace":
-			if !r.Null() {
-				v.Namespace = r.Text()
-			}
-		case "uid":
-			if !r.Null() {
-				v.UID = r.Text()
-			}
-		case "creationTimestamp":
-			if !r.Null() {
-				v.CreationTimestamp = r.Text()
-			}
-		case "labels":
-			if !r.Null() {
-				v.Labels = r.ReusedTextMap()
-			}
-		case "annotations":
-			if !r.Null() {
-				v.Annotations = r.ReusedTextMap()
-			}
-		default:
-			r.Unknown("name namespace uid creationTimestamp labels annotations")
 		}
 	}
 	return v
@@ -524,6 +706,73 @@ func readReference(r *wire.Reader) (v Reference) {
 	return v
 }
 
+func appendServiceIPAnswer(b []byte, v ServiceIPAnswer) []byte {
+	b = append(b, '{')
+	if v.Ranges != nil {
+		b = wire.Field(b, `"ranges":`)
+		b = wire.AppendList(b, v.Ranges, appendRange)
+	}
+	if v.Exclude != nil {
+		b = wire.Field(b, `"exclude":`)
+		b = wire.AppendList(b, v.Exclude, wire.AppendText)
+	}
+	if v.WhenFull != nil {
+		b = wire.Field(b, `"whenFull":`)
+		b = wire.AppendText(b, *v.WhenFull)
+	}
+	if v.Deny != nil {
+		b = wire.Field(b, `"deny":`)
+		b = wire.AppendText(b, *v.Deny)
+	}
+	if v.Reason != "" {
+		b = wire.Field(b, `"reason":`)
+		b = wire.AppendText(b, v.Reason)
+	}
+	return append(b, '}')
+}
+
+func appendServiceNodePortAnswer(b []byte, v ServiceNodePortAnswer) []byte {
+	b = append(b, '{')
+	if v.Ranges != nil {
+		b = wire.Field(b, `"ranges":`)
+		b = wire.AppendList(b, v.Ranges, appendRange)
+	}
+	if v.Exclude != nil {
+		b = wire.Field(b, `"exclude":`)
+		b = wire.AppendList(b, v.Exclude, wire.AppendText)
+	}
+	if v.WhenFull != nil {
+		b = wire.Field(b, `"whenFull":`)
+		b = wire.AppendText(b, *v.WhenFull)
+	}
+	if v.Deny != nil {
+		b = wire.Field(b, `"deny":`)
+		b = wire.AppendText(b, *v.Deny)
+	}
+	if v.Reason != "" {
+		b = wire.Field(b, `"reason":`)
+		b = wire.AppendText(b, v.Reason)
+	}
+	return append(b, '}')
+}
+
+func appendNodeCIDRAnswer(b []byte, v NodeCIDRAnswer) []byte {
+	b = append(b, '{')
+	if v.Ranges != nil {
+		b = wire.Field(b, `"ranges":`)
+		b = wire.AppendList(b, v.Ranges, appendRange)
+	}
+	if v.MaskSize != nil {
+		b = wire.Field(b, `"maskSize":`)
+		b = wire.AppendInt(b, *v.MaskSize)
+	}
+	if v.Reason != "" {
+		b = wire.Field(b, `"reason":`)
+		b = wire.AppendText(b, v.Reason)
+	}
+	return append(b, '}')
+}
+
 func appendEvictionPodAnswer(b []byte, v EvictionPodAnswer) []byte {
 	b = append(b, '{')
 	if v.AfterSeconds != nil {
@@ -616,6 +865,21 @@ func appendStorageProvisionAnswer(b []byte, v StorageProvisionAnswer) []byte {
 	if v.Reason != "" {
 		b = wire.Field(b, `"reason":`)
 		b = wire.AppendText(b, v.Reason)
+	}
+	return append(b, '}')
+}
+
+func appendRange(b []byte, v Range) []byte {
+	b = append(b, '{')
+	b = wire.Field(b, `"range":`)
+	b = wire.AppendText(b, v.Range)
+	if v.Pick != nil {
+		b = wire.Field(b, `"pick":`)
+		b = wire.AppendText(b, *v.Pick)
+	}
+	if v.From != nil {
+		b = wire.Field(b, `"from":`)
+		b = wire.AppendText(b, *v.From)
 	}
 	return append(b, '}')
 }

@@ -67,7 +67,7 @@ func setUp(ctx context.Context, binary string) (_ *stage, err error) {
 	webhooks := fmt.Sprint("127.0.0.1:", port)
 	s.engine, err = controlplane.StartProcess("engine", binary, s.logFile(), nil,
 		"run", "--kubeconfig", s.cluster.Kubeconfig, "--hostpath-root", filepath.Join(s.cluster.Dir, "volumes"),
-		"--webhook-address", webhooks, "--webhook-url", "https://"+webhooks)
+		"--webhook-address", webhooks, "--webhook-url", "https://"+webhooks, "--replace=node-ipam", "--cluster-cidr=10.244.0.0/16")
 	if err != nil {
 		return nil, err
 	}

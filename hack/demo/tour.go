@@ -47,6 +47,9 @@ func (s *stage) tour(ctx context.Context) error {
 		}
 		before = got
 	}
+	if err := s.swapAddressStrategy(ctx); err != nil {
+		return err
+	}
 	heading("What the API server holds")
 	err := errors.Join(
 		s.show(ctx, "engine", "status"),

@@ -100,7 +100,7 @@ func TestAModulesErrorIsSkippedOrHeld(t *testing.T) {
 func TestAHeldObjectKeepsItsPriceAndCanBeMended(t *testing.T) {
 	w := quotaWorld(t)
 	address := w.loopback()
-	flags := []string{"--webhook-address=" + address, "--webhook-url=https://" + address}
+	flags := []string{"--controllers=quota", "--webhook-address=" + address, "--webhook-url=https://" + address}
 	e := w.engine(flags...)
 	w.policyQuota("q", "hard: {credits: 9}")
 	w.prices("m", `answer := {"usage": {"credits": 5}}`)

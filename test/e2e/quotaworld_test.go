@@ -65,7 +65,7 @@ func (w *world) loopback() string {
 func (w *world) quotaEngine(flags ...string) *engine {
 	w.t.Helper()
 	address := w.loopback()
-	return w.engine(append([]string{"--webhook-address=" + address, "--webhook-url=https://" + address}, flags...)...)
+	return w.engine(append([]string{"--controllers=quota", "--webhook-address=" + address, "--webhook-url=https://" + address}, flags...)...)
 }
 
 // stock runs more of kube-controller-manager's controllers until the test ends.

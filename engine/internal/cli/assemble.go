@@ -7,6 +7,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/trimtab/trimtab/engine/internal/eviction"
+	"github.com/trimtab/trimtab/engine/internal/ipam"
 	"github.com/trimtab/trimtab/engine/internal/loop"
 	"github.com/trimtab/trimtab/engine/internal/points"
 	"github.com/trimtab/trimtab/engine/internal/policy"
@@ -15,14 +16,22 @@ import (
 	"github.com/trimtab/trimtab/engine/internal/webhook"
 )
 
-const storageName, quotaName, evictionName = "storage", "quota", "eviction"
+const (
+	storageName, quotaName, evictionName = "storage", "quota", "eviction"
+	serviceIPName, nodeIPAMName          = "service-ip", "node-ipam"
+)
 
-func controllerNames() []string { return []string{storageName, quotaName, evictionName} }
+func controllerNames() []string {
+	return []string{storageName, quotaName, evictionName, serviceIPName, nodeIPAMName}
+}
 
 func howToServe() map[string]string {
 	return map[string]string{
 		points.StorageProvision().Point: "--hostpath-root or --csi-address, and storage in --controllers if that is given",
 		points.QuotaUsage().Point:       "--webhook-service or --webhook-url, and quota in --controllers if that is given; or with --replace=quota",
+		points.ServiceIP().Point:        "--webhook-service or --webhook-url, and service-ip in --controllers if that is given",
+		points.ServiceNodePort().Point:  "--webhook-service or --webhook-url, and service-ip in --controllers if that is given",
+		points.NodeCIDR().Point:         "--replace=node-ipam",
 		points.EvictionPod().Point:      "eviction in --controllers",
 		points.EvictionZone().Point:     "eviction in --controllers",
 	}
@@ -51,12 +60,28 @@ func assemble(ctx context.Context, o *runOptions, host *loop.Host, set *policy.S
 		}
 		t.leader = append(t.leader, c.Run)
 	}
-	if slices.Contains(o.controllers, quotaName) {
+	if slices.Contains(o.controllers, quotaName) || slices.Contains(o.controllers, serviceIPName) {
 		if !o.webhook.Reachable() {
-			host.Log.Warn("PolicyQuotas are not served; give --webhook-service or --webhook-url")
+			host.Log.Warn("neither PolicyQuotas nor modules for Services are served; give --webhook-service or --webhook-url")
 		} else if t.webhooks, err = webhook.New(ctx, host, o.webhook); err != nil {
 			return nil, err
 		}
+	}
+	if slices.Contains(o.controllers, serviceIPName) {
+		c, err := ipam.NewServices(host, set, t.webhooks, *o.services)
+		if err != nil {
+			return nil, err
+		}
+		t.everyReplica, t.leader = append(t.everyReplica, c.Serve), append(t.leader, c.Run)
+	}
+	if slices.Contains(o.controllers, nodeIPAMName) {
+		c, err := ipam.NewNodes(host, set, o.nodes)
+		if err != nil {
+			return nil, err
+		}
+		t.leader = append(t.leader, c.Run)
+	}
+	if slices.Contains(o.controllers, quotaName) {
 		c, err := quota.New(host, set, t.webhooks, o.quota)
 		if err != nil {
 			return nil, err

@@ -43,7 +43,7 @@ could not run, as when a folder does not compile.`,
 		return fmt.Errorf("%w; see %s --help", err, cmd.CommandPath())
 	})
 	root.PersistentFlags().String("config", "", "a YAML `file` of settings, keyed by flag name")
-	root.AddCommand(runCommand(), testCommand(), evalCommand(), packCommand(), pushCommand(), statusCommand(), versionCommand())
+	root.AddCommand(runCommand(), testCommand(), evalCommand(), packCommand(), pushCommand(), statusCommand(), ipsCommand(), versionCommand())
 	return root
 }
 

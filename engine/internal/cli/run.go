@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/trimtab/trimtab/engine/internal/eviction"
+	"github.com/trimtab/trimtab/engine/internal/ipam"
 	"github.com/trimtab/trimtab/engine/internal/loop"
 	"github.com/trimtab/trimtab/engine/internal/quota"
 	"github.com/trimtab/trimtab/engine/internal/storage"
@@ -43,6 +44,8 @@ type runOptions struct {
 	storage  *storage.Options
 	quota    quota.Options
 	eviction *eviction.Options
+	services *ipam.ServiceOptions
+	nodes    ipam.NodeOptions
 }
 
 func runCommand() *cobra.Command {
@@ -63,7 +66,7 @@ func runCommand() *cobra.Command {
 	flags.SortFlags = false
 	flags.SetNormalizeFunc(sidecarNames)
 	o := &runOptions{cluster: clusterFlags(flags)}
-	flags.StringSliceVar(&o.controllers, "controllers", nil, "the controllers to run, of: "+strings.Join(controllerNames(), ", ")+" (default eviction, storage if it has a backend, and quota if the webhooks can be reached)")
+	flags.StringSliceVar(&o.controllers, "controllers", nil, "the controllers to run, of: "+strings.Join(controllerNames(), ", ")+" (default eviction, storage if it has a backend, and quota and service-ip if the webhooks can be reached)")
 	flags.StringSliceVar(&o.replace, "replace", nil, "the controllers whose stock counterpart is off, so that the engine does its whole job")
 	flags.StringVar(&o.instance, "instance", "", "the name of this deployment, whose replicas share a leader (default the first CSI driver's name, else --node-name, else default)")
 	flags.BoolVar(&o.election.Enabled, "leader-elect", true, "let only one replica of the instance act")
@@ -87,6 +90,11 @@ func runCommand() *cobra.Command {
 	flags.IntVar(&o.quota.Workers, "concurrent-resource-quota-syncs", 5, "how many namespaces are counted at once")
 	flags.DurationVar(&o.quota.Resync, "resource-quota-sync-period", 5*time.Minute, "how often every object is priced anew")
 	o.eviction = evictionFlags(flags)
+	o.services = auditFlags(flags)
+	flags.BoolVar(&o.services.Repair, "repair", false, "make a missing IPAddress anew and delete a leaked one, after --audit-grace")
+	flags.StringSliceVar(&o.nodes.ClusterCIDRs, "cluster-cidr", nil, "the `range` of pods' addresses, or one for each family")
+	flags.IntVar(&o.nodes.MaskIPv4, "node-cidr-mask-size-ipv4", 24, "the size of a node's IPv4 range")
+	flags.IntVar(&o.nodes.MaskIPv6, "node-cidr-mask-size-ipv6", 64, "the size of a node's IPv6 range")
 	o.storage = storageFlags(flags)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		if err := o.complete(); err != nil {
@@ -125,13 +133,15 @@ func (o *runOptions) complete() error {
 			o.controllers = append(o.controllers, storageName)
 		}
 		if o.webhook.Reachable() {
-			o.controllers = append(o.controllers, quotaName)
+			o.controllers = append(o.controllers, quotaName, serviceIPName)
 		}
 	}
 	o.controllers = append(o.controllers, o.replace...)
 	o.storage.Replace, o.quota.Replace = slices.Contains(o.replace, storageName), slices.Contains(o.replace, quotaName)
-	o.eviction.Replace = slices.Contains(o.replace, evictionName)
+	o.eviction.Replace, o.services.Replace = slices.Contains(o.replace, evictionName), slices.Contains(o.replace, serviceIPName)
 	switch {
+	case slices.Contains(o.controllers, nodeIPAMName) && !slices.Contains(o.replace, nodeIPAMName):
+		return errors.New("node-ipam runs only in the stock controller's place; switch that off, and give --replace=node-ipam")
 	case slices.Contains(o.controllers, quotaName) && !o.quota.Replace && !o.webhook.Reachable():
 		return errors.New("the quota controller enforces PolicyQuotas by webhook; give --webhook-service, or outside a cluster --webhook-url")
 	case o.instance != "" && validation.IsDNS1123Subdomain(o.instance) != nil:

@@ -10,18 +10,20 @@ import (
 )
 
 // Watch calls changed for each event of an informer. was is nil for a new
-// object, and is is nil for a deleted one.
-func Watch[T any](informer cache.SharedInformer, changed func(was, is *T)) { watch(informer, changed) }
+// object, and is is nil for a deleted one. The result is done once changed has
+// seen all that the cache began with.
+func Watch[T any](informer cache.SharedInformer, changed func(was, is *T)) cache.DoneChecker {
+	return watch(informer, changed)
+}
 
 // WatchObjects is Watch for an informer of any kind.
 func WatchObjects(informer cache.SharedInformer, changed func(was, is metav1.Object)) {
 	watch(informer, changed)
 }
 
-func watch[T any](informer cache.SharedInformer, changed func(was, is T)) {
+func watch[T any](informer cache.SharedInformer, changed func(was, is T)) cache.DoneChecker {
 	var none T
-	// The only error is for an informer that has stopped.
-	_, _ = informer.AddEventHandler(cache.ResourceEventHandlerFuncs{
+	registration, err := informer.AddEventHandler(cache.ResourceEventHandlerFuncs{
 		AddFunc:    func(obj any) { changed(none, obj.(T)) },
 		UpdateFunc: func(old, obj any) { changed(old.(T), obj.(T)) },
 		DeleteFunc: func(obj any) {
@@ -33,6 +35,10 @@ func watch[T any](informer cache.SharedInformer, changed func(was, is T)) {
 			}
 		},
 	})
+	if err != nil {
+		return informer.HasSyncedChecker() // it has stopped
+	}
+	return registration.HasSyncedChecker()
 }
 
 // Indexed returns the objects that an index of the informer files under key.

@@ -16,7 +16,10 @@ import (
 )
 
 func TestCodecsAgreeWithEncodingJSON(t *testing.T) {
-	checked := []func(*testing.T){checker(StorageProvision()), checker(QuotaUsage()), checker(EvictionPod()), checker(EvictionZone())}
+	checked := []func(*testing.T){
+		checker(StorageProvision()), checker(QuotaUsage()), checker(EvictionPod()), checker(EvictionZone()),
+		checker(ServiceIP()), checker(ServiceNodePort()), checker(NodeCIDR()),
+	}
 	if len(checked) != len(All()) {
 		t.Error("a point is missing from this test")
 	}

@@ -13,11 +13,121 @@ import (
 // All returns the contract of every point.
 func All() []policy.Spec {
 	return []policy.Spec{
+		ServiceIP(),
+		ServiceNodePort(),
+		NodeCIDR(),
 		EvictionPod(),
 		EvictionZone(),
 		QuotaUsage(),
 		StorageProvision(),
 	}
+}
+
+// ServiceIP is the contract of service.ip.
+func ServiceIP() *policy.Contract[sdk.ServiceIPInput, sdk.ServiceIPAnswer] {
+	return &policy.Contract[sdk.ServiceIPInput, sdk.ServiceIPAnswer]{
+		Terms: policy.Terms{
+			Point:        "service.ip",
+			Minor:        0,
+			OnError:      "hold",
+			AnswerFields: "ranges exclude whenFull deny reason",
+			InputSchema:  `{"type":"object","properties":{"family":{"type":"string"},"namespace":{"type":"object","properties":{"annotations":{"type":"object","additionalProperties":{"type":"string"}},"creationTimestamp":{"type":"string"},"labels":{"type":"object","additionalProperties":{"type":"string"}},"name":{"type":"string"},"namespace":{"type":"string"},"uid":{"type":"string"}},"additionalProperties":false},"requested":{"type":"string"},"service":{"type":"object","properties":{"annotations":{"type":"object","additionalProperties":{"type":"string"}},"creationTimestamp":{"type":"string"},"labels":{"type":"object","additionalProperties":{"type":"string"}},"name":{"type":"string"},"namespace":{"type":"string"},"type":{"type":"string"},"uid":{"type":"string"}},"additionalProperties":false},"serviceCIDRs":{"type":"array","items":{"type":"object","properties":{"cidr":{"type":"string"},"name":{"type":"string"},"used":{"type":"integer"}},"additionalProperties":false}}},"additionalProperties":false}`,
+		},
+		ReadInput:    readServiceIPInput,
+		AppendInput:  appendServiceIPInput,
+		InputTerm:    termServiceIPInput,
+		ReadAnswer:   readServiceIPAnswer,
+		AppendAnswer: appendServiceIPAnswer,
+		Merge:        mergeServiceIPAnswer,
+		Verdict:      func(a *sdk.ServiceIPAnswer) (*string, *string) { return a.Deny, &a.Reason },
+	}
+}
+
+func mergeServiceIPAnswer(v, later sdk.ServiceIPAnswer) sdk.ServiceIPAnswer {
+	if v.Ranges == nil {
+		v.Ranges = later.Ranges
+	}
+	v.Exclude = unite(v.Exclude, later.Exclude)
+	if v.WhenFull == nil {
+		v.WhenFull = later.WhenFull
+	}
+	if v.Deny == nil {
+		v.Deny = later.Deny
+	}
+	if v.Reason == "" {
+		v.Reason = later.Reason
+	}
+	return v
+}
+
+// ServiceNodePort is the contract of service.nodeport.
+func ServiceNodePort() *policy.Contract[sdk.ServiceNodePortInput, sdk.ServiceNodePortAnswer] {
+	return &policy.Contract[sdk.ServiceNodePortInput, sdk.ServiceNodePortAnswer]{
+		Terms: policy.Terms{
+			Point:        "service.nodeport",
+			Minor:        0,
+			OnError:      "hold",
+			AnswerFields: "ranges exclude whenFull deny reason",
+			InputSchema:  `{"type":"object","properties":{"namespace":{"type":"object","properties":{"annotations":{"type":"object","additionalProperties":{"type":"string"}},"creationTimestamp":{"type":"string"},"labels":{"type":"object","additionalProperties":{"type":"string"}},"name":{"type":"string"},"namespace":{"type":"string"},"uid":{"type":"string"}},"additionalProperties":false},"port":{"type":"object","properties":{"name":{"type":"string"},"port":{"type":"integer"},"protocol":{"type":"string"}},"additionalProperties":false},"requested":{"type":"integer"},"service":{"type":"object","properties":{"annotations":{"type":"object","additionalProperties":{"type":"string"}},"creationTimestamp":{"type":"string"},"labels":{"type":"object","additionalProperties":{"type":"string"}},"name":{"type":"string"},"namespace":{"type":"string"},"type":{"type":"string"},"uid":{"type":"string"}},"additionalProperties":false}},"additionalProperties":false}`,
+		},
+		ReadInput:    readServiceNodePortInput,
+		AppendInput:  appendServiceNodePortInput,
+		InputTerm:    termServiceNodePortInput,
+		ReadAnswer:   readServiceNodePortAnswer,
+		AppendAnswer: appendServiceNodePortAnswer,
+		Merge:        mergeServiceNodePortAnswer,
+		Verdict:      func(a *sdk.ServiceNodePortAnswer) (*string, *string) { return a.Deny, &a.Reason },
+	}
+}
+
+func mergeServiceNodePortAnswer(v, later sdk.ServiceNodePortAnswer) sdk.ServiceNodePortAnswer {
+	if v.Ranges == nil {
+		v.Ranges = later.Ranges
+	}
+	v.Exclude = unite(v.Exclude, later.Exclude)
+	if v.WhenFull == nil {
+		v.WhenFull = later.WhenFull
+	}
+	if v.Deny == nil {
+		v.Deny = later.Deny
+	}
+	if v.Reason == "" {
+		v.Reason = later.Reason
+	}
+	return v
+}
+
+// NodeCIDR is the contract of node.cidr.
+func NodeCIDR() *policy.Contract[sdk.NodeCIDRInput, sdk.NodeCIDRAnswer] {
+	return &policy.Contract[sdk.NodeCIDRInput, sdk.NodeCIDRAnswer]{
+		Terms: policy.Terms{
+			Point:        "node.cidr",
+			Minor:        0,
+			OnError:      "hold",
+			AnswerFields: "ranges maskSize reason",
+			InputSchema:  `{"type":"object","properties":{"clusterCIDRs":{"type":"array","items":{"type":"string"}},"family":{"type":"string"},"maskSize":{"type":"integer"},"node":{"type":"object","properties":{"annotations":{"type":"object","additionalProperties":{"type":"string"}},"creationTimestamp":{"type":"string"},"labels":{"type":"object","additionalProperties":{"type":"string"}},"name":{"type":"string"},"namespace":{"type":"string"},"uid":{"type":"string"}},"additionalProperties":false}},"additionalProperties":false}`,
+		},
+		ReadInput:    readNodeCIDRInput,
+		AppendInput:  appendNodeCIDRInput,
+		InputTerm:    termNodeCIDRInput,
+		ReadAnswer:   readNodeCIDRAnswer,
+		AppendAnswer: appendNodeCIDRAnswer,
+		Merge:        mergeNodeCIDRAnswer,
+		Verdict:      func(a *sdk.NodeCIDRAnswer) (*string, *string) { return nil, &a.Reason },
+	}
+}
+
+func mergeNodeCIDRAnswer(v, later sdk.NodeCIDRAnswer) sdk.NodeCIDRAnswer {
+	if v.Ranges == nil {
+		v.Ranges = later.Ranges
+	}
+	if v.MaskSize == nil {
+		v.MaskSize = later.MaskSize
+	}
+	if v.Reason == "" {
+		v.Reason = later.Reason
+	}
+	return v
 }
 
 // EvictionPod is the contract of eviction.pod.
@@ -165,6 +275,88 @@ func mergeStorageProvisionAnswer(v, later sdk.StorageProvisionAnswer) sdk.Storag
 	return v
 }
 
+func readServiceIPInput(r *wire.Reader) (v sdk.ServiceIPInput) {
+	for name, ok := r.Member('{'); ok; name, ok = r.Member(',') {
+		switch name {
+		case "service":
+			if !r.Null() {
+				v.Service = readService(r)
+			}
+		case "namespace":
+			if !r.Null() {
+				v.Namespace = readMeta(r)
+			}
+		case "family":
+			if !r.Null() {
+				v.Family = r.Text()
+			}
+		case "requested":
+			if !r.Null() {
+				v.Requested = new(r.Text())
+			}
+		case "serviceCIDRs":
+			if !r.Null() {
+				v.ServiceCIDRs = wire.List(r, readServiceCIDR)
+			}
+		default:
+			r.Unknown("service namespace family requested serviceCIDRs")
+		}
+	}
+	return v
+}
+
+func readServiceNodePortInput(r *wire.Reader) (v sdk.ServiceNodePortInput) {
+	for name, ok := r.Member('{'); ok; name, ok = r.Member(',') {
+		switch name {
+		case "service":
+			if !r.Null() {
+				v.Service = readService(r)
+			}
+		case "namespace":
+			if !r.Null() {
+				v.Namespace = readMeta(r)
+			}
+		case "port":
+			if !r.Null() {
+				v.Port = readServicePort(r)
+			}
+		case "requested":
+			if !r.Null() {
+				v.Requested = new(r.Int())
+			}
+		default:
+			r.Unknown("service namespace port requested")
+		}
+	}
+	return v
+}
+
+func readNodeCIDRInput(r *wire.Reader) (v sdk.NodeCIDRInput) {
+	for name, ok := r.Member('{'); ok; name, ok = r.Member(',') {
+		switch name {
+		case "node":
+			if !r.Null() {
+				v.Node = readMeta(r)
+			}
+		case "family":
+			if !r.Null() {
+				v.Family = r.Text()
+			}
+		case "clusterCIDRs":
+			if !r.Null() {
+				v.ClusterCIDRs = wire.List(r, (*wire.Reader).Text)
+			}
+		case "maskSize":
+			if !r.Null() {
+				v.MaskSize = r.Int()
+			}
+		default:
+			r.Unknown("node family clusterCIDRs maskSize")
+		}
+	}
+	return v
+}
+
 func readEvictionPodInput(r *wire.Reader) (v sdk.EvictionPodInput) {
 	for name, ok := r.Member('{'); ok; name, ok = r.Member(',') {
 		switch name {
@@ -264,6 +456,88 @@ func readStorageProvisionInput(r *wire.Reader) (v sdk.StorageProvisionInput) {
 			}
 		default:
 			r.Unknown("claim namespace class node zones")
+		}
+	}
+	return v
+}
+
+func readServiceIPAnswer(r *wire.Reader) (v sdk.ServiceIPAnswer) {
+	for name, ok := r.Member('{'); ok; name, ok = r.Member(',') {
+		switch name {
+		case "ranges":
+			if !r.Null() {
+				v.Ranges = wire.List(r, readRange)
+			}
+		case "exclude":
+			if !r.Null() {
+				v.Exclude = wire.List(r, (*wire.Reader).Text)
+			}
+		case "whenFull":
+			if !r.Null() {
+				v.WhenFull = new(r.Text())
+			}
+		case "deny":
+			if !r.Null() {
+				v.Deny = new(r.Text())
+			}
+		case "reason":
+			if !r.Null() {
+				v.Reason = r.Text()
+			}
+		default:
+			r.Unknown("ranges exclude whenFull deny reason")
+		}
+	}
+	return v
+}
+
+func readServiceNodePortAnswer(r *wire.Reader) (v sdk.ServiceNodePortAnswer) {
+	for name, ok := r.Member('{'); ok; name, ok = r.Member(',') {
+		switch name {
+		case "ranges":
+			if !r.Null() {
+				v.Ranges = wire.List(r, readRange)
+			}
+		case "exclude":
+			if !r.Null() {
+				v.Exclude = wire.List(r, (*wire.Reader).Text)
+			}
+		case "whenFull":
+			if !r.Null() {
+				v.WhenFull = new(r.Text())
+			}
+		case "deny":
+			if !r.Null() {
+				v.Deny = new(r.Text())
+			}
+		case "reason":
+			if !r.Null() {
+				v.Reason = r.Text()
+			}
+		default:
+			r.Unknown("ranges exclude whenFull deny reason")
+		}
+	}
+	return v
+}
+
+func readNodeCIDRAnswer(r *wire.Reader) (v sdk.NodeCIDRAnswer) {
+	for name, ok := r.Member('{'); ok; name, ok = r.Member(',') {
+		switch name {
+		case "ranges":
+			if !r.Null() {
+				v.Ranges = wire.List(r, readRange)
+			}
+		case "maskSize":
+			if !r.Null() {
+				v.MaskSize = new(r.Int())
+			}
+		case "reason":
+			if !r.Null() {
+				v.Reason = r.Text()
+			}
+		default:
+			r.Unknown("ranges maskSize reason")
 		}
 	}
 	return v
@@ -385,6 +659,122 @@ func readStorageProvisionAnswer(r *wire.Reader) (v sdk.StorageProvisionAnswer) {
 	return v
 }
 
+func readService(r *wire.Reader) (v sdk.Service) {
+	for name, ok := r.Member('{'); ok; name, ok = r.Member(',') {
+		switch name {
+		case "name":
+			if !r.Null() {
+				v.Name = r.Text()
+			}
+		case "namespace":
+			if !r.Null() {
+				v.Namespace = r.Text()
+			}
+		case "uid":
+			if !r.Null() {
+				v.UID = r.Text()
+			}
+		case "creationTimestamp":
+			if !r.Null() {
+				v.CreationTimestamp = r.Text()
+			}
+		case "labels":
+			if !r.Null() {
+				v.Labels = wire.Map(r, (*wire.Reader).Text)
+			}
+		case "annotations":
+			if !r.Null() {
+				v.Annotations = wire.Map(r, (*wire.Reader).Text)
+			}
+		case "type":
+			if !r.Null() {
+				v.Type = r.Text()
+			}
+		default:
+			r.Unknown("name namespace uid creationTimestamp labels annotations type")
+		}
+	}
+	return v
+}
+
+func readMeta(r *wire.Reader) (v sdk.Meta) {
+	for name, ok := r.Member('{'); ok; name, ok = r.Member(',') {
+		switch name {
+		case "name":
+			if !r.Null() {
+				v.Name = r.Text()
+			}
+		case "namespace":
+			if !r.Null() {
+				v.Namespace = r.Text()
+			}
+		case "uid":
+			if !r.Null() {
+				v.UID = r.Text()
+			}
+		case "creationTimestamp":
+			if !r.Null() {
+				v.CreationTimestamp = r.Text()
+			}
+		case "labels":
+			if !r.Null() {
+				v.Labels = wire.Map(r, (*wire.Reader).Text)
+			}
+		case "annotations":
+			if !r.Null() {
+				v.Annotations = wire.Map(r, (*wire.Reader).Text)
+			}
+		default:
+			r.Unknown("name namespace uid creationTimestamp labels annotations")
+		}
+	}
+	return v
+}
+
+func readServiceCIDR(r *wire.Reader) (v sdk.ServiceCIDR) {
+	for name, ok := r.Member('{'); ok; name, ok = r.Member(',') {
+		switch name {
+		case "name":
+			if !r.Null() {
+				v.Name = r.Text()
+			}
+		case "cidr":
+			if !r.Null() {
+				v.CIDR = r.Text()
+			}
+		case "used":
+			if !r.Null() {
+				v.Used = r.Int()
+			}
+		default:
+			r.Unknown("name cidr used")
+		}
+	}
+	return v
+}
+
+func readServicePort(r *wire.Reader) (v sdk.ServicePort) {
+	for name, ok := r.Member('{'); ok; name, ok = r.Member(',') {
+		switch name {
+		case "name":
+			if !r.Null() {
+				v.Name = r.Text()
+			}
+		case "port":
+			if !r.Null() {
+				v.Port = r.Int()
+			}
+		case "protocol":
+			if !r.Null() {
+				v.Protocol = r.Text()
+			}
+		default:
+			r.Unknown("name port protocol")
+		}
+	}
+	return v
+}
+
 func readEvictionPod(r *wire.Reader) (v sdk.EvictionPod) {
 	for name, ok := r.Member('{'); ok; name, ok = r.Member(',') {
 		switch name {
@@ -434,40 +824,6 @@ func readEvictionPod(r *wire.Reader) (v sdk.EvictionPod) {
 			}
 		default:
 			r.Unknown("name namespace uid creationTimestamp labels annotations owner priorityClass hasLocalStorage claims tolerationSeconds")
-		}
-	}
-	return v
-}
-
-func readMeta(r *wire.Reader) (v sdk.Meta) {
-	for name, ok := r.Member('{'); ok; name, ok = r.Member(',') {
-		switch name {
-		case "name":
-			if !r.Null() {
-				v.Name = r.Text()
-			}
-		case "namespace":
-			if !r.Null() {
-				v.Namespace = r.Text()
-			}
-		case "uid":
-			if !r.Null() {
-				v.UID = r.Text()
-			}
-		case "creationTimestamp":
-			if !r.Null() {
-				v.CreationTimestamp = r.Text()
-			}
-		case "labels":
-			if !r.Null() {
-				v.Labels = wire.Map(r, (*wire.Reader).Text)
-			}
-		case "annotations":
-			if !r.Null() {
-				v.Annotations = wire.Map(r, (*wire.Reader).Text)
-			}
-		default:
-			r.Unknown("name namespace uid creationTimestamp labels annotations")
 		}
 	}
 	return v
@@ -759,6 +1115,28 @@ func readStorageClass(r *wire.Reader) (v sdk.StorageClass) {
 	return v
 }
 
+func readRange(r *wire.Reader) (v sdk.Range) {
+	for name, ok := r.Member('{'); ok; name, ok = r.Member(',') {
+		switch name {
+		case "range":
+			if !r.Null() {
+				v.Range = r.Text()
+			}
+		case "pick":
+			if !r.Null() {
+				v.Pick = new(r.Text())
+			}
+		case "from":
+			if !r.Null() {
+				v.From = new(r.Text())
+			}
+		default:
+			r.Unknown("range pick from")
+		}
+	}
+	return v
+}
+
 func readReference(r *wire.Reader) (v sdk.Reference) {
 	for name, ok := r.Member('{'); ok; name, ok = r.Member(',') {
 		switch name {
@@ -775,6 +1153,51 @@ func readReference(r *wire.Reader) (v sdk.Reference) {
 		}
 	}
 	return v
+}
+
+func appendServiceIPInput(b []byte, v sdk.ServiceIPInput) []byte {
+	b = append(b, '{')
+	b = wire.Field(b, `"service":`)
+	b = appendService(b, v.Service)
+	b = wire.Field(b, `"namespace":`)
+	b = appendMeta(b, v.Namespace)
+	b = wire.Field(b, `"family":`)
+	b = wire.AppendText(b, v.Family)
+	if v.Requested != nil {
+		b = wire.Field(b, `"requested":`)
+		b = wire.AppendText(b, *v.Requested)
+	}
+	b = wire.Field(b, `"serviceCIDRs":`)
+	b = wire.AppendList(b, v.ServiceCIDRs, appendServiceCIDR)
+	return append(b, '}')
+}
+
+func appendServiceNodePortInput(b []byte, v sdk.ServiceNodePortInput) []byte {
+	b = append(b, '{')
+	b = wire.Field(b, `"service":`)
+	b = appendService(b, v.Service)
+	b = wire.Field(b, `"namespace":`)
+	b = appendMeta(b, v.Namespace)
+	b = wire.Field(b, `"port":`)
+	b = appendServicePort(b, v.Port)
+	if v.Requested != nil {
+		b = wire.Field(b, `"requested":`)
+		b = wire.AppendInt(b, *v.Requested)
+	}
+	return append(b, '}')
+}
+
+func appendNodeCIDRInput(b []byte, v sdk.NodeCIDRInput) []byte {
+	b = append(b, '{')
+	b = wire.Field(b, `"node":`)
+	b = appendMeta(b, v.Node)
+	b = wire.Field(b, `"family":`)
+	b = wire.AppendText(b, v.Family)
+	b = wire.Field(b, `"clusterCIDRs":`)
+	b = wire.AppendList(b, v.ClusterCIDRs, wire.AppendText)
+	b = wire.Field(b, `"maskSize":`)
+	b = wire.AppendInt(b, v.MaskSize)
+	return append(b, '}')
 }
 
 func appendEvictionPodInput(b []byte, v sdk.EvictionPodInput) []byte {
@@ -828,6 +1251,73 @@ func appendStorageProvisionInput(b []byte, v sdk.StorageProvisionInput) []byte {
 	}
 	b = wire.Field(b, `"zones":`)
 	b = wire.AppendList(b, v.Zones, wire.AppendText)
+	return append(b, '}')
+}
+
+func appendServiceIPAnswer(b []byte, v sdk.ServiceIPAnswer) []byte {
+	b = append(b, '{')
+	if v.Ranges != nil {
+		b = wire.Field(b, `"ranges":`)
+		b = wire.AppendList(b, v.Ranges, appendRange)
+	}
+	if v.Exclude != nil {
+		b = wire.Field(b, `"exclude":`)
+		b = wire.AppendList(b, v.Exclude, wire.AppendText)
+	}
+	if v.WhenFull != nil {
+		b = wire.Field(b, `"whenFull":`)
+		b = wire.AppendText(b, *v.WhenFull)
+	}
+	if v.Deny != nil {
+		b = wire.Field(b, `"deny":`)
+		b = wire.AppendText(b, *v.Deny)
+	}
+	if v.Reason != "" {
+		b = wire.Field(b, `"reason":`)
+		b = wire.AppendText(b, v.Reason)
+	}
+	return append(b, '}')
+}
+
+func appendServiceNodePortAnswer(b []byte, v sdk.ServiceNodePortAnswer) []byte {
+	b = append(b, '{')
+	if v.Ranges != nil {
+		b = wire.Field(b, `"ranges":`)
+		b = wire.AppendList(b, v.Ranges, appendRange)
+	}
+	if v.Exclude != nil {
+		b = wire.Field(b, `"exclude":`)
+		b = wire.AppendList(b, v.Exclude, wire.AppendText)
+	}
+	if v.WhenFull != nil {
+		b = wire.Field(b, `"whenFull":`)
+		b = wire.AppendText(b, *v.WhenFull)
+	}
+	if v.Deny != nil {
+		b = wire.Field(b, `"deny":`)
+		b = wire.AppendText(b, *v.Deny)
+	}
+	if v.Reason != "" {
+		b = wire.Field(b, `"reason":`)
+		b = wire.AppendText(b, v.Reason)
+	}
+	return append(b, '}')
+}
+
+func appendNodeCIDRAnswer(b []byte, v sdk.NodeCIDRAnswer) []byte {
+	b = append(b, '{')
+	if v.Ranges != nil {
+		b = wire.Field(b, `"ranges":`)
+		b = wire.AppendList(b, v.Ranges, appendRange)
+	}
+	if v.MaskSize != nil {
+		b = wire.Field(b, `"maskSize":`)
+		b = wire.AppendInt(b, *v.MaskSize)
+	}
+	if v.Reason != "" {
+		b = wire.Field(b, `"reason":`)
+		b = wire.AppendText(b, v.Reason)
+	}
 	return append(b, '}')
 }
 
@@ -927,6 +1417,64 @@ func appendStorageProvisionAnswer(b []byte, v sdk.StorageProvisionAnswer) []byte
 	return append(b, '}')
 }
 
+func appendService(b []byte, v sdk.Service) []byte {
+	b = append(b, '{')
+	b = wire.Field(b, `"name":`)
+	b = wire.AppendText(b, v.Name)
+	b = wire.Field(b, `"namespace":`)
+	b = wire.AppendText(b, v.Namespace)
+	b = wire.Field(b, `"uid":`)
+	b = wire.AppendText(b, v.UID)
+	b = wire.Field(b, `"creationTimestamp":`)
+	b = wire.AppendText(b, v.CreationTimestamp)
+	b = wire.Field(b, `"labels":`)
+	b = wire.AppendMap(b, v.Labels, wire.AppendText)
+	b = wire.Field(b, `"annotations":`)
+	b = wire.AppendMap(b, v.Annotations, wire.AppendText)
+	b = wire.Field(b, `"type":`)
+	b = wire.AppendText(b, v.Type)
+	return append(b, '}')
+}
+
+func appendMeta(b []byte, v sdk.Meta) []byte {
+	b = append(b, '{')
+	b = wire.Field(b, `"name":`)
+	b = wire.AppendText(b, v.Name)
+	b = wire.Field(b, `"namespace":`)
+	b = wire.AppendText(b, v.Namespace)
+	b = wire.Field(b, `"uid":`)
+	b = wire.AppendText(b, v.UID)
+	b = wire.Field(b, `"creationTimestamp":`)
+	b = wire.AppendText(b, v.CreationTimestamp)
+	b = wire.Field(b, `"labels":`)
+	b = wire.AppendMap(b, v.Labels, wire.AppendText)
+	b = wire.Field(b, `"annotations":`)
+	b = wire.AppendMap(b, v.Annotations, wire.AppendText)
+	return append(b, '}')
+}
+
+func appendServiceCIDR(b []byte, v sdk.ServiceCIDR) []byte {
+	b = append(b, '{')
+	b = wire.Field(b, `"name":`)
+	b = wire.AppendText(b, v.Name)
+	b = wire.Field(b, `"cidr":`)
+	b = wire.AppendText(b, v.CIDR)
+	b = wire.Field(b, `"used":`)
+	b = wire.AppendInt(b, v.Used)
+	return append(b, '}')
+}
+
+func appendServicePort(b []byte, v sdk.ServicePort) []byte {
+	b = append(b, '{')
+	b = wire.Field(b, `"name":`)
+	b = wire.AppendText(b, v.Name)
+	b = wire.Field(b, `"port":`)
+	b = wire.AppendInt(b, v.Port)
+	b = wire.Field(b, `"protocol":`)
+	b = wire.AppendText(b, v.Protocol)
+	return append(b, '}')
+}
+
 func appendEvictionPod(b []byte, v sdk.EvictionPod) []byte {
 	b = append(b, '{')
 	b = wire.Field(b, `"name":`)
@@ -955,23 +1503,6 @@ func appendEvictionPod(b []byte, v sdk.EvictionPod) []byte {
 	b = wire.AppendList(b, v.Claims, wire.AppendText)
 	b = wire.Field(b, `"tolerationSeconds":`)
 	b = wire.AppendInt(b, v.TolerationSeconds)
-	return append(b, '}')
-}
-
-func appendMeta(b []byte, v sdk.Meta) []byte {
-	b = append(b, '{')
-	b = wire.Field(b, `"name":`)
-	b = wire.AppendText(b, v.Name)
-	b = wire.Field(b, `"namespace":`)
-	b = wire.AppendText(b, v.Namespace)
-	b = wire.Field(b, `"uid":`)
-	b = wire.AppendText(b, v.UID)
-	b = wire.Field(b, `"creationTimestamp":`)
-	b = wire.AppendText(b, v.CreationTimestamp)
-	b = wire.Field(b, `"labels":`)
-	b = wire.AppendMap(b, v.Labels, wire.AppendText)
-	b = wire.Field(b, `"annotations":`)
-	b = wire.AppendMap(b, v.Annotations, wire.AppendText)
 	return append(b, '}')
 }
 
@@ -1128,6 +1659,21 @@ func appendStorageClass(b []byte, v sdk.StorageClass) []byte {
 	return append(b, '}')
 }
 
+func appendRange(b []byte, v sdk.Range) []byte {
+	b = append(b, '{')
+	b = wire.Field(b, `"range":`)
+	b = wire.AppendText(b, v.Range)
+	if v.Pick != nil {
+		b = wire.Field(b, `"pick":`)
+		b = wire.AppendText(b, *v.Pick)
+	}
+	if v.From != nil {
+		b = wire.Field(b, `"from":`)
+		b = wire.AppendText(b, *v.From)
+	}
+	return append(b, '}')
+}
+
 func appendReference(b []byte, v sdk.Reference) []byte {
 	b = append(b, '{')
 	b = wire.Field(b, `"kind":`)
@@ -1135,6 +1681,38 @@ func appendReference(b []byte, v sdk.Reference) []byte {
 	b = wire.Field(b, `"name":`)
 	b = wire.AppendText(b, v.Name)
 	return append(b, '}')
+}
+
+func termServiceIPInput(v sdk.ServiceIPInput) *ast.Term {
+	items := make([][2]*ast.Term, 0, 5)
+	items = append(items, [2]*ast.Term{key_service, termService(v.Service)})
+	items = append(items, [2]*ast.Term{key_namespace, termMeta(v.Namespace)})
+	items = append(items, [2]*ast.Term{key_family, termText(v.Family)})
+	if v.Requested != nil {
+		items = append(items, [2]*ast.Term{key_requested, termText(*v.Requested)})
+	}
+	items = append(items, [2]*ast.Term{key_serviceCIDRs, termList(v.ServiceCIDRs, termServiceCIDR)})
+	return ast.ObjectTerm(items...)
+}
+
+func termServiceNodePortInput(v sdk.ServiceNodePortInput) *ast.Term {
+	items := make([][2]*ast.Term, 0, 4)
+	items = append(items, [2]*ast.Term{key_service, termService(v.Service)})
+	items = append(items, [2]*ast.Term{key_namespace, termMeta(v.Namespace)})
+	items = append(items, [2]*ast.Term{key_port, termServicePort(v.Port)})
+	if v.Requested != nil {
+		items = append(items, [2]*ast.Term{key_requested, termInt(*v.Requested)})
+	}
+	return ast.ObjectTerm(items...)
+}
+
+func termNodeCIDRInput(v sdk.NodeCIDRInput) *ast.Term {
+	items := make([][2]*ast.Term, 0, 4)
+	items = append(items, [2]*ast.Term{key_node, termMeta(v.Node)})
+	items = append(items, [2]*ast.Term{key_family, termText(v.Family)})
+	items = append(items, [2]*ast.Term{key_clusterCIDRs, termList(v.ClusterCIDRs, termText)})
+	items = append(items, [2]*ast.Term{key_maskSize, termInt(v.MaskSize)})
+	return ast.ObjectTerm(items...)
 }
 
 func termEvictionPodInput(v sdk.EvictionPodInput) *ast.Term {
@@ -1175,6 +1753,45 @@ func termStorageProvisionInput(v sdk.StorageProvisionInput) *ast.Term {
 	return ast.ObjectTerm(items...)
 }
 
+func termService(v sdk.Service) *ast.Term {
+	items := make([][2]*ast.Term, 0, 7)
+	items = append(items, [2]*ast.Term{key_name, termText(v.Name)})
+	items = append(items, [2]*ast.Term{key_namespace, termText(v.Namespace)})
+	items = append(items, [2]*ast.Term{key_uid, termText(v.UID)})
+	items = append(items, [2]*ast.Term{key_creationTimestamp, termText(v.CreationTimestamp)})
+	items = append(items, [2]*ast.Term{key_labels, termMap(v.Labels, termText)})
+	items = append(items, [2]*ast.Term{key_annotations, termMap(v.Annotations, termText)})
+	items = append(items, [2]*ast.Term{key_type, termText(v.Type)})
+	return ast.ObjectTerm(items...)
+}
+
+func termMeta(v sdk.Meta) *ast.Term {
+	items := make([][2]*ast.Term, 0, 6)
+	items = append(items, [2]*ast.Term{key_name, termText(v.Name)})
+	items = append(items, [2]*ast.Term{key_namespace, termText(v.Namespace)})
+	items = append(items, [2]*ast.Term{key_uid, termText(v.UID)})
+	items = append(items, [2]*ast.Term{key_creationTimestamp, termText(v.CreationTimestamp)})
+	items = append(items, [2]*ast.Term{key_labels, termMap(v.Labels, termText)})
+	items = append(items, [2]*ast.Term{key_annotations, termMap(v.Annotations, termText)})
+	return ast.ObjectTerm(items...)
+}
+
+func termServiceCIDR(v sdk.ServiceCIDR) *ast.Term {
+	items := make([][2]*ast.Term, 0, 3)
+	items = append(items, [2]*ast.Term{key_name, termText(v.Name)})
+	items = append(items, [2]*ast.Term{key_cidr, termText(v.CIDR)})
+	items = append(items, [2]*ast.Term{key_used, termInt(v.Used)})
+	return ast.ObjectTerm(items...)
+}
+
+func termServicePort(v sdk.ServicePort) *ast.Term {
+	items := make([][2]*ast.Term, 0, 3)
+	items = append(items, [2]*ast.Term{key_name, termText(v.Name)})
+	items = append(items, [2]*ast.Term{key_port, termInt(v.Port)})
+	items = append(items, [2]*ast.Term{key_protocol, termText(v.Protocol)})
+	return ast.ObjectTerm(items...)
+}
+
 func termEvictionPod(v sdk.EvictionPod) *ast.Term {
 	items := make([][2]*ast.Term, 0, 11)
 	items = append(items, [2]*ast.Term{key_name, termText(v.Name)})
@@ -1192,17 +1809,6 @@ func termEvictionPod(v sdk.EvictionPod) *ast.Term {
 	items = append(items, [2]*ast.Term{key_hasLocalStorage, termBool(v.HasLocalStorage)})
 	items = append(items, [2]*ast.Term{key_claims, termList(v.Claims, termText)})
 	items = append(items, [2]*ast.Term{key_tolerationSeconds, termInt(v.TolerationSeconds)})
-	return ast.ObjectTerm(items...)
-}
-
-func termMeta(v sdk.Meta) *ast.Term {
-	items := make([][2]*ast.Term, 0, 6)
-	items = append(items, [2]*ast.Term{key_name, termText(v.Name)})
-	items = append(items, [2]*ast.Term{key_namespace, termText(v.Namespace)})
-	items = append(items, [2]*ast.Term{key_uid, termText(v.UID)})
-	items = append(items, [2]*ast.Term{key_creationTimestamp, termText(v.CreationTimestamp)})
-	items = append(items, [2]*ast.Term{key_labels, termMap(v.Labels, termText)})
-	items = append(items, [2]*ast.Term{key_annotations, termMap(v.Annotations, termText)})
 	return ast.ObjectTerm(items...)
 }
 
@@ -1316,17 +1922,21 @@ func termReference(v sdk.Reference) *ast.Term {
 var (
 	key_accessModes               = ast.StringTerm("accessModes")
 	key_annotations               = ast.StringTerm("annotations")
+	key_cidr                      = ast.StringTerm("cidr")
 	key_claim                     = ast.StringTerm("claim")
 	key_claims                    = ast.StringTerm("claims")
 	key_class                     = ast.StringTerm("class")
+	key_clusterCIDRs              = ast.StringTerm("clusterCIDRs")
 	key_creationTimestamp         = ast.StringTerm("creationTimestamp")
 	key_dataSource                = ast.StringTerm("dataSource")
+	key_family                    = ast.StringTerm("family")
 	key_hard                      = ast.StringTerm("hard")
 	key_hasLocalStorage           = ast.StringTerm("hasLocalStorage")
 	key_key                       = ast.StringTerm("key")
 	key_kind                      = ast.StringTerm("kind")
 	key_kubeletVersion            = ast.StringTerm("kubeletVersion")
 	key_labels                    = ast.StringTerm("labels")
+	key_maskSize                  = ast.StringTerm("maskSize")
 	key_name                      = ast.StringTerm("name")
 	key_namespace                 = ast.StringTerm("namespace")
 	key_node                      = ast.StringTerm("node")
@@ -1339,19 +1949,26 @@ var (
 	key_parameters                = ast.StringTerm("parameters")
 	key_phase                     = ast.StringTerm("phase")
 	key_pod                       = ast.StringTerm("pod")
+	key_port                      = ast.StringTerm("port")
 	key_priorityClass             = ast.StringTerm("priorityClass")
+	key_protocol                  = ast.StringTerm("protocol")
 	key_provisioner               = ast.StringTerm("provisioner")
 	key_quota                     = ast.StringTerm("quota")
 	key_reclaimPolicy             = ast.StringTerm("reclaimPolicy")
 	key_requestBytes              = ast.StringTerm("requestBytes")
+	key_requested                 = ast.StringTerm("requested")
 	key_resource                  = ast.StringTerm("resource")
 	key_schedulingGates           = ast.StringTerm("schedulingGates")
+	key_service                   = ast.StringTerm("service")
+	key_serviceCIDRs              = ast.StringTerm("serviceCIDRs")
 	key_state                     = ast.StringTerm("state")
 	key_taint                     = ast.StringTerm("taint")
 	key_tolerationSeconds         = ast.StringTerm("tolerationSeconds")
+	key_type                      = ast.StringTerm("type")
 	key_uid                       = ast.StringTerm("uid")
 	key_unready                   = ast.StringTerm("unready")
 	key_usage                     = ast.StringTerm("usage")
+	key_used                      = ast.StringTerm("used")
 	key_value                     = ast.StringTerm("value")
 	key_volumeAttributesClassName = ast.StringTerm("volumeAttributesClassName")
 	key_volumeMode                = ast.StringTerm("volumeMode")

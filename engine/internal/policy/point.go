@@ -2,6 +2,7 @@ package policy
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 	"strings"
 	"time"
@@ -67,6 +68,12 @@ func Credit(by []Voice) (text string) {
 		}
 	}
 	return text
+}
+
+// Annotation is how an object that is decided once keeps who decided it.
+func Annotation(by []Voice) string {
+	text, _ := json.Marshal(by) // strings always marshal
+	return string(text)
 }
 
 // Decision is the modules' merged answer. What Answer leaves unset is for the

@@ -2,7 +2,6 @@ package storage
 
 import (
 	"cmp"
-	"encoding/json"
 	"fmt"
 	"maps"
 	"slices"
@@ -53,11 +52,7 @@ func plan(seen *observed, decision policy.Decision[sdk.StorageProvisionAnswer]) 
 	}
 	in.Volume = planVolume(seen, b, class, fsType)
 	if decision.By != nil {
-		by, err := json.Marshal(decision.By)
-		if err != nil {
-			return nil, err
-		}
-		in.Volume.Annotations[view.DecidedBy] = string(by)
+		in.Volume.Annotations[view.DecidedBy] = policy.Annotation(decision.By)
 	}
 	if b.hostpath != nil {
 		return in, nil

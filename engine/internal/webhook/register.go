@@ -2,7 +2,7 @@ package webhook
 
 import (
 	"context"
-	"fmt"
+	"errors"
 	"maps"
 	"slices"
 	"strings"
@@ -11,8 +11,6 @@ import (
 
 	registrationv1 "k8s.io/api/admissionregistration/v1"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/equality"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	registrationinformers "k8s.io/client-go/informers/admissionregistration/v1"
@@ -24,15 +22,16 @@ import (
 // propagation is ten times what an API server took to act on a new configuration.
 const propagation = 100 * time.Millisecond
 
-// namespaceLabel says which installation a configuration is of.
-const namespaceLabel = "trimtab.dev/namespace"
-
 // Hook asks for the creates and updates of one kind.
 type Hook struct {
 	// Resource's version may be "*".
 	Resource     schema.GroupVersionResource
 	Subresources []string
 	Namespaces   []string
+	// Everywhere, in place of Namespaces, is all that may be covered.
+	Everywhere bool
+	// When, if set, is a CEL condition for any request to be sent.
+	When string
 	// Update is a CEL condition for an update to be sent. A dead engine blocks
 	// what is sent, so it must be false for any update that changes no input.
 	Update string
@@ -43,17 +42,18 @@ type registration struct {
 	repairs *loop.Queue[struct{}]
 
 	registering sync.Mutex
-	// wanted is by validator.
+	// wanted is by handler.
 	wanted map[string][]Hook
-	swept  bool
+	// swept is by whether the configuration mutates.
+	swept map[bool]bool
 }
 
 func (s *Server) prepareRegistration() {
-	s.wanted = map[string][]Hook{}
+	s.wanted, s.swept = map[string][]Hook{}, map[bool]bool{}
 	s.repairs = loop.NewQueue(s.host, loop.QueueOptions{Name: "webhook_registration", RetryMax: time.Minute}, func(ctx context.Context, _ struct{}) (loop.Result, error) {
 		s.registering.Lock()
 		defer s.registering.Unlock()
-		return loop.Result{}, s.write(ctx)
+		return loop.Result{}, errors.Join(s.write(ctx, false), s.write(ctx, true))
 	})
 }
 
@@ -65,12 +65,12 @@ func (s *Server) Covers(resource schema.GroupResource, namespace string) bool {
 		resource != schema.GroupResource{Group: "networking.k8s.io", Resource: "ipaddresses"}
 }
 
-// Register replaces a validator's hooks, and returns when they are in force.
-func (s *Server) Register(ctx context.Context, validator string, hooks []Hook) error {
+// Register replaces a handler's hooks, and returns when they are in force.
+func (s *Server) Register(ctx context.Context, handler string, hooks []Hook) error {
 	s.registering.Lock()
 	defer s.registering.Unlock()
-	s.wanted[validator] = hooks
-	return s.write(ctx)
+	s.wanted[handler] = hooks
+	return s.write(ctx, s.handlers[handler].mutates)
 }
 
 // Run is for the leader. It puts the configuration right when somebody edits it,
@@ -78,89 +78,56 @@ func (s *Server) Register(ctx context.Context, validator string, hooks []Hook) e
 func (s *Server) Run(ctx context.Context) error {
 	var running sync.WaitGroup
 	defer running.Wait()
-	ours := registrationinformers.NewFilteredValidatingWebhookConfigurationInformer(s.host.Control, 0, cache.Indexers{}, s.onlyOurs)
-	loop.Watch(ours, func(_, _ *registrationv1.ValidatingWebhookConfiguration) { s.repairs.Add(struct{}{}) })
-	running.Go(func() { ours.RunWithContext(ctx) })
+	watch := func(ours cache.SharedIndexInformer) {
+		loop.WatchObjects(ours, func(_, _ metav1.Object) { s.repairs.Add(struct{}{}) })
+		running.Go(func() { ours.RunWithContext(ctx) })
+	}
+	if len(s.names(false)) > 0 {
+		watch(registrationinformers.NewFilteredValidatingWebhookConfigurationInformer(s.host.Control, 0, cache.Indexers{}, s.onlyOurs))
+	}
+	if len(s.names(true)) > 0 {
+		watch(registrationinformers.NewFilteredMutatingWebhookConfigurationInformer(s.host.Control, 0, cache.Indexers{}, s.onlyOurs))
+	}
 	s.repairs.Run(ctx)
 	return nil
 }
 
-func (s *Server) write(ctx context.Context) error {
+// names lists the handlers of one kind.
+func (s *Server) names(mutating bool) []string {
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(s.handlers)), func(name string) bool { return s.handlers[name].mutates != mutating })
+}
+
+func (s *Server) write(ctx context.Context, mutating bool) error {
+	names := s.names(mutating)
 	// A new leader must not take down what it has yet to hear is needed.
-	if len(s.wanted) < len(s.validators) {
+	if len(names) == 0 || slices.ContainsFunc(names, func(name string) bool { _, heard := s.wanted[name]; return !heard }) {
 		return nil
 	}
 	var want []registrationv1.ValidatingWebhook
-	for _, validator := range slices.Sorted(maps.Keys(s.wanted)) {
-		for _, hook := range s.wanted[validator] {
+	for _, name := range names {
+		for _, hook := range s.wanted[name] {
 			hook.Namespaces = slices.DeleteFunc(slices.Sorted(slices.Values(hook.Namespaces)), func(namespace string) bool {
 				return !s.Covers(hook.Resource.GroupResource(), namespace)
 			})
-			if len(hook.Namespaces) > 0 {
-				want = append(want, s.webhook(validator, hook))
+			if len(hook.Namespaces) > 0 || hook.Everywhere {
+				want = append(want, s.webhook(name, hook))
 			}
 		}
 	}
 	slices.SortFunc(want, func(a, b registrationv1.ValidatingWebhook) int { return strings.Compare(a.Name, b.Name) })
-
-	client := s.host.Control.AdmissionregistrationV1().ValidatingWebhookConfigurations()
-	if !s.swept {
-		if err := s.sweep(ctx); err != nil {
-			return err
-		}
+	write := s.writeValidating
+	if mutating {
+		write = s.writeMutating
 	}
-	have, err := client.Get(ctx, s.name, metav1.GetOptions{})
-	switch missing := apierrors.IsNotFound(err); {
-	case missing && want == nil, err == nil && want != nil && equality.Semantic.DeepEqual(have.Webhooks, want):
-		return nil
-	case missing:
-		_, err = client.Create(ctx, &registrationv1.ValidatingWebhookConfiguration{
-			// AKS would otherwise edit the namespace selectors, and we would edit them back.
-			ObjectMeta: metav1.ObjectMeta{Name: s.name, Labels: map[string]string{namespaceLabel: s.host.Namespace}, Annotations: map[string]string{"admissions.enforcer/disabled": "true"}},
-			Webhooks:   want,
-		}, metav1.CreateOptions{})
-	case err == nil && want == nil:
-		err = client.Delete(ctx, s.name, loop.Exactly(have))
-	case err == nil:
-		have.Webhooks = want
-		_, err = client.Update(ctx, have, metav1.UpdateOptions{})
-	}
-	if err != nil {
-		return fmt.Errorf("register the webhooks: %w", err)
-	}
-	s.host.Clock.Sleep(propagation)
-	return nil
-}
-
-// sweep removes what this deployment registered under an earlier --instance. It
-// leads here, where its certificate and token are unknown, so it would refuse everything.
-func (s *Server) sweep(ctx context.Context) error {
-	client := s.host.Control.AdmissionregistrationV1().ValidatingWebhookConfigurations()
-	found, err := client.List(ctx, metav1.ListOptions{LabelSelector: namespaceLabel + "=" + s.host.Namespace})
-	if err != nil {
-		return fmt.Errorf("list the webhook configurations: %w", err)
-	}
-	for _, other := range found.Items {
-		if other.Name == s.name || !slices.ContainsFunc(other.Webhooks, func(w registrationv1.ValidatingWebhook) bool {
-			to := w.ClientConfig
-			return (to.Service != nil && to.Service.Name == s.options.Service) ||
-				(to.URL != nil && s.options.URL != "" && strings.HasPrefix(*to.URL, strings.TrimSuffix(s.options.URL, "/")+"/"))
-		}) {
-			continue
-		}
-		s.host.Log.Warn("removing the webhook configuration of an earlier --instance", "name", other.Name)
-		if err := client.Delete(ctx, other.Name, loop.Exactly(&other)); err != nil && !apierrors.IsNotFound(err) {
-			return fmt.Errorf("remove the webhook configuration %s: %w", other.Name, err)
-		}
-	}
-	s.swept = true
-	return nil
+	err := write(ctx, want, !s.swept[mutating])
+	s.swept[mutating] = s.swept[mutating] || err == nil
+	return err
 }
 
 // webhook gives every default, so that what is stored compares equal.
-func (s *Server) webhook(validator string, hook Hook) registrationv1.ValidatingWebhook {
+func (s *Server) webhook(handler string, hook Hook) registrationv1.ValidatingWebhook {
 	credentials := s.current()
-	path, client := "/"+validator+"/"+credentials.token, registrationv1.WebhookClientConfig{CABundle: credentials.bundle()}
+	path, client := "/"+handler+"/"+credentials.token, registrationv1.WebhookClientConfig{CABundle: credentials.bundle()}
 	if s.options.URL != "" {
 		client.URL = new(strings.TrimSuffix(s.options.URL, "/") + path)
 	} else {
@@ -176,8 +143,15 @@ func (s *Server) webhook(validator string, hook Hook) registrationv1.ValidatingW
 			Name: "not-the-api-server", Expression: "request.namespace != 'default' || object.metadata.?name.orValue('') != 'kubernetes'",
 		})
 	}
+	if hook.When != "" {
+		conditions = append(conditions, registrationv1.MatchCondition{Name: "concerns-us", Expression: hook.When})
+	}
+	namespaces := metav1.LabelSelectorRequirement{Key: corev1.LabelMetadataName, Operator: metav1.LabelSelectorOpIn, Values: slices.Compact(hook.Namespaces)}
+	if hook.Everywhere {
+		namespaces.Operator, namespaces.Values = metav1.LabelSelectorOpNotIn, []string{metav1.NamespaceSystem, s.host.Namespace}
+	}
 	return registrationv1.ValidatingWebhook{
-		Name:         hook.Resource.GroupResource().String() + "." + validator + ".trimtab.dev",
+		Name:         hook.Resource.GroupResource().String() + "." + handler + ".trimtab.dev",
 		ClientConfig: client,
 		Rules: []registrationv1.RuleWithOperations{{
 			Operations: []registrationv1.OperationType{registrationv1.Create, registrationv1.Update},
@@ -185,9 +159,7 @@ func (s *Server) webhook(validator string, hook Hook) registrationv1.ValidatingW
 				APIGroups: []string{hook.Resource.Group}, APIVersions: []string{hook.Resource.Version}, Resources: resources, Scope: new(registrationv1.NamespacedScope),
 			},
 		}},
-		NamespaceSelector: &metav1.LabelSelector{MatchExpressions: []metav1.LabelSelectorRequirement{
-			{Key: corev1.LabelMetadataName, Operator: metav1.LabelSelectorOpIn, Values: slices.Compact(hook.Namespaces)},
-		}},
+		NamespaceSelector:       &metav1.LabelSelector{MatchExpressions: []metav1.LabelSelectorRequirement{namespaces}},
 		ObjectSelector:          &metav1.LabelSelector{},
 		MatchConditions:         conditions,
 		MatchPolicy:             new(registrationv1.Equivalent),

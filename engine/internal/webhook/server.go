@@ -72,6 +72,24 @@ func (o Options) Validate() error {
 // words; any other means that the request could not be judged.
 type Validator func(context.Context, *admissionv1.AdmissionRequest) error
 
+// Mutator is a Validator that may also change the object.
+type Mutator func(context.Context, *admissionv1.AdmissionRequest) ([]Change, error)
+
+// Change is one operation of a JSON patch.
+type Change struct {
+	Op    string `json:"op"`
+	Path  string `json:"path"`
+	Value any    `json:"value"`
+}
+
+// Set sets the field at a JSON pointer.
+func Set(path string, value any) Change { return Change{"add", path, value} }
+
+type handler struct {
+	judge   Mutator
+	mutates bool
+}
+
 // Server is one replica's webhooks.
 type Server struct {
 	host     *loop.Host
@@ -79,10 +97,10 @@ type Server struct {
 	hostname string
 	listener net.Listener
 	// name is that of the Secret and of the webhook configuration.
-	name       string
-	validators map[string]Validator
-	took       *prometheus.HistogramVec
-	renewals   *loop.Queue[struct{}]
+	name     string
+	handlers map[string]handler
+	took     *prometheus.HistogramVec
+	renewals *loop.Queue[struct{}]
 
 	mu          sync.Mutex
 	credentials credentials
@@ -94,7 +112,7 @@ type Server struct {
 // New binds the address and fetches or makes the credentials. The caller closes the Server.
 func New(ctx context.Context, host *loop.Host, options Options) (s *Server, err error) {
 	s = &Server{
-		host: host, options: options, name: "trimtab-" + host.Instance, validators: map[string]Validator{},
+		host: host, options: options, name: "trimtab-" + host.Instance, handlers: map[string]handler{},
 		hostname: options.Service + "." + host.Namespace + ".svc",
 		took: promauto.With(host.Metrics).NewHistogramVec(prometheus.HistogramOpts{
 			Name: "trimtab_webhook_duration_seconds", Help: "Time to judge a request, by result: admitted, refused or failed.", Buckets: prometheus.ExponentialBuckets(0.0005, 3, 10),
@@ -120,7 +138,14 @@ func New(ctx context.Context, host *loop.Host, options Options) (s *Server, err 
 func (s *Server) Close() { _ = s.listener.Close() }
 
 // Handle names a validator. Call it before Serve.
-func (s *Server) Handle(name string, validator Validator) { s.validators[name] = validator }
+func (s *Server) Handle(name string, validator Validator) {
+	s.handlers[name] = handler{judge: func(ctx context.Context, r *admissionv1.AdmissionRequest) ([]Change, error) {
+		return nil, validator(ctx, r)
+	}}
+}
+
+// Mutate names a mutator. Call it before Serve.
+func (s *Server) Mutate(name string, mutator Mutator) { s.handlers[name] = handler{mutator, true} }
 
 // refresh reads the Secret, and renews it if need be. Any replica may.
 func (s *Server) refresh(ctx context.Context) error {
@@ -209,8 +234,8 @@ func (s *Server) Serve(ctx context.Context) error {
 
 func (s *Server) review(w http.ResponseWriter, r *http.Request) {
 	name := r.PathValue("name")
-	validate := s.validators[name]
-	if validate == nil || subtle.ConstantTimeCompare([]byte(r.PathValue("token")), []byte(s.current().token)) != 1 {
+	judge := s.handlers[name].judge
+	if judge == nil || subtle.ConstantTimeCompare([]byte(r.PathValue("token")), []byte(s.current().token)) != 1 {
 		http.NotFound(w, r)
 		return
 	}
@@ -220,8 +245,12 @@ func (s *Server) review(w http.ResponseWriter, r *http.Request) {
 		http.Error(w, "want an AdmissionReview of at most 8 MiB", http.StatusBadRequest)
 		return
 	}
-	err := validate(r.Context(), review.Request)
+	changes, err := judge(r.Context(), review.Request)
 	response, result := &admissionv1.AdmissionResponse{UID: review.Request.UID, Allowed: err == nil}, "admitted"
+	if err == nil && len(changes) > 0 {
+		response.PatchType = new(admissionv1.PatchTypeJSONPatch)
+		response.Patch, err = json.Marshal(changes)
+	}
 	defer func() { s.took.WithLabelValues(name, result).Observe(s.host.Clock.Since(start).Seconds()) }()
 	if refusal, ok := err.(*apierrors.StatusError); ok { //nolint:errorlint // a wrapped one is the engine's own request failing
 		response.Result, result = &refusal.ErrStatus, "refused"

@@ -1,0 +1,66 @@
+package cli
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"math"
+	"slices"
+	"strings"
+	"text/tabwriter"
+	"time"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/trimtab/trimtab/engine/internal/ipam"
+)
+
+func auditFlags(flags *pflag.FlagSet) *ipam.ServiceOptions {
+	o := &ipam.ServiceOptions{}
+	flags.StringVar(&o.NodePortRange, "service-node-port-range", "30000-32767", "the API server's flag of this name")
+	flags.DurationVar(&o.Grace, "audit-grace", time.Minute, "how long an IPAddress may be without its Service before it is a leak")
+	return o
+}
+
+func ipsCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "ips", Short: "Show how full each ServiceCIDR is, and what is wrong with addresses and node ports", Example: "  engine ips", Args: cobra.NoArgs}
+	target, audit, output := clusterFlags(cmd.Flags()), auditFlags(cmd.Flags()), formatFlag(cmd, "")
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		nodePorts, err := ipam.ParseNodePorts(audit.NodePortRange)
+		if err != nil {
+			return err
+		}
+		client, err := target.client()
+		if err != nil {
+			return err
+		}
+		report, err := ipam.Survey(cmd.Context(), client, nodePorts, audit.Grace, time.Now())
+		if err != nil {
+			return err
+		} else if *output != "" {
+			return output.print(cmd.OutOrStdout(), report)
+		}
+		table := tabwriter.NewWriter(cmd.OutOrStdout(), 0, 0, 2, ' ', 0)
+		for _, r := range report.Ranges {
+			state := map[bool]string{false: ", not ready"}[r.Ready]
+			_, _ = fmt.Fprintf(table, "%s %s\t%s\t%d of %.10g%s\n", r.Name, r.CIDR, bar(r.Used, r.Size), r.Used, r.Size, state)
+			for _, name := range slices.SortedFunc(maps.Keys(r.Namespaces), func(a, b string) int { return cmp.Or(r.Namespaces[b]-r.Namespaces[a], cmp.Compare(a, b)) }) {
+				_, _ = fmt.Fprintf(table, "  %s\t%s\t%d\n", cmp.Or(name, "(no namespace)"), bar(r.Namespaces[name], r.Size), r.Namespaces[name])
+			}
+		}
+		_, _ = fmt.Fprintf(table, "\nfindings: %d\n", len(report.Findings))
+		for _, f := range report.Findings {
+			_, _ = fmt.Fprintf(table, "  %s\t%s/%s\t%s\n", f.Type, f.Namespace, f.Service, f.Message)
+		}
+		return table.Flush()
+	}
+	return cmd
+}
+
+// bar rounds up, so that any use shows.
+func bar(used int, size float64) string {
+	const width = 30
+	filled := min(int(math.Ceil(width*float64(used)/size)), width)
+	return "[" + strings.Repeat("#", filled) + strings.Repeat(".", width-filled) + "]"
+}

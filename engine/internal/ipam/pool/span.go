@@ -1,0 +1,138 @@
+package pool
+
+import (
+	"errors"
+	"fmt"
+	"net/netip"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+// Span is the Numbers from First to Last.
+type Span struct{ First, Last Number }
+
+// Has reports whether n is in the Span.
+func (s Span) Has(n Number) bool { return !n.less(s.First) && !s.Last.less(n) }
+
+// Size is approximate above 2^53.
+func (s Span) Size() float64 {
+	width := s.Last.minus(s.First)
+	return float64(width.hi)*(1<<64) + float64(width.lo) + 1
+}
+
+// Whole is all of a prefix.
+func Whole(prefix netip.Prefix) Span {
+	first := Address(prefix.Masked().Addr())
+	return Span{first, first.plus(lowBits(prefix.Addr().BitLen() - prefix.Bits()))}
+}
+
+// Hosts is the addresses of a prefix that a Service can have, if there are any.
+func Hosts(prefix netip.Prefix) (Span, bool) {
+	s, spare := Whole(prefix), prefix.Addr().BitLen()-prefix.Bits()
+	if s.First = s.First.next(); prefix.Addr().Is4() {
+		s.Last, spare = s.Last.previous(), spare-1
+	}
+	return s, spare > 0
+}
+
+// ParseNumber reads an address or a port.
+func ParseNumber(text string) (Number, Family, error) {
+	text = strings.TrimSpace(text)
+	if port, err := strconv.ParseUint(text, 10, 16); err == nil {
+		return Number{lo: port}, Ports, nil
+	}
+	addr, err := netip.ParseAddr(text)
+	if err != nil || addr.Zone() != "" || addr.Is4In6() {
+		return Number{}, "", fmt.Errorf("%q is neither an address nor a port", text)
+	}
+	return Address(addr), FamilyOf(addr), nil
+}
+
+// ParseSpan reads a CIDR, "a-b" or one Number. With hosts, a CIDR is its Hosts.
+func ParseSpan(text string, hosts bool) (s Span, f Family, err error) {
+	if strings.Contains(text, "/") {
+		prefix, err := netip.ParsePrefix(strings.TrimSpace(text))
+		switch {
+		case err != nil || prefix.Addr().Is4In6():
+			return s, f, errors.New("it is not a CIDR")
+		case prefix != prefix.Masked():
+			return s, f, fmt.Errorf("it does not begin at its network's address; did you mean %s?", prefix.Masked())
+		case !hosts:
+			return Whole(prefix), FamilyOf(prefix.Addr()), nil
+		}
+		if s, ok := Hosts(prefix); ok {
+			return s, FamilyOf(prefix.Addr()), nil
+		}
+		return s, f, errors.New("it has no address but those that a CIDR leaves out; write the addresses themselves")
+	}
+	first, last, isPair := strings.Cut(text, "-")
+	if s.First, f, err = ParseNumber(first); err != nil || !isPair {
+		return Span{s.First, s.First}, f, err
+	}
+	var other Family
+	switch s.Last, other, err = ParseNumber(last); {
+	case err != nil:
+	case other != f:
+		err = errors.New("its ends are of different kinds")
+	case s.Last.less(s.First):
+		err = errors.New("it is reversed")
+	}
+	return s, f, err
+}
+
+// Spans are sorted, and do not overlap.
+type Spans []Span
+
+// Union merges any spans.
+func Union(spans ...Span) (all Spans) {
+	for _, s := range slices.SortedFunc(slices.Values(spans), func(a, b Span) int { return a.First.compare(b.First) }) {
+		if n := len(all) - 1; n < 0 || (all[n].Last.less(s.First) && all[n].Last.next() != s.First) {
+			all = append(all, s)
+		} else if all[n].Last.less(s.Last) {
+			all[n].Last = s.Last
+		}
+	}
+	return all
+}
+
+// Has reports whether n is in any of them.
+func (all Spans) Has(n Number) bool {
+	return slices.ContainsFunc(all, func(s Span) bool { return s.Has(n) })
+}
+
+// Within returns the parts that are inside bounds.
+func (all Spans) Within(bounds Span) (inside Spans) {
+	for _, s := range all {
+		if s.First.less(bounds.First) {
+			s.First = bounds.First
+		}
+		if bounds.Last.less(s.Last) {
+			s.Last = bounds.Last
+		}
+		if !s.Last.less(s.First) {
+			inside = append(inside, s)
+		}
+	}
+	return inside
+}
+
+// Without returns the parts that are in none of holes.
+func (all Spans) Without(holes Spans) (left Spans) {
+	for _, s := range all {
+		open := true
+		for _, hole := range holes.Within(s) {
+			if s.First.less(hole.First) {
+				left = append(left, Span{s.First, hole.First.previous()})
+			}
+			s.First, open = hole.Last.next(), hole.Last != s.Last
+		}
+		if open {
+			left = append(left, s)
+		}
+	}
+	return left
+}
+
+// After returns the Span without its first n Numbers, which must be fewer than all.
+func (s Span) After(n uint64) Span { return Span{s.First.plus(Number{lo: n}), s.Last} }

@@ -1,0 +1,97 @@
+package ipam
+
+import (
+	"context"
+	"encoding/json"
+	"slices"
+	"time"
+
+	networkingv1 "k8s.io/api/networking/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/trimtab/trimtab/engine/internal/loop"
+)
+
+const (
+	cidrFinalizer = "networking.k8s.io/service-cidr-finalizer"
+	// cidrGrace lets every API server stop allocating from a range before it goes.
+	cidrGrace = 10 * time.Second
+)
+
+func (c *Services) keepAll(onlyTerminating bool) {
+	for _, cidr := range c.allCIDRs() {
+		if c.options.Replace && (!onlyTerminating || cidr.DeletionTimestamp != nil) {
+			c.keeper.Add(cidr.Name)
+		}
+	}
+}
+
+// keep is the stock controller's job for one ServiceCIDR.
+func (c *Services) keep(ctx context.Context, name string) (_ loop.Result, err error) {
+	cidr, _ := c.cidrs.Get(name) // a lister's only error is NotFound
+	if cidr == nil {
+		return loop.Result{}, nil
+	}
+	defer func() {
+		if apierrors.IsNotFound(err) {
+			err = nil
+		}
+	}()
+	client, guarded := c.host.Client.NetworkingV1().ServiceCIDRs(), slices.Contains(cidr.Finalizers, cidrFinalizer)
+	if cidr.DeletionTimestamp == nil {
+		if !guarded {
+			return loop.Result{}, loop.Patch(ctx, client, name, loop.MetaPatch{ResourceVersion: cidr.ResourceVersion, AddFinalizers: []string{cidrFinalizer}})
+		}
+		return loop.Result{}, c.setReady(ctx, cidr, metav1.Condition{Status: metav1.ConditionTrue, Message: "Kubernetes Service CIDR is ready"})
+	}
+	cached, _ := c.addresses.List(labels.Everything()) // a lister's List does not fail
+	if isNeeded(name, c.allCIDRs(), cached) {
+		return loop.Result{}, c.setReady(ctx, cidr, metav1.Condition{
+			Status: metav1.ConditionFalse, Reason: networkingv1.ServiceCIDRReasonTerminating,
+			Message: "IPAddresses still depend on this ServiceCIDR; delete their Services, or create another that covers them",
+		})
+	}
+	if end := cidr.DeletionTimestamp.Add(cidrGrace); c.host.Clock.Now().Before(end) {
+		return c.host.At(end), nil
+	} else if !guarded {
+		return loop.Result{}, nil
+	}
+	live, err := Read(ctx, c.host.Client)
+	if err != nil || isNeeded(name, live.cidrs, live.addresses) {
+		return loop.Result{After: cidrGrace}, err
+	}
+	return loop.Result{}, loop.Patch(ctx, client, name, loop.MetaPatch{UID: cidr.UID, RemoveFinalizers: []string{cidrFinalizer}})
+}
+
+// isNeeded does not count on another range that is going too.
+func isNeeded(name string, cidrs []*networkingv1.ServiceCIDR, addresses []*networkingv1.IPAddress) bool {
+	ours := networksOf(slices.DeleteFunc(slices.Clone(cidrs), func(c *networkingv1.ServiceCIDR) bool { return c.Name != name }))
+	staying := networksOf(slices.DeleteFunc(slices.Clone(cidrs), func(c *networkingv1.ServiceCIDR) bool { return c.DeletionTimestamp != nil }))
+	return slices.ContainsFunc(addresses, func(ip *networkingv1.IPAddress) bool {
+		s, ok := addressSlot(ip.Name)
+		return ok && isManaged(ip) && covers(ours, s) && !covers(staying, s)
+	})
+}
+
+func covers(networks []*network, s slot) bool {
+	return slices.ContainsFunc(networks, func(n *network) bool { return n.has(s) })
+}
+
+func (c *Services) setReady(ctx context.Context, cidr *networkingv1.ServiceCIDR, ready metav1.Condition) error {
+	ready.Type, ready.LastTransitionTime = networkingv1.ServiceCIDRConditionReady, metav1.NewTime(c.host.Clock.Now())
+	if meta.IsStatusConditionPresentAndEqual(cidr.Status.Conditions, ready.Type, ready.Status) {
+		return nil
+	}
+	patch, err := json.Marshal(struct {
+		Metadata loop.MetaPatch                 `json:"metadata"`
+		Status   networkingv1.ServiceCIDRStatus `json:"status"`
+	}{loop.MetaPatch{ResourceVersion: cidr.ResourceVersion}, networkingv1.ServiceCIDRStatus{Conditions: []metav1.Condition{ready}}})
+	if err == nil {
+		_, err = c.host.Client.NetworkingV1().ServiceCIDRs().Patch(ctx, cidr.Name, types.StrategicMergePatchType, patch, metav1.PatchOptions{}, "status")
+	}
+	return err
+}

@@ -1,0 +1,54 @@
+// Command stable-address is a Wasm module that works a Service's address out
+// from its name, so that it is the same in every cluster.
+package main
+
+import (
+	"crypto/sha256"
+	"net/netip"
+
+	"github.com/trimtab/trimtab/sdk"
+)
+
+func init() { sdk.HandleServiceIP(decide) }
+
+func main() {}
+
+type settings struct{ ranges []netip.Prefix }
+
+func (s *settings) Configure(v sdk.Value) error {
+	v.Only("ranges")
+	for _, text := range v.Get("ranges").Texts("10.96.128.0/17") {
+		prefix, err := netip.ParsePrefix(text)
+		if err != nil {
+			return err
+		}
+		s.ranges = append(s.ranges, prefix.Masked())
+	}
+	return nil
+}
+
+func decide(in *sdk.ServiceIPInput, s *settings) (*sdk.ServiceIPAnswer, error) {
+	if in.Requested != nil || in.Service.Name == "" {
+		return nil, nil
+	}
+	var answer sdk.ServiceIPAnswer
+	for _, prefix := range s.ranges {
+		if prefix.Addr().Is4() == (in.Family == "IPv4") {
+			from := addressOf(in.Service.Name+"."+in.Namespace.Name, prefix)
+			answer.Ranges = append(answer.Ranges, sdk.Range{Range: prefix.String(), From: new(from.String())})
+		}
+	}
+	return &answer, nil
+}
+
+// addressOf fills the prefix's host bits from a hash. Clusters agree only as
+// long as this stays as it is.
+func addressOf(name string, prefix netip.Prefix) netip.Addr {
+	sum, address := sha256.Sum256([]byte(name)), prefix.Addr().AsSlice()
+	hash := sum[16-len(address) : 16]
+	for bit := prefix.Bits(); bit < 8*len(address); bit++ {
+		address[bit/8] |= hash[bit/8] & (0x80 >> (bit % 8))
+	}
+	result, _ := netip.AddrFromSlice(address)
+	return result
+}

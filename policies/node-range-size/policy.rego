@@ -1,0 +1,27 @@
+package node.cidr
+
+label := object.get(data.settings, "label", "size")
+
+sizes := object.get(data.settings, "sizes", {"small": {"IPv4": 26}, "large": {"IPv4": 23}})
+
+answer["maskSize"] := sizes[input.node.labels[label]][input.family]
+
+answer["error"] := min(faults) if count(faults) > 0
+
+faults contains sprintf("settings.%s: no such setting", [key]) if {
+	some key, _ in data.settings
+	not key in {"label", "sizes"}
+}
+
+faults contains sprintf("settings.sizes.%s must be like {IPv4: 26, IPv6: 64}", [name]) if {
+	some name, masks in sizes
+	not is_by_family(masks)
+}
+
+is_by_family(masks) if {
+	is_object(masks)
+	every family, mask in masks {
+		family in {"IPv4", "IPv6"}
+		is_number(mask)
+	}
+}
