@@ -17,7 +17,7 @@ func (s *stage) swapAddressStrategy(ctx context.Context) error {
 	}
 	for _, step := range []struct{ module, service, want string }{
 		{"policies/namespace-pools", "db", "10.96.8.1"},
-		{"plugins/stable-address", "web", "10.96.154.126"},
+		{"plugins/stable-address", "web", "10.96.221.1"},
 	} {
 		if err := errors.Join(
 			s.show(ctx, "engine", "push", step.module, "--name", "address-policy"),

@@ -3,7 +3,7 @@
 package main
 
 import (
-	"crypto/sha256"
+	"hash/fnv"
 	"net/netip"
 
 	"github.com/trimtab/trimtab/sdk"
@@ -44,8 +44,9 @@ func decide(in *sdk.ServiceIPInput, s *settings) (*sdk.ServiceIPAnswer, error) {
 // addressOf fills the prefix's host bits from a hash. Clusters agree only as
 // long as this stays as it is.
 func addressOf(name string, prefix netip.Prefix) netip.Addr {
-	sum, address := sha256.Sum256([]byte(name)), prefix.Addr().AsSlice()
-	hash := sum[16-len(address) : 16]
+	sum, address := fnv.New128a(), prefix.Addr().AsSlice()
+	sum.Write([]byte(name))
+	hash := sum.Sum(nil)[16-len(address):]
 	for bit := prefix.Bits(); bit < 8*len(address); bit++ {
 		address[bit/8] |= hash[bit/8] & (0x80 >> (bit % 8))
 	}

@@ -1,3 +1,5 @@
+# Under skip, an error would release what this module holds back.
+onError: hold
 settings:
   # The node label that names the pool.
   label: pool

@@ -290,7 +290,7 @@ func TestAddressExamples(t *testing.T) {
 	t.Parallel()
 	w := addressWorld(t)
 	w.addressEngine("--replace=node-ipam", "--cluster-cidr=10.244.0.0/16", "--cache-dir="+shared.cluster.Dir+"/wasm")
-	w.contains(w.follow("stable-address"), "10.96.154.126")
+	w.contains(w.follow("stable-address"), "10.96.221.1")
 	w.contains(w.follow("namespace-pools"), "10.96.8.1", "10.96.8.2")
 	w.contains(w.follow("reserved-band"), "service/dns created", "10.96.0.54 is excluded")
 	w.contains(w.follow("team-ports"), "80:30101", "30050 is outside")

@@ -52,9 +52,9 @@ func failures(t *testing.T, start func(nodeWorld)) (states []string) {
 	w.becomes("drained-never", "deleted")
 	w.becomes("silent-never", "Ready=False")
 	w.becomes("silent-later", "Ready=False")
-	// Stock leaves the pods of a node that says it is not ready, where the engine marks them.
-	names = slices.DeleteFunc(names, func(name string) bool { return strings.HasPrefix(name, "sick-") })
 	note("failures")
+	// When this node falls silent, the engine marks its pods and stock does not.
+	names = slices.DeleteFunc(names, func(name string) bool { return strings.HasPrefix(name, "sick-") })
 
 	w.beating.Delete("sick")
 	w.reports("silent", "Ready=True", "MemoryPressure=False")
@@ -142,9 +142,9 @@ func TestInStocksPlace(t *testing.T) {
 		}
 		var marked atomic.Int32
 		p.before.Store(new(func(request string) bool { return !strings.Contains(request, "/pods/marked-") || marked.Add(1) <= 4 }))
-		w.reports("crash", "Ready=False")
+		w.beating.Delete("crash")
 		w.until("four pods are marked", func() bool { return marked.Load() > 4 })
-		w.becomes("crash", "not-ready:NoExecute")
+		w.becomes("crash", "unreachable:NoExecute")
 		record := func() string {
 			return get(w.world, w.client.CoreV1().Nodes(), "crash").Annotations["trimtab.dev/tainted"]
 		}
@@ -158,7 +158,7 @@ func TestInStocksPlace(t *testing.T) {
 		w.contains(before, `"since"`)
 		equal(w.world, "the record", before, record())
 
-		w.kubectl("", "-n", w.name, "patch", "pod", "marked-0", "--type=json", "-p", `[{"op":"replace","path":"/spec/tolerations/0/tolerationSeconds","value":1}]`)
+		w.kubectl("", "-n", w.name, "patch", "pod", "marked-0", "--type=json", "-p", `[{"op":"replace","path":"/spec/tolerations/1/tolerationSeconds","value":1}]`)
 		w.becomes("marked-0", "deleted", "DisruptionTarget=TrueDeletionByTaintManager")
 		w.reports("crash", "Ready=True")
 		w.event(w.name, "marked-1", "Cancelling deletion")
@@ -189,7 +189,6 @@ func TestInStocksPlace(t *testing.T) {
 		w.running("on-well", "well", 0)
 		w.running("on-back", "back", 3600)
 		w.reports("back", "Ready=False")
-		w.becomes("on-back", "Ready=False")
 		w.becomes("back", "not-ready:NoExecute")
 
 		// Cut off for longer than the grace period, and then back with its watches still silent.

@@ -35,7 +35,7 @@ func (w *world) twoReplicas(flags ...string) (replicas []*engine) {
 	w.t.Helper()
 	front, addresses := w.loopback(), []string{w.loopback(), w.loopback()}
 	for _, address := range addresses {
-		replicas = append(replicas, w.engine(append([]string{"--controllers=quota", "--leader-elect", "--webhook-address=" + address, "--webhook-url=https://" + front}, flags...)...))
+		replicas = append(replicas, w.engine(append([]string{"--leader-elect", "--webhook-address=" + address, "--webhook-url=https://" + front}, flags...)...))
 	}
 	// The balancer needs a certificate that the API server trusts.
 	var authority tls.Certificate
@@ -83,7 +83,7 @@ func (w *world) race(n int, try func(int) error) int {
 
 func TestRacersAreAdmittedExactlyUpToTheLimit(t *testing.T) {
 	w := quotaWorld(t)
-	replicas := w.twoReplicas()
+	replicas := w.twoReplicas("--controllers=quota")
 	w.policyQuota("a-wide", "hard: {pods: 1000, services: 12}")
 	for limit := 25; limit <= 75; limit += 25 {
 		w.policyQuota("b-narrow", fmt.Sprintf("hard: {cpu: %d}", limit))

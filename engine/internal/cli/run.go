@@ -66,7 +66,7 @@ func runCommand() *cobra.Command {
 	flags.SortFlags = false
 	flags.SetNormalizeFunc(sidecarNames)
 	o := &runOptions{cluster: clusterFlags(flags)}
-	flags.StringSliceVar(&o.controllers, "controllers", nil, "the controllers to run, of: "+strings.Join(controllerNames(), ", ")+" (default eviction, storage if it has a backend, and quota and service-ip if the webhooks can be reached)")
+	flags.StringSliceVar(&o.controllers, "controllers", nil, "the controllers to run, of: "+strings.Join(controllerNames(), ", ")+" (default eviction unless in a sidecar, storage if it has a backend, and quota and service-ip if the webhooks can be reached)")
 	flags.StringSliceVar(&o.replace, "replace", nil, "the controllers whose stock counterpart is off, so that the engine does its whole job")
 	flags.StringVar(&o.instance, "instance", "", "the name of this deployment, whose replicas share a leader (default the first CSI driver's name, else --node-name, else default)")
 	flags.BoolVar(&o.election.Enabled, "leader-elect", true, "let only one replica of the instance act")
@@ -128,7 +128,10 @@ func (o *runOptions) complete() error {
 		}
 	}
 	if o.controllers == nil {
-		o.controllers = []string{evictionName}
+		// Sidecars and a node's own engine are many, and two must not both keep tolerations.
+		if len(o.storage.CSIAddresses) == 0 && o.storage.NodeName == "" {
+			o.controllers = []string{evictionName}
+		}
 		if o.storage.HasBackend() {
 			o.controllers = append(o.controllers, storageName)
 		}

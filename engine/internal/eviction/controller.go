@@ -123,6 +123,9 @@ func (c *Controller) awaitUse(ctx context.Context) bool {
 		case <-c.reloaded:
 		}
 	}
+	if _, err := c.host.Client.CoreV1().Pods("").List(ctx, one); apierrors.IsForbidden(err) {
+		c.host.Log.Error("no pod is evicted or protected, whatever the modules say, until the engine has the rights in deploy/eviction-rbac.yaml", "error", err)
+	}
 	return true
 }
 

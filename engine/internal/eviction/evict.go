@@ -58,9 +58,10 @@ func (w *warden) sentences(ctx context.Context, pod *corev1.Pod, node *corev1.No
 	return all, nil
 }
 
-// hasRecovered is for the moment before a recovered node loses its taint.
+// hasRecovered is for the moment before a recovered node loses its taint. A node
+// that somebody tainted while it was ready has not recovered.
 func hasRecovered(node *corev1.Node, taint corev1.Taint, since time.Time) bool {
-	return isHealthTaint(taint) && isReady(node) && !readiness(node).LastTransitionTime.Add(time.Second).Before(since)
+	return isHealthTaint(taint) && isReady(node) && (recordOf(node).Unready || !readiness(node).LastTransitionTime.Add(time.Second).Before(since))
 }
 
 // evictFrom removes the pods that are due, and returns when to come back.
@@ -111,7 +112,10 @@ func (w *warden) carryOut(ctx context.Context, pod *corev1.Pod, node *corev1.Nod
 		}
 		return until
 	}
-	if early && !m.turns[cause].Equal(s.since) {
+	// A reload that makes pods overdue, as an unload does, must not empty every node at once.
+	paced := early || (cause == unhealthy && s.deadline.Before(time.Unix(0, w.reloadedAt.Load())))
+	// A turn is for the pods that were due when it was taken, give or take their bindings' second.
+	if turn := m.turns[cause]; paced && (turn.Before(s.since) || s.deadline.After(turn.Add(time.Second))) {
 		took, retry, err := w.takeTurn(ctx, w.early, node, func(now time.Time) error {
 			written, err := w.edit(ctx, node, m, nodeEdit{taints: node.Spec.Taints}, now)
 			if err == nil {
@@ -122,11 +126,11 @@ func (w *warden) carryOut(ctx context.Context, pod *corev1.Pod, node *corev1.Nod
 		if !took {
 			return node, held(retry), err
 		}
-		m.turns[cause] = s.since
+		m.turns[cause] = w.host.Clock.Now()
 	}
 	// Stock itself acts on an administrator's taint whatever the zones' health.
 	if early || cause == unhealthy || !w.options.Replace {
-		if stop, err := w.isBraked(ctx, node, early); stop || err != nil {
+		if stop, err := w.isBraked(ctx, node, paced); stop || err != nil {
 			return node, held(now.Add(w.options.MonitorPeriod)), err
 		}
 	}

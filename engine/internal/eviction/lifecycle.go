@@ -93,11 +93,11 @@ func planNode(node *corev1.Node, allDown bool, now time.Time) (e nodeEdit, waiti
 	return e, waiting
 }
 
-// markPods takes a failed node's pods out of their Services. That is done once
-// for each failure, since a kubelet that still speaks has the last word.
+// markPods takes a silent node's pods out of their Services. A kubelet that still
+// speaks has the last word on them, even if it says that it is not ready.
 func (w *warden) markPods(ctx context.Context, node *corev1.Node, m *memory) error {
 	ready := readiness(node)
-	if ready == nil || ready.Status == corev1.ConditionTrue {
+	if ready == nil || ready.Status != corev1.ConditionUnknown {
 		m.marked = corev1.NodeCondition{}
 		return nil
 	}

@@ -42,6 +42,8 @@ func noExecute(taints []corev1.Taint) (found []corev1.Taint) {
 type tainted struct {
 	Version int        `json:"version"`
 	Taints  []sighting `json:"taints"`
+	// Unready means that the node has been seen so under its health taint.
+	Unready bool `json:"unready,omitempty"`
 	// Turn is when the node last had a turn at early evictions.
 	Turn time.Time `json:"turn,omitzero"`
 }
@@ -100,7 +102,7 @@ func (t tainted) since(taint corev1.Taint, all []corev1.Taint) time.Time {
 // track returns the record for a node's NoExecute taints. watched has, for the
 // causes that this process has followed, whether they have lasted without a break.
 func (t tainted) track(taints []corev1.Taint, watched map[string]bool, now time.Time) tainted {
-	next, done := tainted{Turn: t.Turn}, sets.New[string]()
+	next, done := tainted{Turn: t.Turn, Unready: t.Unready}, sets.New[string]()
 	for _, taint := range taints {
 		cause := causeOf(taint.Key)
 		if done.Has(cause) {

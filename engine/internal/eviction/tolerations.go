@@ -10,12 +10,16 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/utils/ptr"
 
+	"github.com/trimtab/trimtab/engine/internal/loop"
 	"github.com/trimtab/trimtab/engine/internal/view"
 )
 
 // liftPause lets the stock controller see a toleration without its seconds. Once
 // its timer runs it ignores another number, and only this makes it start anew.
 const liftPause = 2 * time.Second
+
+// doubtRetry is how soon a pod is asked about again after a module was skipped.
+const doubtRetry = 30 * time.Second
 
 // raised is a pod's annotation.
 type raised struct {
@@ -120,22 +124,25 @@ func planTolerations(pod *corev1.Pod, wishes []wish, present []corev1.Taint, by 
 	}
 
 	plan, record := tolerationPlan{tolerations: next}, raised{Version: recordVersion, By: by}
+	var inUse []int
 	for _, taint := range present {
 		i := tolerating(pod.Spec.Tolerations, taint)
 		if i < 0 || next[i].TolerationSeconds == nil {
 			continue
 		}
+		inUse = append(inUse, i)
 		switch running := pod.Spec.Tolerations[i].TolerationSeconds; {
 		case running != nil && *running != *next[i].TolerationSeconds:
-			next[i].TolerationSeconds, record.Lifted = nil, now.UTC()
-		case running == nil && now.Before(before.Lifted.Add(liftPause)) && !now.Before(before.Lifted):
-			next[i].TolerationSeconds = nil
-			if record.Lifted.IsZero() {
-				record.Lifted = before.Lifted
-			}
+			record.Lifted = now.UTC()
+		case running == nil && now.Before(before.Lifted.Add(liftPause)) && !now.Before(before.Lifted) && record.Lifted.IsZero():
+			record.Lifted = before.Lifted
 		}
 	}
 	if !record.Lifted.IsZero() {
+		// All together, since stock's timer runs while any has seconds.
+		for _, i := range inUse {
+			next[i].TolerationSeconds = nil
+		}
 		plan.again = record.Lifted.Add(liftPause)
 	}
 	for i, t := range next {
@@ -162,7 +169,7 @@ func (w *warden) prepare(ctx context.Context, pod *corev1.Pod) (again time.Time,
 	if !w.options.Replace {
 		present = noExecute(node.Spec.Taints)
 	}
-	for _, taint := range w.options.aheadOf() {
+	for _, taint := range withValues(w.options.aheadOf(), pod) {
 		if w.options.Replace || finished || isDaemon(pod) {
 			break
 		}
@@ -170,13 +177,26 @@ func (w *warden) prepare(ctx context.Context, pod *corev1.Pod) (again time.Time,
 		if err != nil {
 			return time.Time{}, err
 		}
-		wishes = append(wishes, wish{taint, w.options.need(v)})
+		if wishes = append(wishes, wish{taint, w.options.need(v)}); v.doubtful {
+			again = w.host.Clock.Now().Add(doubtRetry)
+		}
 	}
 	plan := planTolerations(pod, wishes, present, w.host.Namespace, w.host.Clock.Now())
 	if plan.annotation != pod.Annotations[view.Tolerations] || !slices.EqualFunc(plan.tolerations, pod.Spec.Tolerations, sameToleration) {
 		err = w.cluster.setTolerations(ctx, pod, plan)
 	}
-	return plan.again, err
+	return loop.Earlier(again, plan.again), err
+}
+
+// withValues adds to each bare key the values that the pod tolerates it with,
+// since those tolerations would be the first to match.
+func withValues(taints []corev1.Taint, pod *corev1.Pod) []corev1.Taint {
+	for _, t := range pod.Spec.Tolerations {
+		if t.Value != "" && slices.Contains(taints, corev1.Taint{Key: t.Key, Effect: corev1.TaintEffectNoExecute}) {
+			taints = append(taints, corev1.Taint{Key: t.Key, Value: t.Value, Effect: corev1.TaintEffectNoExecute})
+		}
+	}
+	return taints
 }
 
 func sameToleration(a, b corev1.Toleration) bool {

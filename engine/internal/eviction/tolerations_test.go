@@ -58,3 +58,19 @@ func TestWhateverIsRaisedSettlesAndIsRestored(t *testing.T) {
 		}
 	}
 }
+
+func TestEveryTolerationInUseIsLiftedAndAValueIsRaisedWhereItIs(t *testing.T) {
+	pod := &corev1.Pod{Spec: corev1.PodSpec{Tolerations: []corev1.Toleration{
+		{Key: "maintenance", Value: "now", Effect: corev1.TaintEffectNoExecute, TolerationSeconds: new(int64(3))},
+		{Key: "other", Effect: corev1.TaintEffectNoExecute, TolerationSeconds: new(int64(7200))},
+	}}}
+	asked := withValues(Options{AskAhead: []string{"maintenance"}}.aheadOf(), pod)
+	wishes := []wish{{asked[len(asked)-1], new(int64(3600))}}
+	if got := planTolerations(pod, wishes, nil, "", time.Now()).tolerations; *got[0].TolerationSeconds != 3600 {
+		t.Errorf("ahead of time: %v", got)
+	}
+	present := []corev1.Taint{wishes[0].taint, {Key: "other", Effect: corev1.TaintEffectNoExecute}}
+	if got := planTolerations(pod, wishes, present, "", time.Now()).tolerations; got[0].TolerationSeconds != nil || got[1].TolerationSeconds != nil {
+		t.Errorf("under a running timer: %v", got)
+	}
+}

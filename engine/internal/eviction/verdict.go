@@ -29,6 +29,8 @@ type verdict struct {
 	never      bool
 	method     string
 	by         []policy.Voice
+	// doubtful means that a module failed and was skipped.
+	doubtful bool
 }
 
 func clamp(seconds int64) int64 { return min(max(seconds, 0), maxSeconds) }
@@ -72,7 +74,7 @@ func (w *warden) judge(ctx context.Context, pod *corev1.Pod, node *corev1.Node, 
 	if answer.Method != nil {
 		v.method = *answer.Method
 	}
-	if known != nil {
+	if v.doubtful = decision.Skipped; known != nil && !v.doubtful {
 		known[key] = remembered{in, v}
 	}
 	return v, nil

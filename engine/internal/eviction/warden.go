@@ -34,7 +34,9 @@ type warden struct {
 	// revisit queues a node.
 	revisit func(name string)
 	reloads atomic.Int64
-	brakes  atomic.Pointer[brakes]
+	// reloadedAt is when the modules on eviction.pod last changed, in Unix nanoseconds.
+	reloadedAt atomic.Int64
+	brakes     atomic.Pointer[brakes]
 
 	// pacing is held through a health pass and through a turn, so that no node
 	// gets a turn while a zone's failure is half recorded.
@@ -65,7 +67,7 @@ type memory struct {
 	// reloads is the count that memo and turns are for: a reload needs a new turn.
 	reloads int64
 	memo    memo
-	// turns has the start of each cause for which the node has had its turn.
+	// turns has when the node last had a turn for each cause.
 	turns map[string]time.Time
 	// waiting has the pods whose deadlines are running.
 	waiting map[types.UID]bool
@@ -77,7 +79,10 @@ func newWarden(host *loop.Host, set *policy.Set, options Options) *warden {
 		podPoint: policy.Serve(set, points.EvictionPod()), zonePoint: policy.Serve(set, points.EvictionZone()),
 		tainting: pacer{}, early: pacer{}, nodes: map[string]*memory{},
 	}
-	w.podPoint.OnChange(func() { w.reloads.Add(1) })
+	w.podPoint.OnChange(func() {
+		w.reloadedAt.Store(host.Clock.Now().UnixNano())
+		w.reloads.Add(1)
+	})
 	w.zonePoint.OnChange(func() { w.reloads.Add(1) })
 	return w
 }
@@ -160,6 +165,7 @@ func (w *warden) edit(ctx context.Context, node *corev1.Node, m *memory, e nodeE
 	// First as the node is, so that our own swap of a taint is no break.
 	record := recordOf(node).track(noExecute(node.Spec.Taints), watched, w.host.Clock.Now())
 	record = record.track(noExecute(e.taints), map[string]bool{unhealthy: true}, w.host.Clock.Now())
+	record.Unready = slices.ContainsFunc(e.taints, isHealthTaint) && (record.Unready || !isReady(node))
 	if !turn.IsZero() {
 		record.Turn = turn.UTC()
 	}

@@ -303,3 +303,65 @@ func TestAnInputDescribesThePodsStorage(t *testing.T) {
 		t.Error(diff)
 	}
 }
+
+// failedZone has four failed nodes among ten, with a pod of each toleration on each.
+func failedZone(t *testing.T, module string, tolerations ...int64) (m *model, removed *[]time.Time) {
+	m, removed = newModel(t, stockOptions()), new([]time.Time)
+	m.load("m", "package eviction.pod\nanswer := "+module)
+	for i := range 10 {
+		m.addNode(fmt.Sprint(i), "a")
+	}
+	for i := range 4 {
+		for _, seconds := range tolerations {
+			m.addPod(fmt.Sprint(i), &seconds)
+		}
+	}
+	m.run(5)
+	for i := range 4 {
+		m.report(fmt.Sprint(i), corev1.ConditionFalse)
+	}
+	m.onRemove = func(*corev1.Pod) { *removed = append(*removed, m.clock.Now()) }
+	return m, removed
+}
+
+func wantPaced(t *testing.T, removed []time.Time, count int) {
+	t.Helper()
+	for i := 1; i < len(removed); i++ {
+		if gap := removed[i].Sub(removed[i-1]); gap < 10*time.Second {
+			t.Errorf("removal %d came %s after the last", i, gap)
+		}
+	}
+	if len(removed) != count {
+		t.Errorf("%d removals, want %d", len(removed), count)
+	}
+}
+
+func TestAnUnloadDoesNotEmptyEveryNodeAtOnce(t *testing.T) {
+	m, removed := failedZone(t, `{"never": true}`, 20)
+	m.run(600)
+	m.load("m", "package eviction.pod\nanswer := {}")
+	m.run(60)
+	wantPaced(t, *removed, 4)
+}
+
+func TestATurnIsOnlyForThePodsThatWereDue(t *testing.T) {
+	m, removed := failedZone(t, `{"afterSeconds": input.pod.tolerationSeconds - 1000}`, 1000, 1015)
+	m.run(300)
+	// Two pods of one node may share a turn.
+	*removed = slices.CompactFunc(*removed, time.Time.Equal)
+	wantPaced(t, *removed, len(*removed))
+	if left := slices.Concat(m.pods["0"], m.pods["1"], m.pods["2"], m.pods["3"]); len(left) > 0 {
+		t.Errorf("%d pods are left", len(left))
+	}
+}
+
+func TestARecoveredNodeKeepsItsPodsWhateverItsClock(t *testing.T) {
+	m, removed := failedZone(t, `{}`, 20)
+	m.run(10)
+	m.stalled = true
+	m.report("0", corev1.ConditionTrue)
+	readiness(m.live["0"]).LastTransitionTime.Time = m.clock.Now().Add(-time.Hour)
+	if m.run(100); len(m.pods["0"]) != 1 {
+		t.Errorf("removals at %v", *removed)
+	}
+}

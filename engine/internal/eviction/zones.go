@@ -131,6 +131,9 @@ func (w *warden) brakesFor(ctx context.Context, nodes []*corev1.Node, before *br
 			b.rates[key], b.modules = 0, -1
 			continue
 		}
+		if decision.Skipped {
+			b.modules = -1
+		}
 		b.rates[key] = *cmp.Or(decision.Answer.NodesPerSecond, &in.NodesPerSecond)
 		if before != nil && (before.rates[key] != b.rates[key] || before.census[key].State != zones[i].State) {
 			w.host.Log.Info("zone", "name", zones[i].Name, "state", zones[i].State, "nodesPerSecond", b.rates[key], "by", decision.By)

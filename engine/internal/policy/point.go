@@ -84,6 +84,9 @@ type Decision[Out any] struct {
 	Denial string
 	// By lists the modules that answered, in the chain's order, or the one that denied.
 	By []Voice
+	// Skipped means that a module failed under `skip`. Its error may pass, so do
+	// not keep the answer for long.
+	Skipped bool
 }
 
 // ModuleError is a trap, a spent budget, a malformed answer or a guard's refusal.
@@ -158,6 +161,7 @@ func (p *Point[In, Out]) Decide(ctx context.Context, subject Subject, in *In, gu
 			if held == nil && record.OnError == source.Hold {
 				held = record.Err
 			}
+			merged.Skipped = true
 		}
 		p.set.observer(record)
 	}

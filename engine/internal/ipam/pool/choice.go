@@ -95,7 +95,7 @@ func (c Choice) scan(allowed Spans, key string, find func(s Span, down bool) (Nu
 	start, down := c.start(allowed, key), c.Pick == Highest
 	order := append(allowed.Within(Span{start, c.Last}), allowed...)
 	if down {
-		order = append(allowed, allowed.Within(Span{c.First, start})...)
+		order = slices.Concat(allowed, allowed.Within(Span{c.First, start}))
 		slices.Reverse(order)
 	}
 	for _, s := range order {
