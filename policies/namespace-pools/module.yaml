@@ -8,5 +8,5 @@ settings:
     blue: [10.96.8.0/24]
     green: [10.96.9.0/24]
   pick: lowest
-  # With default, a Service whose pool is full may land anywhere, another pool included.
+  # With default, a Service whose pool is full may land anywhere but in another pool.
   whenFull: deny

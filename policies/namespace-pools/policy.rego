@@ -15,8 +15,8 @@ answer["whenFull"] := object.get(data.settings, "whenFull", "deny") if pools[nam
 
 answer["reason"] := concat(" ", [label, name]) if pools[name]
 
-# Everybody else keeps out, or a pool would fill with strangers.
-answer["exclude"] := sort([r | some ranges in pools; some r in ranges]) if not pools[name]
+# Everybody keeps out of the others' pools, also in a family that their own lacks.
+answer["exclude"] := sort([r | some other, ranges in pools; other != name; some r in ranges]) if input.family != ""
 
 answer["error"] := min(faults) if count(faults) > 0
 
@@ -27,5 +27,30 @@ faults contains sprintf("settings.%s: no such setting", [key]) if {
 
 faults contains sprintf("settings.pools.%s must be a list of ranges", [pool]) if {
 	some pool, ranges in pools
-	not is_array(ranges)
+	not is_list(ranges)
+}
+
+is_list(ranges) if {
+	is_array(ranges)
+	count(ranges) > 0
+}
+
+# The host would refuse it too, but only at the next Service of anybody's.
+faults contains sprintf("settings.pools.%s has %v, which is not a CIDR that begins at its network's address", [pool, r]) if {
+	some pool, ranges in pools
+	some r in ranges
+	contains(r, "/")
+	not is_network(r)
+}
+
+is_network(r) if {
+	net.cidr_is_valid(r)
+	contains(r, ":")
+}
+
+is_network(r) if {
+	net.cidr_is_valid(r)
+	[a, b, c, d, size] := [to_number(part) | some part in split(replace(r, "/", "."), ".")]
+	address := (((((a * 256) + b) * 256) + c) * 256) + d
+	address % product([2 | some bit in numbers.range(1, 32); bit > size]) == 0
 }

@@ -102,6 +102,10 @@ func TestServicesGetWhatTheModulesSay(t *testing.T) {
 
 		w.answers("service.ip", `{"ranges": [{"range": "10.96.8.0/29"}], "whenFull": "default"}`)
 		w.must(errorOf(w.send("create", "s7", "")))
+		w.answers("service.ip", `{"ranges": [{"range": "10.96.8.0/29"}], "whenFull": "default", "exclude": ["10.96.0.0-10.96.255.253"]}`)
+		if get(w, w.services(), "s7").Spec.ClusterIP != "10.96.255.254" {
+			w.gets("10.96.255.254", "create", "s8", "")
+		}
 	})
 
 	step("every way of sending a Service", func(w *world) {
@@ -125,6 +129,13 @@ func TestServicesGetWhatTheModulesSay(t *testing.T) {
 		w.gets("10.96.9.99 31099", "create", "e", "type: NodePort, clusterIP: 10.96.9.99, ports: [{port: 80, nodePort: 31099}]")
 		w.refuses("10.96.10.1 is outside [10.96.9.1-10.96.9.254]", "create --dry-run=server", "f", "clusterIP: 10.96.10.1")
 		w.refuses("30050 is outside", "replace", "e", "type: NodePort, ports: [{port: 80, nodePort: 30050}]")
+
+		// Ports that the API server will not carry over, and one that an ExternalName only states.
+		w.gets("31004", "create", "outside", "type: ExternalName, externalName: example.com, ports: [{port: 80, nodePort: 31004}]")
+		w.gets("10.96.9.6 31050", "create", "moved", "type: NodePort, ports: [{name: a, port: 80, nodePort: 31050}]")
+		w.gets("10.96.9.6 31004 31050", "replace", "moved", "type: NodePort, ports: [{name: a, port: 80}, {name: c, port: 81, nodePort: 31050}]")
+		w.gets("10.96.9.5 31060", "replace", "d", "type: LoadBalancer, allocateLoadBalancerNodePorts: false, ports: [{port: 80, nodePort: 31060}]")
+		w.gets("10.96.9.5 31005", "replace", "d", "type: LoadBalancer")
 
 		// Its port is free again when it goes by its last finalizer, through a status update.
 		w.kubectl("", "-n", w.name, "patch", "service", "a", "-p", `{"metadata":{"finalizers":["example.com/last"]}}`)
@@ -279,6 +290,8 @@ func TestNodesGetRangesAcrossRestarts(t *testing.T) {
 	w.engine(flags...)
 	equal(w, "a large node", "10.97.2.0/23 fd00:10:0:2::/64", ranges("large", "large"))
 
+	create(w, nodes, &corev1.Node{ObjectMeta: named("squatter"), Spec: corev1.NodeSpec{PodCIDRs: []string{"10.97.1.0/24"}}})
+	w.event("default", "squatter", "CIDROverlap")
 	w.answers("node.cidr", lowest("10.97.0.0/24"))
 	create(w, nodes, &corev1.Node{ObjectMeta: named("waits")})
 	w.event("default", "waits", "CIDRNotAvailable")

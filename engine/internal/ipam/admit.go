@@ -43,15 +43,18 @@ func (c *Services) admit(ctx context.Context, review *admissionv1.AdmissionReque
 		return nil, fmt.Errorf("read the Service: %w", err)
 	}
 	s.Namespace = review.Namespace
-	grants, err := c.judge(ctx, s, old)
-	if err != nil || (review.DryRun != nil && *review.DryRun) || !slices.ContainsFunc(grants, func(g grant) bool { return g.rule.binding }) {
-		return nil, err
-	}
 	if old == nil {
-		// With an address of ours the API server might say 422, where the user expects AlreadyExists.
-		if exists, err := c.exists(ctx, s); exists || err != nil {
+		// With an address of ours the API server might say 422. With none, it would
+		// pick its own should the other Service go in the meantime.
+		if exists, err := c.exists(ctx, s); err != nil {
 			return nil, err
+		} else if exists {
+			return nil, apierrors.NewAlreadyExists(corev1.Resource("services"), s.Name)
 		}
+	}
+	grants, err := c.judge(ctx, s, old)
+	if err != nil || (review.DryRun != nil && *review.DryRun) {
+		return nil, err
 	}
 	if err := c.fill(ctx, s, grants); err != nil {
 		return nil, err
@@ -133,8 +136,9 @@ func (c *Services) fill(ctx context.Context, s *corev1.Service, grants []grant) 
 		}
 		holder := fmt.Sprintf("%s/%s/%d", owner, g.family, g.index)
 		g.got, err = c.reserve(ctx, g.family, g.rule, holder, key, own)
-		if err == nil && g.got == nil && g.rule.lenient && needed {
-			g.got, err = c.reserve(ctx, g.family, rule{choices: c.book.ground(g.family).stockChoices(), allowed: g.rule.allowed}, holder, key, own)
+		// The API server would know nothing of what is excluded.
+		if needed = needed || len(g.rule.exclude) > 0; err == nil && g.got == nil && g.rule.lenient && needed {
+			g.got, err = c.reserve(ctx, g.family, rule{choices: c.ground(g.family).stockChoices(), allowed: g.rule.allowed}, holder, key, own)
 		}
 		switch {
 		case err != nil:

@@ -65,7 +65,11 @@ func networksOf(cidrs []*networkingv1.ServiceCIDR) (all []*network) {
 	return all
 }
 
+// nodePortsOf is empty for an ExternalName, which may state ports that it never gets.
 func nodePortsOf(service *corev1.Service) (ports []int32) {
+	if !hasNodePorts(service) {
+		return nil
+	}
 	for _, p := range service.Spec.Ports {
 		ports = append(ports, p.NodePort)
 	}

@@ -12,7 +12,7 @@ import (
 // The API server does not let most of these be set up, which is why they are faults.
 func TestEachFaultIsFound(t *testing.T) {
 	service := func(name, address string, port int32) *corev1.Service {
-		return &corev1.Service{ObjectMeta: metav1.ObjectMeta{Name: name}, Spec: corev1.ServiceSpec{ClusterIPs: []string{address}, Ports: []corev1.ServicePort{{NodePort: port}, {NodePort: port}}}}
+		return &corev1.Service{ObjectMeta: metav1.ObjectMeta{Name: name}, Spec: corev1.ServiceSpec{Type: corev1.ServiceTypeNodePort, ClusterIPs: []string{address}, Ports: []corev1.ServicePort{{NodePort: port}, {NodePort: port}}}}
 	}
 	record := func(address, service, manager string) *networkingv1.IPAddress {
 		return &networkingv1.IPAddress{

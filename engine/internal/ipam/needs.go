@@ -34,7 +34,8 @@ const (
  size(object.spec.?ipFamilies.orValue([])) > size(oldObject.spec.?ipFamilies.orValue([])) ||
  size(object.spec.?clusterIPs.orValue([])) > size(oldObject.spec.?clusterIPs.orValue([])) ||
  (object.spec.?type.orValue('') in ['NodePort', 'LoadBalancer'] && object.spec.?ports.orValue([]).exists(p,
-  !oldObject.spec.?ports.orValue([]).exists(o, has(p.nodePort) ? o.?nodePort == p.?nodePort : o.?name == p.?name)))`
+  !oldObject.spec.?ports.orValue([]).exists(o, has(p.nodePort) ? o.?nodePort == p.?nodePort :
+   o.?name == p.?name && (!has(o.nodePort) || !object.spec.ports.exists(q, q.?nodePort == o.?nodePort)))))`
 )
 
 func hasAddress(s *corev1.Service) bool {
@@ -116,15 +117,17 @@ func portNeeds(s, old *corev1.Service) (needs []need) {
 		}
 		needs = append(needs, n)
 	}
-	allocates := s.Spec.Type == corev1.ServiceTypeNodePort || ptr.Deref(s.Spec.AllocateLoadBalancerNodePorts, true)
+	allocates := func(s *corev1.Service) bool {
+		return s.Spec.Type == corev1.ServiceTypeNodePort || ptr.Deref(s.Spec.AllocateLoadBalancerNodePorts, true)
+	}
 	for i, p := range s.Spec.Ports {
 		kept := slices.ContainsFunc(had, func(o corev1.ServicePort) bool {
 			if p.NodePort != 0 {
 				return o.NodePort == p.NodePort
 			}
-			return o.Name == p.Name && o.NodePort != 0 && !slices.Contains(nodePortsOf(s), o.NodePort)
+			return allocates(old) && o.Name == p.Name && o.NodePort != 0 && !slices.Contains(nodePortsOf(s), o.NodePort)
 		})
-		if !kept && (allocates || p.NodePort != 0) {
+		if !kept && (allocates(s) || p.NodePort != 0) {
 			add(i, sdk.ServicePort{Name: p.Name, Port: int64(p.Port), Protocol: string(cmp.Or(p.Protocol, corev1.ProtocolTCP))}, p.NodePort)
 		}
 	}

@@ -140,6 +140,9 @@ func (c *Nodes) reconcile(ctx context.Context, name string) (loop.Result, error)
 				c.host.Events.Eventf(about, corev1.EventTypeWarning, "CIDROutOfRange", "the node's range %s is outside --cluster-cidr %s", has, c.cluster)
 				c.strays.Inc()
 			}
+			if len(c.occupied(pool.FamilyOf(has.Addr()), node.UID).Within(pool.Whole(has))) > 0 {
+				c.host.Events.Eventf(about, corev1.EventTypeWarning, "CIDROverlap", "the node's range %s overlaps another node's, or a ServiceCIDR", has)
+			}
 		}
 		return loop.Result{}, nil
 	}
@@ -208,7 +211,7 @@ func (c *Nodes) pick(ctx context.Context, node *corev1.Node, cluster netip.Prefi
 		return netip.Prefix{}, nil, err
 	}
 	choices, size, _ := read(&decision.Answer) // the guard has passed it
-	free := whole.Without(c.occupied(family))
+	free := whole.Without(c.occupied(family, node.UID))
 	for _, choice := range choices {
 		if first, ok := choice.Block(free, node.Name, family.Bits()-int(size)); ok {
 			return netip.PrefixFrom(first.Addr(family), int(size)), decision.By, nil
@@ -217,7 +220,8 @@ func (c *Nodes) pick(ctx context.Context, node *corev1.Node, cluster netip.Prefi
 	return netip.Prefix{}, nil, fmt.Errorf("no /%d is free in %s%s", size, cluster, policy.Credit(decision.By))
 }
 
-func (c *Nodes) occupied(family pool.Family) pool.Spans {
+// occupied is what all but one node have, and the Services.
+func (c *Nodes) occupied(family pool.Family, but types.UID) pool.Spans {
 	cidrs, _ := c.cidrs.List(labels.Everything()) // a lister's List does not fail
 	var spans []pool.Span
 	add := func(prefix netip.Prefix) {
@@ -230,9 +234,11 @@ func (c *Nodes) occupied(family pool.Family) pool.Spans {
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	for _, ranges := range c.given {
+	for uid, ranges := range c.given {
 		for _, prefix := range ranges {
-			add(prefix)
+			if uid != but {
+				add(prefix)
+			}
 		}
 	}
 	return pool.Union(spans...)

@@ -50,7 +50,7 @@ func Survey(ctx context.Context, client kubernetes.Interface, nodePorts pool.Spa
 	}
 	for _, f := range snap.findings(nodePorts) {
 		young := slices.ContainsFunc(snap.addresses, func(ip *networkingv1.IPAddress) bool {
-			return ip.UID == f.uid && now.Sub(ip.CreationTimestamp.Time) < grace
+			return ip.Name == f.Value && (f.Type == leaked || f.Type == wrongReference) && now.Sub(ip.CreationTimestamp.Time) < grace
 		}) ||
 			(f.Type == missing && slices.ContainsFunc(snap.services, func(s *corev1.Service) bool { return s.UID == f.uid && now.Sub(s.CreationTimestamp.Time) < settleFor }))
 		if !young {

@@ -72,6 +72,10 @@ func (b *book) pick(family pool.Family, r rule, holder, key string, own func(slo
 			}
 		}
 	}
+	// An address that a failing create has just been given will be rolled back.
+	for s, h := range b.holds {
+		wait = wait || (s.family == family && r.allows(s.number) && !own(s) && now.Sub(h.since) < settleFor)
+	}
 	return nil, hold{}, wait
 }
 
@@ -81,8 +85,10 @@ func (c *Services) reserve(ctx context.Context, family pool.Family, r rule, hold
 	for began := c.host.Clock.Now(); ctx.Err() == nil; {
 		s, before, wait := c.book.pick(family, r, holder, key, own, c.host.Clock.Now())
 		if s == nil {
-			if !wait || c.host.Clock.Since(began) > 2*settleFor {
+			if !wait {
 				return nil, nil
+			} else if c.host.Clock.Since(began) > 2*settleFor {
+				return nil, apierrors.NewTooManyRequests("other requests keep reserving all that is free in "+r.text+"; try again", 1)
 			}
 			c.host.Clock.Sleep(20 * time.Millisecond)
 			continue

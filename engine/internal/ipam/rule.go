@@ -95,11 +95,18 @@ func (r rule) refusal(s slot) string {
 	return fmt.Sprintf("%s is outside %s%s", s, r.text, policy.Credit(r.by))
 }
 
+func (c *Services) ground(family pool.Family) ground {
+	if family != pool.Ports {
+		return c.book.ground(family)
+	}
+	return ground{family: family, all: pool.Spans{c.nodePorts}, ready: pool.Spans{c.nodePorts}, name: "--service-node-port-range " + c.options.NodePortRange}
+}
+
 // decide is observe, decide and check for one need. The webhook and the audit share it.
 func (c *Services) decide(ctx context.Context, s *corev1.Service, namespace *corev1.Namespace, n need) (rule, error) {
 	subject := policy.Subject{APIVersion: "v1", Kind: "Service", Namespace: s.Namespace, Name: s.Name, UID: string(s.UID)}
 	service := sdk.Service{Meta: view.Meta(s), Type: string(s.Spec.Type)}
-	var g ground
+	g := c.ground(n.family)
 	var decision policy.Decision[sdk.ServiceIPAnswer]
 	var err error
 	guard := func(a *sdk.ServiceIPAnswer) error {
@@ -107,7 +114,6 @@ func (c *Services) decide(ctx context.Context, s *corev1.Service, namespace *cor
 		return err
 	}
 	if n.family == pool.Ports {
-		g = ground{family: pool.Ports, all: pool.Spans{c.nodePorts}, ready: pool.Spans{c.nodePorts}, name: "--service-node-port-range " + c.options.NodePortRange}
 		in := &sdk.ServiceNodePortInput{Service: service, Namespace: view.Meta(namespace), Port: n.port}
 		if n.requested != nil {
 			in.Requested = new(int64(n.requested.number.Port()))
@@ -116,7 +122,6 @@ func (c *Services) decide(ctx context.Context, s *corev1.Service, namespace *cor
 		ports, err = c.portPoint.Decide(ctx, subject, in, func(a *sdk.ServiceNodePortAnswer) error { return guard((*sdk.ServiceIPAnswer)(a)) })
 		decision = policy.Decision[sdk.ServiceIPAnswer]{Answer: sdk.ServiceIPAnswer(ports.Answer), Denial: ports.Denial, By: ports.By}
 	} else {
-		g = c.book.ground(n.family)
 		in := &sdk.ServiceIPInput{Service: service, Namespace: view.Meta(namespace), Family: string(n.family), ServiceCIDRs: g.cidrs}
 		if n.requested != nil {
 			in.Requested = new(n.requested.String())
