@@ -121,14 +121,14 @@ func TestPeerMakesTheSameRequestsAndVolumes(t *testing.T) {
 			for i := range want {
 				equal(w, made[i].Name, want[i], got[i])
 			}
-			deletes := d.DeleteRequests()
-			secrets := func(requests []*csi.DeleteVolumeRequest) (all []string) {
-				for _, r := range slices.CompactFunc(requests, func(a, b *csi.DeleteVolumeRequest) bool { return a.VolumeId == b.VolumeId }) {
-					all = append(all, fmt.Sprint(r.Secrets))
+			// The sidecar may repeat a deletion later, so each volume counts once.
+			var both []string
+			seen := map[string]bool{}
+			for _, r := range d.DeleteRequests() {
+				if !seen[r.VolumeId] {
+					both, seen[r.VolumeId] = append(both, fmt.Sprint(r.Secrets)), true
 				}
-				return all
 			}
-			both := secrets(deletes)
 			equal(w, "the secrets of each deletion", both[len(made):], both[:len(made)])
 			t.Logf("%d claims compared", len(made))
 		})
