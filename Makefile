@@ -18,9 +18,10 @@ playground: build
 	@go build -o bin/demo ./hack/demo
 	@exec bin/demo -playground
 
+# -count=1, since go test's cache cannot see the source of the engine that test/e2e builds.
 test:
 	@$(FETCH) >/dev/null
-	go test $(GOTESTFLAGS) -timeout 30m ./...
+	go test $(GOTESTFLAGS) -count=1 -timeout 30m ./...
 
 # The wasip1 pass leaves out unused, which cannot see that the host calls a guest's exports.
 lint:
