@@ -10,7 +10,6 @@ package eviction
 
 import (
 	"context"
-	"maps"
 	"reflect"
 	"slices"
 	"sync"
@@ -149,7 +148,7 @@ func (c *Controller) watch() ([]cache.DoneChecker, error) {
 	})
 	loop.Watch(c.api.podCache, c.podChanged)
 	loop.Watch(namespaces, func(was, is *corev1.Namespace) {
-		if was != nil && is != nil && !sameMetadata(was, is) {
+		if was != nil && is != nil && !loop.SameMetadata(was, is) {
 			pods, _ := c.api.podCache.GetIndexer().ByIndex(cache.NamespaceIndex, is.Name) // the index exists
 			c.revisitPods(pods)
 		}
@@ -157,16 +156,12 @@ func (c *Controller) watch() ([]cache.DoneChecker, error) {
 	return []cache.DoneChecker{nodes.HasSyncedChecker(), namespaces.HasSyncedChecker(), c.api.podCache.HasSyncedChecker()}, nil
 }
 
-func sameMetadata(a, b metav1.Object) bool {
-	return maps.Equal(a.GetLabels(), b.GetLabels()) && maps.Equal(a.GetAnnotations(), b.GetAnnotations())
-}
-
 func (c *Controller) podChanged(was, is *corev1.Pod) {
 	if is == nil {
 		return
 	}
 	c.queueNodeOf(is)
-	if was == nil || was.UID != is.UID || was.Spec.NodeName != is.Spec.NodeName || !sameMetadata(was, is) ||
+	if was == nil || was.UID != is.UID || was.Spec.NodeName != is.Spec.NodeName || !loop.SameMetadata(was, is) ||
 		!reflect.DeepEqual(view.Owner(was), view.Owner(is)) || !slices.EqualFunc(was.Spec.Tolerations, is.Spec.Tolerations, sameToleration) {
 		c.queuePod(is, c.podQueue.Add)
 	}

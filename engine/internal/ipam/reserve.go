@@ -15,7 +15,7 @@ import (
 )
 
 const (
-	workLabel, workReservation = "trimtab.dev/work", "reservation"
+	workReservation = "reservation"
 	// slotAnnotation has the address or port. With the holder, it is version 1 of the format.
 	slotAnnotation, versionAnnotation = "trimtab.dev/reserves", "trimtab.dev/version"
 	// holdFor outlasts the other webhooks that a create may wait for.
@@ -96,7 +96,7 @@ func (c *Services) reserve(ctx context.Context, family pool.Family, r rule, hold
 		lease := &coordinationv1.Lease{
 			ObjectMeta: metav1.ObjectMeta{
 				Name: leaseName(*s), ResourceVersion: before.version,
-				Labels: map[string]string{workLabel: workReservation}, Annotations: map[string]string{slotAnnotation: s.String(), versionAnnotation: "1"},
+				Labels: map[string]string{loop.WorkLabel: workReservation}, Annotations: map[string]string{slotAnnotation: s.String(), versionAnnotation: "1"},
 			},
 			Spec: coordinationv1.LeaseSpec{HolderIdentity: &holder, LeaseDurationSeconds: new(int32(holdFor.Seconds())), RenewTime: new(metav1.NewMicroTime(c.host.Clock.Now()))},
 		}

@@ -111,7 +111,7 @@ func NewServices(host *loop.Host, set *policy.Set, webhooks *webhook.Server, opt
 		c.portPoint.OnChange(c.reloaded)
 		webhooks.Mutate(mutatorName, c.admit)
 		c.leaseCache = coordinationinformers.NewFilteredLeaseInformer(host.Control, host.Namespace, 0, cache.Indexers{}, func(options *metav1.ListOptions) {
-			options.LabelSelector = workLabel + "=" + workReservation
+			options.LabelSelector = loop.WorkLabel + "=" + workReservation
 		})
 		c.handlers = append(c.handlers, loop.Watch(c.leaseCache, c.leaseChanged))
 	}

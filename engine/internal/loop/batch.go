@@ -13,7 +13,7 @@ type Batcher[T any] struct {
 	Clock clock.Clock
 	// Linger is how long a busy Batcher waits for more to write at once.
 	Linger time.Duration
-	// Write gives each item's error.
+	// Write gets at least one item, and gives each item's error.
 	Write func(context.Context, []T) []error
 
 	mu      sync.Mutex
@@ -43,7 +43,10 @@ func (b *Batcher[T]) run(ctx context.Context) {
 		b.waiting, b.results = nil, nil
 		b.mu.Unlock()
 
-		errs := b.Write(ctx, items)
+		var errs []error
+		if len(items) > 0 {
+			errs = b.Write(ctx, items)
+		}
 
 		b.mu.Lock()
 		more = len(items) > 1 || len(b.waiting) > 0

@@ -3,8 +3,10 @@
 package loop
 
 import (
+	"context"
 	"log/slog"
 
+	"github.com/go-logr/logr"
 	"github.com/prometheus/client_golang/prometheus"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -84,6 +86,10 @@ func NewClient(config *rest.Config) (kubernetes.Interface, error) {
 	config.AcceptContentTypes = runtime.ContentTypeProtobuf + "," + runtime.ContentTypeJSON
 	return kubernetes.NewForConfig(config)
 }
+
+// Unlogged is for requests that carry secrets. It silences the libraries, which
+// at a high -v print whole responses.
+func Unlogged(ctx context.Context) context.Context { return logr.NewContext(ctx, logr.Discard()) }
 
 // Close waits for the informers, whose context must have ended.
 func (h *Host) Close() {

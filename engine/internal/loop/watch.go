@@ -3,6 +3,7 @@ package loop
 import (
 	"context"
 	"encoding/json"
+	"maps"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -62,6 +63,15 @@ func CachedOrLive[T any](ctx context.Context, cached func(string) (*T, error), l
 		return obj, nil
 	}
 	return live(ctx, name, metav1.GetOptions{})
+}
+
+// WorkLabel marks a controller's work in flight, which comes and goes too often
+// for the registry to watch.
+const WorkLabel = "trimtab.dev/work"
+
+// SameMetadata reports whether two objects have the same labels and annotations.
+func SameMetadata(a, b metav1.Object) bool {
+	return maps.Equal(a.GetLabels(), b.GetLabels()) && maps.Equal(a.GetAnnotations(), b.GetAnnotations())
 }
 
 // MetaPatch changes an object's metadata. A nil value removes its key.

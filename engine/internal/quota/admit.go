@@ -19,6 +19,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/json"
 	quotav1 "k8s.io/apiserver/pkg/quota/v1"
 
+	"github.com/trimtab/trimtab/engine/internal/loop"
 	"github.com/trimtab/trimtab/engine/internal/policy"
 )
 
@@ -74,10 +75,7 @@ func (c *Controller) admit(ctx context.Context, review *admissionv1.AdmissionReq
 }
 
 func (c *Controller) namespace(ctx context.Context, name string) (*corev1.Namespace, error) {
-	namespace, err := c.namespaces.Get(name)
-	if err != nil {
-		namespace, err = c.host.Control.CoreV1().Namespaces().Get(ctx, name, metav1.GetOptions{})
-	}
+	namespace, err := loop.CachedOrLive(ctx, c.namespaces.Get, c.host.Control.CoreV1().Namespaces().Get, name)
 	if err != nil {
 		return nil, fmt.Errorf("read the namespace: %w", err)
 	}
@@ -141,7 +139,7 @@ func (r *request) increase(name string, s status, quoted quote) (corev1.Resource
 	if i := s.reserved(r.uid); i >= 0 {
 		paid = quotav1.Max(paid, s.Reservations[i].Usage)
 	}
-	more := quotav1.RemoveZeros(quotav1.Mask(quotav1.SubtractWithNonNegativeResult(quoted.is.cost, paid), quotav1.ResourceNames(s.Hard)))
+	more := quotav1.Mask(excess(quoted.is.cost, paid), quotav1.ResourceNames(s.Hard))
 	var unknown []string
 	for _, key := range slices.Sorted(maps.Keys(more)) {
 		if _, known := s.Used[key]; !known {

@@ -13,14 +13,14 @@ import (
 )
 
 const (
-	workLabel, workCanary = "trimtab.dev/work", "canary"
+	workCanary = "canary"
 	// The stock controller fills a new quota within milliseconds.
 	canaryWait = time.Second
 	// canaryRetry is how soon the engine takes over once the stock controller is off.
 	canaryRetry = 15 * time.Second
 )
 
-func isCanary(q *corev1.ResourceQuota) bool { return q.Labels[workLabel] == workCanary }
+func isCanary(q *corev1.ResourceQuota) bool { return q.Labels[loop.WorkLabel] == workCanary }
 
 func (c *Controller) canaryName() string { return "trimtab-canary-" + c.host.Instance }
 
@@ -34,7 +34,7 @@ func (c *Controller) checkCanary(ctx context.Context, _ struct{}) (loop.Result, 
 	case apierrors.IsNotFound(err):
 		c.canarySince = now
 		_, err = quotas.Create(ctx, &corev1.ResourceQuota{
-			ObjectMeta: metav1.ObjectMeta{Name: c.canaryName(), Labels: map[string]string{workLabel: workCanary}},
+			ObjectMeta: metav1.ObjectMeta{Name: c.canaryName(), Labels: map[string]string{loop.WorkLabel: workCanary}},
 			Spec:       corev1.ResourceQuotaSpec{Hard: corev1.ResourceList{corev1.ResourceServicesLoadBalancers: count(1_000_000)}},
 		}, metav1.CreateOptions{})
 		if err != nil {

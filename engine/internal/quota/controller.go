@@ -12,7 +12,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -236,7 +235,7 @@ func (c *Controller) namespaceChanged(was, is *corev1.Namespace) {
 		c.mu.Lock()
 		defer c.mu.Unlock()
 		delete(c.desks, was.Name)
-	case was != nil && (!maps.Equal(was.Labels, is.Labels) || !maps.Equal(was.Annotations, is.Annotations)):
+	case was != nil && !loop.SameMetadata(was, is):
 		c.queue.Add(is.Name)
 	}
 }

@@ -24,9 +24,6 @@ func (c *Controller) desk(namespace string) *loop.Batcher[*request] {
 	defer c.mu.Unlock()
 	if c.desks[namespace] == nil {
 		c.desks[namespace] = &loop.Batcher[*request]{Clock: c.host.Clock, Write: func(ctx context.Context, requests []*request) []error {
-			if len(requests) == 0 {
-				return nil
-			}
 			ctx, cancel := context.WithTimeout(ctx, webhook.Timeout)
 			defer cancel()
 			verdicts, err := c.reserve(ctx, namespace, requests)
@@ -121,7 +118,7 @@ func (r *request) judge(drafts []*draft, expires time.Time, quoteFor func(*polic
 	for i, d := range drafts {
 		quoted := quoteFor(d.quota)
 		// A repeat adds nothing, yet must outlive the version that it replaces.
-		repeat := d.status.reserved(r.uid) >= 0 && len(quotav1.RemoveZeros(quotav1.SubtractWithNonNegativeResult(quoted.is.cost, quoted.was.cost))) > 0
+		repeat := d.status.reserved(r.uid) >= 0 && len(excess(quoted.is.cost, quoted.was.cost)) > 0
 		if r.dryRun || (len(increases[i]) == 0 && !repeat) {
 			continue
 		}

@@ -18,9 +18,6 @@ const (
 	statusAnnotation = "trimtab.dev/status"
 	// storeLabel marks the ConfigMaps and Leases that the registry keeps.
 	storeLabel = "trimtab.dev/store"
-	// workLabel marks a controller's work in flight, which comes and goes too
-	// often to be worth watching.
-	workLabel = "trimtab.dev/work"
 )
 
 // formatVersion is in everything that the registry stores in a cluster.

@@ -8,6 +8,8 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes"
+
+	"github.com/trimtab/trimtab/engine/internal/loop"
 )
 
 // Listed is one ConfigMap of a module, as `engine status` shows it.
@@ -24,7 +26,7 @@ type Listed struct {
 // List returns the modules in a namespace, by name.
 func List(ctx context.Context, client kubernetes.Interface, namespace string) ([]Listed, error) {
 	found, err := client.CoreV1().ConfigMaps(namespace).List(ctx, metav1.ListOptions{
-		LabelSelector: "!" + workLabel + "," + storeLabel + "!=" + storePart,
+		LabelSelector: "!" + loop.WorkLabel + "," + storeLabel + "!=" + storePart,
 	})
 	if err != nil {
 		return nil, err

@@ -60,7 +60,7 @@ func New(host *loop.Host, loader *policy.Loader, set *policy.Set, howToServe map
 	r := &Registry{
 		host: host, loader: loader, set: set, served: set.Served(), howToServe: howToServe,
 		configMaps:     host.Control.CoreV1().ConfigMaps(host.Namespace),
-		configMapCache: coreinformers.NewFilteredConfigMapInformer(host.Control, host.Namespace, 0, cache.Indexers{}, selecting("!"+workLabel)),
+		configMapCache: coreinformers.NewFilteredConfigMapInformer(host.Control, host.Namespace, 0, cache.Indexers{}, selecting("!"+loop.WorkLabel)),
 		leaseCache:     coordinationinformers.NewFilteredLeaseInformer(host.Control, host.Namespace, 0, cache.Indexers{}, selecting(storeLabel+"="+storeReplica)),
 		self:           newSelf(host.Control.CoordinationV1().Leases(host.Namespace), host.Clock, set.Served()),
 		modules:        map[string]*module{},

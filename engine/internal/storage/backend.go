@@ -10,12 +10,13 @@ import (
 	"strings"
 
 	"github.com/container-storage-interface/spec/lib/go/csi"
-	"github.com/go-logr/logr"
 	"github.com/kubernetes-csi/csi-lib-utils/connection"
 	"github.com/kubernetes-csi/csi-lib-utils/rpc"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/status"
 	csitranslation "k8s.io/csi-translation-lib"
+
+	"github.com/trimtab/trimtab/engine/internal/loop"
 )
 
 // ownPrefix begins the provisioner names that no sidecar answers to.
@@ -143,7 +144,7 @@ func openDriver(ctx context.Context, address string, options Options) (_ *backen
 func call[Request, Response any](ctx context.Context, c *Controller, b *backend, method string, secrets map[string]string,
 	do func(context.Context, Request, ...grpc.CallOption) (Response, error), request Request,
 ) (Response, error) {
-	ctx, cancel := context.WithTimeout(unlogged(ctx), c.options.Timeout)
+	ctx, cancel := context.WithTimeout(loop.Unlogged(ctx), c.options.Timeout)
 	defer cancel()
 	start := c.host.Clock.Now()
 	response, err := do(ctx, request)
@@ -153,9 +154,6 @@ func call[Request, Response any](ctx context.Context, c *Controller, b *backend,
 	}
 	return response, err
 }
-
-// unlogged silences the libraries, which at a high -v print whole responses.
-func unlogged(ctx context.Context) context.Context { return logr.NewContext(ctx, logr.Discard()) }
 
 func redact(message string, secrets map[string]string) string {
 	var forms []string

@@ -21,7 +21,6 @@ import (
 )
 
 const (
-	workLabel  = "trimtab.dev/work"
 	workIntent = "intent"
 	// sheetSize is well inside a ConfigMap's 1 MiB.
 	sheetSize = 256 << 10
@@ -117,7 +116,7 @@ func (s *intents) storeAll(ctx context.Context, batch []*intent) []error {
 	errs := make([]error, len(batch))
 	for next := 0; next < len(batch); {
 		first, page := next, &sheet{name: "trimtab-intent-" + rand.String(12), keys: sets.New[string]()}
-		cm := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: page.name, Labels: map[string]string{workLabel: workIntent}}, Data: map[string]string{}}
+		cm := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: page.name, Labels: map[string]string{loop.WorkLabel: workIntent}}, Data: map[string]string{}}
 		for size := 0; next < len(batch); next++ {
 			in := batch[next]
 			text, _ := json.Marshal(in) // only invalid UTF-8 fails, which neither the API server nor a module's answer can hold
@@ -205,7 +204,7 @@ func (s *intents) checkUndecided(ctx context.Context, claim types.UID) error {
 // recall takes up the stored intents that are this engine's.
 func (c *Controller) recall(ctx context.Context) error {
 	s := c.intents
-	stored, err := s.client.List(ctx, metav1.ListOptions{LabelSelector: workLabel + "=" + workIntent})
+	stored, err := s.client.List(ctx, metav1.ListOptions{LabelSelector: loop.WorkLabel + "=" + workIntent})
 	if err != nil {
 		return fmt.Errorf("list the intents: %w", err)
 	}

@@ -142,7 +142,7 @@ func (c *Controller) readSecret(ctx context.Context, ref *corev1.SecretReference
 	if ref == nil {
 		return nil, nil
 	}
-	secret, err := c.host.Client.CoreV1().Secrets(ref.Namespace).Get(unlogged(ctx), ref.Name, metav1.GetOptions{})
+	secret, err := c.host.Client.CoreV1().Secrets(ref.Namespace).Get(loop.Unlogged(ctx), ref.Name, metav1.GetOptions{})
 	if err != nil {
 		return nil, fmt.Errorf("read Secret %s/%s: %w", ref.Namespace, ref.Name, err)
 	}

@@ -3,7 +3,6 @@ package storage
 import (
 	"cmp"
 	"errors"
-	"maps"
 	"slices"
 
 	"github.com/container-storage-interface/spec/lib/go/csi"
@@ -37,7 +36,7 @@ func (c *Controller) watch() error {
 	loop.Watch(c.volumeCache, c.volumeChanged)
 	loop.Watch(storage.StorageClasses().Informer(), func(was, is *storagev1.StorageClass) { c.askAgain("class/" + cmp.Or(is, was).Name) })
 	loop.Watch(core.Namespaces().Informer(), func(was, is *corev1.Namespace) {
-		if was != nil && is != nil && (!maps.Equal(was.Labels, is.Labels) || !maps.Equal(was.Annotations, is.Annotations)) {
+		if was != nil && is != nil && !loop.SameMetadata(was, is) {
 			c.askAgain("namespace/" + is.Name)
 		}
 	})

@@ -18,7 +18,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/go-logr/logr"
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 	admissionv1 "k8s.io/api/admission/v1"
@@ -149,7 +148,7 @@ func (s *Server) Mutate(name string, mutator Mutator) { s.handlers[name] = handl
 
 // refresh reads the Secret, and renews it if need be. Any replica may.
 func (s *Server) refresh(ctx context.Context) error {
-	ctx = logr.NewContext(ctx, logr.Discard()) // at a high -v, client-go prints bodies
+	ctx = loop.Unlogged(ctx)
 	secrets := s.host.Control.CoreV1().Secrets(s.host.Namespace)
 	raced := func(err error) bool { return apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) }
 	err := retry.OnError(retry.DefaultRetry, raced, func() error {
@@ -209,7 +208,7 @@ func (s *Server) Serve(ctx context.Context) error {
 	defer stop()
 	secret := coreinformers.NewFilteredSecretInformer(s.host.Control, s.host.Namespace, 0, cache.Indexers{}, s.onlyOurs)
 	loop.Watch(secret, func(_, _ *corev1.Secret) { s.renewals.Add(struct{}{}) })
-	running.Go(func() { secret.RunWithContext(logr.NewContext(ctx, logr.Discard())) })
+	running.Go(func() { secret.RunWithContext(loop.Unlogged(ctx)) })
 	running.Go(func() { s.renewals.Run(ctx) })
 
 	mux := http.NewServeMux()
