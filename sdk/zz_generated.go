@@ -22,6 +22,12 @@ func HandleNodeCIDR[S any, PS Settings[S]](decide func(*NodeCIDRInput, PS) (*Nod
 	handle("node.cidr", 0, readNodeCIDRInput, appendNodeCIDRAnswer, decide)
 }
 
+// HandleEndpointsSelect makes decide the module's answer at endpoints.select.
+// Call it once, from init. A nil answer abstains.
+func HandleEndpointsSelect[S any, PS Settings[S]](decide func(*EndpointsSelectInput, PS) (*EndpointsSelectAnswer, error)) {
+	handle("endpoints.select", 0, readEndpointsSelectInput, appendEndpointsSelectAnswer, decide)
+}
+
 // HandleEvictionPod makes decide the module's answer at eviction.pod.
 // Call it once, from init. A nil answer abstains.
 func HandleEvictionPod[S any, PS Settings[S]](decide func(*EvictionPodInput, PS) (*EvictionPodAnswer, error)) {
@@ -123,6 +129,32 @@ func readNodeCIDRInput(r *wire.Reader) (v NodeCIDRInput) {
 			}
 		default:
 			r.Unknown("node family clusterCIDRs maskSize")
+		}
+	}
+	return v
+}
+
+func readEndpointsSelectInput(r *wire.Reader) (v EndpointsSelectInput) {
+	for name, ok := r.Member('{'); ok; name, ok = r.Member(',') {
+		switch name {
+		case "service":
+			if !r.Null() {
+				v.Service = readEndpointsService(r)
+			}
+		case "namespace":
+			if !r.Null() {
+				v.Namespace = readMeta(r)
+			}
+		case "endpoints":
+			if !r.Null() {
+				v.Endpoints = wire.List(r, readEndpoint)
+			}
+		case "zones":
+			if !r.Null() {
+				v.Zones = wire.List(r, readZoneCapacity)
+			}
+		default:
+			r.Unknown("service namespace endpoints zones")
 		}
 	}
 	return v
@@ -343,6 +375,100 @@ func readServicePort(r *wire.Reader) (v ServicePort) {
 			}
 		default:
 			r.Unknown("name port protocol")
+		}
+	}
+	return v
+}
+
+func readEndpointsService(r *wire.Reader) (v EndpointsService) {
+	for name, ok := r.Member('{'); ok; name, ok = r.Member(',') {
+		switch name {
+		case "name":
+			if !r.Null() {
+				v.Name = r.Text()
+			}
+		case "namespace":
+			if !r.Null() {
+				v.Namespace = r.Text()
+			}
+		case "uid":
+			if !r.Null() {
+				v.UID = r.Text()
+			}
+		case "creationTimestamp":
+			if !r.Null() {
+				v.CreationTimestamp = r.Text()
+			}
+		case "labels":
+			if !r.Null() {
+				v.Labels = r.ReusedTextMap()
+			}
+		case "annotations":
+			if !r.Null() {
+				v.Annotations = r.ReusedTextMap()
+			}
+		case "headless":
+			if !r.Null() {
+				v.Headless = r.Bool()
+			}
+		default:
+			r.Unknown("name namespace uid creationTimestamp labels annotations headless")
+		}
+	}
+	return v
+}
+
+func readEndpoint(r *wire.Reader) (v Endpoint) {
+	for name, ok := r.Member('{'); ok; name, ok = r.Member(',') {
+		switch name {
+		case "pod":
+			if !r.Null() {
+				v.Pod = r.Text()
+			}
+		case "labels":
+			if !r.Null() {
+				v.Labels = r.ReusedTextMap()
+			}
+		case "node":
+			if !r.Null() {
+				v.Node = r.Text()
+			}
+		case "zone":
+			if !r.Null() {
+				v.Zone = r.Text()
+			}
+		case "ready":
+			if !r.Null() {
+				v.Ready = r.Bool()
+			}
+		case "serving":
+			if !r.Null() {
+				v.Serving = r.Bool()
+			}
+		case "terminating":
+			if !r.Null() {
+				v.Terminating = r.Bool()
+			}
+		default:
+			r.Unknown("pod labels node zone ready serving terminating")
+		}
+	}
+	return v
+}
+
+func readZoneCapacity(r *wire.Reader) (v ZoneCapacity) {
+	for name, ok := r.Member('{'); ok; name, ok = r.Member(',') {
+		switch name {
+		case "name":
+			if !r.Null() {
+				v.Name = r.Text()
+			}
+		case "cpu":
+			if !r.Null() {
+				v.CPU = r.Float()
+			}
+		default:
+			r.Unknown("name cpu")
 		}
 	}
 	return v
@@ -773,6 +899,27 @@ func appendNodeCIDRAnswer(b []byte, v NodeCIDRAnswer) []byte {
 	return append(b, '}')
 }
 
+func appendEndpointsSelectAnswer(b []byte, v EndpointsSelectAnswer) []byte {
+	b = append(b, '{')
+	if v.Exclude != nil {
+		b = wire.Field(b, `"exclude":`)
+		b = wire.AppendList(b, v.Exclude, wire.AppendText)
+	}
+	if v.Hints != nil {
+		b = wire.Field(b, `"hints":`)
+		b = wire.AppendMap(b, v.Hints, appendHint)
+	}
+	if v.AllowEmpty != nil {
+		b = wire.Field(b, `"allowEmpty":`)
+		b = wire.AppendBool(b, *v.AllowEmpty)
+	}
+	if v.Reason != "" {
+		b = wire.Field(b, `"reason":`)
+		b = wire.AppendText(b, v.Reason)
+	}
+	return append(b, '}')
+}
+
 func appendEvictionPodAnswer(b []byte, v EvictionPodAnswer) []byte {
 	b = append(b, '{')
 	if v.AfterSeconds != nil {
@@ -880,6 +1027,19 @@ func appendRange(b []byte, v Range) []byte {
 	if v.From != nil {
 		b = wire.Field(b, `"from":`)
 		b = wire.AppendText(b, *v.From)
+	}
+	return append(b, '}')
+}
+
+func appendHint(b []byte, v Hint) []byte {
+	b = append(b, '{')
+	if v.Zones != nil {
+		b = wire.Field(b, `"zones":`)
+		b = wire.AppendList(b, v.Zones, wire.AppendText)
+	}
+	if v.Nodes != nil {
+		b = wire.Field(b, `"nodes":`)
+		b = wire.AppendList(b, v.Nodes, wire.AppendText)
 	}
 	return append(b, '}')
 }

@@ -10,33 +10,15 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	networkingv1 "k8s.io/api/networking/v1"
-	rbacv1 "k8s.io/api/rbac/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	typedcorev1 "k8s.io/client-go/kubernetes/typed/core/v1"
-
-	"github.com/trimtab/trimtab/test/controlplane"
 )
 
 // addressWorld has a dual-stack cluster of its own, since the webhook covers every namespace.
 func addressWorld(t testing.TB) *world {
 	t.Helper()
-	cluster, err := controlplane.Start(t.Context(), controlplane.Options{APIServerArgs: []string{"--service-cluster-ip-range=10.96.0.0/16,fd00:96::/112"}})
-	if err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(cluster.Stop)
-	if _, err := cluster.Kubectl(t.Context(), "", "apply", "-f", checkout+"/examples/sidecar-swap/rbac.yaml", "-f", checkout+"/deploy"); err != nil {
-		t.Fatal(err)
-	}
-	w := newWorldOn(t, cluster)
-	rbac := w.client.RbacV1()
-	w.must(rbac.ClusterRoleBindings().Delete(w.ctx, w.name, metav1.DeleteOptions{}))
-	create(w, rbac.RoleBindings(w.home), &rbacv1.RoleBinding{
-		ObjectMeta: named("secret"), Subjects: []rbacv1.Subject{{Kind: "ServiceAccount", Namespace: w.home, Name: "engine"}}, RoleRef: rbacv1.RoleRef{Kind: "ClusterRole", Name: "trimtab-quota-home"},
-	})
-	w.allow(get(w, rbac.ClusterRoles(), "trimtab-addresses").Rules...)
-	return w
+	return ownWorld(t, "trimtab-addresses", dualStack)
 }
 
 func (w *world) addressEngine(flags ...string) *engine {

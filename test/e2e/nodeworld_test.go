@@ -15,8 +15,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/wait"
-
-	"github.com/trimtab/trimtab/test/controlplane"
 )
 
 const unreachable, notReady = corev1.TaintNodeUnreachable, corev1.TaintNodeNotReady
@@ -35,17 +33,7 @@ type nodeWorld struct {
 
 func newNodeWorld(t *testing.T) nodeWorld {
 	t.Helper()
-	cluster, err := controlplane.Start(t.Context(), controlplane.Options{})
-	if err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(cluster.Stop)
-	if _, err := cluster.Kubectl(t.Context(), "", "apply", "-f", checkout+"/examples/sidecar-swap/rbac.yaml", "-f", checkout+"/deploy/eviction-rbac.yaml"); err != nil {
-		t.Fatal(err)
-	}
-	w := nodeWorld{newWorldOn(t, cluster), &sync.Map{}}
-	w.must(w.client.RbacV1().ClusterRoleBindings().Delete(w.ctx, w.name, metav1.DeleteOptions{}))
-	w.allow(get(w.world, w.client.RbacV1().ClusterRoles(), "trimtab-eviction").Rules...)
+	w := nodeWorld{ownWorld(t, "trimtab-eviction"), &sync.Map{}}
 	go wait.UntilWithContext(w.ctx, func(ctx context.Context) {
 		for name := range w.beating.Range {
 			patch := `{"spec":{"renewTime":"` + time.Now().UTC().Format(metav1.RFC3339Micro) + `"}}`

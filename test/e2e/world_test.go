@@ -25,7 +25,7 @@ import (
 )
 
 // patience is only ever used up by a test that fails.
-const patience = 2 * time.Minute
+const patience = 30 * time.Second
 
 // world is one test's part of the cluster.
 type world struct {
@@ -72,6 +72,29 @@ func newWorldOn(t testing.TB, cluster *controlplane.Cluster) *world {
 	var err error
 	w.kubeconfig, err = cluster.KubeconfigFor(w.ctx, w.home, "engine")
 	w.must(err)
+	return w
+}
+
+const dualStack = "--service-cluster-ip-range=10.96.0.0/16,fd00:96::/112"
+
+// ownWorld has a cluster to itself, with no controller, and the rights of one role.
+func ownWorld(t testing.TB, role string, apiServerArgs ...string) *world {
+	t.Helper()
+	cluster, err := controlplane.Start(t.Context(), controlplane.Options{APIServerArgs: apiServerArgs})
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(cluster.Stop)
+	if _, err := cluster.Kubectl(t.Context(), "", "apply", "-f", checkout+"/examples/sidecar-swap/rbac.yaml", "-f", checkout+"/deploy"); err != nil {
+		t.Fatal(err)
+	}
+	w := newWorldOn(t, cluster)
+	rbac := w.client.RbacV1()
+	w.must(rbac.ClusterRoleBindings().Delete(w.ctx, w.name, metav1.DeleteOptions{}))
+	create(w, rbac.RoleBindings(w.home), &rbacv1.RoleBinding{
+		ObjectMeta: named("secret"), Subjects: []rbacv1.Subject{{Kind: "ServiceAccount", Namespace: w.home, Name: "engine"}}, RoleRef: rbacv1.RoleRef{Kind: "ClusterRole", Name: "trimtab-quota-home"},
+	})
+	w.allow(get(w, rbac.ClusterRoles(), role).Rules...)
 	return w
 }
 

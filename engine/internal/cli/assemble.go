@@ -6,6 +6,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/trimtab/trimtab/engine/internal/endpoints"
 	"github.com/trimtab/trimtab/engine/internal/eviction"
 	"github.com/trimtab/trimtab/engine/internal/ipam"
 	"github.com/trimtab/trimtab/engine/internal/loop"
@@ -19,10 +20,11 @@ import (
 const (
 	storageName, quotaName, evictionName = "storage", "quota", "eviction"
 	serviceIPName, nodeIPAMName          = "service-ip", "node-ipam"
+	endpointsName                        = "endpoints"
 )
 
 func controllerNames() []string {
-	return []string{storageName, quotaName, evictionName, serviceIPName, nodeIPAMName}
+	return []string{storageName, quotaName, evictionName, serviceIPName, endpointsName, nodeIPAMName}
 }
 
 func howToServe() map[string]string {
@@ -33,6 +35,7 @@ func howToServe() map[string]string {
 		points.ServiceNodePort().Point:  "--webhook-service or --webhook-url, and service-ip in --controllers if that is given",
 		points.NodeCIDR().Point:         "--replace=node-ipam",
 		points.EvictionPod().Point:      "eviction in --controllers",
+		points.EndpointsSelect().Point:  "endpoints in --controllers",
 		points.EvictionZone().Point:     "eviction in --controllers",
 	}
 }
@@ -90,6 +93,13 @@ func assemble(ctx context.Context, o *runOptions, host *loop.Host, set *policy.S
 	}
 	if slices.Contains(o.controllers, evictionName) {
 		c, err := eviction.New(host, set, *o.eviction)
+		if err != nil {
+			return nil, err
+		}
+		t.leader = append(t.leader, c.Run)
+	}
+	if slices.Contains(o.controllers, endpointsName) {
+		c, err := endpoints.New(host, set, o.endpoints)
 		if err != nil {
 			return nil, err
 		}

@@ -13,6 +13,7 @@ import (
 	"github.com/spf13/pflag"
 	"k8s.io/apimachinery/pkg/util/validation"
 
+	"github.com/trimtab/trimtab/engine/internal/endpoints"
 	"github.com/trimtab/trimtab/engine/internal/eviction"
 	"github.com/trimtab/trimtab/engine/internal/ipam"
 	"github.com/trimtab/trimtab/engine/internal/loop"
@@ -40,12 +41,13 @@ type runOptions struct {
 	verbosity                   int
 	logFormat                   string
 
-	webhook  webhook.Options
-	storage  *storage.Options
-	quota    quota.Options
-	eviction *eviction.Options
-	services *ipam.ServiceOptions
-	nodes    ipam.NodeOptions
+	webhook   webhook.Options
+	storage   *storage.Options
+	quota     quota.Options
+	eviction  *eviction.Options
+	services  *ipam.ServiceOptions
+	nodes     ipam.NodeOptions
+	endpoints endpoints.Options
 }
 
 func runCommand() *cobra.Command {
@@ -66,7 +68,7 @@ func runCommand() *cobra.Command {
 	flags.SortFlags = false
 	flags.SetNormalizeFunc(sidecarNames)
 	o := &runOptions{cluster: clusterFlags(flags)}
-	flags.StringSliceVar(&o.controllers, "controllers", nil, "the controllers to run, of: "+strings.Join(controllerNames(), ", ")+" (default eviction unless in a sidecar, storage if it has a backend, and quota and service-ip if the webhooks can be reached)")
+	flags.StringSliceVar(&o.controllers, "controllers", nil, "the controllers to run, of: "+strings.Join(controllerNames(), ", ")+" (default eviction and endpoints unless in a sidecar, storage if it has a backend, and quota and service-ip if the webhooks can be reached)")
 	flags.StringSliceVar(&o.replace, "replace", nil, "the controllers whose stock counterpart is off, so that the engine does its whole job")
 	flags.StringVar(&o.instance, "instance", "", "the name of this deployment, whose replicas share a leader (default the first CSI driver's name, else --node-name, else default)")
 	flags.BoolVar(&o.election.Enabled, "leader-elect", true, "let only one replica of the instance act")
@@ -95,6 +97,8 @@ func runCommand() *cobra.Command {
 	flags.StringSliceVar(&o.nodes.ClusterCIDRs, "cluster-cidr", nil, "the `range` of pods' addresses, or one for each family")
 	flags.IntVar(&o.nodes.MaskIPv4, "node-cidr-mask-size-ipv4", 24, "the size of a node's IPv4 range")
 	flags.IntVar(&o.nodes.MaskIPv6, "node-cidr-mask-size-ipv6", 64, "the size of a node's IPv6 range")
+	flags.IntVar(&o.endpoints.Workers, "concurrent-service-endpoint-syncs", 5, "how many Services are published at once")
+	flags.IntVar(&o.endpoints.MaxPerSlice, "max-endpoints-per-slice", 100, "how many endpoints an EndpointSlice is given")
 	o.storage = storageFlags(flags)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		if err := o.complete(); err != nil {
@@ -128,9 +132,9 @@ func (o *runOptions) complete() error {
 		}
 	}
 	if o.controllers == nil {
-		// Sidecars and a node's own engine are many, and two must not both keep tolerations.
+		// Sidecars and a node's own engine are many, and two must not both keep tolerations or slices.
 		if len(o.storage.CSIAddresses) == 0 && o.storage.NodeName == "" {
-			o.controllers = []string{evictionName}
+			o.controllers = []string{evictionName, endpointsName}
 		}
 		if o.storage.HasBackend() {
 			o.controllers = append(o.controllers, storageName)
@@ -142,6 +146,7 @@ func (o *runOptions) complete() error {
 	o.controllers = append(o.controllers, o.replace...)
 	o.storage.Replace, o.quota.Replace = slices.Contains(o.replace, storageName), slices.Contains(o.replace, quotaName)
 	o.eviction.Replace, o.services.Replace = slices.Contains(o.replace, evictionName), slices.Contains(o.replace, serviceIPName)
+	o.endpoints.Replace = slices.Contains(o.replace, endpointsName)
 	switch {
 	case slices.Contains(o.controllers, nodeIPAMName) && !slices.Contains(o.replace, nodeIPAMName):
 		return errors.New("node-ipam runs only in the stock controller's place; switch that off, and give --replace=node-ipam")

@@ -76,6 +76,9 @@ func (q *Queue[K]) Add(key K) {
 	q.keys.Add(key)
 }
 
+// AddAfter queues a key once the delay has passed.
+func (q *Queue[K]) AddAfter(key K, delay time.Duration) { q.keys.AddAfter(key, delay) }
+
 // AddBehind queues a key behind fresh events, so that a reload or a sweep of
 // thousands of objects does not delay what users are waiting for.
 func (q *Queue[K]) AddBehind(key K) {

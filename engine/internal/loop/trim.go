@@ -16,7 +16,10 @@ func Trim(obj any) (any, error) {
 	}
 	switch obj := obj.(type) {
 	case *corev1.Node:
-		obj.Status = corev1.NodeStatus{Conditions: obj.Status.Conditions, NodeInfo: corev1.NodeSystemInfo{KubeletVersion: obj.Status.NodeInfo.KubeletVersion}}
+		obj.Status = corev1.NodeStatus{
+			Conditions: obj.Status.Conditions, NodeInfo: corev1.NodeSystemInfo{KubeletVersion: obj.Status.NodeInfo.KubeletVersion},
+			Allocatable: corev1.ResourceList{corev1.ResourceCPU: obj.Status.Allocatable[corev1.ResourceCPU]},
+		}
 	case *corev1.Pod:
 		trimPod(obj)
 	}
@@ -34,7 +37,7 @@ func trimPod(pod *corev1.Pod) {
 	}
 	for _, containers := range [][]corev1.Container{pod.Spec.InitContainers, pod.Spec.Containers} {
 		for i, c := range containers {
-			containers[i] = corev1.Container{Name: c.Name, Resources: c.Resources, RestartPolicy: c.RestartPolicy}
+			containers[i] = corev1.Container{Name: c.Name, Resources: c.Resources, RestartPolicy: c.RestartPolicy, Ports: c.Ports}
 		}
 	}
 	for _, statuses := range [][]corev1.ContainerStatus{pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses} {

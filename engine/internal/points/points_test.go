@@ -18,7 +18,7 @@ import (
 func TestCodecsAgreeWithEncodingJSON(t *testing.T) {
 	checked := []func(*testing.T){
 		checker(StorageProvision()), checker(QuotaUsage()), checker(EvictionPod()), checker(EvictionZone()),
-		checker(ServiceIP()), checker(ServiceNodePort()), checker(NodeCIDR()),
+		checker(ServiceIP()), checker(ServiceNodePort()), checker(NodeCIDR()), checker(EndpointsSelect()),
 	}
 	if len(checked) != len(All()) {
 		t.Error("a point is missing from this test")

@@ -16,6 +16,7 @@ func All() []policy.Spec {
 		ServiceIP(),
 		ServiceNodePort(),
 		NodeCIDR(),
+		EndpointsSelect(),
 		EvictionPod(),
 		EvictionZone(),
 		QuotaUsage(),
@@ -123,6 +124,38 @@ func mergeNodeCIDRAnswer(v, later sdk.NodeCIDRAnswer) sdk.NodeCIDRAnswer {
 	}
 	if v.MaskSize == nil {
 		v.MaskSize = later.MaskSize
+	}
+	if v.Reason == "" {
+		v.Reason = later.Reason
+	}
+	return v
+}
+
+// EndpointsSelect is the contract of endpoints.select.
+func EndpointsSelect() *policy.Contract[sdk.EndpointsSelectInput, sdk.EndpointsSelectAnswer] {
+	return &policy.Contract[sdk.EndpointsSelectInput, sdk.EndpointsSelectAnswer]{
+		Terms: policy.Terms{
+			Point:        "endpoints.select",
+			Minor:        0,
+			OnError:      "skip",
+			AnswerFields: "exclude hints allowEmpty reason",
+			InputSchema:  `{"type":"object","properties":{"endpoints":{"type":"array","items":{"type":"object","properties":{"labels":{"type":"object","additionalProperties":{"type":"string"}},"node":{"type":"string"},"pod":{"type":"string"},"ready":{"type":"boolean"},"serving":{"type":"boolean"},"terminating":{"type":"boolean"},"zone":{"type":"string"}},"additionalProperties":false}},"namespace":{"type":"object","properties":{"annotations":{"type":"object","additionalProperties":{"type":"string"}},"creationTimestamp":{"type":"string"},"labels":{"type":"object","additionalProperties":{"type":"string"}},"name":{"type":"string"},"namespace":{"type":"string"},"uid":{"type":"string"}},"additionalProperties":false},"service":{"type":"object","properties":{"annotations":{"type":"object","additionalProperties":{"type":"string"}},"creationTimestamp":{"type":"string"},"headless":{"type":"boolean"},"labels":{"type":"object","additionalProperties":{"type":"string"}},"name":{"type":"string"},"namespace":{"type":"string"},"uid":{"type":"string"}},"additionalProperties":false},"zones":{"type":"array","items":{"type":"object","properties":{"cpu":{"type":"number"},"name":{"type":"string"}},"additionalProperties":false}}},"additionalProperties":false}`,
+		},
+		ReadInput:    readEndpointsSelectInput,
+		AppendInput:  appendEndpointsSelectInput,
+		InputTerm:    termEndpointsSelectInput,
+		ReadAnswer:   readEndpointsSelectAnswer,
+		AppendAnswer: appendEndpointsSelectAnswer,
+		Merge:        mergeEndpointsSelectAnswer,
+		Verdict:      func(a *sdk.EndpointsSelectAnswer) (*string, *string) { return nil, &a.Reason },
+	}
+}
+
+func mergeEndpointsSelectAnswer(v, later sdk.EndpointsSelectAnswer) sdk.EndpointsSelectAnswer {
+	v.Exclude = unite(v.Exclude, later.Exclude)
+	v.Hints = fill(v.Hints, later.Hints)
+	if v.AllowEmpty == nil {
+		v.AllowEmpty = later.AllowEmpty
 	}
 	if v.Reason == "" {
 		v.Reason = later.Reason
@@ -357,6 +390,32 @@ func readNodeCIDRInput(r *wire.Reader) (v sdk.NodeCIDRInput) {
 	return v
 }
 
+func readEndpointsSelectInput(r *wire.Reader) (v sdk.EndpointsSelectInput) {
+	for name, ok := r.Member('{'); ok; name, ok = r.Member(',') {
+		switch name {
+		case "service":
+			if !r.Null() {
+				v.Service = readEndpointsService(r)
+			}
+		case "namespace":
+			if !r.Null() {
+				v.Namespace = readMeta(r)
+			}
+		case "endpoints":
+			if !r.Null() {
+				v.Endpoints = wire.List(r, readEndpoint)
+			}
+		case "zones":
+			if !r.Null() {
+				v.Zones = wire.List(r, readZoneCapacity)
+			}
+		default:
+			r.Unknown("service namespace endpoints zones")
+		}
+	}
+	return v
+}
+
 func readEvictionPodInput(r *wire.Reader) (v sdk.EvictionPodInput) {
 	for name, ok := r.Member('{'); ok; name, ok = r.Member(',') {
 		switch name {
@@ -538,6 +597,32 @@ func readNodeCIDRAnswer(r *wire.Reader) (v sdk.NodeCIDRAnswer) {
 			}
 		default:
 			r.Unknown("ranges maskSize reason")
+		}
+	}
+	return v
+}
+
+func readEndpointsSelectAnswer(r *wire.Reader) (v sdk.EndpointsSelectAnswer) {
+	for name, ok := r.Member('{'); ok; name, ok = r.Member(',') {
+		switch name {
+		case "exclude":
+			if !r.Null() {
+				v.Exclude = wire.List(r, (*wire.Reader).Text)
+			}
+		case "hints":
+			if !r.Null() {
+				v.Hints = wire.Map(r, readHint)
+			}
+		case "allowEmpty":
+			if !r.Null() {
+				v.AllowEmpty = new(r.Bool())
+			}
+		case "reason":
+			if !r.Null() {
+				v.Reason = r.Text()
+			}
+		default:
+			r.Unknown("exclude hints allowEmpty reason")
 		}
 	}
 	return v
@@ -770,6 +855,100 @@ func readServicePort(r *wire.Reader) (v sdk.ServicePort) {
 			}
 		default:
 			r.Unknown("name port protocol")
+		}
+	}
+	return v
+}
+
+func readEndpointsService(r *wire.Reader) (v sdk.EndpointsService) {
+	for name, ok := r.Member('{'); ok; name, ok = r.Member(',') {
+		switch name {
+		case "name":
+			if !r.Null() {
+				v.Name = r.Text()
+			}
+		case "namespace":
+			if !r.Null() {
+				v.Namespace = r.Text()
+			}
+		case "uid":
+			if !r.Null() {
+				v.UID = r.Text()
+			}
+		case "creationTimestamp":
+			if !r.Null() {
+				v.CreationTimestamp = r.Text()
+			}
+		case "labels":
+			if !r.Null() {
+				v.Labels = wire.Map(r, (*wire.Reader).Text)
+			}
+		case "annotations":
+			if !r.Null() {
+				v.Annotations = wire.Map(r, (*wire.Reader).Text)
+			}
+		case "headless":
+			if !r.Null() {
+				v.Headless = r.Bool()
+			}
+		default:
+			r.Unknown("name namespace uid creationTimestamp labels annotations headless")
+		}
+	}
+	return v
+}
+
+func readEndpoint(r *wire.Reader) (v sdk.Endpoint) {
+	for name, ok := r.Member('{'); ok; name, ok = r.Member(',') {
+		switch name {
+		case "pod":
+			if !r.Null() {
+				v.Pod = r.Text()
+			}
+		case "labels":
+			if !r.Null() {
+				v.Labels = wire.Map(r, (*wire.Reader).Text)
+			}
+		case "node":
+			if !r.Null() {
+				v.Node = r.Text()
+			}
+		case "zone":
+			if !r.Null() {
+				v.Zone = r.Text()
+			}
+		case "ready":
+			if !r.Null() {
+				v.Ready = r.Bool()
+			}
+		case "serving":
+			if !r.Null() {
+				v.Serving = r.Bool()
+			}
+		case "terminating":
+			if !r.Null() {
+				v.Terminating = r.Bool()
+			}
+		default:
+			r.Unknown("pod labels node zone ready serving terminating")
+		}
+	}
+	return v
+}
+
+func readZoneCapacity(r *wire.Reader) (v sdk.ZoneCapacity) {
+	for name, ok := r.Member('{'); ok; name, ok = r.Member(',') {
+		switch name {
+		case "name":
+			if !r.Null() {
+				v.Name = r.Text()
+			}
+		case "cpu":
+			if !r.Null() {
+				v.CPU = r.Float()
+			}
+		default:
+			r.Unknown("name cpu")
 		}
 	}
 	return v
@@ -1137,6 +1316,24 @@ func readRange(r *wire.Reader) (v sdk.Range) {
 	return v
 }
 
+func readHint(r *wire.Reader) (v sdk.Hint) {
+	for name, ok := r.Member('{'); ok; name, ok = r.Member(',') {
+		switch name {
+		case "zones":
+			if !r.Null() {
+				v.Zones = wire.List(r, (*wire.Reader).Text)
+			}
+		case "nodes":
+			if !r.Null() {
+				v.Nodes = wire.List(r, (*wire.Reader).Text)
+			}
+		default:
+			r.Unknown("zones nodes")
+		}
+	}
+	return v
+}
+
 func readReference(r *wire.Reader) (v sdk.Reference) {
 	for name, ok := r.Member('{'); ok; name, ok = r.Member(',') {
 		switch name {
@@ -1197,6 +1394,19 @@ func appendNodeCIDRInput(b []byte, v sdk.NodeCIDRInput) []byte {
 	b = wire.AppendList(b, v.ClusterCIDRs, wire.AppendText)
 	b = wire.Field(b, `"maskSize":`)
 	b = wire.AppendInt(b, v.MaskSize)
+	return append(b, '}')
+}
+
+func appendEndpointsSelectInput(b []byte, v sdk.EndpointsSelectInput) []byte {
+	b = append(b, '{')
+	b = wire.Field(b, `"service":`)
+	b = appendEndpointsService(b, v.Service)
+	b = wire.Field(b, `"namespace":`)
+	b = appendMeta(b, v.Namespace)
+	b = wire.Field(b, `"endpoints":`)
+	b = wire.AppendList(b, v.Endpoints, appendEndpoint)
+	b = wire.Field(b, `"zones":`)
+	b = wire.AppendList(b, v.Zones, appendZoneCapacity)
 	return append(b, '}')
 }
 
@@ -1313,6 +1523,27 @@ func appendNodeCIDRAnswer(b []byte, v sdk.NodeCIDRAnswer) []byte {
 	if v.MaskSize != nil {
 		b = wire.Field(b, `"maskSize":`)
 		b = wire.AppendInt(b, *v.MaskSize)
+	}
+	if v.Reason != "" {
+		b = wire.Field(b, `"reason":`)
+		b = wire.AppendText(b, v.Reason)
+	}
+	return append(b, '}')
+}
+
+func appendEndpointsSelectAnswer(b []byte, v sdk.EndpointsSelectAnswer) []byte {
+	b = append(b, '{')
+	if v.Exclude != nil {
+		b = wire.Field(b, `"exclude":`)
+		b = wire.AppendList(b, v.Exclude, wire.AppendText)
+	}
+	if v.Hints != nil {
+		b = wire.Field(b, `"hints":`)
+		b = wire.AppendMap(b, v.Hints, appendHint)
+	}
+	if v.AllowEmpty != nil {
+		b = wire.Field(b, `"allowEmpty":`)
+		b = wire.AppendBool(b, *v.AllowEmpty)
 	}
 	if v.Reason != "" {
 		b = wire.Field(b, `"reason":`)
@@ -1472,6 +1703,53 @@ func appendServicePort(b []byte, v sdk.ServicePort) []byte {
 	b = wire.AppendInt(b, v.Port)
 	b = wire.Field(b, `"protocol":`)
 	b = wire.AppendText(b, v.Protocol)
+	return append(b, '}')
+}
+
+func appendEndpointsService(b []byte, v sdk.EndpointsService) []byte {
+	b = append(b, '{')
+	b = wire.Field(b, `"name":`)
+	b = wire.AppendText(b, v.Name)
+	b = wire.Field(b, `"namespace":`)
+	b = wire.AppendText(b, v.Namespace)
+	b = wire.Field(b, `"uid":`)
+	b = wire.AppendText(b, v.UID)
+	b = wire.Field(b, `"creationTimestamp":`)
+	b = wire.AppendText(b, v.CreationTimestamp)
+	b = wire.Field(b, `"labels":`)
+	b = wire.AppendMap(b, v.Labels, wire.AppendText)
+	b = wire.Field(b, `"annotations":`)
+	b = wire.AppendMap(b, v.Annotations, wire.AppendText)
+	b = wire.Field(b, `"headless":`)
+	b = wire.AppendBool(b, v.Headless)
+	return append(b, '}')
+}
+
+func appendEndpoint(b []byte, v sdk.Endpoint) []byte {
+	b = append(b, '{')
+	b = wire.Field(b, `"pod":`)
+	b = wire.AppendText(b, v.Pod)
+	b = wire.Field(b, `"labels":`)
+	b = wire.AppendMap(b, v.Labels, wire.AppendText)
+	b = wire.Field(b, `"node":`)
+	b = wire.AppendText(b, v.Node)
+	b = wire.Field(b, `"zone":`)
+	b = wire.AppendText(b, v.Zone)
+	b = wire.Field(b, `"ready":`)
+	b = wire.AppendBool(b, v.Ready)
+	b = wire.Field(b, `"serving":`)
+	b = wire.AppendBool(b, v.Serving)
+	b = wire.Field(b, `"terminating":`)
+	b = wire.AppendBool(b, v.Terminating)
+	return append(b, '}')
+}
+
+func appendZoneCapacity(b []byte, v sdk.ZoneCapacity) []byte {
+	b = append(b, '{')
+	b = wire.Field(b, `"name":`)
+	b = wire.AppendText(b, v.Name)
+	b = wire.Field(b, `"cpu":`)
+	b = wire.AppendFloat(b, v.CPU)
 	return append(b, '}')
 }
 
@@ -1674,6 +1952,19 @@ func appendRange(b []byte, v sdk.Range) []byte {
 	return append(b, '}')
 }
 
+func appendHint(b []byte, v sdk.Hint) []byte {
+	b = append(b, '{')
+	if v.Zones != nil {
+		b = wire.Field(b, `"zones":`)
+		b = wire.AppendList(b, v.Zones, wire.AppendText)
+	}
+	if v.Nodes != nil {
+		b = wire.Field(b, `"nodes":`)
+		b = wire.AppendList(b, v.Nodes, wire.AppendText)
+	}
+	return append(b, '}')
+}
+
 func appendReference(b []byte, v sdk.Reference) []byte {
 	b = append(b, '{')
 	b = wire.Field(b, `"kind":`)
@@ -1712,6 +2003,15 @@ func termNodeCIDRInput(v sdk.NodeCIDRInput) *ast.Term {
 	items = append(items, [2]*ast.Term{key_family, termText(v.Family)})
 	items = append(items, [2]*ast.Term{key_clusterCIDRs, termList(v.ClusterCIDRs, termText)})
 	items = append(items, [2]*ast.Term{key_maskSize, termInt(v.MaskSize)})
+	return ast.ObjectTerm(items...)
+}
+
+func termEndpointsSelectInput(v sdk.EndpointsSelectInput) *ast.Term {
+	items := make([][2]*ast.Term, 0, 4)
+	items = append(items, [2]*ast.Term{key_service, termEndpointsService(v.Service)})
+	items = append(items, [2]*ast.Term{key_namespace, termMeta(v.Namespace)})
+	items = append(items, [2]*ast.Term{key_endpoints, termList(v.Endpoints, termEndpoint)})
+	items = append(items, [2]*ast.Term{key_zones, termList(v.Zones, termZoneCapacity)})
 	return ast.ObjectTerm(items...)
 }
 
@@ -1789,6 +2089,37 @@ func termServicePort(v sdk.ServicePort) *ast.Term {
 	items = append(items, [2]*ast.Term{key_name, termText(v.Name)})
 	items = append(items, [2]*ast.Term{key_port, termInt(v.Port)})
 	items = append(items, [2]*ast.Term{key_protocol, termText(v.Protocol)})
+	return ast.ObjectTerm(items...)
+}
+
+func termEndpointsService(v sdk.EndpointsService) *ast.Term {
+	items := make([][2]*ast.Term, 0, 7)
+	items = append(items, [2]*ast.Term{key_name, termText(v.Name)})
+	items = append(items, [2]*ast.Term{key_namespace, termText(v.Namespace)})
+	items = append(items, [2]*ast.Term{key_uid, termText(v.UID)})
+	items = append(items, [2]*ast.Term{key_creationTimestamp, termText(v.CreationTimestamp)})
+	items = append(items, [2]*ast.Term{key_labels, termMap(v.Labels, termText)})
+	items = append(items, [2]*ast.Term{key_annotations, termMap(v.Annotations, termText)})
+	items = append(items, [2]*ast.Term{key_headless, termBool(v.Headless)})
+	return ast.ObjectTerm(items...)
+}
+
+func termEndpoint(v sdk.Endpoint) *ast.Term {
+	items := make([][2]*ast.Term, 0, 7)
+	items = append(items, [2]*ast.Term{key_pod, termText(v.Pod)})
+	items = append(items, [2]*ast.Term{key_labels, termMap(v.Labels, termText)})
+	items = append(items, [2]*ast.Term{key_node, termText(v.Node)})
+	items = append(items, [2]*ast.Term{key_zone, termText(v.Zone)})
+	items = append(items, [2]*ast.Term{key_ready, termBool(v.Ready)})
+	items = append(items, [2]*ast.Term{key_serving, termBool(v.Serving)})
+	items = append(items, [2]*ast.Term{key_terminating, termBool(v.Terminating)})
+	return ast.ObjectTerm(items...)
+}
+
+func termZoneCapacity(v sdk.ZoneCapacity) *ast.Term {
+	items := make([][2]*ast.Term, 0, 2)
+	items = append(items, [2]*ast.Term{key_name, termText(v.Name)})
+	items = append(items, [2]*ast.Term{key_cpu, termFloat(v.CPU)})
 	return ast.ObjectTerm(items...)
 }
 
@@ -1927,11 +2258,14 @@ var (
 	key_claims                    = ast.StringTerm("claims")
 	key_class                     = ast.StringTerm("class")
 	key_clusterCIDRs              = ast.StringTerm("clusterCIDRs")
+	key_cpu                       = ast.StringTerm("cpu")
 	key_creationTimestamp         = ast.StringTerm("creationTimestamp")
 	key_dataSource                = ast.StringTerm("dataSource")
+	key_endpoints                 = ast.StringTerm("endpoints")
 	key_family                    = ast.StringTerm("family")
 	key_hard                      = ast.StringTerm("hard")
 	key_hasLocalStorage           = ast.StringTerm("hasLocalStorage")
+	key_headless                  = ast.StringTerm("headless")
 	key_key                       = ast.StringTerm("key")
 	key_kind                      = ast.StringTerm("kind")
 	key_kubeletVersion            = ast.StringTerm("kubeletVersion")
@@ -1954,6 +2288,7 @@ var (
 	key_protocol                  = ast.StringTerm("protocol")
 	key_provisioner               = ast.StringTerm("provisioner")
 	key_quota                     = ast.StringTerm("quota")
+	key_ready                     = ast.StringTerm("ready")
 	key_reclaimPolicy             = ast.StringTerm("reclaimPolicy")
 	key_requestBytes              = ast.StringTerm("requestBytes")
 	key_requested                 = ast.StringTerm("requested")
@@ -1961,8 +2296,10 @@ var (
 	key_schedulingGates           = ast.StringTerm("schedulingGates")
 	key_service                   = ast.StringTerm("service")
 	key_serviceCIDRs              = ast.StringTerm("serviceCIDRs")
+	key_serving                   = ast.StringTerm("serving")
 	key_state                     = ast.StringTerm("state")
 	key_taint                     = ast.StringTerm("taint")
+	key_terminating               = ast.StringTerm("terminating")
 	key_tolerationSeconds         = ast.StringTerm("tolerationSeconds")
 	key_type                      = ast.StringTerm("type")
 	key_uid                       = ast.StringTerm("uid")

@@ -17,8 +17,6 @@ import (
 	"time"
 
 	"github.com/go-logr/logr"
-	"github.com/prometheus/client_golang/prometheus"
-	"github.com/prometheus/client_golang/prometheus/promauto"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -65,14 +63,10 @@ type Controller struct {
 	registering  sync.Mutex
 	covered      atomic.Pointer[map[coverage]bool]
 
-	// These are set under Replace. Only the canary's worker uses the last two.
+	// These are set under Replace.
 	resourceQuotaCache cache.SharedIndexInformer
 	resourceQuotas     cache.MutationCache
-	alone              atomic.Bool
-	stockAtWork        prometheus.Gauge
-	canary             *loop.Queue[struct{}]
-	canarySince        time.Time
-	stockSeen          bool
+	canary             *loop.Canary
 
 	mu    sync.Mutex
 	books map[string]*books
@@ -123,14 +117,12 @@ func New(host *loop.Host, set *policy.Set, webhooks *webhook.Server, options Opt
 func (c *Controller) watchResourceQuotas() {
 	c.resourceQuotaCache = c.host.Informers.Core().V1().ResourceQuotas().Informer()
 	c.resourceQuotas = cache.NewIntegerResourceVersionMutationCache(logr.Discard(), c.resourceQuotaCache.GetStore(), c.resourceQuotaCache.GetIndexer(), time.Minute, false)
-	c.canary = loop.NewQueue(c.host, loop.QueueOptions{Name: "quota_canary", RetryMax: canaryRetry}, c.checkCanary)
-	c.stockAtWork = promauto.With(c.host.Metrics).NewGauge(prometheus.GaugeOpts{
-		Name: "trimtab_stock_controller_at_work", Help: "1 while a controller in --replace has stopped because its stock counterpart runs.", ConstLabels: prometheus.Labels{"controller": "quota"},
+	c.canary = c.host.NewCanary(loop.CanaryOptions{
+		Controller: "quota", Stock: "-resourcequota-controller", Bait: bait{c.host.Control.CoreV1().ResourceQuotas(c.host.Namespace)}, Alone: c.recountAll,
 	})
-	c.canary.Add(struct{}{})
 	loop.Watch(c.resourceQuotaCache, func(was, is *corev1.ResourceQuota) {
-		if q := cmp.Or(is, was); isCanary(q) {
-			c.canary.Add(struct{}{})
+		if q := cmp.Or(is, was); c.isBait(q) {
+			c.canary.Check()
 		} else {
 			c.queue.Add(q.Namespace)
 		}
@@ -138,6 +130,11 @@ func (c *Controller) watchResourceQuotas() {
 			c.survey.Add(struct{}{})
 		}
 	})
+}
+
+// isBait is not fooled by a tenant's label.
+func (c *Controller) isBait(q *corev1.ResourceQuota) bool {
+	return q.Namespace == c.host.Namespace && loop.IsBait(q)
 }
 
 // Serve is for every replica: it keeps the cache that the webhook reads.
@@ -165,10 +162,10 @@ func (c *Controller) Run(ctx context.Context) error {
 
 // quotasIn returns the quotas whose status is this engine's to write.
 func (c *Controller) quotasIn(namespace string) (_ []*policyQuota, stock []*corev1.ResourceQuota) {
-	if c.alone.Load() {
+	if c.canary != nil && c.canary.Alone() {
 		found, _ := c.resourceQuotas.ByIndex(cache.NamespaceIndex, namespace) // the index exists
 		for _, obj := range found {
-			if q := obj.(*corev1.ResourceQuota); !isCanary(q) {
+			if q := obj.(*corev1.ResourceQuota); !c.isBait(q) {
 				stock = append(stock, q)
 			}
 		}

@@ -1,0 +1,87 @@
+package endpoints
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	discoveryv1 "k8s.io/api/discovery/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/client-go/tools/cache"
+
+	"github.com/trimtab/trimtab/engine/internal/loop"
+)
+
+// job is what the engine has to do for a Service.
+type job struct {
+	// selector is nil if the engine publishes nothing.
+	selector labels.Selector
+	manager  string
+	// annotated means that the selector is the annotation's.
+	annotated bool
+	// adopts means that slices under stock's name are kept up too.
+	adopts bool
+	// leaving means that the Service is stock's again. Our slices follow its
+	// selector until stock's have every address.
+	leaving bool
+}
+
+func (c *Controller) jobFor(service *corev1.Service, key cache.ObjectName) (job, error) {
+	if service == nil || service.Spec.Type == corev1.ServiceTypeExternalName || (service.Namespace == c.host.Namespace && loop.IsBait(service)) {
+		return job{}, nil
+	}
+	text, annotated := service.Annotations[selectorAnnotation]
+	switch {
+	case len(service.Spec.Selector) > 0 && c.replacing():
+		return job{selector: labels.SelectorFromValidatedSet(service.Spec.Selector), manager: stocks, adopts: true}, nil
+	case len(service.Spec.Selector) > 0 && (c.roster.find(key) != nil && c.canary == nil || c.cachedSlices(key, ours) != nil):
+		return job{selector: labels.SelectorFromValidatedSet(service.Spec.Selector), manager: ours, leaving: true}, nil
+	case len(service.Spec.Selector) > 0 || !annotated:
+		return job{}, nil
+	}
+	selector, err := parseSelector(text)
+	return job{selector: selector, manager: ours, annotated: true, adopts: c.replacing()}, err
+}
+
+func parseSelector(text string) (labels.Selector, error) {
+	if strings.TrimSpace(text) == "" {
+		return nil, errors.New("it is empty, which would select every pod; want a selector such as app=web")
+	}
+	return labels.Parse(text)
+}
+
+// withdraw removes our own slices from a Service that is no longer ours. Those
+// under stock's name stay, as they do under stock.
+func (c *Controller) withdraw(ctx context.Context, key cache.ObjectName, service *corev1.Service) error {
+	c.roster.drop(key)
+	// If the cache lacks a slice of ours, its event brings us back.
+	left := c.cachedSlices(key, ours)
+	err := c.apply(ctx, service, plan{remove: left}, time.Time{})
+	c.tracker.DeleteService(key.Namespace, key.Name)
+	c.triggers.DeleteService(key.Namespace, key.Name)
+	if c.replacing() && (service == nil || left != nil) {
+		c.legacy.publish(key, order{service: service, remove: true})
+	}
+	return err
+}
+
+// covered reports whether theirs have exactly the addresses that are wanted.
+func covered(want selection, theirs []*discoveryv1.EndpointSlice) bool {
+	var wanted, found []string
+	for _, g := range want.groups {
+		for _, e := range g.endpoints {
+			wanted = append(wanted, e.Addresses...)
+		}
+	}
+	for _, slice := range theirs {
+		for _, e := range slice.Endpoints {
+			found = append(found, e.Addresses...)
+		}
+	}
+	slices.Sort(wanted)
+	slices.Sort(found)
+	return theirs != nil && slices.Equal(slices.Compact(wanted), slices.Compact(found))
+}

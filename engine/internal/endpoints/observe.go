@@ -1,0 +1,171 @@
+package endpoints
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"net/netip"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/apimachinery/pkg/util/validation"
+	sliceutil "k8s.io/endpointslice/util"
+	netutils "k8s.io/utils/net"
+
+	"github.com/trimtab/trimtab/engine/internal/loop"
+	"github.com/trimtab/trimtab/engine/internal/policy"
+	"github.com/trimtab/trimtab/engine/internal/view"
+	"github.com/trimtab/trimtab/sdk"
+)
+
+// maxHints is the API's limit, for zones and for nodes.
+const maxHints = 8
+
+// member is a pod that has an address for a Service.
+type member struct {
+	pod  *corev1.Pod
+	zone string
+	// addresses has one for each of the Service's families, empty where the pod has none.
+	addresses                   [2]string
+	ready, serving, terminating bool
+}
+
+// observed is all that the decision about one Service rests on. It never changes.
+type observed struct {
+	service *corev1.Service
+	// members are sorted by name.
+	members []member
+	// nodeless are left out of slices until their node is known.
+	nodeless []member
+	census   *census
+}
+
+func (c *Controller) observe(service *corev1.Service, pods []*corev1.Pod) *observed {
+	seen := &observed{service: service, members: make([]member, 0, len(pods)), census: c.census.Load()}
+	for _, pod := range pods {
+		m := member{pod: pod, serving: sliceutil.IsPodReady(pod), terminating: pod.DeletionTimestamp != nil}
+		for i, family := range familiesOf(service) {
+			m.addresses[i] = addressOf(pod, family)
+		}
+		if m.addresses == [2]string{} || !sliceutil.ShouldPodBeInEndpoints(pod, true) {
+			continue
+		}
+		m.ready = service.Spec.PublishNotReadyAddresses || (m.serving && !m.terminating)
+		if node, _ := c.nodes.Get(pod.Spec.NodeName); node != nil { // a lister's only error is NotFound
+			m.zone = node.Labels[corev1.LabelTopologyZone]
+		} else if !service.Spec.PublishNotReadyAddresses {
+			seen.nodeless = append(seen.nodeless, m)
+			continue
+		}
+		seen.members = append(seen.members, m)
+	}
+	return seen
+}
+
+// familiesOf has at most two. The API server fills them in for every Service that selects.
+func familiesOf(service *corev1.Service) []corev1.IPFamily {
+	return service.Spec.IPFamilies[:min(len(service.Spec.IPFamilies), 2)]
+}
+
+func addressOf(pod *corev1.Pod, family corev1.IPFamily) string {
+	for _, ip := range pod.Status.PodIPs {
+		if address, err := netip.ParseAddr(ip.IP); err == nil && address.Is4() {
+			if family == corev1.IPv4Protocol {
+				return ip.IP
+			}
+		} else if sloppy := netutils.ParseIPSloppy(ip.IP); sloppy != nil && netutils.IsIPv6(sloppy) == (family == corev1.IPv6Protocol) {
+			// A pod may spell its address in ways that a slice may not.
+			return sloppy.String()
+		}
+	}
+	return ""
+}
+
+func isHeadless(service *corev1.Service) bool { return service.Spec.ClusterIP == corev1.ClusterIPNone }
+
+func (c *Controller) decide(ctx context.Context, seen *observed) (none policy.Decision[sdk.EndpointsSelectAnswer], _ error) {
+	if c.point.Empty() {
+		return none, nil
+	}
+	s := seen.service
+	namespace, err := loop.CachedOrLive(ctx, c.namespaces.Get, c.host.Client.CoreV1().Namespaces().Get, s.Namespace)
+	if err != nil {
+		return none, err
+	}
+	in := &sdk.EndpointsSelectInput{
+		Service: sdk.EndpointsService{Meta: view.Meta(s), Headless: isHeadless(s)}, Namespace: view.Meta(namespace),
+		Endpoints: make([]sdk.Endpoint, len(seen.members)), Zones: seen.census.zones,
+	}
+	for i, m := range seen.members {
+		in.Endpoints[i] = sdk.Endpoint{Pod: m.pod.Name, Labels: m.pod.Labels, Node: m.pod.Spec.NodeName, Zone: m.zone, Ready: m.ready, Serving: m.serving, Terminating: m.terminating}
+	}
+	return c.point.Decide(ctx, policy.Subject{APIVersion: "v1", Kind: "Service", Namespace: s.Namespace, Name: s.Name, UID: string(s.UID)}, in, seen.check)
+}
+
+func (o *observed) has(pod string) bool {
+	_, found := slices.BinarySearchFunc(o.members, pod, func(m member, name string) int { return strings.Compare(m.pod.Name, name) })
+	return found
+}
+
+// check is the point's guard. It also refuses what the API server would, since
+// that would hold up every other endpoint of the slice.
+func (o *observed) check(answer *sdk.EndpointsSelectAnswer) error {
+	for _, pod := range answer.Exclude {
+		if !o.has(pod) {
+			return fmt.Errorf("exclude has %q, which is not one of the Service's endpoints", pod)
+		}
+	}
+	validZones, validNodes := sets.New[string](), sets.New[string]()
+	for _, pod := range slices.Sorted(maps.Keys(answer.Hints)) {
+		if !o.has(pod) {
+			return fmt.Errorf("hints has %q, which is not one of the Service's endpoints", pod)
+		}
+		if err := checkNames(answer.Hints[pod].Zones, validation.IsValidLabelValue, validZones); err != nil {
+			return fmt.Errorf("hints.%s.zones %w", pod, err)
+		}
+		if err := checkNames(answer.Hints[pod].Nodes, validation.IsDNS1123Subdomain, validNodes); err != nil {
+			return fmt.Errorf("hints.%s.nodes %w", pod, err)
+		}
+	}
+	if len(answer.Exclude) == 0 || (answer.AllowEmpty != nil && *answer.AllowEmpty) {
+		return nil
+	}
+	left := without(o.members, answer.Exclude)
+	for i, family := range familiesOf(o.service) {
+		usable := func(m member) bool { return m.ready && m.addresses[i] != "" }
+		if slices.ContainsFunc(o.members, usable) && !slices.ContainsFunc(left, usable) {
+			return fmt.Errorf("exclude leaves no ready %s endpoint; set allowEmpty if that is meant", family)
+		}
+	}
+	return nil
+}
+
+func checkNames(names []string, problems func(string) []string, valid sets.Set[string]) error {
+	if len(names) > maxHints {
+		return fmt.Errorf("has %d names; the limit is %d", len(names), maxHints)
+	}
+	for i, name := range names {
+		if !valid.Has(name) && (name == "" || problems(name) != nil) {
+			return fmt.Errorf("has %q, which is no valid name", name)
+		}
+		if valid.Insert(name); slices.Contains(names[:i], name) {
+			return fmt.Errorf("has %q twice", name)
+		}
+	}
+	return nil
+}
+
+func without(members []member, pods []string) []member {
+	if len(pods) == 0 {
+		return members
+	}
+	excluded := sets.New(pods...)
+	return slices.DeleteFunc(slices.Clone(members), func(m member) bool { return excluded.Has(m.pod.Name) })
+}
+
+// published is for an Endpoints object, which needs no nodes.
+func (o *observed) published(answer *sdk.EndpointsSelectAnswer) []member {
+	return append(slices.Clip(without(o.members, answer.Exclude)), o.nodeless...)
+}

@@ -1,0 +1,117 @@
+package endpoints
+
+//lint:file-ignore SA1019 services/proxy and older clients still read Endpoints
+
+import (
+	"cmp"
+	"hash/maphash"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	sliceutil "k8s.io/endpointslice/util"
+	"k8s.io/utils/ptr"
+)
+
+// subsetsOf is an Endpoints object's content: the Service's first family only,
+// with the ports that have the same pods together. It is pure.
+func subsetsOf(service *corev1.Service, all []member) (subsets []corev1.EndpointSubset, truncated bool) {
+	members := make([]*member, 0, len(all))
+	for i := range all {
+		if m := &all[i]; m.addresses[0] != "" && (!m.terminating || service.Spec.PublishNotReadyAddresses) {
+			members = append(members, m)
+		}
+	}
+	slices.SortFunc(members, func(a, b *member) int {
+		return cmp.Or(strings.Compare(a.addresses[0], b.addresses[0]), cmp.Compare(a.pod.UID, b.pod.UID))
+	})
+	var pods [][]*member
+	if len(service.Spec.Ports) == 0 && len(members) > 0 {
+		subsets, pods = []corev1.EndpointSubset{{}}, [][]*member{members}
+	}
+	for i := range service.Spec.Ports {
+		port := &service.Spec.Ports[i]
+		for rest := members; len(rest) > 0; {
+			number := portOf(rest[0].pod, port)
+			var with, others []*member
+			for _, m := range rest {
+				if portOf(m.pod, port) == number {
+					with = append(with, m)
+				} else {
+					others = append(others, m)
+				}
+			}
+			if rest = others; number == 0 {
+				continue
+			}
+			at := slices.IndexFunc(pods, func(other []*member) bool { return slices.Equal(other, with) })
+			if at < 0 {
+				at, subsets, pods = len(pods), append(subsets, corev1.EndpointSubset{}), append(pods, with)
+			}
+			subsets[at].Ports = append(subsets[at].Ports, corev1.EndpointPort{Name: port.Name, Port: number, Protocol: port.Protocol, AppProtocol: port.AppProtocol})
+		}
+	}
+	truncated = fillSubsets(service, subsets, pods)
+	return slices.DeleteFunc(subsets, func(s corev1.EndpointSubset) bool { return len(s.Addresses)+len(s.NotReadyAddresses) == 0 }), truncated
+}
+
+// fillSubsets deals the room out in turns, ready pods first, so that no port is left without.
+func fillSubsets(service *corev1.Service, subsets []corev1.EndpointSubset, pods [][]*member) (truncated bool) {
+	room := apiMaximum
+	for _, ready := range []bool{true, false} {
+		next := make([]int, len(pods))
+		for dealt := true; dealt; {
+			dealt = false
+			for i, list := range pods {
+				for next[i] < len(list) && list[next[i]].ready != ready {
+					next[i]++
+				}
+				if next[i] == len(list) {
+					continue
+				} else if room == 0 {
+					return true
+				}
+				m, into := list[next[i]], &subsets[i].NotReadyAddresses
+				if ready {
+					into = &subsets[i].Addresses
+				}
+				address := corev1.EndpointAddress{IP: m.addresses[0], NodeName: &m.pod.Spec.NodeName, TargetRef: m.reference()}
+				if sliceutil.ShouldSetHostname(m.pod, service) {
+					address.Hostname = m.pod.Spec.Hostname
+				}
+				if m.pod.Spec.NodeName == "" {
+					address.NodeName = nil
+				}
+				*into, next[i], room, dealt = append(*into, address), next[i]+1, room-1, true
+			}
+		}
+	}
+	return false
+}
+
+// digest is the same for subsets that mean the same, however they are ordered and grouped.
+func digest(seed maphash.Seed, subsets []corev1.EndpointSubset) (sum uint64) {
+	type portKey struct {
+		plain       corev1.EndpointPort
+		appProtocol string
+	}
+	type addressKey struct {
+		ip, hostname, node string
+		target             corev1.ObjectReference
+		ready              bool
+	}
+	for _, subset := range subsets {
+		// A product of sums is the sum over every pair of a port and an address.
+		var ports, addresses uint64
+		for _, p := range subset.Ports {
+			ports += maphash.Comparable(seed, portKey{corev1.EndpointPort{Name: p.Name, Port: p.Port, Protocol: p.Protocol}, ptr.Deref(p.AppProtocol, "")}) | 1
+		}
+		for i, list := range [][]corev1.EndpointAddress{subset.Addresses, subset.NotReadyAddresses} {
+			for _, a := range list {
+				addresses += maphash.Comparable(seed, addressKey{a.IP, a.Hostname, ptr.Deref(a.NodeName, ""), ptr.Deref(a.TargetRef, corev1.ObjectReference{}), i == 0})
+			}
+		}
+		sum += max(ports, 1) * addresses
+	}
+	return sum
+}

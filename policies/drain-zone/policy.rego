@@ -1,0 +1,45 @@
+package endpoints.select
+
+zones := object.get(data.settings, "zones", [])
+
+keep := object.get(data.settings, "minReadyPercent", 50)
+
+ready := [endpoint | some endpoint in input.endpoints; endpoint.ready]
+
+staying := [endpoint | some endpoint in ready; not endpoint.zone in zones]
+
+leaving := [endpoint.pod | some endpoint in input.endpoints; endpoint.zone in zones]
+
+# A headless Service's endpoints are the names by which its members find each other.
+drains if {
+	not input.service.headless
+	count(leaving) > 0
+	count(staying) > 0
+	count(staying) * 100 >= count(ready) * keep
+}
+
+answer["exclude"] := leaving if drains
+
+answer["reason"] := sprintf("draining %s", [concat(", ", zones)]) if drains
+
+answer["error"] := min(faults) if count(faults) > 0
+
+faults contains sprintf("settings.%s: no such setting", [key]) if {
+	some key, _ in data.settings
+	not key in {"zones", "minReadyPercent"}
+}
+
+faults contains "settings.zones must be a list of names" if not is_array(zones)
+
+faults contains "settings.zones must be a list of names" if {
+	some zone in zones
+	not is_string(zone)
+}
+
+faults contains "settings.minReadyPercent must be a number from 0 to 100" if not is_percent(keep)
+
+is_percent(value) if {
+	is_number(value)
+	value >= 0
+	value <= 100
+}
