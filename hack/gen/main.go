@@ -1,5 +1,6 @@
 // Command gen derives from the types in sdk/ everything that must agree with
-// them: the guest's and the host's codecs, the JSON Schemas and docs/points.md.
+// them: the guest's and the host's codecs, the Rust types, the JSON Schemas and
+// docs/points.md.
 package main
 
 import (
@@ -31,6 +32,7 @@ func run(root string, check bool) error {
 		"sdk/zz_generated.go":                    guestCode(points),
 		"engine/internal/points/zz_generated.go": hostCode(points),
 		"docs/points.md":                         reference(points),
+		"sdk/rust/src/points.rs":                 rustCode(points),
 	}
 	for _, p := range points {
 		files["docs/schemas/"+p.name+".input.json"] = schemaFile(p.name+" input", p.input)
