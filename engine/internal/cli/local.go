@@ -62,7 +62,7 @@ type folder struct {
 	loader *policy.Loader
 }
 
-// read calls use with the module in dir, which is built if it is Go.
+// read calls use with the module in dir, which is built if it is Go or Rust.
 func (l *local) read(cmd *cobra.Command, dir string, use func(folder) error) error {
 	abs, err := filepath.Abs(dir)
 	if err != nil {
@@ -78,7 +78,7 @@ func (l *local) read(cmd *cobra.Command, dir string, use func(folder) error) err
 			return fmt.Errorf("--point: %w", err)
 		}
 	}
-	src, err := source.ReadFolder(cmd.Context(), dir, cmd.ErrOrStderr())
+	src, err := readSource(cmd.Context(), dir, cmd.ErrOrStderr())
 	if err != nil {
 		return err
 	}

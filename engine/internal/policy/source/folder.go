@@ -13,7 +13,7 @@ import (
 	"strings"
 )
 
-// builtName is the file that a folder of Go source becomes.
+// builtName is the file that a folder of Go or Rust source becomes.
 const builtName = "plugin.wasm"
 
 // ReadFolder reads the module in dir. If that holds Go source, it is built, and
@@ -37,21 +37,34 @@ func ReadFolder(ctx context.Context, dir string, progress io.Writer) (*Source, e
 			return nil, err
 		}
 	}
+	var built []byte
+	if isGo {
+		_, _ = fmt.Fprintf(progress, "building %s for Wasm\n", dir)
+		if built, err = buildGo(ctx, dir); err != nil {
+			return nil, err
+		}
+	}
+	return ReadBuilt(dir, built)
+}
+
+// ReadBuilt reads the module in dir. Unless built is nil, it takes the place of any Wasm there.
+func ReadBuilt(dir string, built []byte) (*Source, error) {
+	entries, err := os.ReadDir(dir)
+	if err != nil {
+		return nil, err
+	}
 	files := Files{}
 	for _, entry := range entries {
 		plain, _ := cutPacking(entry.Name())
-		if r, misnamed := roleOf(plain); entry.IsDir() || (r == ignored && misnamed == nil) || (r == wasmFile && isGo) {
+		if r, misnamed := roleOf(plain); entry.IsDir() || (r == ignored && misnamed == nil) || (r == wasmFile && built != nil) {
 			continue
 		}
 		if files[entry.Name()], err = readFile(filepath.Join(dir, entry.Name())); err != nil {
 			return nil, err
 		}
 	}
-	if isGo {
-		_, _ = fmt.Fprintf(progress, "building %s for Wasm\n", dir)
-		if files[builtName], err = buildGo(ctx, dir); err != nil {
-			return nil, err
-		}
+	if built != nil {
+		files[builtName] = built
 	}
 	s, err := Read(files)
 	if err != nil {
