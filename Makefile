@@ -1,10 +1,10 @@
-# Everything here needs only Go and make. Other programs are fetched or built
+# All but `languages` needs only Go and make. Other programs are fetched or built
 # once, into a cache outside the checkout (docs/development.md).
 FETCH := go run ./test/controlplane/cmd/fetch
 # .ci/run sets this to -race, which needs a C compiler.
 GOTESTFLAGS ?=
 
-.PHONY: build demo playground test lint generate bench peer
+.PHONY: build demo playground test lint generate bench peer languages
 
 build:
 	@echo "building bin/engine (the first time takes a few minutes)"
@@ -26,9 +26,9 @@ test:
 # The wasip1 pass leaves out unused, which cannot see that the host calls a guest's exports.
 lint:
 	go run ./hack/gen -check
-	go vet -tags peer ./...
+	go vet -tags peer,languages ./...
 	GOOS=wasip1 GOARCH=wasm go vet ./sdk/... ./plugins/... ./internal/wire/...
-	linter=$$($(FETCH) golangci-lint) && "$$linter" run --build-tags peer ./... && \
+	linter=$$($(FETCH) golangci-lint) && "$$linter" run --build-tags peer,languages ./... && \
 		GOOS=wasip1 GOARCH=wasm "$$linter" run --disable unused ./sdk/... ./plugins/...
 
 generate:
@@ -42,3 +42,7 @@ bench:
 peer:
 	@$(FETCH) >/dev/null && $(FETCH) csi-provisioner >/dev/null
 	go test -tags peer -run Peer -bench Peer -benchtime 5x -timeout 60m ./test/e2e
+
+# The Rust crate, and one set of cases in Rego, Go, Rust and C. Needs cargo and clang, both able to build Wasm.
+languages:
+	go test -tags languages -run Languages -count=1 -timeout 30m ./hack/gen ./engine/internal/cli
