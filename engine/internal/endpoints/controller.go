@@ -158,8 +158,9 @@ func (c *Controller) reconcile(ctx context.Context, key cache.ObjectName) (resul
 	if err != nil {
 		return result, err
 	}
+	entry.lacksNode.Store(true) // first, so that a node that comes meanwhile is not missed
 	seen := c.observe(service, pods)
-	entry.lacksNode.Store(seen.nodeless != nil)
+	entry.lacksNode.Store(seen.lacksNode)
 	var decision policy.Decision[sdk.EndpointsSelectAnswer]
 	if !job.leaving {
 		if decision, err = c.decide(ctx, seen); err != nil {

@@ -38,8 +38,9 @@ type observed struct {
 	// members are sorted by name.
 	members []member
 	// nodeless are left out of slices until their node is known.
-	nodeless []member
-	census   *census
+	nodeless  []member
+	lacksNode bool
+	census    *census
 }
 
 func (c *Controller) observe(service *corev1.Service, pods []*corev1.Pod) *observed {
@@ -55,7 +56,7 @@ func (c *Controller) observe(service *corev1.Service, pods []*corev1.Pod) *obser
 		m.ready = service.Spec.PublishNotReadyAddresses || (m.serving && !m.terminating)
 		if node, _ := c.nodes.Get(pod.Spec.NodeName); node != nil { // a lister's only error is NotFound
 			m.zone = node.Labels[corev1.LabelTopologyZone]
-		} else if !service.Spec.PublishNotReadyAddresses {
+		} else if seen.lacksNode = true; !service.Spec.PublishNotReadyAddresses {
 			seen.nodeless = append(seen.nodeless, m)
 			continue
 		}

@@ -20,6 +20,12 @@ impl crate::Input for NodeCIDRInput {
     type Answer = NodeCIDRAnswer;
 }
 
+impl crate::Input for EndpointsSelectInput {
+    const POINT: &'static str = "endpoints.select";
+    const MINOR: u32 = 0;
+    type Answer = EndpointsSelectAnswer;
+}
+
 impl crate::Input for EvictionPodInput {
     const POINT: &'static str = "eviction.pod";
     const MINOR: u32 = 0;
@@ -152,6 +158,40 @@ pub struct NodeCIDRAnswer {
     #[serde(rename = "maskSize", skip_serializing_if = "Option::is_none")]
     pub mask_size: Option<i64>,
     /// Says why, in the node's annotation.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reason: Option<String>,
+}
+
+/// Describes the pods that a Service selects. It is asked again whenever any of it changes.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
+#[serde(default)]
+pub struct EndpointsSelectInput {
+    /// The one whose endpoints are decided.
+    pub service: EndpointsService,
+    /// The Service's namespace.
+    pub namespace: Meta,
+    /// The pods that Kubernetes would publish, sorted by name.
+    pub endpoints: Vec<Endpoint>,
+    /// Those with a ready node outside the control plane, sorted by name.
+    pub zones: Vec<ZoneCapacity>,
+}
+
+/// Says which pods get traffic, and from where.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
+#[serde(default)]
+pub struct EndpointsSelectAnswer {
+    /// Has the names of pods to leave out. Guard: only the Service's own; and not every ready one
+    /// of an address family, unless `allowEmpty`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub exclude: Option<Vec<String>>,
+    /// By pod name. A pod with none here gets Kubernetes' own. kube-proxy obeys them only if every
+    /// ready endpoint has one. Guard: only the Service's own pods.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub hints: Option<std::collections::BTreeMap<String, Hint>>,
+    /// Lets `exclude` leave no ready endpoint, if true.
+    #[serde(rename = "allowEmpty", skip_serializing_if = "Option::is_none")]
+    pub allow_empty: Option<bool>,
+    /// Says why, in the Service's Event.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reason: Option<String>,
 }
@@ -389,6 +429,69 @@ pub struct ServicePort {
     pub port: i64,
     /// `TCP`, `UDP` or `SCTP`.
     pub protocol: String,
+}
+
+/// A Service that selects pods.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
+#[serde(default)]
+pub struct EndpointsService {
+    /// May be empty at admission.
+    pub name: String,
+    /// Empty for an object that is not in one.
+    pub namespace: String,
+    /// May be empty at admission.
+    pub uid: String,
+    /// In RFC 3339, UTC. It may be empty at admission.
+    #[serde(rename = "creationTimestamp")]
+    pub creation_timestamp: String,
+    /// All of the object's labels.
+    pub labels: std::collections::BTreeMap<String, String>,
+    /// Leave out kubectl's last-applied one and the engine's bookkeeping.
+    pub annotations: std::collections::BTreeMap<String, String>,
+    /// True if it has no cluster address, so that its endpoints are DNS records.
+    pub headless: bool,
+}
+
+/// A pod that has an address.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
+#[serde(default)]
+pub struct Endpoint {
+    /// The pod's name.
+    pub pod: String,
+    /// The pod's labels.
+    pub labels: std::collections::BTreeMap<String, String>,
+    /// The name of the pod's node.
+    pub node: String,
+    /// The node's `topology.kubernetes.io/zone`, or empty.
+    pub zone: String,
+    /// True if it is serving and not terminating, or the Service has `publishNotReadyAddresses`.
+    pub ready: bool,
+    /// The pod's Ready condition.
+    pub serving: bool,
+    /// True once the pod is being deleted.
+    pub terminating: bool,
+}
+
+/// Stands for how much traffic comes from a zone.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
+#[serde(default)]
+pub struct ZoneCapacity {
+    /// The zone label's value.
+    pub name: String,
+    /// The allocatable cores of its ready nodes.
+    pub cpu: f64,
+}
+
+/// Says whose traffic an endpoint takes. An empty one removes Kubernetes' own.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
+#[serde(default)]
+pub struct Hint {
+    /// Zones' names. Guard: at most 8, each once.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub zones: Option<Vec<String>>,
+    /// Nodes' names. Guard: at most 8, each once.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub nodes: Option<Vec<String>>,
 }
 
 /// A pod that may have to leave its node.
