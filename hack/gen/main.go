@@ -34,7 +34,9 @@ func run(root string, check bool) error {
 		"docs/points.md":                         reference(points),
 		"sdk/rust/src/points.rs":                 rustCode(points),
 	}
+	files["docs/schemas/module.json"] = moduleSchema()
 	for _, p := range points {
+		files["docs/schemas/"+p.name+".tests.json"] = testsSchema(p)
 		files["docs/schemas/"+p.name+".input.json"] = schemaFile(p.name+" input", p.input)
 		files["docs/schemas/"+p.name+".answer.json"] = schemaFile(p.name+" answer", p.answer)
 	}

@@ -6,7 +6,8 @@ type schema struct {
 	Dialect     string             `json:"$schema,omitempty"`
 	Title       string             `json:"title,omitempty"`
 	Description string             `json:"description,omitempty"`
-	Type        any                `json:"type"` // a name, or a list of names
+	Type        any                `json:"type,omitempty"` // a name, or a list of names
+	Enum        []string           `json:"enum,omitempty"`
 	Items       *schema            `json:"items,omitempty"`
 	Properties  map[string]*schema `json:"properties,omitempty"`
 	Required    []string           `json:"required,omitempty"`
@@ -46,8 +47,11 @@ func schemaOf(s *shape, documented bool) *schema {
 }
 
 func schemaFile(title string, s *shape) []byte {
-	root := schemaOf(s, true)
-	root.Dialect, root.Title, root.Description = "http://json-schema.org/draft-07/schema#", title, s.doc
+	return document(title, described(schemaOf(s, true), s.doc))
+}
+
+func document(title string, root *schema) []byte {
+	root.Dialect, root.Title = "http://json-schema.org/draft-07/schema#", title
 	out, _ := json.MarshalIndent(root, "", "  ") // holds only strings, lists and maps
 	return append(out, '\n')
 }

@@ -10,7 +10,6 @@ import (
 	"github.com/trimtab/trimtab/engine/internal/eviction"
 	"github.com/trimtab/trimtab/engine/internal/ipam"
 	"github.com/trimtab/trimtab/engine/internal/loop"
-	"github.com/trimtab/trimtab/engine/internal/points"
 	"github.com/trimtab/trimtab/engine/internal/policy"
 	"github.com/trimtab/trimtab/engine/internal/quota"
 	"github.com/trimtab/trimtab/engine/internal/storage"
@@ -25,19 +24,6 @@ const (
 
 func controllerNames() []string {
 	return []string{storageName, quotaName, evictionName, serviceIPName, endpointsName, nodeIPAMName}
-}
-
-func howToServe() map[string]string {
-	return map[string]string{
-		points.StorageProvision().Point: "--hostpath-root or --csi-address, and storage in --controllers if that is given",
-		points.QuotaUsage().Point:       "--webhook-service or --webhook-url, and quota in --controllers if that is given; or with --replace=quota",
-		points.ServiceIP().Point:        "--webhook-service or --webhook-url, and service-ip in --controllers if that is given",
-		points.ServiceNodePort().Point:  "--webhook-service or --webhook-url, and service-ip in --controllers if that is given",
-		points.NodeCIDR().Point:         "--replace=node-ipam",
-		points.EvictionPod().Point:      "eviction in --controllers",
-		points.EndpointsSelect().Point:  "endpoints in --controllers",
-		points.EvictionZone().Point:     "eviction in --controllers",
-	}
 }
 
 type task = func(context.Context) error

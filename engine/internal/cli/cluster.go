@@ -12,15 +12,16 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 
 	"github.com/trimtab/trimtab/engine/internal/loop"
+	"github.com/trimtab/trimtab/engine/internal/registry"
 )
 
 // namespace is the value of --namespace. The kubeconfig's has no say, since a
 // module is only ever in the engine's namespace.
 type namespace string
 
-func namespaceFlag(flags *pflag.FlagSet) *namespace {
+func namespaceFlag(flags *pflag.FlagSet, name, shorthand string) *namespace {
 	ns := namespace("trimtab")
-	flags.VarP(&ns, "namespace", "n", "the engine's namespace, where its modules are")
+	flags.VarP(&ns, name, shorthand, "the engine's namespace, where its modules are")
 	return &ns
 }
 
@@ -41,8 +42,11 @@ type cluster struct {
 	overrides clientcmd.ConfigOverrides
 }
 
-func clusterFlags(flags *pflag.FlagSet) *cluster {
-	c := &cluster{namespace: namespaceFlag(flags), rules: clientcmd.NewDefaultClientConfigLoadingRules()}
+func clusterFlags(flags *pflag.FlagSet) *cluster { return clusterFlagsAs(flags, "namespace", "n") }
+
+// clusterFlagsAs names the flag for the engine's namespace.
+func clusterFlagsAs(flags *pflag.FlagSet, name, shorthand string) *cluster {
+	c := &cluster{namespace: namespaceFlag(flags, name, shorthand), rules: clientcmd.NewDefaultClientConfigLoadingRules()}
 	flags.StringVar(&c.rules.ExplicitPath, "kubeconfig", "", "the kubeconfig `file`; kubectl's other connection flags work too")
 	names := clientcmd.RecommendedConfigOverrideFlags("")
 	names.ContextOverrideFlags.Namespace.LongName = ""
@@ -53,8 +57,17 @@ func clusterFlags(flags *pflag.FlagSet) *cluster {
 	return c
 }
 
+func (c *cluster) loading() clientcmd.ClientConfig {
+	return clientcmd.NewNonInteractiveDeferredLoadingClientConfig(c.rules, &c.overrides)
+}
+
+func (c *cluster) store() (registry.Store, error) {
+	client, err := c.client()
+	return registry.Store{Client: client, Namespace: c.namespace.String()}, err
+}
+
 func (c *cluster) config() (*rest.Config, error) {
-	config, err := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(c.rules, &c.overrides).ClientConfig()
+	config, err := c.loading().ClientConfig()
 	if clientcmd.IsEmptyConfig(err) {
 		return nil, errors.New("no cluster to talk to; give --kubeconfig, set KUBECONFIG, or run in a pod")
 	} else if err != nil {

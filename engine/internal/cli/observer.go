@@ -11,6 +11,47 @@ import (
 	"github.com/trimtab/trimtab/engine/internal/policy/source"
 )
 
+// observedSet returns a Set whose calls reach the metrics, the Events and the logs.
+func observedSet(host *loop.Host, decisions *decisionLog) *policy.Set {
+	observe := newObserver(host)
+	set := policy.NewSet(func(r policy.Record) {
+		observe(r)
+		decisions.add(r, nil)
+	})
+	set.OnComparison(func(t policy.Trial) {
+		changes := t.Changes()
+		decisions.add(t.Call, changes)
+		about := []any{"module", t.Call.Module, "object", t.Subject.String(), "under", t.Subject.Detail}
+		if t.Call.Err != nil {
+			about = append(about, "error", policy.Headline(t.Call.Err.Err))
+		}
+		if changes != nil {
+			host.Log.Info("a shadow would decide differently", append(about, "changes", changes[:min(len(changes), 10)])...)
+		} else if t.Call.Err != nil {
+			host.Log.Info("a shadow failed", about...)
+		}
+	})
+	host.Metrics.MustRegister(tallies{set, prometheus.NewDesc("trimtab_shadow_decisions_total",
+		"Questions for a shadow's revision, by result: compared, and of those differed and failed; or dropped.", []string{"module", "result"}, nil)})
+	return set
+}
+
+// tallies reads the Set, so that a shadow that is gone leaves no series behind.
+type tallies struct {
+	set  *policy.Set
+	desc *prometheus.Desc
+}
+
+func (t tallies) Describe(out chan<- *prometheus.Desc) { out <- t.desc }
+
+func (t tallies) Collect(out chan<- prometheus.Metric) {
+	for name, tally := range t.set.Tallies() {
+		for result, count := range map[string]int64{"compared": tally.Compared, "differed": tally.Differed, "failed": tally.Failed, "dropped": tally.Dropped} {
+			out <- prometheus.MustNewConstMetric(t.desc, prometheus.CounterValue, float64(count), name, result)
+		}
+	}
+}
+
 // newObserver counts every call to a module, and makes an Event of each error.
 func newObserver(host *loop.Host) policy.Observer {
 	with := promauto.With(host.Metrics)

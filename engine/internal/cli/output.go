@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"strings"
+	"text/tabwriter"
 	"unicode"
 
 	"github.com/spf13/cobra"
@@ -19,7 +20,7 @@ type printable struct{ io.Writer }
 func (p printable) Write(text []byte) (int, error) {
 	var clean strings.Builder
 	for _, r := range string(text) {
-		if unicode.IsControl(r) && r != '\n' && r != '\t' {
+		if (unicode.IsControl(r) && r != '\n' && r != '\t') || unicode.Is(unicode.Bidi_Control, r) {
 			fmt.Fprintf(&clean, `\u%04x`, r)
 		} else {
 			clean.WriteRune(r)
@@ -30,6 +31,28 @@ func (p printable) Write(text []byte) (int, error) {
 	}
 	return len(text), nil
 }
+
+// table keeps each cell on its line and in its column, whatever it holds.
+type table struct{ *tabwriter.Writer }
+
+func newTable(cmd *cobra.Command, header ...string) table {
+	t := table{tabwriter.NewWriter(cmd.OutOrStdout(), 0, 0, 3, ' ', 0)}
+	t.row(header...)
+	return t
+}
+
+func (t table) row(cells ...string) {
+	var line []string
+	for _, cell := range cells {
+		var clean strings.Builder
+		_, _ = printable{&clean}.Write([]byte(strings.Join(strings.Fields(cell), " ")))
+		line = append(line, clean.String())
+	}
+	_, _ = fmt.Fprintln(t, strings.Join(line, "\t"))
+}
+
+// flush ignores a closed output, as cobra's own printing does.
+func (t table) flush() { _ = t.Flush() }
 
 // format is the value of -o. Empty means text for people.
 type format string

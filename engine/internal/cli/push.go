@@ -8,11 +8,25 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
-	"k8s.io/client-go/kubernetes"
 
 	"github.com/trimtab/trimtab/engine/internal/policy/source"
 	"github.com/trimtab/trimtab/engine/internal/registry"
 )
+
+// delivery is the flags of a command that changes which revision serves.
+type delivery struct {
+	*cluster
+	output  *format
+	wait    bool
+	timeout time.Duration
+}
+
+func deliveryFlags(cmd *cobra.Command) *delivery {
+	d := &delivery{cluster: clusterFlags(cmd.Flags()), output: formatFlag(cmd, "")}
+	cmd.Flags().BoolVar(&d.wait, "wait", true, "wait for the engine's verdict")
+	cmd.Flags().DurationVar(&d.timeout, "timeout", time.Minute, "how long to wait")
+	return d
+}
 
 func pushCommand() *cobra.Command {
 	cmd := &cobra.Command{
@@ -22,67 +36,62 @@ func pushCommand() *cobra.Command {
 
 The engine compiles and tests it. If that fails, push fails with the engine's
 message, and the last good revision goes on serving.`,
-		Example: "  engine push policies/storage-tiers",
+		Example: "  engine push policies/storage-tiers\n  engine push --shadow policies/storage-tiers",
 		Args:    oneFolder,
 	}
-	flags, target, output := localFlags(cmd.Flags()), clusterFlags(cmd.Flags()), formatFlag(cmd, "")
+	flags, d := localFlags(cmd.Flags()), deliveryFlags(cmd)
 	flags.nameFlag(cmd.Flags())
-	wait := cmd.Flags().Bool("wait", true, "wait for the engine's verdict")
-	timeout := cmd.Flags().Duration("timeout", time.Minute, "how long to wait")
+	shadow := cmd.Flags().Bool("shadow", false, "push it as NAME-shadow, which decides nothing and is compared with NAME")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		client, err := target.client()
+		store, err := d.store()
 		if err != nil {
 			return err
 		}
 		return flags.read(cmd, args[0], func(f folder) (err error) {
-			bundle := registry.Bundle{Namespace: target.namespace.String(), Name: f.Name, Point: f.Point, Source: f.Source}
+			bundle := registry.Bundle{Namespace: store.Namespace, Name: f.Name, Point: f.Point, Source: f.Source}
 			if bundle.Point == "" {
 				if bundle.Point, err = f.loader.PointOf(cmd.Context(), f.Name, f.Source); err != nil {
 					return err
 				}
 			}
-			written, err := bundle.Push(cmd.Context(), client)
-			if err != nil {
-				return fmt.Errorf("push %s: %w", bundle.Name, err)
-			}
-			status := registry.Status{State: registry.Pending, Observed: f.Source.Revision}
-			if *wait {
-				if status, err = await(cmd, client, bundle, written, *timeout); err != nil {
-					return err
+			// A folder that is a shadow already goes as it is.
+			if options, err := f.Source.Options(); *shadow && (err != nil || !options.Shadow) {
+				if bundle.Source, err = f.Source.WithMode(true, f.Name); err != nil {
+					return fmt.Errorf("%s/%w", f.Name, err)
 				}
+				bundle.Name += "-shadow"
 			}
-			return reportPush(cmd, output, bundle, status)
+			return d.push(cmd, store, bundle)
 		})
 	}
 	return cmd
 }
 
-func await(cmd *cobra.Command, client kubernetes.Interface, bundle registry.Bundle, written string, timeout time.Duration) (registry.Status, error) {
-	ctx, cancel := context.WithTimeout(cmd.Context(), timeout)
-	defer cancel()
-	warnIfNoEngine(cmd, client, bundle.Namespace)
-	status, err := bundle.Await(ctx, client, written)
-	if err != nil && errors.Is(ctx.Err(), context.DeadlineExceeded) {
-		err = fmt.Errorf("no verdict after %s: %s", timeout, cmp.Or(status.Message, "no engine has seen it"))
-	}
+func (d *delivery) push(cmd *cobra.Command, store registry.Store, bundle registry.Bundle) error {
+	written, err := bundle.Push(cmd.Context(), store.Client)
 	if err != nil {
-		return status, fmt.Errorf("%s is stored, but: %w", bundle.Name, err)
+		return fmt.Errorf("push %s: %w", bundle.Name, err)
 	}
-	return status, nil
+	status := registry.Status{State: registry.Pending, Observed: bundle.Source.Revision}
+	if d.wait {
+		ctx, cancel := context.WithTimeout(cmd.Context(), d.timeout)
+		defer cancel()
+		liveEngines(cmd, store)
+		if status, err = bundle.Await(ctx, store.Client, written); err != nil && errors.Is(ctx.Err(), context.DeadlineExceeded) {
+			err = fmt.Errorf("no verdict after %s: %s", d.timeout, cmp.Or(status.Message, "no engine has seen it"))
+		}
+		if err != nil {
+			return fmt.Errorf("%s is stored, but: %w", bundle.Name, err)
+		}
+	}
+	return d.report(cmd, bundle, status)
 }
 
-// warnIfNoEngine says nothing to a user who may not read Leases.
-func warnIfNoEngine(cmd *cobra.Command, client kubernetes.Interface, namespace string) {
-	if running, err := registry.Running(cmd.Context(), client, namespace, time.Now()); err == nil && !running {
-		cmd.PrintErrf("warning: no engine is running in namespace %s, so no status there is kept up to date\n", namespace)
-	}
-}
-
-func reportPush(cmd *cobra.Command, output *format, bundle registry.Bundle, status registry.Status) error {
+func (d *delivery) report(cmd *cobra.Command, bundle registry.Bundle, status registry.Status) error {
 	subject := bundle.Name + "@" + source.Short(bundle.Source.Revision)
-	fine := status.State == registry.Active || status.State == registry.Pending
-	if *output != "" {
-		if err := output.print(cmd.OutOrStdout(), registry.Listed{
+	fine := status.State == registry.Active || status.State == registry.Shadow || status.State == registry.Pending
+	if *d.output != "" {
+		if err := d.output.print(cmd.OutOrStdout(), registry.Listed{
 			Name: bundle.Name, ConfigMap: bundle.Name, Point: bundle.Point,
 			State: status.State, Observed: status.Observed, Active: status.Active, Message: status.Message,
 		}); err != nil {

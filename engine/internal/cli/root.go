@@ -22,8 +22,9 @@ func Root() *cobra.Command {
 Settings come from flags, then from TRIMTAB_* variables (--hostpath-root is
 TRIMTAB_HOSTPATH_ROOT), then from the --config file, whose keys are flag names.
 
-Exit status: 0 fine, 1 a test failed or the engine refused a module, 2 the command
-could not run, as when a folder does not compile.`,
+Exit status: 0 fine, 1 a test failed, the engine refused a module or something
+differs, 2 the command could not run, as when a folder does not compile.`,
+		Example:      "  engine new fast-disks --point storage.provision\n  engine diff fast-disks\n  engine push fast-disks",
 		SilenceUsage: true,
 		PersistentPreRunE: func(cmd *cobra.Command, _ []string) error {
 			ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM)
@@ -43,7 +44,11 @@ could not run, as when a folder does not compile.`,
 		return fmt.Errorf("%w; see %s --help", err, cmd.CommandPath())
 	})
 	root.PersistentFlags().String("config", "", "a YAML `file` of settings, keyed by flag name")
-	root.AddCommand(runCommand(), testCommand(), evalCommand(), packCommand(), pushCommand(), statusCommand(), ipsCommand(), versionCommand())
+	root.AddCommand(
+		runCommand(), newCommand(), testCommand(), evalCommand(), packCommand(), diffCommand(), pushCommand(), promoteCommand(),
+		statusCommand(), explainCommand(), rollbackCommand(), ipsCommand(), versionCommand(),
+	)
+	addCompletions(root)
 	return root
 }
 
@@ -52,6 +57,13 @@ type verdict struct{ error }
 
 func (verdict) ExitStatus() int { return 1 }
 func (v verdict) Unwrap() error { return v.error }
+
+func oneModule(cmd *cobra.Command, args []string) error {
+	if len(args) != 1 {
+		return fmt.Errorf("give one module's name: %s", cmd.UseLine())
+	}
+	return nil
+}
 
 func oneFolder(cmd *cobra.Command, args []string) error {
 	if len(args) != 1 {

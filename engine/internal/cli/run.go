@@ -27,6 +27,7 @@ const defaultQPS, defaultBurst = 50, 100
 
 // runOptions are the flags of engine run.
 type runOptions struct {
+	flags   *pflag.FlagSet
 	cluster *cluster
 	limits  *limits
 
@@ -39,7 +40,10 @@ type runOptions struct {
 	metricsAddress, metricsPath string
 	profiling                   bool
 	verbosity                   int
-	logFormat                   string
+	logFormat, decisionLog      string
+
+	// provisioners are those of the running engines, in a review.
+	provisioners []string
 
 	webhook   webhook.Options
 	storage   *storage.Options
@@ -64,10 +68,20 @@ func runCommand() *cobra.Command {
   engine run --replace storage --csi-address /csi/csi.sock`,
 		Args: cobra.NoArgs,
 	}
-	flags := cmd.Flags()
+	o := runFlags(cmd.Flags())
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		if err := o.complete(); err != nil {
+			return err
+		}
+		return serve(cmd.Context(), o, o.logger(cmd.ErrOrStderr()), cmd.OutOrStdout())
+	}
+	return cmd
+}
+
+func runFlags(flags *pflag.FlagSet) *runOptions {
 	flags.SortFlags = false
 	flags.SetNormalizeFunc(sidecarNames)
-	o := &runOptions{cluster: clusterFlags(flags)}
+	o := &runOptions{flags: flags, cluster: clusterFlags(flags)}
 	flags.StringSliceVar(&o.controllers, "controllers", nil, "the controllers to run, of: "+strings.Join(controllerNames(), ", ")+" (default eviction and endpoints unless in a sidecar, storage if it has a backend, and quota and service-ip if the webhooks can be reached)")
 	flags.StringSliceVar(&o.replace, "replace", nil, "the controllers whose stock counterpart is off, so that the engine does its whole job")
 	flags.StringVar(&o.instance, "instance", "", "the name of this deployment, whose replicas share a leader (default the first CSI driver's name, else --node-name, else default)")
@@ -83,6 +97,7 @@ func runCommand() *cobra.Command {
 	flags.BoolVar(&o.profiling, "enable-pprof", false, "also serve /debug/pprof/ there")
 	flags.IntVarP(&o.verbosity, "v", "v", 0, "the log's verbosity; 4 shows routine retries, and 6 each request")
 	flags.StringVar(&o.logFormat, "logging-format", "text", "text or json")
+	flags.StringVar(&o.decisionLog, "decision-log", "", "a `file` to which each call to a module adds a line of JSON; - is standard output")
 	o.limits = limitFlags(flags)
 	flags.StringVar(&o.webhook.Address, "webhook-address", ":9443", "the `address` at which to serve admission webhooks")
 	flags.StringVar(&o.webhook.Service, "webhook-service", "", "the Service in the engine's namespace whose port 443 leads there")
@@ -100,13 +115,7 @@ func runCommand() *cobra.Command {
 	flags.IntVar(&o.endpoints.Workers, "concurrent-service-endpoint-syncs", 5, "how many Services are published at once")
 	flags.IntVar(&o.endpoints.MaxPerSlice, "max-endpoints-per-slice", 100, "how many endpoints an EndpointSlice is given")
 	o.storage = storageFlags(flags)
-	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		if err := o.complete(); err != nil {
-			return err
-		}
-		return serve(cmd.Context(), o, o.logger(cmd.ErrOrStderr()))
-	}
-	return cmd
+	return o
 }
 
 // evictionFlags have kube-controller-manager's names and defaults, but for the last two.
@@ -144,9 +153,7 @@ func (o *runOptions) complete() error {
 		}
 	}
 	o.controllers = append(o.controllers, o.replace...)
-	o.storage.Replace, o.quota.Replace = slices.Contains(o.replace, storageName), slices.Contains(o.replace, quotaName)
-	o.eviction.Replace, o.services.Replace = slices.Contains(o.replace, evictionName), slices.Contains(o.replace, serviceIPName)
-	o.endpoints.Replace = slices.Contains(o.replace, endpointsName)
+	o.spreadReplace()
 	switch {
 	case slices.Contains(o.controllers, nodeIPAMName) && !slices.Contains(o.replace, nodeIPAMName):
 		return errors.New("node-ipam runs only in the stock controller's place; switch that off, and give --replace=node-ipam")
@@ -162,6 +169,12 @@ func (o *runOptions) complete() error {
 		return fmt.Errorf("--metrics-path %q must begin with /", o.metricsPath)
 	}
 	return errors.Join(o.election.Validate(), o.webhook.Validate())
+}
+
+func (o *runOptions) spreadReplace() {
+	o.storage.Replace, o.quota.Replace = slices.Contains(o.replace, storageName), slices.Contains(o.replace, quotaName)
+	o.eviction.Replace, o.services.Replace = slices.Contains(o.replace, evictionName), slices.Contains(o.replace, serviceIPName)
+	o.endpoints.Replace = slices.Contains(o.replace, endpointsName)
 }
 
 // logger has klog's levels, in which -v=4 is slog's debug.

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"log/slog"
 	"net"
 	"net/http"
@@ -22,13 +23,12 @@ import (
 	"k8s.io/utils/clock"
 
 	"github.com/trimtab/trimtab/engine/internal/loop"
-	"github.com/trimtab/trimtab/engine/internal/policy"
 	"github.com/trimtab/trimtab/engine/internal/registry"
 	"github.com/trimtab/trimtab/engine/internal/storage"
 )
 
 // serve wires the engine together, and runs it until ctx ends.
-func serve(ctx context.Context, o *runOptions, log *slog.Logger) (err error) {
+func serve(ctx context.Context, o *runOptions, log *slog.Logger, stdout io.Writer) (err error) {
 	defer func() {
 		if ctx.Err() != nil {
 			log.Info("stopped")
@@ -82,7 +82,12 @@ func serve(ctx context.Context, o *runOptions, log *slog.Logger) (err error) {
 	defer loader.Close()
 	promauto.With(metrics).NewGaugeFunc(prometheus.GaugeOpts{Name: "trimtab_wasm_memory_bytes", Help: "The memory of all Wasm instances."},
 		func() float64 { return float64(loader.WasmMemory()) })
-	set := policy.NewSet(newObserver(host))
+	decisions, err := openDecisionLog(host, o.decisionLog, stdout)
+	if err != nil {
+		return err
+	}
+	defer decisions.close()
+	set := observedSet(host, decisions)
 	defer set.Close()
 
 	work, err := assemble(ctx, o, host, set, backends)
@@ -94,6 +99,11 @@ func serve(ctx context.Context, o *runOptions, log *slog.Logger) (err error) {
 	if err != nil {
 		return err
 	}
+	settings := o.shapingSettings()
+	if backends != nil {
+		settings[provisionersSetting] = strings.Join(backends.Provisioners(), ",")
+	}
+	modules.Tell(settings)
 	return operate(ctx, host, o.election, modules, work, func() { serving.Store(modules) })
 }
 

@@ -18,6 +18,9 @@ import (
 	"github.com/trimtab/trimtab/engine/internal/suggest"
 )
 
+// settingKey annotates a flag that takes another setting than its namesake, or for "" none.
+const settingKey = "setting"
+
 // applySettings gives each flag that the command line left out its value from
 // the environment, or else from the config file.
 func applySettings(cmd *cobra.Command) error {
@@ -41,13 +44,17 @@ func applySettings(cmd *cobra.Command) error {
 	warnOfMisspeltVariables(cmd)
 	var errs []error
 	cmd.Flags().VisitAll(func(flag *pflag.Flag) {
-		if flag.Changed || flag.Name == "config" || !settings.IsSet(flag.Name) {
+		key := flag.Name
+		if other := flag.Annotations[settingKey]; other != nil && (other[0] == "" || !settings.IsSet(key)) {
+			key = other[0]
+		}
+		if flag.Changed || key == "" || key == "config" || !settings.IsSet(key) {
 			return
 		}
-		from := "TRIMTAB_" + strings.ToUpper(strings.ReplaceAll(flag.Name, "-", "_"))
-		values := []string{settings.GetString(flag.Name)}
+		from := "TRIMTAB_" + strings.ToUpper(strings.ReplaceAll(key, "-", "_"))
+		values := []string{settings.GetString(key)}
 		if os.Getenv(from) == "" {
-			from, values = fmt.Sprintf("%s:%d", file, lines[flag.Name]), settings.GetStringSlice(flag.Name)
+			from, values = fmt.Sprintf("%s:%d", file, lines[key]), settings.GetStringSlice(key)
 		}
 		if _, many := flag.Value.(pflag.SliceValue); len(values) > 1 && !many {
 			errs = append(errs, fmt.Errorf("%s: %s takes one value, not a list", from, flag.Name))

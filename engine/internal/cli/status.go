@@ -5,40 +5,40 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"text/tabwriter"
+	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/trimtab/trimtab/engine/internal/policy/source"
 	"github.com/trimtab/trimtab/engine/internal/registry"
+	"github.com/trimtab/trimtab/engine/internal/suggest"
 )
 
 func statusCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "status [NAME]",
-		Short:   "List the modules in the cluster, with their states and revisions",
+		Short:   "List the modules in the cluster, or show one with its history",
 		Example: "  engine status\n  engine status storage-tiers -o json",
 		Args:    cobra.MaximumNArgs(1),
 	}
 	target, output := clusterFlags(cmd.Flags()), formatFlag(cmd, "")
+	cmd.ValidArgsFunction = target.completeModules
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		client, err := target.client()
+		store, err := target.store()
 		if err != nil {
 			return err
 		}
-		modules, err := registry.List(cmd.Context(), client, target.namespace.String())
+		modules, err := store.List(cmd.Context())
+		if err == nil && len(args) == 1 {
+			modules, err = named(cmd, store, modules, args[0])
+		}
 		if err != nil {
 			return err
 		}
-		if len(args) == 1 {
-			if modules = slices.DeleteFunc(modules, func(m registry.Listed) bool { return m.Name != args[0] }); len(modules) == 0 {
-				if fix := registry.Unlabelled(cmd.Context(), client, target.namespace.String(), args[0]); fix != "" {
-					return fmt.Errorf("ConfigMap %s lacks its label; run %s", args[0], fix)
-				}
-				return fmt.Errorf("no module %s in namespace %s", args[0], target.namespace)
-			}
+		engines := liveEngines(cmd, store)
+		for i := range modules {
+			modules[i].Count(engines)
 		}
-		warnIfNoEngine(cmd, client, target.namespace.String())
 		switch {
 		case *output != "":
 			return output.print(cmd.OutOrStdout(), modules)
@@ -46,16 +46,77 @@ func statusCommand() *cobra.Command {
 			cmd.PrintErrf("no modules in namespace %s\n", target.namespace)
 			return nil
 		}
-		table := tabwriter.NewWriter(cmd.OutOrStdout(), 0, 0, 3, ' ', 0)
-		_, _ = fmt.Fprintln(table, "NAME\tPOINT\tSTATE\tACTIVE\tOBSERVED\tMESSAGE")
+		printModules(cmd, modules)
 		for _, m := range modules {
-			if m.ConfigMap != m.Name {
-				m.Name += " (" + m.ConfigMap + ")"
+			if len(args) == 1 && m.History != nil {
+				printHistory(cmd, m)
 			}
-			_, _ = fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\t%s\n", m.Name, m.Point, m.State,
-				cmp.Or(source.Short(m.Active), "-"), cmp.Or(source.Short(m.Observed), "-"), strings.Join(strings.Fields(m.Message), " "))
 		}
-		return table.Flush()
+		return nil
 	}
 	return cmd
+}
+
+// named returns a module's ConfigMaps, the current one first.
+func named(cmd *cobra.Command, store registry.Store, all []registry.Listed, name string) (own []registry.Listed, err error) {
+	var names []string
+	for _, m := range all {
+		if names = append(names, m.Name); m.Name == name && m.State == registry.Superseded {
+			own = append(own, m)
+		} else if m.Name == name {
+			own = slices.Insert(own, 0, m)
+		}
+	}
+	if own != nil {
+		return own, nil
+	}
+	if fix := store.Unlabelled(cmd.Context(), name); fix != "" {
+		return nil, fmt.Errorf("ConfigMap %s lacks its label; run %s", name, fix)
+	}
+	if meant, near := suggest.Closest(name, names); near {
+		return nil, fmt.Errorf("no module %s in namespace %s; did you mean %s?", name, store.Namespace, meant)
+	}
+	return nil, fmt.Errorf("no module %s in namespace %s", name, store.Namespace)
+}
+
+// liveEngines warns if there is none. It says nothing to a user who may not read Leases.
+func liveEngines(cmd *cobra.Command, store registry.Store) []registry.Engine {
+	engines, err := store.Engines(cmd.Context(), time.Now())
+	if err == nil && engines == nil {
+		cmd.PrintErrf("warning: no engine is running in namespace %s, so no status there is kept up to date\n", store.Namespace)
+	}
+	return engines
+}
+
+func printModules(cmd *cobra.Command, modules []registry.Listed) {
+	t := newTable(cmd, "NAME", "POINT", "STATE", "ACTIVE", "OBSERVED", "MESSAGE")
+	defer t.flush()
+	for _, m := range modules {
+		if m.ConfigMap != m.Name {
+			m.Name += " (" + m.ConfigMap + ")"
+		}
+		if s := m.Shadow; s != nil {
+			m.Message = strings.TrimSuffix(fmt.Sprintf("%d of %d decisions would differ, %d failed, %d dropped; %s", s.Differed, s.Compared, s.Failed, s.Dropped, m.Message), "; ")
+		}
+		t.row(m.Name, m.Point, string(m.State), cmp.Or(source.Short(m.Active), "-"), cmp.Or(source.Short(m.Observed), "-"), m.Message)
+	}
+}
+
+func printHistory(cmd *cobra.Command, m registry.Listed) {
+	cmd.Println()
+	t := newTable(cmd, "REVISION", "SAVED", "NOTE")
+	defer t.flush()
+	for _, r := range m.History {
+		var notes []string
+		if r.Revision == m.Active {
+			notes = append(notes, "serving")
+		}
+		if r.Shadow {
+			notes = append(notes, "shadow")
+		}
+		if r.RolledBack {
+			notes = append(notes, "rolled back")
+		}
+		t.row(source.Short(r.Revision), r.Saved.Format(time.RFC3339), strings.Join(notes, ", "))
+	}
 }

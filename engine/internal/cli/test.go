@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"errors"
 	"fmt"
 	"strings"
 	"time"
@@ -88,5 +89,9 @@ func printCase(cmd *cobra.Command, result policy.TestResult) {
 		cmd.Printf("ok    %9s  %s\n", took, result.Name)
 		return
 	}
-	cmd.Printf("FAIL  %9s  %s\n      %s\n", took, result.Name, strings.ReplaceAll(result.Err.Error(), "\n", "\n      "))
+	text := result.Err.Error()
+	if fields, wrong := errors.AsType[policy.Mismatch](result.Err); wrong {
+		text = strings.TrimSuffix(text, " "+fields.Error()) + "\n  " + strings.Join(fields, "\n  ")
+	}
+	cmd.Printf("FAIL  %9s  %s\n      %s\n", took, result.Name, strings.ReplaceAll(text, "\n", "\n      "))
 }

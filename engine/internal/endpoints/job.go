@@ -30,20 +30,31 @@ type job struct {
 }
 
 func (c *Controller) jobFor(service *corev1.Service, key cache.ObjectName) (job, error) {
+	j, err := c.duty(service, c.replacing())
+	if j.selector != nil || service == nil || len(service.Spec.Selector) == 0 || service.Spec.Type == corev1.ServiceTypeExternalName {
+		return j, err
+	}
+	// The roster knows of slices that the cache has yet to show.
+	if (c.canary == nil && c.roster.find(key) != nil) || c.cachedSlices(key, ours) != nil {
+		return job{selector: labels.SelectorFromValidatedSet(service.Spec.Selector), manager: ours, leaving: true}, nil
+	}
+	return job{}, nil
+}
+
+// duty is the job that follows from the Service alone.
+func (c *Controller) duty(service *corev1.Service, replacing bool) (job, error) {
 	if service == nil || service.Spec.Type == corev1.ServiceTypeExternalName || (service.Namespace == c.host.Namespace && loop.IsBait(service)) {
 		return job{}, nil
 	}
 	text, annotated := service.Annotations[selectorAnnotation]
 	switch {
-	case len(service.Spec.Selector) > 0 && c.replacing():
+	case len(service.Spec.Selector) > 0 && replacing:
 		return job{selector: labels.SelectorFromValidatedSet(service.Spec.Selector), manager: stocks, adopts: true}, nil
-	case len(service.Spec.Selector) > 0 && (c.roster.find(key) != nil && c.canary == nil || c.cachedSlices(key, ours) != nil):
-		return job{selector: labels.SelectorFromValidatedSet(service.Spec.Selector), manager: ours, leaving: true}, nil
 	case len(service.Spec.Selector) > 0 || !annotated:
 		return job{}, nil
 	}
 	selector, err := parseSelector(text)
-	return job{selector: selector, manager: ours, annotated: true, adopts: c.replacing()}, err
+	return job{selector: selector, manager: ours, annotated: true, adopts: replacing}, err
 }
 
 func parseSelector(text string) (labels.Selector, error) {

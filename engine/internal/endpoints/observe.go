@@ -102,7 +102,9 @@ func (c *Controller) decide(ctx context.Context, seen *observed) (none policy.De
 	for i, m := range seen.members {
 		in.Endpoints[i] = sdk.Endpoint{Pod: m.pod.Name, Labels: m.pod.Labels, Node: m.pod.Spec.NodeName, Zone: m.zone, Ready: m.ready, Serving: m.serving, Terminating: m.terminating}
 	}
-	return c.point.Decide(ctx, policy.Subject{APIVersion: "v1", Kind: "Service", Namespace: s.Namespace, Name: s.Name, UID: string(s.UID)}, in, seen.check)
+	return c.point.Decide(ctx, policy.Question[sdk.EndpointsSelectInput, sdk.EndpointsSelectAnswer]{
+		Subject: policy.About("v1", "Service", s, ""), Input: in, Guard: seen.check, Effect: seen.effect,
+	})
 }
 
 func (o *observed) has(pod string) bool {

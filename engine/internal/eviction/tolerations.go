@@ -165,12 +165,11 @@ func (w *warden) prepare(ctx context.Context, pod *corev1.Pod) (again time.Time,
 	}
 	var wishes []wish
 	var present []corev1.Taint
-	finished := pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
 	if !w.options.Replace {
 		present = noExecute(node.Spec.Taints)
 	}
 	for _, taint := range withValues(w.options.aheadOf(), pod) {
-		if w.options.Replace || finished || isDaemon(pod) {
+		if w.options.Replace || isFinished(pod) || isDaemon(pod) {
 			break
 		}
 		v, err := w.judge(ctx, pod, node, taint, nil)

@@ -5,11 +5,13 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/component-helpers/storage/ephemeral"
+	"k8s.io/utils/ptr"
 
 	"github.com/trimtab/trimtab/engine/internal/policy"
 	"github.com/trimtab/trimtab/engine/internal/view"
@@ -63,21 +65,25 @@ func (w *warden) judge(ctx context.Context, pod *corev1.Pod, node *corev1.Node, 
 	if before, ok := known[key]; ok && reflect.DeepEqual(before.in, in) {
 		return before.verdict, nil
 	}
-	decision, err := w.podPoint.Decide(ctx, policy.Subject{APIVersion: "v1", Kind: "Pod", Namespace: pod.Namespace, Name: pod.Name, UID: string(pod.UID)}, in, checkPod)
+	stock := v
+	decision, err := w.podPoint.Decide(ctx, policy.Question[sdk.EvictionPodInput, sdk.EvictionPodAnswer]{
+		Subject: policy.About("v1", "Pod", pod, strings.TrimPrefix(taint.Key, "node.kubernetes.io/")), Input: in, Guard: checkPod,
+		Effect: func(a *sdk.EvictionPodAnswer) policy.Outcome { return stock.under(a).outcome() },
+	})
 	if err != nil {
 		return v, err
 	}
-	answer := decision.Answer
-	if v.by, v.never = decision.By, answer.Never != nil && *answer.Never; answer.AfterSeconds != nil {
-		v.after = clamp(*answer.AfterSeconds)
-	}
-	if answer.Method != nil {
-		v.method = *answer.Method
-	}
+	v = stock.under(&decision.Answer)
+	v.by = decision.By
 	if v.doubtful = decision.Skipped; known != nil && !v.doubtful {
 		known[key] = remembered{in, v}
 	}
 	return v, nil
+}
+
+func (v verdict) under(answer *sdk.EvictionPodAnswer) verdict {
+	v.never, v.after, v.method = ptr.Deref(answer.Never, false), clamp(ptr.Deref(answer.AfterSeconds, v.after)), ptr.Deref(answer.Method, v.method)
+	return v
 }
 
 func checkPod(answer *sdk.EvictionPodAnswer) error {
@@ -125,6 +131,10 @@ func start(pod *corev1.Pod, tainted time.Time) time.Time {
 		return bound
 	}
 	return tainted
+}
+
+func isFinished(pod *corev1.Pod) bool {
+	return pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
 }
 
 func isDaemon(pod *corev1.Pod) bool {

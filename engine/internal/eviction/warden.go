@@ -79,11 +79,11 @@ func newWarden(host *loop.Host, set *policy.Set, options Options) *warden {
 		podPoint: policy.Serve(set, points.EvictionPod()), zonePoint: policy.Serve(set, points.EvictionZone()),
 		tainting: pacer{}, early: pacer{}, nodes: map[string]*memory{},
 	}
-	w.podPoint.OnChange(func() {
+	w.podPoint.OnActiveChange(func() {
 		w.reloadedAt.Store(host.Clock.Now().UnixNano())
 		w.reloads.Add(1)
 	})
-	w.zonePoint.OnChange(func() { w.reloads.Add(1) })
+	w.zonePoint.OnActiveChange(func() { w.reloads.Add(1) })
 	return w
 }
 
@@ -171,7 +171,7 @@ func (w *warden) edit(ctx context.Context, node *corev1.Node, m *memory, e nodeE
 	}
 	// Beside stock, a record is begun only for a module.
 	_, begun := node.Annotations[view.Tainted]
-	if !begun && !w.options.Replace && w.podPoint.Empty() {
+	if !begun && !w.options.Replace && !w.podPoint.Active() {
 		return node, nil
 	}
 	if e.record = record.text(); e.record != node.Annotations[view.Tainted] || len(e.labels) > 0 || !slices.EqualFunc(e.taints, node.Spec.Taints, sameTaint) {

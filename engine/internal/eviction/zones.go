@@ -5,7 +5,6 @@ import (
 	"context"
 	"fmt"
 	"maps"
-	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -117,15 +116,11 @@ func (w *warden) brakesFor(ctx context.Context, nodes []*corev1.Node, before *br
 	if b.allDown = b.census.allDown(); b.allDown {
 		return b
 	}
-	keys, zones := slices.Sorted(maps.Keys(b.census)), []sdk.Zone{}
-	for _, key := range keys {
-		zones = append(zones, b.census[key])
-	}
+	keys, zones := b.census.sorted()
 	for i, key := range keys {
-		in := &sdk.EvictionZoneInput{Zone: zones[i], Zones: zones, NodesPerSecond: w.options.stockRate(zones[i])}
 		// A zone is no object, so its Events go to the engine's namespace.
-		subject := policy.Subject{APIVersion: "v1", Kind: "Namespace", Namespace: w.host.Namespace, Name: w.host.Namespace}
-		decision, err := w.zonePoint.Decide(ctx, subject, in, checkZone)
+		subject := policy.Subject{APIVersion: "v1", Kind: "Namespace", Namespace: w.host.Namespace, Name: w.host.Namespace, Detail: "zone " + zones[i].Name}
+		rate, decision, err := w.askZone(ctx, subject, zones[i], zones)
 		if err != nil {
 			w.host.Log.Warn("holding a zone's evictions", "zone", zones[i].Name, "error", err)
 			b.rates[key], b.modules = 0, -1
@@ -134,12 +129,24 @@ func (w *warden) brakesFor(ctx context.Context, nodes []*corev1.Node, before *br
 		if decision.Skipped {
 			b.modules = -1
 		}
-		b.rates[key] = *cmp.Or(decision.Answer.NodesPerSecond, &in.NodesPerSecond)
+		b.rates[key] = rate
 		if before != nil && (before.rates[key] != b.rates[key] || before.census[key].State != zones[i].State) {
 			w.host.Log.Info("zone", "name", zones[i].Name, "state", zones[i].State, "nodesPerSecond", b.rates[key], "by", decision.By)
 		}
 	}
 	return b
+}
+
+func (w *warden) askZone(ctx context.Context, subject policy.Subject, zone sdk.Zone, all []sdk.Zone) (float64, policy.Decision[sdk.EvictionZoneAnswer], error) {
+	in := &sdk.EvictionZoneInput{Zone: zone, Zones: all, NodesPerSecond: w.options.stockRate(zone)}
+	rate := func(a *sdk.EvictionZoneAnswer) float64 { return *cmp.Or(a.NodesPerSecond, &in.NodesPerSecond) }
+	decision, err := w.zonePoint.Decide(ctx, policy.Question[sdk.EvictionZoneInput, sdk.EvictionZoneAnswer]{
+		Subject: subject, Input: in, Guard: checkZone,
+		Effect: func(a *sdk.EvictionZoneAnswer) policy.Outcome {
+			return policy.Outcome{"nodesPerSecond": fmt.Sprint(rate(a))}
+		},
+	})
+	return rate(&decision.Answer), decision, err
 }
 
 func checkZone(answer *sdk.EvictionZoneAnswer) error {

@@ -179,6 +179,7 @@ func changes(s, old *corev1.Service, grants []grant) (all []webhook.Change) {
 		all = append(all, webhook.Set("/spec/clusterIP", addresses[0]), webhook.Set("/spec/clusterIPs", addresses))
 	}
 	if by != nil {
+		s = s.DeepCopy() // a shadow may still be reading its annotations
 		metav1.SetMetaDataAnnotation(&s.ObjectMeta, view.DecidedBy, policy.Annotation(by))
 		all = append(all, webhook.Set("/metadata/annotations", s.Annotations))
 	}

@@ -20,6 +20,8 @@ type need struct {
 	index     int
 	port      sdk.ServicePort
 	requested *slot
+	// held is what a Service has already, in a review.
+	held *slot
 }
 
 // The webhook is sent only Services that have an address, and of their updates

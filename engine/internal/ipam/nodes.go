@@ -51,9 +51,8 @@ type Nodes struct {
 	given map[types.UID][]netip.Prefix
 }
 
-// NewNodes asks for the informers and the point.
-func NewNodes(host *loop.Host, set *policy.Set, options NodeOptions) (*Nodes, error) {
-	c := &Nodes{host: host, masks: map[pool.Family]int{pool.IPv4: options.MaskIPv4, pool.IPv6: options.MaskIPv6}, given: map[types.UID][]netip.Prefix{}}
+func configureNodes(options NodeOptions) (*Nodes, error) {
+	c := &Nodes{masks: map[pool.Family]int{pool.IPv4: options.MaskIPv4, pool.IPv6: options.MaskIPv6}, given: map[types.UID][]netip.Prefix{}}
 	c.cluster = prefixes(options.ClusterCIDRs)
 	if n := len(c.cluster); n == 0 || n != len(options.ClusterCIDRs) || n > 2 || (n == 2 && c.cluster[0].Addr().Is4() == c.cluster[1].Addr().Is4()) {
 		return nil, fmt.Errorf("--cluster-cidr is %q; want a CIDR, or one for each family", options.ClusterCIDRs)
@@ -63,6 +62,16 @@ func NewNodes(host *loop.Host, set *policy.Set, options NodeOptions) (*Nodes, er
 			return nil, fmt.Errorf("--node-cidr-mask-size-ipv4 or -ipv6: %w", err)
 		}
 	}
+	return c, nil
+}
+
+// NewNodes asks for the informers and the point.
+func NewNodes(host *loop.Host, set *policy.Set, options NodeOptions) (*Nodes, error) {
+	c, err := configureNodes(options)
+	if err != nil {
+		return nil, err
+	}
+	c.host = host
 	nodes := host.Informers.Core().V1().Nodes()
 	c.point, c.nodes, c.cidrs = policy.Serve(set, points.NodeCIDR()), nodes.Lister(), host.Informers.Networking().V1().ServiceCIDRs().Lister()
 	c.queue = loop.NewQueue(host, loop.QueueOptions{Name: "node_cidrs", RetryStart: 100 * time.Millisecond, RetryMax: time.Minute}, c.reconcile)
@@ -190,7 +199,7 @@ func (c *Nodes) reconcile(ctx context.Context, name string) (loop.Result, error)
 	return loop.Result{}, err
 }
 
-func (c *Nodes) pick(ctx context.Context, node *corev1.Node, cluster netip.Prefix) (netip.Prefix, []policy.Voice, error) {
+func (c *Nodes) decide(ctx context.Context, node *corev1.Node, cluster netip.Prefix) (_ []pool.Choice, size int64, by []policy.Voice, err error) {
 	family, whole := pool.FamilyOf(cluster.Addr()), pool.Spans{pool.Whole(cluster)}
 	in := &sdk.NodeCIDRInput{Node: view.Meta(node), Family: string(family), ClusterCIDRs: []string{cluster.String()}, MaskSize: int64(c.masks[family])}
 	read := func(a *sdk.NodeCIDRAnswer) (choices []pool.Choice, size int64, err error) {
@@ -203,21 +212,34 @@ func (c *Nodes) pick(ctx context.Context, node *corev1.Node, cluster netip.Prefi
 		}
 		return choices, size, errors.Join(err, checkMask(size, cluster))
 	}
-	decision, err := c.point.Decide(ctx, policy.Subject{APIVersion: "v1", Kind: "Node", Name: node.Name, UID: string(node.UID)}, in, func(a *sdk.NodeCIDRAnswer) error {
-		_, _, err := read(a)
-		return err
+	decision, err := c.point.Decide(ctx, policy.Question[sdk.NodeCIDRInput, sdk.NodeCIDRAnswer]{
+		Subject: policy.About("v1", "Node", node, string(family)), Input: in,
+		Guard: func(a *sdk.NodeCIDRAnswer) error {
+			_, _, err := read(a)
+			return err
+		},
+		Effect: func(a *sdk.NodeCIDRAnswer) policy.Outcome {
+			choices, size, _ := read(a)
+			return policy.Outcome{"ranges": describe(choices, family), "maskSize": fmt.Sprint(size)}
+		},
 	})
+	choices, size, _ := read(&decision.Answer) // the guard has passed it
+	return choices, size, decision.By, err
+}
+
+func (c *Nodes) pick(ctx context.Context, node *corev1.Node, cluster netip.Prefix) (netip.Prefix, []policy.Voice, error) {
+	choices, size, by, err := c.decide(ctx, node, cluster)
 	if err != nil {
 		return netip.Prefix{}, nil, err
 	}
-	choices, size, _ := read(&decision.Answer) // the guard has passed it
-	free := whole.Without(c.occupied(family, node.UID))
+	family := pool.FamilyOf(cluster.Addr())
+	free := pool.Spans{pool.Whole(cluster)}.Without(c.occupied(family, node.UID))
 	for _, choice := range choices {
 		if first, ok := choice.Block(free, node.Name, family.Bits()-int(size)); ok {
-			return netip.PrefixFrom(first.Addr(family), int(size)), decision.By, nil
+			return netip.PrefixFrom(first.Addr(family), int(size)), by, nil
 		}
 	}
-	return netip.Prefix{}, nil, fmt.Errorf("no /%d is free in %s%s", size, cluster, policy.Credit(decision.By))
+	return netip.Prefix{}, nil, fmt.Errorf("no /%d is free in %s%s", size, cluster, policy.Credit(by))
 }
 
 // occupied is what all but one node have, and the Services.

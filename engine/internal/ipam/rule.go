@@ -104,7 +104,6 @@ func (c *Services) ground(family pool.Family) ground {
 
 // decide is observe, decide and check for one need. The webhook and the audit share it.
 func (c *Services) decide(ctx context.Context, s *corev1.Service, namespace *corev1.Namespace, n need) (rule, error) {
-	subject := policy.Subject{APIVersion: "v1", Kind: "Service", Namespace: s.Namespace, Name: s.Name, UID: string(s.UID)}
 	service := sdk.Service{Meta: view.Meta(s), Type: string(s.Spec.Type)}
 	g := c.ground(n.family)
 	var decision policy.Decision[sdk.ServiceIPAnswer]
@@ -113,20 +112,30 @@ func (c *Services) decide(ctx context.Context, s *corev1.Service, namespace *cor
 		_, err := g.ruleFor(a)
 		return err
 	}
+	effect := func(a *sdk.ServiceIPAnswer) policy.Outcome {
+		r, _ := g.ruleFor(a) // the guard has passed it
+		return r.outcome(n)
+	}
 	if n.family == pool.Ports {
 		in := &sdk.ServiceNodePortInput{Service: service, Namespace: view.Meta(namespace), Port: n.port}
 		if n.requested != nil {
 			in.Requested = new(int64(n.requested.number.Port()))
 		}
 		var ports policy.Decision[sdk.ServiceNodePortAnswer]
-		ports, err = c.portPoint.Decide(ctx, subject, in, func(a *sdk.ServiceNodePortAnswer) error { return guard((*sdk.ServiceIPAnswer)(a)) })
+		ports, err = c.portPoint.Decide(ctx, policy.Question[sdk.ServiceNodePortInput, sdk.ServiceNodePortAnswer]{
+			Subject: policy.About("v1", "Service", s, fmt.Sprintf("port %d/%s", n.port.Port, n.port.Protocol)), Input: in,
+			Guard:  func(a *sdk.ServiceNodePortAnswer) error { return guard((*sdk.ServiceIPAnswer)(a)) },
+			Effect: func(a *sdk.ServiceNodePortAnswer) policy.Outcome { return effect((*sdk.ServiceIPAnswer)(a)) },
+		})
 		decision = policy.Decision[sdk.ServiceIPAnswer]{Answer: sdk.ServiceIPAnswer(ports.Answer), Denial: ports.Denial, By: ports.By}
 	} else {
 		in := &sdk.ServiceIPInput{Service: service, Namespace: view.Meta(namespace), Family: string(n.family), ServiceCIDRs: g.cidrs}
 		if n.requested != nil {
 			in.Requested = new(n.requested.String())
 		}
-		decision, err = c.ipPoint.Decide(ctx, subject, in, guard)
+		decision, err = c.ipPoint.Decide(ctx, policy.Question[sdk.ServiceIPInput, sdk.ServiceIPAnswer]{
+			Subject: policy.About("v1", "Service", s, string(n.family)), Input: in, Guard: guard, Effect: effect,
+		})
 	}
 	if err != nil {
 		return rule{}, err

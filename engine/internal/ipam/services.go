@@ -178,7 +178,7 @@ func (c *Services) reloaded() {
 
 func (c *Services) register(ctx context.Context) error {
 	var hooks []webhook.Hook
-	if !c.ipPoint.Empty() || !c.portPoint.Empty() {
+	if c.ipPoint.Active() || c.portPoint.Active() {
 		hooks = []webhook.Hook{{Resource: corev1.SchemeGroupVersion.WithResource("services"), Everywhere: true, When: createCondition, Update: updateCondition}}
 	}
 	return c.webhooks.Register(ctx, mutatorName, hooks)

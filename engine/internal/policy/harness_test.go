@@ -88,7 +88,11 @@ func unobserved(policy.Record) {}
 func unguarded(*answer) error { return nil }
 
 func (c chain) ask(t testing.TB, in *input) (policy.Decision[answer], error) {
-	return c.Decide(t.Context(), policy.Subject{}, in, unguarded)
+	return c.Decide(t.Context(), question("", in, unguarded))
+}
+
+func question(name string, in *input, guard func(*answer) error) policy.Question[input, answer] {
+	return policy.Question[input, answer]{Subject: policy.Subject{Name: name}, Input: in, Guard: guard, Effect: func(a *answer) policy.Outcome { return a.Parameters }}
 }
 
 // goldClaim is an input of the usual size: about 900 bytes as JSON.

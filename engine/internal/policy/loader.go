@@ -24,25 +24,40 @@ const (
 	DefaultMemoryLimit = 512 << 20
 )
 
+const shadowMemoryLimit = 128 << 20
+
 // Loader makes modules of sources. The server and the offline commands share
 // it, so what passes `engine test` loads in a cluster.
 type Loader struct {
 	specs   []Spec
 	timeout time.Duration
-	wasm    *wasm.Runtime
+	// Shadows have memory of their own, so that they cannot take an active module's.
+	wasm, shadowWasm *wasm.Runtime
 }
 
 // NewLoader returns a Loader for the given points. Close it after its modules.
 func NewLoader(ctx context.Context, specs []Spec, limits wasm.Config) (*Loader, error) {
 	runtime, err := wasm.NewRuntime(ctx, limits)
-	return &Loader{specs: specs, timeout: limits.Timeout, wasm: runtime}, err
+	if err != nil {
+		return nil, err
+	}
+	limits.MemoryLimit = min(limits.MemoryLimit, shadowMemoryLimit)
+	forShadows, err := wasm.NewRuntime(ctx, limits)
+	if err != nil {
+		runtime.Close()
+		return nil, err
+	}
+	return &Loader{specs: specs, timeout: limits.Timeout, wasm: runtime, shadowWasm: forShadows}, nil
 }
 
 // Close frees the runtimes.
-func (l *Loader) Close() { l.wasm.Close() }
+func (l *Loader) Close() {
+	l.wasm.Close()
+	l.shadowWasm.Close()
+}
 
 // WasmMemory is the size of all Wasm instances' memories, in bytes.
-func (l *Loader) WasmMemory() int64 { return l.wasm.MemoryInUse() }
+func (l *Loader) WasmMemory() int64 { return l.wasm.MemoryInUse() + l.shadowWasm.MemoryInUse() }
 
 // Points lists the names of all points.
 func (l *Loader) Points() []string {
@@ -145,7 +160,11 @@ func (l *Loader) Load(ctx context.Context, req Request) (*Module, error) {
 }
 
 func (l *Loader) compileWasm(ctx context.Context, m *Module, file string, binary []byte) error {
-	code, err := l.wasm.Compile(ctx, file, binary)
+	runtime := l.wasm
+	if m.options.Shadow {
+		runtime = l.shadowWasm
+	}
+	code, err := runtime.Compile(ctx, file, binary)
 	if err != nil {
 		return err
 	}
@@ -182,6 +201,18 @@ func (l *Loader) compileRego(m *Module, src *source.Source) (err error) {
 		Point: terms.Point, InputSchema: terms.InputSchema, AnswerFields: strings.Fields(terms.AnswerFields),
 	}, l.timeout)
 	return err
+}
+
+// Shadow reports whether the module is one.
+func (m *Module) Shadow() bool { return m.options.Shadow }
+
+// seat is the name under which the module would be active.
+func (m *Module) seat() string { return cmp.Or(m.options.Replaces, m.Name) }
+
+func (m *Module) ask(ctx context.Context, in guest.Input) reply {
+	start := time.Now()
+	text, err := m.program.Decide(ctx, in)
+	return reply{m, text, err, time.Since(start)}
 }
 
 // Close waits for the calls in flight, and frees the module.

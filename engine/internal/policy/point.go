@@ -2,8 +2,8 @@ package policy
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -25,137 +25,92 @@ func Serve[In, Out any](set *Set, contract *Contract[In, Out]) *Point[In, Out] {
 	return &Point[In, Out]{set: set, contract: contract}
 }
 
-// OnChange calls notify after each swap of one of the point's modules.
+// OnChange calls notify after each swap of one of the point's modules, shadows
+// included, so that they are asked about what is there already.
 func (p *Point[In, Out]) OnChange(notify func()) {
-	p.set.mu.Lock()
-	defer p.set.mu.Unlock()
-	p.set.listeners[p.contract.Point] = append(p.set.listeners[p.contract.Point], notify)
+	p.set.listen(p.contract.Point, listener{notify, true})
 }
 
-// Empty reports whether no module serves the point, so that a controller can
+// OnActiveChange is OnChange for what a shadow must have no effect on.
+func (p *Point[In, Out]) OnActiveChange(notify func()) {
+	p.set.listen(p.contract.Point, listener{notify, false})
+}
+
+// Active reports whether a module decides at the point.
+func (p *Point[In, Out]) Active() bool {
+	p.set.mu.RLock()
+	defer p.set.mu.RUnlock()
+	return len(p.set.chains[p.contract.Point].active) > 0 || p.set.lacks(p.contract.Point) != nil
+}
+
+// Empty reports whether nobody would see a question, so that a controller can
 // spare itself the input.
 func (p *Point[In, Out]) Empty() bool {
 	p.set.mu.RLock()
 	defer p.set.mu.RUnlock()
-	return len(p.set.chains[p.contract.Point]) == 0 && p.set.lacks(p.contract.Point) == nil
+	chain := p.set.chains[p.contract.Point]
+	return len(chain.active)+len(chain.shadows) == 0 && p.set.trial == nil && p.set.lacks(p.contract.Point) == nil
 }
 
-// Subject is the object that a decision is about.
-type Subject struct{ APIVersion, Kind, Namespace, Name, UID string }
-
-// Voice is one module's part in a decision.
-type Voice struct {
-	Module   string `json:"module"`
-	Revision string `json:"revision"`
-	Reason   string `json:"reason,omitempty"`
-}
-
-func (v Voice) String() string {
-	s := v.Module + "@" + source.Short(v.Revision)
-	if v.Reason != "" {
-		s += " (" + v.Reason + ")"
-	}
-	return s
-}
-
-// Credit ends an Event's message with the modules that decided, if any did.
-func Credit(by []Voice) (text string) {
-	for i, voice := range by {
-		if i == 0 {
-			text = ", as decided by " + voice.String()
-		} else {
-			text += " and " + voice.String()
-		}
-	}
-	return text
-}
-
-// Annotation is how an object that is decided once keeps who decided it.
-func Annotation(by []Voice) string {
-	text, _ := json.Marshal(by) // strings always marshal
-	return string(text)
-}
-
-// Decision is the modules' merged answer. What Answer leaves unset is for the
-// built-in rule to fill.
-type Decision[Out any] struct {
-	Answer Out
-	// Denial is the message of the first module that denied; Answer is then zero.
-	Denial string
-	// By lists the modules that answered, in the chain's order, or the one that denied.
-	By []Voice
-	// Skipped means that a module failed under `skip`. Its error may pass, so do
-	// not keep the answer for long.
-	Skipped bool
-}
-
-// ModuleError is a trap, a spent budget, a malformed answer or a guard's refusal.
-type ModuleError struct {
-	Module, Revision string
-	Err              error
-}
-
-func (e *ModuleError) Error() string {
-	return fmt.Sprintf("module %s@%s: %v", e.Module, source.Short(e.Revision), e.Err)
-}
-
-func (e *ModuleError) Unwrap() error { return e.Err }
-
-// Headline is the first line of an error: the cause, without a trace.
-func Headline(err error) string {
-	line, _, _ := strings.Cut(err.Error(), "\n")
-	return line
-}
-
-// Verdict is what came of asking one module.
-type Verdict string
-
-// The verdicts are metric label values, so they stay as they are.
-const (
-	Answered  Verdict = "answered"
-	Abstained Verdict = "abstained"
-	Denied    Verdict = "denied"
-	Refused   Verdict = "refused" // by a guard
-	Failed    Verdict = "failed"
-)
-
-// Record describes one call to one module.
-type Record struct {
-	Point   string
+// Question is one decision to make. A shadow may use it long after Decide has
+// returned, and on another goroutine, so nothing that it holds may change.
+type Question[In, Out any] struct {
 	Subject Subject
-	Module  string
-	Verdict Verdict
-	Took    time.Duration
-	// Err and OnError are set when the verdict is Refused or Failed.
-	Err     *ModuleError
-	OnError source.OnError
+	Input   *In
+	// Guard sees the merged answer each time a module has added to it, so that a
+	// refusal names the module that caused it.
+	Guard func(*Out) error
+	// Effect is what comes of an answer that Guard has passed, with the built-in
+	// rule filled in: two answers differ only if their effects do.
+	Effect func(*Out) Outcome
 }
 
-// Observer is called on the decision path, so it must not block.
-type Observer func(Record)
-
-// Decide asks every module on the point, and merges their answers.
-//
-// guard sees the merged answer each time a module has added to it, so that a
-// refusal names the module that caused it. The error is a *ModuleError if a
-// module under `hold` failed and none denied; the Observer has been told.
-func (p *Point[In, Out]) Decide(ctx context.Context, subject Subject, in *In, guard func(*Out) error) (Decision[Out], error) {
+// Decide asks every active module on the point, and merges their answers. The
+// error is a *ModuleError if a module under `hold` failed and none denied; the
+// Observer has been told.
+func (p *Point[In, Out]) Decide(ctx context.Context, q Question[In, Out]) (Decision[Out], error) {
 	chain, err := p.set.acquire(p.contract.Point)
 	if err != nil {
 		return Decision[Out]{}, err
 	}
-	defer release(chain)
-
-	var merged, denial Decision[Out]
-	var held error
-	question := &input[In, Out]{contract: p.contract, value: in}
-	for _, m := range chain {
-		start := time.Now()
-		verdict, err := p.ask(ctx, m, question, guard, &merged, &denial)
-		if ctx.Err() != nil {
+	defer release(chain.active)
+	in := &input[In, Out]{contract: p.contract, value: q.Input}
+	replies := make([]reply, len(chain.active))
+	for i, m := range chain.active {
+		if replies[i] = m.ask(ctx, in); ctx.Err() != nil {
 			return Decision[Out]{}, ctx.Err()
 		}
-		record := Record{Point: p.contract.Point, Subject: subject, Module: m.Name, Verdict: verdict, Took: time.Since(start)}
+	}
+	decision, err := p.merge(q, in, replies, p.set.observer)
+	for _, s := range chain.shadows {
+		s.offer(q.Subject, func(ctx context.Context) Trial {
+			return p.try(ctx, q, &input[In, Out]{contract: p.contract, value: q.Input}, replies, s.module)
+		})
+	}
+	if t := p.set.trial; t != nil {
+		t.report(p.try(ctx, q, in, replies, t.candidate))
+	}
+	return decision, err
+}
+
+// reply is what a module said, unchecked.
+type reply struct {
+	module *Module
+	text   string
+	err    error
+	took   time.Duration
+}
+
+func (p *Point[In, Out]) merge(q Question[In, Out], in *input[In, Out], replies []reply, observe Observer) (Decision[Out], error) {
+	var merged, denial Decision[Out]
+	var held error
+	for _, r := range replies {
+		m := r.module
+		verdict, err := p.weigh(r, q.Guard, &merged, &denial)
+		record := Record{
+			Point: p.contract.Point, Subject: q.Subject, Input: in, Module: m.Name, Revision: m.Revision, Shadow: m.options.Shadow,
+			Answer: r.text, Verdict: verdict, Took: r.took,
+		}
 		if err != nil {
 			record.Err, record.OnError = &ModuleError{Module: m.Name, Revision: m.Revision, Err: err}, m.options.OnError
 			if held == nil && record.OnError == source.Hold {
@@ -163,7 +118,7 @@ func (p *Point[In, Out]) Decide(ctx context.Context, subject Subject, in *In, gu
 			}
 			merged.Skipped = true
 		}
-		p.set.observer(record)
+		observe(record)
 	}
 	switch {
 	case denial.Denial != "":
@@ -174,24 +129,23 @@ func (p *Point[In, Out]) Decide(ctx context.Context, subject Subject, in *In, gu
 	return merged, nil
 }
 
-// ask puts one module's answer into merged or denial, or on an error into neither.
-func (p *Point[In, Out]) ask(ctx context.Context, m *Module, in *input[In, Out], guard func(*Out) error, merged, denial *Decision[Out]) (Verdict, error) {
-	text, err := m.program.Decide(ctx, in)
-	if err != nil {
-		return Failed, err
+// weigh puts one module's answer into merged or denial, or on an error into neither.
+func (p *Point[In, Out]) weigh(r reply, guard func(*Out) error, merged, denial *Decision[Out]) (Verdict, error) {
+	if r.err != nil {
+		return Failed, r.err
 	}
-	if text == "null" || text == "{}" {
+	if r.text == "null" || r.text == "{}" {
 		return Abstained, nil
 	}
-	answer, err := p.contract.parseAnswer(text)
+	answer, err := p.contract.parseAnswer(r.text)
 	if err != nil {
 		return Failed, err
 	}
-	if hasEmpty := strings.Contains(text, "{}") || strings.Contains(text, "[]"); hasEmpty && p.contract.format(answer, true) == "{}" {
+	if hasEmpty := strings.Contains(r.text, "{}") || strings.Contains(r.text, "[]"); hasEmpty && p.contract.format(answer, true) == "{}" {
 		return Abstained, nil
 	}
 	deny, reason := p.contract.Verdict(&answer)
-	voice := Voice{Module: m.Name, Revision: m.Revision, Reason: *reason}
+	voice := Voice{Module: r.module.Name, Revision: r.module.Revision, Reason: *reason}
 	if deny != nil {
 		if denial.Denial == "" {
 			*denial = Decision[Out]{Denial: *deny, By: []Voice{voice}}
@@ -204,4 +158,29 @@ func (p *Point[In, Out]) ask(ctx context.Context, m *Module, in *input[In, Out],
 	}
 	merged.Answer, merged.By = answer, append(merged.By, voice)
 	return Answered, nil
+}
+
+// try decides again as if candidate were active. The others are not asked a second time.
+func (p *Point[In, Out]) try(ctx context.Context, q Question[In, Out], in *input[In, Out], replies []reply, candidate *Module) Trial {
+	judge := func(replies []reply) (r Result) {
+		switch decision, err := p.merge(q, in, replies, func(call Record) { r.Calls = append(r.Calls, call) }); {
+		case err != nil:
+			r.Outcome = Outcome{"held": "true"}
+		case decision.Denial != "":
+			r.Outcome = Outcome{"denied": decision.Denial}
+		default:
+			r.Outcome = q.Effect(&decision.Answer)
+		}
+		return r
+	}
+	t := Trial{Point: p.contract.Point, Subject: q.Subject, Input: in, Before: judge(replies)}
+	if t.After = t.Before; candidate == nil || candidate.Point != t.Point {
+		return t
+	}
+	with := slices.DeleteFunc(slices.Clone(replies), func(r reply) bool { return r.module.Name == candidate.seat() })
+	with = append(with, candidate.ask(ctx, in))
+	slices.SortFunc(with, func(a, b reply) int { return inOrder(a.module, b.module) })
+	t.After = judge(with)
+	t.Call = t.After.Calls[slices.IndexFunc(with, func(r reply) bool { return r.module == candidate })]
+	return t
 }

@@ -85,7 +85,7 @@ func TestSeveralModules(t *testing.T) {
 			for _, m := range c.members {
 				chain.Swap(m.name, m.load(t, loader))
 			}
-			got := outcome(chain.Decide(t.Context(), policy.Subject{Name: "data"}, goldClaim(), refuseSmall))
+			got := outcome(chain.Decide(t.Context(), question("data", goldClaim(), refuseSmall)))
 			if told := strings.Join(verdicts, ", "); got != c.want || told != c.verdicts {
 				t.Errorf("got  %s; %s\nwant %s; %s", got, told, c.want, c.verdicts)
 			}
@@ -115,7 +115,7 @@ func TestShuttingDownIsNoModulesFault(t *testing.T) {
 	c.Swap("w", member{"w", "onError: skip", "{}"}.load(t, loader))
 	ctx, cancel := context.WithCancel(t.Context())
 	cancel()
-	if got := outcome(c.Decide(ctx, policy.Subject{}, goldClaim(), unguarded)); got != context.Canceled.Error() {
+	if got := outcome(c.Decide(ctx, question("", goldClaim(), unguarded))); got != context.Canceled.Error() {
 		t.Errorf("got %s", got)
 	}
 }
@@ -140,10 +140,10 @@ func TestACallInFlightEndsOnItsOwnRevisions(t *testing.T) {
 	c.Swap("a", member{"a", "", `{"fsType": "a"}`}.load(t, loader))
 	c.Swap("w", member{"w", "", `{"backend": "old"}`}.load(t, loader))
 	// The guard runs between the two modules.
-	got := outcome(c.Decide(t.Context(), policy.Subject{}, goldClaim(), func(*answer) error {
+	got := outcome(c.Decide(t.Context(), question("", goldClaim(), func(*answer) error {
 		c.Swap("w", member{"w", "", `{"backend": "new"}`}.load(t, loader))
 		return nil
-	}))
+	})))
 	if want := `{"fsType":"a","backend":"old"} by [a w]`; got != want {
 		t.Errorf("got %s", got)
 	}

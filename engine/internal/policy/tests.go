@@ -93,10 +93,15 @@ func (c testCase) judge(got string, err error) error {
 	case c.WantError:
 		return nil
 	case err == nil && got != c.want:
-		return errors.New(strings.Join(differences("answer", c.want, got), "; "))
+		return Mismatch(differences("answer", c.want, got))
 	}
 	return err
 }
+
+// Mismatch is where an answer differs from its case's, a field a line.
+type Mismatch []string
+
+func (m Mismatch) Error() string { return strings.Join(m, "; ") }
 
 // differences lists where two JSON texts differ. An empty text is an absent value.
 func differences(path, want, got string) []string {

@@ -11,7 +11,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -20,13 +19,11 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
-	"k8s.io/apimachinery/pkg/util/version"
 	quotav1 "k8s.io/apiserver/pkg/quota/v1"
 	corelisters "k8s.io/client-go/listers/core/v1"
 	"k8s.io/client-go/tools/cache"
 
 	"github.com/trimtab/trimtab/engine/internal/loop"
-	"github.com/trimtab/trimtab/engine/internal/points"
 	"github.com/trimtab/trimtab/engine/internal/policy"
 	"github.com/trimtab/trimtab/engine/internal/webhook"
 )
@@ -83,12 +80,9 @@ func New(host *loop.Host, set *policy.Set, webhooks *webhook.Server, options Opt
 		host: host, options: options, namespaces: namespaces.Lister(), webhooks: webhooks,
 		books: map[string]*books{}, desks: map[string]*loop.Batcher[*request]{},
 	}
-	server, err := host.Control.Discovery().ServerVersion()
-	if err != nil {
-		return nil, fmt.Errorf("ask for the API server's version: %w", err)
+	if c.pricing, err = newPricing(host, set); err != nil {
+		return nil, err
 	}
-	release, err := version.ParseGeneric(server.GitVersion)
-	c.pricing = pricing{point: policy.Serve(set, points.QuotaUsage()), resizeByContainer: err == nil && release.LessThan(version.MajorMinor(1, 37))}
 	if c.kinds, err = newKinds(host, c.objectChanged); err != nil {
 		return nil, err
 	}

@@ -165,6 +165,7 @@ func (s *policyQuotas) live(ctx context.Context, namespace string) ([]*policyQuo
 		return nil, fmt.Errorf("list the PolicyQuotas: %w", err)
 	}
 	for _, q := range list.Items {
+		_, _ = loop.Trim(q) // it does not fail
 		s.latest.Mutation(q)
 	}
 	slices.SortFunc(list.Items, byName)

@@ -13,7 +13,10 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/version"
 
+	"github.com/trimtab/trimtab/engine/internal/loop"
+	"github.com/trimtab/trimtab/engine/internal/points"
 	"github.com/trimtab/trimtab/engine/internal/policy"
 	"github.com/trimtab/trimtab/engine/internal/view"
 	"github.com/trimtab/trimtab/sdk"
@@ -28,6 +31,15 @@ type pricing struct {
 	// resizeByContainer is for Kubernetes before 1.37, which charges the larger of
 	// each container's old and new size. The helpers now compare the pod's sums.
 	resizeByContainer bool
+}
+
+func newPricing(host *loop.Host, set *policy.Set) (pricing, error) {
+	server, err := host.Control.Discovery().ServerVersion()
+	if err != nil {
+		return pricing{}, fmt.Errorf("ask for the API server's version: %w", err)
+	}
+	release, err := version.ParseGeneric(server.GitVersion)
+	return pricing{point: policy.Serve(set, points.QuotaUsage()), resizeByContainer: err == nil && release.LessThan(version.MajorMinor(1, 37))}, nil
 }
 
 // item is an object as it was seen at some time.
@@ -75,8 +87,11 @@ func (t *tariff) price(ctx context.Context, it item) (price, error) {
 	if p.cost = p.full; t.point.Empty() {
 		return p, nil
 	}
-	subject := policy.Subject{APIVersion: it.gvk.GroupVersion().String(), Kind: it.gvk.Kind, Namespace: t.namespace.Name, Name: it.obj.GetName(), UID: string(it.obj.GetUID())}
-	decision, err := t.point.Decide(ctx, subject, t.input(it, usage), check)
+	subject := policy.About(it.gvk.GroupVersion().String(), it.gvk.Kind, it.obj, "quota "+t.quota.Name)
+	subject.Namespace = t.namespace.Name // a request may leave it out
+	decision, err := t.point.Decide(ctx, policy.Question[sdk.QuotaUsageInput, sdk.QuotaUsageAnswer]{
+		Subject: subject, Input: t.input(it, usage), Guard: check, Effect: func(a *sdk.QuotaUsageAnswer) policy.Outcome { return t.effect(usage, a) },
+	})
 	switch answer := decision.Answer; {
 	case err != nil:
 		return p, err

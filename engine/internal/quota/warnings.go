@@ -32,7 +32,7 @@ func (p *pass) keyWarnings(a *account) (warnings []string) {
 			warnings = append(warnings, fmt.Sprintf("%s matches nothing: Kubernetes has no such key%s", key, didYouMean(countPrefix+string(key))))
 		case likelyKey(key) != "":
 			warnings = append(warnings, fmt.Sprintf("%s matches nothing: Kubernetes has no such key%s", key, didYouMean(likelyKey(key))))
-		case p.point.Empty():
+		case !p.point.Active():
 			warning := fmt.Sprintf("%s matches nothing: only a module can charge it, and none is loaded", key)
 			if isExtended(string(key)) {
 				warning += didYouMean(requestsPrefix + string(key))

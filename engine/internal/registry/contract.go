@@ -32,6 +32,10 @@ const (
 	Pending State = "Pending"
 	// Active means that every live replica that serves the point runs the text.
 	Active State = "Active"
+	// Shadow is Active for a module that decides nothing.
+	Shadow State = "Shadow"
+	// RolledBack means that an earlier revision serves until the text changes.
+	RolledBack State = "RolledBack"
 	// Failed means that the text did not load. The last good revision serves.
 	Failed State = "Failed"
 	// Unserved means that no engine runs the point.

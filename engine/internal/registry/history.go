@@ -16,6 +16,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	typedcorev1 "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/util/retry"
 
 	"github.com/trimtab/trimtab/engine/internal/policy/source"
@@ -38,6 +39,8 @@ type history struct {
 	Module  string `json:"module"`
 	// Source is the ConfigMap that the newest revision came from.
 	Source string `json:"source"`
+	// Pinned is the fingerprint of a text that was rolled back.
+	Pinned string `json:"pinned,omitempty"`
 	// Revisions has the newest first.
 	Revisions []savedRevision `json:"revisions"`
 }
@@ -48,6 +51,9 @@ type savedRevision struct {
 	Point    string      `json:"point"`
 	Saved    metav1.Time `json:"saved"`
 	Parts    []string    `json:"parts"`
+	Shadow   bool        `json:"shadow,omitempty"`
+	// RolledBack keeps it from being the last good one, until it is saved anew.
+	RolledBack bool `json:"rolledBack,omitempty"`
 }
 
 // historyName is valid for any module, whose name may come from a label.
@@ -92,15 +98,15 @@ func (r *Registry) liveHistory(ctx context.Context, module string) (*history, *c
 
 // isSaved reports whether the history is as save would leave it, parts and all.
 func (r *Registry) isSaved(h *history, from string, rev *revision) bool {
-	if h == nil || h.Source != from || len(h.Revisions) == 0 || !rev.is(h.Revisions[0].Point, h.Revisions[0].Revision) {
+	if h == nil || h.Source != from || len(h.Revisions) == 0 || h.Revisions[0].RolledBack || !rev.is(h.Revisions[0].Point, h.Revisions[0].Revision) {
 		return false
 	}
 	return !slices.ContainsFunc(h.Revisions[0].Parts, func(digest string) bool { return r.cached(partName(digest)) == nil })
 }
 
 // save makes rev the newest in a module's history. Replicas may do so at once.
-func (r *Registry) save(ctx context.Context, module, from string, rev *revision) error {
-	if r.isSaved(r.cachedHistory(module), from, rev) {
+func (r *Registry) save(ctx context.Context, module string, from *entry, rev *revision) error {
+	if r.isSaved(r.cachedHistory(module), from.Name, rev) {
 		return nil
 	}
 	packed, err := archive(rev.source.Files)
@@ -111,18 +117,20 @@ func (r *Registry) save(ctx context.Context, module, from string, rev *revision)
 	if err := storeParts(ctx, r.configMaps, parts); err != nil {
 		return err
 	}
-	newest := savedRevision{Revision: rev.source.Revision, Point: rev.point, Saved: metav1.NewTime(r.host.Clock.Now()), Parts: digests}
+	newest := savedRevision{Revision: rev.source.Revision, Point: rev.point, Saved: metav1.NewTime(r.host.Clock.Now()), Parts: digests, Shadow: rev.shadow()}
 	raced := func(err error) bool { return apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) }
 	return retry.OnError(retry.DefaultRetry, raced, func() error {
 		h, cm, err := r.liveHistory(ctx, module)
-		if err != nil || r.isSaved(h, from, rev) {
+		if err != nil || r.isSaved(h, from.Name, rev) {
 			return err
+		} else if h.pins(from) {
+			return errEdited
 		}
 		older := slices.DeleteFunc(h.Revisions, func(s savedRevision) bool { return s.Revision == newest.Revision })
 		next := &corev1.ConfigMap{
 			ObjectMeta: metav1.ObjectMeta{Name: historyName(module), Labels: map[string]string{storeLabel: storeHistory}},
 			Data: map[string]string{historyKey: encode(history{
-				Version: formatVersion, Module: module, Source: from,
+				Version: formatVersion, Module: module, Source: from.Name,
 				Revisions: append([]savedRevision{newest}, older[:min(len(older), keptGood-1)]...),
 			})},
 		}
@@ -136,8 +144,8 @@ func (r *Registry) save(ctx context.Context, module, from string, rev *revision)
 	})
 }
 
-func (r *Registry) restore(ctx context.Context, saved savedRevision) (*source.Source, error) {
-	packed, err := join(ctx, r.configMaps, saved.Parts, maxArchive)
+func restore(ctx context.Context, client typedcorev1.ConfigMapInterface, saved savedRevision) (*source.Source, error) {
+	packed, err := join(ctx, client, saved.Parts, maxArchive)
 	if err != nil {
 		return nil, err
 	}

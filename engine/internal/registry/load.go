@@ -24,7 +24,7 @@ const (
 	slowRetry = 5 * time.Minute
 )
 
-var errEdited = errors.New("the ConfigMap changed meanwhile")
+var errEdited = errors.New("the ConfigMap or its history changed meanwhile")
 
 // revision is a source that serves on a point.
 type revision struct {
@@ -34,6 +34,11 @@ type revision struct {
 
 func (r *revision) is(point, id string) bool {
 	return r != nil && r.point == point && r.source.Revision == id
+}
+
+func (r *revision) shadow() bool {
+	options, _ := r.source.Options() // it has loaded
+	return options.Shadow
 }
 
 // module is this replica's state for one name. Only that name's worker uses it.
@@ -85,6 +90,9 @@ func (r *Registry) reconcile(ctx context.Context, name string) (loop.Result, err
 		t.rejected, t.retryAt = false, time.Time{}
 	}
 
+	if err := r.unpin(ctx, name, current); err != nil {
+		return loop.Result{}, err
+	}
 	served, err := r.serveText(ctx, m, current)
 	if errors.Is(err, errEdited) {
 		return loop.Result{}, nil
@@ -93,9 +101,13 @@ func (r *Registry) reconcile(ctx context.Context, name string) (loop.Result, err
 	if !served {
 		blocked = r.serveLastGood(ctx, m, current)
 	}
+	// Nothing that a shadow does may hold up a decision.
+	if h := r.cachedHistory(name); blocked != nil && h.lastGood() >= 0 && h.Revisions[h.lastGood()].Shadow {
+		err, blocked = errors.Join(err, blocked), nil
+	}
 	r.noteLack(m, blocked)
 	// At the start, nobody can tell yet whether other replicas serve this text.
-	if m.text.waiting = err; blocked == nil && m.serving == nil && m.text.err == nil && !r.isLoaded() {
+	if m.text.waiting = err; blocked == nil && m.serving == nil && m.text.err == nil && !r.isLoaded() && (m.text.source == nil || !(&revision{source: m.text.source}).shadow()) {
 		blocked = err
 	}
 	r.block(name, blocked)
@@ -124,7 +136,7 @@ func (r *Registry) serveText(ctx context.Context, m *module, from *entry) (serve
 		m.text.err = nil
 	}
 	next := &revision{point: from.point, source: m.text.source}
-	if !slices.Contains(r.served, next.point) {
+	if !slices.Contains(r.served, next.point) || r.cachedHistory(m.name).pins(from) {
 		return false, nil
 	}
 	if err := r.condemned(m.name, next.source.Revision); err != nil {
@@ -133,7 +145,7 @@ func (r *Registry) serveText(ctx context.Context, m *module, from *entry) (serve
 	}
 	if m.serving.is(next.point, next.source.Revision) {
 		m.text.err = nil
-		return true, r.save(ctx, m.name, from.Name, next)
+		return true, r.save(ctx, m.name, from, next)
 	}
 	return r.reload(ctx, m, from, next)
 }
@@ -160,7 +172,7 @@ func (r *Registry) reload(ctx context.Context, m *module, from *entry, next *rev
 		loaded.Close()
 		return false, errEdited
 	}
-	if err := r.save(ctx, m.name, from.Name, next); err != nil {
+	if err := r.save(ctx, m.name, from, next); err != nil {
 		loaded.Close()
 		return false, fmt.Errorf("save revision %s of %s: %w", source.Short(next.source.Revision), m.name, err)
 	}
@@ -217,26 +229,26 @@ func (r *Registry) serveLastGood(ctx context.Context, m *module, from *entry) er
 		return err
 	}
 	if len(h.Revisions) == 0 && m.serving != nil {
-		return r.save(ctx, m.name, from.Name, m.serving) // somebody deleted the history
+		return r.save(ctx, m.name, from, m.serving) // somebody deleted the history
 	}
 	if len(h.Revisions) == 0 && stored != nil && slices.Contains(r.served, from.point) {
 		return lackError{from.point, fmt.Errorf("the last good revision is lost, since ConfigMap %s is damaged; mend the module, or delete that to go on without it", stored.Name)}
 	}
-	i := slices.IndexFunc(h.Revisions, func(s savedRevision) bool { return r.condemned(m.name, s.Revision) == nil })
+	i := slices.IndexFunc(h.Revisions, func(s savedRevision) bool { return !s.RolledBack && r.condemned(m.name, s.Revision) == nil })
 	if i < 0 || !slices.Contains(r.served, h.Revisions[i].Point) {
 		r.swap(m, nil, nil)
 		return nil
 	}
 	good := h.Revisions[i]
 	if m.serving.is(good.Point, good.Revision) {
-		if i > 0 {
+		if i > 0 || h.pins(from) {
 			return nil
 		}
-		return r.save(ctx, m.name, from.Name, m.serving)
+		return r.save(ctx, m.name, from, m.serving)
 	}
 	next := &revision{point: good.Point}
 	var loaded *policy.Module
-	if next.source, err = r.restore(ctx, good); err == nil {
+	if next.source, err = restore(ctx, r.configMaps, good); err == nil {
 		loaded, err = r.compile(ctx, m.name, next)
 	}
 	if err != nil {
@@ -275,6 +287,9 @@ func (r *Registry) report(m *module) {
 	}
 	if m.serving != nil {
 		line.Active = m.serving.source.Revision
+	}
+	if tally, shadow := r.set.Tallies()[m.name]; shadow {
+		line.Shadow = &tally
 	}
 	r.mu.Lock()
 	err := r.blocked[m.name]

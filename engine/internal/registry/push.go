@@ -86,7 +86,7 @@ func (b Bundle) Await(ctx context.Context, client kubernetes.Interface, resource
 		if last.State == "" || last.State == Pending {
 			return false, nil
 		}
-		if last.Observed != b.Source.Revision && last.State == Active {
+		if last.Observed != b.Source.Revision && (last.State == Active || last.State == Shadow) {
 			return false, errors.New("somebody else changed the ConfigMap meanwhile")
 		}
 		return true, nil

@@ -100,6 +100,11 @@ func New(host *loop.Host, loader *policy.Loader, set *policy.Set, howToServe map
 	)
 }
 
+// Tell adds to this replica's Lease the settings that shape modules' inputs.
+func (r *Registry) Tell(settings map[string]string) {
+	r.self.edit(func(all *report) { all.Settings = settings })
+}
+
 // Run loads modules until ctx ends. It fails at the start, or when this replica
 // cannot load what the others serve.
 func (r *Registry) Run(ctx context.Context) error {
@@ -137,6 +142,14 @@ func (r *Registry) Run(ctx context.Context) error {
 
 // renew also looks at every status, since a Lease expires without an event.
 func (r *Registry) renew(ctx context.Context) {
+	r.self.edit(func(all *report) {
+		for name, tally := range r.set.Tallies() {
+			if line := all.Modules[name]; line.Shadow != nil {
+				line.Shadow = &tally
+				all.Modules[name] = line
+			}
+		}
+	})
 	if err := r.self.publish(ctx, true); err != nil && ctx.Err() == nil {
 		r.host.Log.Warn("will retry", "error", err)
 	}

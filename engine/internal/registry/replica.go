@@ -18,6 +18,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/rand"
 	typedcoordinationv1 "k8s.io/client-go/kubernetes/typed/coordination/v1"
 	"k8s.io/utils/clock"
+
+	"github.com/trimtab/trimtab/engine/internal/policy"
 )
 
 const (
@@ -35,6 +37,8 @@ type report struct {
 	PID     int                     `json:"pid"`
 	Points  []string                `json:"points"`
 	Modules map[string]moduleReport `json:"modules"`
+	// Settings let the commands ask modules what this replica would.
+	Settings map[string]string `json:"settings,omitempty"`
 	// Suspects are the revisions that are doing something that might end the
 	// process. The Lease of a replica that died so is the evidence.
 	Suspects []string `json:"suspects,omitempty"`
@@ -48,6 +52,8 @@ type moduleReport struct {
 	Error       string `json:"error,omitempty"`
 	// Waiting is why a text that has not failed does not serve yet.
 	Waiting string `json:"waiting,omitempty"`
+	// Shadow is set if the revision that serves is one.
+	Shadow *policy.Tally `json:"shadow,omitempty"`
 }
 
 // replica is what the cache keeps of a replica's Lease.

@@ -41,11 +41,12 @@ func (r *Registry) writeStatus(ctx context.Context, name string) (loop.Result, e
 // nothing until there is one.
 func (r *Registry) sumUp(name string, from *entry, live []*replica) (status Status, known bool) {
 	var lastGood savedRevision
-	if h := r.cachedHistory(name); h != nil && len(h.Revisions) > 0 {
-		lastGood = h.Revisions[0]
+	h := r.cachedHistory(name)
+	if i := h.lastGood(); i >= 0 {
+		lastGood = h.Revisions[i]
 	}
-	point := from.point
-	if from.module == "" {
+	point, pinned, settled := from.point, h.pins(from), Active
+	if from.module == "" || pinned {
 		point = lastGood.Point
 	}
 	var servers, behind int
@@ -62,13 +63,21 @@ func (r *Registry) sumUp(name string, from *entry, live []*replica) (status Stat
 		}
 		if slices.Contains(p.Points, point) {
 			servers++
-			if !upToDate || line.Active == "" || (from.module != "" && line.Active != line.Observed) {
+			due := line.Observed
+			if pinned {
+				due = lastGood.Revision
+			}
+			if !upToDate || line.Active == "" || (from.module != "" && line.Active != due) {
 				behind++
+			} else if line.Shadow != nil {
+				settled = Shadow
 			}
 		}
 	}
 	switch unknown := r.loader.CheckPoint(point); {
-	case status.Message != "":
+	case pinned && servers > 0 && behind == 0:
+		status.State, status.Message = RolledBack, "an earlier revision serves until the text changes, or until engine rollback --undo "+name
+	case status.Message != "" && !pinned:
 		status.State = Failed
 	case servers == 0 && unknown != nil:
 		status.State, status.Message = Failed, shorten(fmt.Sprintf("%s: label %s: %v", from.Name, pointLabel, unknown))
@@ -80,7 +89,7 @@ func (r *Registry) sumUp(name string, from *entry, live []*replica) (status Stat
 			status.Message += "; " + waiting
 		}
 	default:
-		status.State = Active
+		status.State = settled
 	}
 	if from.module == "" {
 		status.Observed, status.Message = status.Active, r.relabelHint(name, from.Name, point)
@@ -117,7 +126,9 @@ func (r *Registry) setStatus(ctx context.Context, e *entry, status Status) error
 		r.host.Events.Event(e.reference(), corev1.EventTypeWarning, "LabelLost", status.Message)
 	case status.State == Active:
 		r.host.Events.Eventf(e.reference(), corev1.EventTypeNormal, "Activated", "revision %s serves %s", source.Short(status.Active), e.point)
-	case status.State == Failed, status.State == Unserved:
+	case status.State == Shadow:
+		r.host.Events.Eventf(e.reference(), corev1.EventTypeNormal, "Shadowing", "revision %s is asked at %s, and decides nothing", source.Short(status.Active), e.point)
+	case status.State == Failed, status.State == Unserved, status.State == RolledBack:
 		r.host.Events.Event(e.reference(), corev1.EventTypeWarning, string(status.State), status.Message)
 	}
 	return nil

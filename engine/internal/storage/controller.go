@@ -33,13 +33,14 @@ const recallPeriod = 5 * time.Minute
 
 // Controller is the provision and delete loop.
 type Controller struct {
-	host     *loop.Host
-	options  Options
-	backends *Backends
-	point    *policy.Point[sdk.StorageProvisionInput, sdk.StorageProvisionAnswer]
-	dynamic  dynamic.Interface
-	metrics  *metrics
-	identity string
+	host      *loop.Host
+	options   Options
+	backends  *Backends
+	point     *policy.Point[sdk.StorageProvisionInput, sdk.StorageProvisionAnswer]
+	dynamic   dynamic.Interface
+	metrics   *metrics
+	identity  string
+	contentOf func(context.Context, *corev1.PersistentVolumeClaim) (*content, error)
 
 	claimCache, volumeCache, attachmentCache cache.SharedIndexInformer
 
@@ -72,7 +73,7 @@ func New(host *loop.Host, set *policy.Set, backends *Backends, options Options) 
 		identity: fmt.Sprintf("%d-%d", host.Clock.Now().UnixMilli(), rand.IntN(10000)),
 		intents:  newIntents(host),
 	}
-	c.metrics = newMetrics(host.Metrics, c.intents)
+	c.metrics, c.contentOf = newMetrics(host.Metrics, c.intents), c.observeContent
 	c.queue = loop.NewQueue(host, loop.QueueOptions{Name: "storage", Workers: options.Workers, RetryStart: options.RetryStart, RetryMax: options.RetryMax}, c.reconcile)
 	c.releases = loop.NewQueue(host, loop.QueueOptions{Name: "storage_sources", Workers: options.ProtectionWorkers, RetryMax: options.RetryMax}, c.release)
 	return c, c.watch()

@@ -60,7 +60,7 @@ func (c *Controller) observe(ctx context.Context, claim *corev1.PersistentVolume
 	if here := seen.backend.node(); (late && chosen == "") || (here != "" && chosen != "" && chosen != here) {
 		return nil, errNotOurTurn
 	}
-	if seen.content, err = c.observeContent(ctx, claim); err != nil {
+	if seen.content, err = c.contentOf(ctx, claim); err != nil {
 		return nil, err
 	}
 	if claim.Spec.Selector != nil {
@@ -181,8 +181,8 @@ func (o *observed) preference(b *backend) ([]segment, error) {
 	return o.terrains[b].preference(o.claim.Name, allowed, o.options.StrictTopology)
 }
 
-func (o *observed) subject() policy.Subject {
-	return policy.Subject{APIVersion: "v1", Kind: "PersistentVolumeClaim", Namespace: o.claim.Namespace, Name: o.claim.Name, UID: string(o.claim.UID)}
+func (o *observed) question() policy.Question[sdk.StorageProvisionInput, sdk.StorageProvisionAnswer] {
+	return policy.Question[sdk.StorageProvisionInput, sdk.StorageProvisionAnswer]{Subject: policy.About("v1", claimKind, o.claim, ""), Input: o.input(), Guard: o.check, Effect: o.effect}
 }
 
 func (o *observed) input() *sdk.StorageProvisionInput {

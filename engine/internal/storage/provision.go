@@ -30,7 +30,7 @@ func (c *Controller) provision(ctx context.Context, claim *corev1.PersistentVolu
 	if err != nil {
 		return loop.Result{}, c.undecided(ctx, claim, err)
 	}
-	decision, err := c.point.Decide(ctx, seen.subject(), seen.input(), seen.check)
+	decision, err := c.point.Decide(ctx, seen.question())
 	if err != nil {
 		return loop.Result{}, c.undecided(ctx, claim, err)
 	}

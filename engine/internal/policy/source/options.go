@@ -21,6 +21,9 @@ type Options struct {
 	Priority int64
 	// OnError is empty for the point's default.
 	OnError OnError
+	// Shadow is asked off the decision path, as if it stood in the place of Replaces.
+	Shadow   bool
+	Replaces string
 	// Settings is JSON: an empty object if there are none.
 	Settings string
 }
@@ -43,13 +46,17 @@ func (s *Source) Options() (Options, error) {
 				r.Fail("want hold or skip, got " + string(o.OnError))
 			}
 		}),
-		// A module that asks to be a shadow must never be run as an active one.
 		fields["mode"].Read("mode", func(r *wire.Reader) {
-			if mode := r.Text(); mode != "active" {
-				r.Fail("this engine runs only active modules, not " + mode)
+			mode := r.Text()
+			if o.Shadow = mode == "shadow"; !o.Shadow && mode != "active" {
+				r.Fail("want active or shadow, got " + mode)
 			}
 		}),
-		fields["replaces"].Read("replaces", func(r *wire.Reader) { r.Fail("only a shadow replaces a module, and this engine runs none") }),
+		fields["replaces"].Read("replaces", func(r *wire.Reader) {
+			if o.Replaces = r.Text(); !o.Shadow {
+				r.Fail("only a shadow replaces a module; add mode: shadow, or remove this")
+			}
+		}),
 		fields["settings"].Read("settings", func(r *wire.Reader) { o.Settings = r.Skip() }),
 	)
 }

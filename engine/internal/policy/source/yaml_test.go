@@ -46,7 +46,7 @@ func TestBadOptionsAreExplained(t *testing.T) {
 		{"\nonError: ignore", "2", "want hold or skip, got ignore"},
 		{"priority: high", "1", "want a whole number"},
 		{"priority: 1\npriority: 2", "2", "given twice"},
-		{"mode: shadow", "1", "only active modules"},
+		{"mode: Shadow", "1", "want active or shadow"},
 		{"replaces: other", "1", "only a shadow"},
 		{"- priority: 1", "1", "key: value"},
 		{"priority: 1\n---\npriority: 2", "3", "a second YAML document"},

@@ -1,0 +1,125 @@
+package cli
+
+import (
+	"encoding/json"
+	"fmt"
+	"io"
+	"os"
+	"sync"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+
+	"github.com/trimtab/trimtab/engine/internal/loop"
+	"github.com/trimtab/trimtab/engine/internal/policy"
+)
+
+// maxUnwritten bounds the lines that wait for a slow reader. Later ones are dropped.
+const maxUnwritten = 16 << 20
+
+type logLine struct {
+	Time   time.Time       `json:"time"`
+	Point  string          `json:"point"`
+	Object policy.Subject  `json:"object"`
+	Input  json.RawMessage `json:"input"`
+	call
+	Seconds float64 `json:"durationSeconds"`
+	Shadow  bool    `json:"shadow,omitempty"`
+	// Changes are what a shadow would have changed.
+	Changes []policy.Change `json:"changes,omitempty"`
+}
+
+// decisionLog never makes a decision wait. A nil one logs nothing.
+type decisionLog struct {
+	host    *loop.Host
+	dropped prometheus.Counter
+	wake    chan struct{}
+	done    chan struct{}
+
+	mu      sync.Mutex
+	waiting []logLine
+	bytes   int
+	closed  bool
+}
+
+// openDecisionLog appends to a file, or for "-" writes to stdout. The caller closes it.
+func openDecisionLog(host *loop.Host, path string, stdout io.Writer) (*decisionLog, error) {
+	dropped := promauto.With(host.Metrics).NewCounter(prometheus.CounterOpts{
+		Name: "trimtab_decision_log_dropped_total", Help: "Lines that the decision log lost, since it was too slow or could not be written.",
+	})
+	if path == "" {
+		return nil, nil
+	}
+	out, finish := stdout, func() error { return nil }
+	if path != "-" {
+		// Read and write, since opening a pipe to write would wait for its reader.
+		file, err := os.OpenFile(path, os.O_CREATE|os.O_RDWR|os.O_APPEND, 0o600)
+		if err != nil {
+			return nil, fmt.Errorf("--decision-log: %w", err)
+		}
+		out, finish = printable{file}, file.Close
+	}
+	l := &decisionLog{host: host, dropped: dropped, wake: make(chan struct{}, 1), done: make(chan struct{})}
+	go func() {
+		l.drain(out)
+		_ = finish() // each write has been checked
+		close(l.done)
+	}()
+	return l, nil
+}
+
+func (l *decisionLog) add(r policy.Record, changes []policy.Change) {
+	if l == nil {
+		return
+	}
+	line := logLine{l.host.Clock.Now().UTC(), r.Point, r.Subject, r.Input.AppendJSON(nil), callOf(r), r.Took.Seconds(), r.Shadow, changes}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.closed || l.bytes >= maxUnwritten {
+		l.dropped.Inc()
+		return
+	}
+	l.waiting, l.bytes = append(l.waiting, line), l.bytes+len(line.Input)+len(line.Answer)
+	select {
+	case l.wake <- struct{}{}:
+	default:
+	}
+}
+
+func (l *decisionLog) drain(out io.Writer) {
+	failing := false
+	for range l.wake {
+		l.mu.Lock()
+		lines := l.waiting
+		l.waiting, l.bytes = nil, 0
+		l.mu.Unlock()
+		for _, line := range lines {
+			// A new encoder each time, since one keeps its first error.
+			encoder := json.NewEncoder(out)
+			encoder.SetEscapeHTML(false)
+			err := encoder.Encode(line)
+			if err != nil {
+				if l.dropped.Inc(); !failing {
+					l.host.Log.Error("the decision log cannot be written", "error", err)
+				}
+			}
+			failing = err != nil
+		}
+	}
+}
+
+// close gives what is waiting a moment to be written.
+func (l *decisionLog) close() {
+	if l == nil {
+		return
+	}
+	l.mu.Lock()
+	l.closed = true
+	close(l.wake)
+	l.mu.Unlock()
+	select {
+	case <-l.done:
+	case <-l.host.Clock.After(2 * time.Second):
+	}
+}

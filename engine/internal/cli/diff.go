@@ -1,0 +1,205 @@
+package cli
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/spf13/cobra"
+
+	"github.com/trimtab/trimtab/engine/internal/policy"
+	"github.com/trimtab/trimtab/engine/internal/policy/source"
+)
+
+type diffReport struct {
+	Module   string `json:"module"`
+	Revision string `json:"revision"`
+	Point    string `json:"point"`
+	// DecidedOnce means that both sides are what the object would get if it were made today.
+	DecidedOnce bool         `json:"decidedOnce"`
+	Totals      diffTotals   `json:"totals"`
+	Differences []difference `json:"differences"`
+	Skipped     []skipped    `json:"skipped"`
+
+	mu sync.Mutex
+	// objects has whether each object that was asked about differs.
+	objects map[policy.Subject]bool
+}
+
+type diffTotals struct {
+	Objects   int `json:"objects"`
+	Differing int `json:"differing"`
+	Decisions int `json:"decisions"`
+	// Refused and Failed count the errors that the change would bring.
+	Refused int `json:"refused"`
+	Failed  int `json:"failed"`
+}
+
+type difference struct {
+	Object  policy.Subject  `json:"object"`
+	Changes []policy.Change `json:"changes"`
+	Errors  []newError      `json:"errors,omitempty"`
+}
+
+type newError struct {
+	Module  string         `json:"module"`
+	Verdict policy.Verdict `json:"verdict"`
+	Message string         `json:"message"`
+}
+
+func diffCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "diff DIR",
+		Short: "Show which live objects a module would decide differently",
+		Long: `Show which live objects a module would decide differently.
+
+Each is decided twice, through its controller's own steps: by the modules that
+serve, and with this one in the place of its namesake. Nothing is written. The
+exit status is 1 if anything differs, or if the module would fail on an object.`,
+		Example: "  engine diff policies/pool-timeouts\n  engine diff policies/pool-timeouts -o json",
+		Args:    oneFolder,
+	}
+	flags, target, output := localFlags(cmd.Flags()), clusterFlags(cmd.Flags()), formatFlag(cmd, "")
+	flags.nameFlag(cmd.Flags())
+	rows := cmd.Flags().Int("max-rows", 100, "how many rows the table may have; 0 is all")
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		return flags.read(cmd, args[0], func(f folder) error {
+			report, err := diff(cmd, target, f)
+			if err != nil {
+				return err
+			}
+			if *output == "" {
+				report.print(cmd, *rows)
+			} else if err := output.print(cmd.OutOrStdout(), report); err != nil {
+				return err
+			}
+			if len(report.Differences) > 0 {
+				cmd.SilenceErrors = true // the report says it all
+				return verdict{fmt.Errorf("%d objects differ", report.Totals.Differing)}
+			}
+			return nil
+		})
+	}
+	return cmd
+}
+
+func diff(cmd *cobra.Command, target *cluster, f folder) (*diffReport, error) {
+	ctx := cmd.Context()
+	module, err := f.loader.Load(ctx, f.Request)
+	if err != nil {
+		return nil, err
+	}
+	defer module.Close()
+	if err := module.Verify(ctx, f.Source); err != nil {
+		cmd.PrintErrf("warning: the engine would refuse this module: %s\n", policy.Headline(err))
+	}
+	q, err := inquire(cmd, target, f.loader)
+	if err != nil {
+		return nil, err
+	}
+	defer q.close()
+	p := pointNamed(module.Point)
+	if !q.served(p.name) {
+		cmd.PrintErrf("warning: no engine in namespace %s serves %s, so this is for one in the stock controller's place, with default settings\n", q.store.Namespace, p.name)
+	}
+	for _, m := range q.modules {
+		if m.Name == module.Name && m.Point != p.name {
+			cmd.PrintErrf("warning: %s is on %s now; what its leaving changes there is not shown\n", m.Name, m.Point)
+		}
+	}
+	report := &diffReport{Module: module.Name, Revision: module.Revision, Point: p.name, DecidedOnce: p.once, Differences: []difference{}, objects: map[policy.Subject]bool{}}
+	q.Set.Try(module, report.add)
+	if err := q.walk(ctx, p); err != nil {
+		return nil, err
+	}
+	report.Skipped = append([]skipped{}, q.skipped...)
+	slices.SortFunc(report.Skipped, func(a, b skipped) int { return bySubject(a.Object, b.Object) })
+	slices.SortFunc(report.Differences, func(a, b difference) int { return bySubject(a.Object, b.Object) })
+	return report, nil
+}
+
+func bySubject(a, b policy.Subject) int {
+	return cmp.Or(strings.Compare(a.Kind, b.Kind), strings.Compare(a.Namespace, b.Namespace), strings.Compare(a.Name, b.Name), strings.Compare(a.Detail, b.Detail))
+}
+
+func (r *diffReport) add(t policy.Trial) {
+	d := difference{Object: t.Subject, Changes: append([]policy.Change{}, t.Changes()...)}
+	for _, call := range t.After.Calls {
+		// Another module's answer may be refused only now, on top of the candidate's.
+		if call.Err != nil && !slices.ContainsFunc(t.Before.Calls, func(old policy.Record) bool { return old.Err != nil && old.Revision == call.Revision }) {
+			d.Errors = append(d.Errors, newError{call.Module, call.Verdict, policy.Headline(call.Err.Err)})
+		}
+	}
+	object := t.Subject
+	object.Detail = ""
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if len(d.Changes) > 0 && !r.objects[object] {
+		r.Totals.Differing++
+	}
+	r.objects[object] = r.objects[object] || len(d.Changes) > 0
+	r.Totals.Objects, r.Totals.Decisions = len(r.objects), r.Totals.Decisions+1
+	for _, e := range d.Errors {
+		if e.Verdict == policy.Refused {
+			r.Totals.Refused++
+		} else {
+			r.Totals.Failed++
+		}
+	}
+	if len(d.Changes)+len(d.Errors) > 0 {
+		r.Differences = append(r.Differences, d)
+	}
+}
+
+func (r *diffReport) print(cmd *cobra.Command, limit int) {
+	var changes, faults, passed [][]string
+	alike := map[policy.Change]int{}
+	for _, d := range r.Differences {
+		for _, c := range d.Changes {
+			changes = append(changes, []string{d.Object.String(), cmp.Or(d.Object.Detail, "-"), c.Field, cmp.Or(c.Old, "-"), cmp.Or(c.New, "-")})
+			alike[c]++
+		}
+		for _, e := range d.Errors {
+			faults = append(faults, []string{d.Object.String(), cmp.Or(d.Object.Detail, "-"), e.Module, string(e.Verdict), e.Message})
+		}
+	}
+	for _, s := range r.Skipped {
+		passed = append(passed, []string{s.Object.String(), s.Reason})
+	}
+	section := func(rows [][]string, header ...string) {
+		if rows == nil {
+			return
+		}
+		t := newTable(cmd, header...)
+		shown := min(len(rows), cmp.Or(max(limit, 0), len(rows)))
+		for _, row := range rows[:shown] {
+			t.row(row...)
+		}
+		if t.flush(); shown < len(rows) {
+			cmd.Printf("... and %d more; see --max-rows\n", len(rows)-shown)
+		}
+		cmd.Println()
+	}
+	section(changes, "OBJECT", "UNDER", "FIELD", "OLD", "NEW")
+	var totals [][]string
+	for _, c := range slices.SortedFunc(maps.Keys(alike), func(a, b policy.Change) int {
+		return cmp.Or(alike[b]-alike[a], strings.Compare(a.Field+a.Old+a.New, b.Field+b.Old+b.New))
+	}) {
+		if alike[c] > 1 {
+			totals = append(totals, []string{fmt.Sprint(alike[c]), c.Field, cmp.Or(c.Old, "-"), cmp.Or(c.New, "-")})
+		}
+	}
+	section(totals, "TIMES", "FIELD", "OLD", "NEW")
+	section(faults, "OBJECT", "UNDER", "MODULE", "VERDICT", "ERROR")
+	section(passed, "NOT ASKED ABOUT", "WHY")
+	cmd.Printf("%s@%s on %s: %d of %d objects would be decided differently; %d answers refused by a guard, %d failed\n",
+		r.Module, source.Short(r.Revision), r.Point, r.Totals.Differing, r.Totals.Objects, r.Totals.Refused, r.Totals.Failed)
+	if r.DecidedOnce {
+		cmd.Println(onceNote)
+	}
+}
+
+const onceNote = "This is decided once, so existing objects keep what they have. Shown is what the same object would get today."

@@ -1,0 +1,149 @@
+package cli
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/client-go/discovery/cached/memory"
+	"k8s.io/client-go/metadata"
+	"k8s.io/client-go/restmapper"
+
+	"github.com/trimtab/trimtab/engine/internal/policy"
+	"github.com/trimtab/trimtab/engine/internal/review"
+	"github.com/trimtab/trimtab/engine/internal/view"
+)
+
+func explainCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "explain KIND/NAME",
+		Short: "Show what the modules are asked about an object, and what comes of it",
+		Example: `  engine explain pod/web-0 -n shop
+  engine explain pvc/data -n shop --as-test >> fast-disks/tests.yaml`,
+		Args: cobra.RangeArgs(1, 2),
+	}
+	flags := cmd.Flags()
+	target, limits, output := clusterFlagsAs(flags, "engine-namespace", ""), limitFlags(flags), formatFlag(cmd, "")
+	flags.StringVarP(&target.overrides.Context.Namespace, "namespace", "n", "", "the object's namespace (default the kubeconfig's)")
+	// TRIMTAB_NAMESPACE and the config file mean the engine's, here as everywhere.
+	flags.Lookup("namespace").Annotations = map[string][]string{settingKey: {""}}
+	flags.Lookup("engine-namespace").Annotations = map[string][]string{settingKey: {"namespace"}}
+	only := flags.String("point", "", "explain only this point")
+	module := flags.String("module", "", "explain only this module's point; with --as-test, whose answers the cases get")
+	asTest := flags.Bool("as-test", false, "print cases for tests.yaml")
+	cmd.MarkFlagsMutuallyExclusive("as-test", "output")
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		loader, err := limits.loader(cmd.Context())
+		if err != nil {
+			return err
+		}
+		defer loader.Close()
+		if *only != "" {
+			if err := loader.CheckPoint(*only); err != nil {
+				return fmt.Errorf("--point: %w", err)
+			}
+		}
+		q, err := inquire(cmd, target, loader)
+		if err != nil {
+			return err
+		}
+		defer q.close()
+		if *module != "" {
+			own, err := named(cmd, q.store, q.modules, *module)
+			if err != nil {
+				return err
+			}
+			*only = own[0].Point
+		}
+		namespace, _, _ := target.loading().Namespace() // inquire has read the same file
+		found, err := q.explain(cmd.Context(), strings.Join(args, "/"), namespace, *only)
+		switch {
+		case err != nil:
+			return err
+		case *asTest:
+			return found.printCases(cmd, *module)
+		case *output != "":
+			return output.print(cmd.OutOrStdout(), found)
+		}
+		return found.print(cmd)
+	}
+	return cmd
+}
+
+func (q *inquiry) explain(ctx context.Context, reference, namespace, only string) (*explanation, error) {
+	found, err := q.find(ctx, reference, namespace)
+	if err != nil {
+		return nil, err
+	}
+	q.Set.Try(nil, func(t policy.Trial) {
+		e := explained{Point: t.Point, Detail: t.Subject.Detail, DecidedOnce: pointNamed(t.Point).once, Input: t.Input.AppendJSON(nil), Modules: []call{}, Outcome: t.Before.Outcome}
+		for _, r := range t.Before.Calls {
+			e.Modules = append(e.Modules, callOf(r))
+		}
+		found.Decisions = append(found.Decisions, e) // one object, so one goroutine
+	})
+	if q.engines == nil && only == "" {
+		return nil, fmt.Errorf("no engine is running in namespace %s; name another with --engine-namespace, or give --point", q.store.Namespace)
+	}
+	for _, p := range allPoints() {
+		if p.name == only || (only == "" && q.served(p.name)) {
+			if err := q.walk(ctx, p); err != nil {
+				return nil, fmt.Errorf("%s: %w", p.name, err)
+			}
+		}
+	}
+	found.Skipped = q.skipped
+	return found, nil
+}
+
+// find takes kinds as kubectl does, and narrows the inquiry to the object.
+func (q *inquiry) find(ctx context.Context, reference, namespace string) (*explanation, error) {
+	kind, name, _ := strings.Cut(reference, "/")
+	if kind == "" || name == "" || strings.Contains(name, "/") {
+		return nil, fmt.Errorf("%q names no object; want KIND/NAME, such as pod/web-0, and -n for its namespace", reference)
+	}
+	discovered := memory.NewMemCacheClient(q.Host.Control.Discovery())
+	mapper := restmapper.NewShortcutExpander(restmapper.NewDeferredDiscoveryRESTMapper(discovered), discovered, nil)
+	gvk, err := mapper.KindFor(schema.ParseGroupResource(strings.ToLower(kind)).WithVersion(""))
+	if meta.IsNoMatchError(err) {
+		return nil, fmt.Errorf("the cluster has no kind %q", kind)
+	} else if err != nil {
+		return nil, err
+	}
+	mapping, err := mapper.RESTMapping(gvk.GroupKind(), gvk.Version)
+	if err != nil {
+		return nil, err
+	}
+	if mapping.Scope.Name() != meta.RESTScopeNameNamespace {
+		namespace = ""
+	}
+	client, err := metadata.NewForConfig(q.Host.REST)
+	if err != nil {
+		return nil, err
+	}
+	obj, err := client.Resource(mapping.Resource).Namespace(namespace).Get(ctx, name, metav1.GetOptions{})
+	if err != nil && namespace != "" {
+		return nil, fmt.Errorf("in namespace %s: %w", namespace, err)
+	} else if err != nil {
+		return nil, err
+	}
+	q.Only = &review.Target{Resource: mapping.Resource.GroupResource(), Namespace: namespace, Name: name}
+	found := &explanation{Object: policy.About(gvk.GroupVersion().String(), gvk.Kind, obj, ""), Decisions: []explained{}}
+	record := obj.Annotations[view.DecidedBy]
+	// A claim's record is on its volume, where its owner cannot change it.
+	if core := q.Host.Client.CoreV1(); q.Only.Resource.String() == "persistentvolumeclaims" {
+		record = ""
+		if claim, err := core.PersistentVolumeClaims(namespace).Get(ctx, name, metav1.GetOptions{}); err == nil && claim.Spec.VolumeName != "" {
+			if pv, err := core.PersistentVolumes().Get(ctx, claim.Spec.VolumeName, metav1.GetOptions{}); err == nil {
+				record = pv.Annotations[view.DecidedBy]
+			}
+		}
+	}
+	_ = json.Unmarshal([]byte(record), &found.DecidedBy) // with none, or a damaged one, nobody is named
+	return found, nil
+}

@@ -1,0 +1,129 @@
+package cli
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/trimtab/trimtab/engine/internal/policy"
+)
+
+type explanation struct {
+	Object policy.Subject `json:"object"`
+	// DecidedBy is from when the object was made.
+	DecidedBy []policy.Voice `json:"decidedBy,omitempty"`
+	Decisions []explained    `json:"decisions"`
+	Skipped   []skipped      `json:"skipped,omitempty"`
+}
+
+type explained struct {
+	Point       string          `json:"point"`
+	Detail      string          `json:"detail,omitempty"`
+	DecidedOnce bool            `json:"decidedOnce"`
+	Input       json.RawMessage `json:"input"`
+	Modules     []call          `json:"modules"`
+	Outcome     policy.Outcome  `json:"outcome"`
+}
+
+// call is one module's part, in an explanation and in the decision log.
+type call struct {
+	Module   string          `json:"module"`
+	Revision string          `json:"revision"`
+	Answer   json.RawMessage `json:"answer,omitempty"`
+	Verdict  policy.Verdict  `json:"verdict"`
+	Error    string          `json:"error,omitempty"`
+}
+
+func callOf(r policy.Record) call {
+	c := call{Module: r.Module, Revision: r.Revision, Answer: json.RawMessage(r.Answer), Verdict: r.Verdict}
+	if r.Answer != "" && !json.Valid(c.Answer) {
+		c.Answer, _ = json.Marshal(r.Answer) // a string always marshals
+	}
+	if r.Err != nil {
+		c.Error = r.Err.Err.Error()
+	}
+	return c
+}
+
+func (e *explanation) print(cmd *cobra.Command) error {
+	cmd.Println(e.Object)
+	for _, voice := range e.DecidedBy {
+		cmd.Printf("When it was made, it was decided by %s.\n", voice)
+	}
+	for _, s := range e.Skipped {
+		cmd.Printf("Not asked about: %s\n", s.Reason)
+	}
+	if len(e.Decisions)+len(e.Skipped) == 0 {
+		cmd.Println("No point is asked about it as it is now.")
+	}
+	for _, d := range e.Decisions {
+		if cmd.Printf("\n== %s\n", strings.TrimSuffix(d.Point+", "+d.Detail, ", ")); d.DecidedOnce {
+			cmd.Println(onceNote)
+		}
+		if err := new(asYAML).print(cmd.OutOrStdout(), map[string]json.RawMessage{"input": d.Input}); err != nil {
+			return err
+		}
+		cmd.Println("modules:" + map[bool]string{true: " none, so the built-in rule decides"}[len(d.Modules) == 0])
+		for _, c := range d.Modules {
+			verdict := string(c.Verdict) + map[policy.Verdict]string{policy.Answered: ", and the guards agree", policy.Refused: " by a guard"}[c.Verdict]
+			if cmd.Printf("  %s %s\n", policy.Voice{Module: c.Module, Revision: c.Revision}, verdict); c.Verdict != policy.Abstained && len(c.Answer) > 0 {
+				cmd.Printf("    %s\n", c.Answer)
+			}
+			if c.Error != "" {
+				cmd.Printf("    %s\n", strings.ReplaceAll(c.Error, "\n", "\n    "))
+			}
+		}
+		if err := new(asYAML).print(cmd.OutOrStdout(), map[string]policy.Outcome{"outcome": d.Outcome}); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// printCases prints a case for each question to one module, or to one point that has none.
+func (e *explanation) printCases(cmd *cobra.Command, module string) error {
+	var modules, points []string
+	for _, d := range e.Decisions {
+		points = append(points, d.Point)
+		for _, c := range d.Modules {
+			modules = append(modules, c.Module)
+		}
+	}
+	modules, points = slices.Compact(slices.Sorted(slices.Values(modules))), slices.Compact(points)
+	switch {
+	case points == nil:
+		return errors.New("no point is asked about it as it is now, so there is no case")
+	case module != "" && !slices.Contains(modules, module):
+		return fmt.Errorf("%s is not active, so it is not asked", module)
+	case module == "" && len(modules) > 1:
+		return fmt.Errorf("a case holds one module's answer; give --module, one of: %s", strings.Join(modules, ", "))
+	case module == "" && len(modules) == 1:
+		module = modules[0]
+	case module == "" && len(points) > 1:
+		return fmt.Errorf("a case is for one point; give --point, one of: %s", strings.Join(points, ", "))
+	}
+	for _, d := range e.Decisions {
+		i := slices.IndexFunc(d.Modules, func(c call) bool { return c.Module == module })
+		if i < 0 && module != "" {
+			continue
+		}
+		expect := map[string]json.RawMessage{"answer": json.RawMessage("{}")}
+		if i >= 0 && d.Modules[i].Verdict == policy.Failed {
+			expect = map[string]json.RawMessage{"error": json.RawMessage("true")}
+		} else if i >= 0 && d.Modules[i].Verdict != policy.Abstained {
+			expect["answer"] = d.Modules[i].Answer
+		}
+		var body strings.Builder
+		name := map[string]string{"name": strings.TrimSuffix(e.Object.String()+", "+d.Detail, ", ")}
+		if err := errors.Join(new(asYAML).print(&body, name), new(asYAML).print(&body, map[string]json.RawMessage{"input": d.Input}), new(asYAML).print(&body, expect)); err != nil {
+			return err
+		}
+		// A line break first, since the file that this is added to may lack its last.
+		cmd.Print("\n- " + strings.ReplaceAll(strings.TrimSuffix(body.String(), "\n"), "\n", "\n  ") + "\n")
+	}
+	return nil
+}

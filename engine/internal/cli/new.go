@@ -1,0 +1,40 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/trimtab/trimtab/engine/internal/scaffold"
+)
+
+func newCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "new DIR",
+		Short: "Start a module that builds and passes its tests",
+		Long: `Start a module that builds and passes its tests.
+
+The SDK and the editors' schemas are written into the folder, so it needs neither
+a checkout nor a network. Rust also needs serde and serde_json from cargo.`,
+		Example: "  engine new fast-disks --point storage.provision\n  engine new fast-disks --point storage.provision --lang go\n  engine new our-timeouts --from pool-timeouts",
+		Args:    oneFolder,
+	}
+	point := cmd.Flags().String("point", "", "the point to answer at, of: "+strings.Join(pointNames(), ", "))
+	language := cmd.Flags().String("lang", "", "one of "+strings.Join(scaffold.Languages(), ", ")+" (default rego)")
+	from := cmd.Flags().String("from", "", "a shipped `module` to copy, of: "+strings.Join(scaffold.Shipped(), ", "))
+	cmd.MarkFlagsMutuallyExclusive("point", "from")
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if *point == "" && *from == "" {
+			return errors.New("give --from and a shipped module, or --point and one of: " + strings.Join(pointNames(), ", "))
+		}
+		files, err := scaffold.Module{Dir: args[0], Point: *point, From: *from, Language: *language}.Write()
+		if err != nil {
+			return fmt.Errorf("start %s: %w", args[0], err)
+		}
+		cmd.Printf("wrote %s in %s\nnext: engine test %[2]s\n", strings.Join(files, ", "), args[0])
+		return nil
+	}
+	return cmd
+}

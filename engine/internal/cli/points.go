@@ -1,0 +1,85 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/trimtab/trimtab/engine/internal/endpoints"
+	"github.com/trimtab/trimtab/engine/internal/eviction"
+	"github.com/trimtab/trimtab/engine/internal/ipam"
+	"github.com/trimtab/trimtab/engine/internal/points"
+	"github.com/trimtab/trimtab/engine/internal/quota"
+	"github.com/trimtab/trimtab/engine/internal/review"
+	"github.com/trimtab/trimtab/engine/internal/storage"
+)
+
+// point is what the commands know of one.
+type point struct {
+	name string
+	// flags make an engine serve it.
+	flags string
+	// once means that an object keeps what it was first given.
+	once   bool
+	review func(context.Context, *review.Review, *runOptions) error
+}
+
+func allPoints() []point {
+	const webhooks = "--webhook-service or --webhook-url, and "
+	return []point{
+		{points.StorageProvision().Point, "--hostpath-root or --csi-address, and storage in --controllers if that is given", true,
+			func(ctx context.Context, r *review.Review, o *runOptions) error {
+				return storage.Review(ctx, r, *o.storage, o.provisioners)
+			}},
+		{points.QuotaUsage().Point, webhooks + "quota in --controllers if that is given; or with --replace=quota", false,
+			func(ctx context.Context, r *review.Review, o *runOptions) error { return quota.Review(ctx, r, o.quota) }},
+		{points.EvictionPod().Point, "eviction in --controllers", false,
+			func(ctx context.Context, r *review.Review, o *runOptions) error {
+				return eviction.ReviewPods(ctx, r, *o.eviction)
+			}},
+		{points.EvictionZone().Point, "eviction in --controllers", false,
+			func(ctx context.Context, r *review.Review, o *runOptions) error {
+				return eviction.ReviewZones(ctx, r, *o.eviction)
+			}},
+		{points.ServiceIP().Point, webhooks + "service-ip in --controllers if that is given", true,
+			func(ctx context.Context, r *review.Review, o *runOptions) error {
+				return ipam.ReviewServices(ctx, r, *o.services, false)
+			}},
+		{points.ServiceNodePort().Point, webhooks + "service-ip in --controllers if that is given", true,
+			func(ctx context.Context, r *review.Review, o *runOptions) error {
+				return ipam.ReviewServices(ctx, r, *o.services, true)
+			}},
+		{points.NodeCIDR().Point, "--replace=node-ipam", true,
+			func(ctx context.Context, r *review.Review, o *runOptions) error {
+				if o.nodes.ClusterCIDRs == nil {
+					return errors.New("only a running engine can say what the pods' range is; start one with --replace=node-ipam")
+				}
+				return ipam.ReviewNodes(ctx, r, o.nodes)
+			}},
+		{points.EndpointsSelect().Point, "endpoints in --controllers", false,
+			func(ctx context.Context, r *review.Review, o *runOptions) error {
+				return endpoints.Review(ctx, r, o.endpoints)
+			}},
+	}
+}
+
+// pointNamed is for a name that a Loader has checked.
+func pointNamed(name string) point {
+	all := allPoints()
+	return all[slices.IndexFunc(all, func(p point) bool { return p.name == name })]
+}
+
+func pointNames() (names []string) {
+	for _, p := range allPoints() {
+		names = append(names, p.name)
+	}
+	return names
+}
+
+func howToServe() map[string]string {
+	flags := map[string]string{}
+	for _, p := range allPoints() {
+		flags[p.name] = p.flags
+	}
+	return flags
+}

@@ -1,0 +1,51 @@
+package main
+
+// forPeople loosens a schema to what a hand-written file may hold: any field may
+// be left out, and a scalar quoted or not.
+func forPeople(s *schema) *schema {
+	s.Required = nil
+	switch s.Type {
+	case "string":
+		s.Type = []string{"string", "number", "boolean"}
+	case "object", "array":
+		s.Type = []any{s.Type, "null"}
+	}
+	if s.Items != nil {
+		forPeople(s.Items)
+	}
+	if values, ok := s.Additional.(*schema); ok {
+		forPeople(values)
+	}
+	for _, field := range s.Properties {
+		forPeople(field)
+	}
+	return s
+}
+
+func described(s *schema, description string) *schema {
+	s.Description = description
+	return s
+}
+
+func testsSchema(p point) []byte {
+	return document(p.name+" tests", &schema{
+		Description: "Cases that must pass before the module serves.", Type: []string{"array", "null"},
+		Items: &schema{Type: "object", Additional: false, Properties: map[string]*schema{
+			"name":     forPeople(&schema{Type: "string", Description: "What the case shows."}),
+			"input":    described(forPeople(schemaOf(p.input, true)), "Fields that are left out are zero, or absent if optional."),
+			"answer":   described(forPeople(schemaOf(p.answer, true)), "The exact answer, before guards and without its reason. {} abstains."),
+			"settings": {Description: "In place of those in module.yaml."},
+			"error":    {Type: "boolean", Description: "In place of answer: true if the module must fail."},
+		}},
+	})
+}
+
+func moduleSchema() []byte {
+	return document("module.yaml", &schema{Type: []string{"object", "null"}, Additional: false, Properties: map[string]*schema{
+		"priority": {Type: "integer", Description: "Modules are asked by highest priority, then by name. The default is 0."},
+		"onError":  {Enum: []string{"hold", "skip"}, Description: "Whether an error leaves the object as it is, or counts as no answer. The default is the point's."},
+		"mode":     {Enum: []string{"active", "shadow"}, Description: "A shadow is asked and compared, and decides nothing."},
+		"replaces": {Type: "string", Description: "For a shadow: the module whose place it would take."},
+		"settings": {Description: "Anything. Rego reads it as data.settings."},
+	}})
+}

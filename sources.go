@@ -1,0 +1,16 @@
+// Package trimtab holds the files that `engine new` writes out. Only a package at
+// the top can embed them; inside sdk they would weigh on every guest.
+//
+// The engine is in cmd/engine, and modules are written against sdk.
+package trimtab
+
+import (
+	"embed"
+	"io/fs"
+)
+
+//go:embed sdk/*.go sdk/rust/Cargo.toml sdk/rust/src internal/wire/*.go docs/schemas policies plugins
+var sources embed.FS
+
+// Sources returns part of this repository. Which part may change in any release.
+func Sources() fs.FS { return sources }
