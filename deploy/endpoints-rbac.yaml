@@ -17,6 +17,9 @@ rules:
   - apiGroups: [""]
     resources: [events]
     verbs: [create, patch]
+  - apiGroups: [""]
+    resources: [services/finalizers]
+    verbs: [update]
   # Only for --replace=endpoints. The Service is the canary, in the engine's namespace.
   - apiGroups: [""]
     resources: [endpoints]

@@ -51,7 +51,7 @@ type ZoneCapacity struct {
 // EndpointsSelectAnswer says which pods get traffic, and from where.
 type EndpointsSelectAnswer struct {
 	// Exclude has the names of pods to leave out. Guard: only the Service's own; and
-	// not every ready one of an address family, unless `allowEmpty`.
+	// not every ready one of an address family or a port, unless `allowEmpty`.
 	Exclude []string `json:"exclude,omitzero" trimtab:"union"`
 	// Hints are by pod name. A pod with none here gets Kubernetes' own. kube-proxy
 	// obeys them only if every ready endpoint has one. Guard: only the Service's own pods.

@@ -34,7 +34,7 @@ func decide(in *sdk.EndpointsSelectInput, s *settings) (*sdk.EndpointsSelectAnsw
 	if in.Service.Annotations[s.annotation] != "true" {
 		return nil, nil
 	}
-	var ready, cpu float64
+	var ready float64
 	local := map[string]float64{}
 	for _, e := range in.Endpoints {
 		if e.Ready && e.Zone == "" {
@@ -43,16 +43,7 @@ func decide(in *sdk.EndpointsSelectInput, s *settings) (*sdk.EndpointsSelectAnsw
 			ready, local[e.Zone] = ready+1, local[e.Zone]+1
 		}
 	}
-	for _, zone := range in.Zones {
-		cpu += zone.CPU
-	}
-	// A zone with no endpoint needs no hint: kube-proxy then uses all of them.
-	var spilled []string
-	for _, zone := range in.Zones {
-		if has := local[zone.Name]; has > 0 && zone.CPU*ready > has*(1+s.overload)*cpu {
-			spilled = append(spilled, zone.Name)
-		}
-	}
+	spilled := overloaded(in.Zones, local, ready, s.overload)
 	if ready == 0 || len(spilled) >= maxHints {
 		return nil, nil
 	}
@@ -70,4 +61,25 @@ func decide(in *sdk.EndpointsSelectInput, s *settings) (*sdk.EndpointsSelectAnsw
 		answer.Reason = "zone " + spilled[0] + " has too few pods, so all serve it"
 	}
 	return answer, nil
+}
+
+// overloaded returns the zones that all pods must serve. One with no pod needs no
+// hint, since kube-proxy then uses all, but its traffic weighs on them too.
+func overloaded(zones []sdk.ZoneCapacity, local map[string]float64, ready, overload float64) (spilled []string) {
+	var total, shared float64
+	for _, zone := range zones {
+		if total += zone.CPU; local[zone.Name] == 0 {
+			shared += zone.CPU
+		}
+	}
+	for more := true; more; {
+		more = false
+		for _, zone := range zones {
+			has := local[zone.Name]
+			if has > 0 && !slices.Contains(spilled, zone.Name) && zone.CPU*ready+shared*has > has*(1+overload)*total {
+				spilled, shared, more = append(spilled, zone.Name), shared+zone.CPU, true
+			}
+		}
+	}
+	return spilled
 }

@@ -11,8 +11,16 @@
   answer: {hints: {a1: {zones: [a]}, b1: {zones: [b]}, b2: {zones: [b]}}}
 
 - name: past it, all pods serve the overloaded zone
-  settings: {maxOverloadPercent: 20}
+  settings: {maxOverloadPercent: 30}
   input: {service: *service, zones: *zones, endpoints: *pods}
+  answer: {hints: {a1: {zones: [a]}, b1: {zones: [a, b]}, b2: {zones: [a, b]}}}
+
+- name: traffic from a zone with no pod counts too
+  settings: {maxOverloadPercent: 30}
+  input:
+    service: *service
+    zones: [{name: a, cpu: 8}, {name: b, cpu: 8}, {name: c, cpu: 8}]
+    endpoints: *pods
   answer: {hints: {a1: {zones: [a]}, b1: {zones: [a, b]}, b2: {zones: [a, b]}}}
 
 - name: a ready pod with no zone turns hints off

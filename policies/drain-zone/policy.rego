@@ -4,7 +4,8 @@ zones := object.get(data.settings, "zones", [])
 
 keep := object.get(data.settings, "minReadyPercent", 50)
 
-ready := [endpoint | some endpoint in input.endpoints; endpoint.ready]
+# Not endpoint.ready, which publishNotReadyAddresses makes true for all.
+ready := [endpoint | some endpoint in input.endpoints; endpoint.serving; not endpoint.terminating]
 
 staying := [endpoint | some endpoint in ready; not endpoint.zone in zones]
 

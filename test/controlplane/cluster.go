@@ -2,7 +2,7 @@
 // tests, benchmarks and the demo.
 //
 // There is no kubelet, so callers write the status of pods and nodes
-// themselves. Admission is stock but for the ServiceAccount plugin: claims and
+// themselves. Admission is stock but for two plugins: claims and
 // volumes get their protection finalizers and new nodes their not-ready taint,
 // which stay unless the controllers that remove them run.
 package controlplane

@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"context"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -20,14 +21,27 @@ import (
 // follow runs the commands in an example's README, from the top of the checkout.
 func (w *world) follow(example string) string {
 	w.t.Helper()
-	readme, err := os.ReadFile(filepath.Join(checkout, "examples", example, "README.md"))
+	return w.runs(filepath.Join("examples", example, "README.md"))
+}
+
+// runs is follow for any page.
+func (w *world) runs(page string) string {
+	w.t.Helper()
+	readme, err := os.ReadFile(filepath.Join(checkout, page))
 	w.must(err)
 	kubectl, err := controlplane.Binary(w.ctx, "kubectl", os.Stderr)
 	w.must(err)
-	script := regexp.MustCompile("(?s)```sh\n(.*?)```").FindStringSubmatch(string(readme))[1]
-	cmd := exec.CommandContext(w.ctx, "sh", "-ec", strings.ReplaceAll(script, "bin/engine", shared.binary))
+	var script string
+	for i, block := range regexp.MustCompile("(?s)```sh\n(.*?)```").FindAllStringSubmatch(string(readme), -1) {
+		if i == 0 || strings.HasPrefix(page, "docs/") {
+			script += block[1]
+		}
+	}
+	ctx, cancel := context.WithTimeout(w.ctx, 2*patience)
+	defer cancel()
+	cmd := exec.CommandContext(ctx, "sh", "-ec", strings.ReplaceAll(script, "bin/engine", shared.binary))
 	cmd.Dir = checkout
-	cmd.Env = append(os.Environ(), "KUBECONFIG="+w.cluster.Kubeconfig, "KUBECACHEDIR="+w.dir, "TRIMTAB_NAMESPACE="+w.home, "PATH="+filepath.Dir(kubectl)+":"+os.Getenv("PATH"))
+	cmd.Env = append(os.Environ(), "KUBECONFIG="+w.cluster.Kubeconfig, "KUBECACHEDIR="+w.dir, "TMPDIR="+w.dir, "TRIMTAB_DECISION_TIMEOUT=10s", "TRIMTAB_NAMESPACE="+w.home, "PATH="+filepath.Dir(kubectl)+":"+os.Getenv("PATH"))
 	output, err := cmd.CombinedOutput()
 	if err != nil {
 		w.t.Fatalf("%v\n%s", err, output)

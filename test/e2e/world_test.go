@@ -98,6 +98,32 @@ func ownWorld(t testing.TB, role string, apiServerArgs ...string) *world {
 	return w
 }
 
+// wholeWorld has the rights of every controller.
+func wholeWorld(t testing.TB) *world {
+	t.Helper()
+	w := ownWorld(t, "trimtab-storage")
+	for _, role := range []string{"quota", "eviction", "addresses", "endpoints"} {
+		w.allow(get(w, w.client.RbacV1().ClusterRoles(), "trimtab-"+role).Rules...)
+	}
+	w.kubectl("", "apply", "-f", crds)
+	w.kubectl("", "wait", "--for=condition=Established", "crd", "--all")
+	return w
+}
+
+// wholeEngine serves every point.
+func (w *world) wholeEngine() *engine {
+	w.t.Helper()
+	address := w.loopback()
+	return w.engine("--hostpath-root", filepath.Join(w.dir, "volumes"), "--webhook-address="+address, "--webhook-url=https://"+address,
+		"--replace=node-ipam", "--cluster-cidr=10.244.0.0/16", "--node-cidr-mask-size-ipv4=25", "--node-eviction-rate=0.5")
+}
+
+func (w *world) protobuf() kubernetes.Interface {
+	config := *w.cluster.Config
+	config.ContentType = "application/vnd.kubernetes.protobuf"
+	return kubernetes.NewForConfigOrDie(&config)
+}
+
 // in returns the world for use in a subtest.
 func (w world) in(t *testing.T) *world {
 	w.t = t

@@ -83,3 +83,10 @@ func TestLanguagesRustModules(t *testing.T) {
 		wantUnread(t, plain("targetless", ""), "rustup target add wasm32-unknown-unknown")
 	})
 }
+
+func TestLanguagesEveryPointHasARustStarter(t *testing.T) {
+	t.Setenv("CARGO_TARGET_DIR", t.TempDir())
+	for _, point := range pointNames() {
+		starts(t, "--point", point, "--lang", "rust")
+	}
+}

@@ -122,6 +122,12 @@ func (c *Controller) apply(ctx context.Context, service *corev1.Service, p plan,
 		}
 		c.changes.WithLabelValues("delete").Inc()
 	}
+	for _, slice := range p.leftovers {
+		err := client.EndpointSlices(slice.Namespace).Delete(ctx, slice.Name, *metav1.NewPreconditionDeleteOptions(string(slice.UID)))
+		if err != nil && !apierrors.IsNotFound(err) {
+			return fmt.Errorf("delete EndpointSlice %s: %w", slice.Name, err)
+		}
+	}
 	return nil
 }
 
@@ -140,7 +146,7 @@ func (c *Controller) announce(l *listing, service *corev1.Service, want selectio
 		l.hintsNote = note
 	}
 	if credit := policy.Credit(decision.By); credit != l.modulesNote {
-		c.host.Events.Eventf(service, corev1.EventTypeNormal, "EndpointsSelected", "%d endpoints are left out and %d hinted%.800s", len(decision.Answer.Exclude), len(decision.Answer.Hints), credit)
+		c.host.Events.Eventf(service, corev1.EventTypeNormal, "EndpointsSelected", "left out: %d, hinted: %d%.800s", len(decision.Answer.Exclude), len(decision.Answer.Hints), credit)
 		l.modulesNote = credit
 	}
 }

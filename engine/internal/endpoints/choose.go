@@ -140,6 +140,19 @@ func (m *member) endpoint(service *corev1.Service, family int) discoveryv1.Endpo
 	return e
 }
 
+func hintOf(hints *discoveryv1.EndpointHints) (hint sdk.Hint) {
+	if hints == nil {
+		return hint
+	}
+	for _, zone := range hints.ForZones {
+		hint.Zones = append(hint.Zones, zone.Name)
+	}
+	for _, node := range hints.ForNodes {
+		hint.Nodes = append(hint.Nodes, node.Name)
+	}
+	return hint
+}
+
 func hintsOf(hint sdk.Hint) *discoveryv1.EndpointHints {
 	if len(hint.Zones)+len(hint.Nodes) == 0 {
 		return nil

@@ -90,7 +90,7 @@ func New(host *loop.Host, set *policy.Set, options Options) (c *Controller, err 
 	}
 	if options.Replace {
 		c.canary = host.NewCanary(loop.CanaryOptions{
-			Controller: "endpoints", Stock: "-endpointslice-controller,-endpoints-controller", Bait: bait{host, c.legacy.client}, Alone: c.revisitServices,
+			Controller: "endpoints", Stock: "-endpointslice-controller,-endpoints-controller", Bait: bait{host, c.legacy.client}, Changed: c.revisitServices,
 		})
 	}
 	c.point.OnChange(func() { c.revisit(func(*listing) bool { return true }) })
@@ -146,9 +146,11 @@ func (c *Controller) reconcile(ctx context.Context, key cache.ObjectName) (resul
 	service, _ := c.services.Services(key.Namespace).Get(key.Name) // a lister's only error is NotFound
 	job, err := c.jobFor(service, key)
 	if err != nil {
-		c.roster.drop(key)
-		c.host.Events.Eventf(service, corev1.EventTypeWarning, "InvalidSelector", "annotation %s: %.500s; the endpoints stay as they are", selectorAnnotation, err)
-		return result, nil
+		c.host.Events.Eventf(service, corev1.EventTypeWarning, "InvalidSelector", "annotation %s: %.500s; it changes no endpoint until it is mended", selectorAnnotation, err)
+		if len(service.Spec.Selector) == 0 {
+			c.roster.drop(key)
+			return result, nil
+		}
 	}
 	if job.selector == nil {
 		return result, c.withdraw(ctx, key, service)
@@ -162,12 +164,15 @@ func (c *Controller) reconcile(ctx context.Context, key cache.ObjectName) (resul
 	seen := c.observe(service, pods)
 	entry.lacksNode.Store(seen.lacksNode)
 	var decision policy.Decision[sdk.EndpointsSelectAnswer]
+	var held error
 	if !job.leaving {
-		if decision, err = c.decide(ctx, seen); err != nil {
-			return result, err
-		}
+		decision, held = c.decide(ctx, seen)
 	}
-	if decision.Skipped {
+	if _, failed := errors.AsType[*policy.ModuleError](held); failed {
+		decision.Answer = seen.standStill(existing)
+	} else if held != nil {
+		return result, held
+	} else if decision.Skipped {
 		result.After = doubtRetry
 	}
 	want := choose(seen, &decision.Answer, existing)
@@ -176,8 +181,10 @@ func (c *Controller) reconcile(ctx context.Context, key cache.ObjectName) (resul
 	}
 	trigger := c.triggers.ComputeEndpointLastChangeTriggerTime(key.Namespace, service, pods)
 	writes := pack(want, existing, template(service, job.manager), c.options.MaxPerSlice)
-	if job.annotated && !job.adopts {
-		writes.remove = append(writes.remove, c.cachedSlices(key, stocks)...)
+	// Until the canary has spoken, what looks like stock's may be our own.
+	inherits := job.annotated && (c.canary == nil || c.canary.AtWork())
+	if inherits {
+		writes.leftovers = c.cachedSlices(key, stocks)
 	}
 	if err := c.apply(ctx, service, writes, trigger); err != nil {
 		c.host.Events.Eventf(service, corev1.EventTypeWarning, "FailedToUpdateEndpointSlices", "%.900s", err)
@@ -186,11 +193,11 @@ func (c *Controller) reconcile(ctx context.Context, key cache.ObjectName) (resul
 	c.announce(entry, service, want, decision)
 	if job.adopts {
 		c.legacy.publish(key, order{service: service, members: seen.published(&decision.Answer), trigger: trigger})
-	} else if job.annotated {
+	} else if inherits {
 		c.legacy.publish(key, order{service: service, remove: true})
 	}
-	if seen.nodeless != nil {
+	if held == nil && seen.nodeless != nil {
 		return result, fmt.Errorf("pod %s is left out, since its node %q is not known", seen.nodeless[0].pod.Name, seen.nodeless[0].pod.Spec.NodeName)
 	}
-	return result, nil
+	return result, held
 }

@@ -36,24 +36,29 @@ func (c *Controller) jobFor(service *corev1.Service, key cache.ObjectName) (job,
 	}
 	// The roster knows of slices that the cache has yet to show.
 	if (c.canary == nil && c.roster.find(key) != nil) || c.cachedSlices(key, ours) != nil {
-		return job{selector: labels.SelectorFromValidatedSet(service.Spec.Selector), manager: ours, leaving: true}, nil
+		return job{selector: labels.SelectorFromValidatedSet(service.Spec.Selector), manager: ours, leaving: true}, err
 	}
-	return job{}, nil
+	return job{}, err
 }
 
-// duty is the job that follows from the Service alone.
+// duty is the job that follows from the Service alone. An annotation that does
+// not parse is an error even while spec.selector wins, so that it is mended in time.
 func (c *Controller) duty(service *corev1.Service, replacing bool) (job, error) {
 	if service == nil || service.Spec.Type == corev1.ServiceTypeExternalName || (service.Namespace == c.host.Namespace && loop.IsBait(service)) {
 		return job{}, nil
 	}
+	var selector labels.Selector
+	var err error
 	text, annotated := service.Annotations[selectorAnnotation]
+	if annotated {
+		selector, err = parseSelector(text)
+	}
 	switch {
 	case len(service.Spec.Selector) > 0 && replacing:
-		return job{selector: labels.SelectorFromValidatedSet(service.Spec.Selector), manager: stocks, adopts: true}, nil
+		return job{selector: labels.SelectorFromValidatedSet(service.Spec.Selector), manager: stocks, adopts: true}, err
 	case len(service.Spec.Selector) > 0 || !annotated:
-		return job{}, nil
+		return job{}, err
 	}
-	selector, err := parseSelector(text)
 	return job{selector: selector, manager: ours, annotated: true, adopts: replacing}, err
 }
 

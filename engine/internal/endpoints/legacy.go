@@ -151,6 +151,9 @@ func (l *legacy) write(ctx context.Context, key cache.ObjectName, o *order) (err
 	want.Subsets, truncated = subsetsOf(o.service, o.members)
 	has := l.newest(key)
 	if has != nil {
+		if len(o.service.Spec.Selector) == 0 && has.Labels[legacyManagerLabel] != legacyManager {
+			return nil // a person's
+		}
 		if _, marked := has.Annotations[corev1.EndpointsOverCapacity]; marked == truncated && has.digest == digest(l.seed, want.Subsets) && maps.Equal(has.Labels, labels) {
 			return nil
 		}

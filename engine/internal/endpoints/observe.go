@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	discoveryv1 "k8s.io/api/discovery/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/util/validation"
 	sliceutil "k8s.io/endpointslice/util"
@@ -141,6 +142,12 @@ func (o *observed) check(answer *sdk.EndpointsSelectAnswer) error {
 		if slices.ContainsFunc(o.members, usable) && !slices.ContainsFunc(left, usable) {
 			return fmt.Errorf("exclude leaves no ready %s endpoint; set allowEmpty if that is meant", family)
 		}
+		for _, port := range o.service.Spec.Ports {
+			serves := func(m member) bool { return usable(m) && portOf(m.pod, &port) != 0 }
+			if slices.ContainsFunc(o.members, serves) && !slices.ContainsFunc(left, serves) {
+				return fmt.Errorf("exclude leaves no ready endpoint for port %d; set allowEmpty if that is meant", port.Port)
+			}
+		}
 	}
 	return nil
 }
@@ -168,7 +175,33 @@ func without(members []member, pods []string) []member {
 	return slices.DeleteFunc(slices.Clone(members), func(m member) bool { return excluded.Has(m.pod.Name) })
 }
 
-// published is for an Endpoints object, which needs no nodes.
+// standStill is the answer while a module holds: the pods that are published
+// stay so, with their hints, as long as they last. If none is ready, all are.
+func (o *observed) standStill(existing []*discoveryv1.EndpointSlice) sdk.EndpointsSelectAnswer {
+	answer := sdk.EndpointsSelectAnswer{Hints: map[string]sdk.Hint{}}
+	for _, slice := range existing {
+		for _, e := range slice.Endpoints {
+			if e.TargetRef != nil && o.has(e.TargetRef.Name) {
+				answer.Hints[e.TargetRef.Name] = hintOf(e.Hints)
+			}
+		}
+	}
+	for _, m := range o.members {
+		if _, published := answer.Hints[m.pod.Name]; !published {
+			answer.Exclude = append(answer.Exclude, m.pod.Name)
+		}
+	}
+	if o.check(&answer) != nil {
+		return sdk.EndpointsSelectAnswer{}
+	}
+	return answer
+}
+
+// published is for an Endpoints object, which needs no nodes. Modules never saw
+// the pods that have none, so those stay out if any other does.
 func (o *observed) published(answer *sdk.EndpointsSelectAnswer) []member {
-	return append(slices.Clip(without(o.members, answer.Exclude)), o.nodeless...)
+	if len(answer.Exclude) > 0 {
+		return without(o.members, answer.Exclude)
+	}
+	return append(slices.Clip(o.members), o.nodeless...)
 }

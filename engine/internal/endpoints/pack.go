@@ -11,7 +11,11 @@ import (
 )
 
 // plan is the writes that bring a Service's slices up to date.
-type plan struct{ create, update, remove []*discoveryv1.EndpointSlice }
+type plan struct {
+	create, update, remove []*discoveryv1.EndpointSlice
+	// leftovers are stock's, to delete whatever it last wrote to them.
+	leftovers []*discoveryv1.EndpointSlice
+}
 
 func managerOf(slice *discoveryv1.EndpointSlice) string {
 	return slice.Labels[discoveryv1.LabelManagedBy]

@@ -5,9 +5,7 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
-	discoveryv1 "k8s.io/api/discovery/v1"
 	"k8s.io/client-go/tools/cache"
-	"k8s.io/utils/ptr"
 
 	"github.com/trimtab/trimtab/engine/internal/points"
 	"github.com/trimtab/trimtab/engine/internal/policy"
@@ -33,7 +31,7 @@ func Review(ctx context.Context, r *review.Review, options Options) (err error) 
 	c.census.Store(c.takeCensus())
 	return review.Ask(ctx, r, "services", core.Services(r.Namespace()).List, func(ctx context.Context, s *corev1.Service) error {
 		job, err := c.duty(s, options.Replace)
-		if err != nil {
+		if err != nil && len(s.Spec.Selector) == 0 {
 			r.Skip(policy.About("v1", "Service", s, ""), err)
 		}
 		if job.selector == nil {
@@ -52,12 +50,10 @@ func (o *observed) effect(answer *sdk.EndpointsSelectAnswer) policy.Outcome {
 	}
 	for _, g := range choose(o, answer, nil).groups {
 		for _, e := range g.endpoints {
-			var names []string
-			for _, zone := range ptr.Deref(e.Hints, discoveryv1.EndpointHints{}).ForZones {
-				names = append(names, zone.Name)
-			}
-			for _, node := range ptr.Deref(e.Hints, discoveryv1.EndpointHints{}).ForNodes {
-				names = append(names, "node "+node.Name)
+			hint := hintOf(e.Hints)
+			names := hint.Zones
+			for _, node := range hint.Nodes {
+				names = append(names, "node "+node)
 			}
 			if outcome["pod "+e.TargetRef.Name] = "published"; names != nil {
 				outcome["pod "+e.TargetRef.Name] = "for " + strings.Join(names, ", ")

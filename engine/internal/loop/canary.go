@@ -37,21 +37,20 @@ type CanaryOptions struct {
 	// Controller is its name in --replace, and Stock what switches its counterpart off.
 	Controller, Stock string
 	Bait              Bait
-	// Alone is called each time that the stock controller is found to be off.
-	Alone func()
+	// Changed is called each time that the stock controller is found to be off, or on.
+	Changed func()
 }
 
 // Canary tells whether a stock controller is off. Its bait stays in place, so
 // one that starts is noticed at once, at no cost in writes.
 type Canary struct {
-	host    *Host
-	options CanaryOptions
-	queue   *Queue[struct{}]
-	alone   atomic.Bool
-	atWork  prometheus.Gauge
-	// Only the queue's one worker uses these.
+	host        *Host
+	options     CanaryOptions
+	queue       *Queue[struct{}]
+	alone, seen atomic.Bool
+	atWork      prometheus.Gauge
+	// Only the queue's one worker uses this.
 	since time.Time
-	seen  bool
 }
 
 // NewCanary returns a Canary that says no until Run has looked.
@@ -70,6 +69,9 @@ func (c *Canary) Name() string { return DNSLabel("trimtab-canary-" + c.host.Inst
 
 // Alone reports whether the engine may write.
 func (c *Canary) Alone() bool { return c.alone.Load() }
+
+// AtWork reports whether the stock controller was seen. At first, neither this nor Alone is true.
+func (c *Canary) AtWork() bool { return c.seen.Load() }
 
 // Check is for whenever the bait may have changed.
 func (c *Canary) Check() { c.queue.Add(struct{}{}) }
@@ -90,7 +92,7 @@ func (c *Canary) look(ctx context.Context, _ struct{}) (Result, error) {
 			return Result{}, fmt.Errorf("check whether the stock %s controller is off: %w", c.options.Controller, err)
 		}
 		return Result{After: canaryWait}, nil
-	case c.since.IsZero() || (taken && c.seen && now.Sub(c.since) >= canaryRetry):
+	case c.since.IsZero() || (taken && c.AtWork() && now.Sub(c.since) >= canaryRetry):
 		// Old bait says only what was true then.
 		if err := c.options.Bait.Remove(ctx, c.Name()); err != nil {
 			return Result{}, err
@@ -100,22 +102,23 @@ func (c *Canary) look(ctx context.Context, _ struct{}) (Result, error) {
 	case taken:
 		c.alone.Store(false)
 		c.atWork.Set(1)
-		if !c.seen {
+		if !c.seen.Swap(true) {
 			message := fmt.Sprintf("the stock %[1]s controller is at work, so the engine leaves its job alone; "+
 				"start kube-controller-manager with --controllers=*,%[2]s, or take %[1]s out of --replace", c.options.Controller, c.options.Stock)
 			c.host.Log.Error(message)
 			c.host.Events.Event(bait, corev1.EventTypeWarning, "StockControllerAtWork", message)
-			c.seen, c.since = true, now
+			c.since = now
+			c.options.Changed()
 		}
 		return Result{After: canaryRetry - now.Sub(c.since)}, nil
 	case now.Sub(c.since) < canaryWait:
 		return Result{After: canaryWait - now.Sub(c.since)}, nil
 	}
-	c.seen = false
+	c.seen.Store(false)
 	c.atWork.Set(0)
 	if !c.alone.Swap(true) {
 		c.host.Log.Info("the stock " + c.options.Controller + " controller is off, so the engine does its job")
-		c.options.Alone()
+		c.options.Changed()
 	}
 	return Result{}, nil
 }

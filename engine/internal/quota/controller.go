@@ -112,7 +112,7 @@ func (c *Controller) watchResourceQuotas() {
 	c.resourceQuotaCache = c.host.Informers.Core().V1().ResourceQuotas().Informer()
 	c.resourceQuotas = cache.NewIntegerResourceVersionMutationCache(logr.Discard(), c.resourceQuotaCache.GetStore(), c.resourceQuotaCache.GetIndexer(), time.Minute, false)
 	c.canary = c.host.NewCanary(loop.CanaryOptions{
-		Controller: "quota", Stock: "-resourcequota-controller", Bait: bait{c.host.Control.CoreV1().ResourceQuotas(c.host.Namespace)}, Alone: c.recountAll,
+		Controller: "quota", Stock: "-resourcequota-controller", Bait: bait{c.host.Control.CoreV1().ResourceQuotas(c.host.Namespace)}, Changed: c.recountAll,
 	})
 	loop.Watch(c.resourceQuotaCache, func(was, is *corev1.ResourceQuota) {
 		if q := cmp.Or(is, was); c.isBait(q) {

@@ -181,7 +181,7 @@ pub struct EndpointsSelectInput {
 #[serde(default)]
 pub struct EndpointsSelectAnswer {
     /// Has the names of pods to leave out. Guard: only the Service's own; and not every ready one
-    /// of an address family, unless `allowEmpty`.
+    /// of an address family or a port, unless `allowEmpty`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub exclude: Option<Vec<String>>,
     /// By pod name. A pod with none here gets Kubernetes' own. kube-proxy obeys them only if every
