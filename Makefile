@@ -33,6 +33,7 @@ lint:
 
 generate:
 	go run ./hack/gen
+	go test ./engine/internal/cli -run TestMetrics -update
 
 # Speed and memory.
 bench:
@@ -46,3 +47,13 @@ peer:
 # The Rust crate, and one set of cases in Rego, Go, Rust and C. Needs cargo and clang, both able to build Wasm.
 languages:
 	go test -tags languages -run Languages -count=1 -timeout 30m ./hack/gen ./engine/internal/cli
+
+# Faults under load. CHAOS=1m SEED=7 make chaos
+chaos:
+	@$(FETCH) >/dev/null
+	go test -tags chaos -run Chaos -count=1 -v -timeout 60m ./test/e2e -chaos.for $(or $(CHAOS),10m) -chaos.seed $(or $(SEED),1)
+
+# Needs Prometheus' promtool.
+alerts:
+	promtool check rules deploy/chart/monitoring/alerts.yaml
+	promtool test rules test/alerts.yaml

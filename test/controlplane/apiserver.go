@@ -68,7 +68,7 @@ func (c *Cluster) apiServerArgs(etcdURL string) []string {
 		"--service-account-issuer=https://kubernetes.default.svc",
 		"--service-account-key-file=" + c.credentials.keyFile,
 		"--service-account-signing-key-file=" + c.credentials.keyFile,
-		"--disable-admission-plugins=ServiceAccount", // or no pod could be made without its controller
+		"--disable-admission-plugins=ServiceAccount",                      // or no pod could be made without its controller
 		"--enable-admission-plugins=OwnerReferencesPermissionEnforcement", // as on OpenShift, so that a missing right shows
 		"--allow-privileged",
 	}

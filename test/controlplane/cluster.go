@@ -50,8 +50,8 @@ type Cluster struct {
 	progress    io.Writer
 	credentials credentials
 
-	restart   sync.Mutex // guards apiServer
-	apiServer struct {
+	restart               sync.Mutex // guards these two
+	apiServer, etcdServer struct {
 		server  server
 		process *Process
 	}
@@ -96,7 +96,7 @@ func (c *Cluster) start(ctx context.Context, opts Options) (err error) {
 		}
 	}
 	if opts.Scheduler {
-		return c.startScheduler(ctx)
+		return c.StartScheduler(ctx)
 	}
 	return nil
 }

@@ -25,7 +25,8 @@ func (c *Cluster) StartControllerManager(ctx context.Context, controllers []stri
 	return c.startComponent(ctx, "kube-controller-manager", slices.Concat(own, args), "/healthz?verbose", "-controller ok")
 }
 
-func (c *Cluster) startScheduler(ctx context.Context) error {
+// StartScheduler is for a cluster that began without one.
+func (c *Cluster) StartScheduler(ctx context.Context) error {
 	_, err := c.startComponent(ctx, "kube-scheduler", nil, "/readyz", "ok")
 	return err
 }

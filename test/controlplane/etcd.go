@@ -9,10 +9,26 @@ import (
 func (c *Cluster) startEtcd(ctx context.Context) (url string, err error) {
 	err = onFreePort(func(port int) error {
 		url = loopbackURL("http", port)
-		_, err := c.launch(ctx, c.etcd(port))
-		return err
+		c.etcdServer.server = c.etcd(port)
+		return c.launchEtcd(ctx)
 	})
 	return url, err
+}
+
+func (c *Cluster) launchEtcd(ctx context.Context) error {
+	p, err := c.launch(ctx, c.etcdServer.server)
+	if err == nil {
+		c.etcdServer.process = p
+	}
+	return err
+}
+
+// RestartEtcd kills etcd, and starts it again on the same data and port.
+func (c *Cluster) RestartEtcd(ctx context.Context) error {
+	c.restart.Lock()
+	defer c.restart.Unlock()
+	c.etcdServer.process.Kill()
+	return retryTakenPort(func() error { return c.launchEtcd(ctx) })
 }
 
 func (c *Cluster) etcd(port int) server {

@@ -18,7 +18,7 @@ import (
 // addressWorld has a dual-stack cluster of its own, since the webhook covers every namespace.
 func addressWorld(t testing.TB) *world {
 	t.Helper()
-	return ownWorld(t, "trimtab-addresses", dualStack)
+	return ownWorld(t, dualStack)
 }
 
 func (w *world) addressEngine(flags ...string) *engine {

@@ -11,7 +11,6 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
@@ -28,12 +27,11 @@ func ruling(point, answer string) files {
 	return files{"policy.rego": "package " + point + "\n\nanswer := " + answer + "\n"}
 }
 
-// reader returns the flag for a user who may only get and list.
+// reader returns the flag for a user who has only the chart's role for reviewers.
 func (w *world) reader() string {
 	w.t.Helper()
 	create(w, w.client.CoreV1().ServiceAccounts(w.name), &corev1.ServiceAccount{ObjectMeta: named("reader")})
-	create(w, w.client.RbacV1().ClusterRoles(), &rbacv1.ClusterRole{ObjectMeta: named("reader"), Rules: []rbacv1.PolicyRule{{APIGroups: []string{"*"}, Resources: []string{"*"}, Verbs: []string{"get", "list"}}}})
-	w.kubectl("", "create", "clusterrolebinding", "reader", "--clusterrole=reader", "--serviceaccount="+w.name+":reader")
+	w.kubectl("", "create", "clusterrolebinding", "reader", "--clusterrole="+w.home+":"+w.rights.release+":review", "--serviceaccount="+w.name+":reader")
 	kubeconfig, err := w.cluster.KubeconfigFor(w.ctx, w.name, "reader")
 	w.must(err)
 	w.until("the rights hold", func() bool {
@@ -44,13 +42,13 @@ func (w *world) reader() string {
 
 func TestDiffAndExplainAtEveryPoint(t *testing.T) {
 	t.Parallel()
-	root := wholeWorld(t)
+	root := ownWorld(t)
 	root.wholeEngine()
 	reader := root.reader()
 	root.zoneNode("n", "north")
 	root.serving("a", "n", "app", "web")
 	root.serving("b", "n", "app", "web", "note", "007")
-	root.must(root.patchPod("b", `{"metadata":{"annotations":{"odd":"yes\n\u001b[2J: #\t"}}}`))
+	root.must(root.patchPod("b", `{"metadata":{"annotations":{"odd":"yes\n\u001b[2J: #\t", "odder": "it\u0092s \u202e\nb"}}}`))
 	root.selecting("web", "app=web", func(s *corev1.Service) { s.Spec.Type = corev1.ServiceTypeNodePort })
 	root.policyQuota("q", "hard: {pods: 9}")
 	root.class("trimtab.dev/hostpath", nil)
@@ -119,17 +117,25 @@ func TestAShadowIsCountedLoggedAndPromoted(t *testing.T) {
 	equal(w, "who decided", "old", w.request(d, w.claim("data")).Parameters["by"])
 	e.metric(`trimtab_shadow_decisions_total{module="m-shadow",result="differed"} 1`)
 	e.logs("a shadow would decide differently")
-	w.until("the status has the counts", func() bool { return strings.Contains(w.cli(0, "status").stdout, "1 of 1 decisions would differ, 0 failed") })
+	w.until("the status has the counts", func() bool {
+		return strings.Contains(w.cli(0, "status").stdout, "1 of 1 decisions would differ, 0 failed")
+	})
 	events, err := w.client.CoreV1().Events(w.name).List(w.ctx, metav1.ListOptions{FieldSelector: "reason=ModuleFailed"})
 	w.must(err)
 	equal(w, "Events of a shadow", 0, len(events.Items))
 
+	shadowed := signing("other")
+	shadowed["module.yaml"] = "mode: shadow"
+	w.contains(w.cli(2, "push", w.folder("m", shadowed)).stderr, "would stop deciding")
+	w.contains(w.cli(0, "diff", w.folder("n", signing("masked"))).stdout, "It is added to m,")
+	shadowed["tests.yaml"] = "- error: true"
+	w.contains(w.cli(1, "diff", w.folder("n", shadowed)).stdout, "would refuse it")
 	w.contains(w.cli(0, "promote", "m").stdout, "is Active")
 	equal(w, "who decided", "new", w.signer(d))
 	gone(w, w.configMaps(), "m-shadow")
 	w.contains(w.cli(0, "test", next).stdout, w.state("m", "Active").Active[:12])
 	w.contains(w.cli(2, "promote", "m").stderr, "only a Shadow")
-	w.contains(w.cli(0, "explain", "pvc/data", "-n", w.name).stdout, "When it was made, it was decided by m@", "(it was so)", "parameters.by: new")
+	w.contains(w.cli(0, "explain", "pvc/data", "-n", w.name).stdout, "it was decided by m@", "(it was so)", "parameters.by: new")
 
 	w.must(e.Stop())
 	text, err := os.ReadFile(log)
@@ -212,7 +218,7 @@ func TestARollbackHoldsUntilTheTextChanges(t *testing.T) {
 
 func TestTheTutorials(t *testing.T) {
 	t.Parallel()
-	w := wholeWorld(t)
+	w := ownWorld(t)
 	w.wholeEngine()
 	w.contains(w.runs("docs/tutorial-authors.md"), "answer.deny: want", "3 passed, 0 failed", `"reclaimPolicy": "Retain"`, "on eviction.pod: 2 passed")
 	w.contains(w.runs("docs/tutorial-operators.md"), "after 300s   after 30s", "2 of 2 objects", "leaves: after 30s", "is Shadow", "is RolledBack")
@@ -220,7 +226,7 @@ func TestTheTutorials(t *testing.T) {
 
 // BenchmarkDiff runs whole processes, against a paged list in protobuf.
 func BenchmarkDiff(b *testing.B) {
-	w := ownWorld(b, "trimtab-eviction")
+	w := ownWorld(b)
 	w.crowd(10_000, func(int, *corev1.Pod) {})
 	w.kubectl("", "label", "node", "n0", "pool=spot")
 	var lists, kubectls, diffs []time.Duration

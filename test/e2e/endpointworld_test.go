@@ -24,7 +24,7 @@ const selectorKey = "trimtab.dev/selector"
 
 func endpointWorld(t testing.TB) *world {
 	t.Helper()
-	return ownWorld(t, "trimtab-endpoints", dualStack)
+	return ownWorld(t, dualStack)
 }
 
 func (w *world) endpointEngine(flags ...string) *engine {

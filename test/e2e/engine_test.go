@@ -24,6 +24,7 @@ type engine struct {
 // start does not wait. Later flags override the ones that it gives.
 func (w *world) start(flags ...string) *engine {
 	w.t.Helper()
+	w.grantFor(flags)
 	args := append([]string{
 		"run", "--kubeconfig", w.kubeconfig, "--namespace", w.home, "--metrics-address=127.0.0.1:0",
 		// Other tests share the cores, and none of these is about speed.

@@ -13,6 +13,7 @@ import (
 	"path/filepath"
 	"runtime/debug"
 	"slices"
+	"sync"
 	"sync/atomic"
 	"testing"
 
@@ -29,6 +30,8 @@ var shared struct {
 	cluster *controlplane.Cluster
 	binary  string
 	worlds  atomic.Int64
+	// rendered has the chart's rights, by its values.
+	rendered sync.Map
 }
 
 func TestMain(m *testing.M) {
@@ -70,7 +73,7 @@ func startCluster(ctx context.Context, managerArgs ...string) (*controlplane.Clu
 		return nil, err
 	}
 	for _, args := range [][]string{
-		{"apply", "-f", checkout + "/examples/sidecar-swap/rbac.yaml", "-f", checkout + "/deploy/quota-rbac.yaml", "-f", "testdata/snapshot-crds.yaml", "-f", crds},
+		{"apply", "-f", "testdata/snapshot-crds.yaml", "-f", crds},
 		{"wait", "--for=condition=Established", "crd", "--all"},
 	} {
 		if _, err := cluster.Kubectl(ctx, "", args...); err != nil {

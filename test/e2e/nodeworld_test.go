@@ -33,7 +33,7 @@ type nodeWorld struct {
 
 func newNodeWorld(t *testing.T) nodeWorld {
 	t.Helper()
-	w := nodeWorld{ownWorld(t, "trimtab-eviction"), &sync.Map{}}
+	w := nodeWorld{ownWorld(t), &sync.Map{}}
 	go wait.UntilWithContext(w.ctx, func(ctx context.Context) {
 		for name := range w.beating.Range {
 			patch := `{"spec":{"renewTime":"` + time.Now().UTC().Format(metav1.RFC3339Micro) + `"}}`

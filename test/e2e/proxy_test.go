@@ -21,7 +21,8 @@ import (
 // request or to make its caches stale.
 type proxy struct {
 	// flag points an engine at the proxy.
-	flag string
+	flag   string
+	server *httptest.Server
 	// before may refuse a request. after sees one that the server has done, and
 	// may lose the answer. Both get "METHOD path".
 	before, after atomic.Pointer[func(request string) (pass bool)]
@@ -47,6 +48,7 @@ func (w *world) proxy() *proxy {
 		FlushInterval: -1,
 		ErrorLog:      log.New(io.Discard, "", 0),
 	})
+	p.server = server
 	w.t.Cleanup(server.Close)
 	kubeconfig := filepath.Join(w.dir, "proxied")
 	w.must(os.WriteFile(kubeconfig, []byte("current-context: c\ncontexts: [{name: c, context: {cluster: c}}]\nclusters: [{name: c, cluster: {server: '"+server.URL+"'}}]\n"), 0o600))

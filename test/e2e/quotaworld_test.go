@@ -20,15 +20,11 @@ import (
 	"github.com/trimtab/trimtab/test/controlplane"
 )
 
-// quotaWorld has the rights in deploy/quota-rbac.yaml. An engine serves every
+// quotaWorld cleans up after itself. An engine serves every
 // quota in the cluster, so the tests that use it are not parallel.
 func quotaWorld(t testing.TB) *world {
 	t.Helper()
 	w := newWorld(t)
-	rbac, engine := w.client.RbacV1(), []rbacv1.Subject{{Kind: "ServiceAccount", Namespace: w.home, Name: "engine"}}
-	w.must(rbac.ClusterRoleBindings().Delete(w.ctx, w.name, metav1.DeleteOptions{}))
-	create(w, rbac.RoleBindings(w.home), &rbacv1.RoleBinding{ObjectMeta: named("quota"), Subjects: engine, RoleRef: rbacv1.RoleRef{Kind: "ClusterRole", Name: "trimtab-quota-home"}})
-	w.allow(get(w, rbac.ClusterRoles(), "trimtab-quota").Rules...)
 	t.Cleanup(func() {
 		_, err := w.cluster.Kubectl(context.Background(), "", "delete", "--all", "-A", "--wait=false", "validatingwebhookconfigurations,policyquotas,resourcequotas")
 		w.must(err)

@@ -13,7 +13,6 @@ import (
 	gocmp "github.com/google/go-cmp/cmp"
 	"github.com/google/go-cmp/cmp/cmpopts"
 	"google.golang.org/protobuf/testing/protocmp"
-	authorizationv1 "k8s.io/api/authorization/v1"
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -25,7 +24,7 @@ import (
 )
 
 // patience is only ever used up by a test that fails.
-const patience = 30 * time.Second
+const patience = 2 * time.Minute
 
 // world is one test's part of the cluster.
 type world struct {
@@ -38,8 +37,9 @@ type world struct {
 	// home is the engine's namespace.
 	home string
 	dir  string
-	// kubeconfig has only the rights that examples/sidecar-swap gives, and the tenant's Secrets.
+	// kubeconfig has only the rights that the chart gives for the engines started, and the tenant's Secrets.
 	kubeconfig string
+	rights     *rights
 	// lacksRights is set by a test in which the engine is meant to be refused.
 	lacksRights bool
 }
@@ -49,26 +49,15 @@ func newWorld(t testing.TB) *world { return newWorldOn(t, shared.cluster) }
 func newWorldOn(t testing.TB, cluster *controlplane.Cluster) *world {
 	t.Helper()
 	name := fmt.Sprintf("w%d", shared.worlds.Add(1))
-	w := &world{t: t, ctx: t.Context(), cluster: cluster, client: cluster.Client, name: name, home: name + "-engine", dir: filepath.Join(cluster.Dir, name)}
+	w := &world{t: t, ctx: t.Context(), cluster: cluster, client: cluster.Client, name: name, home: name + "-engine", rights: &rights{granted: map[string]bool{}}, dir: filepath.Join(cluster.Dir, name)}
 	w.must(os.Mkdir(w.dir, 0o755))
 	for _, namespace := range []string{w.name, w.home} {
 		create(w, w.client.CoreV1().Namespaces(), &corev1.Namespace{ObjectMeta: named(namespace)})
 	}
 	create(w, w.client.CoreV1().ServiceAccounts(w.home), &corev1.ServiceAccount{ObjectMeta: named("engine")})
-	rbac, engine := w.client.RbacV1(), []rbacv1.Subject{{Kind: "ServiceAccount", Namespace: w.home, Name: "engine"}}
-	create(w, rbac.ClusterRoleBindings(), &rbacv1.ClusterRoleBinding{ObjectMeta: named(name), Subjects: engine, RoleRef: rbacv1.RoleRef{Kind: "ClusterRole", Name: "trimtab-storage"}})
-	grant := func(namespace string, rules ...rbacv1.PolicyRule) {
-		create(w, rbac.Roles(namespace), &rbacv1.Role{ObjectMeta: named("engine"), Rules: rules})
-		create(w, rbac.RoleBindings(namespace), &rbacv1.RoleBinding{ObjectMeta: named("engine"), Subjects: engine, RoleRef: rbacv1.RoleRef{Kind: "Role", Name: "engine"}})
-	}
-	grant(w.name, rbacv1.PolicyRule{APIGroups: []string{""}, Resources: []string{"secrets"}, Verbs: []string{"get"}})
-	grant(w.home, get(w, rbac.Roles("trimtab"), "trimtab").Rules...)
-	w.until("the rights hold", func() bool {
-		return create(w, w.client.AuthorizationV1().SubjectAccessReviews(), &authorizationv1.SubjectAccessReview{Spec: authorizationv1.SubjectAccessReviewSpec{
-			User:               "system:serviceaccount:" + w.home + ":engine",
-			ResourceAttributes: &authorizationv1.ResourceAttributes{Namespace: w.home, Verb: "get", Resource: "configmaps"},
-		}}).Status.Allowed
-	})
+	engine := []rbacv1.Subject{{Kind: "ServiceAccount", Namespace: w.home, Name: "engine"}}
+	create(w, w.client.RbacV1().Roles(w.name), &rbacv1.Role{ObjectMeta: named("engine"), Rules: []rbacv1.PolicyRule{{APIGroups: []string{""}, Resources: []string{"secrets"}, Verbs: []string{"get"}}}})
+	create(w, w.client.RbacV1().RoleBindings(w.name), &rbacv1.RoleBinding{ObjectMeta: named("engine"), Subjects: engine, RoleRef: rbacv1.RoleRef{Kind: "Role", Name: "engine"}})
 	var err error
 	w.kubeconfig, err = cluster.KubeconfigFor(w.ctx, w.home, "engine")
 	w.must(err)
@@ -77,42 +66,27 @@ func newWorldOn(t testing.TB, cluster *controlplane.Cluster) *world {
 
 const dualStack = "--service-cluster-ip-range=10.96.0.0/16,fd00:96::/112"
 
-// ownWorld has a cluster to itself, with no controller, and the rights of one role.
-func ownWorld(t testing.TB, role string, apiServerArgs ...string) *world {
+// ownWorld has a cluster to itself, with no controller.
+func ownWorld(t testing.TB, apiServerArgs ...string) *world {
 	t.Helper()
 	cluster, err := controlplane.Start(t.Context(), controlplane.Options{APIServerArgs: apiServerArgs})
 	if err != nil {
 		t.Fatal(err)
 	}
 	t.Cleanup(cluster.Stop)
-	if _, err := cluster.Kubectl(t.Context(), "", "apply", "-f", checkout+"/examples/sidecar-swap/rbac.yaml", "-f", checkout+"/deploy"); err != nil {
-		t.Fatal(err)
-	}
-	w := newWorldOn(t, cluster)
-	rbac := w.client.RbacV1()
-	w.must(rbac.ClusterRoleBindings().Delete(w.ctx, w.name, metav1.DeleteOptions{}))
-	create(w, rbac.RoleBindings(w.home), &rbacv1.RoleBinding{
-		ObjectMeta: named("secret"), Subjects: []rbacv1.Subject{{Kind: "ServiceAccount", Namespace: w.home, Name: "engine"}}, RoleRef: rbacv1.RoleRef{Kind: "ClusterRole", Name: "trimtab-quota-home"},
-	})
-	w.allow(get(w, rbac.ClusterRoles(), role).Rules...)
-	return w
+	return newWorldOn(t, cluster)
 }
 
-// wholeWorld has the rights of every controller.
-func wholeWorld(t testing.TB) *world {
-	t.Helper()
-	w := ownWorld(t, "trimtab-storage")
-	for _, role := range []string{"quota", "eviction", "addresses", "endpoints"} {
-		w.allow(get(w, w.client.RbacV1().ClusterRoles(), "trimtab-"+role).Rules...)
-	}
+func (w *world) defineKinds() {
+	w.t.Helper()
 	w.kubectl("", "apply", "-f", crds)
 	w.kubectl("", "wait", "--for=condition=Established", "crd", "--all")
-	return w
 }
 
 // wholeEngine serves every point.
 func (w *world) wholeEngine() *engine {
 	w.t.Helper()
+	w.defineKinds()
 	address := w.loopback()
 	return w.engine("--hostpath-root", filepath.Join(w.dir, "volumes"), "--webhook-address="+address, "--webhook-url=https://"+address,
 		"--replace=node-ipam", "--cluster-cidr=10.244.0.0/16", "--node-cidr-mask-size-ipv4=25", "--node-eviction-rate=0.5")

@@ -94,6 +94,9 @@ func assemble(ctx context.Context, o *runOptions, host *loop.Host, set *policy.S
 	if t.webhooks != nil {
 		t.everyReplica, t.leader = append(t.everyReplica, t.webhooks.Serve), append(t.leader, t.webhooks.Run)
 	}
+	if len(t.leader) > 0 {
+		t.leader = append(t.leader, func(ctx context.Context) error { return webhook.DropUnserved(ctx, host, t.webhooks) })
+	}
 	return t, nil
 }
 

@@ -18,6 +18,11 @@ type diffReport struct {
 	Module   string `json:"module"`
 	Revision string `json:"revision"`
 	Point    string `json:"point"`
+	// Replaces is the module whose place it takes. If empty, it is added to Beside.
+	Replaces string   `json:"replaces"`
+	Beside   []string `json:"beside"`
+	// FailedTest is why the engine would not load it.
+	FailedTest string `json:"failedTest,omitempty"`
 	// DecidedOnce means that both sides are what the object would get if it were made today.
 	DecidedOnce bool         `json:"decidedOnce"`
 	Totals      diffTotals   `json:"totals"`
@@ -58,7 +63,7 @@ func diffCommand() *cobra.Command {
 
 Each is decided twice, through its controller's own steps: by the modules that
 serve, and with this one in the place of its namesake. Nothing is written. The
-exit status is 1 if anything differs, or if the module would fail on an object.`,
+exit status is 1 if anything differs, or if the module fails on an object or a test.`,
 		Example: "  engine diff policies/pool-timeouts\n  engine diff policies/pool-timeouts -o json",
 		Args:    oneFolder,
 	}
@@ -66,6 +71,7 @@ exit status is 1 if anything differs, or if the module would fail on an object.`
 	flags.nameFlag(cmd.Flags())
 	rows := cmd.Flags().Int("max-rows", 100, "how many rows the table may have; 0 is all")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		adoptLimits(cmd, target)
 		return flags.read(cmd, args[0], func(f folder) error {
 			report, err := diff(cmd, target, f)
 			if err != nil {
@@ -76,7 +82,7 @@ exit status is 1 if anything differs, or if the module would fail on an object.`
 			} else if err := output.print(cmd.OutOrStdout(), report); err != nil {
 				return err
 			}
-			if len(report.Differences) > 0 {
+			if len(report.Differences) > 0 || report.FailedTest != "" {
 				cmd.SilenceErrors = true // the report says it all
 				return verdict{fmt.Errorf("%d objects differ", report.Totals.Differing)}
 			}
@@ -93,9 +99,6 @@ func diff(cmd *cobra.Command, target *cluster, f folder) (*diffReport, error) {
 		return nil, err
 	}
 	defer module.Close()
-	if err := module.Verify(ctx, f.Source); err != nil {
-		cmd.PrintErrf("warning: the engine would refuse this module: %s\n", policy.Headline(err))
-	}
 	q, err := inquire(cmd, target, f.loader)
 	if err != nil {
 		return nil, err
@@ -103,14 +106,25 @@ func diff(cmd *cobra.Command, target *cluster, f folder) (*diffReport, error) {
 	defer q.close()
 	p := pointNamed(module.Point)
 	if !q.served(p.name) {
-		cmd.PrintErrf("warning: no engine in namespace %s serves %s, so this is for one in the stock controller's place, with default settings\n", q.store.Namespace, p.name)
+		cmd.PrintErrf("warning: no engine in namespace %s (--namespace is the engine's) serves %s, so this is for one in the stock controller's place, with default settings\n", q.store.Namespace, p.name)
 	}
 	for _, m := range q.modules {
 		if m.Name == module.Name && m.Point != p.name {
 			cmd.PrintErrf("warning: %s is on %s now; what its leaving changes there is not shown\n", m.Name, m.Point)
 		}
 	}
-	report := &diffReport{Module: module.Name, Revision: module.Revision, Point: p.name, DecidedOnce: p.once, Differences: []difference{}, objects: map[policy.Subject]bool{}}
+	report := &diffReport{Module: module.Name, Revision: module.Revision, Point: p.name, DecidedOnce: p.once, Differences: []difference{}, Beside: []string{}, objects: map[policy.Subject]bool{}}
+	if err := module.Verify(ctx, f.Source); err != nil {
+		report.FailedTest = policy.Headline(err)
+	}
+	options, _ := f.Source.Options() // it has loaded
+	for _, m := range q.modules {
+		if on, shadow := m.Serving(); on == p.name && !shadow && m.Name == cmp.Or(options.Replaces, module.Name) {
+			report.Replaces = m.Name + "@" + source.Short(m.Active)
+		} else if on == p.name && !shadow {
+			report.Beside = append(report.Beside, m.Name)
+		}
+	}
 	q.Set.Try(module, report.add)
 	if err := q.walk(ctx, p); err != nil {
 		return nil, err
@@ -197,6 +211,18 @@ func (r *diffReport) print(cmd *cobra.Command, limit int) {
 	section(passed, "NOT ASKED ABOUT", "WHY")
 	cmd.Printf("%s@%s on %s: %d of %d objects would be decided differently; %d answers refused by a guard, %d failed\n",
 		r.Module, source.Short(r.Revision), r.Point, r.Totals.Differing, r.Totals.Objects, r.Totals.Refused, r.Totals.Failed)
+	switch {
+	case r.Replaces != "":
+		cmd.Printf("It takes the place of %s.\n", r.Replaces)
+	case len(r.Beside) > 0:
+		cmd.Printf("It is added to %s, and a field comes from the first module to set it. To replace one, give --name.\n", strings.Join(r.Beside, ", "))
+	}
+	if r.Totals.Objects == 0 {
+		cmd.Println("The cluster has nothing that the engine would ask about at this point.")
+	}
+	if r.FailedTest != "" {
+		cmd.Printf("The engine would refuse it: %s\n", r.FailedTest)
+	}
 	if r.DecidedOnce {
 		cmd.Println(onceNote)
 	}

@@ -2,7 +2,6 @@ package cli
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"strings"
 
@@ -38,6 +37,7 @@ func explainCommand() *cobra.Command {
 	asTest := flags.Bool("as-test", false, "print cases for tests.yaml")
 	cmd.MarkFlagsMutuallyExclusive("as-test", "output")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		adoptLimits(cmd, target)
 		loader, err := limits.loader(cmd.Context())
 		if err != nil {
 			return err
@@ -144,6 +144,6 @@ func (q *inquiry) find(ctx context.Context, reference, namespace string) (*expla
 			}
 		}
 	}
-	_ = json.Unmarshal([]byte(record), &found.DecidedBy) // with none, or a damaged one, nobody is named
+	found.DecidedBy = policy.Voices(record)
 	return found, nil
 }

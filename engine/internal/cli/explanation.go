@@ -52,7 +52,7 @@ func callOf(r policy.Record) call {
 func (e *explanation) print(cmd *cobra.Command) error {
 	cmd.Println(e.Object)
 	for _, voice := range e.DecidedBy {
-		cmd.Printf("When it was made, it was decided by %s.\n", voice)
+		cmd.Printf("Its annotation says that it was decided by %s.\n", voice)
 	}
 	for _, s := range e.Skipped {
 		cmd.Printf("Not asked about: %s\n", s.Reason)
@@ -64,7 +64,7 @@ func (e *explanation) print(cmd *cobra.Command) error {
 		if cmd.Printf("\n== %s\n", strings.TrimSuffix(d.Point+", "+d.Detail, ", ")); d.DecidedOnce {
 			cmd.Println(onceNote)
 		}
-		if err := new(asYAML).print(cmd.OutOrStdout(), map[string]json.RawMessage{"input": d.Input}); err != nil {
+		if err := printField(cmd.OutOrStdout(), "input", d.Input); err != nil {
 			return err
 		}
 		cmd.Println("modules:" + map[bool]string{true: " none, so the built-in rule decides"}[len(d.Modules) == 0])
@@ -77,7 +77,7 @@ func (e *explanation) print(cmd *cobra.Command) error {
 				cmd.Printf("    %s\n", strings.ReplaceAll(c.Error, "\n", "\n    "))
 			}
 		}
-		if err := new(asYAML).print(cmd.OutOrStdout(), map[string]policy.Outcome{"outcome": d.Outcome}); err != nil {
+		if err := printField(cmd.OutOrStdout(), "outcome", d.Outcome); err != nil {
 			return err
 		}
 	}
@@ -111,15 +111,15 @@ func (e *explanation) printCases(cmd *cobra.Command, module string) error {
 		if i < 0 && module != "" {
 			continue
 		}
-		expect := map[string]json.RawMessage{"answer": json.RawMessage("{}")}
+		key, expect := "answer", json.RawMessage("{}")
 		if i >= 0 && d.Modules[i].Verdict == policy.Failed {
-			expect = map[string]json.RawMessage{"error": json.RawMessage("true")}
+			key, expect = "error", json.RawMessage("true")
 		} else if i >= 0 && d.Modules[i].Verdict != policy.Abstained {
-			expect["answer"] = d.Modules[i].Answer
+			expect = d.Modules[i].Answer
 		}
 		var body strings.Builder
-		name := map[string]string{"name": strings.TrimSuffix(e.Object.String()+", "+d.Detail, ", ")}
-		if err := errors.Join(new(asYAML).print(&body, name), new(asYAML).print(&body, map[string]json.RawMessage{"input": d.Input}), new(asYAML).print(&body, expect)); err != nil {
+		name := strings.TrimSuffix(e.Object.String()+", "+d.Detail, ", ")
+		if err := errors.Join(printField(&body, "name", name), printField(&body, "input", d.Input), printField(&body, key, expect)); err != nil {
 			return err
 		}
 		// A line break first, since the file that this is added to may lack its last.

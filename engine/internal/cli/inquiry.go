@@ -31,6 +31,7 @@ func shaping() []string {
 	return []string{
 		"replace", "cluster-cidr", "node-cidr-mask-size-ipv4", "node-cidr-mask-size-ipv6", "service-node-port-range", "eviction-taints", "strict-topology",
 		"immediate-topology", "node-eviction-rate", "secondary-node-eviction-rate", "large-cluster-size-threshold", "unhealthy-zone-threshold",
+		"decision-timeout", "wasm-memory-limit",
 	}
 }
 
@@ -45,6 +46,23 @@ func (o *runOptions) shapingSettings() map[string]string {
 		}
 	}
 	return settings
+}
+
+// adoptLimits takes the running engine's, unless others are given. The inquiry
+// that follows reports what is wrong with the cluster.
+func adoptLimits(cmd *cobra.Command, target *cluster) {
+	store, err := target.store()
+	if err != nil {
+		return
+	}
+	engines, _ := store.Engines(cmd.Context(), time.Now())
+	for _, e := range engines {
+		for _, name := range []string{"decision-timeout", "wasm-memory-limit"} {
+			if value := e.Settings[name]; value != "" && !cmd.Flags().Changed(name) {
+				_ = cmd.Flags().Set(name, value) // the same flag has taken it before
+			}
+		}
+	}
 }
 
 // inquiry puts live objects to the cluster's own modules, and writes nothing.

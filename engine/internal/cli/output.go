@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -17,10 +18,14 @@ import (
 // escapes are JSON's, so JSON that passes through means the same.
 type printable struct{ io.Writer }
 
+func steers(r rune) bool {
+	return (unicode.IsControl(r) && r != '\n' && r != '\t') || unicode.Is(unicode.Bidi_Control, r) || r == 0xfffe || r == 0xffff
+}
+
 func (p printable) Write(text []byte) (int, error) {
 	var clean strings.Builder
 	for _, r := range string(text) {
-		if (unicode.IsControl(r) && r != '\n' && r != '\t') || unicode.Is(unicode.Bidi_Control, r) {
+		if steers(r) {
 			fmt.Fprintf(&clean, `\u%04x`, r)
 		} else {
 			clean.WriteRune(r)
@@ -77,8 +82,24 @@ func (f *format) Set(value string) error {
 	return nil
 }
 
+// fitsYAML is false for text that only JSON's escapes keep whole. JSON is YAML too.
+func fitsYAML(value any) bool {
+	text, _ := json.Marshal(value) // printing it reports the error
+	return !bytes.ContainsFunc(text, steers)
+}
+
+// printField prints one key of a YAML mapping.
+func printField(w io.Writer, key string, value any) error {
+	if fitsYAML(value) {
+		return new(asYAML).print(w, map[string]any{key: value})
+	}
+	text, _ := json.Marshal(value) // fitsYAML has done so
+	_, err := fmt.Fprintf(w, "%s: %s\n", key, text)
+	return err
+}
+
 func (f *format) print(w io.Writer, value any) error {
-	if *f == asYAML {
+	if *f == asYAML && fitsYAML(value) {
 		text, err := yaml.Marshal(value)
 		if err == nil {
 			_, err = w.Write(text)

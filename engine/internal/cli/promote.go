@@ -23,6 +23,7 @@ compared is pushed without its mode, and the shadow is deleted once that serves.
 		Args:    oneModule,
 	}
 	d := deliveryFlags(cmd)
+	force := cmd.Flags().Bool("force", false, "even if what it replaces is missing, or has changed since")
 	cmd.ValidArgsFunction = d.completeModules
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		store, err := d.store()
@@ -43,14 +44,27 @@ compared is pushed without its mode, and the shadow is deleted once that serves.
 		}
 		options, _ := src.Options() // it has served
 		bundle := registry.Bundle{Namespace: store.Namespace, Name: cmp.Or(options.Replaces, shadow.Name), Point: shadow.Point}
-		if i := slices.IndexFunc(all, func(m registry.Listed) bool { return m.Name == bundle.Name && m.Point != bundle.Point }); i >= 0 {
-			return fmt.Errorf("%s is on %s, and would replace %s, which is on %s", shadow.Name, shadow.Point, bundle.Name, all[i].Point)
+		switch old, active := activeNamed(all, bundle.Name); {
+		case active && old.Point != bundle.Point:
+			return fmt.Errorf("%s is on %s, and would replace %s, which is on %s", shadow.Name, shadow.Point, old.Name, old.Point)
+		case *force:
+		case active && old.History[0].Saved.After(shadow.History[0].Saved):
+			return fmt.Errorf("%s has changed since %s was pushed, and that change would be lost; push the shadow anew, or give --force", old.Name, shadow.Name)
+		case !active && bundle.Name != shadow.Name && bundle.Name+"-shadow" != shadow.Name:
+			return fmt.Errorf("%s replaces %s, and no such module is active; mend replaces, or give --force to make one", shadow.Name, bundle.Name)
 		}
 		if bundle.Source, err = src.WithMode(false, ""); err != nil {
 			return err
 		}
 		if err := d.push(cmd, store, bundle); err != nil || bundle.Name == shadow.Name {
 			return err
+		}
+		// A shadow that was pushed meanwhile stays.
+		all, err = store.List(cmd.Context())
+		if slices.ContainsFunc(all, func(m registry.Listed) bool {
+			return m.Name == shadow.Name && m.State != registry.Superseded && m.Observed != shadow.Observed
+		}) {
+			return nil
 		}
 		for _, m := range all {
 			if m.Name == shadow.Name && err == nil {

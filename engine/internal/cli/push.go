@@ -54,12 +54,21 @@ message, and the last good revision goes on serving.`,
 					return err
 				}
 			}
-			// A folder that is a shadow already goes as it is.
-			if options, err := f.Source.Options(); *shadow && (err != nil || !options.Shadow) {
+			options, err := f.Source.Options()
+			switch {
+			case *shadow && (!options.Shadow || cmp.Or(options.Replaces, f.Name) == f.Name):
 				if bundle.Source, err = f.Source.WithMode(true, f.Name); err != nil {
 					return fmt.Errorf("%s/%w", f.Name, err)
 				}
 				bundle.Name += "-shadow"
+			case err == nil && options.Shadow:
+				all, err := store.List(cmd.Context())
+				if err != nil {
+					return err
+				}
+				if _, active := activeNamed(all, f.Name); active {
+					return fmt.Errorf("%s is active, and as a shadow it would stop deciding; give --shadow to run this beside it, or delete its ConfigMap first", f.Name)
+				}
 			}
 			return d.push(cmd, store, bundle)
 		})

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/prometheus/client_golang/prometheus"
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 	"k8s.io/apimachinery/pkg/util/validation"
@@ -73,7 +74,7 @@ func runCommand() *cobra.Command {
 		if err := o.complete(); err != nil {
 			return err
 		}
-		return serve(cmd.Context(), o, o.logger(cmd.ErrOrStderr()), cmd.OutOrStdout())
+		return serve(cmd.Context(), o, o.logger(cmd.ErrOrStderr()), prometheus.NewRegistry(), cmd.OutOrStdout())
 	}
 	return cmd
 }
@@ -102,6 +103,7 @@ func runFlags(flags *pflag.FlagSet) *runOptions {
 	flags.StringVar(&o.webhook.Address, "webhook-address", ":9443", "the `address` at which to serve admission webhooks")
 	flags.StringVar(&o.webhook.Service, "webhook-service", "", "the Service in the engine's namespace whose port 443 leads there")
 	flags.StringVar(&o.webhook.URL, "webhook-url", "", "in place of that, outside a cluster: the https URL at which the API server reaches the engine")
+	flags.StringVar(&o.webhook.Owner, "webhook-owner", "", "a ClusterRole that owns the webhook configurations, so that they go with it")
 	flags.StringVar(&o.webhook.FailurePolicy, "webhook-failure-policy", "Fail", "what becomes of a request that no replica judges: Fail or Ignore")
 	flags.DurationVar(&o.quota.ReservationTTL, "quota-reservation-ttl", 15*time.Second, "how long a request that was admitted and never stored holds its quota")
 	flags.IntVar(&o.quota.Workers, "concurrent-resource-quota-syncs", 5, "how many namespaces are counted at once")

@@ -27,8 +27,13 @@ import (
 	"github.com/trimtab/trimtab/engine/internal/storage"
 )
 
+type metricsRegistry interface {
+	prometheus.Registerer
+	prometheus.Gatherer
+}
+
 // serve wires the engine together, and runs it until ctx ends.
-func serve(ctx context.Context, o *runOptions, log *slog.Logger, stdout io.Writer) (err error) {
+func serve(ctx context.Context, o *runOptions, log *slog.Logger, metrics metricsRegistry, stdout io.Writer) (err error) {
 	defer func() {
 		if ctx.Err() != nil {
 			log.Info("stopped")
@@ -43,12 +48,15 @@ func serve(ctx context.Context, o *runOptions, log *slog.Logger, stdout io.Write
 	config.QPS, config.Burst = o.qps, o.burst
 	log.Info("starting", "version", buildVersion(), "server", config.Host, "namespace", o.cluster.namespace)
 
-	metrics := prometheus.NewRegistry()
 	metrics.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	var serving atomic.Pointer[registry.Registry]
+	var connected atomic.Pointer[loop.Host]
 	stopProbes, err := listen(o, metrics, log, func() error {
 		if modules := serving.Load(); modules != nil {
 			return modules.Ready()
+		}
+		if host := connected.Load(); host != nil && host.Forbidden() != nil {
+			return fmt.Errorf("the engine lacks the right to list and watch %s", strings.Join(host.Forbidden(), ", "))
 		}
 		return errors.New("connecting to the backends and filling the caches")
 	})
@@ -75,6 +83,10 @@ func serve(ctx context.Context, o *runOptions, log *slog.Logger, stdout io.Write
 		return err
 	}
 	defer host.Close()
+	connected.Store(host)
+	if _, err := host.ServerVersion(); err != nil {
+		return err
+	}
 	loader, err := o.limits.loader(ctx)
 	if err != nil {
 		return err

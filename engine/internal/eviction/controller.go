@@ -123,7 +123,7 @@ func (c *Controller) awaitUse(ctx context.Context) bool {
 		}
 	}
 	if _, err := c.host.Client.CoreV1().Pods("").List(ctx, one); apierrors.IsForbidden(err) {
-		c.host.Log.Error("no pod is evicted or protected, whatever the modules say, until the engine has the rights in deploy/eviction-rbac.yaml", "error", err)
+		c.host.Log.Error("no pod is evicted or protected, whatever the modules say, until the engine has the rights that the chart gives to eviction", "error", err)
 	}
 	return true
 }

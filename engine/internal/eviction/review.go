@@ -1,6 +1,7 @@
 package eviction
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"slices"
@@ -31,7 +32,7 @@ func ReviewPods(ctx context.Context, r *review.Review, options Options) (err err
 	ahead := slices.Clip(options.aheadOf())
 	return review.Ask(ctx, r, "pods", r.Host.Client.CoreV1().Pods(r.Namespace()).List, func(ctx context.Context, pod *corev1.Pod) error {
 		node := api.node(pod.Spec.NodeName)
-		if node == nil || pod.DeletionTimestamp != nil || isFinished(pod) {
+		if node == nil || pod.DeletionTimestamp != nil || isFinished(pod) || (isDaemon(pod) && !options.Replace) {
 			return nil
 		}
 		taints := withValues(ahead, pod)
@@ -65,7 +66,7 @@ func ReviewZones(ctx context.Context, r *review.Review, options Options) (err er
 		if r.Only != nil && (api.node(r.Only.Name) == nil || topology.GetZoneKey(api.node(r.Only.Name)) != key) {
 			continue
 		}
-		if _, _, err := w.askZone(ctx, policy.Subject{Kind: "Zone", Name: zones[i].Name}, zones[i], zones); review.Tolerate(err) != nil {
+		if _, _, err := w.askZone(ctx, policy.Subject{Kind: "Zone", Name: cmp.Or(zones[i].Name, "(unnamed)")}, zones[i], zones); review.Tolerate(err) != nil {
 			return err
 		}
 	}

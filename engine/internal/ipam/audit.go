@@ -167,6 +167,12 @@ func (a *auditor) strays(ctx context.Context, services []*corev1.Service) (all [
 			if n.requested == nil {
 				continue
 			}
+			// With no active module there is no webhook, so this is how a shadow meets an allocation.
+			if !a.ipPoint.Active() && !a.portPoint.Active() {
+				n.held, n.requested = n.requested, nil
+				_, _ = a.decide(ctx, s, namespace, n) // only a shadow can have anything to say
+				continue
+			}
 			switch r, err := a.decide(ctx, s, namespace, n); {
 			case err != nil:
 				a.failed(ctx, err, n.family)

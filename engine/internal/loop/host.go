@@ -5,6 +5,7 @@ package loop
 import (
 	"context"
 	"log/slog"
+	"net/http"
 
 	"github.com/go-logr/logr"
 	"github.com/prometheus/client_golang/prometheus"
@@ -45,6 +46,7 @@ type Host struct {
 
 	broadcaster record.EventBroadcaster
 	queues      *queueMetrics
+	refusals    *refusals
 }
 
 // Enough for a burst of reloads, whatever --kube-api-qps allows the controllers.
@@ -52,6 +54,9 @@ const controlQPS, controlBurst = 100, 200
 
 // NewHost makes no request. The caller closes the Host.
 func NewHost(config Config) (*Host, error) {
+	refused := newRefusals(config.Metrics)
+	config.REST = rest.CopyConfig(config.REST)
+	config.REST.Wrap(func(next http.RoundTripper) http.RoundTripper { return noting{refused, next} })
 	client, err := NewClient(config.REST)
 	if err != nil {
 		return nil, err
@@ -75,6 +80,7 @@ func NewHost(config Config) (*Host, error) {
 		Informers:   informers.NewSharedInformerFactoryWithOptions(client, 0, informers.WithTransform(Trim)),
 		Events:      broadcaster.NewRecorder(scheme.Scheme, corev1.EventSource{Component: "trimtab"}),
 		broadcaster: broadcaster,
+		refusals:    refused,
 		queues:      newQueueMetrics(config.Metrics),
 	}, nil
 }

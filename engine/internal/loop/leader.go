@@ -10,10 +10,15 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
+	coordinationv1 "k8s.io/api/coordination/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/uuid"
+	coordinationinformers "k8s.io/client-go/informers/coordination/v1"
+	"k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/tools/leaderelection"
 	"k8s.io/client-go/tools/leaderelection/resourcelock"
+	"k8s.io/utils/ptr"
 )
 
 var errLostLease = errors.New("lost the leader's Lease; another replica may be at work, so this one stops")
@@ -50,48 +55,70 @@ func (h *Host) Lead(ctx context.Context, election Election, work func(context.Co
 	if err != nil {
 		return err
 	}
-	won := make(chan context.Context, 1)
-	elector, err := leaderelection.NewLeaderElector(leaderelection.LeaderElectionConfig{
-		Lock: &resourcelock.LeaseLock{
-			LeaseMeta:  metav1.ObjectMeta{Namespace: namespace, Name: name},
-			Client:     h.Control.CoordinationV1(),
-			LockConfig: resourcelock.ResourceLockConfig{Identity: hostname + "_" + string(uuid.NewUUID())},
-		},
-		LeaseDuration: election.LeaseDuration, RenewDeadline: election.RenewDeadline, RetryPeriod: election.RetryPeriod,
-		Callbacks: leaderelection.LeaderCallbacks{
-			OnStartedLeading: func(term context.Context) { won <- term },
-			OnStoppedLeading: func() {},
-		},
-	})
-	if err != nil {
-		return fmt.Errorf("leader election: %w", err)
-	}
-	campaign, resign := context.WithCancel(context.WithoutCancel(ctx))
-	resigned := make(chan struct{})
-	go func() { elector.Run(campaign); close(resigned) }()
-	defer func() {
-		resign()
-		<-resigned
-		if elector.IsLeader() {
-			h.release(ctx, namespace, name, elector.GetLeader())
+	identity := hostname + "_" + string(uuid.NewUUID())
+	defer h.release(ctx, namespace, name, identity)
+	vacated := make(chan struct{}, 1)
+	watching, stopWatching := context.WithCancel(ctx)
+	defer stopWatching()
+	go h.watchVacancy(watching, namespace, name, vacated)
+	for {
+		won := make(chan context.Context, 1)
+		elector, err := leaderelection.NewLeaderElector(leaderelection.LeaderElectionConfig{
+			Lock: &resourcelock.LeaseLock{
+				LeaseMeta: metav1.ObjectMeta{Namespace: namespace, Name: name}, Client: h.Control.CoordinationV1(), LockConfig: resourcelock.ResourceLockConfig{Identity: identity},
+			},
+			LeaseDuration: election.LeaseDuration, RenewDeadline: election.RenewDeadline, RetryPeriod: election.RetryPeriod,
+			Callbacks: leaderelection.LeaderCallbacks{OnStartedLeading: func(term context.Context) { won <- term }, OnStoppedLeading: func() {}},
+		})
+		if err != nil {
+			return fmt.Errorf("leader election: %w", err)
 		}
-	}()
+		campaign, cancel := context.WithCancel(context.WithoutCancel(ctx))
+		resigned := make(chan struct{})
+		go func() { elector.Run(campaign); close(resigned) }()
+		resign := func() { cancel(); <-resigned }
+		select {
+		case <-ctx.Done():
+			resign()
+			return nil
+		case <-vacated:
+			// A new campaign tries at once, where the old would sleep for up to two retry periods.
+			resign()
+		case term := <-won:
+			defer resign()
+			stopWatching()
+			h.Log.Info("leading", "lease", name)
+			leading.Set(1)
+			defer leading.Set(0)
+			return during(ctx, term, work)
+		}
+	}
+}
 
-	select {
-	case <-ctx.Done():
-		return nil
-	case term := <-won:
-		h.Log.Info("leading", "lease", name)
-		leading.Set(1)
-		defer leading.Set(0)
-		working, stop := context.WithCancelCause(ctx)
-		defer stop(nil)
-		defer context.AfterFunc(term, func() { stop(errLostLease) })()
-		if err := work(working); term.Err() == nil {
-			return err
-		}
-		return errLostLease
+func during(ctx, term context.Context, work func(context.Context) error) error {
+	working, stop := context.WithCancelCause(ctx)
+	defer stop(nil)
+	defer context.AfterFunc(term, func() { stop(errLostLease) })()
+	if err := work(working); term.Err() == nil {
+		return err
 	}
+	return errLostLease
+}
+
+// watchVacancy is only a shortcut, so it is quiet about its errors.
+func (h *Host) watchVacancy(ctx context.Context, namespace, name string, vacated chan<- struct{}) {
+	leases := coordinationinformers.NewFilteredLeaseInformer(h.Control, namespace, 0, cache.Indexers{}, func(options *metav1.ListOptions) {
+		options.FieldSelector = "metadata.name=" + name
+	})
+	Watch(leases, func(was, is *coordinationv1.Lease) {
+		if was != nil && is != nil && ptr.Deref(is.Spec.HolderIdentity, "") == "" {
+			select {
+			case vacated <- struct{}{}:
+			default:
+			}
+		}
+	})
+	leases.RunWithContext(Unlogged(ctx))
 }
 
 // release lets the next leader start at once. client-go's ReleaseOnCancel is
@@ -105,7 +132,7 @@ func (h *Host) release(ctx context.Context, namespace, name, identity string) {
 		lease.Spec.HolderIdentity = new("")
 		_, err = leases.Update(ctx, lease, metav1.UpdateOptions{})
 	}
-	if err != nil {
+	if err != nil && !apierrors.IsNotFound(err) {
 		h.Log.Warn("could not give up the leader's Lease; it will expire", "error", err)
 	}
 }

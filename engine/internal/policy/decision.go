@@ -64,8 +64,20 @@ func Credit(by []Voice) (text string) {
 
 // Annotation is how an object that is decided once keeps who decided it.
 func Annotation(by []Voice) string {
-	text, _ := json.Marshal(by) // strings always marshal
+	text, _ := json.Marshal(decidedBy{1, by}) // strings always marshal
 	return string(text)
+}
+
+// Voices reads an Annotation. A damaged one names nobody.
+func Voices(annotation string) []Voice {
+	var record decidedBy
+	_ = json.Unmarshal([]byte(annotation), &record)
+	return record.By
+}
+
+type decidedBy struct {
+	Version int     `json:"version"`
+	By      []Voice `json:"by"`
 }
 
 // Decision is the modules' merged answer. What Answer leaves unset is for the

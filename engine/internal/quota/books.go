@@ -10,6 +10,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
@@ -165,6 +166,9 @@ func (p *pass) caches(hard corev1.ResourceList) (counted []*kind, problems map[k
 			counted = append(counted, k)
 		case k.trouble.Load() != nil:
 			problems[name] = fmt.Sprintf("%s cannot be counted: %v", name, *k.trouble.Load())
+			if apierrors.IsForbidden(*k.trouble.Load()) {
+				problems[name] += fmt.Sprintf("; add %s to the chart's countedResources", name)
+			}
 		default:
 			ready = false
 		}

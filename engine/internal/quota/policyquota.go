@@ -157,8 +157,9 @@ func (s *policyQuotas) cached(namespace string) (quotas []*policyQuota) {
 
 func (s *policyQuotas) live(ctx context.Context, namespace string) ([]*policyQuota, error) {
 	var list struct{ Items []*policyQuota }
-	text, err := s.client.Get().Namespace(namespace).Resource(policyQuotaPlural).Do(ctx).Raw()
-	if err == nil {
+	result := s.client.Get().Namespace(namespace).Resource(policyQuotaPlural).Do(ctx)
+	err := result.Error()
+	if text, _ := result.Raw(); err == nil {
 		err = json.Unmarshal(text, &list)
 	}
 	if err != nil && !apierrors.IsNotFound(err) {

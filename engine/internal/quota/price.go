@@ -34,12 +34,11 @@ type pricing struct {
 }
 
 func newPricing(host *loop.Host, set *policy.Set) (pricing, error) {
-	server, err := host.Control.Discovery().ServerVersion()
+	release, err := host.ServerVersion()
 	if err != nil {
-		return pricing{}, fmt.Errorf("ask for the API server's version: %w", err)
+		return pricing{}, err
 	}
-	release, err := version.ParseGeneric(server.GitVersion)
-	return pricing{point: policy.Serve(set, points.QuotaUsage()), resizeByContainer: err == nil && release.LessThan(version.MajorMinor(1, 37))}, nil
+	return pricing{point: policy.Serve(set, points.QuotaUsage()), resizeByContainer: release.LessThan(version.MajorMinor(1, 37))}, nil
 }
 
 // item is an object as it was seen at some time.

@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"errors"
 	"slices"
-	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -84,11 +83,13 @@ func (p *pass) replenish(ctx context.Context, q *corev1.ResourceQuota, a *accoun
 
 // planUsed returns status.used, and the value of the annotation view.ChargedKeys.
 func planUsed(q *corev1.ResourceQuota, l *ledger, unseen corev1.ResourceList) (corev1.ResourceList, string) {
-	used, before := l.used(unseen, q.Status.Used), strings.Split(q.Annotations[view.ChargedKeys], ",")
+	var before chargedKeys
+	_ = json.Unmarshal([]byte(q.Annotations[view.ChargedKeys]), &before) // with none, or a damaged one, no key is known to be ours
+	used := l.used(unseen, q.Status.Used)
 	var ours []string
 	for key, amount := range used {
 		if kindOf(key) == "" {
-			if charged := l.sum[key]; charged.IsZero() && !slices.Contains(before, string(key)) {
+			if charged := l.sum[key]; charged.IsZero() && !slices.Contains(before.Keys, string(key)) {
 				if theirs, had := q.Status.Used[key]; had {
 					used[key] = theirs
 				} else {
@@ -103,8 +104,17 @@ func planUsed(q *corev1.ResourceQuota, l *ledger, unseen corev1.ResourceList) (c
 			used[key] = amount
 		}
 	}
+	if ours == nil {
+		return used, ""
+	}
 	slices.Sort(ours)
-	return used, strings.Join(ours, ",")
+	text, _ := json.Marshal(chargedKeys{1, ours}) // strings always marshal
+	return used, string(text)
+}
+
+type chargedKeys struct {
+	Version int      `json:"version"`
+	Keys    []string `json:"keys"`
 }
 
 // writeResourceQuota has the version that was read as a precondition, since the

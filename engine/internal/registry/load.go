@@ -37,8 +37,7 @@ func (r *revision) is(point, id string) bool {
 }
 
 func (r *revision) shadow() bool {
-	options, _ := r.source.Options() // it has loaded
-	return options.Shadow
+	return r.source.Files.Shadow()
 }
 
 // module is this replica's state for one name. Only that name's worker uses it.
@@ -76,6 +75,11 @@ func (r *Registry) module(name string) *module {
 
 // reconcile serves the ConfigMap's text if it is good, and else the last good revision.
 func (r *Registry) reconcile(ctx context.Context, name string) (loop.Result, error) {
+	if !r.isLoaded() && r.onlyShadow(name) {
+		// It must not hold a worker while the modules that decide are waited for.
+		r.block(name, nil)
+		return loop.Result{After: 100 * time.Millisecond}, nil
+	}
 	m := r.module(name)
 	current, _ := r.sources(name)
 	if current == nil {
@@ -107,7 +111,7 @@ func (r *Registry) reconcile(ctx context.Context, name string) (loop.Result, err
 	}
 	r.noteLack(m, blocked)
 	// At the start, nobody can tell yet whether other replicas serve this text.
-	if m.text.waiting = err; blocked == nil && m.serving == nil && m.text.err == nil && !r.isLoaded() && (m.text.source == nil || !(&revision{source: m.text.source}).shadow()) {
+	if m.text.waiting = err; blocked == nil && m.serving == nil && m.text.err == nil && !r.isLoaded() {
 		blocked = err
 	}
 	r.block(name, blocked)

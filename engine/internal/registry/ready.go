@@ -21,10 +21,21 @@ func (r *Registry) awaitFirstLoad() {
 	defer r.mu.Unlock()
 	r.blocked = map[string]error{}
 	for _, name := range r.names() {
-		r.blocked[name] = errNotLoaded
-		r.loads.Add(name)
+		if r.loads.Add(name); !r.onlyShadow(name) {
+			r.blocked[name] = errNotLoaded
+		}
 	}
 	r.openIfUnblocked()
+}
+
+// onlyShadow reports whether neither a module's text nor its last good revision would decide.
+func (r *Registry) onlyShadow(name string) bool {
+	text, _ := r.sources(name)
+	h := r.cachedHistory(name)
+	if i := h.lastGood(); i >= 0 && !h.Revisions[i].Shadow {
+		return false
+	}
+	return text == nil && h != nil || text != nil && text.files.Shadow()
 }
 
 // block records why a module cannot serve as it should; nil clears that.

@@ -119,7 +119,8 @@ func (s Store) Unlabelled(ctx context.Context, name string) string {
 
 // Engine is what a live replica says of itself.
 type Engine struct {
-	Points []string
+	Namespace string
+	Points    []string
 	// Settings are those of its flags that shape modules' inputs, by name.
 	Settings map[string]string
 	// shadows are by name@revision.
@@ -137,7 +138,7 @@ func (s Store) Engines(ctx context.Context, now time.Time) (live []Engine, err e
 		if now.Sub(p.renewed) >= leaseDuration {
 			continue
 		}
-		e := Engine{Points: p.Points, Settings: p.Settings, shadows: map[string]policy.Tally{}}
+		e := Engine{Namespace: p.Namespace, Points: p.Points, Settings: p.Settings, shadows: map[string]policy.Tally{}}
 		for name, line := range p.Modules {
 			if line.Shadow != nil {
 				e.shadows[name+"@"+line.Active] = *line.Shadow

@@ -58,6 +58,14 @@ func (r *Review) Wants(resource string) bool {
 // List is a client's method of that name.
 type List[L kruntime.Object] func(context.Context, metav1.ListOptions) (L, error)
 
+// Labelled narrows a list by a label selector.
+func Labelled[L kruntime.Object](list List[L], selector string) List[L] {
+	return func(ctx context.Context, options metav1.ListOptions) (L, error) {
+		options.LabelSelector = selector
+		return list(ctx, options)
+	}
+}
+
 // Ask calls ask, concurrently, for each object of a resource that is asked
 // about. A module's error is in the trial, so it does not end the walk.
 func Ask[T metav1.Object, L kruntime.Object](ctx context.Context, r *Review, resource string, list List[L], ask func(context.Context, T) error) error {

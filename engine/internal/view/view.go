@@ -12,7 +12,7 @@ import (
 )
 
 // DecidedBy is the annotation in which an object that was decided once names
-// the modules, their revisions and their reasons, as a JSON list.
+// the modules, their revisions and their reasons, as JSON.
 const DecidedBy = "trimtab.dev/decided-by"
 
 // ChargedKeys is the annotation that lists the keys of a ResourceQuota that only

@@ -1,6 +1,7 @@
 package webhook
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -82,17 +83,24 @@ func (k kind[C, List, W]) write(ctx context.Context, s *Server, want []W, sweep 
 		have = new(C)
 	}
 	switch meta, hooks := k.parts(have); {
-	case missing && want == nil, err == nil && want != nil && equality.Semantic.DeepEqual(*hooks, want):
+	case missing && want == nil, err == nil && want != nil && equality.Semantic.DeepEqual(*hooks, want) && (s.owners == nil || slices.Equal(meta.OwnerReferences, s.owners)):
 		return nil
+	case err == nil && cmp.Or(meta.Labels[namespaceLabel], s.host.Namespace) != s.host.Namespace:
+		if want == nil {
+			return nil
+		}
+		err = fmt.Errorf("%s is of the installation in namespace %s; give this one another --instance, or release name", s.name, meta.Labels[namespaceLabel])
 	case missing:
 		// AKS would otherwise edit the namespace selectors, and we would edit them back.
-		*meta = metav1.ObjectMeta{Name: s.name, Labels: map[string]string{namespaceLabel: s.host.Namespace}, Annotations: map[string]string{"admissions.enforcer/disabled": "true"}}
+		*meta = metav1.ObjectMeta{Name: s.name, OwnerReferences: s.owners, Labels: map[string]string{namespaceLabel: s.host.Namespace}, Annotations: map[string]string{"admissions.enforcer/disabled": "true"}}
 		*hooks = want
 		_, err = k.client.Create(ctx, have, metav1.CreateOptions{})
 	case err == nil && want == nil:
 		err = k.client.Delete(ctx, s.name, loop.Exactly(meta))
 	case err == nil:
-		*hooks = want
+		if *hooks = want; s.owners != nil {
+			meta.OwnerReferences = s.owners
+		}
 		_, err = k.client.Update(ctx, have, metav1.UpdateOptions{})
 	}
 	if err != nil {

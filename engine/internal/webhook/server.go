@@ -45,6 +45,8 @@ type Options struct {
 	// One of URL and Service is set. The Service is in the engine's namespace, on port 443.
 	URL, Service  string
 	FailurePolicy string
+	// Owner, if set, is a ClusterRole with which the configurations go.
+	Owner string
 }
 
 // Reachable reports whether the API server has been given a way to the engine.
@@ -97,6 +99,7 @@ type Server struct {
 	listener net.Listener
 	// name is that of the Secret and of the webhook configuration.
 	name     string
+	owners   []metav1.OwnerReference
 	handlers map[string]handler
 	took     *prometheus.HistogramVec
 	renewals *loop.Queue[struct{}]
@@ -124,6 +127,13 @@ func New(ctx context.Context, host *loop.Host, options Options) (s *Server, err 
 		return loop.Result{After: time.Hour}, s.refresh(ctx)
 	})
 	s.prepareRegistration()
+	if options.Owner != "" {
+		role, err := host.Control.RbacV1().ClusterRoles().Get(ctx, options.Owner, metav1.GetOptions{})
+		if err != nil {
+			return nil, fmt.Errorf("--webhook-owner: %w", err)
+		}
+		s.owners = []metav1.OwnerReference{{APIVersion: "rbac.authorization.k8s.io/v1", Kind: "ClusterRole", Name: role.Name, UID: role.UID}}
+	}
 	if err := s.refresh(ctx); err != nil {
 		return nil, err
 	}

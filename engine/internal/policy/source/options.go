@@ -2,6 +2,11 @@ package source
 
 import (
 	"errors"
+	"slices"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/trimtab/trimtab/internal/wire"
 )
@@ -40,6 +45,7 @@ func (s *Source) Options() (Options, error) {
 		return o, err
 	}
 	return o, errors.Join(
+		fields["settings"].checkColons(true),
 		fields["priority"].Read("priority", func(r *wire.Reader) { o.Priority = r.Int() }),
 		fields["onError"].Read("onError", func(r *wire.Reader) {
 			if o.OnError = OnError(r.Text()); o.OnError != Hold && o.OnError != Skip {
@@ -55,8 +61,41 @@ func (s *Source) Options() (Options, error) {
 		fields["replaces"].Read("replaces", func(r *wire.Reader) {
 			if o.Replaces = r.Text(); !o.Shadow {
 				r.Fail("only a shadow replaces a module; add mode: shadow, or remove this")
+			} else if validation.IsDNS1123Subdomain(o.Replaces) != nil {
+				r.Fail("want a module's name, got " + o.Replaces)
 			}
 		}),
 		fields["settings"].Read("settings", func(r *wire.Reader) { o.Settings = r.Skip() }),
 	)
+}
+
+// checkColons refuses key:value without its space, which YAML takes for one word.
+// Settings have no schema, so nothing else would notice.
+func (n Node) checkColons(wantMapping bool) error {
+	if n.absent() {
+		return nil
+	}
+	if n.node.Kind == yaml.ScalarNode && n.node.Style == 0 && wantMapping && strings.Contains(n.node.Value, ":") {
+		return n.Errorf("%q is read as one word; put a plain space after the colon, or quote it", n.node.Value)
+	}
+	var errs []error
+	for i, child := range n.node.Content {
+		bareKey := n.node.Kind == yaml.MappingNode && i%2 == 0 && n.node.Content[i+1].Value == "" && n.node.Content[i+1].Tag == "!!null"
+		// A word alone on the line below its key was meant as a mapping.
+		below := n.node.Kind == yaml.MappingNode && i%2 == 1 && child.Line > n.node.Content[i-1].Line
+		errs = append(errs, Node{n.file, child}.checkColons(bareKey || below))
+	}
+	return errors.Join(errs...)
+}
+
+// Shadow reports whether files, which may be packed, ask to be a shadow.
+func (f Files) Shadow() bool {
+	return slices.ContainsFunc(f.Names(), func(name string) bool {
+		if r, _ := roleOf(name); r != optionsFile {
+			return false
+		}
+		text, _ := Text(f[name]) // what is not text asks for nothing
+		options, _ := (&Source{Files: Files{name: text}, roles: map[role][]string{optionsFile: {name}}}).Options()
+		return options.Shadow
+	})
 }

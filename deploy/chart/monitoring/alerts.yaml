@@ -1,0 +1,63 @@
+groups:
+  - name: trimtab
+    rules:
+      - alert: TrimtabDown
+        expr: absent(trimtab_wasm_memory_bytes)
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "No replica is up. Covered creates are refused, and nothing is decided."
+      - alert: TrimtabHasNoLeader
+        expr: max by (name) (leader_election_master_status{name=~"trimtab-.*"}) == 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "No replica holds {{ $labels.name }}, so no controller runs. See /readyz."
+      - alert: TrimtabStockControllerAtWork
+        expr: max by (controller) (trimtab_stock_controller_at_work) == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.controller }} is in --replace, but the stock controller runs, so the engine stands back."
+      - alert: TrimtabLacksRights
+        expr: sum by (resource) (rate(trimtab_forbidden_reads_total[5m])) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "The engine may not read {{ $labels.resource }}. Its log has the API server's message."
+      - alert: TrimtabModuleNotServing
+        expr: max by (module, state) (trimtab_module_state{state=~"Failed|Unserved|Pending"}) == 1
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.module }} is {{ $labels.state }}. See engine status {{ $labels.module }}."
+      - alert: TrimtabModuleErrors
+        expr: sum by (module) (rate(trimtab_decisions_total{verdict=~"failed|refused"}[5m])) / sum by (module) (rate(trimtab_decisions_total[5m])) > 0.05
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "Over 5% of the calls to {{ $labels.module }} fail. See its ModuleFailed Events, or engine rollback."
+      - alert: TrimtabWebhookFailing
+        expr: sum by (webhook) (rate(trimtab_webhook_duration_seconds_count{result="failed"}[5m])) > 0
+        for: 10m
+        labels: {severity: critical}
+        annotations:
+          summary: "The {{ $labels.webhook }} webhook cannot judge requests."
+      - alert: TrimtabQueueStuck
+        expr: max by (name) (workqueue_longest_running_processor_seconds and on (job, instance) trimtab_wasm_memory_bytes) > 600
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "Work on one key of the queue {{ $labels.name }} has taken over ten minutes."
+      - alert: TrimtabOrphanedVolumes
+        expr: max by (backend) (trimtab_storage_orphaned_volumes) > 0
+        for: 3h
+        labels: {severity: info}
+        annotations:
+          summary: "{{ $labels.backend }} has volumes that no PersistentVolume names. The engine's log lists them."
+      - alert: TrimtabDecisionLogLosing
+        expr: sum(rate(trimtab_decision_log_dropped_total[5m])) > 0
+        for: 10m
+        labels: {severity: info}
+        annotations:
+          summary: "The decision log is dropping lines."

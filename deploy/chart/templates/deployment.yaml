@@ -1,0 +1,145 @@
+{{- $on := concat .Values.controllers .Values.replace | uniq }}
+{{- $settings := .Values.settings }}
+{{- $hostNetwork := kindIs "bool" .Values.hostNetwork | ternary .Values.hostNetwork (has "node-ipam" .Values.replace) }}
+{{- range list "namespace" "instance" "controllers" "replace" "metrics-address" "webhook-address" "webhook-service" "webhook-url" "webhook-owner" "webhook-failure-policy" }}
+{{- if hasKey $settings . }}{{ fail (printf "settings.%s: the chart sets this itself, since its other objects must agree; see values.yaml" .) }}{{ end }}
+{{- end }}
+{{- if not $on }}{{ fail "controllers and replace are both empty, so the engine would do nothing" }}{{ end }}
+{{- if and (has "storage" $on) (not (or (hasKey $settings "csi-address") (hasKey $settings "hostpath-root"))) }}
+{{- fail "storage needs a backend: give settings.csi-address, and the driver in extraContainers" }}
+{{- end }}
+{{- if and (has "node-ipam" $on) (not (hasKey $settings "cluster-cidr")) }}{{ fail "node-ipam needs settings.cluster-cidr" }}{{ end }}
+apiVersion: apps/v1
+kind: Deployment
+metadata: {{- include "trimtab.metadata" . | nindent 2 }}
+spec:
+  replicas: {{ .Values.replicas }}
+  selector:
+    matchLabels: {{- include "trimtab.selector" . | nindent 6 }}
+  strategy:
+    # On the host's network, a new pod may have to wait for an old one's ports.
+    rollingUpdate: {{ $hostNetwork | ternary "{maxSurge: 0, maxUnavailable: 1}" "{maxSurge: 1, maxUnavailable: 0}" }}
+  template:
+    metadata:
+      labels: {{- include "trimtab.labels" . | nindent 8 }}
+      annotations: {{- toYaml .Values.podAnnotations | nindent 8 }}
+    spec:
+      serviceAccountName: {{ include "trimtab.account" . | quote }}
+      # Their variables would begin with TRIMTAB_, as settings do.
+      enableServiceLinks: false
+      hostNetwork: {{ $hostNetwork }}
+      {{- with .Values.priorityClassName | default (empty .Values.replace | ternary "" "system-cluster-critical") }}
+      priorityClassName: {{ . | quote }}
+      {{- end }}
+      imagePullSecrets: {{- toYaml .Values.imagePullSecrets | nindent 8 }}
+      nodeSelector: {{- toYaml .Values.nodeSelector | nindent 8 }}
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 65532
+        runAsGroup: 65532
+        fsGroup: 65532
+        seccompProfile: {type: RuntimeDefault}
+      tolerations:
+        {{- if .Values.replace }}
+        # On a bare cluster, these stay until the engine or what waits for it has run.
+        - {key: node.kubernetes.io/not-ready, operator: Exists, effect: NoSchedule}
+        - {key: node.kubernetes.io/network-unavailable, operator: Exists, effect: NoSchedule}
+        - {key: node.cloudprovider.kubernetes.io/uninitialized, operator: Exists, effect: NoSchedule}
+        - {key: node-role.kubernetes.io/control-plane, operator: Exists, effect: NoSchedule}
+        - {key: CriticalAddonsOnly, operator: Exists}
+        {{- end }}
+        {{- range .Values.tolerations }}
+        - {{ toJson . }}
+        {{- end }}
+      topologySpreadConstraints:
+        {{- range list "kubernetes.io/hostname" "topology.kubernetes.io/zone" }}
+        - topologyKey: {{ . }}
+          maxSkew: 1
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector:
+            matchLabels: {{- include "trimtab.selector" $ | nindent 14 }}
+        {{- end }}
+      {{- if has "eviction" .Values.replace }}
+      # With both replicas on a node that dies, nobody would notice that it had.
+      affinity:
+        podAntiAffinity:
+          requiredDuringSchedulingIgnoredDuringExecution:
+            - topologyKey: kubernetes.io/hostname
+              matchLabelKeys: [pod-template-hash]
+              labelSelector:
+                matchLabels: {{- include "trimtab.selector" . | nindent 18 }}
+      {{- end }}
+      containers:
+        - name: engine
+          image: "{{ .Values.image.repository }}:{{ .Values.image.tag | default .Chart.AppVersion }}"
+          imagePullPolicy: {{ .Values.image.pullPolicy }}
+          args:
+            - run
+            - --namespace={{ .Release.Namespace }}
+            - --instance={{ .Release.Name }}
+            - --controllers={{ join "," $on }}
+            {{- with .Values.replace }}
+            - --replace={{ join "," . }}
+            {{- end }}
+            - --metrics-address=:{{ .Values.metrics.port }}
+            - --cache-dir=/cache
+            {{- if include "trimtab.webhooks" . }}
+            - --webhook-address=:{{ .Values.webhook.port }}
+            - --webhook-service={{ .Release.Name }}
+            - --webhook-owner={{ include "trimtab.clusterName" . }}
+            - --webhook-failure-policy={{ .Values.webhook.failurePolicy }}
+            {{- end }}
+            {{- range $name, $value := $settings }}
+            {{- range kindIs "slice" $value | ternary $value (list $value) }}
+            {{- /* As JSON, a large number has no exponent. A $ would be expanded. */}}
+            - {{ printf "--%s=%s" $name (kindIs "string" . | ternary . (toJson .)) | replace "$" "$$" | quote }}
+            {{- end }}
+            {{- end }}
+          ports:
+            - {name: metrics, containerPort: {{ .Values.metrics.port }}}
+            {{- if include "trimtab.webhooks" . }}
+            - {name: webhook, containerPort: {{ .Values.webhook.port }}}
+            {{- end }}
+          livenessProbe:
+            httpGet: {path: /healthz, port: metrics}
+            timeoutSeconds: 5
+            failureThreshold: 6
+          readinessProbe:
+            httpGet: {path: /readyz, port: metrics}
+            periodSeconds: 2
+            timeoutSeconds: 5
+          {{- if include "trimtab.webhooks" . }}
+          lifecycle:
+            # The API server goes on calling until it hears that the pod is leaving.
+            preStop: {sleep: {seconds: 5}}
+          {{- end }}
+          resources: {{- toYaml .Values.resources | nindent 12 }}
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL]}
+          terminationMessagePolicy: FallbackToLogsOnError
+          volumeMounts:
+            - {name: cache, mountPath: /cache}
+            {{- range .Values.extraVolumeMounts }}
+            - {{ toJson . }}
+            {{- end }}
+        {{- range .Values.extraContainers }}
+        - {{ toJson . }}
+        {{- end }}
+      volumes:
+        - {name: cache, emptyDir: {}}
+        {{- range .Values.extraVolumes }}
+        - {{ toJson . }}
+        {{- end }}
+{{- if gt (int .Values.replicas) 1 }}
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata: {{- include "trimtab.metadata" . | nindent 2 }}
+spec:
+  maxUnavailable: 1
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels: {{- include "trimtab.selector" . | nindent 6 }}
+{{- end }}

@@ -1,0 +1,31 @@
+{{- define "trimtab.monitored" -}}
+{{ include "trimtab.metadata" . }}
+{{- with .Values.monitoring.labels }}{{ toYaml . | nindent 2 }}{{ end }}
+{{- end }}
+{{- if .Values.monitoring.operator }}
+apiVersion: monitoring.coreos.com/v1
+kind: PodMonitor
+metadata: {{- include "trimtab.monitored" . | nindent 2 }}
+spec:
+  selector:
+    matchLabels: {{- include "trimtab.selector" . | nindent 6 }}
+  podMetricsEndpoints: [{port: metrics}]
+---
+apiVersion: monitoring.coreos.com/v1
+kind: PrometheusRule
+metadata: {{- include "trimtab.monitored" . | nindent 2 }}
+spec: {{- .Files.Get "monitoring/alerts.yaml" | nindent 2 }}
+{{- end }}
+{{- if .Values.monitoring.dashboard }}
+---
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: {{ .Release.Name }}-dashboard
+  namespace: {{ .Release.Namespace | quote }}
+  labels:
+    {{- include "trimtab.labels" . | nindent 4 }}
+    grafana_dashboard: "1"
+data:
+  trimtab.json: {{ .Files.Get "monitoring/dashboard.json" | toJson }}
+{{- end }}

@@ -1,0 +1,61 @@
+# make image writes an archive; push it to a registry of yours, and name it here.
+image:
+  repository: trimtab
+  # The default is the chart's appVersion.
+  tag: ""
+  pullPolicy: IfNotPresent
+imagePullSecrets: []
+
+replicas: 2
+
+# The controllers to run beside the stock ones. The engine's rights follow these two lists.
+controllers: [quota, eviction, service-ip, endpoints]
+# Those whose stock counterpart is off, so that the engine does its whole job.
+replace: []
+
+# Any other flag of engine run, without its dashes. Such as: {cluster-cidr: 10.244.0.0/16}
+settings: {}
+
+# More kinds for count/... keys of quotas, as they are written there: deployments.apps, secrets.
+# Pods, Services, claims, ConfigMaps and ReplicationControllers can always be counted.
+countedResources: []
+
+webhook:
+  # What becomes of a covered request while no replica answers: Fail or Ignore.
+  failurePolicy: Fail
+  port: 9443
+  # The API server's addresses, as CIDRs. If any are given, a NetworkPolicy lets only them call.
+  allowFrom: []
+
+metrics:
+  port: 8080
+
+monitoring:
+  # A PodMonitor and a PrometheusRule, for the Prometheus operator.
+  operator: false
+  # A ConfigMap that Grafana's sidecar finds.
+  dashboard: false
+  labels: {}
+
+serviceAccount:
+  # The default is the release's name.
+  name: ""
+  annotations: {}
+
+# The default is true only with node-ipam, since no pod network exists before nodes have their ranges.
+hostNetwork: null
+
+resources:
+  requests: {cpu: 100m, memory: 256Mi}
+  limits: {memory: 1Gi}
+
+# The default is system-cluster-critical if anything is replaced.
+priorityClassName: ""
+nodeSelector: {}
+tolerations: []
+podAnnotations: {}
+
+# For storage: the CSI driver's controller container, and the volume that holds its socket.
+extraContainers: []
+extraVolumes: []
+extraVolumeMounts: []

@@ -1,0 +1,153 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+	coordinationv1 "k8s.io/api/coordination/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/wait"
+
+	"github.com/trimtab/trimtab/engine/internal/endpoints"
+	"github.com/trimtab/trimtab/engine/internal/eviction"
+	"github.com/trimtab/trimtab/engine/internal/loop"
+	"github.com/trimtab/trimtab/engine/internal/policy"
+	"github.com/trimtab/trimtab/engine/internal/quota"
+	"github.com/trimtab/trimtab/engine/internal/registry"
+	"github.com/trimtab/trimtab/engine/internal/review"
+	"github.com/trimtab/trimtab/engine/internal/storage"
+	"github.com/trimtab/trimtab/engine/internal/webhook"
+	"github.com/trimtab/trimtab/engine/internal/withdraw"
+)
+
+func uninstallCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "uninstall",
+		Short: "Take back what the engine left on other objects, and list what stays",
+		Long: `Take back what the engine left on other objects, and list what stays.
+
+It scales the chart's Deployment to zero first, since a running engine would put
+it all back. Run it before or after helm uninstall, and as often as you like.
+Modules, PolicyQuotas and volumes are never deleted.`,
+		Example: "  engine uninstall --dry-run\n  engine uninstall",
+		Args:    cobra.NoArgs,
+	}
+	target, output := clusterFlags(cmd.Flags()), formatFlag(cmd, "")
+	dryRun := cmd.Flags().Bool("dry-run", false, "only say what would be done")
+	timeout := cmd.Flags().Duration("timeout", time.Minute, "how long to wait for the engines to stop")
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		q, err := inquire(cmd, target, nil)
+		if err != nil {
+			return err
+		}
+		defer q.close()
+		ctx, job := cmd.Context(), &withdraw.Job{Review: &q.Review, DryRun: *dryRun}
+		job.Report = withdraw.Report{Taken: []withdraw.Step{}, Left: []withdraw.Step{}, Failed: []withdraw.Step{}}
+		// A mistyped namespace would pass for an installation that is the only one.
+		if _, err := q.Host.Client.CoreV1().Namespaces().Get(ctx, q.store.Namespace, metav1.GetOptions{}); err != nil && !cmd.Flags().Changed("namespace") {
+			return fmt.Errorf("%w; give the engine's with --namespace", err)
+		}
+		if err := stopEngines(ctx, job, q, *timeout); err != nil {
+			return err
+		}
+		var errs []error
+		for _, step := range []func(context.Context, *withdraw.Job) error{webhook.Withdraw, eviction.Withdraw, storage.Withdraw, quota.Withdraw, endpoints.Withdraw, withdrawOwn} {
+			errs = append(errs, step(ctx, job))
+		}
+		for _, m := range q.modules {
+			job.Leave(policy.Subject{Kind: "ConfigMap", Namespace: q.store.Namespace, Name: m.ConfigMap}, "a module; it goes with the namespace, as does its history")
+		}
+		if *output != "" {
+			errs = append(errs, output.print(cmd.OutOrStdout(), job.Report))
+		} else {
+			printWithdrawal(cmd, job)
+		}
+		if len(job.Report.Failed) > 0 {
+			errs = append(errs, fmt.Errorf("%d steps failed; run this again", len(job.Report.Failed)))
+		}
+		return errors.Join(errs...)
+	}
+	return cmd
+}
+
+// stopEngines also finds out whether another installation runs.
+func stopEngines(ctx context.Context, job *withdraw.Job, q *inquiry, timeout time.Duration) error {
+	everywhere, err := registry.Store{Client: q.Host.Client}.Engines(ctx, time.Now())
+	if err != nil {
+		return err
+	}
+	job.Alone = !slices.ContainsFunc(everywhere, func(e registry.Engine) bool { return e.Namespace != q.store.Namespace })
+	deployments := q.Host.Client.AppsV1().Deployments(q.store.Namespace)
+	found, err := deployments.List(ctx, metav1.ListOptions{LabelSelector: "app.kubernetes.io/name=trimtab"})
+	if err != nil {
+		return err
+	}
+	for _, e := range q.engines {
+		if replaced := e.Settings["replace"]; replaced != "" {
+			job.Leave(policy.Subject{Kind: "Namespace", Name: e.Namespace}, "switch the stock counterparts back on of: "+replaced)
+			break
+		}
+	}
+	for _, d := range found.Items {
+		if *d.Spec.Replicas > 0 {
+			job.Take(policy.About("apps/v1", "Deployment", &d, ""), "scale it to zero", func() error {
+				_, err := deployments.Patch(ctx, d.Name, types.MergePatchType, []byte(`{"spec":{"replicas":0}}`), metav1.PatchOptions{})
+				return err
+			})
+		}
+	}
+	if job.DryRun {
+		return nil
+	}
+	err = wait.PollUntilContextTimeout(ctx, 250*time.Millisecond, timeout, true, func(ctx context.Context) (bool, error) {
+		live, err := q.store.Engines(ctx, time.Now())
+		return live == nil, err
+	})
+	if err != nil {
+		return fmt.Errorf("an engine still runs in namespace %s, and would put everything back; stop it, and run this again: %w", q.store.Namespace, err)
+	}
+	return nil
+}
+
+// withdrawOwn deletes the Leases and the canaries.
+func withdrawOwn(ctx context.Context, job *withdraw.Job) error {
+	core, leases := job.Host.Client.CoreV1(), job.Host.Client.CoordinationV1().Leases(job.Host.Namespace)
+	services, quotas := core.Services(job.Host.Namespace), core.ResourceQuotas(job.Host.Namespace)
+	return errors.Join(
+		withdraw.Delete(ctx, job, "Service", review.Labelled(services.List, loop.WorkLabel), services.Delete),
+		withdraw.Delete(ctx, job, "ResourceQuota", review.Labelled(quotas.List, loop.WorkLabel), quotas.Delete),
+		withdraw.Delete(ctx, job, "Lease", func(ctx context.Context, options metav1.ListOptions) (*coordinationv1.LeaseList, error) {
+			page, err := leases.List(ctx, options)
+			page.Items = slices.DeleteFunc(page.Items, func(l coordinationv1.Lease) bool {
+				return !slices.ContainsFunc([]string{"leader", "replica", "reserved"}, func(kind string) bool { return strings.HasPrefix(l.Name, "trimtab-"+kind+"-") })
+			})
+			return page, err
+		}, leases.Delete),
+	)
+}
+
+func printWithdrawal(cmd *cobra.Command, job *withdraw.Job) {
+	titles := []string{map[bool]string{true: "WOULD DO", false: "DONE"}[job.DryRun], "STAYS", "FAILED"}
+	for i, steps := range [][]withdraw.Step{job.Report.Taken, job.Report.Left, job.Report.Failed} {
+		if len(steps) == 0 {
+			continue
+		}
+		slices.SortFunc(steps, func(a, b withdraw.Step) int {
+			return cmp.Or(bySubject(a.Object, b.Object), strings.Compare(a.What, b.What))
+		})
+		t := newTable(cmd, "OBJECT", titles[i])
+		for _, step := range steps {
+			t.row(step.Object.String(), step.What)
+		}
+		t.flush()
+		cmd.Println()
+	}
+	cmd.Printf("%d to take back, %d staying, %d failed\n", len(job.Report.Taken), len(job.Report.Left), len(job.Report.Failed))
+}

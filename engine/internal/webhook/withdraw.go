@@ -1,0 +1,64 @@
+package webhook
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/trimtab/trimtab/engine/internal/loop"
+	"github.com/trimtab/trimtab/engine/internal/policy"
+	"github.com/trimtab/trimtab/engine/internal/review"
+	"github.com/trimtab/trimtab/engine/internal/withdraw"
+)
+
+// Withdraw deletes the installation's webhook configurations and certificates.
+func Withdraw(ctx context.Context, job *withdraw.Job) error {
+	api, own := job.Host.Client.AdmissionregistrationV1(), namespaceLabel+"="+job.Host.Namespace
+	validating, mutating, secrets := api.ValidatingWebhookConfigurations(), api.MutatingWebhookConfigurations(), job.Host.Client.CoreV1().Secrets(job.Host.Namespace)
+	return errors.Join(
+		withdraw.Delete(ctx, job, "ValidatingWebhookConfiguration", review.Labelled(validating.List, own), validating.Delete),
+		withdraw.Delete(ctx, job, "MutatingWebhookConfiguration", review.Labelled(mutating.List, own), mutating.Delete),
+		review.Ask(loop.Unlogged(ctx), job.Review, "secrets", secrets.List, func(ctx context.Context, secret *corev1.Secret) error {
+			if strings.HasPrefix(secret.Name, "trimtab-") && secret.Data[tokenKey] != nil {
+				job.Take(policy.About("v1", "Secret", secret, ""), "delete it", func() error { return secrets.Delete(ctx, secret.Name, loop.Exactly(secret)) })
+			}
+			return nil
+		}),
+	)
+}
+
+// DropUnserved is for the leader. It deletes the configuration of a controller that
+// has been switched off, which would refuse every request. s may be nil.
+func DropUnserved(ctx context.Context, host *loop.Host, s *Server) error {
+	api := host.Control.AdmissionregistrationV1()
+	var errs []error
+	if s == nil || len(s.names(false)) == 0 {
+		errs = append(errs, drop(ctx, host, api.ValidatingWebhookConfigurations()))
+	}
+	if s == nil || len(s.names(true)) == 0 {
+		errs = append(errs, drop(ctx, host, api.MutatingWebhookConfigurations()))
+	}
+	return errors.Join(errs...)
+}
+
+func drop[C metav1.Object](ctx context.Context, host *loop.Host, client interface {
+	Get(context.Context, string, metav1.GetOptions) (C, error)
+	Delete(context.Context, string, metav1.DeleteOptions) error
+},
+) error {
+	old, err := client.Get(ctx, "trimtab-"+host.Instance, metav1.GetOptions{})
+	if err == nil && old.GetLabels()[namespaceLabel] == host.Namespace {
+		host.Log.Warn("removing the webhook configuration of a controller that is off", "name", old.GetName())
+		err = client.Delete(ctx, old.GetName(), loop.Exactly(old))
+	}
+	// An engine that may not look has never registered one.
+	if err != nil && !apierrors.IsNotFound(err) && !apierrors.IsForbidden(err) {
+		return fmt.Errorf("remove an unserved webhook configuration: %w", err)
+	}
+	return nil
+}

@@ -1,0 +1,20 @@
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: argocd-cm
+  namespace: argocd
+data:
+  resource.customizations.health.ConfigMap: |
+    local labels = obj.metadata.labels or {}
+    if labels["trimtab.dev/point"] == nil then
+      return {status = "Healthy"}
+    end
+    local health = {
+      Active = "Healthy", Shadow = "Healthy", Superseded = "Healthy",
+      Failed = "Degraded", Unserved = "Degraded", RolledBack = "Degraded",
+    }
+    local annotations = obj.metadata.annotations or {}
+    return {
+      status = health[labels["trimtab.dev/state"] or ""] or "Progressing",
+      message = annotations["trimtab.dev/status"] or "no engine has seen it yet",
+    }

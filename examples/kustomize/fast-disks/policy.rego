@@ -1,0 +1,3 @@
+package storage.provision
+
+answer := {"parameters": {"type": "ssd"}} if input.namespace.labels.tier == "gold"

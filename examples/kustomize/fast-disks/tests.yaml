@@ -1,0 +1,3 @@
+- name: a gold namespace gets SSDs
+  input: {namespace: {labels: {tier: gold}}}
+  answer: {parameters: {type: ssd}}

@@ -1,0 +1,196 @@
+//go:build chaos
+
+package e2e
+
+import (
+	"context"
+	"flag"
+	"io"
+	"math/rand/v2"
+	"net"
+	"slices"
+	"strings"
+	"sync"
+	"syscall"
+	"testing"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/wait"
+
+	"github.com/trimtab/trimtab/test/csidriver"
+)
+
+//nolint:gochecknoglobals // a test's flags are parsed before it runs
+var (
+	chaosFor  = flag.Duration("chaos.for", time.Minute, "how long to go on; every fault comes at least once")
+	chaosSeed = flag.Uint64("chaos.seed", 1, "picks the faults' order, the load and the reloads")
+)
+
+const chaosLease = 4 * time.Second
+
+// storm is two replicas that are kept running, as a Deployment would.
+type storm struct {
+	*world
+	driver    *driver
+	link      *proxy
+	flags     []string
+	addresses [2]string
+
+	mu       sync.Mutex
+	replicas [2]*engine
+	counts   map[string]int
+}
+
+func (s *storm) count(what string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.counts[what]++
+}
+
+// revive starts each replica that is not running.
+func (s *storm) revive() {
+	for i, e := range s.replicas {
+		if e != nil {
+			select {
+			case <-e.Done():
+			default:
+				continue
+			}
+		}
+		s.replicas[i] = s.start(append(s.flags, "--webhook-address="+s.addresses[i])...)
+		s.count("engine starts")
+	}
+}
+
+// leader waits for a replica that leads and lives.
+func (s *storm) leader() (leader *engine) {
+	s.until("a replica leads", func() bool {
+		s.revive()
+		i := slices.IndexFunc(s.replicas[:], func(e *engine) bool { return strings.Contains(e.Log(), "msg=leading") })
+		leader = s.replicas[max(i, 0)]
+		return i >= 0
+	})
+	return leader
+}
+
+// during keeps the replicas going for a time.
+func (s *storm) during(d time.Duration) {
+	end := time.Now().Add(d)
+	s.until("the time is up", func() bool {
+		s.revive()
+		return time.Now().After(end)
+	})
+}
+
+// balance is the Service in front of the webhooks. It passes connections on to a replica that takes them.
+func (s *storm) balance(front string) {
+	listener, err := net.Listen("tcp", front)
+	s.must(err)
+	s.t.Cleanup(func() { _ = listener.Close() })
+	go func() {
+		for turn := 0; ; turn++ {
+			from, err := listener.Accept()
+			if err != nil {
+				return
+			}
+			go func() {
+				defer from.Close()
+				to, err := net.Dial("tcp", s.addresses[turn%2])
+				if err != nil {
+					if to, err = net.Dial("tcp", s.addresses[1-turn%2]); err != nil {
+						return
+					}
+				}
+				go func() { _, _ = io.Copy(to, from); _ = to.Close() }()
+				_, _ = io.Copy(from, to)
+			}()
+		}
+	}()
+}
+
+func (s *storm) faults() map[string]func() {
+	return map[string]func(){
+		"kill the leader": func() { s.leader().Kill() },
+		"kill both": func() {
+			s.replicas[0].Kill()
+			s.replicas[1].Kill()
+		},
+		"freeze the leader past its Lease": func() {
+			frozen := s.leader()
+			s.must(frozen.Signal(syscall.SIGSTOP))
+			s.until("the other leads", func() bool {
+				s.revive()
+				return !slices.ContainsFunc(s.replicas[:], func(e *engine) bool { return !strings.Contains(e.Log(), "msg=leading") })
+			})
+			s.during(2 * time.Second)
+			s.must(frozen.Signal(syscall.SIGCONT))
+			<-frozen.Done()
+		},
+		"restart the API server": func() { s.must(s.cluster.RestartAPIServer(s.ctx)) },
+		"restart etcd":           func() { s.must(s.cluster.RestartEtcd(s.ctx)) },
+		"drop the watches":       func() { s.link.server.CloseClientConnections() },
+	}
+}
+
+func TestChaos(t *testing.T) {
+	w := ownWorld(t)
+	w.defineKinds()
+	w.stock("persistentvolume-binder-controller")
+	s := &storm{world: w, driver: w.driver(csidriver.Options{}), link: w.proxy(), addresses: [2]string{w.loopback(), w.loopback()}, counts: map[string]int{}}
+	// Rights are refused for a moment when the API server starts.
+	w.lacksRights = true
+	front := w.loopback()
+	s.balance(front)
+	s.flags = slices.Clip([]string{
+		s.link.flag, "--replace=storage,quota,eviction,service-ip,node-ipam,endpoints", "--csi-address=" + s.driver.socket, "--webhook-url=https://" + front,
+		"--leader-elect", "--leader-elect-lease-duration=" + chaosLease.String(), "--leader-elect-renew-deadline=3s", "--leader-elect-retry-period=500ms",
+		"--cluster-cidr=10.128.0.0/12", "--node-monitor-grace-period=2h", "--node-startup-grace-period=2h", "--node-eviction-rate=10",
+		"--decision-timeout=100ms", "--kube-api-qps=500", "--kube-api-burst=500",
+	})
+	w.stock("persistentvolumeclaim-protection-controller", "persistentvolume-protection-controller")
+	s.leader()
+	load := s.prepare()
+
+	ctx, stop := context.WithCancel(w.ctx)
+	defer stop()
+	var running sync.WaitGroup
+	for i, work := range load.workers() {
+		random := rand.New(rand.NewPCG(*chaosSeed, uint64(i)))
+		running.Go(func() {
+			wait.UntilWithContext(ctx, func(context.Context) {
+				// Not cancelled, since the server might still do what the test took for undone.
+				if err := work.do(w.ctx, random); err != nil {
+					s.count(work.name + ", refused or failed")
+				} else {
+					s.count(work.name)
+				}
+			}, work.every)
+		})
+	}
+	random, faults := rand.New(rand.NewPCG(*chaosSeed, 99)), s.faults()
+	for end := time.Now().Add(*chaosFor); time.Now().Before(end); {
+		names := sortedKeys(faults)
+		random.Shuffle(len(names), func(i, j int) { names[i], names[j] = names[j], names[i] })
+		for _, name := range names {
+			s.leader()
+			s.during(time.Duration(3000+random.IntN(4000)) * time.Millisecond)
+			t.Log(name)
+			faults[name]()
+			s.count("fault: " + name)
+		}
+	}
+	s.leader()
+	stop()
+	running.Wait()
+	calm := time.Now()
+	load.check()
+	t.Logf("all was right %s after the load ended", time.Since(calm).Round(time.Second))
+	for _, what := range sortedKeys(s.counts) {
+		t.Logf("%6d %s", s.counts[what], what)
+	}
+	for _, work := range load.workers() {
+		if s.counts[work.name] == 0 {
+			t.Errorf("no %s ever succeeded, so the run shows nothing about them", work.name)
+		}
+	}
+}
