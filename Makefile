@@ -4,7 +4,7 @@ FETCH := go run ./test/controlplane/cmd/fetch
 # .ci/run sets this to -race, which needs a C compiler.
 GOTESTFLAGS ?=
 
-.PHONY: build demo playground test lint generate bench peer languages
+.PHONY: build demo playground test lint generate bench peer languages chaos alerts
 
 build:
 	@echo "building bin/engine (the first time takes a few minutes)"
@@ -26,9 +26,9 @@ test:
 # The wasip1 pass leaves out unused, which cannot see that the host calls a guest's exports.
 lint:
 	go run ./hack/gen -check
-	go vet -tags peer,languages ./...
+	go vet -tags peer,languages,chaos ./...
 	GOOS=wasip1 GOARCH=wasm go vet ./sdk/... ./plugins/... ./internal/wire/...
-	linter=$$($(FETCH) golangci-lint) && "$$linter" run --build-tags peer,languages ./... && \
+	linter=$$($(FETCH) golangci-lint) && "$$linter" run --build-tags peer,languages,chaos,chaos ./... && \
 		GOOS=wasip1 GOARCH=wasm "$$linter" run --disable unused ./sdk/... ./plugins/...
 
 generate:

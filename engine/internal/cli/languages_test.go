@@ -154,3 +154,14 @@ func soak(t *testing.T, program guest.Program, memory func() int64) {
 		t.Error("the guest's memory changed")
 	}
 }
+
+func TestLanguagesTheFirstABIsGuestStillRuns(t *testing.T) {
+	dir := t.TempDir()
+	if output, err := exec.CommandContext(t.Context(), "wat2wasm", "../../../test/fixtures/v1/guest.wat", "-o", dir+"/guest.wasm").CombinedOutput(); err != nil {
+		t.Fatalf("%v\n%s", err, output)
+	}
+	write(t, dir, "tests.yaml", "- answer: {reclaimPolicy: Retain}\n- {settings: {a: 1}, error: true}")
+	if out, err := run(t, "test", dir); err != nil || !strings.Contains(out, "2 passed") {
+		t.Errorf("%v\n%s", err, out)
+	}
+}

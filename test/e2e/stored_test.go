@@ -1,0 +1,62 @@
+package e2e
+
+import (
+	"strings"
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/trimtab/trimtab/test/csidriver"
+)
+
+// storedWorld has the names that are in the fixtures.
+func storedWorld(t *testing.T) *world {
+	w := ownWorld(t)
+	w.name, w.home = "shop", "trimtab"
+	w.kubectl("", "create", "namespace", w.name)
+	w.kubectl("", "create", "namespace", w.home)
+	create(w, w.client.CoreV1().ServiceAccounts(w.home), &corev1.ServiceAccount{ObjectMeta: named("engine")})
+	var err error
+	w.kubeconfig, err = w.cluster.KubeconfigFor(w.ctx, w.home, "engine")
+	w.must(err)
+	w.defineKinds()
+	return w
+}
+
+func (w *world) storedEngine(d *driver) *engine {
+	address := w.loopback()
+	return w.engine("--csi-address="+d.socket, "--controllers=eviction,service-ip", "--replace=storage,quota", "--webhook-address="+address, "--webhook-url=https://"+address)
+}
+
+func TestWhatFormatVersionOneStoredStillOpens(t *testing.T) {
+	t.Parallel()
+	const fixtures = checkout + "/test/fixtures/v1/"
+	w := storedWorld(t)
+	w.kubectl("", "create", "-f", fixtures+"modules.yaml", "-f", fixtures+"work.yaml", "-f", fixtures+"annotated.yaml")
+	w.kubectl("", "apply", "--server-side", "--subresource=status", "-f", fixtures+"work.yaml", "-l", "fixture=status")
+	w.contains(w.cli(0, "status", "m").stdout, "RolledBack", "rolled back", "serving")
+	taints := get(w, w.client.CoreV1().Nodes(), "well").Annotations["trimtab.dev/tainted"]
+	d := w.driver(csidriver.Options{Name: "stored.csi.test"})
+	w.storedEngine(d)
+
+	w.gets("10.96.8.3", "create", "next", "") // the one before is reserved
+	w.uses("q", "services=3")                 // and so is its quota
+	w.contains(w.cli(0, "explain", "service/web", "-n", w.name).stdout, "decided by service.ip@", "(the pool)")
+
+	// The intent's claim is gone, so its request is repeated, and the volume undone.
+	w.until("the request is repeated", func() bool { return len(d.CreateRequests()) > 0 })
+	equal(w, "its parameters", files{"by": "first"}, d.CreateRequests()[0].Parameters)
+	w.balanced(d, 0)
+	w.state("in-parts", "Active")
+	w.contains(w.state("fatal", "Failed").Message, "died twice")
+	w.class(d.name, nil)
+	w.claim("data", annotated("volume.kubernetes.io/storage-provisioner", d.name))
+	w.until("the claim is asked for", func() bool { return strings.Contains(w.kubectl("", "get", "pv", "-o", "name"), "pvc-") })
+	equal(w, "the pinned revision's answer", files{"by": "first", "parts": "whole"}, d.CreateRequests()[len(d.CreateRequests())-1].Parameters)
+
+	equal(w, "the node's record", taints, get(w, w.client.CoreV1().Nodes(), "well").Annotations["trimtab.dev/tainted"])
+	w.answers("eviction.pod", "{}")
+	nodeWorld{world: w}.tolerates("p", "300 300")
+	// Only the annotation says that this key is the modules', and so zero once none charges it.
+	w.stockUses("stock", "example.com/seats=0")
+}
