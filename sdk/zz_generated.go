@@ -40,6 +40,24 @@ func HandleEvictionZone[S any, PS Settings[S]](decide func(*EvictionZoneInput, P
 	handle("eviction.zone", 0, readEvictionZoneInput, appendEvictionZoneAnswer, decide)
 }
 
+// HandleCronJobRun makes decide the module's answer at cronjob.run.
+// Call it once, from init. A nil answer abstains.
+func HandleCronJobRun[S any, PS Settings[S]](decide func(*CronJobRunInput, PS) (*CronJobRunAnswer, error)) {
+	handle("cronjob.run", 0, readCronJobRunInput, appendCronJobRunAnswer, decide)
+}
+
+// HandleGarbageCollect makes decide the module's answer at garbage.collect.
+// Call it once, from init. A nil answer abstains.
+func HandleGarbageCollect[S any, PS Settings[S]](decide func(*GarbageCollectInput, PS) (*GarbageCollectAnswer, error)) {
+	handle("garbage.collect", 0, readGarbageCollectInput, appendGarbageCollectAnswer, decide)
+}
+
+// HandleNamespaceDelete makes decide the module's answer at namespace.delete.
+// Call it once, from init. A nil answer abstains.
+func HandleNamespaceDelete[S any, PS Settings[S]](decide func(*NamespaceDeleteInput, PS) (*NamespaceDeleteAnswer, error)) {
+	handle("namespace.delete", 0, readNamespaceDeleteInput, appendNamespaceDeleteAnswer, decide)
+}
+
 // HandleQuotaUsage makes decide the module's answer at quota.usage.
 // Call it once, from init. A nil answer abstains.
 func HandleQuotaUsage[S any, PS Settings[S]](decide func(*QuotaUsageInput, PS) (*QuotaUsageAnswer, error)) {
@@ -203,6 +221,72 @@ func readEvictionZoneInput(r *wire.Reader) (v EvictionZoneInput) {
 			}
 		default:
 			r.Unknown("zone zones nodesPerSecond")
+		}
+	}
+	return v
+}
+
+func readCronJobRunInput(r *wire.Reader) (v CronJobRunInput) {
+	for name, ok := r.Member('{'); ok; name, ok = r.Member(',') {
+		switch name {
+		case "cronJob":
+			if !r.Null() {
+				v.CronJob = readCronJob(r)
+			}
+		case "namespace":
+			if !r.Null() {
+				v.Namespace = readMeta(r)
+			}
+		case "scheduledTime":
+			if !r.Null() {
+				v.ScheduledTime = r.Text()
+			}
+		case "secondsToNext":
+			if !r.Null() {
+				v.SecondsToNext = r.Int()
+			}
+		default:
+			r.Unknown("cronJob namespace scheduledTime secondsToNext")
+		}
+	}
+	return v
+}
+
+func readGarbageCollectInput(r *wire.Reader) (v GarbageCollectInput) {
+	for name, ok := r.Member('{'); ok; name, ok = r.Member(',') {
+		switch name {
+		case "object":
+			if !r.Null() {
+				v.Object = readDependent(r)
+			}
+		case "namespace":
+			if !r.Null() {
+				v.Namespace = new(readMeta(r))
+			}
+		case "owners":
+			if !r.Null() {
+				v.Owners = wire.List(r, readReference)
+			}
+		default:
+			r.Unknown("object namespace owners")
+		}
+	}
+	return v
+}
+
+func readNamespaceDeleteInput(r *wire.Reader) (v NamespaceDeleteInput) {
+	for name, ok := r.Member('{'); ok; name, ok = r.Member(',') {
+		switch name {
+		case "namespace":
+			if !r.Null() {
+				v.Namespace = readMeta(r)
+			}
+		case "resources":
+			if !r.Null() {
+				v.Resources = wire.List(r, (*wire.Reader).Text)
+			}
+		default:
+			r.Unknown("namespace resources")
 		}
 	}
 	return v
@@ -614,6 +698,100 @@ func readZone(r *wire.Reader) (v Zone) {
 	return v
 }
 
+func readCronJob(r *wire.Reader) (v CronJob) {
+	for name, ok := r.Member('{'); ok; name, ok = r.Member(',') {
+		switch name {
+		case "name":
+			if !r.Null() {
+				v.Name = r.Text()
+			}
+		case "namespace":
+			if !r.Null() {
+				v.Namespace = r.Text()
+			}
+		case "uid":
+			if !r.Null() {
+				v.UID = r.Text()
+			}
+		case "creationTimestamp":
+			if !r.Null() {
+				v.CreationTimestamp = r.Text()
+			}
+		case "labels":
+			if !r.Null() {
+				v.Labels = r.ReusedTextMap()
+			}
+		case "annotations":
+			if !r.Null() {
+				v.Annotations = r.ReusedTextMap()
+			}
+		case "schedule":
+			if !r.Null() {
+				v.Schedule = r.Text()
+			}
+		default:
+			r.Unknown("name namespace uid creationTimestamp labels annotations schedule")
+		}
+	}
+	return v
+}
+
+func readDependent(r *wire.Reader) (v Dependent) {
+	for name, ok := r.Member('{'); ok; name, ok = r.Member(',') {
+		switch name {
+		case "name":
+			if !r.Null() {
+				v.Name = r.Text()
+			}
+		case "namespace":
+			if !r.Null() {
+				v.Namespace = r.Text()
+			}
+		case "uid":
+			if !r.Null() {
+				v.UID = r.Text()
+			}
+		case "creationTimestamp":
+			if !r.Null() {
+				v.CreationTimestamp = r.Text()
+			}
+		case "labels":
+			if !r.Null() {
+				v.Labels = r.ReusedTextMap()
+			}
+		case "annotations":
+			if !r.Null() {
+				v.Annotations = r.ReusedTextMap()
+			}
+		case "resource":
+			if !r.Null() {
+				v.Resource = r.Text()
+			}
+		default:
+			r.Unknown("name namespace uid creationTimestamp labels annotations resource")
+		}
+	}
+	return v
+}
+
+func readReference(r *wire.Reader) (v Reference) {
+	for name, ok := r.Member('{'); ok; name, ok = r.Member(',') {
+		switch name {
+		case "kind":
+			if !r.Null() {
+				v.Kind = r.Text()
+			}
+		case "name":
+			if !r.Null() {
+				v.Name = r.Text()
+			}
+		default:
+			r.Unknown("kind name")
+		}
+	}
+	return v
+}
+
 func readQuotaObject(r *wire.Reader) (v QuotaObject) {
 	for name, ok := r.Member('{'); ok; name, ok = r.Member(',') {
 		switch name {
@@ -814,24 +992,6 @@ func readStorageClass(r *wire.Reader) (v StorageClass) {
 	return v
 }
 
-func readReference(r *wire.Reader) (v Reference) {
-	for name, ok := r.Member('{'); ok; name, ok = r.Member(',') {
-		switch name {
-		case "kind":
-			if !r.Null() {
-				v.Kind = r.Text()
-			}
-		case "name":
-			if !r.Null() {
-				v.Name = r.Text()
-			}
-		default:
-			r.Unknown("kind name")
-		}
-	}
-	return v
-}
-
 func appendServiceIPAnswer(b []byte, v ServiceIPAnswer) []byte {
 	b = append(b, '{')
 	if v.Ranges != nil {
@@ -946,6 +1106,57 @@ func appendEvictionZoneAnswer(b []byte, v EvictionZoneAnswer) []byte {
 	if v.NodesPerSecond != nil {
 		b = wire.Field(b, `"nodesPerSecond":`)
 		b = wire.AppendFloat(b, *v.NodesPerSecond)
+	}
+	if v.Reason != "" {
+		b = wire.Field(b, `"reason":`)
+		b = wire.AppendText(b, v.Reason)
+	}
+	return append(b, '}')
+}
+
+func appendCronJobRunAnswer(b []byte, v CronJobRunAnswer) []byte {
+	b = append(b, '{')
+	if v.Skip != nil {
+		b = wire.Field(b, `"skip":`)
+		b = wire.AppendBool(b, *v.Skip)
+	}
+	if v.DelaySeconds != nil {
+		b = wire.Field(b, `"delaySeconds":`)
+		b = wire.AppendInt(b, *v.DelaySeconds)
+	}
+	if v.Reason != "" {
+		b = wire.Field(b, `"reason":`)
+		b = wire.AppendText(b, v.Reason)
+	}
+	return append(b, '}')
+}
+
+func appendGarbageCollectAnswer(b []byte, v GarbageCollectAnswer) []byte {
+	b = append(b, '{')
+	if v.Keep != nil {
+		b = wire.Field(b, `"keep":`)
+		b = wire.AppendBool(b, *v.Keep)
+	}
+	if v.AfterSeconds != nil {
+		b = wire.Field(b, `"afterSeconds":`)
+		b = wire.AppendInt(b, *v.AfterSeconds)
+	}
+	if v.Reason != "" {
+		b = wire.Field(b, `"reason":`)
+		b = wire.AppendText(b, v.Reason)
+	}
+	return append(b, '}')
+}
+
+func appendNamespaceDeleteAnswer(b []byte, v NamespaceDeleteAnswer) []byte {
+	b = append(b, '{')
+	if v.AfterSeconds != nil {
+		b = wire.Field(b, `"afterSeconds":`)
+		b = wire.AppendInt(b, *v.AfterSeconds)
+	}
+	if v.First != nil {
+		b = wire.Field(b, `"first":`)
+		b = wire.AppendList(b, v.First, wire.AppendText)
 	}
 	if v.Reason != "" {
 		b = wire.Field(b, `"reason":`)

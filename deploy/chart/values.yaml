@@ -9,7 +9,7 @@ imagePullSecrets: []
 replicas: 2
 
 # The controllers to run beside the stock ones. The engine's rights follow these two lists.
-controllers: [quota, eviction, service-ip, endpoints]
+controllers: [quota, eviction, service-ip, endpoints, cronjob]
 # Those whose stock counterpart is off, so that the engine does its whole job.
 replace: []
 

@@ -46,8 +46,7 @@ func setUp(ctx context.Context, binary string) (_ *stage, err error) {
 		return nil, err
 	}
 	s.cluster, err = controlplane.Start(ctx, controlplane.Options{Progress: os.Stdout, Controllers: []string{
-		"persistentvolume-binder-controller", "persistentvolumeclaim-protection-controller", "persistentvolume-protection-controller",
-		"namespace-controller", "garbage-collector-controller",
+		"persistentvolume-binder-controller",
 	}})
 	if err != nil {
 		return nil, err
@@ -67,7 +66,7 @@ func setUp(ctx context.Context, binary string) (_ *stage, err error) {
 	webhooks := fmt.Sprint("127.0.0.1:", port)
 	s.engine, err = controlplane.StartProcess("engine", binary, s.logFile(), nil,
 		"run", "--kubeconfig", s.cluster.Kubeconfig, "--hostpath-root", filepath.Join(s.cluster.Dir, "volumes"),
-		"--webhook-address", webhooks, "--webhook-url", "https://"+webhooks, "--replace=node-ipam", "--cluster-cidr=10.244.0.0/16")
+		"--webhook-address", webhooks, "--webhook-url", "https://"+webhooks, "--replace=node-ipam,protection,garbage,namespace", "--cluster-cidr=10.244.0.0/16")
 	if err != nil {
 		return nil, err
 	}

@@ -53,6 +53,8 @@ func TestDiffAndExplainAtEveryPoint(t *testing.T) {
 	root.policyQuota("q", "hard: {pods: 9}")
 	root.class("trimtab.dev/hostpath", nil)
 	root.claim("data")
+	root.cronJob("yearly", managed)
+	root.owned("child", refTo(root.owned("parent")))
 	for _, c := range []struct {
 		point, object, same, other, refused, change string
 		once                                        bool
@@ -65,6 +67,9 @@ func TestDiffAndExplainAtEveryPoint(t *testing.T) {
 		{"service.nodeport", "svc/web", `{}`, lowest("30000-32767"), lowest("1-2"), "web ranges: the API server's > 30000-32767 lowest", true},
 		{"node.cidr", "node/n", `{"maskSize": 25}`, `{"maskSize": 26}`, `{"maskSize": 2}`, "n maskSize: 25 > 26", true},
 		{"endpoints.select", "Service/web", `{"allowEmpty": true}`, `{"exclude": ["a"]}`, `{"exclude": ["z"]}`, "web pod a: published > left out", false},
+		{"cronjob.run", "cj/yearly", `{"delaySeconds": 0}`, `{"skip": true}`, `{"delaySeconds": -1}`, "yearly runs: after 0s > no", false},
+		{"garbage.collect", "cm/child", `{"keep": false}`, `{"keep": true}`, `{"afterSeconds": -1}`, "child deleted: after 0s > never", false},
+		{"namespace.delete", "ns/default", `{"first": ["pods"]}`, `{"first": ["secrets"]}`, `{"first": ["secret"]}`, "default first: pods > secrets, pods", false},
 	} {
 		t.Run(c.point, func(t *testing.T) {
 			w := root.in(t)

@@ -142,14 +142,14 @@ func TestChaos(t *testing.T) {
 	front := w.loopback()
 	s.balance(front)
 	s.flags = slices.Clip([]string{
-		s.link.flag, "--replace=storage,quota,eviction,service-ip,node-ipam,endpoints", "--csi-address=" + s.driver.socket, "--webhook-url=https://" + front,
+		s.link.flag, "--replace=storage,quota,eviction,service-ip,node-ipam,endpoints,cronjob,ephemeral,protection,garbage,namespace", "--csi-address=" + s.driver.socket, "--webhook-url=https://" + front,
 		"--leader-elect", "--leader-elect-lease-duration=" + chaosLease.String(), "--leader-elect-renew-deadline=3s", "--leader-elect-retry-period=500ms",
 		"--cluster-cidr=10.128.0.0/12", "--node-monitor-grace-period=2h", "--node-startup-grace-period=2h", "--node-eviction-rate=10",
 		"--decision-timeout=100ms", "--kube-api-qps=500", "--kube-api-burst=500",
 	})
-	w.stock("persistentvolumeclaim-protection-controller", "persistentvolume-protection-controller")
 	s.leader()
 	load := s.prepare()
+	load.prepareHousehold()
 
 	ctx, stop := context.WithCancel(w.ctx)
 	defer stop()
@@ -184,6 +184,7 @@ func TestChaos(t *testing.T) {
 	running.Wait()
 	calm := time.Now()
 	load.check()
+	load.checkHousehold()
 	t.Logf("all was right %s after the load ended", time.Since(calm).Round(time.Second))
 	for _, what := range sortedKeys(s.counts) {
 		t.Logf("%6d %s", s.counts[what], what)

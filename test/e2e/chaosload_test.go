@@ -41,6 +41,8 @@ type load struct {
 	*storm
 	// doomed has when each pod on the tainted node was asked for.
 	doomed sync.Map
+	// spared has the dependents that must survive.
+	spared sync.Map
 }
 
 // rules are two good answers for each point. n is 0 or 1.
@@ -52,6 +54,9 @@ func rules(n int) map[string]string {
 		"eviction.zone":     fmt.Sprintf(`{"nodesPerSecond": %d}`, 5+n),
 		"service.ip":        `{"ranges": [{"range": "10.96.8.0/26", "pick": "` + []string{"lowest", "random"}[n] + `"}]}`,
 		"node.cidr":         fmt.Sprintf(`{"maskSize": %d}`, 24+n),
+		"cronjob.run":       fmt.Sprintf(`{"delaySeconds": %d}`, n),
+		"garbage.collect":   fmt.Sprintf(`{"afterSeconds": %d}`, n),
+		"namespace.delete":  fmt.Sprintf(`{"afterSeconds": %d}`, n),
 		"endpoints.select":  fmt.Sprintf(`{"exclude": [e.pod | some e in input.endpoints; e.labels.half == "%d"], "allowEmpty": true}`, n),
 	}
 }
@@ -78,6 +83,8 @@ func (l *load) workers() []chore {
 		{"nodes", time.Second, l.nodes},
 		{"pods on a tainted node", time.Second, l.doom},
 		{"looks at the quota and the evictions", 200 * time.Millisecond, l.watchOver},
+		{"owners", 500 * time.Millisecond, l.family},
+		{"namespaces", 3 * time.Second, l.visit},
 		{"reloads", 700 * time.Millisecond, l.reload},
 	}
 }
@@ -147,7 +154,9 @@ func (l *load) watchOver(ctx context.Context, _ *rand.Rand) error {
 	}
 	counted := 0
 	for _, pod := range all.Items {
-		if pod.Namespace == l.name {
+		if strings.HasPrefix(pod.Namespace, "visit-") {
+			continue
+		} else if pod.Namespace == l.name {
 			counted++
 		}
 		if pod.DeletionTimestamp == nil || *pod.DeletionGracePeriodSeconds == 0 {

@@ -50,7 +50,7 @@ func (w *world) valuesFor(flags []string) string {
 	on := strings.FieldsFunc(given["controllers"], func(r rune) bool { return r == ',' })
 	if len(on) == 0 {
 		if w.cluster != shared.cluster {
-			on = append(on, "eviction", "endpoints")
+			on = append(on, "eviction", "endpoints", "cronjob")
 		}
 		if has("csi-address") || has("hostpath-root") || w.cluster == shared.cluster {
 			on = append(on, "storage")

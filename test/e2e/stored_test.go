@@ -40,7 +40,10 @@ func TestWhatFormatVersionOneStoredStillOpens(t *testing.T) {
 	w.storedEngine(d)
 
 	w.gets("10.96.8.3", "create", "next", "") // the one before is reserved
-	w.uses("q", "services=3")                 // and so is its quota
+	w.until("its quota is reserved too", func() bool {
+		status, current := w.quotaStatus("q")
+		return current && written(status.Used) == "services=3" && len(status.Reservations) == 1
+	})
 	w.contains(w.cli(0, "explain", "service/web", "-n", w.name).stdout, "decided by service.ip@", "(the pool)")
 
 	// The intent's claim is gone, so its request is repeated, and the volume undone.

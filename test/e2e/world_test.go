@@ -24,7 +24,7 @@ import (
 )
 
 // patience is only ever used up by a test that fails.
-const patience = 2 * time.Minute
+const patience = 40 * time.Second
 
 // world is one test's part of the cluster.
 type world struct {
@@ -89,7 +89,7 @@ func (w *world) wholeEngine() *engine {
 	w.defineKinds()
 	address := w.loopback()
 	return w.engine("--hostpath-root", filepath.Join(w.dir, "volumes"), "--webhook-address="+address, "--webhook-url=https://"+address,
-		"--replace=node-ipam", "--cluster-cidr=10.244.0.0/16", "--node-cidr-mask-size-ipv4=25", "--node-eviction-rate=0.5")
+		"--replace=node-ipam,garbage,namespace", "--cluster-cidr=10.244.0.0/16", "--node-cidr-mask-size-ipv4=25", "--node-eviction-rate=0.5")
 }
 
 func (w *world) protobuf() kubernetes.Interface {

@@ -91,6 +91,38 @@ rules:
 {{- if has "endpoints" $replace }}
 {{- include "trimtab.rule" (list "" "endpoints" "create, update") }}
 {{- end }}
+
+{{- if has "cronjob" $on }}
+# cronjob
+{{- include "trimtab.rule" (list "batch" "cronjobs" "get, list, watch") }}
+{{- include "trimtab.rule" (list "batch" "cronjobs/status" "patch") }}
+{{- include "trimtab.rule" (list "batch" "cronjobs/finalizers" "update") }}
+{{- include "trimtab.rule" (list "batch" "jobs" "get, list, watch, create, delete") }}
+{{- end }}
+
+{{- if has "ephemeral" $replace }}
+# ephemeral
+{{- include "trimtab.rule" (list "" "pods" "list, watch") }}
+{{- include "trimtab.rule" (list "" "pods/finalizers" "update") }}
+{{- include "trimtab.rule" (list "" "persistentvolumeclaims" "get, list, watch, create") }}
+{{- end }}
+
+{{- if has "protection" $replace }}
+# protection
+{{- include "trimtab.rule" (list "" "pods" "list, watch") }}
+{{- include "trimtab.rule" (list "" "persistentvolumeclaims, persistentvolumes" "list, watch, patch") }}
+{{- end }}
+
+{{- if has "garbage" $replace }}
+# garbage, which like the stock collector must reach every kind
+{{- include "trimtab.rule" (list "*" "'*'" "get, list, watch, patch, delete") }}
+{{- end }}
+
+{{- if has "namespace" $replace }}
+# namespace, likewise
+{{- include "trimtab.rule" (list "*" "'*'" "list, delete, deletecollection") }}
+{{- include "trimtab.rule" (list "" "namespaces/status, namespaces/finalize" "update") }}
+{{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role

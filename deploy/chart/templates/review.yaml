@@ -10,3 +10,4 @@ rules:
 {{- include "trimtab.rule" (list "storage.k8s.io" "storageclasses, csinodes, volumeattributesclasses" "get, list") }}
 {{- include "trimtab.rule" (list "networking.k8s.io" "servicecidrs, ipaddresses" "list") }}
 {{- include "trimtab.rule" (list "trimtab.dev" "policyquotas" "list") }}
+{{- include "trimtab.rule" (list "batch" "cronjobs" "get, list") }}

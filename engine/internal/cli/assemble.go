@@ -6,24 +6,66 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/trimtab/trimtab/engine/internal/cronjob"
 	"github.com/trimtab/trimtab/engine/internal/endpoints"
+	"github.com/trimtab/trimtab/engine/internal/ephemeral"
 	"github.com/trimtab/trimtab/engine/internal/eviction"
+	"github.com/trimtab/trimtab/engine/internal/garbage"
 	"github.com/trimtab/trimtab/engine/internal/ipam"
 	"github.com/trimtab/trimtab/engine/internal/loop"
+	namespaces "github.com/trimtab/trimtab/engine/internal/namespace"
 	"github.com/trimtab/trimtab/engine/internal/policy"
+	"github.com/trimtab/trimtab/engine/internal/protection"
 	"github.com/trimtab/trimtab/engine/internal/quota"
 	"github.com/trimtab/trimtab/engine/internal/storage"
 	"github.com/trimtab/trimtab/engine/internal/webhook"
 )
 
 const (
-	storageName, quotaName, evictionName = "storage", "quota", "eviction"
-	serviceIPName, nodeIPAMName          = "service-ip", "node-ipam"
-	endpointsName                        = "endpoints"
+	storageName, quotaName, evictionName, serviceIPName = "storage", "quota", "eviction", "service-ip"
+	endpointsName, cronJobName                          = "endpoints", "cronjob"
 )
 
-func controllerNames() []string {
-	return []string{storageName, quotaName, evictionName, serviceIPName, endpointsName, nodeIPAMName}
+// parts are what a controller is made from. backends and webhooks may be nil.
+type parts struct {
+	*runOptions
+	host     *loop.Host
+	set      *policy.Set
+	backends *storage.Backends
+	webhooks *webhook.Server
+}
+
+// runner works on the leader. One that has a Serve method works on every replica too.
+type runner interface{ Run(context.Context) error }
+
+type controller struct {
+	name string
+	// beside is false for one that runs only in the stock controller's place.
+	beside bool
+	make   func(parts) (runner, error)
+}
+
+func allControllers() []controller {
+	return []controller{
+		{storageName, true, func(p parts) (runner, error) { return storage.New(p.host, p.set, p.backends, *p.storage) }},
+		{quotaName, true, func(p parts) (runner, error) { return quota.New(p.host, p.set, p.webhooks, p.quota) }},
+		{evictionName, true, func(p parts) (runner, error) { return eviction.New(p.host, p.set, *p.eviction) }},
+		{serviceIPName, true, func(p parts) (runner, error) { return ipam.NewServices(p.host, p.set, p.webhooks, *p.services) }},
+		{endpointsName, true, func(p parts) (runner, error) { return endpoints.New(p.host, p.set, p.endpoints) }},
+		{cronJobName, true, func(p parts) (runner, error) { return cronjob.New(p.host, p.set, p.replaces(cronJobName)), nil }},
+		{"node-ipam", false, func(p parts) (runner, error) { return ipam.NewNodes(p.host, p.set, p.nodes) }},
+		{"ephemeral", false, func(p parts) (runner, error) { return ephemeral.New(p.host) }},
+		{"protection", false, func(p parts) (runner, error) { return protection.New(p.host) }},
+		{"garbage", false, func(p parts) (runner, error) { return garbage.New(p.host, p.set) }},
+		{"namespace", false, func(p parts) (runner, error) { return namespaces.New(p.host, p.set) }},
+	}
+}
+
+func controllerNames() (names []string) {
+	for _, c := range allControllers() {
+		names = append(names, c.name)
+	}
+	return names
 }
 
 type task = func(context.Context) error
@@ -34,68 +76,39 @@ type tasks struct {
 	webhooks             *webhook.Server
 }
 
+func (t *tasks) add(r runner) {
+	t.leader = append(t.leader, r.Run)
+	if s, ok := r.(interface{ Serve(context.Context) error }); ok {
+		t.everyReplica = append(t.everyReplica, s.Serve)
+	}
+}
+
 // assemble makes the controllers that are on. The caller closes the result.
-func assemble(ctx context.Context, o *runOptions, host *loop.Host, set *policy.Set, backends *storage.Backends) (_ *tasks, err error) {
+func assemble(ctx context.Context, p parts) (_ *tasks, err error) {
 	t := &tasks{}
-	defer func() {
+	if slices.Contains(p.controllers, quotaName) || slices.Contains(p.controllers, serviceIPName) {
+		if !p.webhook.Reachable() {
+			p.host.Log.Warn("neither PolicyQuotas nor modules for Services are served; give --webhook-service or --webhook-url")
+		} else if p.webhooks, err = webhook.New(ctx, p.host, p.webhook); err != nil {
+			return nil, err
+		} else {
+			t.webhooks = p.webhooks
+			t.add(p.webhooks)
+		}
+	}
+	for _, c := range allControllers() {
+		if !slices.Contains(p.controllers, c.name) {
+			continue
+		}
+		made, err := c.make(p)
 		if err != nil {
 			t.close()
-		}
-	}()
-	if backends != nil {
-		c, err := storage.New(host, set, backends, *o.storage)
-		if err != nil {
 			return nil, err
 		}
-		t.leader = append(t.leader, c.Run)
-	}
-	if slices.Contains(o.controllers, quotaName) || slices.Contains(o.controllers, serviceIPName) {
-		if !o.webhook.Reachable() {
-			host.Log.Warn("neither PolicyQuotas nor modules for Services are served; give --webhook-service or --webhook-url")
-		} else if t.webhooks, err = webhook.New(ctx, host, o.webhook); err != nil {
-			return nil, err
-		}
-	}
-	if slices.Contains(o.controllers, serviceIPName) {
-		c, err := ipam.NewServices(host, set, t.webhooks, *o.services)
-		if err != nil {
-			return nil, err
-		}
-		t.everyReplica, t.leader = append(t.everyReplica, c.Serve), append(t.leader, c.Run)
-	}
-	if slices.Contains(o.controllers, nodeIPAMName) {
-		c, err := ipam.NewNodes(host, set, o.nodes)
-		if err != nil {
-			return nil, err
-		}
-		t.leader = append(t.leader, c.Run)
-	}
-	if slices.Contains(o.controllers, quotaName) {
-		c, err := quota.New(host, set, t.webhooks, o.quota)
-		if err != nil {
-			return nil, err
-		}
-		t.everyReplica, t.leader = append(t.everyReplica, c.Serve), append(t.leader, c.Run)
-	}
-	if slices.Contains(o.controllers, evictionName) {
-		c, err := eviction.New(host, set, *o.eviction)
-		if err != nil {
-			return nil, err
-		}
-		t.leader = append(t.leader, c.Run)
-	}
-	if slices.Contains(o.controllers, endpointsName) {
-		c, err := endpoints.New(host, set, o.endpoints)
-		if err != nil {
-			return nil, err
-		}
-		t.leader = append(t.leader, c.Run)
-	}
-	if t.webhooks != nil {
-		t.everyReplica, t.leader = append(t.everyReplica, t.webhooks.Serve), append(t.leader, t.webhooks.Run)
+		t.add(made)
 	}
 	if len(t.leader) > 0 {
-		t.leader = append(t.leader, func(ctx context.Context) error { return webhook.DropUnserved(ctx, host, t.webhooks) })
+		t.leader = append(t.leader, func(ctx context.Context) error { return webhook.DropUnserved(ctx, p.host, p.webhooks) })
 	}
 	return t, nil
 }

@@ -10,7 +10,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/discovery/cached/memory"
-	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/restmapper"
 
 	"github.com/trimtab/trimtab/engine/internal/policy"
@@ -122,7 +121,7 @@ func (q *inquiry) find(ctx context.Context, reference, namespace string) (*expla
 	if mapping.Scope.Name() != meta.RESTScopeNameNamespace {
 		namespace = ""
 	}
-	client, err := metadata.NewForConfig(q.Host.REST)
+	client, err := q.Host.Metadata(1)
 	if err != nil {
 		return nil, err
 	}

@@ -5,9 +5,12 @@ import (
 	"errors"
 	"slices"
 
+	"github.com/trimtab/trimtab/engine/internal/cronjob"
 	"github.com/trimtab/trimtab/engine/internal/endpoints"
 	"github.com/trimtab/trimtab/engine/internal/eviction"
+	"github.com/trimtab/trimtab/engine/internal/garbage"
 	"github.com/trimtab/trimtab/engine/internal/ipam"
+	namespaces "github.com/trimtab/trimtab/engine/internal/namespace"
 	"github.com/trimtab/trimtab/engine/internal/points"
 	"github.com/trimtab/trimtab/engine/internal/quota"
 	"github.com/trimtab/trimtab/engine/internal/review"
@@ -60,6 +63,14 @@ func allPoints() []point {
 			func(ctx context.Context, r *review.Review, o *runOptions) error {
 				return endpoints.Review(ctx, r, o.endpoints)
 			}},
+		{points.CronJobRun().Point, "cronjob in --controllers", false,
+			func(ctx context.Context, r *review.Review, o *runOptions) error {
+				return cronjob.Review(ctx, r, o.replaces(cronJobName))
+			}},
+		{points.GarbageCollect().Point, "--replace=garbage", false,
+			func(ctx context.Context, r *review.Review, _ *runOptions) error { return garbage.Review(ctx, r) }},
+		{points.NamespaceDelete().Point, "--replace=namespace", false,
+			func(ctx context.Context, r *review.Review, _ *runOptions) error { return namespaces.Review(ctx, r) }},
 	}
 }
 

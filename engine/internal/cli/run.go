@@ -83,7 +83,7 @@ func runFlags(flags *pflag.FlagSet) *runOptions {
 	flags.SortFlags = false
 	flags.SetNormalizeFunc(sidecarNames)
 	o := &runOptions{flags: flags, cluster: clusterFlags(flags)}
-	flags.StringSliceVar(&o.controllers, "controllers", nil, "the controllers to run, of: "+strings.Join(controllerNames(), ", ")+" (default eviction and endpoints unless in a sidecar, storage if it has a backend, and quota and service-ip if the webhooks can be reached)")
+	flags.StringSliceVar(&o.controllers, "controllers", nil, "the controllers to run, of: "+strings.Join(controllerNames(), ", ")+" (default eviction, endpoints and cronjob unless in a sidecar, storage if it has a backend, and quota and service-ip if the webhooks can be reached)")
 	flags.StringSliceVar(&o.replace, "replace", nil, "the controllers whose stock counterpart is off, so that the engine does its whole job")
 	flags.StringVar(&o.instance, "instance", "", "the name of this deployment, whose replicas share a leader (default the first CSI driver's name, else --node-name, else default)")
 	flags.BoolVar(&o.election.Enabled, "leader-elect", true, "let only one replica of the instance act")
@@ -145,7 +145,7 @@ func (o *runOptions) complete() error {
 	if o.controllers == nil {
 		// Sidecars and a node's own engine are many, and two must not both keep tolerations or slices.
 		if len(o.storage.CSIAddresses) == 0 && o.storage.NodeName == "" {
-			o.controllers = []string{evictionName, endpointsName}
+			o.controllers = []string{evictionName, endpointsName, cronJobName}
 		}
 		if o.storage.HasBackend() {
 			o.controllers = append(o.controllers, storageName)
@@ -156,9 +156,12 @@ func (o *runOptions) complete() error {
 	}
 	o.controllers = append(o.controllers, o.replace...)
 	o.spreadReplace()
+	for _, c := range allControllers() {
+		if !c.beside && slices.Contains(o.controllers, c.name) && !o.replaces(c.name) {
+			return fmt.Errorf("%[1]s runs only in the stock controller's place; switch that off, and give --replace=%[1]s", c.name)
+		}
+	}
 	switch {
-	case slices.Contains(o.controllers, nodeIPAMName) && !slices.Contains(o.replace, nodeIPAMName):
-		return errors.New("node-ipam runs only in the stock controller's place; switch that off, and give --replace=node-ipam")
 	case slices.Contains(o.controllers, quotaName) && !o.quota.Replace && !o.webhook.Reachable():
 		return errors.New("the quota controller enforces PolicyQuotas by webhook; give --webhook-service, or outside a cluster --webhook-url")
 	case o.instance != "" && validation.IsDNS1123Subdomain(o.instance) != nil:
@@ -173,10 +176,11 @@ func (o *runOptions) complete() error {
 	return errors.Join(o.election.Validate(), o.webhook.Validate())
 }
 
+func (o *runOptions) replaces(name string) bool { return slices.Contains(o.replace, name) }
+
 func (o *runOptions) spreadReplace() {
-	o.storage.Replace, o.quota.Replace = slices.Contains(o.replace, storageName), slices.Contains(o.replace, quotaName)
-	o.eviction.Replace, o.services.Replace = slices.Contains(o.replace, evictionName), slices.Contains(o.replace, serviceIPName)
-	o.endpoints.Replace = slices.Contains(o.replace, endpointsName)
+	o.storage.Replace, o.quota.Replace, o.eviction.Replace = o.replaces(storageName), o.replaces(quotaName), o.replaces(evictionName)
+	o.services.Replace, o.endpoints.Replace = o.replaces(serviceIPName), o.replaces(endpointsName)
 }
 
 // logger has klog's levels, in which -v=4 is slog's debug.

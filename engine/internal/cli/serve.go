@@ -102,7 +102,7 @@ func serve(ctx context.Context, o *runOptions, log *slog.Logger, metrics metrics
 	set := observedSet(host, decisions)
 	defer set.Close()
 
-	work, err := assemble(ctx, o, host, set, backends)
+	work, err := assemble(ctx, parts{runOptions: o, host: host, set: set, backends: backends})
 	if err != nil {
 		return err
 	}

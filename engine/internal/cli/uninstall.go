@@ -15,8 +15,10 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/wait"
 
+	"github.com/trimtab/trimtab/engine/internal/cronjob"
 	"github.com/trimtab/trimtab/engine/internal/endpoints"
 	"github.com/trimtab/trimtab/engine/internal/eviction"
+	"github.com/trimtab/trimtab/engine/internal/garbage"
 	"github.com/trimtab/trimtab/engine/internal/loop"
 	"github.com/trimtab/trimtab/engine/internal/policy"
 	"github.com/trimtab/trimtab/engine/internal/quota"
@@ -58,7 +60,7 @@ Modules, PolicyQuotas and volumes are never deleted.`,
 			return err
 		}
 		var errs []error
-		for _, step := range []func(context.Context, *withdraw.Job) error{webhook.Withdraw, eviction.Withdraw, storage.Withdraw, quota.Withdraw, endpoints.Withdraw, withdrawOwn} {
+		for _, step := range []func(context.Context, *withdraw.Job) error{webhook.Withdraw, eviction.Withdraw, storage.Withdraw, quota.Withdraw, endpoints.Withdraw, cronjob.Withdraw, garbage.Withdraw, withdrawOwn} {
 			errs = append(errs, step(ctx, job))
 		}
 		for _, m := range q.modules {
@@ -119,10 +121,11 @@ func stopEngines(ctx context.Context, job *withdraw.Job, q *inquiry, timeout tim
 // withdrawOwn deletes the Leases and the canaries.
 func withdrawOwn(ctx context.Context, job *withdraw.Job) error {
 	core, leases := job.Host.Client.CoreV1(), job.Host.Client.CoordinationV1().Leases(job.Host.Namespace)
-	services, quotas := core.Services(job.Host.Namespace), core.ResourceQuotas(job.Host.Namespace)
+	services, quotas, configMaps := core.Services(job.Host.Namespace), core.ResourceQuotas(job.Host.Namespace), core.ConfigMaps(job.Host.Namespace)
 	return errors.Join(
-		withdraw.Delete(ctx, job, "Service", review.Labelled(services.List, loop.WorkLabel), services.Delete),
-		withdraw.Delete(ctx, job, "ResourceQuota", review.Labelled(quotas.List, loop.WorkLabel), quotas.Delete),
+		withdraw.Delete(ctx, job, "Service", review.Labelled(services.List, loop.BaitSelector), services.Delete),
+		withdraw.Delete(ctx, job, "ResourceQuota", review.Labelled(quotas.List, loop.BaitSelector), quotas.Delete),
+		withdraw.Delete(ctx, job, "ConfigMap", review.Labelled(configMaps.List, loop.BaitSelector), configMaps.Delete),
 		withdraw.Delete(ctx, job, "Lease", func(ctx context.Context, options metav1.ListOptions) (*coordinationv1.LeaseList, error) {
 			page, err := leases.List(ctx, options)
 			page.Items = slices.DeleteFunc(page.Items, func(l coordinationv1.Lease) bool {

@@ -18,11 +18,7 @@ import (
 	"github.com/trimtab/trimtab/sdk"
 )
 
-const (
-	byDelete, byEvict = "delete", "evict"
-	// maxSeconds is a century, which keeps a time.Duration from overflowing.
-	maxSeconds = 100 * 365 * 24 * 3600
-)
+const byDelete, byEvict = "delete", "evict"
 
 // verdict is what the modules make of one pod under one taint.
 type verdict struct {
@@ -35,7 +31,7 @@ type verdict struct {
 	doubtful bool
 }
 
-func clamp(seconds int64) int64 { return min(max(seconds, 0), maxSeconds) }
+func clamp(seconds int64) int64 { return min(max(seconds, 0), view.MaxSeconds) }
 
 // memo spares the modules a question that they have answered. It may be nil.
 type memo map[memoKey]remembered
@@ -90,12 +86,10 @@ func checkPod(answer *sdk.EvictionPodAnswer) error {
 	switch {
 	case answer.AfterSeconds != nil && answer.Never != nil && *answer.Never:
 		return errors.New("it has both afterSeconds and never; give one")
-	case answer.AfterSeconds != nil && *answer.AfterSeconds < 0:
-		return fmt.Errorf("afterSeconds is %d; want 0 or more", *answer.AfterSeconds)
 	case answer.Method != nil && *answer.Method != byDelete && *answer.Method != byEvict:
 		return fmt.Errorf("method is %q; want delete or evict", *answer.Method)
 	}
-	return nil
+	return view.CheckSeconds("afterSeconds", answer.AfterSeconds)
 }
 
 func input(pod *corev1.Pod, namespace *corev1.Namespace, node *corev1.Node, taint corev1.Taint, own int64) *sdk.EvictionPodInput {

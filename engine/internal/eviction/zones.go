@@ -11,6 +11,7 @@ import (
 	"k8s.io/component-helpers/node/topology"
 
 	"github.com/trimtab/trimtab/engine/internal/policy"
+	"github.com/trimtab/trimtab/engine/internal/view"
 	"github.com/trimtab/trimtab/sdk"
 )
 
@@ -170,5 +171,5 @@ func (p pacer) next(zone string, rate float64) (at time.Time, ever bool) {
 	if rate <= 0 {
 		return time.Time{}, false
 	}
-	return p[zone].Add(time.Duration(min(1/rate, maxSeconds) * float64(time.Second))), true
+	return p[zone].Add(time.Duration(min(1/rate, view.MaxSeconds) * float64(time.Second))), true
 }

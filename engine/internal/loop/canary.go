@@ -29,6 +29,9 @@ type Bait interface {
 	Remove(ctx context.Context, name string) error
 }
 
+// BaitSelector finds every engine's Bait.
+const BaitSelector = WorkLabel + "=" + workCanary
+
 // IsBait reports whether an object is any engine's Bait.
 func IsBait(obj metav1.Object) bool { return obj.GetLabels()[WorkLabel] == workCanary }
 

@@ -143,6 +143,15 @@ func (q *Queue[K]) next(running, work context.Context) bool {
 	return true
 }
 
+// Together runs each on a goroutine of its own, and returns when all have.
+func Together(ctx context.Context, runs ...func(context.Context)) {
+	var running sync.WaitGroup
+	for _, run := range runs {
+		running.Go(func() { run(ctx) })
+	}
+	running.Wait()
+}
+
 // Every calls f each period until ctx ends.
 func (h *Host) Every(ctx context.Context, period time.Duration, f func()) {
 	ticker := h.Clock.NewTicker(period)

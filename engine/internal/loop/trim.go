@@ -3,6 +3,7 @@ package loop
 import (
 	"slices"
 
+	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
@@ -20,6 +21,8 @@ func Trim(obj any) (any, error) {
 			Conditions: obj.Status.Conditions, NodeInfo: corev1.NodeSystemInfo{KubeletVersion: obj.Status.NodeInfo.KubeletVersion},
 			Allocatable: corev1.ResourceList{corev1.ResourceCPU: obj.Status.Allocatable[corev1.ResourceCPU]},
 		}
+	case *batchv1.Job:
+		obj.Spec = batchv1.JobSpec{}
 	case *corev1.Pod:
 		trimPod(obj)
 	}

@@ -19,6 +19,7 @@ func TestCodecsAgreeWithEncodingJSON(t *testing.T) {
 	checked := []func(*testing.T){
 		checker(StorageProvision()), checker(QuotaUsage()), checker(EvictionPod()), checker(EvictionZone()),
 		checker(ServiceIP()), checker(ServiceNodePort()), checker(NodeCIDR()), checker(EndpointsSelect()),
+		checker(CronJobRun()), checker(GarbageCollect()), checker(NamespaceDelete()),
 	}
 	if len(checked) != len(All()) {
 		t.Error("a point is missing from this test")

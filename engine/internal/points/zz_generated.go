@@ -19,6 +19,9 @@ func All() []policy.Spec {
 		EndpointsSelect(),
 		EvictionPod(),
 		EvictionZone(),
+		CronJobRun(),
+		GarbageCollect(),
+		NamespaceDelete(),
 		QuotaUsage(),
 		StorageProvision(),
 	}
@@ -220,6 +223,105 @@ func EvictionZone() *policy.Contract[sdk.EvictionZoneInput, sdk.EvictionZoneAnsw
 func mergeEvictionZoneAnswer(v, later sdk.EvictionZoneAnswer) sdk.EvictionZoneAnswer {
 	if v.NodesPerSecond == nil {
 		v.NodesPerSecond = later.NodesPerSecond
+	}
+	if v.Reason == "" {
+		v.Reason = later.Reason
+	}
+	return v
+}
+
+// CronJobRun is the contract of cronjob.run.
+func CronJobRun() *policy.Contract[sdk.CronJobRunInput, sdk.CronJobRunAnswer] {
+	return &policy.Contract[sdk.CronJobRunInput, sdk.CronJobRunAnswer]{
+		Terms: policy.Terms{
+			Point:        "cronjob.run",
+			Minor:        0,
+			OnError:      "skip",
+			AnswerFields: "skip delaySeconds reason",
+			InputSchema:  `{"type":"object","properties":{"cronJob":{"type":"object","properties":{"annotations":{"type":"object","additionalProperties":{"type":"string"}},"creationTimestamp":{"type":"string"},"labels":{"type":"object","additionalProperties":{"type":"string"}},"name":{"type":"string"},"namespace":{"type":"string"},"schedule":{"type":"string"},"uid":{"type":"string"}},"additionalProperties":false},"namespace":{"type":"object","properties":{"annotations":{"type":"object","additionalProperties":{"type":"string"}},"creationTimestamp":{"type":"string"},"labels":{"type":"object","additionalProperties":{"type":"string"}},"name":{"type":"string"},"namespace":{"type":"string"},"uid":{"type":"string"}},"additionalProperties":false},"scheduledTime":{"type":"string"},"secondsToNext":{"type":"integer"}},"additionalProperties":false}`,
+		},
+		ReadInput:    readCronJobRunInput,
+		AppendInput:  appendCronJobRunInput,
+		InputTerm:    termCronJobRunInput,
+		ReadAnswer:   readCronJobRunAnswer,
+		AppendAnswer: appendCronJobRunAnswer,
+		Merge:        mergeCronJobRunAnswer,
+		Verdict:      func(a *sdk.CronJobRunAnswer) (*string, *string) { return nil, &a.Reason },
+	}
+}
+
+func mergeCronJobRunAnswer(v, later sdk.CronJobRunAnswer) sdk.CronJobRunAnswer {
+	if v.Skip == nil {
+		v.Skip = later.Skip
+	}
+	if v.DelaySeconds == nil {
+		v.DelaySeconds = later.DelaySeconds
+	}
+	if v.Reason == "" {
+		v.Reason = later.Reason
+	}
+	return v
+}
+
+// GarbageCollect is the contract of garbage.collect.
+func GarbageCollect() *policy.Contract[sdk.GarbageCollectInput, sdk.GarbageCollectAnswer] {
+	return &policy.Contract[sdk.GarbageCollectInput, sdk.GarbageCollectAnswer]{
+		Terms: policy.Terms{
+			Point:        "garbage.collect",
+			Minor:        0,
+			OnError:      "hold",
+			AnswerFields: "keep afterSeconds reason",
+			InputSchema:  `{"type":"object","properties":{"namespace":{"type":"object","properties":{"annotations":{"type":"object","additionalProperties":{"type":"string"}},"creationTimestamp":{"type":"string"},"labels":{"type":"object","additionalProperties":{"type":"string"}},"name":{"type":"string"},"namespace":{"type":"string"},"uid":{"type":"string"}},"additionalProperties":false},"object":{"type":"object","properties":{"annotations":{"type":"object","additionalProperties":{"type":"string"}},"creationTimestamp":{"type":"string"},"labels":{"type":"object","additionalProperties":{"type":"string"}},"name":{"type":"string"},"namespace":{"type":"string"},"resource":{"type":"string"},"uid":{"type":"string"}},"additionalProperties":false},"owners":{"type":"array","items":{"type":"object","properties":{"kind":{"type":"string"},"name":{"type":"string"}},"additionalProperties":false}}},"additionalProperties":false}`,
+		},
+		ReadInput:    readGarbageCollectInput,
+		AppendInput:  appendGarbageCollectInput,
+		InputTerm:    termGarbageCollectInput,
+		ReadAnswer:   readGarbageCollectAnswer,
+		AppendAnswer: appendGarbageCollectAnswer,
+		Merge:        mergeGarbageCollectAnswer,
+		Verdict:      func(a *sdk.GarbageCollectAnswer) (*string, *string) { return nil, &a.Reason },
+	}
+}
+
+func mergeGarbageCollectAnswer(v, later sdk.GarbageCollectAnswer) sdk.GarbageCollectAnswer {
+	if v.Keep == nil {
+		v.Keep = later.Keep
+	}
+	if v.AfterSeconds == nil {
+		v.AfterSeconds = later.AfterSeconds
+	}
+	if v.Reason == "" {
+		v.Reason = later.Reason
+	}
+	return v
+}
+
+// NamespaceDelete is the contract of namespace.delete.
+func NamespaceDelete() *policy.Contract[sdk.NamespaceDeleteInput, sdk.NamespaceDeleteAnswer] {
+	return &policy.Contract[sdk.NamespaceDeleteInput, sdk.NamespaceDeleteAnswer]{
+		Terms: policy.Terms{
+			Point:        "namespace.delete",
+			Minor:        0,
+			OnError:      "hold",
+			AnswerFields: "afterSeconds first reason",
+			InputSchema:  `{"type":"object","properties":{"namespace":{"type":"object","properties":{"annotations":{"type":"object","additionalProperties":{"type":"string"}},"creationTimestamp":{"type":"string"},"labels":{"type":"object","additionalProperties":{"type":"string"}},"name":{"type":"string"},"namespace":{"type":"string"},"uid":{"type":"string"}},"additionalProperties":false},"resources":{"type":"array","items":{"type":"string"}}},"additionalProperties":false}`,
+		},
+		ReadInput:    readNamespaceDeleteInput,
+		AppendInput:  appendNamespaceDeleteInput,
+		InputTerm:    termNamespaceDeleteInput,
+		ReadAnswer:   readNamespaceDeleteAnswer,
+		AppendAnswer: appendNamespaceDeleteAnswer,
+		Merge:        mergeNamespaceDeleteAnswer,
+		Verdict:      func(a *sdk.NamespaceDeleteAnswer) (*string, *string) { return nil, &a.Reason },
+	}
+}
+
+func mergeNamespaceDeleteAnswer(v, later sdk.NamespaceDeleteAnswer) sdk.NamespaceDeleteAnswer {
+	if v.AfterSeconds == nil {
+		v.AfterSeconds = later.AfterSeconds
+	}
+	if v.First == nil {
+		v.First = later.First
 	}
 	if v.Reason == "" {
 		v.Reason = later.Reason
@@ -464,6 +566,72 @@ func readEvictionZoneInput(r *wire.Reader) (v sdk.EvictionZoneInput) {
 	return v
 }
 
+func readCronJobRunInput(r *wire.Reader) (v sdk.CronJobRunInput) {
+	for name, ok := r.Member('{'); ok; name, ok = r.Member(',') {
+		switch name {
+		case "cronJob":
+			if !r.Null() {
+				v.CronJob = readCronJob(r)
+			}
+		case "namespace":
+			if !r.Null() {
+				v.Namespace = readMeta(r)
+			}
+		case "scheduledTime":
+			if !r.Null() {
+				v.ScheduledTime = r.Text()
+			}
+		case "secondsToNext":
+			if !r.Null() {
+				v.SecondsToNext = r.Int()
+			}
+		default:
+			r.Unknown("cronJob namespace scheduledTime secondsToNext")
+		}
+	}
+	return v
+}
+
+func readGarbageCollectInput(r *wire.Reader) (v sdk.GarbageCollectInput) {
+	for name, ok := r.Member('{'); ok; name, ok = r.Member(',') {
+		switch name {
+		case "object":
+			if !r.Null() {
+				v.Object = readDependent(r)
+			}
+		case "namespace":
+			if !r.Null() {
+				v.Namespace = new(readMeta(r))
+			}
+		case "owners":
+			if !r.Null() {
+				v.Owners = wire.List(r, readReference)
+			}
+		default:
+			r.Unknown("object namespace owners")
+		}
+	}
+	return v
+}
+
+func readNamespaceDeleteInput(r *wire.Reader) (v sdk.NamespaceDeleteInput) {
+	for name, ok := r.Member('{'); ok; name, ok = r.Member(',') {
+		switch name {
+		case "namespace":
+			if !r.Null() {
+				v.Namespace = readMeta(r)
+			}
+		case "resources":
+			if !r.Null() {
+				v.Resources = wire.List(r, (*wire.Reader).Text)
+			}
+		default:
+			r.Unknown("namespace resources")
+		}
+	}
+	return v
+}
+
 func readQuotaUsageInput(r *wire.Reader) (v sdk.QuotaUsageInput) {
 	for name, ok := r.Member('{'); ok; name, ok = r.Member(',') {
 		switch name {
@@ -667,6 +835,72 @@ func readEvictionZoneAnswer(r *wire.Reader) (v sdk.EvictionZoneAnswer) {
 			}
 		default:
 			r.Unknown("nodesPerSecond reason")
+		}
+	}
+	return v
+}
+
+func readCronJobRunAnswer(r *wire.Reader) (v sdk.CronJobRunAnswer) {
+	for name, ok := r.Member('{'); ok; name, ok = r.Member(',') {
+		switch name {
+		case "skip":
+			if !r.Null() {
+				v.Skip = new(r.Bool())
+			}
+		case "delaySeconds":
+			if !r.Null() {
+				v.DelaySeconds = new(r.Int())
+			}
+		case "reason":
+			if !r.Null() {
+				v.Reason = r.Text()
+			}
+		default:
+			r.Unknown("skip delaySeconds reason")
+		}
+	}
+	return v
+}
+
+func readGarbageCollectAnswer(r *wire.Reader) (v sdk.GarbageCollectAnswer) {
+	for name, ok := r.Member('{'); ok; name, ok = r.Member(',') {
+		switch name {
+		case "keep":
+			if !r.Null() {
+				v.Keep = new(r.Bool())
+			}
+		case "afterSeconds":
+			if !r.Null() {
+				v.AfterSeconds = new(r.Int())
+			}
+		case "reason":
+			if !r.Null() {
+				v.Reason = r.Text()
+			}
+		default:
+			r.Unknown("keep afterSeconds reason")
+		}
+	}
+	return v
+}
+
+func readNamespaceDeleteAnswer(r *wire.Reader) (v sdk.NamespaceDeleteAnswer) {
+	for name, ok := r.Member('{'); ok; name, ok = r.Member(',') {
+		switch name {
+		case "afterSeconds":
+			if !r.Null() {
+				v.AfterSeconds = new(r.Int())
+			}
+		case "first":
+			if !r.Null() {
+				v.First = wire.List(r, (*wire.Reader).Text)
+			}
+		case "reason":
+			if !r.Null() {
+				v.Reason = r.Text()
+			}
+		default:
+			r.Unknown("afterSeconds first reason")
 		}
 	}
 	return v
@@ -1094,6 +1328,100 @@ func readZone(r *wire.Reader) (v sdk.Zone) {
 	return v
 }
 
+func readCronJob(r *wire.Reader) (v sdk.CronJob) {
+	for name, ok := r.Member('{'); ok; name, ok = r.Member(',') {
+		switch name {
+		case "name":
+			if !r.Null() {
+				v.Name = r.Text()
+			}
+		case "namespace":
+			if !r.Null() {
+				v.Namespace = r.Text()
+			}
+		case "uid":
+			if !r.Null() {
+				v.UID = r.Text()
+			}
+		case "creationTimestamp":
+			if !r.Null() {
+				v.CreationTimestamp = r.Text()
+			}
+		case "labels":
+			if !r.Null() {
+				v.Labels = wire.Map(r, (*wire.Reader).Text)
+			}
+		case "annotations":
+			if !r.Null() {
+				v.Annotations = wire.Map(r, (*wire.Reader).Text)
+			}
+		case "schedule":
+			if !r.Null() {
+				v.Schedule = r.Text()
+			}
+		default:
+			r.Unknown("name namespace uid creationTimestamp labels annotations schedule")
+		}
+	}
+	return v
+}
+
+func readDependent(r *wire.Reader) (v sdk.Dependent) {
+	for name, ok := r.Member('{'); ok; name, ok = r.Member(',') {
+		switch name {
+		case "name":
+			if !r.Null() {
+				v.Name = r.Text()
+			}
+		case "namespace":
+			if !r.Null() {
+				v.Namespace = r.Text()
+			}
+		case "uid":
+			if !r.Null() {
+				v.UID = r.Text()
+			}
+		case "creationTimestamp":
+			if !r.Null() {
+				v.CreationTimestamp = r.Text()
+			}
+		case "labels":
+			if !r.Null() {
+				v.Labels = wire.Map(r, (*wire.Reader).Text)
+			}
+		case "annotations":
+			if !r.Null() {
+				v.Annotations = wire.Map(r, (*wire.Reader).Text)
+			}
+		case "resource":
+			if !r.Null() {
+				v.Resource = r.Text()
+			}
+		default:
+			r.Unknown("name namespace uid creationTimestamp labels annotations resource")
+		}
+	}
+	return v
+}
+
+func readReference(r *wire.Reader) (v sdk.Reference) {
+	for name, ok := r.Member('{'); ok; name, ok = r.Member(',') {
+		switch name {
+		case "kind":
+			if !r.Null() {
+				v.Kind = r.Text()
+			}
+		case "name":
+			if !r.Null() {
+				v.Name = r.Text()
+			}
+		default:
+			r.Unknown("kind name")
+		}
+	}
+	return v
+}
+
 func readQuotaObject(r *wire.Reader) (v sdk.QuotaObject) {
 	for name, ok := r.Member('{'); ok; name, ok = r.Member(',') {
 		switch name {
@@ -1334,24 +1662,6 @@ func readHint(r *wire.Reader) (v sdk.Hint) {
 	return v
 }
 
-func readReference(r *wire.Reader) (v sdk.Reference) {
-	for name, ok := r.Member('{'); ok; name, ok = r.Member(',') {
-		switch name {
-		case "kind":
-			if !r.Null() {
-				v.Kind = r.Text()
-			}
-		case "name":
-			if !r.Null() {
-				v.Name = r.Text()
-			}
-		default:
-			r.Unknown("kind name")
-		}
-	}
-	return v
-}
-
 func appendServiceIPInput(b []byte, v sdk.ServiceIPInput) []byte {
 	b = append(b, '{')
 	b = wire.Field(b, `"service":`)
@@ -1431,6 +1741,41 @@ func appendEvictionZoneInput(b []byte, v sdk.EvictionZoneInput) []byte {
 	b = wire.AppendList(b, v.Zones, appendZone)
 	b = wire.Field(b, `"nodesPerSecond":`)
 	b = wire.AppendFloat(b, v.NodesPerSecond)
+	return append(b, '}')
+}
+
+func appendCronJobRunInput(b []byte, v sdk.CronJobRunInput) []byte {
+	b = append(b, '{')
+	b = wire.Field(b, `"cronJob":`)
+	b = appendCronJob(b, v.CronJob)
+	b = wire.Field(b, `"namespace":`)
+	b = appendMeta(b, v.Namespace)
+	b = wire.Field(b, `"scheduledTime":`)
+	b = wire.AppendText(b, v.ScheduledTime)
+	b = wire.Field(b, `"secondsToNext":`)
+	b = wire.AppendInt(b, v.SecondsToNext)
+	return append(b, '}')
+}
+
+func appendGarbageCollectInput(b []byte, v sdk.GarbageCollectInput) []byte {
+	b = append(b, '{')
+	b = wire.Field(b, `"object":`)
+	b = appendDependent(b, v.Object)
+	if v.Namespace != nil {
+		b = wire.Field(b, `"namespace":`)
+		b = appendMeta(b, *v.Namespace)
+	}
+	b = wire.Field(b, `"owners":`)
+	b = wire.AppendList(b, v.Owners, appendReference)
+	return append(b, '}')
+}
+
+func appendNamespaceDeleteInput(b []byte, v sdk.NamespaceDeleteInput) []byte {
+	b = append(b, '{')
+	b = wire.Field(b, `"namespace":`)
+	b = appendMeta(b, v.Namespace)
+	b = wire.Field(b, `"resources":`)
+	b = wire.AppendList(b, v.Resources, wire.AppendText)
 	return append(b, '}')
 }
 
@@ -1578,6 +1923,57 @@ func appendEvictionZoneAnswer(b []byte, v sdk.EvictionZoneAnswer) []byte {
 	if v.NodesPerSecond != nil {
 		b = wire.Field(b, `"nodesPerSecond":`)
 		b = wire.AppendFloat(b, *v.NodesPerSecond)
+	}
+	if v.Reason != "" {
+		b = wire.Field(b, `"reason":`)
+		b = wire.AppendText(b, v.Reason)
+	}
+	return append(b, '}')
+}
+
+func appendCronJobRunAnswer(b []byte, v sdk.CronJobRunAnswer) []byte {
+	b = append(b, '{')
+	if v.Skip != nil {
+		b = wire.Field(b, `"skip":`)
+		b = wire.AppendBool(b, *v.Skip)
+	}
+	if v.DelaySeconds != nil {
+		b = wire.Field(b, `"delaySeconds":`)
+		b = wire.AppendInt(b, *v.DelaySeconds)
+	}
+	if v.Reason != "" {
+		b = wire.Field(b, `"reason":`)
+		b = wire.AppendText(b, v.Reason)
+	}
+	return append(b, '}')
+}
+
+func appendGarbageCollectAnswer(b []byte, v sdk.GarbageCollectAnswer) []byte {
+	b = append(b, '{')
+	if v.Keep != nil {
+		b = wire.Field(b, `"keep":`)
+		b = wire.AppendBool(b, *v.Keep)
+	}
+	if v.AfterSeconds != nil {
+		b = wire.Field(b, `"afterSeconds":`)
+		b = wire.AppendInt(b, *v.AfterSeconds)
+	}
+	if v.Reason != "" {
+		b = wire.Field(b, `"reason":`)
+		b = wire.AppendText(b, v.Reason)
+	}
+	return append(b, '}')
+}
+
+func appendNamespaceDeleteAnswer(b []byte, v sdk.NamespaceDeleteAnswer) []byte {
+	b = append(b, '{')
+	if v.AfterSeconds != nil {
+		b = wire.Field(b, `"afterSeconds":`)
+		b = wire.AppendInt(b, *v.AfterSeconds)
+	}
+	if v.First != nil {
+		b = wire.Field(b, `"first":`)
+		b = wire.AppendList(b, v.First, wire.AppendText)
 	}
 	if v.Reason != "" {
 		b = wire.Field(b, `"reason":`)
@@ -1827,6 +2223,53 @@ func appendZone(b []byte, v sdk.Zone) []byte {
 	return append(b, '}')
 }
 
+func appendCronJob(b []byte, v sdk.CronJob) []byte {
+	b = append(b, '{')
+	b = wire.Field(b, `"name":`)
+	b = wire.AppendText(b, v.Name)
+	b = wire.Field(b, `"namespace":`)
+	b = wire.AppendText(b, v.Namespace)
+	b = wire.Field(b, `"uid":`)
+	b = wire.AppendText(b, v.UID)
+	b = wire.Field(b, `"creationTimestamp":`)
+	b = wire.AppendText(b, v.CreationTimestamp)
+	b = wire.Field(b, `"labels":`)
+	b = wire.AppendMap(b, v.Labels, wire.AppendText)
+	b = wire.Field(b, `"annotations":`)
+	b = wire.AppendMap(b, v.Annotations, wire.AppendText)
+	b = wire.Field(b, `"schedule":`)
+	b = wire.AppendText(b, v.Schedule)
+	return append(b, '}')
+}
+
+func appendDependent(b []byte, v sdk.Dependent) []byte {
+	b = append(b, '{')
+	b = wire.Field(b, `"name":`)
+	b = wire.AppendText(b, v.Name)
+	b = wire.Field(b, `"namespace":`)
+	b = wire.AppendText(b, v.Namespace)
+	b = wire.Field(b, `"uid":`)
+	b = wire.AppendText(b, v.UID)
+	b = wire.Field(b, `"creationTimestamp":`)
+	b = wire.AppendText(b, v.CreationTimestamp)
+	b = wire.Field(b, `"labels":`)
+	b = wire.AppendMap(b, v.Labels, wire.AppendText)
+	b = wire.Field(b, `"annotations":`)
+	b = wire.AppendMap(b, v.Annotations, wire.AppendText)
+	b = wire.Field(b, `"resource":`)
+	b = wire.AppendText(b, v.Resource)
+	return append(b, '}')
+}
+
+func appendReference(b []byte, v sdk.Reference) []byte {
+	b = append(b, '{')
+	b = wire.Field(b, `"kind":`)
+	b = wire.AppendText(b, v.Kind)
+	b = wire.Field(b, `"name":`)
+	b = wire.AppendText(b, v.Name)
+	return append(b, '}')
+}
+
 func appendQuotaObject(b []byte, v sdk.QuotaObject) []byte {
 	b = append(b, '{')
 	b = wire.Field(b, `"name":`)
@@ -1965,15 +2408,6 @@ func appendHint(b []byte, v sdk.Hint) []byte {
 	return append(b, '}')
 }
 
-func appendReference(b []byte, v sdk.Reference) []byte {
-	b = append(b, '{')
-	b = wire.Field(b, `"kind":`)
-	b = wire.AppendText(b, v.Kind)
-	b = wire.Field(b, `"name":`)
-	b = wire.AppendText(b, v.Name)
-	return append(b, '}')
-}
-
 func termServiceIPInput(v sdk.ServiceIPInput) *ast.Term {
 	items := make([][2]*ast.Term, 0, 5)
 	items = append(items, [2]*ast.Term{key_service, termService(v.Service)})
@@ -2029,6 +2463,32 @@ func termEvictionZoneInput(v sdk.EvictionZoneInput) *ast.Term {
 	items = append(items, [2]*ast.Term{key_zone, termZone(v.Zone)})
 	items = append(items, [2]*ast.Term{key_zones, termList(v.Zones, termZone)})
 	items = append(items, [2]*ast.Term{key_nodesPerSecond, termFloat(v.NodesPerSecond)})
+	return ast.ObjectTerm(items...)
+}
+
+func termCronJobRunInput(v sdk.CronJobRunInput) *ast.Term {
+	items := make([][2]*ast.Term, 0, 4)
+	items = append(items, [2]*ast.Term{key_cronJob, termCronJob(v.CronJob)})
+	items = append(items, [2]*ast.Term{key_namespace, termMeta(v.Namespace)})
+	items = append(items, [2]*ast.Term{key_scheduledTime, termText(v.ScheduledTime)})
+	items = append(items, [2]*ast.Term{key_secondsToNext, termInt(v.SecondsToNext)})
+	return ast.ObjectTerm(items...)
+}
+
+func termGarbageCollectInput(v sdk.GarbageCollectInput) *ast.Term {
+	items := make([][2]*ast.Term, 0, 3)
+	items = append(items, [2]*ast.Term{key_object, termDependent(v.Object)})
+	if v.Namespace != nil {
+		items = append(items, [2]*ast.Term{key_namespace, termMeta(*v.Namespace)})
+	}
+	items = append(items, [2]*ast.Term{key_owners, termList(v.Owners, termReference)})
+	return ast.ObjectTerm(items...)
+}
+
+func termNamespaceDeleteInput(v sdk.NamespaceDeleteInput) *ast.Term {
+	items := make([][2]*ast.Term, 0, 2)
+	items = append(items, [2]*ast.Term{key_namespace, termMeta(v.Namespace)})
+	items = append(items, [2]*ast.Term{key_resources, termList(v.Resources, termText)})
 	return ast.ObjectTerm(items...)
 }
 
@@ -2172,6 +2632,37 @@ func termZone(v sdk.Zone) *ast.Term {
 	return ast.ObjectTerm(items...)
 }
 
+func termCronJob(v sdk.CronJob) *ast.Term {
+	items := make([][2]*ast.Term, 0, 7)
+	items = append(items, [2]*ast.Term{key_name, termText(v.Name)})
+	items = append(items, [2]*ast.Term{key_namespace, termText(v.Namespace)})
+	items = append(items, [2]*ast.Term{key_uid, termText(v.UID)})
+	items = append(items, [2]*ast.Term{key_creationTimestamp, termText(v.CreationTimestamp)})
+	items = append(items, [2]*ast.Term{key_labels, termMap(v.Labels, termText)})
+	items = append(items, [2]*ast.Term{key_annotations, termMap(v.Annotations, termText)})
+	items = append(items, [2]*ast.Term{key_schedule, termText(v.Schedule)})
+	return ast.ObjectTerm(items...)
+}
+
+func termDependent(v sdk.Dependent) *ast.Term {
+	items := make([][2]*ast.Term, 0, 7)
+	items = append(items, [2]*ast.Term{key_name, termText(v.Name)})
+	items = append(items, [2]*ast.Term{key_namespace, termText(v.Namespace)})
+	items = append(items, [2]*ast.Term{key_uid, termText(v.UID)})
+	items = append(items, [2]*ast.Term{key_creationTimestamp, termText(v.CreationTimestamp)})
+	items = append(items, [2]*ast.Term{key_labels, termMap(v.Labels, termText)})
+	items = append(items, [2]*ast.Term{key_annotations, termMap(v.Annotations, termText)})
+	items = append(items, [2]*ast.Term{key_resource, termText(v.Resource)})
+	return ast.ObjectTerm(items...)
+}
+
+func termReference(v sdk.Reference) *ast.Term {
+	items := make([][2]*ast.Term, 0, 2)
+	items = append(items, [2]*ast.Term{key_kind, termText(v.Kind)})
+	items = append(items, [2]*ast.Term{key_name, termText(v.Name)})
+	return ast.ObjectTerm(items...)
+}
+
 func termQuotaObject(v sdk.QuotaObject) *ast.Term {
 	items := make([][2]*ast.Term, 0, 13)
 	items = append(items, [2]*ast.Term{key_name, termText(v.Name)})
@@ -2242,13 +2733,6 @@ func termStorageClass(v sdk.StorageClass) *ast.Term {
 	return ast.ObjectTerm(items...)
 }
 
-func termReference(v sdk.Reference) *ast.Term {
-	items := make([][2]*ast.Term, 0, 2)
-	items = append(items, [2]*ast.Term{key_kind, termText(v.Kind)})
-	items = append(items, [2]*ast.Term{key_name, termText(v.Name)})
-	return ast.ObjectTerm(items...)
-}
-
 // Constants in all but syntax, which every input shares.
 var (
 	key_accessModes               = ast.StringTerm("accessModes")
@@ -2260,6 +2744,7 @@ var (
 	key_clusterCIDRs              = ast.StringTerm("clusterCIDRs")
 	key_cpu                       = ast.StringTerm("cpu")
 	key_creationTimestamp         = ast.StringTerm("creationTimestamp")
+	key_cronJob                   = ast.StringTerm("cronJob")
 	key_dataSource                = ast.StringTerm("dataSource")
 	key_endpoints                 = ast.StringTerm("endpoints")
 	key_family                    = ast.StringTerm("family")
@@ -2280,6 +2765,7 @@ var (
 	key_nodesPerSecond            = ast.StringTerm("nodesPerSecond")
 	key_object                    = ast.StringTerm("object")
 	key_owner                     = ast.StringTerm("owner")
+	key_owners                    = ast.StringTerm("owners")
 	key_parameters                = ast.StringTerm("parameters")
 	key_phase                     = ast.StringTerm("phase")
 	key_pod                       = ast.StringTerm("pod")
@@ -2293,7 +2779,11 @@ var (
 	key_requestBytes              = ast.StringTerm("requestBytes")
 	key_requested                 = ast.StringTerm("requested")
 	key_resource                  = ast.StringTerm("resource")
+	key_resources                 = ast.StringTerm("resources")
+	key_schedule                  = ast.StringTerm("schedule")
+	key_scheduledTime             = ast.StringTerm("scheduledTime")
 	key_schedulingGates           = ast.StringTerm("schedulingGates")
+	key_secondsToNext             = ast.StringTerm("secondsToNext")
 	key_service                   = ast.StringTerm("service")
 	key_serviceCIDRs              = ast.StringTerm("serviceCIDRs")
 	key_serving                   = ast.StringTerm("serving")

@@ -2,8 +2,6 @@ package quota
 
 import (
 	"context"
-	"errors"
-	"fmt"
 	"maps"
 	"slices"
 	"sync"
@@ -13,7 +11,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/sets"
-	"k8s.io/client-go/discovery"
 	resourceinformers "k8s.io/client-go/informers/resource/v1"
 	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/metadata/metadatainformer"
@@ -58,7 +55,7 @@ type kinds struct {
 }
 
 func newKinds(host *loop.Host, changed func(kindName, metav1.Object, metav1.Object)) (*kinds, error) {
-	client, err := metadata.NewForConfig(host.REST)
+	client, err := host.Metadata(1)
 	core := func(k kindName, kind string) served {
 		return served{corev1.SchemeGroupVersion.WithResource(string(k)), kind}
 	}
@@ -84,25 +81,20 @@ func (ks *kinds) names() []kindName {
 
 // discover reads the kinds that can be counted, and reports whether they changed.
 func (ks *kinds) discover() (changed bool, err error) {
-	lists, err := ks.host.Control.Discovery().ServerPreferredNamespacedResources()
-	partial, isPartial := errors.AsType[*discovery.ErrGroupDiscoveryFailed](err)
-	if err != nil && !isPartial {
-		return false, fmt.Errorf("discover the kinds: %w", err)
+	catalog, err := ks.host.Discover()
+	if err != nil {
+		return false, err
 	}
 	ks.mu.Lock()
 	defer ks.mu.Unlock()
 	// A group whose server is away keeps its kinds.
 	next := maps.Clone(ks.catalog)
 	maps.DeleteFunc(next, func(k kindName, s served) bool {
-		return !isShared(k) && (!isPartial || partial.Groups[s.GroupVersion()] == nil)
+		return !isShared(k) && catalog.Failed[s.GroupVersion()] == nil
 	})
-	for _, list := range discovery.FilteredBy(discovery.SupportsAllVerbs{Verbs: []string{"create", "list", "watch", "delete"}}, lists) {
-		version, _ := schema.ParseGroupVersion(list.GroupVersion)
-		for _, r := range list.APIResources {
-			// Events come and go too fast to count, so Kubernetes does not.
-			if k := kindName(version.WithResource(r.Name).GroupResource().String()); k != "events" && k != "events.events.k8s.io" {
-				next[k] = served{version.WithResource(r.Name), r.Kind}
-			}
+	for _, k := range catalog.Preferred {
+		if k.Namespaced && k.Can("create", "list", "watch", "delete") && !k.IsEvent() {
+			next[kindName(k.Name())] = served{k.GroupVersionResource, k.Kind}
 		}
 	}
 	changed = !ks.discovered || !maps.Equal(next, ks.catalog)

@@ -35,6 +35,9 @@ func starters() []starter {
 		ranged("service.nodeport", "ServiceNodePort", "gets its node ports from one range", "31000-31099"),
 		number("node.cidr", "NodeCIDR", "gets a larger range for its pods", "node", "maskSize", "23"),
 		{"endpoints.select", "EndpointsSelect", "lets other modules leave a Service empty; try exclude and hints next", "namespace", "allowEmpty", "true", "new(true)", "true"},
+		number("cronjob.run", "CronJobRun", "has its Jobs start half a minute late", "namespace", "delaySeconds", "30"),
+		number("garbage.collect", "GarbageCollect", "outlives its owners by an hour", "object", "afterSeconds", "3600"),
+		number("namespace.delete", "NamespaceDelete", "keeps its contents for an hour after it is deleted", "namespace", "afterSeconds", "3600"),
 	}
 }
 
@@ -97,7 +100,7 @@ const testsText = `# These must pass before the engine serves the module. For a 
   answer: {}
 `
 
-const subjectText = `{{if .Meta}}A {{.Meta}} of the favourite tier{{else}}The favourite zone{{end}} {{.Does}}.`
+const subjectText = `{{if .Meta}}Any {{.Meta}} of the favourite tier{{else}}The favourite zone{{end}} {{.Does}}.`
 
 const regoText = `package {{.Point}}
 

@@ -1,7 +1,8 @@
-// Package view makes the parts of a module's input that all points share.
+// Package view has the parts of modules' inputs and answers that all points share.
 package view
 
 import (
+	"fmt"
 	"maps"
 	"time"
 
@@ -23,9 +24,12 @@ const ChargedKeys = "trimtab.dev/charged-keys"
 // NoExecute taint, and Tolerations the one in which a pod keeps what was raised.
 const Tainted, Tolerations = "trimtab.dev/tainted", "trimtab.dev/tolerations"
 
+// Ownerless is the annotation in which an object keeps since when its owners have been gone.
+const Ownerless = "trimtab.dev/ownerless"
+
 // Hidden returns the annotations that no module sees.
 func Hidden() []string {
-	return []string{corev1.LastAppliedConfigAnnotation, DecidedBy, ChargedKeys, Tainted, Tolerations}
+	return []string{corev1.LastAppliedConfigAnnotation, DecidedBy, ChargedKeys, Tainted, Tolerations, Ownerless}
 }
 
 // Meta returns what modules see of an object's metadata. It shares the object's
@@ -65,4 +69,23 @@ func Optional(text string) *string {
 		return nil
 	}
 	return &text
+}
+
+// MaxSeconds is a century, which keeps a time.Duration from overflowing.
+const MaxSeconds = 100 * 365 * 24 * 3600
+
+// CheckSeconds is the guard of an answer's field that is a delay.
+func CheckSeconds(field string, seconds *int64) error {
+	if seconds != nil && *seconds < 0 {
+		return fmt.Errorf("%s is %d; want 0 or more", field, *seconds)
+	}
+	return nil
+}
+
+// Seconds is such a delay, or zero.
+func Seconds(seconds *int64) time.Duration {
+	if seconds == nil {
+		return 0
+	}
+	return time.Duration(min(*seconds, MaxSeconds)) * time.Second
 }

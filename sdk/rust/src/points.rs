@@ -38,6 +38,24 @@ impl crate::Input for EvictionZoneInput {
     type Answer = EvictionZoneAnswer;
 }
 
+impl crate::Input for CronJobRunInput {
+    const POINT: &'static str = "cronjob.run";
+    const MINOR: u32 = 0;
+    type Answer = CronJobRunAnswer;
+}
+
+impl crate::Input for GarbageCollectInput {
+    const POINT: &'static str = "garbage.collect";
+    const MINOR: u32 = 0;
+    type Answer = GarbageCollectAnswer;
+}
+
+impl crate::Input for NamespaceDeleteInput {
+    const POINT: &'static str = "namespace.delete";
+    const MINOR: u32 = 0;
+    type Answer = NamespaceDeleteAnswer;
+}
+
 impl crate::Input for QuotaUsageInput {
     const POINT: &'static str = "quota.usage";
     const MINOR: u32 = 0;
@@ -254,6 +272,94 @@ pub struct EvictionZoneAnswer {
     #[serde(rename = "nodesPerSecond", skip_serializing_if = "Option::is_none")]
     pub nodes_per_second: Option<f64>,
     /// Says why, in the engine's log.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reason: Option<String>,
+}
+
+/// Describes one slot of a CronJob's schedule. It is asked when the slot comes.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
+#[serde(default)]
+pub struct CronJobRunInput {
+    /// The one that is due.
+    #[serde(rename = "cronJob")]
+    pub cron_job: CronJob,
+    /// The CronJob's namespace.
+    pub namespace: Meta,
+    /// The slot, in RFC 3339, in the CronJob's time zone.
+    #[serde(rename = "scheduledTime")]
+    pub scheduled_time: String,
+    /// How long after this slot the next one comes.
+    #[serde(rename = "secondsToNext")]
+    pub seconds_to_next: i64,
+}
+
+/// Says whether and when a slot's Job is made. It keeps the slot's name.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
+#[serde(default)]
+pub struct CronJobRunAnswer {
+    /// Skip, if true, passes the slot over for good.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub skip: Option<bool>,
+    /// Counts from the slot, and the starting deadline from its end. Guard: not negative, and less
+    /// than `secondsToNext`.
+    #[serde(rename = "delaySeconds", skip_serializing_if = "Option::is_none")]
+    pub delay_seconds: Option<i64>,
+    /// Says why, in the CronJob's Event.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reason: Option<String>,
+}
+
+/// Describes an object that Kubernetes would now delete, since each of its owners is gone, or is
+/// being deleted in the foreground.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
+#[serde(default)]
+pub struct GarbageCollectInput {
+    /// The dependent.
+    pub object: Dependent,
+    /// The object's, if it is in one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub namespace: Option<Meta>,
+    /// The ones that are gone, as the object itself names them.
+    pub owners: Vec<Reference>,
+}
+
+/// Can only keep an object, or put its deletion off.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
+#[serde(default)]
+pub struct GarbageCollectAnswer {
+    /// Keep, if true, drops the dead references in place of the object.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub keep: Option<bool>,
+    /// Counts from when the owners were first found gone, across restarts. `keep` wins over it.
+    /// Guard: not negative.
+    #[serde(rename = "afterSeconds", skip_serializing_if = "Option::is_none")]
+    pub after_seconds: Option<i64>,
+    /// Says why, in the object's Event.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reason: Option<String>,
+}
+
+/// Describes a namespace that is being deleted.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
+#[serde(default)]
+pub struct NamespaceDeleteInput {
+    /// The one to empty.
+    pub namespace: Meta,
+    /// All that it may hold, such as `pods` and `deployments.apps`, sorted.
+    pub resources: Vec<String>,
+}
+
+/// Says when and in what order. A namespace is finalized only once it is empty.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
+#[serde(default)]
+pub struct NamespaceDeleteAnswer {
+    /// How long after its deletion nothing is removed. Guard: not negative.
+    #[serde(rename = "afterSeconds", skip_serializing_if = "Option::is_none")]
+    pub after_seconds: Option<i64>,
+    /// Emptied one after another, before pods and the rest. Guard: only of `resources`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub first: Option<Vec<String>>,
+    /// Says why, in the namespace's Event.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reason: Option<String>,
 }
@@ -577,6 +683,58 @@ pub struct Zone {
     pub state: String,
 }
 
+/// One that the engine runs.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
+#[serde(default)]
+pub struct CronJob {
+    /// May be empty at admission.
+    pub name: String,
+    /// Empty for an object that is not in one.
+    pub namespace: String,
+    /// May be empty at admission.
+    pub uid: String,
+    /// In RFC 3339, UTC. It may be empty at admission.
+    #[serde(rename = "creationTimestamp")]
+    pub creation_timestamp: String,
+    /// All of the object's labels.
+    pub labels: std::collections::BTreeMap<String, String>,
+    /// Leave out kubectl's last-applied one and the engine's bookkeeping.
+    pub annotations: std::collections::BTreeMap<String, String>,
+    /// As it is written, such as `*/10 * * * *`.
+    pub schedule: String,
+}
+
+/// An object of any kind. A Secret has no annotations here.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
+#[serde(default)]
+pub struct Dependent {
+    /// May be empty at admission.
+    pub name: String,
+    /// Empty for an object that is not in one.
+    pub namespace: String,
+    /// May be empty at admission.
+    pub uid: String,
+    /// In RFC 3339, UTC. It may be empty at admission.
+    #[serde(rename = "creationTimestamp")]
+    pub creation_timestamp: String,
+    /// All of the object's labels.
+    pub labels: std::collections::BTreeMap<String, String>,
+    /// Leave out kubectl's last-applied one and the engine's bookkeeping.
+    pub annotations: std::collections::BTreeMap<String, String>,
+    /// Such as `persistentvolumeclaims` or `deployments.apps`.
+    pub resource: String,
+}
+
+/// Names another object.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
+#[serde(default)]
+pub struct Reference {
+    /// The object's kind, such as `VolumeSnapshot`.
+    pub kind: String,
+    /// The object's name.
+    pub name: String,
+}
+
 /// An object that a quota counts. The fields after `resource` are empty for all but pods.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
 #[serde(default)]
@@ -694,14 +852,4 @@ pub struct StorageClass {
     /// `Delete` or `Retain`.
     #[serde(rename = "reclaimPolicy")]
     pub reclaim_policy: String,
-}
-
-/// Names another object.
-#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
-#[serde(default)]
-pub struct Reference {
-    /// The object's kind, such as `VolumeSnapshot`.
-    pub kind: String,
-    /// The object's name.
-    pub name: String,
 }

@@ -1,0 +1,141 @@
+// Package cronjob makes CronJobs' Jobs, when the modules on cronjob.run say.
+//
+// Beside the stock controller it runs those that are suspended and annotated, and
+// leaves their history to stock. In its place it runs all.
+package cronjob
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	batchlisters "k8s.io/client-go/listers/batch/v1"
+	corelisters "k8s.io/client-go/listers/core/v1"
+	"k8s.io/client-go/tools/cache"
+	"k8s.io/utils/ptr"
+
+	"github.com/trimtab/trimtab/engine/internal/loop"
+	"github.com/trimtab/trimtab/engine/internal/points"
+	"github.com/trimtab/trimtab/engine/internal/policy"
+	"github.com/trimtab/trimtab/sdk"
+)
+
+const (
+	managedAnnotation = "trimtab.dev/managed"
+	byOwner           = "cronjob/owner"
+	workers           = 5
+)
+
+// Controller is keyed by CronJob.
+type Controller struct {
+	host       *loop.Host
+	replace    bool
+	point      *policy.Point[sdk.CronJobRunInput, sdk.CronJobRunAnswer]
+	cronJobs   batchlisters.CronJobLister
+	namespaces corelisters.NamespaceLister
+	jobs       cache.SharedIndexInformer
+	queue      *loop.Queue[cache.ObjectName]
+	skew       prometheus.Histogram
+	reloaded   *loop.Queue[struct{}]
+}
+
+// New asks for the point. The caches are filled by Run.
+func New(host *loop.Host, set *policy.Set, replace bool) *Controller {
+	c := &Controller{host: host, replace: replace, point: policy.Serve(set, points.CronJobRun()), skew: promauto.With(host.Metrics).NewHistogram(prometheus.HistogramOpts{
+		Name: "cronjob_controller_job_creation_skew_duration_seconds", Help: "Time from when a Job was due, any delay included, until it was made.", Buckets: prometheus.ExponentialBuckets(1, 2, 10),
+	})}
+	c.queue = loop.NewQueue(host, loop.QueueOptions{Name: "cronjob", Workers: workers, RetryMax: 30 * time.Second}, c.reconcile)
+	c.reloaded = loop.NewQueue(host, loop.QueueOptions{Name: "cronjob_modules"}, func(context.Context, struct{}) (loop.Result, error) {
+		c.revisit("")
+		return loop.Result{}, nil
+	})
+	c.point.OnChange(func() { c.reloaded.Add(struct{}{}) })
+	return c
+}
+
+// Run is for the leader, and works until ctx ends.
+func (c *Controller) Run(ctx context.Context) error {
+	batch := batchv1.SchemeGroupVersion.WithResource
+	if !c.host.AwaitRights(ctx, "cronjob", batch("cronjobs"), batch("jobs"), corev1.SchemeGroupVersion.WithResource("namespaces")) {
+		return nil
+	}
+	cronJobs, namespaces := c.host.Informers.Batch().V1().CronJobs(), c.host.Informers.Core().V1().Namespaces()
+	c.cronJobs, c.namespaces, c.jobs = cronJobs.Lister(), namespaces.Lister(), c.host.Informers.Batch().V1().Jobs().Informer()
+	if err := loop.Index(c.jobs, byOwner, func(job *batchv1.Job) []string { return []string{string(ownerOf(job).UID)} }); err != nil {
+		return err
+	}
+	synced := []cache.DoneChecker{
+		loop.Watch(cronJobs.Informer(), func(was, is *batchv1.CronJob) { c.queue.Add(cache.MetaObjectToName(cmp.Or(is, was))) }),
+		loop.Watch(c.jobs, func(was, is *batchv1.Job) {
+			for _, job := range []*batchv1.Job{was, is} {
+				if job != nil && ownerOf(job).Kind == "CronJob" {
+					c.queue.Add(cache.NewObjectName(job.Namespace, ownerOf(job).Name))
+				}
+			}
+		}),
+		loop.Watch(namespaces.Informer(), func(was, is *corev1.Namespace) {
+			if was != nil && is != nil && !loop.SameMetadata(was, is) {
+				c.revisit(is.Name)
+			}
+		}),
+	}
+	if c.host.Informers.StartWithContext(ctx); cache.WaitFor(ctx, "", synced...) {
+		c.host.Log.Info("watching CronJobs", "replace", c.replace)
+		loop.Together(ctx, c.queue.Run, c.reloaded.Run)
+	}
+	return nil
+}
+
+func ownerOf(job *batchv1.Job) metav1.OwnerReference {
+	return ptr.Deref(metav1.GetControllerOfNoCopy(job), metav1.OwnerReference{})
+}
+
+func (c *Controller) revisit(namespace string) {
+	all, _ := c.cronJobs.CronJobs(namespace).List(labels.Everything()) // a lister's List does not fail
+	for _, cj := range all {
+		c.queue.AddBehind(cache.MetaObjectToName(cj))
+	}
+}
+
+func isManaged(cj *batchv1.CronJob) bool {
+	return ptr.Deref(cj.Spec.Suspend, false) && cj.Annotations[managedAnnotation] == "true"
+}
+
+// runs reports whether the engine makes a CronJob's Jobs.
+func (c *Controller) runs(cj *batchv1.CronJob) bool {
+	return cj.DeletionTimestamp == nil && (isManaged(cj) || (c.replace && !ptr.Deref(cj.Spec.Suspend, false)))
+}
+
+func (c *Controller) reconcile(ctx context.Context, key cache.ObjectName) (result loop.Result, err error) {
+	cj, _ := c.cronJobs.CronJobs(key.Namespace).Get(key.Name) // a lister's only error is NotFound
+	if cj == nil {
+		return result, nil
+	}
+	if value, annotated := cj.Annotations[managedAnnotation]; annotated && value != "false" && !isManaged(cj) && !c.replace {
+		c.host.Events.Event(cj, corev1.EventTypeWarning, "NotManaged", "the engine runs a CronJob only if it has suspend: true and "+managedAnnotation+`: "true"`)
+	}
+	if !c.replace && !c.runs(cj) {
+		return result, nil
+	}
+	p := &pass{Controller: c, cj: cj, status: *cj.Status.DeepCopy(), jobs: loop.Indexed[batchv1.Job](c.jobs, byOwner, string(cj.UID))}
+	if err := p.tidy(ctx); err != nil {
+		return result, err
+	}
+	if c.runs(cj) {
+		var next time.Time
+		next, err = p.schedule(ctx)
+		result = c.host.At(next)
+	}
+	// History goes only once the status says which slots have run.
+	if unwritten := p.writeStatus(ctx); unwritten != nil || !c.replace {
+		return result, errors.Join(err, unwritten)
+	}
+	return result, errors.Join(err, p.prune(ctx))
+}

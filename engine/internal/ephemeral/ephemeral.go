@@ -1,0 +1,115 @@
+// Package ephemeral makes a claim for each of a pod's ephemeral volumes, in the
+// stock controller's place. The garbage collector deletes it with the pod.
+package ephemeral
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	corelisters "k8s.io/client-go/listers/core/v1"
+	"k8s.io/client-go/tools/cache"
+	"k8s.io/component-helpers/storage/ephemeral"
+
+	"github.com/trimtab/trimtab/engine/internal/loop"
+)
+
+const (
+	byClaim = "ephemeral/claim"
+	workers = 5
+)
+
+// Controller is keyed by pod.
+type Controller struct {
+	host            *loop.Host
+	pods            corelisters.PodLister
+	claims          corelisters.PersistentVolumeClaimLister
+	queue           *loop.Queue[cache.ObjectName]
+	tried, failures prometheus.Counter
+}
+
+// New asks for the informers.
+func New(host *loop.Host) (*Controller, error) {
+	pods, claims, with := host.Informers.Core().V1().Pods(), host.Informers.Core().V1().PersistentVolumeClaims(), promauto.With(host.Metrics)
+	c := &Controller{
+		host: host, pods: pods.Lister(), claims: claims.Lister(),
+		tried:    with.NewCounter(prometheus.CounterOpts{Name: "ephemeral_volume_controller_create_total", Help: "Tries at making an ephemeral volume's claim."}),
+		failures: with.NewCounter(prometheus.CounterOpts{Name: "ephemeral_volume_controller_create_failures_total", Help: "Those that failed."}),
+	}
+	c.queue = loop.NewQueue(host, loop.QueueOptions{Name: "ephemeral_volume", Workers: workers}, c.reconcile)
+	loop.Watch(pods.Informer(), func(was, is *corev1.Pod) {
+		if is != nil && (was == nil || was.UID != is.UID) && claimsOf(is) != nil {
+			c.queue.Add(cache.MetaObjectToName(is))
+		}
+	})
+	loop.Watch(claims.Informer(), func(was, is *corev1.PersistentVolumeClaim) {
+		if was != nil && (is == nil || is.UID != was.UID) {
+			for _, pod := range loop.Indexed[corev1.Pod](pods.Informer(), byClaim, cache.MetaObjectToName(was).String()) {
+				c.queue.Add(cache.MetaObjectToName(pod))
+			}
+		}
+	})
+	return c, loop.Index(pods.Informer(), byClaim, claimsOf)
+}
+
+func claimsOf(pod *corev1.Pod) (keys []string) {
+	for _, v := range pod.Spec.Volumes {
+		if v.Ephemeral != nil {
+			keys = append(keys, pod.Namespace+"/"+ephemeral.VolumeClaimName(pod, &v))
+		}
+	}
+	return keys
+}
+
+// Run is for the leader, and works until ctx ends.
+func (c *Controller) Run(ctx context.Context) error {
+	c.queue.Run(ctx)
+	return nil
+}
+
+func (c *Controller) reconcile(ctx context.Context, key cache.ObjectName) (loop.Result, error) {
+	pod, _ := c.pods.Pods(key.Namespace).Get(key.Name) // a lister's only error is NotFound
+	if pod == nil || pod.DeletionTimestamp != nil {
+		return loop.Result{}, nil
+	}
+	var errs []error
+	for _, v := range pod.Spec.Volumes {
+		if v.Ephemeral == nil {
+			continue
+		}
+		if err := c.provide(ctx, pod, &v); err != nil {
+			c.host.Events.Eventf(pod, corev1.EventTypeWarning, "FailedBinding", "ephemeral volume %s: %.900s", v.Name, err)
+			errs = append(errs, err)
+		}
+	}
+	return loop.Result{}, errors.Join(errs...)
+}
+
+func (c *Controller) provide(ctx context.Context, pod *corev1.Pod, v *corev1.Volume) error {
+	name, template := ephemeral.VolumeClaimName(pod, v), v.Ephemeral.VolumeClaimTemplate
+	if claim, _ := c.claims.PersistentVolumeClaims(pod.Namespace).Get(name); claim != nil {
+		return ephemeral.VolumeIsForPod(pod, claim)
+	}
+	c.tried.Inc()
+	client := c.host.Client.CoreV1().PersistentVolumeClaims(pod.Namespace)
+	_, err := client.Create(ctx, &corev1.PersistentVolumeClaim{Spec: template.Spec, ObjectMeta: metav1.ObjectMeta{
+		Name: name, Labels: template.Labels, Annotations: template.Annotations,
+		OwnerReferences: []metav1.OwnerReference{*metav1.NewControllerRef(pod, corev1.SchemeGroupVersion.WithKind("Pod"))},
+	}}, metav1.CreateOptions{})
+	if apierrors.IsAlreadyExists(err) {
+		var live *corev1.PersistentVolumeClaim
+		if live, err = client.Get(ctx, name, metav1.GetOptions{}); err == nil {
+			return ephemeral.VolumeIsForPod(pod, live)
+		}
+	}
+	if err != nil && !apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause) {
+		c.failures.Inc()
+		return fmt.Errorf("create claim %s: %w", name, err)
+	}
+	return nil
+}

@@ -1,0 +1,118 @@
+// Package garbage deletes objects whose owners are gone, in the stock controller's
+// place, unless the modules on garbage.collect keep them or put that off.
+//
+// The caches only ever say that an owner is there. That it is gone, a live read
+// must say; and a dependent is deleted only in the version that was judged.
+package garbage
+
+import (
+	"context"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+	"golang.org/x/sync/singleflight"
+	"k8s.io/apimachinery/pkg/types"
+	corelisters "k8s.io/client-go/listers/core/v1"
+	"k8s.io/client-go/metadata"
+	"k8s.io/utils/lru"
+
+	"github.com/trimtab/trimtab/engine/internal/loop"
+	"github.com/trimtab/trimtab/engine/internal/points"
+	"github.com/trimtab/trimtab/engine/internal/policy"
+	"github.com/trimtab/trimtab/sdk"
+)
+
+const (
+	workers = 20
+	// qpsFactor is the stock controller's, so that one --kube-api-qps means the same.
+	qpsFactor = 2
+	// remembered is how many owners each memory holds. One that is forgotten costs a read.
+	remembered = 10_000
+)
+
+// Controller is the garbage collector.
+type Controller struct {
+	host       *loop.Host
+	point      *policy.Point[sdk.GarbageCollectInput, sdk.GarbageCollectAnswer]
+	client     metadata.Interface
+	namespaces corelisters.NamespaceLister
+	canary     *loop.Canary
+	graph      *graph
+	catalog    atomic.Pointer[loop.Catalog]
+
+	deletions, orphanings *loop.Queue[types.UID]
+	discoveries           *loop.Queue[struct{}]
+	failedDiscoveries     prometheus.Counter
+
+	// absent has the references that a live read found dead, which is for good.
+	absent *lru.Cache
+	// departed has the owners that a watch saw deleted, and orphaning those that were to leave their dependents.
+	departed, orphaning *lru.Cache
+	reading             singleflight.Group
+
+	monitoring sync.WaitGroup
+	mu         sync.Mutex
+	monitors   map[loop.Kind]*monitor
+}
+
+// New asks for the point. The caches are filled by Run.
+func New(host *loop.Host, set *policy.Set) (c *Controller, err error) {
+	namespaces := host.Informers.Core().V1().Namespaces()
+	c = &Controller{
+		host: host, point: policy.Serve(set, points.GarbageCollect()), namespaces: namespaces.Lister(), graph: newGraph(), monitors: map[loop.Kind]*monitor{},
+		absent: lru.New(remembered), departed: lru.New(remembered), orphaning: lru.New(remembered),
+		failedDiscoveries: promauto.With(host.Metrics).NewCounter(prometheus.CounterOpts{
+			Name: "garbagecollector_controller_resources_sync_error_total", Help: "Times that the kinds could not all be discovered or listed.",
+		}),
+	}
+	if c.client, err = host.Metadata(qpsFactor); err != nil {
+		return nil, err
+	}
+	c.deletions = loop.NewQueue(host, loop.QueueOptions{Name: "garbage_collector_attempt_to_delete", Workers: workers}, c.reconcile)
+	c.orphanings = loop.NewQueue(host, loop.QueueOptions{Name: "garbage_collector_attempt_to_orphan", Workers: workers, RetryMax: rediscovery}, c.orphan)
+	c.canary = host.NewCanary(loop.CanaryOptions{Controller: "garbage", Stock: "-garbage-collector-controller", Bait: &bait{host: host}, Changed: c.revisit})
+	c.point.OnChange(c.revisit)
+	c.watchNamespaces(namespaces.Informer())
+	return c, nil
+}
+
+// Run is for the leader, and works until ctx ends.
+func (c *Controller) Run(ctx context.Context) error {
+	defer c.monitoring.Wait()
+	first := make(chan struct{})
+	found := sync.OnceFunc(func() { close(first) })
+	c.discoveries = loop.NewQueue(c.host, loop.QueueOptions{Name: "garbage_collector_kinds", RetryStart: time.Second, RetryMax: rediscovery},
+		func(context.Context, struct{}) (loop.Result, error) {
+			err := c.discover(ctx)
+			if err == nil {
+				found()
+			}
+			return loop.Result{After: rediscovery}, err
+		})
+	c.discoveries.Add(struct{}{})
+	loop.Together(ctx, c.discoveries.Run, c.canary.Run, func(ctx context.Context) {
+		select {
+		case <-ctx.Done():
+			return
+		case <-first:
+		}
+		c.awaitMonitors(ctx)
+		c.host.Log.Info("collecting garbage", "unlisted", c.unsynced())
+		loop.Together(ctx, c.deletions.Run, c.orphanings.Run)
+	})
+	return nil
+}
+
+// revisit queues all that is not plainly owned.
+func (c *Controller) revisit() {
+	for _, it := range c.graph.unsettled() {
+		if it.orphans {
+			c.orphanings.AddBehind(it.uid)
+		} else {
+			c.deletions.AddBehind(it.uid)
+		}
+	}
+}

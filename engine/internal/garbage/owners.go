@@ -1,0 +1,93 @@
+package garbage
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/trimtab/trimtab/engine/internal/loop"
+)
+
+// standing is what an owner means for its dependent.
+type standing int
+
+const (
+	present standing = iota
+	// waiting is deleted in the foreground.
+	waiting
+	gone
+	// released has gone, and asked that its dependents stay.
+	released
+)
+
+// errAcrossScopes cannot pass, so it is not retried.
+var errAcrossScopes = errors.New("an object outside any namespace cannot have an owner inside one, so it is never collected")
+
+func (c *Controller) standingOf(ctx context.Context, ref metav1.OwnerReference, namespace string) (standing, error) {
+	if c.graph.holds(ref, namespace) {
+		return present, nil
+	}
+	key := fmt.Sprint(namespace, " ", ref.APIVersion, " ", ref.Kind, " ", ref.Name, " ", ref.UID)
+	s, err, _ := c.reading.Do(key, func() (any, error) {
+		if _, known := c.absent.Get(key); known {
+			return gone, nil
+		}
+		s, err := c.read(ctx, ref, namespace)
+		if err == nil && s == gone {
+			c.absent.Add(key, nil)
+		}
+		return s, err
+	})
+	// Its kind's watch was behind when the owner's other dependents were set free.
+	if _, spared := c.orphaning.Get(ref.UID); spared && s == gone {
+		return released, err
+	}
+	return s.(standing), err
+}
+
+func (c *Controller) read(ctx context.Context, ref metav1.OwnerReference, namespace string) (standing, error) {
+	_, seenToGo := c.departed.Get(ref.UID)
+	gvk, catalog := schema.FromAPIVersionAndKind(ref.APIVersion, ref.Kind), c.catalog.Load()
+	kind, served := catalog.Served[gvk]
+	switch {
+	case !served && seenToGo && c.wentWithItsKind(gvk):
+		return gone, nil
+	case !served:
+		return present, fmt.Errorf("the cluster has no kind %s in %s, so whether the owner %s is gone cannot be told", ref.Kind, ref.APIVersion, ref.Name)
+	case kind.Namespaced && namespace == "":
+		return present, errAcrossScopes
+	case !kind.Namespaced:
+		namespace = ""
+	}
+	live, err := c.client.Resource(kind.GroupVersionResource).Namespace(namespace).Get(loop.Unlogged(ctx), ref.Name, metav1.GetOptions{})
+	switch {
+	case isObjectMissing(err, ref.Name), apierrors.IsNotFound(err) && seenToGo, err == nil && live.UID != ref.UID:
+		return gone, nil
+	case err != nil:
+		return present, fmt.Errorf("read the owner %s %s: %w", ref.Kind, ref.Name, err)
+	case itemOf(&kind, live).waits:
+		return waiting, nil
+	}
+	return present, nil
+}
+
+// wentWithItsKind is true if no version of the kind is served, and no server is merely away.
+func (c *Controller) wentWithItsKind(gvk schema.GroupVersionKind) bool {
+	catalog := c.catalog.Load()
+	for other := range catalog.Served {
+		if other.GroupKind() == gvk.GroupKind() {
+			return false
+		}
+	}
+	return catalog.Failed[gvk.GroupVersion()] == nil
+}
+
+// isObjectMissing is false for the 404 of a version that is no longer served, whose objects may well exist.
+func isObjectMissing(err error, name string) bool {
+	status, ok := errors.AsType[*apierrors.StatusError](err)
+	return ok && apierrors.IsNotFound(err) && !apierrors.IsUnexpectedServerError(err) && status.ErrStatus.Details != nil && status.ErrStatus.Details.Name == name
+}

@@ -1,0 +1,79 @@
+package namespace
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/utils/ptr"
+
+	"github.com/trimtab/trimtab/engine/internal/loop"
+	"github.com/trimtab/trimtab/engine/internal/points"
+	"github.com/trimtab/trimtab/engine/internal/policy"
+	"github.com/trimtab/trimtab/engine/internal/review"
+	"github.com/trimtab/trimtab/engine/internal/suggest"
+	"github.com/trimtab/trimtab/engine/internal/view"
+	"github.com/trimtab/trimtab/sdk"
+)
+
+func heldKinds(catalog loop.Catalog) []loop.Kind {
+	return slices.DeleteFunc(slices.Clone(catalog.Preferred), func(k loop.Kind) bool { return !k.Namespaced || !k.Can("delete", "list") })
+}
+
+func (c *Controller) decide(ctx context.Context, ns *corev1.Namespace, kinds []loop.Kind) (policy.Decision[sdk.NamespaceDeleteAnswer], error) {
+	in := &sdk.NamespaceDeleteInput{Namespace: view.Meta(ns)}
+	for _, k := range kinds {
+		in.Resources = append(in.Resources, k.Name())
+	}
+	return c.point.Decide(ctx, policy.Question[sdk.NamespaceDeleteInput, sdk.NamespaceDeleteAnswer]{
+		Subject: policy.About("v1", "Namespace", ns, ""), Input: in,
+		Guard: func(a *sdk.NamespaceDeleteAnswer) error {
+			for _, name := range a.First {
+				if !slices.Contains(in.Resources, name) {
+					meant, _ := suggest.Closest(name, in.Resources)
+					return fmt.Errorf("first has %q, which is not in input.resources; the nearest is %s", name, cmp.Or(meant, "far off"))
+				}
+			}
+			return view.CheckSeconds("afterSeconds", a.AfterSeconds)
+		},
+		Effect: func(a *sdk.NamespaceDeleteAnswer) policy.Outcome {
+			var order []string
+			for all := stages(kinds, a.First); len(all) > 1; all = all[1:] {
+				order = append(order, all[0][0].Name())
+			}
+			return policy.Outcome{"emptied": fmt.Sprintf("after %ds", ptr.Deref(a.AfterSeconds, 0)), "first": strings.Join(order, ", ")}
+		},
+	})
+}
+
+// stages are emptied in turn. Pods come before the rest, so that none outlives
+// the policies that confine it.
+func stages(kinds []loop.Kind, first []string) (all [][]loop.Kind) {
+	rest := slices.Clone(kinds)
+	for _, name := range append(slices.Clip(first), "pods") {
+		if i := slices.IndexFunc(rest, func(k loop.Kind) bool { return k.Name() == name }); i >= 0 {
+			all = append(all, []loop.Kind{rest[i]})
+			rest = slices.Delete(rest, i, i+1)
+		}
+	}
+	return append(all, rest)
+}
+
+// Review asks about each namespace, as if it were deleted.
+func Review(ctx context.Context, r *review.Review) error {
+	if !r.Wants("namespaces") {
+		return nil
+	}
+	catalog, err := r.Host.Discover()
+	if err != nil {
+		return err
+	}
+	c, kinds := &Controller{point: policy.Serve(r.Set, points.NamespaceDelete())}, heldKinds(catalog)
+	return review.Ask(ctx, r, "namespaces", r.Host.Client.CoreV1().Namespaces().List, func(ctx context.Context, ns *corev1.Namespace) error {
+		_, err := c.decide(ctx, ns, kinds)
+		return err
+	})
+}

@@ -1,0 +1,4 @@
+settings:
+  # Which namespaces get the grace period.
+  label: {environment: production}
+  graceSeconds: 3600

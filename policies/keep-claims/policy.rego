@@ -1,0 +1,33 @@
+package garbage.collect
+
+hold := object.get(data.settings, "holdSeconds", 86400)
+
+is_claim if input.object.resource == "persistentvolumeclaims"
+
+# A pod's ephemeral claim is scratch space, and would keep a new pod of its name from starting.
+is_data if {
+	is_claim
+	some owner in input.owners
+	owner.kind != "Pod"
+}
+
+kept if input.namespace.labels["trimtab.dev/keep-claims"] == "true"
+
+answer["keep"] := true if {
+	is_data
+	kept
+}
+
+answer["afterSeconds"] := hold if {
+	is_data
+	not kept
+}
+
+answer["error"] := min(faults) if count(faults) > 0
+
+faults contains sprintf("settings.%s: no such setting", [key]) if {
+	some key, _ in data.settings
+	not key in {"holdSeconds"}
+}
+
+faults contains "settings.holdSeconds must be a number" if not is_number(hold)

@@ -1,0 +1,23 @@
+- name: a StatefulSet's claim is held for a day
+  settings: {}
+  input: {object: &claim {resource: persistentvolumeclaims}, owners: &set [{kind: StatefulSet, name: db}]}
+  answer: {afterSeconds: 86400}
+
+- name: or for good, where the namespace says so
+  settings: {}
+  input: {object: *claim, owners: *set, namespace: {labels: {trimtab.dev/keep-claims: "true"}}}
+  answer: {keep: true}
+
+- name: an ephemeral claim goes with its pod
+  settings: {}
+  input: {object: *claim, owners: [{kind: Pod, name: web}]}
+  answer: {}
+
+- name: so does all that is no claim
+  settings: {}
+  input: {object: {resource: pods}, owners: *set}
+  answer: {}
+
+- name: the settings in module.yaml are sound
+  input: {}
+  answer: {}

@@ -1,0 +1,3 @@
+settings:
+  # How long after its slot a Job may start.
+  spreadSeconds: 300

@@ -1,0 +1,76 @@
+//go:build chaos
+
+package e2e
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"strings"
+
+	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+const household = "household"
+
+func (l *load) prepareHousehold() {
+	w := *l.world
+	w.name = household
+	create(&w, w.client.CoreV1().Namespaces(), &corev1.Namespace{ObjectMeta: named(household)})
+	w.cronJob("tick", func(cj *batchv1.CronJob) { cj.Spec.Schedule = "* * * * *" })
+}
+
+// family makes an owner with a dependent, and deletes the owner in one of three ways, or not at all.
+func (l *load) family(ctx context.Context, random *rand.Rand) error {
+	how, client := pick(random, "Background", "Foreground", "Orphan", "None"), l.client.CoreV1().ConfigMaps(household)
+	name := fmt.Sprint(strings.ToLower(how), "-", shared.worlds.Add(1))
+	owner, err := client.Create(ctx, &corev1.ConfigMap{ObjectMeta: named(name)}, metav1.CreateOptions{})
+	if err != nil {
+		return err
+	}
+	ref := refTo(owner)
+	ref.BlockOwnerDeletion = new(true)
+	if _, err = client.Create(ctx, &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: name + "-child", OwnerReferences: []metav1.OwnerReference{ref}}}, metav1.CreateOptions{}); err != nil {
+		return err
+	}
+	if how == "None" || how == "Orphan" {
+		l.spared.Store(name+"-child", true)
+	}
+	if how == "None" {
+		return nil
+	}
+	return client.Delete(ctx, name, metav1.DeleteOptions{PropagationPolicy: new(metav1.DeletionPropagation(how))})
+}
+
+// visit makes a namespace with a pod that has an ephemeral volume, and deletes it.
+func (l *load) visit(ctx context.Context, _ *rand.Rand) error {
+	name, pod := fmt.Sprint("visit-", shared.worlds.Add(1)), worker("p", "")
+	pod.Spec.Volumes = []corev1.Volume{scratch("s")}
+	if _, err := l.client.CoreV1().Namespaces().Create(ctx, &corev1.Namespace{ObjectMeta: named(name)}, metav1.CreateOptions{}); err != nil {
+		return err
+	}
+	return errors.Join(errorOf(l.client.CoreV1().Pods(name).Create(ctx, pod, metav1.CreateOptions{})), l.client.CoreV1().Namespaces().Delete(ctx, name, metav1.DeleteOptions{}))
+}
+
+func (l *load) checkHousehold() {
+	w := *l.world
+	w.name = household
+	w.until("the garbage is gone", w.settled)
+	left := w.survivors()
+	for name := range l.spared.Range {
+		if !slices.ContainsFunc(left, func(s string) bool { return strings.HasPrefix(s, name.(string)) }) {
+			l.t.Errorf("%s was collected, and should have stayed", name)
+		}
+	}
+	w.until("the namespaces and their claims are gone", func() bool {
+		return !strings.Contains(w.kubectl("", "get", "namespaces"), "Terminating") && !strings.Contains(w.kubectl("", "get", "pvc", "-A"), "p-s")
+	})
+	w.until("the CronJob has run, and knows each of its Jobs", func() bool {
+		ran := w.ran("tick")
+		return strings.Contains(ran, "tick-") && strings.Count(ran, "tick-") == strings.Count(ran, "*")
+	})
+}

@@ -1,0 +1,281 @@
+package e2e
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+)
+
+func (w *world) collector(flags ...string) *engine {
+	w.t.Helper()
+	e := w.engine(append([]string{"--controllers=garbage", "--replace=garbage", "--kube-api-qps=1000", "--kube-api-burst=1000"}, flags...)...)
+	e.logs("collecting garbage")
+	e.logs("the stock garbage controller is off")
+	return e
+}
+
+func refTo(cm *corev1.ConfigMap) metav1.OwnerReference {
+	return metav1.OwnerReference{APIVersion: "v1", Kind: "ConfigMap", Name: cm.Name, UID: cm.UID}
+}
+
+func (w *world) owned(name string, owners ...metav1.OwnerReference) *corev1.ConfigMap {
+	w.t.Helper()
+	return create(w, w.client.CoreV1().ConfigMaps(w.name), &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: name, OwnerReferences: owners}})
+}
+
+func (w *world) discard(name string, how metav1.DeletionPropagation) {
+	w.t.Helper()
+	w.must(w.client.CoreV1().ConfigMaps(w.name).Delete(w.ctx, name, metav1.DeleteOptions{PropagationPolicy: &how}))
+}
+
+// survivors are such as "b<a": b, which a owns. One that is still being deleted has a "!".
+func (w *world) survivors() (all []string) {
+	w.t.Helper()
+	found, err := w.client.CoreV1().ConfigMaps(w.name).List(w.ctx, metav1.ListOptions{})
+	w.must(err)
+	for _, cm := range found.Items {
+		text := cm.Name + map[bool]string{true: "!"}[cm.DeletionTimestamp != nil]
+		for _, ref := range cm.OwnerReferences {
+			text += "<" + ref.Name
+		}
+		all = append(all, text)
+	}
+	return all
+}
+
+func (w *world) survive(want ...string) {
+	w.t.Helper()
+	w.eventually(func() error {
+		if got := w.survivors(); !slices.Equal(got, want) {
+			return fmt.Errorf("in %s\n got %v\nwant %v", w.name, got, want)
+		}
+		return nil
+	})
+}
+
+// forest makes a seeded graph with cycles and wrong references, and deletes parts of it. No collector may be running.
+func (w *world) forest(seed uint64) {
+	random, client := rand.New(rand.NewPCG(seed, 3)), w.client.CoreV1().ConfigMaps(w.name)
+	const size = 14
+	for island := range 8 {
+		var all []*corev1.ConfigMap
+		for i := range size {
+			all = append(all, w.owned(fmt.Sprintf("i%d-%02d", island, i)))
+		}
+		// Stock's own outcome is a race where the ways of deletion meet, so an island has one.
+		how := pick(random, metav1.DeletePropagationBackground, metav1.DeletePropagationForeground, metav1.DeletePropagationOrphan)
+		for i, cm := range all[1:] {
+			for _, owner := range random.Perm(min(i+2, size))[:min(pick(random, 0, 1, 1, 1, 2), i+1)] {
+				if owner == i+1 {
+					owner = (i + 2) % size
+				}
+				ref := refTo(all[owner])
+				if ref.BlockOwnerDeletion = new(random.IntN(2) == 0); how == metav1.DeletePropagationBackground && random.IntN(12) == 0 {
+					ref.UID = types.UID(fmt.Sprint("never-", island, i, owner))
+				}
+				if !slices.ContainsFunc(cm.OwnerReferences, func(other metav1.OwnerReference) bool { return other.Name == ref.Name }) {
+					cm.OwnerReferences = append(cm.OwnerReferences, ref)
+				}
+			}
+			w.must(errorOf(client.Update(w.ctx, cm, metav1.UpdateOptions{})))
+		}
+		if w.discard(all[0].Name, how); how != metav1.DeletePropagationForeground {
+			w.discard(all[1+random.IntN(size-1)].Name, how)
+		}
+	}
+}
+
+// settled is true once nothing is being deleted, and every reference leads somewhere.
+func (w *world) settled() bool {
+	found, err := w.client.CoreV1().ConfigMaps(w.name).List(w.ctx, metav1.ListOptions{})
+	w.must(err)
+	return !slices.ContainsFunc(found.Items, func(cm corev1.ConfigMap) bool {
+		return cm.DeletionTimestamp != nil || slices.ContainsFunc(cm.OwnerReferences, func(ref metav1.OwnerReference) bool {
+			return !slices.ContainsFunc(found.Items, func(owner corev1.ConfigMap) bool { return owner.UID == ref.UID })
+		})
+	})
+}
+
+func TestRandomGraphsLeaveStocksSurvivors(t *testing.T) {
+	t.Parallel()
+	w := ownWorld(t)
+	const seeds = 3
+	each := func(side string, do func(seed int)) {
+		for seed := range seeds {
+			w.name = fmt.Sprint(side, seed)
+			do(seed)
+		}
+	}
+	plant := func(side string) {
+		each(side, func(seed int) {
+			create(w, w.client.CoreV1().Namespaces(), &corev1.Namespace{ObjectMeta: named(w.name)})
+			w.forest(uint64(seed))
+		})
+	}
+	plant("stock")
+	manager := w.stock("garbage-collector-controller")
+	var want [seeds][]string
+	each("stock", func(seed int) {
+		w.until("stock has finished", w.settled)
+		if want[seed] = w.survivors(); len(want[seed]) > 100 || len(want[seed]) < 20 {
+			t.Fatalf("%d of 112 survive, which shows little", len(want[seed]))
+		}
+	})
+	standing := w.engine("--controllers=garbage", "--replace=garbage")
+	standing.metric(`trimtab_stock_controller_at_work{controller="garbage"} 1`)
+	standing.Kill()
+	manager.Kill()
+
+	plant("killed")
+	p := w.proxy()
+	for range 3 {
+		var writes atomic.Int64
+		p.after.Store(new(func(request string) bool { return strings.HasPrefix(request, "GET") || writes.Add(1) < 25 }))
+		p.before.Store(new(func(string) bool { return writes.Load() < 25 }))
+		e := w.start("--controllers=garbage", "--replace=garbage", p.flag)
+		w.until("it is midway", func() bool { return writes.Load() >= 25 })
+		e.Kill()
+	}
+	e := w.collector()
+	each("killed", func(seed int) { w.survive(want[seed]...) })
+	e.metric(`workqueue_queue_duration_seconds_count{name="garbage_collector_attempt_to_orphan"} \d+`)
+	e.Kill()
+
+	w.put("m", ruling("garbage.collect", `{"0": {"keep": true}, "1": {"afterSeconds": 1}, "2": {"keep": false}}[sprintf("%d", [to_number(substring(input.object.name, 4, 1)) % 4])]`), "trimtab.dev/point", "garbage.collect")
+	plant("module")
+	w.collector()
+	each("module", func(seed int) {
+		w.until("the engine has finished", w.settled)
+		got := w.survivors()
+		for _, kept := range want[seed] {
+			if name, _, _ := strings.Cut(kept, "<"); !slices.ContainsFunc(got, func(s string) bool { return strings.HasPrefix(s, name) }) {
+				t.Errorf("%s survives under stock, and not under a module", name)
+			}
+		}
+		if len(got) == len(want[seed]) {
+			t.Error("the module kept nothing")
+		}
+	})
+}
+
+func (w *world) defineKind(plural, kind, more string) {
+	w.t.Helper()
+	const version = `{name: %s, served: true, storage: %t, schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}}`
+	w.kubectl(fmt.Sprintf(`{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: %s.example.com},
+ spec: {group: example.com, scope: Namespaced, names: {plural: %[1]s, kind: %s}, versions: [%s, %s], %s}}`,
+		plural, kind, fmt.Sprintf(version, "v1", true), fmt.Sprintf(version, "v2", false), more), "apply", "-f", "-")
+	w.kubectl("", "wait", "--for=condition=Established", "crd", plural+".example.com")
+}
+
+// custom makes an object of such a kind.
+func (w *world) custom(kind, name, metadata string) metav1.OwnerReference {
+	w.t.Helper()
+	uid := w.kubectl(fmt.Sprintf("---\n{apiVersion: example.com/v1, kind: %s, metadata: {name: %s, namespace: %s, %s}}", kind, name, w.name, metadata), "create", "-f", "-", "-o", "jsonpath={.metadata.uid}")
+	return metav1.OwnerReference{APIVersion: "example.com/v1", Kind: kind, Name: name, UID: types.UID(uid)}
+}
+
+func TestTheCollectorKeepsWhatIsInDoubt(t *testing.T) {
+	t.Parallel()
+	root := ownWorld(t)
+	p := root.proxy()
+	e := root.collector(p.flag)
+	step := func(name string, run func(w *world)) {
+		t.Run(name, func(t *testing.T) {
+			w := root.in(t)
+			w.name = fmt.Sprint("step", shared.worlds.Add(1))
+			create(w, w.client.CoreV1().Namespaces(), &corev1.Namespace{ObjectMeta: named(w.name)})
+			run(w)
+		})
+	}
+
+	step("a real UID with the wrong kind or namespace, in either order", func(w *world) {
+		for _, validFirst := range []bool{true, false} {
+			owner := refTo(w.owned(fmt.Sprint("owner-", validFirst)))
+			wrongKind := owner
+			wrongKind.Kind = "Secret"
+			if validFirst {
+				w.owned("valid-a", owner)
+			}
+			w.owned("wrong-kind", wrongKind)
+			root.owned("elsewhere", owner)
+			gone(w, w.client.CoreV1().ConfigMaps(w.name), "wrong-kind")
+			gone(w, w.client.CoreV1().ConfigMaps(root.name), "elsewhere")
+			if !validFirst {
+				w.owned("valid-b", owner)
+				create(w, w.client.CoreV1().Nodes(), &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: "outside", OwnerReferences: []metav1.OwnerReference{owner}}})
+			}
+		}
+		w.event("default", "outside", "OwnerRefInvalidNamespace")
+		w.owned("unknown-kind", metav1.OwnerReference{APIVersion: "example.org/v1", Kind: "Gizmo", Name: "g", UID: "g"})
+		e.logs("the cluster has no kind Gizmo")
+		w.survive("owner-false", "owner-true", "unknown-kind<g", "valid-a<owner-true", "valid-b<owner-false")
+		get(w, w.client.CoreV1().Nodes(), "outside")
+	})
+
+	step("an owner that the cache lacks is not gone", func(w *world) {
+		defer p.stall("secrets")()
+		secret := create(w, w.client.CoreV1().Secrets(w.name), &corev1.Secret{ObjectMeta: named("s")})
+		w.owned("a", metav1.OwnerReference{APIVersion: "v1", Kind: "Secret", Name: "s", UID: secret.UID}, metav1.OwnerReference{APIVersion: "v1", Kind: "Secret", Name: "dead", UID: "dead"})
+		w.survive("a<s")
+	})
+
+	step("a dependent that the cache lacked when its owner was orphaned stays", func(w *world) {
+		secret := create(w, w.client.CoreV1().Secrets(w.name), &corev1.Secret{ObjectMeta: named("s")})
+		resume := p.stall("configmaps")
+		w.owned("a", metav1.OwnerReference{APIVersion: "v1", Kind: "Secret", Name: "s", UID: secret.UID})
+		w.kubectl("", "-n", w.name, "delete", "secret", "s", "--cascade=orphan")
+		resume()
+		w.survive("a")
+	})
+
+	step("a delay outlasts a restart", func(w *world) {
+		w.answers("garbage.collect", `{"afterSeconds": 5} if input.object.name == "held"`)
+		owner := w.owned("owner")
+		w.owned("held", refTo(owner))
+		began := time.Now()
+		w.discard("owner", metav1.DeletePropagationBackground)
+		w.event(w.name, "held", "CollectionDelayed")
+		record := get(w, w.client.CoreV1().ConfigMaps(w.name), "held").Annotations["trimtab.dev/ownerless"]
+		w.contains(w.cli(0, "uninstall", "--dry-run").stdout, "a module holds it")
+		e.Kill()
+		patches := p.written("PATCH /api/v1/namespaces/" + w.name + "/configmaps")
+		e = root.collector(p.flag)
+		if w.survive(); time.Since(began) < 5*time.Second || record == "" || p.written("PATCH /api/v1/namespaces/"+w.name+"/configmaps") != patches {
+			w.t.Errorf("it went after %s, with the record %q", time.Since(began), record)
+		}
+	})
+
+	step("kinds come and go, and a broken one holds up only orphaning", func(w *world) {
+		w.defineKind("widgets", "Widget", "")
+		w.owned("of-widget", w.custom("Widget", "w", ""))
+		w.custom("Widget", "stray", "ownerReferences: [{apiVersion: v1, kind: ConfigMap, name: none, uid: none}]")
+		w.until("the stray widget is gone", func() bool {
+			return w.kubectl("", "-n", w.name, "get", "widgets", "-o", "name") == "widget.example.com/w\n"
+		})
+		w.kubectl("", "delete", "crd", "widgets.example.com")
+		w.survive()
+
+		w.defineKind("gadgets", "Gadget", "")
+		w.custom("Gadget", "g", "")
+		e.Kill()
+		w.defineKind("gadgets", "Gadget", `conversion: {strategy: Webhook, webhook: {conversionReviewVersions: [v1], clientConfig: {url: "https://`+w.loopback()+`/"}}}`)
+		w.until("gadgets cannot be listed", func() bool {
+			return w.client.Discovery().RESTClient().Get().AbsPath("/apis/example.com/v2/gadgets").Do(w.ctx).Error() != nil
+		})
+		e = root.collector()
+		w.owned("b", refTo(w.owned("a")))
+		w.owned("d", refTo(w.owned("c")))
+		w.discard("a", metav1.DeletePropagationBackground)
+		w.discard("c", metav1.DeletePropagationOrphan)
+		w.event(w.name, "c", "OrphaningWaits", "gadgets.example.com")
+		w.survive("c!", "d")
+	})
+}

@@ -1,0 +1,231 @@
+package e2e
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+func (w *world) mounting(name, node string, volumes ...corev1.Volume) *corev1.Pod {
+	pod := worker(name, "")
+	pod.Spec.NodeName, pod.Spec.Volumes = node, volumes
+	return create(w, w.pods(), pod)
+}
+
+func scratch(name string) corev1.Volume {
+	return corev1.Volume{Name: name, VolumeSource: corev1.VolumeSource{Ephemeral: &corev1.EphemeralVolumeSource{VolumeClaimTemplate: &corev1.PersistentVolumeClaimTemplate{
+		ObjectMeta: metav1.ObjectMeta{Labels: files{"scratch": "yes"}},
+		Spec: corev1.PersistentVolumeClaimSpec{
+			AccessModes: []corev1.PersistentVolumeAccessMode{corev1.ReadWriteOnce},
+			Resources:   corev1.VolumeResourceRequirements{Requests: corev1.ResourceList{corev1.ResourceStorage: resource.MustParse("1Gi")}},
+		},
+	}}}}
+}
+
+func mounted(claim string) corev1.Volume {
+	return corev1.Volume{Name: claim, VolumeSource: corev1.VolumeSource{PersistentVolumeClaim: &corev1.PersistentVolumeClaimVolumeSource{ClaimName: claim}}}
+}
+
+func TestEphemeralClaimsAndProtection(t *testing.T) {
+	t.Parallel()
+	w := ownWorld(t)
+	p := w.proxy()
+	w.stock("garbage-collector-controller")
+	e := w.engine(p.flag, "--controllers=ephemeral,protection", "--replace=ephemeral,protection")
+	claimOf := func(pod *corev1.Pod, name string) (claim *pvc) {
+		w.until("the pod has its claim", func() bool {
+			claim, _ = w.claims().Get(w.ctx, name, metav1.GetOptions{})
+			return metav1.IsControlledBy(claim, pod) && claim.Labels["scratch"] == "yes"
+		})
+		return claim
+	}
+	first := w.mounting("a", "n", scratch("b-c"))
+	claimOf(first, "a-b-c")
+	second := w.mounting("a-b", "n", scratch("c"), scratch("d"))
+	w.event(w.name, "a-b", "FailedBinding", "was not created for pod")
+	claimOf(first, "a-b-c")
+	claimOf(second, "a-b-d")
+
+	// In the foreground, the pod waits for the claim, and the claim only until the pod has shut down.
+	foreground := metav1.DeleteOptions{PropagationPolicy: new(metav1.DeletePropagationForeground)}
+	w.must(w.pods().Delete(w.ctx, "a", foreground))
+	w.until("its claim is being deleted", func() bool { return get(w, w.claims(), "a-b-c").DeletionTimestamp != nil })
+	e.idle("pvcprotection")
+	claimOf(first, "a-b-c")
+	foreground.GracePeriodSeconds = new(int64)
+	w.must(w.pods().Delete(w.ctx, "a", foreground))
+	gone(w, w.pods(), "a")
+	claimOf(second, "a-b-c")
+
+	// Only a live list shows the pod that holds this one. A pod with no node holds none.
+	resume := p.stall("pods")
+	w.mounting("user", "n", mounted("used"))
+	w.mounting("waiting", "", mounted("unused"))
+	for _, name := range []string{"used", "unused"} {
+		w.must(w.claims().Delete(w.ctx, w.claim(name).Name, metav1.DeleteOptions{}))
+	}
+	gone(w, w.claims(), "unused")
+	e.idle("pvcprotection")
+	get(w, w.claims(), "used")
+	resume()
+	w.dropPod("user")
+	gone(w, w.claims(), "used")
+
+	w.claim("bare")
+	w.kubectl("", "-n", w.name, "patch", "pvc", "bare", "-p", `{"metadata": {"finalizers": null}}`)
+	w.until("it is protected again", func() bool { return len(get(w, w.claims(), "bare").Finalizers) == 1 })
+	w.kubectl("---\n{apiVersion: v1, kind: PersistentVolume, metadata: {name: v}, spec: {capacity: {storage: 1Gi}, accessModes: [ReadWriteOnce], hostPath: {path: /v}}}", "create", "-f", "-")
+	w.kubectl("", "patch", "pv", "v", "--subresource=status", "-p", `{"status": {"phase": "Bound"}}`)
+	w.must(w.volumes().Delete(w.ctx, "v", metav1.DeleteOptions{}))
+	e.metric(`workqueue_adds_total{name="pvprotection"} [1-9]`)
+	e.idle("pvprotection")
+	w.kubectl("", "patch", "pv", "v", "--subresource=status", "-p", `{"status": {"phase": "Released"}}`)
+	gone(w, w.volumes(), "v")
+}
+
+// conditions waits until exactly these reasons are true, and returns all conditions as text.
+func (w *world) conditions(want ...string) (all string) {
+	w.t.Helper()
+	w.eventually(func() error {
+		var got, lines []string
+		for _, c := range get(w, w.client.CoreV1().Namespaces(), w.name).Status.Conditions {
+			if lines = append(lines, fmt.Sprint(c.Type, " ", c.Status, " ", c.Reason, ": ", c.Message)); c.Status == corev1.ConditionTrue {
+				got = append(got, c.Reason)
+			}
+		}
+		if all = strings.Join(lines, "\n"); !slices.Equal(got, want) {
+			return fmt.Errorf("want %v, got\n%s", want, all)
+		}
+		return nil
+	})
+	return all
+}
+
+func (w *world) doomedNamespace(name string, fill func()) {
+	w.name = name
+	create(w, w.client.CoreV1().Namespaces(), &corev1.Namespace{ObjectMeta: named(name)})
+	fill()
+	w.must(w.client.CoreV1().Namespaces().Delete(w.ctx, name, metav1.DeleteOptions{}))
+}
+
+func TestNamespacesAreEmptiedInOrder(t *testing.T) {
+	t.Parallel()
+	w := ownWorld(t)
+	w.defineKind("widgets", "Widget", "")
+	release := func(object string) {
+		w.kubectl("", "-n", w.name, "patch", object, "--type=merge", "-p", `{"metadata": {"finalizers": null}}`)
+	}
+	fill := func() {
+		w.mounting("p", "n")
+		w.owned("settings")
+		w.custom("Widget", "w", "finalizers: [example.com/operator]")
+		w.selecting("web", "spec:a=b")
+	}
+	var headings [2][]string
+	for i, side := range []string{"stock", "engine"} {
+		w.doomedNamespace(side, fill)
+		var stop func()
+		if side == "stock" {
+			stop = w.stock("namespace-controller").Kill
+		} else {
+			stop = w.engine("--controllers=namespace", "--replace=namespace").Kill
+		}
+		w.contains(w.conditions("SomeResourcesRemain"), "pods")
+		w.survive("settings")
+		w.dropPod("p")
+		text := w.conditions("SomeResourcesRemain", "SomeFinalizersRemain")
+		w.contains(text, "widgets.example.com", "example.com/operator")
+		for line := range strings.Lines(text) {
+			heading, _, _ := strings.Cut(line, ":")
+			headings[i] = append(headings[i], heading)
+		}
+		if w.survive(); side == "engine" {
+			release("widget/w")
+			gone(w, w.client.CoreV1().Namespaces(), side)
+		}
+		stop()
+	}
+	equal(w, "the conditions", headings[0], headings[1])
+
+	e := w.engine("--controllers=namespace", "--replace=namespace,garbage")
+	e.logs("the stock garbage controller is off")
+	w.follow("careful-deletion")
+	w.event("ledger", "data-db-0", "CollectionDelayed", "keep-claims@")
+	w.event("default", "ledger", "DeletionDelayed", "careful-namespaces@")
+	w.doomedNamespace("operated", fill)
+	w.contains(w.conditions("SomeResourcesRemain", "SomeFinalizersRemain"), "widgets.example.com (1)")
+	equal(w, "the operator's deletion", nil, get(w, w.pods(), "p").DeletionTimestamp)
+	release("widget/w")
+	w.dropPod("p")
+	gone(w, w.client.CoreV1().Namespaces(), w.name)
+	equal(w, "the claim's deletion", nil, get(w, w.client.CoreV1().PersistentVolumeClaims("ledger"), "data-db-0").DeletionTimestamp)
+
+	// Its Service does not exist, so the API server has no address to dial.
+	w.kubectl("---\n{apiVersion: apiregistration.k8s.io/v1, kind: APIService, metadata: {name: v1.away.example.com}, spec: {group: away.example.com, version: v1, "+
+		"groupPriorityMinimum: 100, versionPriority: 1, service: {namespace: default, name: none}}}", "create", "-f", "-")
+	w.until("the group fails", func() bool {
+		_, _, err := w.client.Discovery().ServerGroupsAndResources()
+		return err != nil
+	})
+	w.doomedNamespace("cut-off", func() { w.owned("settings") })
+	w.contains(w.conditions("DiscoveryFailed"), "away.example.com/v1")
+	w.survive()
+	w.kubectl("", "delete", "apiservice", "v1.away.example.com")
+	gone(w, w.client.CoreV1().Namespaces(), w.name)
+}
+
+// BenchmarkHousekeeping deletes 5,000 ConfigMaps by their namespace and by their owner, each side in turn.
+func BenchmarkHousekeeping(b *testing.B) {
+	const objects, rounds = 5000, 3
+	w, qps := ownWorld(b), []string{"--kube-api-qps=200", "--kube-api-burst=200"}
+	took := map[string][]time.Duration{}
+	fill := func(owners ...metav1.OwnerReference) {
+		var group errgroup.Group
+		group.SetLimit(16)
+		for i := range objects {
+			group.Go(func() error {
+				return errorOf(w.client.CoreV1().ConfigMaps(w.name).Create(w.ctx, &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: fmt.Sprint("c", i), OwnerReferences: owners}}, metav1.CreateOptions{}))
+			})
+		}
+		w.must(group.Wait())
+	}
+	empty := func() bool {
+		found, err := w.client.CoreV1().ConfigMaps(w.name).List(w.ctx, metav1.ListOptions{Limit: 1})
+		return err == nil && len(found.Items) == 0
+	}
+	for round := range rounds {
+		for _, side := range []string{"stock", "engine"} {
+			var stop func()
+			if side == "stock" {
+				process, err := w.cluster.StartControllerManager(w.ctx, []string{"garbage-collector-controller", "namespace-controller"}, qps...)
+				w.must(err)
+				stop = process.Kill
+			} else {
+				stop = w.collector(append(qps, "--replace=namespace")...).Kill
+			}
+			var start time.Time
+			w.doomedNamespace(fmt.Sprint(side, round), func() {
+				fill(refTo(w.owned("owner")))
+				start = time.Now()
+				w.discard("owner", metav1.DeletePropagationBackground)
+				w.until("all are collected", empty)
+				took[side+"-garbage-s"] = append(took[side+"-garbage-s"], time.Since(start))
+				fill()
+				start = time.Now()
+			})
+			gone(w, w.client.CoreV1().Namespaces(), w.name)
+			took[side+"-namespace-s"] = append(took[side+"-namespace-s"], time.Since(start))
+			stop()
+		}
+	}
+	for name, all := range took {
+		b.ReportMetric(median(all).Seconds(), name)
+	}
+}
