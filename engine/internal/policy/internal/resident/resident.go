@@ -18,9 +18,17 @@ func Settled(b *testing.B) float64 {
 	return status(b, "VmRSS:")
 }
 
-// Runaway benchmarks a call that must fail. It reports the longest that the
-// call took, and the most that the process held meanwhile.
+// Runaway is Peak for a call that must fail.
 func Runaway(b *testing.B, call func() error) {
+	Peak(b, func() {
+		if call() == nil {
+			b.Fatal("the runaway was not stopped")
+		}
+	})
+}
+
+// Peak reports the longest that a call took, and the most that the process held meanwhile.
+func Peak(b *testing.B, call func()) {
 	Settled(b)
 	const resetPeak = "5"
 	if err := os.WriteFile("/proc/self/clear_refs", []byte(resetPeak), 0); err != nil {
@@ -29,9 +37,7 @@ func Runaway(b *testing.B, call func() error) {
 	var longest time.Duration
 	for b.Loop() {
 		start := time.Now()
-		if call() == nil {
-			b.Fatal("the runaway was not stopped")
-		}
+		call()
 		longest = max(longest, time.Since(start))
 	}
 	b.ReportMetric(0, "ns/op")

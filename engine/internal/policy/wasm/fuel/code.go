@@ -44,7 +44,7 @@ func (m *module) rewriteCode(c *cursor) []byte {
 			c.failf("it has more bodies than functions")
 			return
 		}
-		scratch = m.rewriteFunction(scratch[:0], c.sized(), m.types[m.functions[index]], &b)
+		scratch = m.rewriteFunction(scratch[:0], c.sized(), index, &b)
 		out = appendSized(out, scratch)
 		index++
 	})
@@ -60,7 +60,8 @@ func (m *module) rewriteCode(c *cursor) []byte {
 	return vector(n+m.imports()+helpers, appendSized(appendSized(appendSized(out, m.refill()), m.chargeBulk()), m.fill()))
 }
 
-func (m *module) rewriteFunction(out []byte, c *cursor, sig signature, b *body) []byte {
+func (m *module) rewriteFunction(out []byte, c *cursor, index uint32, b *body) []byte {
+	sig := m.types[m.functions[index]]
 	locals := uint64(sig.params)
 	out = append(out, vector(items(c, func() {
 		locals += uint64(c.u32())
@@ -70,7 +71,11 @@ func (m *module) rewriteFunction(out []byte, c *cursor, sig signature, b *body) 
 		c.failf("it has too many locals; the limit is %d in a function and %d in all", maxLocals, maxTotalLocals)
 	}
 	size := len(c.data) - c.pos
+	if size > maxFunctionSize {
+		c.failf("function %d has %d bytes of code; the limit is %d KiB, so split it", index, size, maxFunctionSize>>10)
+	}
 	if m.decode(c, b); *c.err == nil {
+		m.checkEffort(c, index, b.code, locals)
 		threadJumps(b.code)
 	}
 

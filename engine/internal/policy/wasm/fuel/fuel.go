@@ -23,15 +23,6 @@ const (
 	StackExport = "trimtab_stack"
 )
 
-// What a module may declare.
-const (
-	maxTables       = 8
-	maxTableEntries = 1 << 18
-	maxLocals       = 50_000
-	maxTotalLocals  = 1 << 24
-	maxItems        = 1 << 20 // in any one section
-)
-
 // Module is a rewritten module.
 type Module struct {
 	Binary []byte
@@ -119,7 +110,7 @@ func Rewrite(binary []byte) (Module, error) {
 func split(c *cursor) (sections [sectionKinds]*cursor) {
 	for c.more() {
 		id, content := c.byte(), c.sized()
-		switch {
+		switch checkSize(id, content); {
 		case id >= sectionKinds:
 			c.unsupported("section", uint32(id))
 		case id == sectionCustom:

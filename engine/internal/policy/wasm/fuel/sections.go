@@ -22,6 +22,7 @@ type module struct {
 	importNames  []string
 	globals      uint32
 	locals       uint64
+	effort       int64
 	hasMemory    bool
 	initialPages uint32
 	// references maps each function that code refers to, to a global that holds
@@ -31,7 +32,7 @@ type module struct {
 }
 
 type signature struct {
-	params uint32
+	params, results uint32
 	// block is the block type of a body with these results.
 	block []byte
 }
@@ -62,28 +63,20 @@ func (m *module) functionIndex(c *cursor) uint32 {
 
 // items calls read for each item of a section, and returns their number and bytes.
 func items(c *cursor, read func()) (uint32, []byte) {
-	n := c.count()
-	if n > maxItems {
-		c.failf("it declares %d items in one list; the limit is %d", n, maxItems)
-	}
-	start := c.pos
-	for i := uint32(0); i < n && *c.err == nil; i++ {
-		read()
-	}
-	return n, c.data[start:c.pos]
+	return atMost(maxItems, "items in one list", c, read)
 }
 
 func vector(n uint32, content []byte) []byte { return append(appendU32(nil, n), content...) }
 
 func (m *module) rewriteTypes(c *cursor) []byte {
 	var results [][]byte
-	n, old := items(c, func() {
+	n, old := atMost(maxTypes, "types", c, func() {
 		if form := c.byte(); form != typeFunc {
 			c.unsupported("type", uint32(form))
 		}
-		params, _ := items(c, c.valueType)
-		_, result := items(c, c.valueType)
-		m.types, results = append(m.types, signature{params: params}), append(results, result)
+		params, _ := atMost(maxValues, "parameters in a function", c, c.valueType)
+		count, result := atMost(maxValues, "results in a function", c, c.valueType)
+		m.types, results = append(m.types, signature{params: params, results: count}), append(results, result)
 	})
 	added := []byte{typeFunc, 0, 0, typeFunc, 1, typeI32, 1, typeI32, typeFunc, 3, typeI32, typeI32, typeI32, 0}
 	n += helpers
@@ -103,7 +96,7 @@ func (m *module) rewriteTypes(c *cursor) []byte {
 }
 
 func (m *module) rewriteImports(c *cursor) []byte {
-	n, old := items(c, func() {
+	n, old := atMost(maxImports, "imports", c, func() {
 		from, name := c.name(), c.name()
 		if c.byte() != externFunction || from != wasiModule {
 			c.failf("it imports %.60q from %.60q; a module may import only functions of %s", name, from, wasiModule)
@@ -115,7 +108,7 @@ func (m *module) rewriteImports(c *cursor) []byte {
 }
 
 func (m *module) rewriteFunctions(c *cursor) []byte {
-	n, old := items(c, func() { m.functions = append(m.functions, m.typeIndex(c)) })
+	n, old := atMost(maxFunctions, "functions", c, func() { m.functions = append(m.functions, m.typeIndex(c)) })
 	out := vector(n+m.imports()+helpers, old)
 	for _, t := range m.functions[:m.imports()] {
 		out = appendU32(out, t)
@@ -137,7 +130,7 @@ func limits(c *cursor) (least, most uint32) {
 
 func rewriteTables(c *cursor) []byte {
 	var out []byte
-	n, _ := items(c, func() {
+	n, _ := atMost(maxTables, "tables", c, func() {
 		start := c.pos
 		c.valueType()
 		out = append(out, c.data[start:c.pos]...)
@@ -147,9 +140,6 @@ func rewriteTables(c *cursor) []byte {
 		}
 		out = appendU32(appendU32(append(out, 1), least), min(most, maxTableEntries))
 	})
-	if n > maxTables {
-		c.failf("it has %d tables; the limit is %d", n, maxTables)
-	}
 	return vector(n, out)
 }
 
@@ -173,7 +163,7 @@ func (m *module) constant(out []byte, c *cursor) []byte {
 
 func (m *module) rewriteGlobals(c *cursor) []byte {
 	var out []byte
-	m.globals, _ = items(c, func() {
+	m.globals, _ = atMost(maxGlobals, "globals", c, func() {
 		start := c.pos
 		c.valueType()
 		c.byte()

@@ -2,7 +2,10 @@
 // committed and no outside tool is needed.
 package wasmtest
 
-import "encoding/binary"
+import (
+	"encoding/binary"
+	"strings"
+)
 
 // Module lists a module's parts. Those that are strings are already encoded.
 type Module struct {
@@ -81,13 +84,7 @@ func signed(n int64) string {
 func Sized(s string) string { return U(len(s)) + s }
 
 // Vector puts their number before the items.
-func Vector(items ...string) string {
-	out := U(len(items))
-	for _, item := range items {
-		out += item
-	}
-	return out
-}
+func Vector(items ...string) string { return U(len(items)) + strings.Join(items, "") }
 
 // Type encodes a function type from two runs of value types.
 func Type(params, results string) string { return "\x60" + Sized(params) + Sized(results) }

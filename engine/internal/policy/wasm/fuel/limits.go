@@ -1,0 +1,41 @@
+package fuel
+
+// What a module may declare. wazero's compiler cannot be interrupted, so these
+// and maxEffort are all that bounds its time and memory.
+const (
+	maxCode         = 24 << 20
+	maxFunctionSize = 512 << 10
+	maxDeclarations = 4 << 20 // bytes in any section but those of code and data
+	maxFunctions    = 50_000
+	maxImports      = 256
+	maxTypes        = 2_000
+	maxValues       = 256 // parameters, or results
+	maxGlobals      = 1_000
+	maxTables       = 8
+	maxTableEntries = 1 << 18
+	maxLocals       = 50_000
+	maxTotalLocals  = 1 << 24
+	maxItems        = 1 << 20 // in any other list
+)
+
+// atMost is items for a list with a limit, which is checked before any is read.
+func atMost(limit uint32, what string, c *cursor, read func()) (uint32, []byte) {
+	n := c.count()
+	if n > limit {
+		c.failf("it has %d %s; the limit is %d", n, what, limit)
+	}
+	start := c.pos
+	for i := uint32(0); i < n && *c.err == nil; i++ {
+		read()
+	}
+	return n, c.data[start:c.pos]
+}
+
+func checkSize(id byte, section *cursor) {
+	switch size := len(section.data) - section.pos; {
+	case id == sectionCode && size > maxCode:
+		section.failf("it has %d bytes of code; the limit is %d MiB, so import less", size, maxCode>>20)
+	case id != sectionCode && id != sectionData && id != sectionCustom && size > maxDeclarations:
+		section.failf("section %d has %d bytes; the limit is %d MiB", id, size, maxDeclarations>>20)
+	}
+}
