@@ -73,10 +73,13 @@ func Read(files Files) (*Source, error) {
 		}
 		content, err := unpack(files[name], packing, room)
 		if err == nil && r != wasmFile {
+			// What counts is the result, which is read again from a pack or the history.
+			if len(content) <= textRoom {
+				content, err = Text(content)
+			}
 			if textRoom -= len(content); textRoom < 0 {
 				return nil, fmt.Errorf("%s: too large: a module's Rego and YAML may be %d MiB together", name, maxText>>20)
 			}
-			content, err = Text(content)
 		}
 		if err != nil {
 			return nil, fmt.Errorf("%s: %w", name, err)

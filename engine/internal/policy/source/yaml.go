@@ -22,13 +22,20 @@ const maxExpanded = 4 * maxText
 
 // Node is a piece of a YAML or JSON file that remembers its lines.
 type Node struct {
-	file string
+	file origin
 	node *yaml.Node // nil if absent
+}
+
+// origin is what the Nodes of one file share, so they are not for concurrent use.
+type origin struct {
+	name string
+	// expanded is the bytes of keys and of JSON that reading them has come to.
+	expanded *int
 }
 
 // ParseYAML reads one document of text that Text has cleaned.
 func ParseYAML(file string, text []byte) (Node, error) {
-	root := Node{file: file}
+	root := Node{file: origin{file, new(int)}}
 	for decoder := yaml.NewDecoder(bytes.NewReader(text)); ; {
 		var document yaml.Node
 		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
@@ -36,7 +43,7 @@ func ParseYAML(file string, text []byte) (Node, error) {
 		} else if err != nil {
 			return root, syntaxError(file, text, err)
 		}
-		next := Node{file, document.Content[0]}
+		next := Node{root.file, document.Content[0]}
 		if next.absent() {
 			continue
 		}
@@ -76,7 +83,7 @@ func (n Node) Errorf(format string, args ...any) error {
 	if n.node != nil {
 		line = n.node.Line
 	}
-	return fmt.Errorf("%s:%d: %w", n.file, line, fmt.Errorf(format, args...))
+	return fmt.Errorf("%s:%d: %w", n.file.name, line, fmt.Errorf(format, args...))
 }
 
 // Read decodes the node with read, unless it is absent. name is what errors call it.
@@ -88,6 +95,7 @@ func (n Node) Read(name string, read func(*wire.Reader)) error {
 	if err != nil {
 		return err
 	}
+	*n.file.expanded += len(text)
 	r := wire.NewReader(string(text), wire.Handwritten)
 	read(r)
 	if fault, ok := errors.AsType[*wire.Error](r.End()); ok {
@@ -141,7 +149,11 @@ func (n Node) members() ([]member, error) {
 		if err != nil {
 			return nil, err
 		}
+		if *n.file.expanded += 1 + len(merged); *n.file.expanded > maxExpanded {
+			return nil, n.tooFar()
+		}
 		for _, m := range own {
+			*n.file.expanded += 1 + len(m.name())
 			if !taken[m.name()] {
 				all, taken[m.name()] = append(all, m), true
 			}
@@ -195,9 +207,11 @@ func (n Node) fields(known ...string) (map[string]Node, error) {
 	return fields, err
 }
 
+func (n Node) tooFar() error { return n.Errorf("nested too deeply, or its aliases expand too far") }
+
 func (n Node) appendJSON(b []byte, depth int) (_ []byte, err error) {
-	if len(b) > maxExpanded || depth > 64 {
-		return nil, n.Errorf("nested too deeply, or its aliases expand too far")
+	if *n.file.expanded+len(b) > maxExpanded || depth > 64 {
+		return nil, n.tooFar()
 	}
 	switch node := resolve(n.node); node.Kind {
 	case yaml.MappingNode:
