@@ -26,9 +26,10 @@ test:
 # The wasip1 pass leaves out unused, which cannot see that the host calls a guest's exports.
 lint:
 	go run ./hack/gen -check
-	go vet -tags peer,languages ./...
+	go vet -tags peer,languages,release ./...
 	GOOS=wasip1 GOARCH=wasm go vet ./sdk/... ./plugins/... ./internal/wire/...
-	linter=$$($(FETCH) golangci-lint) && "$$linter" run --build-tags peer,languages ./... && \
+	linter=$$($(FETCH) golangci-lint) && "$$linter" run --build-tags peer,languages,release ./... && \
+		(cd hack/release && "$$linter" run ./...) && \
 		GOOS=wasip1 GOARCH=wasm "$$linter" run --disable unused ./sdk/... ./plugins/...
 
 generate:
@@ -46,3 +47,23 @@ peer:
 # The Rust crate, and one set of cases in Rego, Go, Rust and C. Needs cargo and clang, both able to build Wasm.
 languages:
 	go test -tags languages -run Languages -count=1 -timeout 30m ./hack/gen ./engine/internal/cli
+
+.PHONY: image dist release-test fuzz
+
+# ARCH is the image's, and PLATFORMS lists dist's as OS/ARCH (docs/releases.md).
+VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo devel)
+DIST ?= dist
+image dist:
+	@go run -C hack/release . -version '$(VERSION)' -out '$(if $(filter /%,$(firstword $(DIST))),,$(CURDIR)/)$(DIST)' \
+		$(if $(ARCH),-arch '$(ARCH)') $(if $(PLATFORMS),-platforms '$(PLATFORMS)') $@
+
+# Installs the engine from the image, from dist and by go install, and runs each on a control plane.
+release-test:
+	@$(FETCH) >/dev/null
+	go test -tags release -count=1 -timeout 30m ./test/release
+
+# Each fuzz target in turn. FUZZ picks some, by a regular expression on "package target".
+FUZZTIME ?= 1m
+FUZZ ?= .
+fuzz:
+	@hack/fuzz '$(FUZZ)' '$(FUZZTIME)' $(FUZZFLAGS)

@@ -9,6 +9,9 @@ spec:
       containers:
         - name: csi-provisioner
           image: example.com/trimtab:latest
+          # The image's user is 65532, and most drivers make their socket for root alone.
+          securityContext:
+            runAsUser: 0
           args:
             - run
             - --controllers=storage

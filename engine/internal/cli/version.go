@@ -7,8 +7,14 @@ import (
 	"github.com/spf13/cobra"
 )
 
-// buildVersion is what go install or go build stamped, from the module's tag or commit.
+//nolint:gochecknoglobals // hack/release sets it, and the linker can set nothing else
+var releaseVersion string
+
+// buildVersion is a release's, or what go install or go build stamped from the module's tag or commit.
 func buildVersion() string {
+	if releaseVersion != "" {
+		return releaseVersion
+	}
 	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" && info.Main.Version != "(devel)" {
 		return info.Main.Version
 	}
