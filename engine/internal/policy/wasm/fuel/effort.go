@@ -34,8 +34,8 @@ func (m *module) effortOf(code []instruction, locals int64) (effort int64) {
 	for _, in := range code {
 		top, live := open[len(open)-1], locals+globals+height
 		effort += int64(len(in.raw))
-		switch op := in.op; {
-		case op == opBlock, op == opIf, op == opLoop:
+		switch op := in.op; op {
+		case opBlock, opIf, opLoop:
 			if op == opIf {
 				height--
 			}
@@ -46,17 +46,17 @@ func (m *module) effortOf(code []instruction, locals int64) (effort int64) {
 				effort += inner.loops * live
 			}
 			open, branches, effort = append(open, inner), branches+weight, effort+weight*live+inner.results
-		case op == opElse:
+		case opElse:
 			height = top.height
-		case op == opEnd:
+		case opEnd:
 			height, open = top.height+top.results, open[:len(open)-1]
-		case op == opBrIf:
+		case opBrIf:
 			height, branches, effort = height-1, branches+1, effort+live
-		case op == opBrTable:
+		case opBrTable:
 			effort += int64(immediate(in).u32()) * (live + trapEffort)
-		case op == opBr, op == opReturn:
+		case opBr, opReturn:
 			effort += live
-		case op == opCall, op == opCallIndirect:
+		case opCall, opCallIndirect:
 			callee := m.calleeOf(in)
 			height += int64(callee.results) - int64(callee.params)
 			// Every global is loaded again after a call.
