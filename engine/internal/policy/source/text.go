@@ -23,6 +23,8 @@ func Text(content []byte) ([]byte, error) {
 	if err != nil {
 		return nil, fmt.Errorf("not text: %w", err)
 	}
+	// A second mark would go when the text is read again, and so change its revision.
+	text = bytes.TrimLeft(text, "\ufeff")
 	text = bytes.ReplaceAll(bytes.ReplaceAll(text, []byte("\r\n"), []byte("\n")), []byte("\r"), []byte("\n"))
 	n := 0
 	for line := range bytes.Lines(text) {
