@@ -184,7 +184,7 @@ func unarchive(packed []byte) (source.Files, error) {
 		} else if err != nil {
 			return nil, err
 		}
-		if room -= header.Size; room < 0 {
+		if room -= max(header.Size, 0); room < 0 {
 			return nil, errors.New("it is too large")
 		}
 		if files[header.Name], err = io.ReadAll(r); err != nil {
