@@ -1,0 +1,59 @@
+package storage
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/container-storage-interface/spec/lib/go/csi"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	typedcorev1 "k8s.io/client-go/kubernetes/typed/core/v1"
+)
+
+func TestTopologiesAreNotMultipliedOutWithoutEnd(t *testing.T) {
+	// Each key has ten values.
+	keys := func(n int) []corev1.TopologySelectorTerm {
+		var term corev1.TopologySelectorTerm
+		for i := range n {
+			term.MatchLabelExpressions = append(term.MatchLabelExpressions, corev1.TopologySelectorLabelRequirement{Key: fmt.Sprint(i), Values: strings.Split("0123456789", "")})
+		}
+		return []corev1.TopologySelectorTerm{term}
+	}
+	if all, err := multiplyOut(keys(4)); err != nil || len(all) != maxSegments {
+		t.Errorf("got %d, %v", len(all), err)
+	}
+	if _, err := multiplyOut(keys(30)); err == nil || !strings.Contains(err.Error(), "more than 10000 combinations") {
+		t.Errorf("got %v", err)
+	}
+}
+
+// sheetCounter notes how many keys each new ConfigMap has.
+type sheetCounter struct {
+	typedcorev1.ConfigMapInterface
+	keys []int
+}
+
+func (c *sheetCounter) Create(_ context.Context, cm *corev1.ConfigMap, _ metav1.CreateOptions) (*corev1.ConfigMap, error) {
+	c.keys = append(c.keys, len(cm.Data))
+	return cm, nil
+}
+
+func TestALargeBatchOfIntentsIsSplit(t *testing.T) {
+	var batch []*intent
+	for i := range 5 {
+		batch = append(batch, &intent{
+			Request: request{&csi.CreateVolumeRequest{Name: strings.Repeat("x", sheetSize/3)}},
+			Volume:  &corev1.PersistentVolume{Spec: corev1.PersistentVolumeSpec{ClaimRef: &corev1.ObjectReference{UID: types.UID(fmt.Sprint(i))}}},
+		})
+	}
+	client := &sheetCounter{}
+	s := &intents{client: client, open: map[string][]*intent{}}
+	if err := errors.Join(s.storeAll(t.Context(), batch)...); err != nil || !slices.Equal(client.keys, []int{2, 2, 1}) {
+		t.Errorf("the ConfigMaps have %v intents, %v", client.keys, err)
+	}
+}
