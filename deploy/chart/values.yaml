@@ -3,6 +3,8 @@ image:
   repository: trimtab
   # The default is the chart's appVersion.
   tag: ""
+  # If given, it wins over the tag.
+  digest: ""
   pullPolicy: IfNotPresent
 imagePullSecrets: []
 
@@ -16,7 +18,8 @@ replace: []
 # Any other flag of engine run, without its dashes. Such as: {cluster-cidr: 10.244.0.0/16}
 settings: {}
 
-# More kinds for count/... keys of quotas, as they are written there: deployments.apps, secrets.
+# More kinds that quotas count, such as secrets or deployments.apps.
+# Until a kind is here, a quota on it refuses every new one; with quota in replace, a ResourceQuota does too.
 # Pods, Services, claims, ConfigMaps and ReplicationControllers can always be counted.
 countedResources: []
 
@@ -38,6 +41,7 @@ monitoring:
   labels: {}
 
 serviceAccount:
+  create: true
   # The default is the release's name.
   name: ""
   annotations: {}
@@ -49,8 +53,12 @@ resources:
   requests: {cpu: 100m, memory: 256Mi}
   limits: {memory: 1Gi}
 
-# The default is system-cluster-critical if anything is replaced.
-priorityClassName: ""
+# The default is system-cluster-critical if anything is replaced; "" is none.
+priorityClassName: null
+# In place of the default, which keeps replicas apart if eviction is replaced.
+affinity: {}
+podLabels: {}
+extraEnv: []
 nodeSelector: {}
 tolerations: []
 podAnnotations: {}

@@ -5,9 +5,11 @@ package e2e
 import (
 	"context"
 	"flag"
+	"fmt"
 	"io"
 	"math/rand/v2"
 	"net"
+	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -53,6 +55,10 @@ func (s *storm) revive() {
 		if e != nil {
 			select {
 			case <-e.Done():
+				if !strings.Contains(fmt.Sprint(e.Wait()), "killed") {
+					last := strings.TrimSpace(e.Log())
+					s.count("exits, " + regexp.MustCompile(`[:;"].*`).ReplaceAllString(strings.TrimPrefix(last[strings.LastIndex(last, "\n")+1:], "error: "), ""))
+				}
 			default:
 				continue
 			}
@@ -124,7 +130,7 @@ func (s *storm) faults() map[string]func() {
 			})
 			s.during(2 * time.Second)
 			s.must(frozen.Signal(syscall.SIGCONT))
-			<-frozen.Done()
+			frozen.logs("error: lost the leader's Lease")
 		},
 		"restart the API server": func() { s.must(s.cluster.RestartAPIServer(s.ctx)) },
 		"restart etcd":           func() { s.must(s.cluster.RestartEtcd(s.ctx)) },

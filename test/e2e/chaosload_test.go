@@ -23,9 +23,9 @@ import (
 
 const (
 	podLimit = 25
-	// tolerated is the least time that a pod has under any revision, or with none.
-	tolerated = 6 * time.Second
-	draining  = "example.com/draining"
+	// A pod tolerates its taint for ownTime. Every revision gives it more, or holds it.
+	ownTime, tolerated = 2 * time.Second, 7 * time.Second
+	draining           = "example.com/draining"
 )
 
 func sortedKeys[V any](m map[string]V) []string { return slices.Sorted(maps.Keys(m)) }
@@ -63,8 +63,13 @@ func rules(n int) map[string]string {
 
 func (s *storm) prepare() *load {
 	for point, answer := range rules(0) {
-		s.answers(point, answer)
+		content := ruling(point, answer)
+		content["module.yaml"] = "onError: " + map[bool]string{true: "hold", false: "skip"}[point != "quota.usage" && point != "endpoints.select"]
+		s.activate(point, content, "trimtab.dev/point", point)
 	}
+	s.cli(0, "push", checkout+"/plugins/same-zone")
+	s.kubectl("", "-n", s.name, "create", "quota", "stock", "--hard=persistentvolumeclaims=100")
+	s.stockUses("stock", "persistentvolumeclaims=0")
 	s.class(s.driver.name, nil)
 	s.zoneNode("well", "north")
 	s.zoneNode("doomed", "north")
@@ -78,8 +83,8 @@ func (l *load) workers() []chore {
 		{"claims", 400 * time.Millisecond, l.claims},
 		{"pods", 150 * time.Millisecond, l.pods},
 		{"pods", 150 * time.Millisecond, l.pods},
-		{"Services", 400 * time.Millisecond, l.services},
-		{"Services", 400 * time.Millisecond, l.services},
+		{"Services", 400 * time.Millisecond, func(ctx context.Context, r *rand.Rand) error { return l.services(ctx, r, 0) }},
+		{"Services", 400 * time.Millisecond, func(ctx context.Context, r *rand.Rand) error { return l.services(ctx, r, 1) }},
 		{"nodes", time.Second, l.nodes},
 		{"pods on a tainted node", time.Second, l.doom},
 		{"looks at the quota and the evictions", 200 * time.Millisecond, l.watchOver},
@@ -121,12 +126,17 @@ func (l *load) pods(ctx context.Context, random *rand.Rand) error {
 	return errorOf(l.world.pods().Patch(ctx, pod.Name, types.MergePatchType, []byte(status), metav1.PatchOptions{}, "status"))
 }
 
-func (l *load) services(ctx context.Context, random *rand.Rand) error {
-	n := random.IntN(30)
+func (l *load) services(ctx context.Context, random *rand.Rand, half int) error {
+	n := 2*random.IntN(15) + half
 	s := &corev1.Service{ObjectMeta: named(fmt.Sprint("s", n)), Spec: corev1.ServiceSpec{
 		Selector: files{"app": fmt.Sprint("a", n%3)}, Ports: []corev1.ServicePort{{Port: 80, TargetPort: intstr.FromInt32(80)}},
 	}}
-	return errorOf(toggle(ctx, l.world.services(), s.Name, s))
+	_, err := toggle(ctx, l.world.services(), s.Name, s)
+	// The API server would refuse an address that the webhook gave twice, so only its error can show that.
+	if err != nil && strings.Contains(err.Error(), "already allocated") {
+		l.t.Errorf("Service %s: %v", s.Name, err)
+	}
+	return err
 }
 
 func (l *load) nodes(ctx context.Context, random *rand.Rand) error {
@@ -141,7 +151,7 @@ func (l *load) nodes(ctx context.Context, random *rand.Rand) error {
 func (l *load) doom(ctx context.Context, _ *rand.Rand) error {
 	pod := worker(fmt.Sprint("d", shared.worlds.Add(1)), "")
 	pod.Spec.NodeName = "doomed"
-	pod.Spec.Tolerations = []corev1.Toleration{{Key: draining, Operator: corev1.TolerationOpExists, Effect: corev1.TaintEffectNoExecute, TolerationSeconds: new(int64(tolerated.Seconds()))}}
+	pod.Spec.Tolerations = []corev1.Toleration{{Key: draining, Operator: corev1.TolerationOpExists, Effect: corev1.TaintEffectNoExecute, TolerationSeconds: new(int64(ownTime.Seconds()))}}
 	l.doomed.Store(pod.Name, time.Now())
 	return errorOf(l.client.CoreV1().Pods(l.home).Create(ctx, pod, metav1.CreateOptions{}))
 }
@@ -185,12 +195,16 @@ func (l *load) reload(ctx context.Context, random *rand.Rand) error {
 		"good": good[point], "broken": "{",
 		"runaway": `{} if { some i in numbers.range(1, 2000); some j in numbers.range(1, 2000); some k in numbers.range(1, 2000); i + j + k < 0 }`,
 	}[kind]
-	patch := fmt.Sprintf(`{"data": {"policy.rego": %q}}`, ruling(point, answer)["policy.rego"])
-	err := errorOf(l.configMaps().Patch(ctx, point, types.MergePatchType, []byte(patch), metav1.PatchOptions{}))
+	err := l.rewrite(ctx, point, answer)
 	if err == nil {
 		l.count("reloads, " + kind)
 	}
 	return err
+}
+
+func (l *load) rewrite(ctx context.Context, point, answer string) error {
+	patch := fmt.Sprintf(`{"data": {"policy.rego": %q}}`, ruling(point, answer)["policy.rego"])
+	return errorOf(l.configMaps().Patch(ctx, point, types.MergePatchType, []byte(patch), metav1.PatchOptions{}))
 }
 
 // check waits until all is as it should be with no more faults.
@@ -206,14 +220,32 @@ func (l *load) check() {
 		})
 	}
 	l.leader()
+	// Only a runaway is replaced, since a reload looks at every object again and so would mend a lost event.
+	var excluded string
 	for point, answer := range rules(1) {
-		if strings.HasSuffix(get(l.world, l.configMaps(), point).Data["policy.rego"], ":= {\n") {
-			if status := l.state(point, "Failed"); status.Active == "" {
-				l.t.Errorf("%s lost its last good revision", point)
-			}
+		text := get(l.world, l.configMaps(), point).Data["policy.rego"]
+		state := map[bool]string{true: "Failed", false: "Active"}[strings.HasSuffix(text, ":= {\n")]
+		revisionOf := func(answer string) string {
+			content := ruling(point, answer)
+			content["module.yaml"] = get(l.world, l.configMaps(), point).Data["module.yaml"]
+			return l.cli(0, "test", l.folder(point, content)).stdout
 		}
-		status := l.activate(point, ruling(point, answer), "trimtab.dev/point", point)
-		l.contains(l.cli(0, "test", l.folder(point, ruling(point, answer))).stdout, status.Active[:12])
+		good := []string{revisionOf(rules(0)[point]), revisionOf(answer)}
+		serves := func(status moduleStatus) int {
+			return slices.IndexFunc(good, func(text string) bool { return strings.Contains(text, status.Active[:12]) })
+		}
+		var status moduleStatus
+		l.until(point+"'s status is about its text", func() bool {
+			status = l.state(point, state)
+			return state == "Failed" || strings.Contains(revisionOf(strings.TrimSuffix(strings.SplitN(text, ":= ", 2)[1], "\n")), status.Active[:12])
+		})
+		if serves(status) < 0 {
+			l.must(l.rewrite(l.ctx, point, answer))
+			l.until(point+" is good again", func() bool { status = l.state(point, "Active"); return serves(status) == 1 })
+		}
+		if point == "endpoints.select" {
+			excluded = fmt.Sprint(serves(status))
+		}
 	}
 	var bound int
 	settled("claims", func() error {
@@ -224,6 +256,7 @@ func (l *load) check() {
 		return err
 	})
 	l.balanced(l.driver, bound)
+	l.stockUses("stock", fmt.Sprint("persistentvolumeclaims=", bound))
 
 	pods, err := l.world.pods().List(l.ctx, metav1.ListOptions{})
 	l.must(err)
@@ -241,11 +274,24 @@ func (l *load) check() {
 		claim(netip.MustParsePrefix(s.Spec.ClusterIP+"/32"), "10.96.8.0/26")
 		var want []string
 		for _, pod := range pods.Items {
-			if pod.Labels["app"] == s.Spec.Selector["app"] && pod.Labels["half"] != "1" && pod.Status.PodIP != "" {
-				want = append(want, pod.Name)
+			if pod.Labels["app"] == s.Spec.Selector["app"] && pod.Labels["half"] != excluded && pod.Status.PodIP != "" {
+				want = append(want, pod.Name+"="+pod.Status.PodIP)
 			}
 		}
-		l.publishes(s.Name, strings.Join(want, " "))
+		slices.Sort(want)
+		settled("the slices of "+s.Name, func() error {
+			var got []string
+			found := l.slicesOf(s.Name)
+			for _, slice := range found {
+				for _, e := range slice.Endpoints {
+					got = append(got, e.TargetRef.Name+"="+e.Addresses[0])
+				}
+			}
+			if slices.Sort(got); !slices.Equal(got, want) || found == nil {
+				return fmt.Errorf("got %v, want %v", got, want)
+			}
+			return nil
+		})
 	}
 	var nodes *corev1.NodeList
 	settled("nodes", func() (err error) {

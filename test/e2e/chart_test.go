@@ -67,7 +67,8 @@ func TestTheChartInstallsUpgradesAndLeavesNothingThatBlocks(t *testing.T) {
 
 	// Without service-ip, its webhook goes.
 	w.mustHelm("upgrade", "trimtab", chart, "--set-json", fmt.Sprintf(`{"controllers": ["quota", "eviction", "endpoints", "storage"], "countedResources": ["count/deployments.apps"],
-		"settings": {"hostpath-root": %q, "kube-api-burst": 2000000, "eviction-taints": ["a", "b"]}}`, filepath.Join(w.dir, "volumes")))
+		"settings": {"hostpath-root": %q, "kube-api-burst": 2000000, "eviction-taints": ["a", "b"]},
+		"extraVolumes": [{"name": "v", "emptyDir": {}}], "extraVolumeMounts": [{"name": "v", "mountPath": "/v"}]}`, filepath.Join(w.dir, "volumes")))
 	e = w.installed("trimtab")
 	gone(w, w.client.AdmissionregistrationV1().MutatingWebhookConfigurations(), "trimtab-trimtab")
 	w.uses("q", "count/deployments.apps=0 pods=0")
@@ -84,6 +85,11 @@ func TestTheChartInstallsUpgradesAndLeavesNothingThatBlocks(t *testing.T) {
 
 	w.contains(w.cli(0, "uninstall", "--dry-run").stdout, "WOULD DO", "restore its tolerations", "scale it to zero")
 	nodeWorld{world: w}.tolerates("kept", "ever ever ever ever")
+	w.contains(w.cli(2, "uninstall", "-n", "trimtb").stderr, "not found")
+	w.contains(w.cli(0, "uninstall", "-n", "default").stdout, "another namespace may need it", "0 to take back")
+	sidecar := w.engine(w.driver(csidriver.Options{}).standIn()...)
+	w.contains(w.cli(2, "uninstall").stderr, "not the chart's, so nothing was changed")
+	w.must(sidecar.Stop())
 	w.contains(w.cli(2, "uninstall", "--timeout=300ms").stderr, "still runs")
 	equal(w, "replicas", 0, int(*get(w, w.client.AppsV1().Deployments(w.home), "trimtab").Spec.Replicas))
 	w.must(e.Stop())
@@ -131,7 +137,7 @@ func TestTheChartRefusesBadValues(t *testing.T) {
 	w := newWorld(t)
 	for values, want := range map[string]string{
 		"replica=3": "replica", "controllers={qouta}": "must be one of", "controllers={node-ipam}": "must be one of", "countedResources={*}": "countedResources",
-		"controllers={storage}": "needs a backend", "replace={node-ipam}": "cluster-cidr", "settings.namespace=x": "the chart sets this itself",
+		"controllers={storage}": "needs a backend", "replace={node-ipam}": "cluster-cidr", "metrics.port=9443": "must differ", "settings.leader-elect=false": "one replica", "settings.namespace=x": "the chart sets this itself",
 	} {
 		w.contains(fmt.Sprint(errorOf(w.helm("template", chart, "--kube-version=1.34.0", "--set", values))), want)
 	}
@@ -152,6 +158,12 @@ func TestAMissingRightIsNamed(t *testing.T) {
 	w.until("/readyz names it", func() bool {
 		_, text := e.fetch("/readyz")
 		return strings.Contains(text, "lacks the right to list and watch persistentvolumes")
+	})
+	// So does a controller that fills its caches only once it leads.
+	e = w.startExactly("run", "--kubeconfig", w.kubeconfig, "-n", w.home, "--metrics-address=127.0.0.1:0", "--controllers=eviction")
+	w.until("/readyz names it", func() bool {
+		_, text := e.fetch("/readyz")
+		return strings.Contains(text, "lacks the right to list and watch pods")
 	})
 }
 

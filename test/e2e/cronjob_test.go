@@ -131,7 +131,7 @@ func TestCronJobsRunAsUnderStock(t *testing.T) {
 		}
 		w.hasRun("allow", fresh("allow")+"z-allow*, "+now+"; 2 active")
 		w.hasRun("replace", fresh("replace")+now+"; 1 active")
-		w.hasRun("zoned", slotName("zoned", newYear(tokyo))+"* "+newYear(tokyo).Format(time.RFC3339)+", z-zoned*, "+newYear(tokyo).UTC().Format("2006-01-02T15")+"; 2 active")
+		w.hasRun("zoned", "z-zoned*, "+slotName("zoned", newYear(tokyo))+"* "+newYear(tokyo).Format(time.RFC3339)+", "+newYear(tokyo).UTC().Format("2006-01-02T15")+"; 2 active")
 		w.hasRun("history", "h1, h3, h4, h5, 2020-01-05T01; 0 active")
 		w.hasRun("unrecorded", slotName("unrecorded", slot)+"*, "+now+"; 1 active")
 		w.event(side, "forbid", "JobAlreadyActive")

@@ -317,7 +317,14 @@ func TestRandomChurnIsPublishedAsKubeControllerManagerPublishesIt(t *testing.T) 
 		again := w.endpointEngine("--replace=endpoints", small, p.flag)
 		w.until("every Service has had a pass", func() bool { return again.value(`workqueue_adds_total{name="endpoint"}`) >= 16 })
 		again.idle("endpoint_slice", "endpoint")
-		equal(w, "writes", 0, p.written("/twin/endpoints"))
+		writes := p.written("/twin/endpoints")
+		for i := range 16 {
+			// Under Auto, stock may have left a zone with less than its share.
+			if name := fmt.Sprint("s", i); w == stock && get(w, w.services(), name).Labels["hints"] == "auto" {
+				writes -= p.written("PUT /apis/discovery.k8s.io/v1/namespaces/twin/endpointslices/" + name + "-")
+			}
+		}
+		equal(w, "writes", 0, writes)
 	}
 }
 

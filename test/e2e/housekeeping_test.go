@@ -137,7 +137,10 @@ func TestNamespacesAreEmptiedInOrder(t *testing.T) {
 		} else {
 			stop = w.engine("--controllers=namespace", "--replace=namespace").Kill
 		}
-		w.contains(w.conditions("SomeResourcesRemain"), "pods")
+		w.until("its pod is being deleted", func() bool { return get(w, w.pods(), "p").DeletionTimestamp != nil })
+		if side == "engine" {
+			w.contains(w.conditions("SomeResourcesRemain"), "pods (1)") // stock says that nothing remains
+		}
 		w.survive("settings")
 		w.dropPod("p")
 		text := w.conditions("SomeResourcesRemain", "SomeFinalizersRemain")

@@ -42,6 +42,6 @@ func BenchmarkIdle(b *testing.B) {
 	renewals(5)
 	before := p.written("") - p.written("/leases")
 	renewals(20)
-	b.ReportMetric(float64(p.written("")-p.written("/leases")-before), "other-writes")
+	equal(w, "writes besides Leases", before, p.written("")-p.written("/leases"))
 	b.ReportMetric(e.value("process_resident_memory_bytes")/(1<<20), "MiB")
 }

@@ -63,7 +63,7 @@ func (w *world) valuesFor(flags []string) string {
 	list := func(names string) string {
 		return strings.ReplaceAll(`["`+strings.ReplaceAll(names, ",", `","`)+`"]`, `""`, "")
 	}
-	return fmt.Sprintf(`{"controllers": %s, "replace": %s, "serviceAccount": {"name": "engine"}, "settings": {"repair": %t, "csi-address": "-", "cluster-cidr": "-"}}`,
+	return fmt.Sprintf(`{"controllers": %s, "replace": %s, "serviceAccount": {"name": "engine"}, "extraVolumeMounts": [{}], "settings": {"repair": %t, "csi-address": "-", "cluster-cidr": "-"}}`,
 		list(strings.Join(on, ",")), list(given["replace"]), has("repair"))
 }
 

@@ -15,7 +15,6 @@ namespace: {{ .Release.Namespace | quote }}
 labels: {{- include "trimtab.labels" . | nindent 2 }}
 {{- end }}
 
-{{/* The namespace is part of it, since releases of one name may be in several. */}}
 {{- define "trimtab.clusterName" -}}
 {{ .Release.Namespace }}:{{ .Release.Name }}
 {{- end }}

@@ -5,10 +5,14 @@
 {{- if hasKey $settings . }}{{ fail (printf "settings.%s: the chart sets this itself, since its other objects must agree; see values.yaml" .) }}{{ end }}
 {{- end }}
 {{- if not $on }}{{ fail "controllers and replace are both empty, so the engine would do nothing" }}{{ end }}
-{{- if and (has "storage" $on) (not (or (hasKey $settings "csi-address") (hasKey $settings "hostpath-root"))) }}
+{{- if and (has "storage" $on) (not (or (get $settings "csi-address") (get $settings "hostpath-root"))) }}
 {{- fail "storage needs a backend: give settings.csi-address, and the driver in extraContainers" }}
 {{- end }}
 {{- if and (has "node-ipam" $on) (not (hasKey $settings "cluster-cidr")) }}{{ fail "node-ipam needs settings.cluster-cidr" }}{{ end }}
+{{- if and (has "storage" $on) (not .Values.extraVolumeMounts) }}{{ fail "storage needs its socket or its folder in extraVolumeMounts" }}{{ end }}
+{{- if eq (int .Values.metrics.port) (int .Values.webhook.port) }}{{ fail "metrics.port and webhook.port must differ" }}{{ end }}
+{{- if and (eq (toString (get $settings "leader-elect")) "false") (gt (int .Values.replicas) 1) }}{{ fail "without leader-elect, run one replica" }}{{ end }}
+{{- $tag := .Values.image.tag | default .Chart.AppVersion }}
 apiVersion: apps/v1
 kind: Deployment
 metadata: {{- include "trimtab.metadata" . | nindent 2 }}
@@ -21,14 +25,16 @@ spec:
     rollingUpdate: {{ $hostNetwork | ternary "{maxSurge: 0, maxUnavailable: 1}" "{maxSurge: 1, maxUnavailable: 0}" }}
   template:
     metadata:
-      labels: {{- include "trimtab.labels" . | nindent 8 }}
+      labels:
+        {{- include "trimtab.labels" . | nindent 8 }}
+        {{- with .Values.podLabels }}{{ toYaml . | nindent 8 }}{{ end }}
       annotations: {{- toYaml .Values.podAnnotations | nindent 8 }}
     spec:
       serviceAccountName: {{ include "trimtab.account" . | quote }}
       # Their variables would begin with TRIMTAB_, as settings do.
       enableServiceLinks: false
       hostNetwork: {{ $hostNetwork }}
-      {{- with .Values.priorityClassName | default (empty .Values.replace | ternary "" "system-cluster-critical") }}
+      {{- with kindIs "string" .Values.priorityClassName | ternary .Values.priorityClassName (empty .Values.replace | ternary "" "system-cluster-critical") }}
       priorityClassName: {{ . | quote }}
       {{- end }}
       imagePullSecrets: {{- toYaml .Values.imagePullSecrets | nindent 8 }}
@@ -59,7 +65,9 @@ spec:
           labelSelector:
             matchLabels: {{- include "trimtab.selector" $ | nindent 14 }}
         {{- end }}
-      {{- if has "eviction" .Values.replace }}
+      {{- if .Values.affinity }}
+      affinity: {{ toJson .Values.affinity }}
+      {{- else if has "eviction" .Values.replace }}
       # With both replicas on a node that dies, nobody would notice that it had.
       affinity:
         podAntiAffinity:
@@ -71,7 +79,8 @@ spec:
       {{- end }}
       containers:
         - name: engine
-          image: "{{ .Values.image.repository }}:{{ .Values.image.tag | default .Chart.AppVersion }}"
+          image: "{{ .Values.image.repository }}:{{ kindIs "string" $tag | ternary $tag (toJson $tag) }}{{ with .Values.image.digest }}@{{ . }}{{ end }}"
+          env: {{ toJson .Values.extraEnv }}
           imagePullPolicy: {{ .Values.image.pullPolicy }}
           args:
             - run

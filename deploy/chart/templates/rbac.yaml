@@ -1,5 +1,6 @@
 {{- $on := concat .Values.controllers .Values.replace }}
 {{- $replace := .Values.replace }}
+{{- if .Values.serviceAccount.create }}
 apiVersion: v1
 kind: ServiceAccount
 metadata:
@@ -8,6 +9,7 @@ metadata:
   labels: {{- include "trimtab.labels" . | nindent 4 }}
   annotations: {{- toYaml .Values.serviceAccount.annotations | nindent 4 }}
 ---
+{{- end }}
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"golang.org/x/sync/errgroup"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/trimtab/trimtab/engine/internal/cronjob"
 	"github.com/trimtab/trimtab/engine/internal/endpoints"
@@ -104,6 +105,12 @@ func assemble(ctx context.Context, p parts) (_ *tasks, err error) {
 		if err != nil {
 			t.close()
 			return nil, err
+		}
+		// One that was asked for by name must not let a rollout pass without its rights.
+		if late, ok := made.(interface {
+			Lists() []schema.GroupVersionResource
+		}); ok && (p.flags.Changed("controllers") || p.replaces(c.name)) {
+			p.host.AwaitRights(ctx, c.name, late.Lists()...)
 		}
 		t.add(made)
 	}

@@ -23,8 +23,8 @@ import (
 	"github.com/trimtab/trimtab/engine/internal/review"
 )
 
-// provisionersSetting is no flag: a replica learns them from its drivers.
-const provisionersSetting = "provisioners"
+// These settings need no flag: a replica may learn them from its drivers.
+const provisionersSetting, instanceSetting = "provisioners", "instance"
 
 // shaping are the flags of engine run that a review needs to ask what the engine would.
 func shaping() []string {

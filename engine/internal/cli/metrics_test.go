@@ -42,7 +42,7 @@ func (c *catalog) MustRegister(collectors ...prometheus.Collector) {
 		collector.Describe(descriptions)
 		close(descriptions)
 		for d := range descriptions {
-			parts := regexp.MustCompile(`fqName: "(\w+)", help: "(.*)",.* constLabels: \{(.*)\}, variableLabels: \{(.*)\}\}`).FindStringSubmatch(d.String())
+			parts := regexp.MustCompile(`fqName: "(\w+)", help: "([^"]*)",.* constLabels: \{(.*)\}, variableLabels: \{(.*)\}\}`).FindStringSubmatch(d.String())
 			labels := regexp.MustCompile(`="[^"]*"`).ReplaceAllString(parts[3], "") + "," + parts[4]
 			c.families[parts[1]] = family{parts[2], strings.FieldsFunc(labels, func(r rune) bool { return r == ',' })}
 		}

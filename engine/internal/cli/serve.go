@@ -112,6 +112,7 @@ func serve(ctx context.Context, o *runOptions, log *slog.Logger, metrics metrics
 		return err
 	}
 	settings := o.shapingSettings()
+	settings[instanceSetting] = host.Instance
 	if backends != nil {
 		settings[provisionersSetting] = strings.Join(backends.Provisioners(), ",")
 	}

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	appsv1 "k8s.io/api/apps/v1"
 	coordinationv1 "k8s.io/api/coordination/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -53,14 +54,19 @@ Modules, PolicyQuotas and volumes are never deleted.`,
 		ctx, job := cmd.Context(), &withdraw.Job{Review: &q.Review, DryRun: *dryRun}
 		job.Report = withdraw.Report{Taken: []withdraw.Step{}, Left: []withdraw.Step{}, Failed: []withdraw.Step{}}
 		// A mistyped namespace would pass for an installation that is the only one.
-		if _, err := q.Host.Client.CoreV1().Namespaces().Get(ctx, q.store.Namespace, metav1.GetOptions{}); err != nil && !cmd.Flags().Changed("namespace") {
-			return fmt.Errorf("%w; give the engine's with --namespace", err)
+		if _, err := q.Host.Client.CoreV1().Namespaces().Get(ctx, q.store.Namespace, metav1.GetOptions{}); err != nil {
+			return fmt.Errorf("%w; give the engine's with --namespace, or if that has been deleted, create it again, empty", err)
 		}
-		if err := stopEngines(ctx, job, q, *timeout); err != nil {
+		own, err := survey(ctx, job, q)
+		if err != nil {
 			return err
 		}
-		var errs []error
-		for _, step := range []func(context.Context, *withdraw.Job) error{webhook.Withdraw, eviction.Withdraw, storage.Withdraw, quota.Withdraw, endpoints.Withdraw, cronjob.Withdraw, garbage.Withdraw, withdrawOwn} {
+		steps := []func(context.Context, *withdraw.Job) error{webhook.Withdraw, eviction.Withdraw, storage.Withdraw, quota.Withdraw, endpoints.Withdraw, cronjob.Withdraw, garbage.Withdraw, withdrawOwn}
+		errs := []error{stopEngines(ctx, job, q.store, own, *timeout)}
+		if errs[0] != nil {
+			steps = nil
+		}
+		for _, step := range steps {
 			errs = append(errs, step(ctx, job))
 		}
 		for _, m := range q.modules {
@@ -79,41 +85,55 @@ Modules, PolicyQuotas and volumes are never deleted.`,
 	return cmd
 }
 
-// stopEngines also finds out whether another installation runs.
-func stopEngines(ctx context.Context, job *withdraw.Job, q *inquiry, timeout time.Duration) error {
-	everywhere, err := registry.Store{Client: q.Host.Client}.Engines(ctx, time.Now())
+// survey returns the chart's Deployments, and finds out whether there is another
+// installation. It fails, before anything is changed, for an engine that cannot be stopped.
+func survey(ctx context.Context, job *withdraw.Job, q *inquiry) (own []appsv1.Deployment, err error) {
+	deployments, err := q.Host.Client.AppsV1().Deployments("").List(ctx, metav1.ListOptions{LabelSelector: "app.kubernetes.io/name=trimtab"})
 	if err != nil {
-		return err
+		return nil, err
 	}
-	job.Alone = !slices.ContainsFunc(everywhere, func(e registry.Engine) bool { return e.Namespace != q.store.Namespace })
-	deployments := q.Host.Client.AppsV1().Deployments(q.store.Namespace)
-	found, err := deployments.List(ctx, metav1.ListOptions{LabelSelector: "app.kubernetes.io/name=trimtab"})
+	leases, err := review.Fill(ctx, job.Review, "leases", q.Host.Client.CoordinationV1().Leases("").List)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	for _, e := range q.engines {
-		if replaced := e.Settings["replace"]; replaced != "" {
-			job.Leave(policy.Subject{Kind: "Namespace", Name: e.Namespace}, "switch the stock counterparts back on of: "+replaced)
-			break
+	// A leader's Lease outlasts its engine, so one that is only stopped counts too.
+	job.Alone = !slices.ContainsFunc(leases.ListKeys(), func(key string) bool {
+		namespace, name, _ := strings.Cut(key, "/")
+		return namespace != q.store.Namespace && isOwnLease(name)
+	})
+	for _, d := range deployments.Items {
+		if d.Namespace == q.store.Namespace {
+			own = append(own, d)
+		} else {
+			job.Alone = false
 		}
 	}
-	for _, d := range found.Items {
+	for _, e := range q.engines {
+		if instance := e.Settings[instanceSetting]; !job.DryRun && !slices.ContainsFunc(own, func(d appsv1.Deployment) bool { return d.Name == instance }) {
+			return nil, fmt.Errorf("the engine %q runs in namespace %s and is not the chart's, so nothing was changed; stop it, and run this again", instance, q.store.Namespace)
+		}
+	}
+	return own, nil
+}
+
+func isOwnLease(name string) bool {
+	return slices.ContainsFunc([]string{loop.LeaderPrefix, "trimtab-replica-", "trimtab-reserved-"}, func(prefix string) bool { return strings.HasPrefix(name, prefix) })
+}
+
+func stopEngines(ctx context.Context, job *withdraw.Job, store registry.Store, own []appsv1.Deployment, timeout time.Duration) error {
+	for _, d := range own {
 		if *d.Spec.Replicas > 0 {
-			job.Take(policy.About("apps/v1", "Deployment", &d, ""), "scale it to zero", func() error {
-				_, err := deployments.Patch(ctx, d.Name, types.MergePatchType, []byte(`{"spec":{"replicas":0}}`), metav1.PatchOptions{})
+			job.Take(policy.About("apps/v1", "Deployment", &d, ""), fmt.Sprintf("scale it to zero, from %d", *d.Spec.Replicas), func() error {
+				_, err := store.Client.AppsV1().Deployments(d.Namespace).Patch(ctx, d.Name, types.MergePatchType, []byte(`{"spec":{"replicas":0}}`), metav1.PatchOptions{})
 				return err
 			})
 		}
 	}
-	if job.DryRun {
-		return nil
-	}
-	err = wait.PollUntilContextTimeout(ctx, 250*time.Millisecond, timeout, true, func(ctx context.Context) (bool, error) {
-		live, err := q.store.Engines(ctx, time.Now())
-		return live == nil, err
-	})
-	if err != nil {
-		return fmt.Errorf("an engine still runs in namespace %s, and would put everything back; stop it, and run this again: %w", q.store.Namespace, err)
+	if !job.DryRun && wait.PollUntilContextTimeout(ctx, 250*time.Millisecond, timeout, true, func(ctx context.Context) (bool, error) {
+		live, err := store.Engines(ctx, time.Now())
+		return err == nil && live == nil, nil
+	}) != nil {
+		return errors.New("an engine still runs, and would put everything back; run this again once it has stopped, since until then its webhooks refuse requests")
 	}
 	return nil
 }
@@ -128,9 +148,7 @@ func withdrawOwn(ctx context.Context, job *withdraw.Job) error {
 		withdraw.Delete(ctx, job, "ConfigMap", review.Labelled(configMaps.List, loop.BaitSelector), configMaps.Delete),
 		withdraw.Delete(ctx, job, "Lease", func(ctx context.Context, options metav1.ListOptions) (*coordinationv1.LeaseList, error) {
 			page, err := leases.List(ctx, options)
-			page.Items = slices.DeleteFunc(page.Items, func(l coordinationv1.Lease) bool {
-				return !slices.ContainsFunc([]string{"leader", "replica", "reserved"}, func(kind string) bool { return strings.HasPrefix(l.Name, "trimtab-"+kind+"-") })
-			})
+			page.Items = slices.DeleteFunc(page.Items, func(l coordinationv1.Lease) bool { return !isOwnLease(l.Name) })
 			return page, err
 		}, leases.Delete),
 	)
@@ -153,4 +171,5 @@ func printWithdrawal(cmd *cobra.Command, job *withdraw.Job) {
 		cmd.Println()
 	}
 	cmd.Printf("%d to take back, %d staying, %d failed\n", len(job.Report.Taken), len(job.Report.Left), len(job.Report.Failed))
+	cmd.Println("Any stock controller that the engine replaced must be switched on again.")
 }

@@ -16,6 +16,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	batchlisters "k8s.io/client-go/listers/batch/v1"
 	corelisters "k8s.io/client-go/listers/core/v1"
 	"k8s.io/client-go/tools/cache"
@@ -60,10 +61,15 @@ func New(host *loop.Host, set *policy.Set, replace bool) *Controller {
 	return c
 }
 
+// Lists are the resources that Run will watch.
+func (*Controller) Lists() []schema.GroupVersionResource {
+	batch := batchv1.SchemeGroupVersion.WithResource
+	return []schema.GroupVersionResource{batch("cronjobs"), batch("jobs"), corev1.SchemeGroupVersion.WithResource("namespaces")}
+}
+
 // Run is for the leader, and works until ctx ends.
 func (c *Controller) Run(ctx context.Context) error {
-	batch := batchv1.SchemeGroupVersion.WithResource
-	if !c.host.AwaitRights(ctx, "cronjob", batch("cronjobs"), batch("jobs"), corev1.SchemeGroupVersion.WithResource("namespaces")) {
+	if !c.host.AwaitRights(ctx, "cronjob", c.Lists()...) {
 		return nil
 	}
 	cronJobs, namespaces := c.host.Informers.Batch().V1().CronJobs(), c.host.Informers.Core().V1().Namespaces()

@@ -18,6 +18,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promauto"
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	corelisters "k8s.io/client-go/listers/core/v1"
 	"k8s.io/client-go/tools/cache"
 	sliceutil "k8s.io/endpointslice/util"
@@ -97,10 +98,15 @@ func New(host *loop.Host, set *policy.Set, options Options) (c *Controller, err 
 	return c, nil
 }
 
+// Lists are the resources that Run will watch.
+func (*Controller) Lists() []schema.GroupVersionResource {
+	core := corev1.SchemeGroupVersion.WithResource
+	return []schema.GroupVersionResource{core("services"), core("pods"), core("nodes"), core("namespaces"), core("endpoints"), discoveryv1.SchemeGroupVersion.WithResource("endpointslices")}
+}
+
 // Run is for the leader, and works until ctx ends.
 func (c *Controller) Run(ctx context.Context) error {
-	core := corev1.SchemeGroupVersion.WithResource
-	if !c.host.AwaitRights(ctx, "endpoints", core("services"), core("pods"), core("nodes"), core("namespaces"), core("endpoints"), discoveryv1.SchemeGroupVersion.WithResource("endpointslices")) {
+	if !c.host.AwaitRights(ctx, "endpoints", c.Lists()...) {
 		return nil
 	}
 	var running sync.WaitGroup

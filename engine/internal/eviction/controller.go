@@ -17,8 +17,7 @@ import (
 
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	coordinationinformers "k8s.io/client-go/informers/coordination/v1"
 	"k8s.io/client-go/tools/cache"
 
@@ -62,9 +61,15 @@ func New(host *loop.Host, set *policy.Set, options Options) (*Controller, error)
 	return c, nil
 }
 
+// Lists are the resources that Run will watch.
+func (*Controller) Lists() []schema.GroupVersionResource {
+	core := corev1.SchemeGroupVersion.WithResource
+	return []schema.GroupVersionResource{core("pods"), core("nodes"), core("namespaces")}
+}
+
 // Run is for the leader, and works until ctx ends.
 func (c *Controller) Run(ctx context.Context) error {
-	if !c.awaitUse(ctx) {
+	if !c.host.AwaitRights(ctx, "eviction", c.Lists()...) {
 		return nil
 	}
 	var running sync.WaitGroup
@@ -104,28 +109,6 @@ func (c *Controller) Run(ctx context.Context) error {
 			c.revisitPods(c.api.podCache.GetStore().List())
 		}
 	}
-}
-
-// awaitUse keeps an engine that was given no rights for eviction, which is on by
-// default, quiet until a module asks for it.
-func (c *Controller) awaitUse(ctx context.Context) bool {
-	one := metav1.ListOptions{Limit: 1}
-	for !c.options.Replace && c.podPoint.Empty() {
-		_, pods := c.host.Client.CoreV1().Pods("").List(ctx, one)
-		_, nodes := c.host.Client.CoreV1().Nodes().List(ctx, one)
-		if !apierrors.IsForbidden(pods) && !apierrors.IsForbidden(nodes) {
-			break
-		}
-		select {
-		case <-ctx.Done():
-			return false
-		case <-c.reloaded:
-		}
-	}
-	if _, err := c.host.Client.CoreV1().Pods("").List(ctx, one); apierrors.IsForbidden(err) {
-		c.host.Log.Error("no pod is evicted or protected, whatever the modules say, until the engine has the rights that the chart gives to eviction", "error", err)
-	}
-	return true
 }
 
 func (c *Controller) watch() ([]cache.DoneChecker, error) {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/go-logr/logr"
 	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/informers"
@@ -47,6 +48,7 @@ type Host struct {
 	broadcaster record.EventBroadcaster
 	queues      *queueMetrics
 	refusals    *refusals
+	leading     prometheus.Gauge
 }
 
 // Enough for a burst of reloads, whatever --kube-api-qps allows the controllers.
@@ -81,7 +83,10 @@ func NewHost(config Config) (*Host, error) {
 		Events:      broadcaster.NewRecorder(scheme.Scheme, corev1.EventSource{Component: "trimtab"}),
 		broadcaster: broadcaster,
 		refusals:    refused,
-		queues:      newQueueMetrics(config.Metrics),
+		leading: promauto.With(config.Metrics).NewGauge(prometheus.GaugeOpts{
+			Name: "leader_election_master_status", Help: "1 on the replica that leads, 0 on the others.", ConstLabels: prometheus.Labels{"name": LeaderPrefix + config.Instance},
+		}),
+		queues: newQueueMetrics(config.Metrics),
 	}, nil
 }
 

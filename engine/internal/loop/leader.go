@@ -8,8 +8,6 @@ import (
 	"os"
 	"time"
 
-	"github.com/prometheus/client_golang/prometheus"
-	"github.com/prometheus/client_golang/prometheus/promauto"
 	coordinationv1 "k8s.io/api/coordination/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -20,6 +18,9 @@ import (
 	"k8s.io/client-go/tools/leaderelection/resourcelock"
 	"k8s.io/utils/ptr"
 )
+
+// LeaderPrefix and the instance name the leader's Lease.
+const LeaderPrefix = "trimtab-leader-"
 
 var errLostLease = errors.New("lost the leader's Lease; another replica may be at work, so this one stops")
 
@@ -43,10 +44,7 @@ func (e Election) Validate() error {
 // work has. The Lease is given up only then, so two leaders never overlap.
 // Losing it is an error: what the process remembers may no longer be true.
 func (h *Host) Lead(ctx context.Context, election Election, work func(context.Context) error) error {
-	name, namespace := "trimtab-leader-"+h.Instance, cmp.Or(election.Namespace, h.Namespace)
-	leading := promauto.With(h.Metrics).NewGauge(prometheus.GaugeOpts{
-		Name: "leader_election_master_status", Help: "1 on the replica that leads, 0 on the others.", ConstLabels: prometheus.Labels{"name": name},
-	})
+	name, namespace, leading := LeaderPrefix+h.Instance, cmp.Or(election.Namespace, h.Namespace), h.leading
 	if !election.Enabled {
 		leading.Set(1)
 		return work(ctx)

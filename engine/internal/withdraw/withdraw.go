@@ -31,7 +31,7 @@ type Report struct {
 type Job struct {
 	*review.Review
 	DryRun bool
-	// Alone means that no other installation runs, so a mark that names none is ours.
+	// Alone means that there is no other installation, so a mark that names none is ours.
 	Alone bool
 
 	mu     sync.Mutex
@@ -58,7 +58,7 @@ func (j *Job) TakeIfAlone(object policy.Subject, what string, do func() error) {
 	if j.Alone {
 		j.Take(object, what, do)
 	} else {
-		j.Leave(object, "another installation runs and may need it, so did not "+what)
+		j.Leave(object, "an installation in another namespace may need it, so did not "+what)
 	}
 }
 
