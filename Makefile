@@ -4,7 +4,7 @@ FETCH := go run ./test/controlplane/cmd/fetch
 # .ci/run sets this to -race, which needs a C compiler.
 GOTESTFLAGS ?=
 
-.PHONY: build demo playground test lint generate bench peer languages chaos alerts
+.PHONY: build demo playground test lint generate bench bench-large peer languages chaos alerts
 
 build:
 	@echo "building bin/engine (the first time takes a few minutes)"
@@ -36,14 +36,21 @@ generate:
 	go run ./hack/gen
 	go test ./engine/internal/cli -run TestMetrics -update
 
-# Speed and memory.
+# Speed and memory, beside the real peers, on Linux. BENCH picks some; all take about 40 minutes.
 bench:
-	go test -run '^$$' -bench . -timeout 60m -p 1 ./engine/... ./test/e2e
+	@$(FETCH) >/dev/null && $(FETCH) csi-provisioner opa >/dev/null
+	go test -run '^$$' -bench '$(or $(BENCH),.)' -timeout 2h -p 1 ./engine/...
+	go test -tags peer -run '^$$' -bench '$(or $(BENCH),.)' -timeout 2h ./test/e2e
 
-# The engine beside the real csi-provisioner: the same results, and the speed.
+# One cold start on 100,000 pods.
+bench-large:
+	@$(FETCH) >/dev/null
+	go test -run '^$$' -bench Scale -timeout 2h ./test/e2e -scale.pods 100000
+
+# The same results as the real csi-provisioner.
 peer:
 	@$(FETCH) >/dev/null && $(FETCH) csi-provisioner >/dev/null
-	go test -tags peer -run Peer -bench Peer -benchtime 5x -timeout 60m ./test/e2e
+	go test -tags peer -run Peer -count=1 -timeout 60m ./test/e2e
 
 # The Rust crate, and one set of cases in Rego, Go, Rust and C. Needs cargo and clang, both able to build Wasm.
 languages:

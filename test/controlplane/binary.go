@@ -34,13 +34,14 @@ func tools() []tool {
 		{"kube-scheduler", "kubernetes", "k8s.io/kubernetes/cmd/kube-scheduler", server},
 		{"kubectl", "kubernetes", "k8s.io/kubernetes/cmd/kubectl", client},
 		{"helm", "helm", "helm.sh/helm/v4/cmd/helm", "kubernetes-helm=4.2.0"},
+		{"opa", "opa", "github.com/open-policy-agent/opa", ""},
 		{"csi-provisioner", "csi-provisioner", "github.com/kubernetes-csi/external-provisioner/v6/cmd/csi-provisioner", ""},
 		{"golangci-lint", "golangci-lint", "github.com/golangci/golangci-lint/v2/cmd/golangci-lint", "golangci-lint=2.12.2"},
 	}
 }
 
 // Binary returns the absolute path of etcd, kube-apiserver,
-// kube-controller-manager, kube-scheduler, kubectl, helm, csi-provisioner or
+// kube-controller-manager, kube-scheduler, kubectl, helm, opa, csi-provisioner or
 // golangci-lint. It takes the first of:
 //
 //  1. the folder $KUBEBUILDER_ASSETS, if the program is there;

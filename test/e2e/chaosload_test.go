@@ -169,7 +169,13 @@ func (l *load) watchOver(ctx context.Context, _ *rand.Rand) error {
 		} else if pod.Namespace == l.name {
 			counted++
 		}
-		if pod.DeletionTimestamp == nil || *pod.DeletionGracePeriodSeconds == 0 {
+		if pod.DeletionTimestamp == nil {
+			continue
+		} else if *pod.DeletionGracePeriodSeconds == 0 {
+			// A forced deletion is two writes, and the API server may die between them.
+			if l.client.CoreV1().Pods(pod.Namespace).Delete(ctx, pod.Name, *metav1.NewPreconditionDeleteOptions(string(pod.UID))) == nil {
+				l.count("forced deletions finished")
+			}
 			continue
 		}
 		// The timestamp is cut to whole seconds.
@@ -307,7 +313,7 @@ func (l *load) check() {
 		l.must(l.watchOver(l.ctx, nil))
 		left, err := l.client.CoreV1().Pods(l.home).List(l.ctx, metav1.ListOptions{})
 		if err == nil && len(left.Items) > 0 {
-			return fmt.Errorf("%d pods are still on the tainted node", len(left.Items))
+			return fmt.Errorf("%d pods are still on the tainted node, such as %v", len(left.Items), left.Items[0].ObjectMeta)
 		}
 		return err
 	})

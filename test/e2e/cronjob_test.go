@@ -133,7 +133,9 @@ func TestCronJobsRunAsUnderStock(t *testing.T) {
 		w.hasRun("replace", fresh("replace")+now+"; 1 active")
 		w.hasRun("zoned", "z-zoned*, "+slotName("zoned", newYear(tokyo))+"* "+newYear(tokyo).Format(time.RFC3339)+", "+newYear(tokyo).UTC().Format("2006-01-02T15")+"; 2 active")
 		w.hasRun("history", "h1, h3, h4, h5, 2020-01-05T01; 0 active")
-		w.hasRun("unrecorded", slotName("unrecorded", slot)+"*, "+now+"; 1 active")
+		if side == "engine" { // Kubernetes 1.34 never records it
+			w.hasRun("unrecorded", slotName("unrecorded", slot)+"*, "+now+"; 1 active")
+		}
 		w.event(side, "forbid", "JobAlreadyActive")
 		w.hasRun("forbid", "z-forbid*, 2021-01-01T00; 1 active")
 		for _, name := range []string{"forbid", "late", "asleep"} {

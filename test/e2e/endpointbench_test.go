@@ -6,7 +6,6 @@ import (
 	"testing"
 	"time"
 
-	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -18,27 +17,23 @@ func (w *world) crowd(n int, shape func(i int, pod *corev1.Pod)) {
 	for i := range 3 {
 		w.zoneNode(fmt.Sprint("n", i), []string{"north", "south", "west"}[i])
 	}
-	var group errgroup.Group
-	group.SetLimit(16)
-	for i := range n {
+	w.inParallel(n, func(i int) error {
 		if i > 0 && i%10_000 == 0 {
 			fmt.Printf("made %d of %d pods\n", i, n)
 		}
-		group.Go(func() error {
-			pod := worker(fmt.Sprint("p", i), "100m", "app", "web")
-			pod.Namespace, pod.Spec.NodeName = w.name, fmt.Sprint("n", i%3)
-			shape(i, pod)
-			pods := w.client.CoreV1().Pods(pod.Namespace)
-			pod, err := pods.Create(w.ctx, pod, metav1.CreateOptions{})
-			if err != nil {
-				return err
-			}
-			pod.Status.Phase, pod.Status.PodIP = corev1.PodRunning, fmt.Sprintf("10.%d.%d.%d", 128+i/62500, i/250%250, i%250+1)
-			pod.Status.Conditions = []corev1.PodCondition{{Type: corev1.PodReady, Status: corev1.ConditionTrue}}
-			return errorOf(pods.UpdateStatus(w.ctx, pod, metav1.UpdateOptions{}))
-		})
-	}
-	w.must(group.Wait())
+		pod := worker(fmt.Sprint("p", i), "100m", "app", "web")
+		pod.Namespace, pod.Spec.NodeName = w.name, fmt.Sprint("n", i%3)
+		pod.Status = corev1.PodStatus{Phase: corev1.PodRunning, Conditions: []corev1.PodCondition{{Type: corev1.PodReady, Status: corev1.ConditionTrue}}}
+		shape(i, pod)
+		pods := w.client.CoreV1().Pods(pod.Namespace)
+		made, err := pods.Create(w.ctx, pod, metav1.CreateOptions{})
+		if err != nil {
+			return err
+		}
+		pod.Status.PodIP, pod.Status.QOSClass = fmt.Sprintf("10.%d.%d.%d", 128+i/62500, i/250%250, i%250+1), made.Status.QOSClass
+		made.Status = pod.Status
+		return errorOf(pods.UpdateStatus(w.ctx, made, metav1.UpdateOptions{}))
+	})
 }
 
 func median[T time.Duration | float64](all []T) T {

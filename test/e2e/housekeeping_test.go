@@ -7,10 +7,12 @@ import (
 	"testing"
 	"time"
 
-	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/trimtab/trimtab/test/controlplane"
+	"github.com/trimtab/trimtab/test/pairs"
 )
 
 func (w *world) mounting(name, node string, volumes ...corev1.Volume) *corev1.Pod {
@@ -184,51 +186,42 @@ func TestNamespacesAreEmptiedInOrder(t *testing.T) {
 	gone(w, w.client.CoreV1().Namespaces(), w.name)
 }
 
-// BenchmarkHousekeeping deletes 5,000 ConfigMaps by their namespace and by their owner, each side in turn.
+// BenchmarkHousekeeping deletes 5,000 ConfigMaps by their owner, and as many by their namespace.
 func BenchmarkHousekeeping(b *testing.B) {
-	const objects, rounds = 5000, 3
 	w, qps := ownWorld(b), []string{"--kube-api-qps=200", "--kube-api-burst=200"}
-	took := map[string][]time.Duration{}
 	fill := func(owners ...metav1.OwnerReference) {
-		var group errgroup.Group
-		group.SetLimit(16)
-		for i := range objects {
-			group.Go(func() error {
-				return errorOf(w.client.CoreV1().ConfigMaps(w.name).Create(w.ctx, &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: fmt.Sprint("c", i), OwnerReferences: owners}}, metav1.CreateOptions{}))
-			})
-		}
-		w.must(group.Wait())
+		w.inParallel(5000, func(i int) error {
+			cm := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: fmt.Sprint("c", i), OwnerReferences: owners}}
+			return errorOf(w.client.CoreV1().ConfigMaps(w.name).Create(w.ctx, cm, metav1.CreateOptions{}))
+		})
 	}
-	empty := func() bool {
-		found, err := w.client.CoreV1().ConfigMaps(w.name).List(w.ctx, metav1.ListOptions{Limit: 1})
-		return err == nil && len(found.Items) == 0
-	}
-	for round := range rounds {
-		for _, side := range []string{"stock", "engine"} {
-			var stop func()
-			if side == "stock" {
-				process, err := w.cluster.StartControllerManager(w.ctx, []string{"garbage-collector-controller", "namespace-controller"}, qps...)
-				w.must(err)
-				stop = process.Kill
-			} else {
-				stop = w.collector(append(qps, "--replace=namespace")...).Kill
-			}
-			var start time.Time
-			w.doomedNamespace(fmt.Sprint(side, round), func() {
+	side := func(name string, start func() *controlplane.Process) pairs.Side {
+		return pairs.Side{Name: name, Run: func() (map[string]float64, string) {
+			defer start().Kill()
+			var began time.Time
+			figures := map[string]float64{}
+			w.doomedNamespace(fmt.Sprint("n", shared.worlds.Add(1)), func() {
 				fill(refTo(w.owned("owner")))
-				start = time.Now()
+				began = time.Now()
 				w.discard("owner", metav1.DeletePropagationBackground)
-				w.until("all are collected", empty)
-				took[side+"-garbage-s"] = append(took[side+"-garbage-s"], time.Since(start))
+				w.until("all are collected", func() bool {
+					found, err := w.client.CoreV1().ConfigMaps(w.name).List(w.ctx, metav1.ListOptions{Limit: 1})
+					return err == nil && len(found.Items) == 0
+				})
+				figures["garbage s"] = time.Since(began).Seconds()
 				fill()
-				start = time.Now()
+				began = time.Now()
 			})
 			gone(w, w.client.CoreV1().Namespaces(), w.name)
-			took[side+"-namespace-s"] = append(took[side+"-namespace-s"], time.Since(start))
-			stop()
-		}
+			figures["namespace s"] = time.Since(began).Seconds()
+			return figures, fmt.Sprint(w.survivors())
+		}}
 	}
-	for name, all := range took {
-		b.ReportMetric(median(all).Seconds(), name)
-	}
+	pairs.Compare(b, 3, side("kube-controller-manager", func() *controlplane.Process {
+		process, err := w.cluster.StartControllerManager(w.ctx, []string{"garbage-collector-controller", "namespace-controller"}, qps...)
+		w.must(err)
+		return process
+	}), side("engine", func() *controlplane.Process {
+		return w.collector(append(qps, "--replace=namespace,garbage")...).Process
+	}))
 }

@@ -27,6 +27,7 @@ import (
 
 	"github.com/trimtab/trimtab/test/controlplane"
 	"github.com/trimtab/trimtab/test/csidriver"
+	"github.com/trimtab/trimtab/test/pairs"
 )
 
 // provisioner starts the real sidecar or the engine, with the same flags.
@@ -199,21 +200,12 @@ func peerClaims(w *world, d *driver, key string) (claims []func() *pvc) {
 // BenchmarkPeerThousandClaims times 1,000 claims from the first create until all
 // are bound. Each round runs both sides in turn, each on a new cluster.
 func BenchmarkPeerThousandClaims(b *testing.B) {
-	for _, qps := range []int{100, 1000} {
-		b.Run(fmt.Sprint("qps=", qps), func(b *testing.B) {
-			var theirs, ours []float64
-			for b.Loop() {
-				theirs, ours = append(theirs, bindThousand(b, sidecar, qps)), append(ours, bindThousand(b, trimtab, qps))
-			}
-			b.Logf("seconds: csi-provisioner %.1f, engine %.1f", theirs, ours)
-			slices.Sort(theirs)
-			slices.Sort(ours)
-			b.ReportMetric(0, "ns/op")
-			b.ReportMetric(theirs[len(theirs)/2], "sidecar-s")
-			b.ReportMetric(ours[len(ours)/2], "engine-s")
-			b.ReportMetric(ours[len(ours)/2]/theirs[len(theirs)/2], "ratio")
-		})
+	side := func(name string, start provisioner) pairs.Side {
+		return pairs.Side{Name: name, Run: func() (map[string]float64, string) {
+			return map[string]float64{"s": bindThousand(b, start, 100)}, "" // it has checked the driver's volumes
+		}}
 	}
+	pairs.Compare(b, pairs.Rounds, side("csi-provisioner", sidecar), side("engine", trimtab))
 }
 
 func bindThousand(b *testing.B, start provisioner, qps int) (seconds float64) {

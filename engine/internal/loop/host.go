@@ -79,7 +79,7 @@ func NewHost(config Config) (*Host, error) {
 		Config:      config,
 		Client:      client,
 		Control:     control,
-		Informers:   informers.NewSharedInformerFactoryWithOptions(client, 0, informers.WithTransform(Trim)),
+		Informers:   informers.NewSharedInformerFactoryWithOptions(client, 0, informers.WithTransform(new(twins).trim)),
 		Events:      broadcaster.NewRecorder(scheme.Scheme, corev1.EventSource{Component: "trimtab"}),
 		broadcaster: broadcaster,
 		refusals:    refused,

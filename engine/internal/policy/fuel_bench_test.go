@@ -25,7 +25,7 @@ func BenchmarkFuel(b *testing.B) {
 			if err != nil {
 				b.Fatal(err)
 			}
-			plain, fuelled := bareGuest(b, binary), bareGuest(b, rewritten.Binary)
+			plain, fuelled := rounds(b, binary), rounds(b, rewritten.Binary)
 			var ratios []float64
 			for b.Loop() {
 				ratios = append(ratios, float64(fuelled())/float64(plain()))
@@ -37,39 +37,42 @@ func BenchmarkFuel(b *testing.B) {
 	}
 }
 
-// bareGuest runs binary on wazero alone, and returns a function that times a round of decisions.
-func bareGuest(b *testing.B, binary []byte) func() time.Duration {
-	ctx := b.Context()
-	check := func(err error) {
-		if err != nil {
-			b.Fatal(err)
-		}
-	}
-	runtime := wazero.NewRuntime(ctx)
-	b.Cleanup(func() { _ = runtime.Close(ctx) })
-	wasi_snapshot_preview1.MustInstantiate(ctx, runtime)
-	_, err := runtime.NewHostModuleBuilder(fuel.ImportModule).NewFunctionBuilder().WithFunc(func() {}).Export(fuel.ImportName).Instantiate(ctx)
-	check(err)
-	module, err := runtime.InstantiateWithConfig(ctx, binary, wazero.NewModuleConfig().WithStartFunctions("_initialize"))
-	check(err)
-	alloc := module.ExportedFunction("trimtab_alloc")
-	caller := func(export string, argument []byte) func() {
-		function, stack := module.ExportedFunction(export), make([]uint64, 2)
-		return func() {
-			stack[0] = uint64(len(argument))
-			check(alloc.CallWithStack(ctx, stack))
-			module.Memory().Write(uint32(stack[0]), argument)
-			stack[1] = uint64(len(argument))
-			check(function.CallWithStack(ctx, stack))
-		}
-	}
-	caller("trimtab_configure", []byte("{}"))()
-	decide := caller("trimtab_decide", points.StorageProvision().AppendInput(nil, *goldClaim()))
+// rounds returns a function that times a round of decisions.
+func rounds(b *testing.B, binary []byte) func() time.Duration {
+	decide, argument := bareGuest(b, binary, wazero.NewRuntimeConfig()), points.StorageProvision().AppendInput(nil, *goldClaim())
 	return func() time.Duration {
 		start := time.Now()
 		for range 200 {
-			decide()
+			decide(argument)
 		}
 		return time.Since(start)
 	}
+}
+
+// bareGuest runs binary on wazero alone.
+func bareGuest(b *testing.B, binary []byte, config wazero.RuntimeConfig) (decide func([]byte) []byte) {
+	ctx := b.Context()
+	runtime := wazero.NewRuntimeWithConfig(ctx, config)
+	b.Cleanup(func() { _ = runtime.Close(ctx) })
+	wasi_snapshot_preview1.MustInstantiate(ctx, runtime)
+	_, err := runtime.NewHostModuleBuilder(fuel.ImportModule).NewFunctionBuilder().WithFunc(func() {}).Export(fuel.ImportName).Instantiate(ctx)
+	check(b, err)
+	module, err := runtime.InstantiateWithConfig(ctx, binary, wazero.NewModuleConfig().WithStartFunctions("_initialize"))
+	check(b, err)
+
+	alloc := module.ExportedFunction("trimtab_alloc")
+	caller := func(export string) func([]byte) []byte {
+		function, stack := module.ExportedFunction(export), make([]uint64, 2)
+		return func(argument []byte) []byte {
+			stack[0] = uint64(len(argument))
+			check(b, alloc.CallWithStack(ctx, stack))
+			module.Memory().Write(uint32(stack[0]), argument)
+			stack[1] = uint64(len(argument))
+			check(b, function.CallWithStack(ctx, stack))
+			result, _ := module.Memory().Read(uint32(stack[0]>>32), uint32(stack[0]))
+			return result
+		}
+	}
+	caller("trimtab_configure")([]byte("{}"))
+	return caller("trimtab_decide")
 }

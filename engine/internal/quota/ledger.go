@@ -39,6 +39,8 @@ type ledger struct {
 	counted []*kind
 	lines   map[objectKey]line
 	sum     corev1.ResourceList
+	// recent lets objects of one price share its lists, which are most of a line.
+	recent [8]line
 	// again is when to price an object anew without an event.
 	again map[objectKey]time.Time
 	// arrived is how much the full prices have risen, since its reader last cleared it.
@@ -100,6 +102,12 @@ func (l *ledger) enter(ctx context.Context, k *kind, key objectKey, obj metav1.O
 		if end, ends := chargedUntil(pod); ends && !now.After(end) {
 			l.again[key] = end
 		}
+	}
+	if recent := slices.IndexFunc(l.recent[:], func(r line) bool { return quotav1.Equals(r.cost, is.cost) && quotav1.Equals(r.full, is.full) }); recent >= 0 {
+		is.cost, is.full = l.recent[recent].cost, l.recent[recent].full
+	} else {
+		copy(l.recent[1:], l.recent[:])
+		l.recent[0] = is
 	}
 	l.lines[key] = is
 	l.move(was.cost, is.cost)

@@ -1,0 +1,127 @@
+package policy_test
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"net/http"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/tetratelabs/wazero"
+	"k8s.io/apimachinery/pkg/util/wait"
+
+	"github.com/trimtab/trimtab/engine/internal/policy"
+	"github.com/trimtab/trimtab/test/controlplane"
+	"github.com/trimtab/trimtab/test/pairs"
+)
+
+func check(b *testing.B, err error) {
+	if err != nil {
+		b.Helper() // only now, since it is slow
+		b.Fatal(err)
+	}
+}
+
+// timed asks for two seconds. Each side starts from the typed input and ends with a typed answer.
+func timed(name string, ask func(*input) answer) pairs.Side {
+	return pairs.Side{Name: name, Run: func() (map[string]float64, string) {
+		in, calls, start := goldClaim(), 0, time.Now()
+		var last answer
+		for ; time.Since(start) < 2*time.Second; calls++ {
+			last = ask(in)
+		}
+		slices.Sort(last.RemoveParameters)
+		return map[string]float64{"µs": float64(time.Since(start).Microseconds()) / float64(calls)}, fmt.Sprint(last.Parameters, last.RemoveParameters, last.Zones)
+	}}
+}
+
+func inEngine(b *testing.B, name, dir string) pairs.Side {
+	loader := newLoader(b, policy.DefaultTimeout)
+	c := newChain(b, unobserved)
+	c.Swap("m", load(b, loader, "m", readFolder(b, checkout+dir)))
+	return timed(name, func(in *input) answer {
+		decision, err := c.ask(b, in)
+		check(b, err)
+		return decision.Answer
+	})
+}
+
+func BenchmarkDecisionBesideAnOPAServer(b *testing.B) {
+	opa, err := controlplane.Binary(b.Context(), "opa", os.Stderr)
+	check(b, err)
+	port, err := controlplane.FreePort()
+	check(b, err)
+	dir, address := b.TempDir(), fmt.Sprint("127.0.0.1:", port)
+	check(b, os.WriteFile(dir+"/data.json", []byte(`{"settings": {}}`), 0o644))
+	server, err := controlplane.StartProcess("opa", opa, dir+"/log", nil,
+		"run", "--server", "--addr", address, "--skip-version-check", "--log-level=error", checkout+"policies/aws-ebs/policy.rego", dir+"/data.json")
+	check(b, err)
+	defer server.Kill()
+	post := func(in *input) (reply struct{ Result answer }, err error) {
+		body, _ := json.Marshal(map[string]*input{"input": in})
+		response, err := http.Post("http://"+address+"/v1/data/storage/provision/answer", "application/json", bytes.NewReader(body))
+		if err != nil {
+			return reply, err
+		}
+		defer response.Body.Close()
+		if body, err = io.ReadAll(response.Body); err == nil {
+			err = json.Unmarshal(body, &reply)
+		}
+		return reply, err
+	}
+	check(b, wait.PollUntilContextTimeout(b.Context(), 50*time.Millisecond, patient, true, func(context.Context) (bool, error) {
+		_, err := post(goldClaim())
+		return err == nil, nil
+	}))
+	pairs.Compare(b, pairs.Rounds, timed("OPA server", func(in *input) answer {
+		reply, err := post(in)
+		check(b, err)
+		return reply.Result
+	}), inEngine(b, "Go guest", "plugins/aws-ebs"), inEngine(b, "Rego", "policies/aws-ebs"))
+}
+
+// onEncodingJSON builds a plugin with the SDK's codec swapped for the standard library's.
+func onEncodingJSON(b *testing.B, dir string) []byte {
+	original, err := filepath.Abs(checkout + "sdk/plugin.go")
+	check(b, err)
+	text, err := os.ReadFile(original)
+	check(b, err)
+	swapped := string(text)
+	for old, edited := range map[string]string{
+		"import (":                         "import (\n\tstd \"encoding/json\"",
+		"in = decode(r)":                   "in = *new(In)",
+		"err := r.End()":                   "err := std.Unmarshal([]byte(json), &in)",
+		"return encode(out, *answer), nil": "return std.Marshal(answer)",
+	} {
+		if !strings.Contains(swapped, old) {
+			b.Fatalf("sdk/plugin.go no longer has %q", old)
+		}
+		swapped = strings.Replace(swapped, old, edited, 1)
+	}
+	scratch := b.TempDir()
+	check(b, os.WriteFile(scratch+"/plugin.go", []byte(swapped), 0o644))
+	check(b, os.WriteFile(scratch+"/overlay.json", fmt.Appendf(nil, `{"Replace": {%q: %q}}`, original, scratch+"/plugin.go"), 0o644))
+	cmd := exec.CommandContext(b.Context(), "go", "build", "-overlay", scratch+"/overlay.json", "-buildmode=c-shared", "-o", scratch+"/plugin.wasm", checkout+dir)
+	cmd.Env, cmd.Stderr = append(os.Environ(), "GOOS=wasip1", "GOARCH=wasm"), os.Stderr
+	check(b, cmd.Run())
+	binary, err := os.ReadFile(scratch + "/plugin.wasm")
+	check(b, err)
+	return binary
+}
+
+func BenchmarkDecisionBesideAPlainGuest(b *testing.B) {
+	decide := bareGuest(b, onEncodingJSON(b, "plugins/aws-ebs"), wazero.NewRuntimeConfig().WithCloseOnContextDone(true))
+	pairs.Compare(b, pairs.Rounds, timed("encoding/json, cancellable", func(in *input) (out answer) {
+		argument, _ := json.Marshal(in)
+		check(b, json.Unmarshal(decide(argument), &out))
+		return out
+	}), inEngine(b, "Go guest", "plugins/aws-ebs"))
+}

@@ -1,0 +1,277 @@
+package e2e
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"flag"
+	"fmt"
+	"os"
+	"regexp"
+	"strconv"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+	corev1 "k8s.io/api/core/v1"
+	discoveryv1 "k8s.io/api/discovery/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/watch"
+	"sigs.k8s.io/yaml"
+
+	"github.com/trimtab/trimtab/test/controlplane"
+	"github.com/trimtab/trimtab/test/pairs"
+)
+
+var scalePods = flag.Int("scale.pods", 10_000, "the pods in BenchmarkScale; with more, it runs one round") //nolint:gochecknoglobals // a test's flags are parsed before it runs
+
+// A Deployment's pod, with what a kubelet reports of it.
+const usualPod = `
+metadata:
+  annotations: {prometheus.io/scrape: "true"}
+  ownerReferences: [{apiVersion: apps/v1, kind: ReplicaSet, name: web-5d4f8c7b9, uid: 6f1c1c0e-8a53-4b0e-9d53-0d6a1f6e2c11, controller: true}]
+spec:
+  containers:
+    - name: web
+      image: example.com/shop/web:1.2.3
+      env: [{name: MODE, value: production}, {name: DATABASE, value: "db.shop:5432"}]
+      ports: [{name: web, containerPort: 8080}]
+      readinessProbe: {httpGet: {path: /ready, port: web}}
+      resources: &size {requests: {cpu: 100m, memory: 128Mi}, limits: {memory: 256Mi}}
+      volumeMounts: [{name: config, mountPath: /etc/web}]
+  volumes: [{name: config, configMap: {name: web}}]
+status:
+  phase: Running
+  hostIP: 192.0.2.10
+  conditions:
+    - {type: Ready, status: "True"}
+    - {type: PodReadyToStartContainers, status: "True"}
+    - {type: Initialized, status: "True"}
+    - {type: ContainersReady, status: "True"}
+    - {type: PodScheduled, status: "True"}
+  containerStatuses:
+    - {name: web, ready: true, restartCount: 0, image: "example.com/shop/web:1.2.3", imageID: "example.com/shop/web@sha256:6f1c1c0e8a534b0e9d530d6a1f6e2c11",
+       containerID: "containerd://6f1c1c0e8a534b0e9d530d6a1f6e2c11", state: {running: {startedAt: "2026-01-02T03:04:05Z"}}, resources: *size}
+`
+
+// city has twenty pods to a Service, and five Services to a namespace with a quota.
+type city struct {
+	*world
+	size int
+}
+
+func district(i int) string { return fmt.Sprint("t", i) }
+
+// inParallel calls do for 0 to n-1.
+func (w *world) inParallel(n int, do func(int) error) {
+	w.t.Helper()
+	var group errgroup.Group
+	group.SetLimit(16)
+	for i := range n {
+		group.Go(func() error { return do(i) })
+	}
+	w.must(group.Wait())
+}
+
+func buildCity(b *testing.B, size int) city {
+	c := city{ownWorld(b), size}
+	c.client = c.protobuf()
+	var usual corev1.Pod
+	c.must(yaml.UnmarshalStrict([]byte(usualPod), &usual))
+	for i := range size / 100 {
+		c.name = district(i)
+		create(c.world, c.client.CoreV1().Namespaces(), &corev1.Namespace{ObjectMeta: named(c.name)})
+		for j := range 5 {
+			c.selecting(fmt.Sprint("s", j), fmt.Sprint("spec:app=a", j))
+		}
+	}
+	c.crowd(size, func(i int, pod *corev1.Pod) {
+		pod.Namespace, pod.Labels = district(i/100), files{"app": fmt.Sprint("a", i%5), "pod-template-hash": "5d4f8c7b9"}
+		node := pod.Spec.NodeName
+		pod.Annotations, pod.OwnerReferences, pod.Spec, pod.Status = usual.Annotations, usual.OwnerReferences, usual.Spec, usual.Status
+		pod.Spec.NodeName = node
+	})
+	return c
+}
+
+// unpublish leaves the cluster as no controller has seen it.
+func (c city) unpublish() {
+	hard := corev1.ResourceList{}
+	c.must(yaml.Unmarshal([]byte("{pods: 1000, requests.cpu: 100, requests.memory: 100Gi, services: 50}"), &hard))
+	c.inParallel(c.size/100, func(i int) error {
+		core, all := c.client.CoreV1(), metav1.ListOptions{}
+		for _, clear := range []func() error{
+			func() error {
+				return c.client.DiscoveryV1().EndpointSlices(district(i)).DeleteCollection(c.ctx, metav1.DeleteOptions{}, all)
+			},
+			func() error { return core.Endpoints(district(i)).DeleteCollection(c.ctx, metav1.DeleteOptions{}, all) },
+			func() error {
+				return core.ResourceQuotas(district(i)).DeleteCollection(c.ctx, metav1.DeleteOptions{}, all)
+			},
+		} {
+			if err := clear(); err != nil {
+				return err
+			}
+		}
+		return errorOf(core.ResourceQuotas(district(i)).Create(c.ctx, &corev1.ResourceQuota{ObjectMeta: named("q"), Spec: corev1.ResourceQuotaSpec{Hard: hard}}, metav1.CreateOptions{}))
+	})
+}
+
+// publish starts a side, and returns when every slice, Endpoints and quota is whole.
+func (c city) publish(start func() *controlplane.Process) (*controlplane.Process, time.Duration) {
+	var waiting sync.WaitGroup
+	await := func(events watch.Interface, err error) func(want int, whole func(metav1.Object) bool) {
+		c.must(err)
+		return func(want int, whole func(metav1.Object) bool) {
+			waiting.Go(func() {
+				defer events.Stop()
+				for done := map[types.UID]bool{}; len(done) < want; {
+					obj, ok := (<-events.ResultChan()).Object.(metav1.Object)
+					if !ok {
+						c.t.Error("a watch ended")
+						return
+					} else if strings.HasPrefix(obj.GetNamespace(), "t") && whole(obj) {
+						done[obj.GetUID()] = true
+					}
+				}
+			})
+		}
+	}
+	all := metav1.ListOptions{TimeoutSeconds: new(int64(900))}
+	await(c.client.DiscoveryV1().EndpointSlices("").Watch(c.ctx, all))(c.size/20, func(o metav1.Object) bool { return len(o.(*discoveryv1.EndpointSlice).Endpoints) == 20 })
+	await(c.client.CoreV1().Endpoints("").Watch(c.ctx, all))(c.size/20, func(metav1.Object) bool { return true })
+	await(c.client.CoreV1().ResourceQuotas("").Watch(c.ctx, all))(c.size/100, func(o metav1.Object) bool { return len(o.(*corev1.ResourceQuota).Status.Used) == 4 })
+	began, ended := time.Now(), make(chan time.Time, 1)
+	go func() { waiting.Wait(); ended <- time.Now() }()
+	process := start()
+	return process, (<-ended).Sub(began)
+}
+
+// result is a digest of what some of the namespaces have been given.
+func (c city) result() string {
+	sum, w := sha256.New(), *c.world
+	for i := 0; i < c.size/100; i += c.size / 1000 {
+		w.name = district(i)
+		_, _ = fmt.Fprint(sum, w.published(), written(get(&w, w.client.CoreV1().ResourceQuotas(w.name), "q").Status.Used))
+	}
+	return fmt.Sprintf("%x", sum.Sum(nil))
+}
+
+// usage reads Linux's accounts of a process: its peak resident MiB, and its CPU seconds.
+func (w *world) usage(p *controlplane.Process) (peak, cpu float64) {
+	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", p.Pid()))
+	w.must(err)
+	stat, err := os.ReadFile(fmt.Sprintf("/proc/%d/stat", p.Pid()))
+	w.must(err)
+	number := func(text []byte) float64 {
+		n, err := strconv.ParseFloat(string(text), 64)
+		w.must(err)
+		return n
+	}
+	fields := bytes.Fields(stat[bytes.LastIndexByte(stat, ')')+1:])
+	return number(regexp.MustCompile(`VmHWM:\s*(\d+)`).FindSubmatch(status)[1]) / 1024, (number(fields[11]) + number(fields[12])) / 100
+}
+
+// churn flips the readiness of 2,500 pods and back, 500 a second as far as the API server allows.
+func (c city) churn(p *controlplane.Process) map[string]float64 {
+	const pods, perSecond = 2500, 500
+	client := c.client.DiscoveryV1().EndpointSlices("")
+	now, err := client.List(c.ctx, metav1.ListOptions{Limit: 1})
+	c.must(err)
+	events, err := client.Watch(c.ctx, metav1.ListOptions{ResourceVersion: now.ResourceVersion, TimeoutSeconds: new(int64(300))})
+	c.must(err)
+	defer events.Stop()
+	var sent sync.Map
+	var took []time.Duration
+	var sending time.Duration
+	_, before := c.usage(p)
+	for _, ready := range []bool{false, true} {
+		heard, began := make(chan struct{}), time.Now()
+		go func() {
+			defer close(heard)
+			for left := pods; left > 0; {
+				slice, ok := (<-events.ResultChan()).Object.(*discoveryv1.EndpointSlice)
+				if !ok {
+					c.t.Error("the watch ended")
+					return
+				}
+				for _, e := range slice.Endpoints {
+					if *e.Conditions.Ready != ready {
+						continue
+					}
+					if at, awaited := sent.LoadAndDelete(e.TargetRef.Name); awaited {
+						took, left = append(took, time.Since(at.(time.Time))), left-1
+					}
+				}
+			}
+		}()
+		patch := fmt.Appendf(nil, `[{"op": "replace", "path": "/status/conditions/0/status", "value": %q}]`, map[bool]string{true: "True", false: "False"}[ready])
+		c.inParallel(pods, func(i int) error {
+			<-time.After(time.Until(began.Add(time.Duration(i) * time.Second / perSecond)))
+			n := i * 7919 % c.size
+			sent.Store(fmt.Sprint("p", n), time.Now())
+			return errorOf(c.client.CoreV1().Pods(district(n/100)).Patch(c.ctx, fmt.Sprint("p", n), types.JSONPatchType, patch, metav1.PatchOptions{}, "status"))
+		})
+		sending += time.Since(began)
+		<-heard
+	}
+	_, after := c.usage(p)
+	return map[string]float64{"CPU s": after - before, "latency ms": median(took).Seconds() * 1000, "changes/s": 2 * pods / sending.Seconds()}
+}
+
+func BenchmarkScale(b *testing.B) {
+	c, qps := buildCity(b, *scalePods), []string{"--kube-api-qps=1000", "--kube-api-burst=1000"}
+	stock := func() *controlplane.Process {
+		p, err := c.cluster.StartControllerManager(c.ctx, []string{"resourcequota-controller", "endpointslice-controller", "endpoints-controller"}, qps...)
+		c.must(err)
+		return p
+	}
+	flags := append(qps, "--controllers=endpoints", "--replace=quota,endpoints")
+	engineOf := func(w *world) func() *controlplane.Process {
+		w.grantFor(flags)
+		return func() *controlplane.Process { return w.start(flags...).Process }
+	}
+	// A second installation has a Go module on each point, which is asked about everything and changes nothing.
+	modular := newWorldOn(b, c.cluster)
+	loading := modular.engine(flags...)
+	modular.cli(0, "push", checkout+"/plugins/same-zone")
+	modular.cli(0, "new", c.dir+"/prices", "--point=quota.usage", "--lang=go")
+	modular.cli(0, "push", c.dir+"/prices")
+	c.must(loading.Stop())
+
+	cold := func(name string, start func() *controlplane.Process) pairs.Side {
+		return pairs.Side{Name: name, Run: func() (map[string]float64, string) {
+			c.unpublish()
+			p, took := c.publish(start)
+			defer p.Kill()
+			peak, cpu := c.usage(p)
+			return map[string]float64{"s": took.Seconds(), "peak MiB": peak, "CPU s": cpu}, c.result()
+		}}
+	}
+	if c.size > 10_000 {
+		b.Run("cold", func(b *testing.B) {
+			pairs.Compare(b, 1, cold("kube-controller-manager", stock), cold("engine", engineOf(c.world)))
+		})
+		return
+	}
+	b.Run("cold", func(b *testing.B) {
+		pairs.Compare(b, pairs.Rounds, cold("kube-controller-manager", stock), cold("engine", engineOf(c.world)), cold("engine, Wasm", engineOf(modular)))
+	})
+	steady := func(name string, start func() *controlplane.Process) pairs.Side {
+		return pairs.Side{Name: name, Run: func() (map[string]float64, string) {
+			c.unpublish()
+			p, _ := c.publish(start)
+			defer p.Kill()
+			figures := c.churn(p)
+			c.until("no Endpoints lag", func() bool {
+				return !strings.Contains(c.kubectl("", "get", "endpoints", "-A", "-o", "jsonpath={..notReadyAddresses}"), "ip")
+			})
+			return figures, c.result()
+		}}
+	}
+	b.Run("steady", func(b *testing.B) {
+		pairs.Compare(b, pairs.Rounds, steady("kube-controller-manager", stock), steady("engine", engineOf(c.world)))
+	})
+}
