@@ -57,7 +57,7 @@ type GarbageCollectAnswer struct {
 	// Keep, if true, drops the dead references in place of the object.
 	Keep *bool `json:"keep,omitzero"`
 	// AfterSeconds counts from when the owners were first found gone, across
-	// restarts. `keep` wins over it. Guard: not negative.
+	// restarts. `keep` wins over it, and so does a new owner of the same name. Guard: not negative.
 	AfterSeconds *int64 `json:"afterSeconds,omitzero"`
 	// Reason says why, in the object's Event.
 	Reason string `json:"reason,omitzero"`
@@ -79,6 +79,8 @@ type NamespaceDeleteAnswer struct {
 	AfterSeconds *int64 `json:"afterSeconds,omitzero"`
 	// First are emptied one after another, before pods and the rest. Guard: only of `resources`.
 	First []string `json:"first,omitzero"`
+	// Together, if true, empties those of `first` all at once.
+	Together *bool `json:"together,omitzero"`
 	// Reason says why, in the namespace's Event.
 	Reason string `json:"reason,omitzero"`
 }

@@ -1158,6 +1158,10 @@ func appendNamespaceDeleteAnswer(b []byte, v NamespaceDeleteAnswer) []byte {
 		b = wire.Field(b, `"first":`)
 		b = wire.AppendList(b, v.First, wire.AppendText)
 	}
+	if v.Together != nil {
+		b = wire.Field(b, `"together":`)
+		b = wire.AppendBool(b, *v.Together)
+	}
 	if v.Reason != "" {
 		b = wire.Field(b, `"reason":`)
 		b = wire.AppendText(b, v.Reason)

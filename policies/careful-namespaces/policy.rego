@@ -22,6 +22,9 @@ custom := [resource | some resource in input.resources; is_custom(resource)]
 # An operator must still be running to remove its finalizers.
 answer["first"] := custom if count(custom) > 0
 
+# One may wait for another to go.
+answer["together"] := true if count(custom) > 0
+
 answer["error"] := min(faults) if count(faults) > 0
 
 faults contains sprintf("settings.%s: no such setting", [key]) if {

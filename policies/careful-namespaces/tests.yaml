@@ -6,7 +6,7 @@
 - name: custom resources go before their operators
   settings: {}
   input: {resources: [clusters.db.example.com, deployments.apps, machines.cluster.x-k8s.io, networkpolicies.networking.k8s.io, pods]}
-  answer: {first: [clusters.db.example.com, machines.cluster.x-k8s.io]}
+  answer: {first: [clusters.db.example.com, machines.cluster.x-k8s.io], together: true}
 
 - name: the settings in module.yaml are sound
   input: {}

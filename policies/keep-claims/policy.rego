@@ -5,10 +5,16 @@ hold := object.get(data.settings, "holdSeconds", 86400)
 is_claim if input.object.resource == "persistentvolumeclaims"
 
 # A pod's ephemeral claim is scratch space, and would keep a new pod of its name from starting.
+# Its name begins with the pod's. A pod also owns a StatefulSet's claim at a scale-down.
 is_data if {
 	is_claim
 	some owner in input.owners
-	owner.kind != "Pod"
+	not is_scratch_of(owner)
+}
+
+is_scratch_of(owner) if {
+	owner.kind == "Pod"
+	startswith(input.object.name, concat("", [owner.name, "-"]))
 }
 
 kept if input.namespace.labels["trimtab.dev/keep-claims"] == "true"

@@ -10,8 +10,13 @@
 
 - name: an ephemeral claim goes with its pod
   settings: {}
-  input: {object: *claim, owners: [{kind: Pod, name: web}]}
+  input: {object: {resource: persistentvolumeclaims, name: web-scratch}, owners: [{kind: Pod, name: web}]}
   answer: {}
+
+- name: one that a scale-down leaves is held
+  settings: {}
+  input: {object: {resource: persistentvolumeclaims, name: data-db-2}, owners: [{kind: Pod, name: db-2}]}
+  answer: {afterSeconds: 86400}
 
 - name: so does all that is no claim
   settings: {}

@@ -195,6 +195,13 @@ func TestManagedCronJobsBesideStock(t *testing.T) {
 	for _, name := range []string{"once", "skipped"} {
 		w.hasRun(name, slot.Format("2006-01-02T15")+"; 0 active")
 	}
+	p.before.Store(new(func(request string) bool { return !strings.HasSuffix(request, "/unwritten/status") }))
+	w.cronJob("unwritten", managed)
+	w.overdue("unwritten", past)
+	w.event(w.name, "unwritten", "SuccessfulCreate")
+	w.must(w.client.BatchV1().Jobs(w.name).Delete(w.ctx, slotName("unwritten", slot), metav1.DeleteOptions{PropagationPolicy: new(metav1.DeletePropagationBackground)}))
+	p.before.Store(nil)
+	w.hasRun("unwritten", slot.Format("2006-01-02T15")+"; 0 active")
 	w.cronJob("half", managed, func(cj *batchv1.CronJob) { cj.Spec.Suspend = nil })
 	w.event(w.name, "half", "NotManaged")
 

@@ -216,7 +216,14 @@ func TestTheCollectorKeepsWhatIsInDoubt(t *testing.T) {
 		w.event("default", "outside", "OwnerRefInvalidNamespace")
 		w.owned("unknown-kind", metav1.OwnerReference{APIVersion: "example.org/v1", Kind: "Gizmo", Name: "g", UID: "g"})
 		e.logs("the cluster has no kind Gizmo")
-		w.survive("owner-false", "owner-true", "unknown-kind<g", "valid-a<owner-true", "valid-b<owner-false")
+		owner := refTo(w.owned("real"))
+		w.owned("misnamed", metav1.OwnerReference{APIVersion: "example.org/v1", Kind: "Gizmo", Name: "real", UID: owner.UID})
+		w.owned("lower-case", metav1.OwnerReference{APIVersion: "v1", Kind: "configmap", Name: "none", UID: "none"})
+		w.owned("witness", owner)
+		w.discard("real", metav1.DeletePropagationBackground)
+		gone(w, w.client.CoreV1().ConfigMaps(w.name), "witness")
+		e.idle("garbage_collector_attempt_to_delete")
+		w.survive("misnamed<real", "owner-false", "owner-true", "unknown-kind<g", "valid-a<owner-true", "valid-b<owner-false")
 		get(w, w.client.CoreV1().Nodes(), "outside")
 	})
 
@@ -251,6 +258,10 @@ func TestTheCollectorKeepsWhatIsInDoubt(t *testing.T) {
 		if w.survive(); time.Since(began) < 5*time.Second || record == "" || p.written("PATCH /api/v1/namespaces/"+w.name+"/configmaps") != patches {
 			w.t.Errorf("it went after %s, with the record %q", time.Since(began), record)
 		}
+		w.owned("held", refTo(w.owned("owner")))
+		w.discard("owner", metav1.DeletePropagationBackground)
+		w.owned("owner")
+		w.survive("held", "owner")
 	})
 
 	step("kinds come and go, and a broken one holds up only orphaning", func(w *world) {

@@ -164,7 +164,12 @@ func TestNamespacesAreEmptiedInOrder(t *testing.T) {
 	w.follow("careful-deletion")
 	w.event("ledger", "data-db-0", "CollectionDelayed", "keep-claims@")
 	w.event("default", "ledger", "DeletionDelayed", "careful-namespaces@")
-	w.doomedNamespace("operated", fill)
+	w.defineKind("zones", "Zone", "")
+	w.doomedNamespace("operated", func() {
+		fill()
+		w.custom("Zone", "z", "")
+	})
+	w.until("one custom resource waits for no other", func() bool { return w.kubectl("", "-n", w.name, "get", "zones.example.com", "-o", "name") == "" })
 	w.contains(w.conditions("SomeResourcesRemain", "SomeFinalizersRemain"), "widgets.example.com (1)")
 	equal(w, "the operator's deletion", nil, get(w, w.pods(), "p").DeletionTimestamp)
 	release("widget/w")

@@ -8,6 +8,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"sync"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -45,6 +46,8 @@ type Controller struct {
 	queue      *loop.Queue[cache.ObjectName]
 	skew       prometheus.Histogram
 	reloaded   *loop.Queue[struct{}]
+	// unwritten has, by UID, the status that could not be written, so that its slot does not run again.
+	unwritten sync.Map
 }
 
 // New asks for the point. The caches are filled by Run.
@@ -74,7 +77,7 @@ func (c *Controller) Run(ctx context.Context) error {
 	}
 	cronJobs, namespaces := c.host.Informers.Batch().V1().CronJobs(), c.host.Informers.Core().V1().Namespaces()
 	c.cronJobs, c.namespaces, c.jobs = cronJobs.Lister(), namespaces.Lister(), c.host.Informers.Batch().V1().Jobs().Informer()
-	if err := loop.Index(c.jobs, byOwner, func(job *batchv1.Job) []string { return []string{string(ownerOf(job).UID)} }); err != nil {
+	if err := loop.Index(c.jobs, byOwner, func(job *batchv1.Job) []string { return []string{job.Namespace + "/" + string(ownerOf(job).UID)} }); err != nil {
 		return err
 	}
 	synced := []cache.DoneChecker{
@@ -130,7 +133,10 @@ func (c *Controller) reconcile(ctx context.Context, key cache.ObjectName) (resul
 	if !c.replace && !c.runs(cj) {
 		return result, nil
 	}
-	p := &pass{Controller: c, cj: cj, status: *cj.Status.DeepCopy(), jobs: loop.Indexed[batchv1.Job](c.jobs, byOwner, string(cj.UID))}
+	p := &pass{Controller: c, cj: cj, status: *cj.Status.DeepCopy(), jobs: loop.Indexed[batchv1.Job](c.jobs, byOwner, cj.Namespace+"/"+string(cj.UID))}
+	if lost, ok := c.unwritten.Load(cj.UID); ok && lastHandled(cj, p.status).Before(lost.(batchv1.CronJobStatus).LastScheduleTime.Time) {
+		p.status.LastScheduleTime, p.status.Active = lost.(batchv1.CronJobStatus).LastScheduleTime, lost.(batchv1.CronJobStatus).Active
+	}
 	if err := p.tidy(ctx); err != nil {
 		return result, err
 	}
@@ -140,8 +146,14 @@ func (c *Controller) reconcile(ctx context.Context, key cache.ObjectName) (resul
 		result = c.host.At(next)
 	}
 	// History goes only once the status says which slots have run.
-	if unwritten := p.writeStatus(ctx); unwritten != nil || !c.replace {
-		return result, errors.Join(err, unwritten)
+	if failed := p.writeStatus(ctx); failed != nil {
+		if p.status.LastScheduleTime != nil {
+			c.unwritten.Store(cj.UID, p.status)
+		}
+		return result, errors.Join(err, failed)
+	}
+	if c.unwritten.Delete(cj.UID); !c.replace {
+		return result, err
 	}
 	return result, errors.Join(err, p.prune(ctx))
 }

@@ -50,8 +50,9 @@ func (p *pass) note(reason, format string, args ...any) {
 
 // tidy drops from the active list the Jobs that have ended or gone.
 func (p *pass) tidy(ctx context.Context) error {
+	listed := p.status.Active
 	p.status.Active = nil
-	for _, ref := range p.cj.Status.Active {
+	for _, ref := range listed {
 		i := slices.IndexFunc(p.jobs, func(job *batchv1.Job) bool { return job.UID == ref.UID })
 		if i >= 0 && ending(p.jobs[i]) != "" {
 			p.note("SawCompletedJob", "Job %s has ended: %s", ref.Name, ending(p.jobs[i]))
@@ -83,7 +84,7 @@ func (p *pass) schedule(ctx context.Context) (next time.Time, err error) {
 		p.host.Events.Event(p.cj, corev1.EventTypeWarning, reason, err.Error())
 		return next, nil //nolint:nilerr // only an edit can mend it
 	}
-	now, since := p.host.Clock.Now(), lastHandled(p.cj)
+	now, since := p.host.Clock.Now(), lastHandled(p.cj, p.status)
 	slot := s.latest(since, now)
 	if slot.IsZero() {
 		return s.Next(since), nil
@@ -144,8 +145,11 @@ func (p *pass) start(ctx context.Context, slot, due time.Time, when, credit stri
 	case apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause):
 		return nil
 	case apierrors.IsAlreadyExists(err):
-		if made, err = batch.Jobs(p.cj.Namespace).Get(ctx, job.Name, metav1.GetOptions{}); err != nil || !metav1.IsControlledBy(made, p.cj) {
+		if made, err = batch.Jobs(p.cj.Namespace).Get(ctx, job.Name, metav1.GetOptions{}); err != nil {
 			return err
+		} else if !metav1.IsControlledBy(made, p.cj) {
+			p.host.Events.Eventf(p.cj, corev1.EventTypeWarning, "FailedCreate", "the run at %s cannot start, since Job %s exists and is not this CronJob's", when, job.Name)
+			return nil
 		}
 	case err != nil:
 		p.host.Events.Eventf(p.cj, corev1.EventTypeWarning, "FailedCreate", "%.900s", err)

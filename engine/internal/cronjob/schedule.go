@@ -77,10 +77,10 @@ func (s schedule) missedMany(since, slot time.Time) bool {
 	return true
 }
 
-// lastHandled is the time up to which every slot has been run, skipped or missed.
-func lastHandled(cj *batchv1.CronJob) time.Time {
-	if cj.Status.LastScheduleTime != nil {
-		return cj.Status.LastScheduleTime.Time
+// lastHandled is the time up to which every slot has been run or skipped.
+func lastHandled(cj *batchv1.CronJob, status batchv1.CronJobStatus) time.Time {
+	if status.LastScheduleTime != nil {
+		return status.LastScheduleTime.Time
 	}
 	return cj.CreationTimestamp.Time
 }

@@ -67,11 +67,19 @@ func (c *Controller) consult(ctx context.Context, it *item) (_ loop.Result, held
 		c.event(it, corev1.EventTypeNormal, "CollectionDelayed", "its owners are gone; it goes at %s unless its ownerReferences are removed%.800s",
 			now.Add(delay).UTC().Format(time.RFC3339), policy.Credit(decision.By))
 	}
-	due := record.Since.Add(delay)
-	if !now.Before(due) {
-		return loop.Result{}, false, nil
+	if due := record.Since.Add(delay); now.Before(due) {
+		return c.host.At(due), true, nil
 	}
-	return c.host.At(due), true, nil
+	// An owner that was made again meanwhile has taken this for its own, where
+	// with no delay it would have made a new one.
+	owner, err := c.successor(ctx, it)
+	if err != nil || owner == "" {
+		return loop.Result{}, err != nil, err
+	}
+	if err = c.setOwners(ctx, it, nil); err == nil {
+		c.event(it, corev1.EventTypeNormal, "Kept", "%s was made again while this was held, and may be using it, so it stays", owner)
+	}
+	return loop.Result{}, true, err
 }
 
 func (c *Controller) decide(ctx context.Context, it *item, obj metav1.Object) (none policy.Decision[sdk.GarbageCollectAnswer], _ error) {

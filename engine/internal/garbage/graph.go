@@ -2,6 +2,7 @@ package garbage
 
 import (
 	"slices"
+	"strings"
 	"sync"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -46,7 +47,12 @@ func (it *item) subject() policy.Subject {
 // isNamedBy reports whether a reference from a namespace leads to it. The UID alone does not do.
 func (it *item) isNamedBy(ref metav1.OwnerReference, namespace string) bool {
 	return it.uid == ref.UID && it.name == ref.Name && (it.namespace == "" || it.namespace == namespace) &&
-		schema.FromAPIVersionAndKind(ref.APIVersion, ref.Kind).GroupKind() == it.kind.GVK().GroupKind()
+		isKind(ref, it.kind.GVK())
+}
+
+// isKind ignores the version. Like Kubernetes, it also takes a kind in lower case.
+func isKind(ref metav1.OwnerReference, gvk schema.GroupVersionKind) bool {
+	return schema.FromAPIVersionAndKind(ref.APIVersion, ref.Kind).Group == gvk.Group && (ref.Kind == gvk.Kind || ref.Kind == strings.ToLower(gvk.Kind))
 }
 
 // graph is who owns whom, as far as the caches have heard.

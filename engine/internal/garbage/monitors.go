@@ -123,8 +123,9 @@ func (c *Controller) changed(was, is *item) {
 	}
 	if was != nil && (is == nil || is.uid != was.uid) {
 		c.graph.remove(was.uid)
-		if c.queueDependents(was) {
-			c.departed.Add(was.uid, nil)
+		if dependents := c.graph.dependentsOf(was.uid); dependents != nil {
+			c.departed.Add(was.uid, was)
+			c.queue(dependents)
 		}
 	}
 	if is != nil {
@@ -132,7 +133,7 @@ func (c *Controller) changed(was, is *item) {
 			c.orphaning.Add(is.uid, nil)
 		}
 		if c.graph.put(is); is.waits && (was == nil || !was.waits) {
-			c.queueDependents(is)
+			c.queue(c.graph.dependentsOf(is.uid))
 		}
 		if is.orphans {
 			c.orphanings.Add(is.uid)
@@ -150,12 +151,10 @@ func (c *Controller) changed(was, is *item) {
 	}
 }
 
-func (c *Controller) queueDependents(owner *item) (some bool) {
-	for _, dependent := range c.graph.dependentsOf(owner.uid) {
-		c.deletions.Add(dependent.uid)
-		some = true
+func (c *Controller) queue(items []*item) {
+	for _, it := range items {
+		c.deletions.Add(it.uid)
 	}
-	return some
 }
 
 // watchNamespaces asks again about what is being held, since a namespace is part of the input.

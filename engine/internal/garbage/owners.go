@@ -50,11 +50,11 @@ func (c *Controller) standingOf(ctx context.Context, ref metav1.OwnerReference, 
 }
 
 func (c *Controller) read(ctx context.Context, ref metav1.OwnerReference, namespace string) (standing, error) {
-	_, seenToGo := c.departed.Get(ref.UID)
-	gvk, catalog := schema.FromAPIVersionAndKind(ref.APIVersion, ref.Kind), c.catalog.Load()
-	kind, served := catalog.Served[gvk]
+	went, _ := c.departed.Get(ref.UID)
+	seenToGo := went != nil && went.(*item).isNamedBy(ref, namespace)
+	kind, served, extinct := c.kindOf(ref)
 	switch {
-	case !served && seenToGo && c.wentWithItsKind(gvk):
+	case extinct && seenToGo:
 		return gone, nil
 	case !served:
 		return present, fmt.Errorf("the cluster has no kind %s in %s, so whether the owner %s is gone cannot be told", ref.Kind, ref.APIVersion, ref.Name)
@@ -75,15 +75,39 @@ func (c *Controller) read(ctx context.Context, ref metav1.OwnerReference, namesp
 	return present, nil
 }
 
-// wentWithItsKind is true if no version of the kind is served, and no server is merely away.
-func (c *Controller) wentWithItsKind(gvk schema.GroupVersionKind) bool {
-	catalog := c.catalog.Load()
-	for other := range catalog.Served {
-		if other.GroupKind() == gvk.GroupKind() {
-			return false
+// kindOf finds the very version that a reference names. extinct means that no
+// version is served, and no server is merely away.
+func (c *Controller) kindOf(ref metav1.OwnerReference) (kind loop.Kind, served, extinct bool) {
+	gvk, catalog := schema.FromAPIVersionAndKind(ref.APIVersion, ref.Kind), c.catalog.Load()
+	if kind, served = catalog.Served[gvk]; served {
+		return kind, true, false
+	}
+	extinct = catalog.Failed[gvk.GroupVersion()] == nil
+	for other, kind := range catalog.Served {
+		if isKind(ref, other) && other.Version == gvk.Version {
+			return kind, true, false
+		}
+		extinct = extinct && !isKind(ref, other)
+	}
+	return kind, false, extinct
+}
+
+// successor returns an owner whose name another object now has, or nothing.
+func (c *Controller) successor(ctx context.Context, it *item) (string, error) {
+	for _, ref := range it.owners {
+		kind, served, _ := c.kindOf(ref)
+		if !served {
+			continue
+		}
+		namespace := map[bool]string{true: it.namespace}[kind.Namespaced]
+		live, err := c.client.Resource(kind.GroupVersionResource).Namespace(namespace).Get(loop.Unlogged(ctx), ref.Name, metav1.GetOptions{})
+		if err == nil && live.UID != ref.UID {
+			return ref.Kind + " " + ref.Name, nil
+		} else if err != nil && !apierrors.IsNotFound(err) {
+			return "", fmt.Errorf("read the owner %s %s: %w", ref.Kind, ref.Name, err)
 		}
 	}
-	return catalog.Failed[gvk.GroupVersion()] == nil
+	return "", nil
 }
 
 // isObjectMissing is false for the 404 of a version that is no longer served, whose objects may well exist.

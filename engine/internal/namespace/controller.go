@@ -99,7 +99,7 @@ func (c *Controller) reconcile(ctx context.Context, name string) (loop.Result, e
 		c.host.Events.Eventf(ns, corev1.EventTypeNormal, "DeletionDelayed", "nothing in it is removed until %s%.800s", due.UTC().Format(time.RFC3339), policy.Credit(decision.By))
 		return c.host.At(due), nil
 	}
-	left := c.empty(ctx, name, stages(kinds, decision.Answer.First))
+	left := c.empty(ctx, name, stages(kinds, &decision.Answer))
 	left.undiscovered = catalog.Failed
 	if setConditions(&ns.Status, left, began) {
 		if ns, err = client.UpdateStatus(ctx, ns, metav1.UpdateOptions{}); err != nil {

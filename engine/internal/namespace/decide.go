@@ -41,8 +41,12 @@ func (c *Controller) decide(ctx context.Context, ns *corev1.Namespace, kinds []l
 		},
 		Effect: func(a *sdk.NamespaceDeleteAnswer) policy.Outcome {
 			var order []string
-			for all := stages(kinds, a.First); len(all) > 1; all = all[1:] {
-				order = append(order, all[0][0].Name())
+			for all := stages(kinds, a); len(all) > 1; all = all[1:] {
+				var names []string
+				for _, k := range all[0] {
+					names = append(names, k.Name())
+				}
+				order = append(order, strings.Join(names, " + "))
 			}
 			return policy.Outcome{"emptied": fmt.Sprintf("after %ds", ptr.Deref(a.AfterSeconds, 0)), "first": strings.Join(order, ", ")}
 		},
@@ -51,11 +55,14 @@ func (c *Controller) decide(ctx context.Context, ns *corev1.Namespace, kinds []l
 
 // stages are emptied in turn. Pods come before the rest, so that none outlives
 // the policies that confine it.
-func stages(kinds []loop.Kind, first []string) (all [][]loop.Kind) {
+func stages(kinds []loop.Kind, answer *sdk.NamespaceDeleteAnswer) (all [][]loop.Kind) {
 	rest := slices.Clone(kinds)
-	for _, name := range append(slices.Clip(first), "pods") {
+	for turn, name := range append(slices.Clip(answer.First), "pods") {
 		if i := slices.IndexFunc(rest, func(k loop.Kind) bool { return k.Name() == name }); i >= 0 {
-			all = append(all, []loop.Kind{rest[i]})
+			if all == nil || turn == len(answer.First) || !ptr.Deref(answer.Together, false) {
+				all = append(all, nil)
+			}
+			all[len(all)-1] = append(all[len(all)-1], rest[i])
 			rest = slices.Delete(rest, i, i+1)
 		}
 	}

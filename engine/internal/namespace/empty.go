@@ -74,7 +74,10 @@ func (c *Controller) empty(ctx context.Context, namespace string, stages [][]loo
 
 func (c *Controller) emptyKind(ctx context.Context, namespace string, kind loop.Kind, left *remains) error {
 	client := c.client.Resource(kind.GroupVersionResource).Namespace(namespace)
-	if some, err := client.List(ctx, metav1.ListOptions{Limit: 1}); err != nil || (len(some.Items) == 0 && some.Continue == "") {
+	// An aggregated server may not do all that it says it can.
+	if some, err := client.List(ctx, metav1.ListOptions{Limit: 1}); apierrors.IsMethodNotSupported(err) {
+		return nil
+	} else if err != nil || (len(some.Items) == 0 && some.Continue == "") {
 		return err
 	}
 	each := func(visit func(metav1.Object) error) error {
@@ -87,7 +90,8 @@ func (c *Controller) emptyKind(ctx context.Context, namespace string, kind loop.
 	var err error
 	if kind.Can("deletecollection") {
 		err = client.DeleteCollection(ctx, options, metav1.ListOptions{})
-	} else {
+	}
+	if !kind.Can("deletecollection") || apierrors.IsMethodNotSupported(err) || apierrors.IsNotFound(err) {
 		err = each(func(obj metav1.Object) error {
 			if err := client.Delete(ctx, obj.GetName(), options); !apierrors.IsNotFound(err) {
 				return err

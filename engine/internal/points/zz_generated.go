@@ -303,7 +303,7 @@ func NamespaceDelete() *policy.Contract[sdk.NamespaceDeleteInput, sdk.NamespaceD
 			Point:        "namespace.delete",
 			Minor:        0,
 			OnError:      "hold",
-			AnswerFields: "afterSeconds first reason",
+			AnswerFields: "afterSeconds first together reason",
 			InputSchema:  `{"type":"object","properties":{"namespace":{"type":"object","properties":{"annotations":{"type":"object","additionalProperties":{"type":"string"}},"creationTimestamp":{"type":"string"},"labels":{"type":"object","additionalProperties":{"type":"string"}},"name":{"type":"string"},"namespace":{"type":"string"},"uid":{"type":"string"}},"additionalProperties":false},"resources":{"type":"array","items":{"type":"string"}}},"additionalProperties":false}`,
 		},
 		ReadInput:    readNamespaceDeleteInput,
@@ -322,6 +322,9 @@ func mergeNamespaceDeleteAnswer(v, later sdk.NamespaceDeleteAnswer) sdk.Namespac
 	}
 	if v.First == nil {
 		v.First = later.First
+	}
+	if v.Together == nil {
+		v.Together = later.Together
 	}
 	if v.Reason == "" {
 		v.Reason = later.Reason
@@ -895,12 +898,16 @@ func readNamespaceDeleteAnswer(r *wire.Reader) (v sdk.NamespaceDeleteAnswer) {
 			if !r.Null() {
 				v.First = wire.List(r, (*wire.Reader).Text)
 			}
+		case "together":
+			if !r.Null() {
+				v.Together = new(r.Bool())
+			}
 		case "reason":
 			if !r.Null() {
 				v.Reason = r.Text()
 			}
 		default:
-			r.Unknown("afterSeconds first reason")
+			r.Unknown("afterSeconds first together reason")
 		}
 	}
 	return v
@@ -1974,6 +1981,10 @@ func appendNamespaceDeleteAnswer(b []byte, v sdk.NamespaceDeleteAnswer) []byte {
 	if v.First != nil {
 		b = wire.Field(b, `"first":`)
 		b = wire.AppendList(b, v.First, wire.AppendText)
+	}
+	if v.Together != nil {
+		b = wire.Field(b, `"together":`)
+		b = wire.AppendBool(b, *v.Together)
 	}
 	if v.Reason != "" {
 		b = wire.Field(b, `"reason":`)

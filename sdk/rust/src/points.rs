@@ -330,8 +330,8 @@ pub struct GarbageCollectAnswer {
     /// Keep, if true, drops the dead references in place of the object.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub keep: Option<bool>,
-    /// Counts from when the owners were first found gone, across restarts. `keep` wins over it.
-    /// Guard: not negative.
+    /// Counts from when the owners were first found gone, across restarts. `keep` wins over it, and
+    /// so does a new owner of the same name. Guard: not negative.
     #[serde(rename = "afterSeconds", skip_serializing_if = "Option::is_none")]
     pub after_seconds: Option<i64>,
     /// Says why, in the object's Event.
@@ -359,6 +359,9 @@ pub struct NamespaceDeleteAnswer {
     /// Emptied one after another, before pods and the rest. Guard: only of `resources`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub first: Option<Vec<String>>,
+    /// Together, if true, empties those of `first` all at once.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub together: Option<bool>,
     /// Says why, in the namespace's Event.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reason: Option<String>,
