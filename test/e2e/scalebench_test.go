@@ -1,5 +1,7 @@
 package e2e
 
+//lint:file-ignore SA1019 both sides keep Endpoints
+
 import (
 	"bytes"
 	"crypto/sha256"
@@ -7,6 +9,7 @@ import (
 	"fmt"
 	"os"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -174,9 +177,9 @@ func (w *world) usage(p *controlplane.Process) (peak, cpu float64) {
 	return number(regexp.MustCompile(`VmHWM:\s*(\d+)`).FindSubmatch(status)[1]) / 1024, (number(fields[11]) + number(fields[12])) / 100
 }
 
-// churn flips the readiness of 2,500 pods and back, 500 a second as far as the API server allows.
-func (c city) churn(p *controlplane.Process) map[string]float64 {
-	const pods, perSecond = 2500, 500
+// churn flips pods' readiness for three seconds and back, at a rate, as far as the API server allows.
+func (c city) churn(p *controlplane.Process, perSecond int, figures map[string]float64) {
+	pods := 3 * perSecond
 	client := c.client.DiscoveryV1().EndpointSlices("")
 	now, err := client.List(c.ctx, metav1.ListOptions{Limit: 1})
 	c.must(err)
@@ -209,7 +212,7 @@ func (c city) churn(p *controlplane.Process) map[string]float64 {
 		}()
 		patch := fmt.Appendf(nil, `[{"op": "replace", "path": "/status/conditions/0/status", "value": %q}]`, map[bool]string{true: "True", false: "False"}[ready])
 		c.inParallel(pods, func(i int) error {
-			<-time.After(time.Until(began.Add(time.Duration(i) * time.Second / perSecond)))
+			<-time.After(time.Until(began.Add(time.Duration(i) * time.Second / time.Duration(perSecond))))
 			n := i * 7919 % c.size
 			sent.Store(fmt.Sprint("p", n), time.Now())
 			return errorOf(c.client.CoreV1().Pods(district(n/100)).Patch(c.ctx, fmt.Sprint("p", n), types.JSONPatchType, patch, metav1.PatchOptions{}, "status"))
@@ -217,8 +220,13 @@ func (c city) churn(p *controlplane.Process) map[string]float64 {
 		sending += time.Since(began)
 		<-heard
 	}
+	c.until("the Endpoints have caught up", func() bool {
+		all, err := c.client.CoreV1().Endpoints("").List(c.ctx, metav1.ListOptions{})
+		return err == nil && !slices.ContainsFunc(all.Items, func(e corev1.Endpoints) bool { return len(e.Subsets) > 0 && e.Subsets[0].NotReadyAddresses != nil })
+	})
 	_, after := c.usage(p)
-	return map[string]float64{"CPU s": after - before, "latency ms": median(took).Seconds() * 1000, "changes/s": 2 * pods / sending.Seconds()}
+	at := fmt.Sprint(perSecond, ": ")
+	figures[at+"CPU s"], figures[at+"ms"], figures[at+"reached"] = after-before, median(took).Seconds()*1000, 2*float64(pods)/sending.Seconds()
 }
 
 func BenchmarkScale(b *testing.B) {
@@ -264,10 +272,9 @@ func BenchmarkScale(b *testing.B) {
 			c.unpublish()
 			p, _ := c.publish(start)
 			defer p.Kill()
-			figures := c.churn(p)
-			c.until("no Endpoints lag", func() bool {
-				return !strings.Contains(c.kubectl("", "get", "endpoints", "-A", "-o", "jsonpath={..notReadyAddresses}"), "ip")
-			})
+			figures := map[string]float64{}
+			c.churn(p, 100, figures)
+			c.churn(p, 500, figures)
 			return figures, c.result()
 		}}
 	}

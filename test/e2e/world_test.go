@@ -24,7 +24,7 @@ import (
 )
 
 // patience is only ever used up by a test that fails.
-const patience = 40 * time.Second
+const patience = 2 * time.Minute
 
 // world is one test's part of the cluster.
 type world struct {

@@ -86,7 +86,7 @@ func New(host *loop.Host, set *policy.Set, options Options) (c *Controller, err 
 	}
 	c.queue = loop.NewQueue(host, loop.QueueOptions{Name: "endpoint_slice", Workers: options.Workers, RetryStart: 100 * time.Millisecond, RetryMax: 30 * time.Second}, c.count)
 	c.recount = loop.NewQueue(host, loop.QueueOptions{Name: "endpoint_zones"}, c.countZones)
-	if c.legacy, err = newLegacy(host, options.Workers); err != nil {
+	if c.legacy, err = newLegacy(host, options.Workers, c.queue.Len); err != nil {
 		return nil, err
 	}
 	if options.Replace {

@@ -25,6 +25,9 @@ import (
 
 const legacyManagerLabel, legacyManager = "endpoints.kubernetes.io/managed-by", "endpoint-controller"
 
+// mostYield is how long Endpoints wait while slices do. Changes meanwhile share one write.
+const mostYield = 5 * time.Second
+
 // legacy keeps Endpoints objects. Like stock's, it has workers and a rate limit
 // of its own, so that no slice waits for one.
 type legacy struct {
@@ -33,6 +36,8 @@ type legacy struct {
 	cache  cache.SharedIndexInformer
 	queue  *loop.Queue[cache.ObjectName]
 	seed   maphash.Seed
+	// backlog is how many Services wait for their slices.
+	backlog func() int
 
 	mu     sync.Mutex
 	orders map[cache.ObjectName]*order
@@ -47,6 +52,8 @@ type order struct {
 	members []member
 	trigger time.Time
 	remove  bool
+	// since is when the oldest wish came that is not yet met.
+	since time.Time
 }
 
 // stored is what the cache keeps of an Endpoints object.
@@ -55,7 +62,7 @@ type stored struct {
 	digest uint64
 }
 
-func newLegacy(host *loop.Host, workers int) (*legacy, error) {
+func newLegacy(host *loop.Host, workers int, backlog func() int) (*legacy, error) {
 	config := rest.CopyConfig(host.REST)
 	config.WarningHandlerWithContext = rest.NoWarnings{} // each answer says that the kind is deprecated
 	client, err := loop.NewClient(config)
@@ -63,7 +70,7 @@ func newLegacy(host *loop.Host, workers int) (*legacy, error) {
 		return nil, err
 	}
 	l := &legacy{
-		host: host, client: client, cache: coreinformers.NewEndpointsInformer(client, "", 0, cache.Indexers{}), seed: maphash.MakeSeed(),
+		host: host, backlog: backlog, client: client, cache: coreinformers.NewEndpointsInformer(client, "", 0, cache.Indexers{}), seed: maphash.MakeSeed(),
 		orders: map[cache.ObjectName]*order{}, written: map[cache.ObjectName]*stored{},
 	}
 	l.queue = loop.NewQueue(host, loop.QueueOptions{Name: "endpoint", Workers: workers, RetryStart: 100 * time.Millisecond, RetryMax: 30 * time.Second}, l.reconcile)
@@ -82,6 +89,9 @@ func (l *legacy) reduce(whole *corev1.Endpoints) *stored {
 
 func (l *legacy) publish(key cache.ObjectName, o order) {
 	l.mu.Lock()
+	if o.since = l.host.Clock.Now(); l.orders[key] != nil {
+		o.since = l.orders[key].since
+	}
 	l.orders[key] = &o
 	l.mu.Unlock()
 	l.queue.Add(key)
@@ -125,6 +135,8 @@ func (l *legacy) reconcile(ctx context.Context, key cache.ObjectName) (_ loop.Re
 	l.mu.Unlock()
 	switch {
 	case o == nil:
+	case l.backlog() > 0 && l.host.Clock.Since(o.since) < mostYield:
+		return loop.Result{After: 200 * time.Millisecond}, nil
 	case o.remove:
 		err = l.remove(ctx, key, o.service)
 	default:

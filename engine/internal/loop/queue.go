@@ -76,6 +76,9 @@ func (q *Queue[K]) Add(key K) {
 	q.keys.Add(key)
 }
 
+// Len is how many keys wait for a worker.
+func (q *Queue[K]) Len() int { return q.keys.Len() }
+
 // AddAfter queues a key once the delay has passed.
 func (q *Queue[K]) AddAfter(key K, delay time.Duration) { q.keys.AddAfter(key, delay) }
 

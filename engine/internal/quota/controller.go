@@ -11,6 +11,8 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"reflect"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -242,7 +244,24 @@ func (c *Controller) objectChanged(k kindName, was, is metav1.Object) {
 		}
 	}
 	c.mu.Unlock()
-	if b != nil {
+	if b != nil && !onlyReadiness(was, is) {
 		c.queue.Add(obj.GetNamespace())
 	}
+}
+
+// onlyReadiness is true for the commonest event, which changes no price and so can wait for the next pass.
+func onlyReadiness(was, is metav1.Object) bool {
+	a, _ := was.(*corev1.Pod)
+	b, _ := is.(*corev1.Pod)
+	if a == nil || b == nil {
+		return false
+	}
+	rest := func(pod *corev1.Pod) corev1.Pod {
+		same := *pod
+		same.ResourceVersion = ""
+		same.Status.Conditions = slices.DeleteFunc(slices.Clone(pod.Status.Conditions), func(c corev1.PodCondition) bool { return c.Type == corev1.PodReady })
+		return same
+	}
+	// Twins share most of their parts, which DeepEqual passes over.
+	return reflect.DeepEqual(rest(a), rest(b))
 }
