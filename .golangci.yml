@@ -47,6 +47,10 @@ linters:
     presets:
       - comments
       - std-error-handling
+    rules:
+      # services/proxy and older clients still read Endpoints, so the engine keeps them.
+      - linters: [staticcheck]
+        text: "SA1019: corev1.Endpoint"
 
 issues:
   max-issues-per-linter: 0

@@ -1,7 +1,5 @@
 package e2e
 
-//lint:file-ignore SA1019 the engine keeps Endpoints for those who still read them
-
 import (
 	"encoding/json"
 	"fmt"

@@ -1,7 +1,5 @@
 package e2e
 
-//lint:file-ignore SA1019 both sides keep Endpoints
-
 import (
 	"bytes"
 	"crypto/sha256"
@@ -236,7 +234,7 @@ func BenchmarkScale(b *testing.B) {
 		c.must(err)
 		return p
 	}
-	flags := append(qps, "--controllers=endpoints", "--replace=quota,endpoints")
+	flags := append([]string{"--controllers=endpoints", "--replace=quota,endpoints"}, qps...)
 	engineOf := func(w *world) func() *controlplane.Process {
 		w.grantFor(flags)
 		return func() *controlplane.Process { return w.start(flags...).Process }

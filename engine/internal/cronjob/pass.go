@@ -82,7 +82,7 @@ func (p *pass) schedule(ctx context.Context) (next time.Time, err error) {
 	s, reason, err := parse(p.cj)
 	if err != nil {
 		p.host.Events.Event(p.cj, corev1.EventTypeWarning, reason, err.Error())
-		return next, nil //nolint:nilerr // only an edit can mend it
+		return next, nil // only an edit can mend it
 	}
 	now, since := p.host.Clock.Now(), lastHandled(p.cj, p.status)
 	slot := s.latest(since, now)

@@ -1,7 +1,5 @@
 package endpoints
 
-//lint:file-ignore SA1019 services/proxy and older clients still read Endpoints
-
 import (
 	"cmp"
 	"hash/maphash"
