@@ -33,7 +33,7 @@ func evalCommand() *cobra.Command {
 		}
 		return flags.load(cmd, args[0], func(module *policy.Module, _ *source.Source) error {
 			answer, err := module.Eval(cmd.Context(), input)
-			if _, failed := errors.AsType[*policy.ModuleError](err); failed {
+			if policy.Held(err) {
 				return verdict{err}
 			} else if err != nil {
 				return err

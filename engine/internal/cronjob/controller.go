@@ -19,7 +19,6 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	batchlisters "k8s.io/client-go/listers/batch/v1"
-	corelisters "k8s.io/client-go/listers/core/v1"
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/utils/ptr"
 
@@ -41,11 +40,11 @@ type Controller struct {
 	replace    bool
 	point      *policy.Point[sdk.CronJobRunInput, sdk.CronJobRunAnswer]
 	cronJobs   batchlisters.CronJobLister
-	namespaces corelisters.NamespaceLister
+	namespaces loop.Namespaces
 	jobs       cache.SharedIndexInformer
 	queue      *loop.Queue[cache.ObjectName]
 	skew       prometheus.Histogram
-	reloaded   *loop.Queue[struct{}]
+	reloaded   loop.Chore
 	// unwritten has, by UID, the status that could not be written, so that its slot does not run again.
 	unwritten sync.Map
 }
@@ -56,11 +55,8 @@ func New(host *loop.Host, set *policy.Set, replace bool) *Controller {
 		Name: "cronjob_controller_job_creation_skew_duration_seconds", Help: "Time from when a Job was due, any delay included, until it was made.", Buckets: prometheus.ExponentialBuckets(1, 2, 10),
 	})}
 	c.queue = loop.NewQueue(host, loop.QueueOptions{Name: "cronjob", Workers: workers, RetryMax: 30 * time.Second}, c.reconcile)
-	c.reloaded = loop.NewQueue(host, loop.QueueOptions{Name: "cronjob_modules"}, func(context.Context, struct{}) (loop.Result, error) {
-		c.revisit("")
-		return loop.Result{}, nil
-	})
-	c.point.OnChange(func() { c.reloaded.Add(struct{}{}) })
+	c.reloaded = host.NewChore("cronjob_modules", func() { c.revisit("") })
+	c.point.OnChange(c.reloaded.Ask)
 	return c
 }
 
@@ -72,15 +68,22 @@ func (*Controller) Lists() []schema.GroupVersionResource {
 
 // Run is for the leader, and works until ctx ends.
 func (c *Controller) Run(ctx context.Context) error {
-	if !c.host.AwaitRights(ctx, "cronjob", c.Lists()...) {
-		return nil
-	}
-	cronJobs, namespaces := c.host.Informers.Batch().V1().CronJobs(), c.host.Informers.Core().V1().Namespaces()
-	c.cronJobs, c.namespaces, c.jobs = cronJobs.Lister(), namespaces.Lister(), c.host.Informers.Batch().V1().Jobs().Informer()
-	if err := loop.Index(c.jobs, byOwner, func(job *batchv1.Job) []string { return []string{job.Namespace + "/" + string(ownerOf(job).UID)} }); err != nil {
+	if filled, err := c.host.FillLate(ctx, "cronjob", c.Lists(), c.watch); !filled {
 		return err
 	}
-	synced := []cache.DoneChecker{
+	c.host.Log.Info("watching CronJobs", "replace", c.replace)
+	loop.Together(ctx, c.queue.Run, c.reloaded.Run)
+	return nil
+}
+
+func (c *Controller) watch() ([]cache.DoneChecker, error) {
+	cronJobs := c.host.Informers.Batch().V1().CronJobs()
+	c.cronJobs, c.namespaces, c.jobs = cronJobs.Lister(), c.host.WatchNamespaces(c.revisit), c.host.Informers.Batch().V1().Jobs().Informer()
+	if err := loop.Index(c.jobs, byOwner, func(job *batchv1.Job) []string { return []string{job.Namespace + "/" + string(ownerOf(job).UID)} }); err != nil {
+		return nil, err
+	}
+	return []cache.DoneChecker{
+		c.namespaces.Synced,
 		loop.Watch(cronJobs.Informer(), func(was, is *batchv1.CronJob) { c.queue.Add(cache.MetaObjectToName(cmp.Or(is, was))) }),
 		loop.Watch(c.jobs, func(was, is *batchv1.Job) {
 			for _, job := range []*batchv1.Job{was, is} {
@@ -89,17 +92,7 @@ func (c *Controller) Run(ctx context.Context) error {
 				}
 			}
 		}),
-		loop.Watch(namespaces.Informer(), func(was, is *corev1.Namespace) {
-			if was != nil && is != nil && !loop.SameMetadata(was, is) {
-				c.revisit(is.Name)
-			}
-		}),
-	}
-	if c.host.Informers.StartWithContext(ctx); cache.WaitFor(ctx, "", synced...) {
-		c.host.Log.Info("watching CronJobs", "replace", c.replace)
-		loop.Together(ctx, c.queue.Run, c.reloaded.Run)
-	}
-	return nil
+	}, nil
 }
 
 func ownerOf(job *batchv1.Job) metav1.OwnerReference {

@@ -8,7 +8,6 @@ import (
 	batchv1 "k8s.io/api/batch/v1"
 	"k8s.io/utils/ptr"
 
-	"github.com/trimtab/trimtab/engine/internal/loop"
 	"github.com/trimtab/trimtab/engine/internal/points"
 	"github.com/trimtab/trimtab/engine/internal/policy"
 	"github.com/trimtab/trimtab/engine/internal/review"
@@ -21,7 +20,7 @@ func (c *Controller) decide(ctx context.Context, cj *batchv1.CronJob, s schedule
 	if c.point.Empty() {
 		return none, nil
 	}
-	namespace, err := loop.CachedOrLive(ctx, c.namespaces.Get, c.host.Client.CoreV1().Namespaces().Get, cj.Namespace)
+	namespace, err := c.namespaces.Get(ctx, cj.Namespace)
 	if err != nil {
 		return none, err
 	}

@@ -3,7 +3,6 @@ package cronjob
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
@@ -60,7 +59,7 @@ func (p *pass) tidy(ctx context.Context) error {
 		}
 		if i < 0 {
 			live, err := p.host.Client.BatchV1().Jobs(p.cj.Namespace).Get(ctx, ref.Name, metav1.GetOptions{})
-			if err != nil && !apierrors.IsNotFound(err) {
+			if loop.UnlessGone(err) != nil {
 				return err
 			} else if err != nil || live.UID != ref.UID || ending(live) != "" {
 				p.note("MissingJob", "Job %s is no longer this CronJob's", ref.Name)
@@ -192,17 +191,8 @@ func (p *pass) writeStatus(ctx context.Context) error {
 		// Not omitted, so that an empty list clears it.
 		Active []corev1.ObjectReference `json:"active"`
 	}
-	patch, err := json.Marshal(struct {
-		Metadata loop.MetaPatch `json:"metadata"`
-		Status   status         `json:"status"`
-	}{loop.MetaPatch{ResourceVersion: p.cj.ResourceVersion}, status{p.status, p.status.Active}})
-	if err == nil {
-		_, err = p.host.Client.BatchV1().CronJobs(p.cj.Namespace).Patch(ctx, p.cj.Name, types.MergePatchType, patch, metav1.PatchOptions{}, "status")
-	}
-	if apierrors.IsNotFound(err) {
-		return nil
-	}
-	return err
+	_, err := loop.PatchStatus(ctx, p.host.Client.BatchV1().CronJobs(p.cj.Namespace), p.cj.Name, loop.MetaPatch{ResourceVersion: p.cj.ResourceVersion}, status{p.status, p.status.Active})
+	return loop.UnlessGone(err)
 }
 
 func (p *pass) prune(ctx context.Context) error {

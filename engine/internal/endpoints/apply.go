@@ -116,7 +116,7 @@ func (c *Controller) apply(ctx context.Context, service *corev1.Service, p plan,
 	for _, slice := range p.remove {
 		// Before the call, since its event may come first.
 		c.tracker.ExpectDeletion(slice)
-		if err := client.EndpointSlices(slice.Namespace).Delete(ctx, slice.Name, loop.Exactly(slice)); err != nil && !apierrors.IsNotFound(err) {
+		if err := client.EndpointSlices(slice.Namespace).Delete(ctx, slice.Name, loop.Exactly(slice)); loop.UnlessGone(err) != nil {
 			c.tracker.Update(slice)
 			return fmt.Errorf("delete EndpointSlice %s: %w", slice.Name, err)
 		}
@@ -124,7 +124,7 @@ func (c *Controller) apply(ctx context.Context, service *corev1.Service, p plan,
 	}
 	for _, slice := range p.leftovers {
 		err := client.EndpointSlices(slice.Namespace).Delete(ctx, slice.Name, *metav1.NewPreconditionDeleteOptions(string(slice.UID)))
-		if err != nil && !apierrors.IsNotFound(err) {
+		if loop.UnlessGone(err) != nil {
 			return fmt.Errorf("delete EndpointSlice %s: %w", slice.Name, err)
 		}
 	}

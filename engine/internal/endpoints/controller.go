@@ -55,13 +55,13 @@ type Controller struct {
 
 	services   corelisters.ServiceLister
 	nodes      corelisters.NodeLister
-	namespaces corelisters.NamespaceLister
+	namespaces loop.Namespaces
 	slices     cache.SharedIndexInformer
 	roster     *roster
 	census     atomic.Pointer[census]
 
 	queue    *loop.Queue[cache.ObjectName]
-	recount  *loop.Queue[struct{}]
+	recount  loop.Chore
 	legacy   *legacy
 	tracker  *sliceutil.EndpointSliceTracker
 	triggers *sliceutil.TriggerTimeTracker
@@ -85,7 +85,7 @@ func New(host *loop.Host, set *policy.Set, options Options) (c *Controller, err 
 		syncs:   with.NewCounterVec(prometheus.CounterOpts{Name: "endpoint_slice_controller_syncs", Help: "Passes over a Service, by result: success, stale or error."}, []string{"result"}),
 	}
 	c.queue = loop.NewQueue(host, loop.QueueOptions{Name: "endpoint_slice", Workers: options.Workers, RetryStart: 100 * time.Millisecond, RetryMax: 30 * time.Second}, c.count)
-	c.recount = loop.NewQueue(host, loop.QueueOptions{Name: "endpoint_zones"}, c.countZones)
+	c.recount = host.NewChore("endpoint_zones", c.countZones)
 	if c.legacy, err = newLegacy(host, options.Workers, c.queue.Len); err != nil {
 		return nil, err
 	}
@@ -106,28 +106,25 @@ func (*Controller) Lists() []schema.GroupVersionResource {
 
 // Run is for the leader, and works until ctx ends.
 func (c *Controller) Run(ctx context.Context) error {
-	if !c.host.AwaitRights(ctx, "endpoints", c.Lists()...) {
-		return nil
-	}
 	var running sync.WaitGroup
 	defer running.Wait()
-	synced, err := c.watch()
-	if err != nil {
+	filled, err := c.host.FillLate(ctx, "endpoints", c.Lists(), func() ([]cache.DoneChecker, error) {
+		synced, err := c.watch()
+		if err != nil {
+			return nil, err
+		}
+		running.Go(func() { c.legacy.cache.RunWithContext(ctx) })
+		if c.canary != nil {
+			running.Go(func() { c.canary.Run(ctx) })
+		}
+		return append(synced, c.watchLegacy()), nil
+	})
+	if !filled {
 		return err
-	}
-	c.host.Informers.StartWithContext(ctx)
-	running.Go(func() { c.legacy.cache.RunWithContext(ctx) })
-	if c.canary != nil {
-		running.Go(func() { c.canary.Run(ctx) })
-	}
-	if !cache.WaitFor(ctx, "", append(synced, c.watchLegacy())...) {
-		return nil
 	}
 	c.census.Store(c.takeCensus())
 	c.host.Log.Info("watching Services and pods", "replace", c.options.Replace)
-	running.Go(func() { c.recount.Run(ctx) })
-	running.Go(func() { c.legacy.queue.Run(ctx) })
-	c.queue.Run(ctx)
+	loop.Together(ctx, c.queue.Run, c.recount.Run, c.legacy.queue.Run)
 	return nil
 }
 
@@ -146,64 +143,4 @@ func (c *Controller) count(ctx context.Context, key cache.ObjectName) (loop.Resu
 		c.syncs.WithLabelValues("success").Inc()
 	}
 	return result, err
-}
-
-func (c *Controller) reconcile(ctx context.Context, key cache.ObjectName) (result loop.Result, err error) {
-	service, _ := c.services.Services(key.Namespace).Get(key.Name) // a lister's only error is NotFound
-	job, err := c.jobFor(service, key)
-	if err != nil {
-		c.host.Events.Eventf(service, corev1.EventTypeWarning, "InvalidSelector", "annotation %s: %.500s; it changes no endpoint until it is mended", selectorAnnotation, err)
-		if len(service.Spec.Selector) == 0 {
-			c.roster.drop(key)
-			return result, nil
-		}
-	}
-	if job.selector == nil {
-		return result, c.withdraw(ctx, key, service)
-	}
-	entry, pods := c.roster.list(key, job.selector)
-	existing, err := c.slicesOf(ctx, service, entry, job)
-	if err != nil {
-		return result, err
-	}
-	entry.lacksNode.Store(true) // first, so that a node that comes meanwhile is not missed
-	seen := c.observe(service, pods)
-	entry.lacksNode.Store(seen.lacksNode)
-	var decision policy.Decision[sdk.EndpointsSelectAnswer]
-	var held error
-	if !job.leaving {
-		decision, held = c.decide(ctx, seen)
-	}
-	if _, failed := errors.AsType[*policy.ModuleError](held); failed {
-		decision.Answer = seen.standStill(existing)
-	} else if held != nil {
-		return result, held
-	} else if decision.Skipped {
-		result.After = doubtRetry
-	}
-	want := choose(seen, &decision.Answer, existing)
-	if job.leaving && covered(want, c.cachedSlices(key, stocks)) {
-		return result, c.withdraw(ctx, key, service)
-	}
-	trigger := c.triggers.ComputeEndpointLastChangeTriggerTime(key.Namespace, service, pods)
-	writes := pack(want, existing, template(service, job.manager), c.options.MaxPerSlice)
-	// Until the canary has spoken, what looks like stock's may be our own.
-	inherits := job.annotated && (c.canary == nil || c.canary.AtWork())
-	if inherits {
-		writes.leftovers = c.cachedSlices(key, stocks)
-	}
-	if err := c.apply(ctx, service, writes, trigger); err != nil {
-		c.host.Events.Eventf(service, corev1.EventTypeWarning, "FailedToUpdateEndpointSlices", "%.900s", err)
-		return result, err
-	}
-	c.announce(entry, service, want, decision)
-	if job.adopts {
-		c.legacy.publish(key, order{service: service, members: seen.published(&decision.Answer), trigger: trigger})
-	} else if inherits {
-		c.legacy.publish(key, order{service: service, remove: true})
-	}
-	if held == nil && seen.nodeless != nil {
-		return result, fmt.Errorf("pod %s is left out, since its node %q is not known", seen.nodeless[0].pod.Name, seen.nodeless[0].pod.Spec.NodeName)
-	}
-	return result, held
 }

@@ -205,7 +205,7 @@ func (l *legacy) remove(ctx context.Context, key cache.ObjectName, seen *corev1.
 	live, err := l.client.CoreV1().Services(key.Namespace).Get(ctx, key.Name, metav1.GetOptions{})
 	if err == nil && (seen == nil || len(live.Spec.Selector) > 0) {
 		return nil // its event is on the way
-	} else if err != nil && !apierrors.IsNotFound(err) {
+	} else if loop.UnlessGone(err) != nil {
 		return err
 	}
 	if err := l.client.CoreV1().Endpoints(key.Namespace).Delete(ctx, key.Name, loop.Exactly(has)); !apierrors.IsNotFound(err) {

@@ -15,7 +15,6 @@ import (
 	sliceutil "k8s.io/endpointslice/util"
 	netutils "k8s.io/utils/net"
 
-	"github.com/trimtab/trimtab/engine/internal/loop"
 	"github.com/trimtab/trimtab/engine/internal/policy"
 	"github.com/trimtab/trimtab/engine/internal/view"
 	"github.com/trimtab/trimtab/sdk"
@@ -92,7 +91,7 @@ func (c *Controller) decide(ctx context.Context, seen *observed) (none policy.De
 		return none, nil
 	}
 	s := seen.service
-	namespace, err := loop.CachedOrLive(ctx, c.namespaces.Get, c.host.Client.CoreV1().Namespaces().Get, s.Namespace)
+	namespace, err := c.namespaces.Get(ctx, s.Namespace)
 	if err != nil {
 		return none, err
 	}

@@ -2,7 +2,6 @@ package endpoints
 
 import (
 	"cmp"
-	"context"
 	"maps"
 	"reflect"
 	"slices"
@@ -29,7 +28,12 @@ func serviceOf(slice *discoveryv1.EndpointSlice) cache.ObjectName {
 
 func (c *Controller) watch() ([]cache.DoneChecker, error) {
 	core := c.host.Informers.Core().V1()
-	c.services, c.nodes, c.namespaces = core.Services().Lister(), core.Nodes().Lister(), core.Namespaces().Lister()
+	c.services, c.nodes = core.Services().Lister(), core.Nodes().Lister()
+	c.namespaces = c.host.WatchNamespaces(func(name string) {
+		if !c.point.Empty() {
+			c.revisit(func(l *listing) bool { return l.key.Namespace == name })
+		}
+	})
 	c.slices, c.roster.pods = c.host.Informers.Discovery().V1().EndpointSlices().Informer(), core.Pods().Informer().GetIndexer()
 	if err := loop.Index(c.slices, byService, func(s *discoveryv1.EndpointSlice) []string { return []string{serviceOf(s).String()} }); err != nil {
 		return nil, err
@@ -39,11 +43,7 @@ func (c *Controller) watch() ([]cache.DoneChecker, error) {
 		loop.Watch(core.Pods().Informer(), c.podChanged),
 		loop.Watch(core.Nodes().Informer(), c.nodeChanged),
 		loop.Watch(c.slices, c.sliceChanged),
-		loop.Watch(core.Namespaces().Informer(), func(was, is *corev1.Namespace) {
-			if was != nil && is != nil && !loop.SameMetadata(was, is) && !c.point.Empty() {
-				c.revisit(func(l *listing) bool { return l.key.Namespace == is.Name })
-			}
-		}),
+		c.namespaces.Synced,
 	}, nil
 }
 
@@ -85,7 +85,7 @@ func (c *Controller) nodeChanged(was, is *corev1.Node) {
 	if was != nil && is != nil && weigh(was) == weigh(is) {
 		return
 	}
-	c.recount.Add(struct{}{})
+	c.recount.Ask()
 	if was == nil {
 		c.revisit(func(l *listing) bool { return l.lacksNode.Load() })
 	} else if is == nil || weigh(was).zone != weigh(is).zone {
@@ -93,12 +93,11 @@ func (c *Controller) nodeChanged(was, is *corev1.Node) {
 	}
 }
 
-func (c *Controller) countZones(context.Context, struct{}) (loop.Result, error) {
+func (c *Controller) countZones() {
 	if now := c.takeCensus(); !reflect.DeepEqual(c.census.Swap(now), now) {
 		asked := !c.point.Empty()
 		c.revisit(func(l *listing) bool { return asked || l.auto.Load() })
 	}
-	return loop.Result{}, nil
 }
 
 func (c *Controller) sliceChanged(was, is *discoveryv1.EndpointSlice) {

@@ -2,15 +2,12 @@ package eviction
 
 import (
 	"context"
-	"encoding/json"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/kubernetes"
 	corelisters "k8s.io/client-go/listers/core/v1"
 	"k8s.io/client-go/tools/cache"
@@ -53,7 +50,7 @@ type nodeEdit struct {
 type apiCluster struct {
 	client     kubernetes.Interface
 	nodeCache  corelisters.NodeLister
-	namespaces corelisters.NamespaceLister
+	namespaces loop.Namespaces
 	podCache   cache.SharedIndexInformer
 }
 
@@ -72,7 +69,7 @@ func (c *apiCluster) podsOn(node string) []*corev1.Pod {
 }
 
 func (c *apiCluster) namespace(ctx context.Context, name string) (*corev1.Namespace, error) {
-	return loop.CachedOrLive(ctx, c.namespaces.Get, c.client.CoreV1().Namespaces().Get, name)
+	return c.namespaces.Get(ctx, name)
 }
 
 func (c *apiCluster) liveNodes(ctx context.Context) (all []*corev1.Node, err error) {
@@ -86,21 +83,12 @@ func (c *apiCluster) liveNodes(ctx context.Context) (all []*corev1.Node, err err
 	return all, nil
 }
 
-func orNil[T any](obj *T, err error) (*T, error) {
-	if apierrors.IsNotFound(err) {
-		return nil, nil
-	} else if err != nil {
-		return nil, err
-	}
-	return obj, nil
-}
-
 func (c *apiCluster) liveNode(ctx context.Context, name string) (*corev1.Node, error) {
-	return orNil(c.client.CoreV1().Nodes().Get(ctx, name, metav1.GetOptions{}))
+	return loop.OrNil(c.client.CoreV1().Nodes().Get(ctx, name, metav1.GetOptions{}))
 }
 
 func (c *apiCluster) livePod(ctx context.Context, cached *corev1.Pod) (*corev1.Pod, error) {
-	pod, err := orNil(c.client.CoreV1().Pods(cached.Namespace).Get(ctx, cached.Name, metav1.GetOptions{}))
+	pod, err := loop.OrNil(c.client.CoreV1().Pods(cached.Namespace).Get(ctx, cached.Name, metav1.GetOptions{}))
 	if pod == nil || pod.UID != cached.UID {
 		return nil, err
 	}
@@ -108,44 +96,35 @@ func (c *apiCluster) livePod(ctx context.Context, cached *corev1.Pod) (*corev1.P
 }
 
 func (c *apiCluster) liveRenewal(ctx context.Context, node string) (time.Time, error) {
-	lease, err := orNil(c.client.CoordinationV1().Leases(corev1.NamespaceNodeLease).Get(ctx, node, metav1.GetOptions{}))
+	lease, err := loop.OrNil(c.client.CoordinationV1().Leases(corev1.NamespaceNodeLease).Get(ctx, node, metav1.GetOptions{}))
 	if lease == nil || lease.Spec.RenewTime == nil {
 		return time.Time{}, err
 	}
 	return lease.Spec.RenewTime.Time, nil
 }
 
-// patch sets one field of an object's spec or status. Conditions merge by type;
-// taints and tolerations are replaced whole.
-func patch[T, Item any](ctx context.Context, client loop.Patcher[T], seen metav1.Object, meta loop.MetaPatch, part, field string, items []Item) (none T, err error) {
-	meta.ResourceVersion = seen.GetResourceVersion()
-	data, err := json.Marshal(map[string]any{"metadata": meta, part: map[string][]Item{field: items}})
-	if err != nil {
-		return none, err
-	}
-	if part == "status" {
-		return client.Patch(ctx, seen.GetName(), types.StrategicMergePatchType, data, metav1.PatchOptions{}, part)
-	}
-	return client.Patch(ctx, seen.GetName(), types.StrategicMergePatchType, data, metav1.PatchOptions{})
+// field is a spec or status of which one list is set. An empty one clears it.
+func field[Item any](name string, items ...Item) map[string][]Item {
+	return map[string][]Item{name: items}
 }
 
 func (c *apiCluster) editNode(ctx context.Context, node *corev1.Node, e nodeEdit) (*corev1.Node, error) {
-	meta := loop.MetaPatch{Labels: e.labels, Annotations: map[string]*string{view.Tainted: view.Optional(e.record)}}
-	return patch(ctx, c.client.CoreV1().Nodes(), node, meta, "spec", "taints", e.taints)
+	meta := loop.MetaPatch{ResourceVersion: node.ResourceVersion, Labels: e.labels, Annotations: map[string]*string{view.Tainted: view.Optional(e.record)}}
+	return loop.PatchSpec(ctx, c.client.CoreV1().Nodes(), node.Name, meta, field("taints", e.taints...))
 }
 
 func (c *apiCluster) setConditions(ctx context.Context, node *corev1.Node, changed []corev1.NodeCondition) (*corev1.Node, error) {
-	return patch(ctx, c.client.CoreV1().Nodes(), node, loop.MetaPatch{}, "status", "conditions", changed)
+	return loop.PatchStatus(ctx, c.client.CoreV1().Nodes(), node.Name, loop.MetaPatch{ResourceVersion: node.ResourceVersion}, field("conditions", changed...))
 }
 
 func (c *apiCluster) setTolerations(ctx context.Context, pod *corev1.Pod, plan tolerationPlan) error {
-	meta := loop.MetaPatch{Annotations: map[string]*string{view.Tolerations: view.Optional(plan.annotation)}}
-	_, err := orNil(patch(ctx, c.client.CoreV1().Pods(pod.Namespace), pod, meta, "spec", "tolerations", plan.tolerations))
-	return err
+	meta := loop.MetaPatch{ResourceVersion: pod.ResourceVersion, Annotations: map[string]*string{view.Tolerations: view.Optional(plan.annotation)}}
+	_, err := loop.PatchSpec(ctx, c.client.CoreV1().Pods(pod.Namespace), pod.Name, meta, field("tolerations", plan.tolerations...))
+	return loop.UnlessGone(err)
 }
 
 func (c *apiCluster) setPodCondition(ctx context.Context, pod *corev1.Pod, condition corev1.PodCondition) (*corev1.Pod, error) {
-	return patch(ctx, c.client.CoreV1().Pods(pod.Namespace), pod, loop.MetaPatch{}, "status", "conditions", []corev1.PodCondition{condition})
+	return loop.PatchStatus(ctx, c.client.CoreV1().Pods(pod.Namespace), pod.Name, loop.MetaPatch{ResourceVersion: pod.ResourceVersion}, field("conditions", condition))
 }
 
 func (c *apiCluster) markNotReady(ctx context.Context, pod *corev1.Pod, now time.Time) error {

@@ -34,8 +34,7 @@ type Controller struct {
 	api       *apiCluster
 	nodeQueue *loop.Queue[string]
 	podQueue  *loop.Queue[cache.ObjectName]
-	// reloaded has a value when the modules on eviction.pod have changed.
-	reloaded chan struct{}
+	reloaded  loop.Chore
 }
 
 // New asks for the points. The caches are filled by Run, so that a replica that
@@ -44,7 +43,7 @@ func New(host *loop.Host, set *policy.Set, options Options) (*Controller, error)
 	if err := options.validate(); err != nil {
 		return nil, err
 	}
-	c := &Controller{warden: newWarden(host, set, options), api: &apiCluster{client: host.Client}, reloaded: make(chan struct{}, 1)}
+	c := &Controller{warden: newWarden(host, set, options), api: &apiCluster{client: host.Client}}
 	c.nodeQueue = loop.NewQueue(host, loop.QueueOptions{Name: "eviction_nodes", Workers: workers, RetryMax: 30 * time.Second},
 		func(ctx context.Context, name string) (loop.Result, error) {
 			next, err := c.reconcile(ctx, name)
@@ -52,12 +51,8 @@ func New(host *loop.Host, set *policy.Set, options Options) (*Controller, error)
 		})
 	c.podQueue = loop.NewQueue(host, loop.QueueOptions{Name: "eviction_tolerations", Workers: workers / 2, RetryMax: time.Minute}, c.reconcilePod)
 	c.cluster, c.revisit = c.api, c.nodeQueue.Add
-	c.podPoint.OnChange(func() {
-		select {
-		case c.reloaded <- struct{}{}:
-		default:
-		}
-	})
+	c.reloaded = host.NewChore("eviction_modules", func() { c.revisitPods(c.api.podCache.GetStore().List()) })
+	c.podPoint.OnChange(c.reloaded.Ask)
 	return c, nil
 }
 
@@ -69,19 +64,11 @@ func (*Controller) Lists() []schema.GroupVersionResource {
 
 // Run is for the leader, and works until ctx ends.
 func (c *Controller) Run(ctx context.Context) error {
-	if !c.host.AwaitRights(ctx, "eviction", c.Lists()...) {
-		return nil
+	if filled, err := c.host.FillLate(ctx, "eviction", c.Lists(), c.watch); !filled {
+		return err
 	}
 	var running sync.WaitGroup
 	defer running.Wait()
-	synced, err := c.watch()
-	if err != nil {
-		return err
-	}
-	c.host.Informers.StartWithContext(ctx)
-	if !cache.WaitFor(ctx, "", synced...) {
-		return nil
-	}
 	if c.options.Replace {
 		// After the nodes, so that each Lease finds its node known.
 		leases := coordinationinformers.NewLeaseInformer(c.host.Client, corev1.NamespaceNodeLease, 0, cache.Indexers{})
@@ -98,23 +85,16 @@ func (c *Controller) Run(ctx context.Context) error {
 	}
 	c.monitor(ctx)
 	c.host.Log.Info("watching nodes and pods", "replace", c.options.Replace)
-	running.Go(func() { c.nodeQueue.Run(ctx) })
-	running.Go(func() { c.podQueue.Run(ctx) })
-	running.Go(func() { c.host.Every(ctx, c.options.MonitorPeriod, func() { c.monitor(ctx) }) })
-	for {
-		select {
-		case <-ctx.Done():
-			return nil
-		case <-c.reloaded:
-			c.revisitPods(c.api.podCache.GetStore().List())
-		}
-	}
+	loop.Together(ctx, c.nodeQueue.Run, c.podQueue.Run, c.reloaded.Run, func(ctx context.Context) {
+		c.host.Every(ctx, c.options.MonitorPeriod, func() { c.monitor(ctx) })
+	})
+	return nil
 }
 
 func (c *Controller) watch() ([]cache.DoneChecker, error) {
 	core := c.host.Informers.Core().V1()
-	nodes, namespaces := core.Nodes().Informer(), core.Namespaces().Informer()
-	c.api.podCache, c.api.nodeCache, c.api.namespaces = core.Pods().Informer(), core.Nodes().Lister(), core.Namespaces().Lister()
+	nodes := core.Nodes().Informer()
+	c.api.podCache, c.api.nodeCache = core.Pods().Informer(), core.Nodes().Lister()
 	if err := loop.Index(c.api.podCache, byNode, func(pod *corev1.Pod) []string { return []string{pod.Spec.NodeName} }); err != nil {
 		return nil, err
 	}
@@ -130,13 +110,11 @@ func (c *Controller) watch() ([]cache.DoneChecker, error) {
 		}
 	})
 	loop.Watch(c.api.podCache, c.podChanged)
-	loop.Watch(namespaces, func(was, is *corev1.Namespace) {
-		if was != nil && is != nil && !loop.SameMetadata(was, is) {
-			pods, _ := c.api.podCache.GetIndexer().ByIndex(cache.NamespaceIndex, is.Name) // the index exists
-			c.revisitPods(pods)
-		}
+	c.api.namespaces = c.host.WatchNamespaces(func(name string) {
+		pods, _ := c.api.podCache.GetIndexer().ByIndex(cache.NamespaceIndex, name) // the index exists
+		c.revisitPods(pods)
 	})
-	return []cache.DoneChecker{nodes.HasSyncedChecker(), namespaces.HasSyncedChecker(), c.api.podCache.HasSyncedChecker()}, nil
+	return []cache.DoneChecker{nodes.HasSyncedChecker(), c.api.namespaces.Synced, c.api.podCache.HasSyncedChecker()}, nil
 }
 
 func (c *Controller) podChanged(was, is *corev1.Pod) {

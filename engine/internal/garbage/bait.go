@@ -48,8 +48,5 @@ func (b *bait) Look(ctx context.Context, name string) (runtime.Object, bool, err
 
 func (b *bait) Remove(ctx context.Context, name string) error {
 	b.set = nil
-	if err := b.host.Control.CoreV1().ConfigMaps(b.host.Namespace).Delete(ctx, name, metav1.DeleteOptions{}); !apierrors.IsNotFound(err) {
-		return err
-	}
-	return nil
+	return loop.UnlessGone(b.host.Control.CoreV1().ConfigMaps(b.host.Namespace).Delete(ctx, name, metav1.DeleteOptions{}))
 }

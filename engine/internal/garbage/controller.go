@@ -15,7 +15,6 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promauto"
 	"golang.org/x/sync/singleflight"
 	"k8s.io/apimachinery/pkg/types"
-	corelisters "k8s.io/client-go/listers/core/v1"
 	"k8s.io/client-go/metadata"
 	"k8s.io/utils/lru"
 
@@ -38,7 +37,7 @@ type Controller struct {
 	host       *loop.Host
 	point      *policy.Point[sdk.GarbageCollectInput, sdk.GarbageCollectAnswer]
 	client     metadata.Interface
-	namespaces corelisters.NamespaceLister
+	namespaces loop.Namespaces
 	canary     *loop.Canary
 	graph      *graph
 	catalog    atomic.Pointer[loop.Catalog]
@@ -60,9 +59,8 @@ type Controller struct {
 
 // New asks for the point. The caches are filled by Run.
 func New(host *loop.Host, set *policy.Set) (c *Controller, err error) {
-	namespaces := host.Informers.Core().V1().Namespaces()
 	c = &Controller{
-		host: host, point: policy.Serve(set, points.GarbageCollect()), namespaces: namespaces.Lister(), graph: newGraph(), monitors: map[loop.Kind]*monitor{},
+		host: host, point: policy.Serve(set, points.GarbageCollect()), graph: newGraph(), monitors: map[loop.Kind]*monitor{},
 		absent: lru.New(remembered), departed: lru.New(remembered), orphaning: lru.New(remembered),
 		failedDiscoveries: promauto.With(host.Metrics).NewCounter(prometheus.CounterOpts{
 			Name: "garbagecollector_controller_resources_sync_error_total", Help: "Times that the kinds could not all be discovered or listed.",
@@ -75,7 +73,11 @@ func New(host *loop.Host, set *policy.Set) (c *Controller, err error) {
 	c.orphanings = loop.NewQueue(host, loop.QueueOptions{Name: "garbage_collector_attempt_to_orphan", Workers: workers, RetryMax: rediscovery}, c.orphan)
 	c.canary = host.NewCanary(loop.CanaryOptions{Controller: "garbage", Stock: "-garbage-collector-controller", Bait: &bait{host: host}, Changed: c.revisit})
 	c.point.OnChange(c.revisit)
-	c.watchNamespaces(namespaces.Informer())
+	c.namespaces = host.WatchNamespaces(func(string) {
+		if !c.point.Empty() {
+			c.revisit()
+		}
+	})
 	return c, nil
 }
 

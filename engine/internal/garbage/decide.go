@@ -88,9 +88,9 @@ func (c *Controller) decide(ctx context.Context, it *item, obj metav1.Object) (n
 		in.Object.Annotations = nil // tools copy a Secret's data into them
 	}
 	if it.namespace != "" {
-		namespace, err := loop.CachedOrLive(ctx, c.namespaces.Get, c.host.Client.CoreV1().Namespaces().Get, it.namespace)
+		namespace, err := c.namespaces.Get(ctx, it.namespace)
 		if err != nil {
-			return none, fmt.Errorf("read the namespace: %w", err)
+			return none, err
 		}
 		in.Namespace = new(view.Meta(namespace))
 	}

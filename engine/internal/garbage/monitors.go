@@ -8,7 +8,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/metadata/metadatainformer"
@@ -158,10 +157,3 @@ func (c *Controller) queue(items []*item) {
 }
 
 // watchNamespaces asks again about what is being held, since a namespace is part of the input.
-func (c *Controller) watchNamespaces(informer cache.SharedInformer) {
-	loop.Watch(informer, func(was, is *corev1.Namespace) {
-		if was != nil && is != nil && !loop.SameMetadata(was, is) && !c.point.Empty() {
-			c.revisit()
-		}
-	})
-}

@@ -103,7 +103,7 @@ func (c *Controller) successor(ctx context.Context, it *item) (string, error) {
 		live, err := c.client.Resource(kind.GroupVersionResource).Namespace(namespace).Get(loop.Unlogged(ctx), ref.Name, metav1.GetOptions{})
 		if err == nil && live.UID != ref.UID {
 			return ref.Kind + " " + ref.Name, nil
-		} else if err != nil && !apierrors.IsNotFound(err) {
+		} else if loop.UnlessGone(err) != nil {
 			return "", fmt.Errorf("read the owner %s %s: %w", ref.Kind, ref.Name, err)
 		}
 	}

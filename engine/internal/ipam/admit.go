@@ -14,7 +14,6 @@ import (
 	"k8s.io/apimachinery/pkg/util/rand"
 
 	"github.com/trimtab/trimtab/engine/internal/ipam/pool"
-	"github.com/trimtab/trimtab/engine/internal/loop"
 	"github.com/trimtab/trimtab/engine/internal/policy"
 	"github.com/trimtab/trimtab/engine/internal/view"
 	"github.com/trimtab/trimtab/engine/internal/webhook"
@@ -67,9 +66,9 @@ func forbid(s *corev1.Service, why string) error {
 }
 
 func (c *Services) judge(ctx context.Context, s, old *corev1.Service) (grants []grant, err error) {
-	namespace, err := loop.CachedOrLive(ctx, c.namespaces.Get, c.host.Control.CoreV1().Namespaces().Get, s.Namespace)
+	namespace, err := c.namespaces.Get(ctx, s.Namespace)
 	if err != nil {
-		return nil, fmt.Errorf("read the namespace: %w", err)
+		return nil, err
 	}
 	for _, n := range slices.Concat(addressNeeds(s, old, c.book.families()), portNeeds(s, old)) {
 		r, err := c.decide(ctx, s, namespace, n)

@@ -159,7 +159,7 @@ func (a *auditor) strays(ctx context.Context, services []*corev1.Service) (all [
 	}
 	families := a.book.families()
 	for _, s := range services {
-		namespace, err := a.namespaces.Get(s.Namespace)
+		namespace, err := a.namespaces.Cached.Get(s.Namespace)
 		if err != nil || (s.Namespace == metav1.NamespaceDefault && s.Name == "kubernetes") {
 			continue
 		}

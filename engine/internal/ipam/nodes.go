@@ -2,7 +2,6 @@ package ipam
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"net/netip"
@@ -142,61 +141,74 @@ func (c *Nodes) reconcile(ctx context.Context, name string) (loop.Result, error)
 	if node == nil {
 		return loop.Result{}, nil
 	}
-	about := &corev1.ObjectReference{APIVersion: "v1", Kind: "Node", Name: name, UID: node.UID}
 	if len(node.Spec.PodCIDRs) > 0 {
-		for _, has := range prefixes(node.Spec.PodCIDRs) {
-			if !slices.ContainsFunc(c.cluster, func(cluster netip.Prefix) bool { return cluster.Contains(has.Addr()) && has.Bits() >= cluster.Bits() }) {
-				c.host.Events.Eventf(about, corev1.EventTypeWarning, "CIDROutOfRange", "the node's range %s is outside --cluster-cidr %s", has, c.cluster)
-				c.strays.Inc()
-			}
-			if len(c.occupied(pool.FamilyOf(has.Addr()), node.UID).Within(pool.Whole(has))) > 0 {
-				c.host.Events.Eventf(about, corev1.EventTypeWarning, "CIDROverlap", "the node's range %s overlaps another node's, or a ServiceCIDR", has)
-			}
-		}
+		c.inspect(node)
 		return loop.Result{}, nil
 	}
-	// A write whose answer was lost may have been made, so the same ranges are tried again.
+	ranges, by, err := c.choose(ctx, node)
+	if err != nil {
+		return loop.Result{}, err
+	}
+	return loop.Result{}, c.apply(ctx, node, ranges, by)
+}
+
+func (c *Nodes) warn(node *corev1.Node, reason, format string, args ...any) {
+	c.host.Events.Eventf(&corev1.ObjectReference{APIVersion: "v1", Kind: "Node", Name: node.Name, UID: node.UID}, corev1.EventTypeWarning, reason, format, args...)
+}
+
+// inspect only warns, since a node's ranges cannot be changed.
+func (c *Nodes) inspect(node *corev1.Node) {
+	for _, has := range prefixes(node.Spec.PodCIDRs) {
+		if !slices.ContainsFunc(c.cluster, func(cluster netip.Prefix) bool { return cluster.Contains(has.Addr()) && has.Bits() >= cluster.Bits() }) {
+			c.warn(node, "CIDROutOfRange", "the node's range %s is outside --cluster-cidr %s", has, c.cluster)
+			c.strays.Inc()
+		}
+		if len(c.occupied(pool.FamilyOf(has.Addr()), node.UID).Within(pool.Whole(has))) > 0 {
+			c.warn(node, "CIDROverlap", "the node's range %s overlaps another node's, or a ServiceCIDR", has)
+		}
+	}
+}
+
+// choose gives a node the same ranges as before, since a write whose answer was lost may have been made.
+func (c *Nodes) choose(ctx context.Context, node *corev1.Node) (ranges []netip.Prefix, by []policy.Voice, _ error) {
 	c.mu.Lock()
-	ranges := c.given[node.UID]
+	ranges = c.given[node.UID]
 	c.mu.Unlock()
-	var patch struct {
-		Metadata loop.MetaPatch `json:"metadata"`
-		Spec     struct {
-			PodCIDR  netip.Prefix   `json:"podCIDR"`
-			PodCIDRs []netip.Prefix `json:"podCIDRs"`
-		} `json:"spec"`
+	if ranges != nil {
+		return ranges, nil, nil
 	}
-	if ranges == nil {
-		var by []policy.Voice
-		for _, cluster := range c.cluster {
-			block, voices, err := c.pick(ctx, node, cluster)
-			if _, told := errors.AsType[*policy.ModuleError](err); err != nil && !told {
-				c.host.Events.Event(about, corev1.EventTypeWarning, "CIDRNotAvailable", err.Error())
+	for _, cluster := range c.cluster {
+		block, voices, err := c.pick(ctx, node, cluster)
+		if err != nil {
+			if !policy.Held(err) {
+				c.warn(node, "CIDRNotAvailable", "%s", err)
 			}
-			if err != nil {
-				return loop.Result{}, err
-			}
-			ranges, by = append(ranges, block), slices.Compact(append(by, voices...))
+			return nil, nil, err
 		}
-		if by != nil {
-			patch.Metadata.Annotations = map[string]*string{view.DecidedBy: new(policy.Annotation(by))}
-		}
-		c.mu.Lock()
-		c.given[node.UID] = ranges
-		c.mu.Unlock()
+		ranges, by = append(ranges, block), slices.Compact(append(by, voices...))
 	}
-	patch.Metadata.UID, patch.Spec.PodCIDR, patch.Spec.PodCIDRs = node.UID, ranges[0], ranges
-	data, err := json.Marshal(patch)
-	if err == nil {
-		_, err = c.host.Client.CoreV1().Nodes().Patch(ctx, name, types.StrategicMergePatchType, data, metav1.PatchOptions{})
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.given[node.UID] = ranges
+	return ranges, by, nil
+}
+
+func (c *Nodes) apply(ctx context.Context, node *corev1.Node, ranges []netip.Prefix, by []policy.Voice) error {
+	meta := loop.MetaPatch{UID: node.UID}
+	if by != nil {
+		meta.Annotations = map[string]*string{view.DecidedBy: new(policy.Annotation(by))}
 	}
+	spec := corev1.NodeSpec{PodCIDR: ranges[0].String()}
+	for _, block := range ranges {
+		spec.PodCIDRs = append(spec.PodCIDRs, block.String())
+	}
+	_, err := loop.PatchSpec(ctx, c.host.Client.CoreV1().Nodes(), node.Name, meta, spec)
 	if apierrors.IsNotFound(err) {
 		c.mu.Lock()
 		defer c.mu.Unlock()
 		delete(c.given, node.UID)
-		err = nil
 	}
-	return loop.Result{}, err
+	return loop.UnlessGone(err)
 }
 
 func (c *Nodes) decide(ctx context.Context, node *corev1.Node, cluster netip.Prefix) (_ []pool.Choice, size int64, by []policy.Voice, err error) {

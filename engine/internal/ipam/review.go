@@ -12,7 +12,6 @@ import (
 	networkinglisters "k8s.io/client-go/listers/networking/v1"
 
 	"github.com/trimtab/trimtab/engine/internal/ipam/pool"
-	"github.com/trimtab/trimtab/engine/internal/loop"
 	"github.com/trimtab/trimtab/engine/internal/points"
 	"github.com/trimtab/trimtab/engine/internal/policy"
 	"github.com/trimtab/trimtab/engine/internal/review"
@@ -41,7 +40,7 @@ func ReviewServices(ctx context.Context, r *review.Review, options ServiceOption
 		if s.Namespace == metav1.NamespaceSystem || s.Namespace == r.Host.Namespace || (s.Namespace == metav1.NamespaceDefault && s.Name == "kubernetes") {
 			return nil
 		}
-		namespace, err := loop.CachedOrLive(ctx, c.namespaces.Get, r.Host.Client.CoreV1().Namespaces().Get, s.Namespace)
+		namespace, err := c.namespaces.Get(ctx, s.Namespace)
 		if err != nil {
 			return err
 		}

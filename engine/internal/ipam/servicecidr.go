@@ -2,7 +2,6 @@ package ipam
 
 import (
 	"context"
-	"encoding/json"
 	"slices"
 	"time"
 
@@ -11,7 +10,6 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/trimtab/trimtab/engine/internal/loop"
 )
@@ -86,12 +84,7 @@ func (c *Services) setReady(ctx context.Context, cidr *networkingv1.ServiceCIDR,
 	if meta.IsStatusConditionPresentAndEqual(cidr.Status.Conditions, ready.Type, ready.Status) {
 		return nil
 	}
-	patch, err := json.Marshal(struct {
-		Metadata loop.MetaPatch                 `json:"metadata"`
-		Status   networkingv1.ServiceCIDRStatus `json:"status"`
-	}{loop.MetaPatch{ResourceVersion: cidr.ResourceVersion}, networkingv1.ServiceCIDRStatus{Conditions: []metav1.Condition{ready}}})
-	if err == nil {
-		_, err = c.host.Client.NetworkingV1().ServiceCIDRs().Patch(ctx, cidr.Name, types.StrategicMergePatchType, patch, metav1.PatchOptions{}, "status")
-	}
+	_, err := loop.PatchStatus(ctx, c.host.Client.NetworkingV1().ServiceCIDRs(), cidr.Name, loop.MetaPatch{ResourceVersion: cidr.ResourceVersion},
+		networkingv1.ServiceCIDRStatus{Conditions: []metav1.Condition{ready}})
 	return err
 }

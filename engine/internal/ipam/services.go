@@ -61,7 +61,7 @@ type Services struct {
 	leases    typedcoordinationv1.LeaseInterface
 
 	services   corelisters.ServiceLister
-	namespaces corelisters.NamespaceLister
+	namespaces loop.Namespaces
 	addresses  networkinglisters.IPAddressLister
 	cidrs      networkinglisters.ServiceCIDRLister
 	leaseCache cache.SharedIndexInformer
@@ -120,7 +120,8 @@ func NewServices(host *loop.Host, set *policy.Set, webhooks *webhook.Server, opt
 
 func (c *Services) watch() {
 	core, networking := c.host.Informers.Core().V1(), c.host.Informers.Networking().V1()
-	c.services, c.namespaces, c.addresses, c.cidrs = core.Services().Lister(), core.Namespaces().Lister(), networking.IPAddresses().Lister(), networking.ServiceCIDRs().Lister()
+	c.services, c.addresses, c.cidrs = core.Services().Lister(), networking.IPAddresses().Lister(), networking.ServiceCIDRs().Lister()
+	c.namespaces = loop.Namespaces{Cached: core.Namespaces().Lister(), Live: c.host.Control}
 	loop.Watch(core.Namespaces().Informer(), func(_, _ *corev1.Namespace) { c.auditor.due.Store(true) })
 	c.handlers = []cache.DoneChecker{
 		loop.Watch(core.Services().Informer(), func(was, is *corev1.Service) {

@@ -9,7 +9,6 @@ import (
 	"time"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/uuid"
 	coordinationinformers "k8s.io/client-go/informers/coordination/v1"
@@ -130,7 +129,7 @@ func (h *Host) release(ctx context.Context, namespace, name, identity string) {
 		lease.Spec.HolderIdentity = new("")
 		_, err = leases.Update(ctx, lease, metav1.UpdateOptions{})
 	}
-	if err != nil && !apierrors.IsNotFound(err) {
+	if UnlessGone(err) != nil {
 		h.Log.Warn("could not give up the leader's Lease; it will expire", "error", err)
 	}
 }

@@ -146,6 +146,23 @@ func (q *Queue[K]) next(running, work context.Context) bool {
 	return true
 }
 
+// Chore is work that is asked for often and needs doing once, off the asker's goroutine.
+type Chore struct{ queue *Queue[struct{}] }
+
+// NewChore returns a Chore that waits until Run is called. Its name labels a queue's metrics.
+func (h *Host) NewChore(name string, do func()) Chore {
+	return Chore{NewQueue(h, QueueOptions{Name: name}, func(context.Context, struct{}) (Result, error) {
+		do()
+		return Result{}, nil
+	})}
+}
+
+// Ask has the work done once more, from its start.
+func (c Chore) Ask() { c.queue.Add(struct{}{}) }
+
+// Run works until ctx ends.
+func (c Chore) Run(ctx context.Context) { c.queue.Run(ctx) }
+
 // Together runs each on a goroutine of its own, and returns when all have.
 func Together(ctx context.Context, runs ...func(context.Context)) {
 	var running sync.WaitGroup

@@ -11,6 +11,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/validation"
+	"k8s.io/client-go/tools/cache"
 )
 
 const rightsRetry = 10 * time.Second
@@ -47,6 +48,20 @@ func (h *Host) AwaitRights(ctx context.Context, controller string, resources ...
 		}
 	}
 	return ctx.Err() == nil
+}
+
+// FillLate starts the caches of a controller that only the leader needs them for, so
+// that the other replicas hold no pods. watch asks for them. It reports false if ctx ended first.
+func (h *Host) FillLate(ctx context.Context, controller string, resources []schema.GroupVersionResource, watch func() ([]cache.DoneChecker, error)) (bool, error) {
+	if !h.AwaitRights(ctx, controller, resources...) {
+		return false, nil
+	}
+	synced, err := watch()
+	if err != nil {
+		return false, err
+	}
+	h.Informers.StartWithContext(ctx)
+	return cache.WaitFor(ctx, "", synced...), nil
 }
 
 // DNSLabel makes a DNS subdomain fit where a label must do. Different names stay different.

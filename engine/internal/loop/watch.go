@@ -2,11 +2,9 @@ package loop
 
 import (
 	"context"
-	"encoding/json"
 	"maps"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/tools/cache"
 )
 
@@ -72,34 +70,4 @@ const WorkLabel = "trimtab.dev/work"
 // SameMetadata reports whether two objects have the same labels and annotations.
 func SameMetadata(a, b metav1.Object) bool {
 	return maps.Equal(a.GetLabels(), b.GetLabels()) && maps.Equal(a.GetAnnotations(), b.GetAnnotations())
-}
-
-// MetaPatch changes an object's metadata. A nil value removes its key.
-type MetaPatch struct {
-	// UID and ResourceVersion, where set, are preconditions.
-	UID              types.UID          `json:"uid,omitempty"`
-	ResourceVersion  string             `json:"resourceVersion,omitempty"`
-	Labels           map[string]*string `json:"labels,omitempty"`
-	Annotations      map[string]*string `json:"annotations,omitempty"`
-	AddFinalizers    []string           `json:"finalizers,omitempty"`
-	RemoveFinalizers []string           `json:"$deleteFromPrimitiveList/finalizers,omitempty"`
-}
-
-// Patcher is a typed client of a built-in kind.
-type Patcher[T any] interface {
-	Patch(ctx context.Context, name string, kind types.PatchType, data []byte, options metav1.PatchOptions, subresources ...string) (T, error)
-}
-
-// Patch applies p to the named object. It leaves others' finalizers alone.
-func Patch[T any](ctx context.Context, client Patcher[T], name string, p MetaPatch) error {
-	data, err := json.Marshal(map[string]MetaPatch{"metadata": p})
-	if err == nil {
-		_, err = client.Patch(ctx, name, types.StrategicMergePatchType, data, metav1.PatchOptions{})
-	}
-	return err
-}
-
-// Exactly deletes only the very object that was seen, unchanged since.
-func Exactly(seen metav1.Object) metav1.DeleteOptions {
-	return metav1.DeleteOptions{Preconditions: &metav1.Preconditions{UID: new(seen.GetUID()), ResourceVersion: new(seen.GetResourceVersion())}}
 }

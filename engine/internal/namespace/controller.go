@@ -9,7 +9,6 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/client-go/metadata"
@@ -78,10 +77,8 @@ func isDue(ns *corev1.Namespace) bool {
 func (c *Controller) reconcile(ctx context.Context, name string) (loop.Result, error) {
 	// Live, since another namespace of the same name may have come since.
 	client := c.host.Client.CoreV1().Namespaces()
-	ns, err := client.Get(ctx, name, metav1.GetOptions{})
-	if apierrors.IsNotFound(err) || (err == nil && !isDue(ns)) {
-		return loop.Result{}, nil
-	} else if err != nil {
+	ns, err := loop.OrNil(client.Get(ctx, name, metav1.GetOptions{}))
+	if ns == nil || !isDue(ns) {
 		return loop.Result{}, err
 	}
 	began := c.host.Clock.Now()
@@ -115,8 +112,6 @@ func (c *Controller) reconcile(ctx context.Context, name string) (loop.Result, e
 		return c.host.At(closed), nil
 	}
 	ns.Spec.Finalizers = slices.DeleteFunc(ns.Spec.Finalizers, func(f corev1.FinalizerName) bool { return f == corev1.FinalizerKubernetes })
-	if _, err = client.Finalize(ctx, ns, metav1.UpdateOptions{}); apierrors.IsNotFound(err) {
-		err = nil
-	}
-	return loop.Result{}, err
+	_, err = client.Finalize(ctx, ns, metav1.UpdateOptions{})
+	return loop.Result{}, loop.UnlessGone(err)
 }

@@ -56,7 +56,7 @@ func (c *Controller) empty(ctx context.Context, namespace string, stages [][]loo
 		for _, kind := range stage {
 			group.Go(func() error {
 				// NotFound means that the kind has gone since it was discovered.
-				if err := c.emptyKind(loop.Unlogged(ctx), namespace, kind, left); err != nil && !apierrors.IsNotFound(err) {
+				if err := c.emptyKind(loop.Unlogged(ctx), namespace, kind, left); loop.UnlessGone(err) != nil {
 					left.mu.Lock()
 					defer left.mu.Unlock()
 					left.failures = append(left.failures, fmt.Sprintf("%s: %v", kind.Name(), err))
@@ -99,7 +99,7 @@ func (c *Controller) emptyKind(ctx context.Context, namespace string, kind loop.
 			return nil
 		})
 	}
-	if err != nil && !apierrors.IsNotFound(err) {
+	if loop.UnlessGone(err) != nil {
 		return err
 	}
 	return each(func(obj metav1.Object) error {

@@ -2,6 +2,7 @@ package policy
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"path"
 	"strings"
@@ -104,6 +105,12 @@ func (e *ModuleError) Error() string {
 }
 
 func (e *ModuleError) Unwrap() error { return e.Err }
+
+// Held reports whether err is a module's, of which the Observer has been told.
+func Held(err error) bool {
+	_, held := errors.AsType[*ModuleError](err)
+	return held
+}
 
 // Headline is the first line of an error: the cause, without a trace.
 func Headline(err error) string {

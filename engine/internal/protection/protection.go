@@ -10,7 +10,6 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	corelisters "k8s.io/client-go/listers/core/v1"
@@ -155,8 +154,5 @@ func flip[T any](ctx context.Context, client loop.Patcher[T], obj metav1.Object,
 	if obj.GetDeletionTimestamp() != nil {
 		patch.AddFinalizers, patch.RemoveFinalizers = nil, patch.AddFinalizers
 	}
-	if err := loop.Patch(ctx, client, obj.GetName(), patch); !apierrors.IsNotFound(err) {
-		return err
-	}
-	return nil
+	return loop.UnlessGone(loop.Patch(ctx, client, obj.GetName(), patch))
 }

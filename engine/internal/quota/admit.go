@@ -19,7 +19,6 @@ import (
 	"k8s.io/apimachinery/pkg/util/json"
 	quotav1 "k8s.io/apiserver/pkg/quota/v1"
 
-	"github.com/trimtab/trimtab/engine/internal/loop"
 	"github.com/trimtab/trimtab/engine/internal/policy"
 )
 
@@ -60,7 +59,7 @@ func (c *Controller) admit(ctx context.Context, review *admissionv1.AdmissionReq
 		r.was = &was
 	}
 	r.uid = cmp.Or(r.is.obj.GetUID(), review.UID)
-	namespace, err := c.namespace(ctx, review.Namespace)
+	namespace, err := c.namespaces.Get(ctx, review.Namespace)
 	if err != nil {
 		return err
 	}
@@ -72,14 +71,6 @@ func (c *Controller) admit(ctx context.Context, review *admissionv1.AdmissionReq
 		return err
 	}
 	return c.desk(review.Namespace).Do(context.WithoutCancel(ctx), r)
-}
-
-func (c *Controller) namespace(ctx context.Context, name string) (*corev1.Namespace, error) {
-	namespace, err := loop.CachedOrLive(ctx, c.namespaces.Get, c.host.Control.CoreV1().Namespaces().Get, name)
-	if err != nil {
-		return nil, fmt.Errorf("read the namespace: %w", err)
-	}
-	return namespace, nil
 }
 
 func decode(review *admissionv1.AdmissionRequest, raw []byte, now time.Time) (item, error) {

@@ -79,7 +79,7 @@ func (c *Controller) reconcile(ctx context.Context, name string) (loop.Result, e
 		b.deleted[uid] = p.now
 	}
 	var err error
-	p.namespace, err = c.namespace(ctx, name)
+	p.namespace, err = c.namespaces.Get(ctx, name)
 	before := b.accounts
 	b.accounts = map[types.UID]*account{}
 	open := func(uid types.UID) *account {

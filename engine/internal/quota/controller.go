@@ -22,7 +22,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 	quotav1 "k8s.io/apiserver/pkg/quota/v1"
-	corelisters "k8s.io/client-go/listers/core/v1"
 	"k8s.io/client-go/tools/cache"
 
 	"github.com/trimtab/trimtab/engine/internal/loop"
@@ -49,7 +48,7 @@ type Controller struct {
 	pricing
 	host       *loop.Host
 	options    Options
-	namespaces corelisters.NamespaceLister
+	namespaces loop.Namespaces
 	kinds      *kinds
 	// queue is keyed by namespace.
 	queue *loop.Queue[string]
@@ -77,9 +76,8 @@ func New(host *loop.Host, set *policy.Set, webhooks *webhook.Server, options Opt
 	if options.Workers < 1 || options.Resync <= 0 || options.ReservationTTL < time.Second {
 		return nil, errors.New("--concurrent-resource-quota-syncs and --resource-quota-sync-period must be positive, and --quota-reservation-ttl at least 1s")
 	}
-	namespaces := host.Informers.Core().V1().Namespaces()
 	c = &Controller{
-		host: host, options: options, namespaces: namespaces.Lister(), webhooks: webhooks,
+		host: host, options: options, webhooks: webhooks,
 		books: map[string]*books{}, desks: map[string]*loop.Batcher[*request]{},
 	}
 	if c.pricing, err = newPricing(host, set); err != nil {
@@ -94,7 +92,9 @@ func New(host *loop.Host, set *policy.Set, webhooks *webhook.Server, options Opt
 	c.queue = loop.NewQueue(host, loop.QueueOptions{Name: "quota", Workers: options.Workers, RetryMax: time.Minute}, c.reconcile)
 	c.survey = loop.NewQueue(host, loop.QueueOptions{Name: "quota_kinds", RetryMax: rediscovery}, c.surveyKinds)
 	c.point.OnChange(c.recountAll)
-	loop.Watch(namespaces.Informer(), c.namespaceChanged)
+	c.namespaces = host.WatchNamespaces(c.queue.Add)
+	c.namespaces.Live = host.Control // the webhook must not wait behind the recount
+	loop.Watch(host.Informers.Core().V1().Namespaces().Informer(), c.dropDesk)
 	if webhooks != nil {
 		webhooks.Handle(validatorName, c.admit)
 		loop.Watch(c.policyQuotas.informer, func(was, is *policyQuota) {
@@ -222,14 +222,11 @@ func (c *Controller) recountAll() {
 	c.eachQuota(func(namespace string, _ corev1.ResourceList) { c.queue.AddBehind(namespace) })
 }
 
-func (c *Controller) namespaceChanged(was, is *corev1.Namespace) {
-	switch {
-	case is == nil:
+func (c *Controller) dropDesk(was, is *corev1.Namespace) {
+	if is == nil {
 		c.mu.Lock()
 		defer c.mu.Unlock()
 		delete(c.desks, was.Name)
-	case was != nil && !loop.SameMetadata(was, is):
-		c.queue.Add(is.Name)
 	}
 }
 

@@ -52,7 +52,7 @@ type draft struct {
 
 // reserve judges a batch by compare-and-swap, for as long as others get in first.
 func (c *Controller) reserve(ctx context.Context, name string, requests []*request) ([]error, error) {
-	namespace, err := c.namespace(ctx, name)
+	namespace, err := c.namespaces.Get(ctx, name)
 	if err != nil {
 		return nil, err
 	}

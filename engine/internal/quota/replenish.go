@@ -9,8 +9,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 	quotav1 "k8s.io/apiserver/pkg/quota/v1"
 
 	"github.com/trimtab/trimtab/engine/internal/loop"
@@ -124,12 +122,6 @@ func (p *pass) writeResourceQuota(ctx context.Context, q *corev1.ResourceQuota, 
 		Directive string `json:"$patch"`
 		corev1.ResourceQuotaStatus
 	}
-	patch, err := json.Marshal(struct {
-		Metadata loop.MetaPatch `json:"metadata"`
-		Status   replacement    `json:"status"`
-	}{loop.MetaPatch{ResourceVersion: q.ResourceVersion, Annotations: map[string]*string{view.ChargedKeys: view.Optional(ours)}}, replacement{"replace", next}})
-	if err != nil {
-		return nil, err
-	}
-	return p.host.Client.CoreV1().ResourceQuotas(q.Namespace).Patch(ctx, q.Name, types.StrategicMergePatchType, patch, metav1.PatchOptions{}, "status")
+	meta := loop.MetaPatch{ResourceVersion: q.ResourceVersion, Annotations: map[string]*string{view.ChargedKeys: view.Optional(ours)}}
+	return loop.PatchStatus(ctx, p.host.Client.CoreV1().ResourceQuotas(q.Namespace), q.Name, meta, replacement{"replace", next})
 }

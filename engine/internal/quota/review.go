@@ -87,7 +87,7 @@ func liveTariffs(ctx context.Context, r *review.Review, stock bool) (map[kindNam
 	}
 	all := map[kindName]map[string][]*tariff{}
 	for _, q := range quotas {
-		namespace, err := loop.CachedOrLive(ctx, namespaces.Get, r.Host.Client.CoreV1().Namespaces().Get, q.Namespace)
+		namespace, err := namespaces.Get(ctx, q.Namespace)
 		if err != nil {
 			return nil, err
 		}

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"time"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
 
@@ -34,7 +33,7 @@ func (r *Registry) retire(ctx context.Context, m *module) (loop.Result, error) {
 		}
 	}
 	if kept != nil {
-		if err := r.configMaps.Delete(ctx, kept.Name, loop.Exactly(kept)); err != nil && !apierrors.IsNotFound(err) {
+		if err := r.configMaps.Delete(ctx, kept.Name, loop.Exactly(kept)); loop.UnlessGone(err) != nil {
 			return loop.Result{}, err
 		}
 	}

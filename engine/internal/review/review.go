@@ -5,7 +5,6 @@ package review
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"runtime"
 
@@ -103,7 +102,7 @@ func Ask[T metav1.Object, L kruntime.Object](ctx context.Context, r *Review, res
 
 // Tolerate drops a module's error.
 func Tolerate(err error) error {
-	if _, held := errors.AsType[*policy.ModuleError](err); held {
+	if policy.Held(err) {
 		return nil
 	}
 	return err
@@ -116,9 +115,9 @@ func Fill[L kruntime.Object](ctx context.Context, r *Review, resource string, li
 }
 
 // Namespaces is Fill for them.
-func (r *Review) Namespaces(ctx context.Context) (corelisters.NamespaceLister, error) {
+func (r *Review) Namespaces(ctx context.Context) (loop.Namespaces, error) {
 	all, err := Fill(ctx, r, "namespaces", r.Host.Client.CoreV1().Namespaces().List)
-	return corelisters.NewNamespaceLister(all), err
+	return loop.Namespaces{Cached: corelisters.NewNamespaceLister(all), Live: r.Host.Client}, err
 }
 
 // Nodes is Fill for them.

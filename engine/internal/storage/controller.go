@@ -46,7 +46,7 @@ type Controller struct {
 
 	claims     corelisters.PersistentVolumeClaimLister
 	volumes    corelisters.PersistentVolumeLister
-	namespaces corelisters.NamespaceLister
+	namespaces loop.Namespaces
 	nodes      corelisters.NodeLister
 	classes    storagelisters.StorageClassLister
 	csiNodes   storagelisters.CSINodeLister

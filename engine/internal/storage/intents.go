@@ -10,7 +10,6 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/rand"
@@ -169,7 +168,7 @@ func (s *intents) strike(ctx context.Context, page *sheet, keys []string) (err e
 		patch, _ := json.Marshal(map[string]map[string]*string{"data": gone})
 		_, err = s.client.Patch(ctx, page.name, types.MergePatchType, patch, metav1.PatchOptions{})
 	}
-	if err != nil && !apierrors.IsNotFound(err) {
+	if loop.UnlessGone(err) != nil {
 		return err
 	}
 	page.keys.Delete(keys...)
@@ -177,13 +176,8 @@ func (s *intents) strike(ctx context.Context, page *sheet, keys []string) (err e
 }
 
 func (s *intents) isStored(ctx context.Context, sheet, key string) (bool, error) {
-	cm, err := s.client.Get(ctx, sheet, metav1.GetOptions{})
-	if apierrors.IsNotFound(err) {
-		return false, nil
-	} else if err != nil {
-		return false, err
-	}
-	return cm.Data[key] != "", nil
+	cm, err := loop.OrNil(s.client.Get(ctx, sheet, metav1.GetOptions{}))
+	return cm != nil && cm.Data[key] != "", err
 }
 
 // checkUndecided refuses a claim whose intent this engine cannot carry out: to

@@ -66,7 +66,7 @@ func (c *Controller) observe(ctx context.Context, claim *corev1.PersistentVolume
 	if claim.Spec.Selector != nil {
 		return nil, errors.New("a claim with spec.selector can only bind to an existing volume; remove the selector to have one made")
 	}
-	if seen.namespace, err = loop.CachedOrLive(ctx, c.namespaces.Get, c.host.Client.CoreV1().Namespaces().Get, claim.Namespace); err != nil {
+	if seen.namespace, err = c.namespaces.Get(ctx, claim.Namespace); err != nil {
 		return nil, err
 	}
 	if name := claim.Spec.VolumeAttributesClassName; name != nil && *name != "" && !c.options.IgnoreAttributesClass {

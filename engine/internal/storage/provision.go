@@ -7,7 +7,6 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/component-helpers/storage/volume"
 
@@ -66,19 +65,14 @@ func (c *Controller) stillWaiting(ctx context.Context, claim *corev1.PersistentV
 }
 
 func (c *Controller) volumeExists(ctx context.Context, name string) (bool, error) {
-	_, err := c.host.Client.CoreV1().PersistentVolumes().Get(ctx, name, metav1.GetOptions{})
-	if apierrors.IsNotFound(err) {
-		return false, nil
-	}
-	return err == nil, err
+	pv, err := loop.OrNil(c.host.Client.CoreV1().PersistentVolumes().Get(ctx, name, metav1.GetOptions{}))
+	return pv != nil, err
 }
 
 // stillWants asks the API server whether the claim could bind to the volume.
 func (c *Controller) stillWants(ctx context.Context, ref *corev1.ObjectReference, name string) (bool, error) {
-	claim, err := c.host.Client.CoreV1().PersistentVolumeClaims(ref.Namespace).Get(ctx, ref.Name, metav1.GetOptions{})
-	if apierrors.IsNotFound(err) {
-		return false, nil
-	} else if err != nil {
+	claim, err := loop.OrNil(c.host.Client.CoreV1().PersistentVolumeClaims(ref.Namespace).Get(ctx, ref.Name, metav1.GetOptions{}))
+	if claim == nil {
 		return false, err
 	}
 	unbound := claim.Spec.VolumeName == "" || (claim.Spec.VolumeName == name && claim.Annotations[volume.AnnBindCompleted] == "")
@@ -98,7 +92,7 @@ func (c *Controller) undecided(ctx context.Context, claim *corev1.PersistentVolu
 	from, _ := originOf(claim)
 	c.metrics.provisionFailed.WithLabelValues(volume.GetPersistentVolumeClaimClass(claim), sourceLabel(from)).Inc()
 	// A module's error already has an Event of its own.
-	if _, told := errors.AsType[*policy.ModuleError](err); !told {
+	if !policy.Held(err) {
 		c.warnOwner(claim, volume.GetPersistentVolumeClaimClass(claim), err)
 	}
 	if errors.Is(err, errNodeGone) {
@@ -115,10 +109,7 @@ func (c *Controller) reschedule(ctx context.Context, claim *corev1.PersistentVol
 	err := loop.Patch(ctx, c.host.Client.CoreV1().PersistentVolumeClaims(claim.Namespace), claim.Name, loop.MetaPatch{
 		ResourceVersion: claim.ResourceVersion, Annotations: map[string]*string{volume.AnnSelectedNode: nil},
 	})
-	if apierrors.IsNotFound(err) {
-		return nil
-	}
-	return err
+	return loop.UnlessGone(err)
 }
 
 // apply stores the intent, and makes its first attempt.

@@ -8,7 +8,6 @@ import (
 	"github.com/container-storage-interface/spec/lib/go/csi"
 	corev1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/component-helpers/storage/volume"
 
@@ -73,10 +72,7 @@ func (c *Controller) reclaim(ctx context.Context, pv *corev1.PersistentVolume) (
 		}
 	case nothing:
 	}
-	if apierrors.IsNotFound(err) {
-		return nil
-	}
-	return err
+	return loop.UnlessGone(err)
 }
 
 // delete removes the storage first and the finalizer last, so that a crash at
@@ -93,7 +89,7 @@ func (c *Controller) delete(ctx context.Context, b *backend, pv *corev1.Persiste
 	if err == nil && slices.Contains(pv.Finalizers, volume.PVDeletionProtectionFinalizer) {
 		err = loop.Patch(ctx, volumes, pv.Name, loop.MetaPatch{UID: pv.UID, RemoveFinalizers: []string{volume.PVDeletionProtectionFinalizer}})
 	}
-	if err != nil && !apierrors.IsNotFound(err) {
+	if loop.UnlessGone(err) != nil {
 		return err
 	}
 	c.metrics.deleted.WithLabelValues(class).Inc()

@@ -28,18 +28,14 @@ const byClaim = "storage/claim"
 func (c *Controller) watch() error {
 	core, storage := c.host.Informers.Core().V1(), c.host.Informers.Storage().V1()
 	c.claimCache, c.claims = core.PersistentVolumeClaims().Informer(), core.PersistentVolumeClaims().Lister()
-	c.volumes, c.namespaces, c.nodes = core.PersistentVolumes().Lister(), core.Namespaces().Lister(), core.Nodes().Lister()
+	c.volumes, c.nodes = core.PersistentVolumes().Lister(), core.Nodes().Lister()
 	c.classes = storage.StorageClasses().Lister()
 
 	loop.Watch(c.claimCache, c.claimChanged)
 	c.volumeCache = core.PersistentVolumes().Informer()
 	loop.Watch(c.volumeCache, c.volumeChanged)
 	loop.Watch(storage.StorageClasses().Informer(), func(was, is *storagev1.StorageClass) { c.askAgain("class/" + cmp.Or(is, was).Name) })
-	loop.Watch(core.Namespaces().Informer(), func(was, is *corev1.Namespace) {
-		if was != nil && is != nil && !loop.SameMetadata(was, is) {
-			c.askAgain("namespace/" + is.Name)
-		}
-	})
+	c.namespaces = c.host.WatchNamespaces(func(name string) { c.askAgain("namespace/" + name) })
 	c.point.OnChange(func() { c.askAgain(everyClaim) })
 	if c.backends.some(func(b *backend) bool { return b.topology }) {
 		c.csiNodes = storage.CSINodes().Lister()

@@ -127,7 +127,7 @@ func (k kind[C, List, W]) sweep(ctx context.Context, s *Server) error {
 			continue
 		}
 		s.host.Log.Warn("removing the webhook configuration of an earlier --instance", "name", meta.Name)
-		if err := k.client.Delete(ctx, meta.Name, loop.Exactly(meta)); err != nil && !apierrors.IsNotFound(err) {
+		if err := k.client.Delete(ctx, meta.Name, loop.Exactly(meta)); loop.UnlessGone(err) != nil {
 			return fmt.Errorf("remove the webhook configuration %s: %w", meta.Name, err)
 		}
 	}

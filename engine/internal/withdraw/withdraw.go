@@ -6,10 +6,10 @@ import (
 	"context"
 	"sync"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 
+	"github.com/trimtab/trimtab/engine/internal/loop"
 	"github.com/trimtab/trimtab/engine/internal/policy"
 	"github.com/trimtab/trimtab/engine/internal/review"
 )
@@ -46,7 +46,7 @@ func (j *Job) Take(object policy.Subject, what string, do func() error) {
 	}
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	if err != nil && !apierrors.IsNotFound(err) {
+	if loop.UnlessGone(err) != nil {
 		j.Report.Failed = append(j.Report.Failed, Step{object, what + ": " + err.Error()})
 	} else {
 		j.Report.Taken = append(j.Report.Taken, Step{object, what})
