@@ -1,11 +1,25 @@
 package policy_test
 
 import (
+	"strconv"
 	"testing"
 
 	"github.com/trimtab/trimtab/engine/internal/points"
 	"github.com/trimtab/trimtab/engine/internal/policy"
+	"github.com/trimtab/trimtab/engine/internal/policy/source"
 )
+
+// readingAll makes a Rego module depend on the claim's name, so that no answer is remembered.
+func readingAll(b *testing.B, src *source.Source) *source.Source {
+	if len(src.Rego()) == 0 {
+		return src
+	}
+	files := []string{"unused.rego", "package unused\n\nname := input.claim.name"}
+	for name, text := range src.Files {
+		files = append(files, name, string(text))
+	}
+	return sourceOf(b, files...)
+}
 
 // BenchmarkDecide times all that a controller waits for: encoding the input, the
 // call with its limits, and checking and merging the answer.
@@ -22,9 +36,10 @@ func BenchmarkDecide(b *testing.B) {
 		b.Run(module.name, func(b *testing.B) {
 			loader := newLoader(b, policy.DefaultTimeout)
 			c, in := newChain(b, unobserved), goldClaim()
-			c.Swap("m", load(b, loader, "m", readFolder(b, module.dir)))
+			c.Swap("m", load(b, loader, "m", readingAll(b, readFolder(b, module.dir))))
 			b.ReportAllocs()
-			for b.Loop() {
+			for n := 0; b.Loop(); n++ {
+				in.Claim.Name = "data-web-" + strconv.Itoa(n)
 				if d, err := c.ask(b, in); err != nil || len(d.By) != 1 || d.Denial != "" {
 					b.Fatalf("got %+v, %v", d, err)
 				}

@@ -11,6 +11,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -18,7 +19,9 @@ import (
 	"github.com/tetratelabs/wazero"
 	"k8s.io/apimachinery/pkg/util/wait"
 
+	"github.com/trimtab/trimtab/engine/internal/points"
 	"github.com/trimtab/trimtab/engine/internal/policy"
+	"github.com/trimtab/trimtab/internal/wire"
 	"github.com/trimtab/trimtab/test/controlplane"
 	"github.com/trimtab/trimtab/test/pairs"
 )
@@ -30,24 +33,28 @@ func check(b *testing.B, err error) {
 	}
 }
 
-// timed asks for two seconds. Each side starts from the typed input and ends with a typed answer.
-func timed(name string, ask func(*input) answer) pairs.Side {
+// timed asks for two seconds, about claims that differ in name, and if sized in size too.
+// Each side starts from the typed input and ends with a typed answer.
+func timed(name string, sized bool, ask func(*input) answer) pairs.Side {
 	return pairs.Side{Name: name, Run: func() (map[string]float64, string) {
 		in, calls, start := goldClaim(), 0, time.Now()
-		var last answer
 		for ; time.Since(start) < 2*time.Second; calls++ {
-			last = ask(in)
+			if in.Claim.Name = "data-web-" + strconv.Itoa(calls); sized {
+				in.Claim.RequestBytes++
+			}
+			ask(in)
 		}
+		each, last := float64(time.Since(start).Microseconds())/float64(calls), ask(goldClaim())
 		slices.Sort(last.RemoveParameters)
-		return map[string]float64{"µs": float64(time.Since(start).Microseconds()) / float64(calls)}, fmt.Sprint(last.Parameters, last.RemoveParameters, last.Zones)
+		return map[string]float64{"µs": each}, fmt.Sprint(last.Parameters, last.RemoveParameters, last.Zones)
 	}}
 }
 
-func inEngine(b *testing.B, name, dir string) pairs.Side {
+func inEngine(b *testing.B, name, dir string, sized bool) pairs.Side {
 	loader := newLoader(b, policy.DefaultTimeout)
 	c := newChain(b, unobserved)
 	c.Swap("m", load(b, loader, "m", readFolder(b, checkout+dir)))
-	return timed(name, func(in *input) answer {
+	return timed(name, sized, func(in *input) answer {
 		decision, err := c.ask(b, in)
 		check(b, err)
 		return decision.Answer
@@ -65,27 +72,34 @@ func BenchmarkDecisionBesideAnOPAServer(b *testing.B) {
 		"run", "--server", "--addr", address, "--skip-version-check", "--log-level=error", checkout+"policies/aws-ebs/policy.rego", dir+"/data.json")
 	check(b, err)
 	defer server.Kill()
-	post := func(in *input) (reply struct{ Result answer }, err error) {
-		body, _ := json.Marshal(map[string]*input{"input": in})
+	// The server's client has the engine's own codec, so that the two differ only in the call.
+	contract := points.StorageProvision()
+	post := func(in *input) (none answer, _ error) {
+		body := append(contract.AppendInput([]byte(`{"input":`), *in), '}')
 		response, err := http.Post("http://"+address+"/v1/data/storage/provision/answer", "application/json", bytes.NewReader(body))
 		if err != nil {
-			return reply, err
+			return none, err
 		}
 		defer response.Body.Close()
-		if body, err = io.ReadAll(response.Body); err == nil {
-			err = json.Unmarshal(body, &reply)
+		body, _ = io.ReadAll(response.Body) // half a reply does not parse
+		r := wire.NewReader(string(body), wire.Strict)
+		if !r.Open('{') || r.Key() != "result" {
+			return none, fmt.Errorf("the server said %s", body)
 		}
-		return reply, err
+		result := contract.ReadAnswer(r)
+		r.More('}')
+		return result, r.End()
 	}
-	check(b, wait.PollUntilContextTimeout(b.Context(), 50*time.Millisecond, patient, true, func(context.Context) (bool, error) {
-		_, err := post(goldClaim())
+	_ = wait.PollUntilContextTimeout(b.Context(), 50*time.Millisecond, patient, true, func(context.Context) (bool, error) {
+		_, err = post(goldClaim())
 		return err == nil, nil
-	}))
-	pairs.Compare(b, pairs.Rounds, timed("OPA server", func(in *input) answer {
+	})
+	check(b, err)
+	pairs.Compare(b, pairs.Rounds, timed("OPA server", true, func(in *input) answer {
 		reply, err := post(in)
 		check(b, err)
-		return reply.Result
-	}), inEngine(b, "Go guest", "plugins/aws-ebs"), inEngine(b, "Rego", "policies/aws-ebs"))
+		return reply
+	}), inEngine(b, "Go guest", "plugins/aws-ebs", true), inEngine(b, "Rego, each size new", "policies/aws-ebs", true), inEngine(b, "Rego, one size", "policies/aws-ebs", false))
 }
 
 // onEncodingJSON builds a plugin with the SDK's codec swapped for the standard library's.
@@ -119,9 +133,9 @@ func onEncodingJSON(b *testing.B, dir string) []byte {
 
 func BenchmarkDecisionBesideAPlainGuest(b *testing.B) {
 	decide := bareGuest(b, onEncodingJSON(b, "plugins/aws-ebs"), wazero.NewRuntimeConfig().WithCloseOnContextDone(true))
-	pairs.Compare(b, pairs.Rounds, timed("encoding/json, cancellable", func(in *input) (out answer) {
+	pairs.Compare(b, pairs.Rounds, timed("encoding/json, cancellable", true, func(in *input) (out answer) {
 		argument, _ := json.Marshal(in)
 		check(b, json.Unmarshal(decide(argument), &out))
 		return out
-	}), inEngine(b, "Go guest", "plugins/aws-ebs"))
+	}), inEngine(b, "Go guest", "plugins/aws-ebs", true))
 }

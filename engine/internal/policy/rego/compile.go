@@ -26,6 +26,7 @@ type Code struct {
 	compiler *ast.Compiler
 	query    ast.Body
 	builtins map[string]*topdown.Builtin
+	reads    *reads
 	timeout  time.Duration
 	// file is where the rule is, for errors that have no place of their own.
 	file string
@@ -66,7 +67,7 @@ func Compile(files map[string]string, contract Contract, timeout time.Duration) 
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", place(rules[0].Location), err)
 	}
-	return &Code{compiler: compiler, query: query, builtins: meterCalls(compiler), timeout: timeout, file: rules[0].Location.File}, nil
+	return &Code{compiler: compiler, query: query, reads: readsOf(compiler), builtins: meterCalls(compiler), timeout: timeout, file: rules[0].Location.File}, nil
 }
 
 // Close implements guest.Code.

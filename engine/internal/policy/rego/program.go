@@ -13,6 +13,7 @@ import (
 	"github.com/open-policy-agent/opa/v1/storage/inmem"
 	"github.com/open-policy-agent/opa/v1/topdown"
 	"github.com/open-policy-agent/opa/v1/topdown/print"
+	"k8s.io/utils/lru"
 
 	"github.com/trimtab/trimtab/engine/internal/policy/guest"
 	"github.com/trimtab/trimtab/internal/wire"
@@ -21,6 +22,7 @@ import (
 type program struct {
 	*Code
 	hooks guest.Hooks
+	memo  memo
 	store storage.Store
 	// txn is one read transaction for the program's life: the store never changes.
 	txn storage.Transaction
@@ -37,7 +39,7 @@ func (c *Code) Configure(ctx context.Context, settings string, hooks guest.Hooks
 	if err != nil {
 		return nil, err
 	}
-	return &program{Code: c, hooks: hooks, store: store, txn: txn}, nil
+	return &program{Code: c, hooks: hooks, memo: memo{c.reads, lru.New(memoEntries)}, store: store, txn: txn}, nil
 }
 
 func (p *program) Close() { p.store.Abort(context.Background(), p.txn) }
@@ -48,7 +50,12 @@ func (p *program) Print(c print.Context, text string) error {
 	return nil
 }
 
-func (p *program) Decide(ctx context.Context, in guest.Input) (_ string, err error) {
+func (p *program) Decide(ctx context.Context, in guest.Input) (string, error) {
+	input := in.Term()
+	return p.memo.through(input, func() (string, error) { return p.evaluate(ctx, input) })
+}
+
+func (p *program) evaluate(ctx context.Context, input *ast.Term) (_ string, err error) {
 	// Tenants' text reaches OPA's built-ins, so a fault in one must not end the process.
 	defer func() {
 		if fault := recover(); fault != nil {
@@ -64,7 +71,7 @@ func (p *program) Decide(ctx context.Context, in guest.Input) (_ string, err err
 	err = topdown.NewQuery(p.query).
 		WithCompiler(p.compiler).WithStore(p.store).WithTransaction(p.txn).
 		WithBuiltins(p.builtins).WithStrictBuiltinErrors(true).
-		WithMetrics(metrics.NoOp()).WithPrintHook(p).WithCancel(m).WithInput(in.Term()).
+		WithMetrics(metrics.NoOp()).WithPrintHook(p).WithCancel(m).WithInput(input).
 		Iter(ctx, func(result topdown.QueryResult) error {
 			answer = result[resultVar]
 			return nil
@@ -75,7 +82,7 @@ func (p *program) Decide(ctx context.Context, in guest.Input) (_ string, err err
 	if answer == nil {
 		return "null", nil
 	}
-	out := appendJSON(make([]byte, 0, 256), answer)
+	out := appendJSON(make([]byte, 0, 256), answer, guest.MaxAnswer)
 	if len(out) > guest.MaxAnswer {
 		return "", fmt.Errorf("%s: %w", p.file, guest.ErrAnswerTooLarge)
 	}
@@ -103,14 +110,14 @@ func (p *program) explain(err error, m *meter) error {
 	return fmt.Errorf("%s: %w", p.file, err)
 }
 
-// appendJSON writes a set as a sorted list. It gives up once past MaxAnswer.
-func appendJSON(b []byte, t *ast.Term) []byte {
+// appendJSON writes a set as a sorted list. It gives up once past limit.
+func appendJSON(b []byte, t *ast.Term, limit int) []byte {
 	item := func(t *ast.Term) (tooLarge bool) {
 		if last := b[len(b)-1]; last != '[' && last != ':' {
 			b = append(b, ',')
 		}
-		b = appendJSON(b, t)
-		return len(b) > guest.MaxAnswer
+		b = appendJSON(b, t, limit)
+		return len(b) > limit
 	}
 	switch v := t.Value.(type) {
 	case ast.String:
@@ -128,7 +135,7 @@ func appendJSON(b []byte, t *ast.Term) []byte {
 		v.Until(func(key, value *ast.Term) bool {
 			name, ok := key.Value.(ast.String)
 			if !ok {
-				name = ast.String(appendJSON(nil, key))
+				name = ast.String(appendJSON(nil, key, limit))
 			}
 			b = append(wire.AppendText(wire.Field(b, ""), string(name)), ':')
 			return item(value)
