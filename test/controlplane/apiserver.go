@@ -41,6 +41,8 @@ func (c *Cluster) startAPIServer(ctx context.Context, etcdURL string, extra []st
 		TLSClientConfig: rest.TLSClientConfig{CAData: c.credentials.cert},
 		QPS:             clientQPS,
 		Burst:           clientBurst,
+		// Each answer about Endpoints says that the kind is deprecated.
+		WarningHandlerWithContext: rest.NoWarnings{},
 	}
 	if c.Client, err = kubernetes.NewForConfig(c.Config); err != nil {
 		return err

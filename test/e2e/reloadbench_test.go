@@ -33,7 +33,7 @@ func BenchmarkReload(b *testing.B) {
 	w.must(build.Run())
 	// A custom section makes each binary one that no cache has seen.
 	fresh := func() []byte {
-		return fmt.Appendf([]byte(read(w.dir+"/plugin.wasm")), "\x00\x09\x08%08d", shared.worlds.Add(1))
+		return fmt.Appendf([]byte(read(w.dir+"/plugin.wasm")), "\x00\x0a\x01n%08d", shared.worlds.Add(1))
 	}
 	packer, err := zstd.NewWriter(nil, zstd.WithEncoderLevel(zstd.SpeedBestCompression))
 	w.must(err)
