@@ -1,5 +1,5 @@
-# All but `languages` needs only Go and make. Other programs are fetched or built
-# once, into a cache outside the checkout (docs/development.md).
+# A target needs only Go and make, unless its comment says more. Other programs are
+# fetched or built once, into a cache outside the checkout (docs/development.md).
 FETCH := go run ./test/controlplane/cmd/fetch
 # .ci/run sets this to -race, which needs a C compiler.
 GOTESTFLAGS ?=
@@ -75,7 +75,7 @@ image dist:
 	@go run -C hack/release . -version '$(VERSION)' -out '$(if $(filter /%,$(firstword $(DIST))),,$(CURDIR)/)$(DIST)' \
 		$(if $(ARCH),-arch '$(ARCH)') $(if $(PLATFORMS),-platforms '$(PLATFORMS)') $@
 
-# Installs the engine from the image, from dist and by go install, and runs each on a control plane.
+# Installs the engine from the image, from dist and by go install, and runs each on a control plane. Needs git and tar.
 release-test:
 	@$(FETCH) >/dev/null
 	go test -tags release -count=1 -timeout 30m ./test/release

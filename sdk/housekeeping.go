@@ -23,7 +23,7 @@ type CronJob struct {
 
 // CronJobRunAnswer says whether and when a slot's Job is made. It keeps the slot's name.
 type CronJobRunAnswer struct {
-	// Skip, if true, passes the slot over for good.
+	// Skip passes the slot over for good, if true.
 	Skip *bool `json:"skip,omitzero"`
 	// DelaySeconds counts from the slot, and the starting deadline from its end.
 	// Guard: not negative, and less than `secondsToNext`.
@@ -54,7 +54,7 @@ type Dependent struct {
 
 // GarbageCollectAnswer can only keep an object, or put its deletion off.
 type GarbageCollectAnswer struct {
-	// Keep, if true, drops the dead references in place of the object.
+	// Keep drops the dead references in place of the object, if true.
 	Keep *bool `json:"keep,omitzero"`
 	// AfterSeconds counts from when the owners were first found gone, across
 	// restarts. `keep` wins over it, and so does a new owner of the same name. Guard: not negative.
@@ -79,7 +79,7 @@ type NamespaceDeleteAnswer struct {
 	AfterSeconds *int64 `json:"afterSeconds,omitzero"`
 	// First are emptied one after another, before pods and the rest. Guard: only of `resources`.
 	First []string `json:"first,omitzero"`
-	// Together, if true, empties those of `first` all at once.
+	// Together empties those of `first` all at once, if true.
 	Together *bool `json:"together,omitzero"`
 	// Reason says why, in the namespace's Event.
 	Reason string `json:"reason,omitzero"`

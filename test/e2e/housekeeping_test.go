@@ -164,6 +164,7 @@ func TestNamespacesAreEmptiedInOrder(t *testing.T) {
 	w.follow("careful-deletion")
 	w.event("ledger", "data-db-0", "CollectionDelayed", "keep-claims@")
 	w.event("default", "ledger", "DeletionDelayed", "careful-namespaces@")
+	w.contains(w.cli(0, "uninstall", "--dry-run").stdout, "Namespace ledger", "gives no grace period")
 	w.defineKind("zones", "Zone", "")
 	w.doomedNamespace("operated", func() {
 		fill()
@@ -222,7 +223,7 @@ func BenchmarkHousekeeping(b *testing.B) {
 			return figures, fmt.Sprint(w.survivors())
 		}}
 	}
-	pairs.Compare(b, 3, side("kube-controller-manager", func() *controlplane.Process {
+	pairs.Compare(b, pairs.Rounds, side("kube-controller-manager", func() *controlplane.Process {
 		process, err := w.cluster.StartControllerManager(w.ctx, []string{"garbage-collector-controller", "namespace-controller"}, qps...)
 		w.must(err)
 		return process

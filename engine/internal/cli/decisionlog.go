@@ -30,6 +30,15 @@ type logLine struct {
 	Changes []policy.Change `json:"changes,omitempty"`
 }
 
+// size is about what a line holds in memory.
+func (l logLine) size() int {
+	n := 512 + len(l.Input) + len(l.Answer) + len(l.Error)
+	for _, c := range l.Changes {
+		n += 48 + len(c.Field) + len(c.Old) + len(c.New)
+	}
+	return n
+}
+
 // decisionLog never makes a decision wait. A nil one logs nothing.
 type decisionLog struct {
 	host    *loop.Host
@@ -39,8 +48,9 @@ type decisionLog struct {
 
 	mu      sync.Mutex
 	waiting []logLine
-	bytes   int
 	closed  bool
+	// bytes also counts the lines that drain has taken and not yet written.
+	bytes int
 }
 
 // openDecisionLog appends to a file, or for "-" writes to stdout. The caller closes it.
@@ -80,7 +90,7 @@ func (l *decisionLog) add(r policy.Record, changes []policy.Change) {
 		l.dropped.Inc()
 		return
 	}
-	l.waiting, l.bytes = append(l.waiting, line), l.bytes+len(line.Input)+len(line.Answer)
+	l.waiting, l.bytes = append(l.waiting, line), l.bytes+line.size()
 	select {
 	case l.wake <- struct{}{}:
 	default:
@@ -92,9 +102,9 @@ func (l *decisionLog) drain(out io.Writer) {
 	for range l.wake {
 		l.mu.Lock()
 		lines := l.waiting
-		l.waiting, l.bytes = nil, 0
+		l.waiting = nil
 		l.mu.Unlock()
-		for _, line := range lines {
+		for i, line := range lines {
 			// A new encoder each time, since one keeps its first error.
 			encoder := json.NewEncoder(out)
 			encoder.SetEscapeHTML(false)
@@ -104,7 +114,10 @@ func (l *decisionLog) drain(out io.Writer) {
 					l.host.Log.Error("the decision log cannot be written", "error", err)
 				}
 			}
-			failing = err != nil
+			failing, lines[i] = err != nil, logLine{}
+			l.mu.Lock()
+			l.bytes -= line.size()
+			l.mu.Unlock()
 		}
 	}
 }

@@ -21,6 +21,7 @@ import (
 	"github.com/trimtab/trimtab/engine/internal/eviction"
 	"github.com/trimtab/trimtab/engine/internal/garbage"
 	"github.com/trimtab/trimtab/engine/internal/loop"
+	namespaces "github.com/trimtab/trimtab/engine/internal/namespace"
 	"github.com/trimtab/trimtab/engine/internal/policy"
 	"github.com/trimtab/trimtab/engine/internal/quota"
 	"github.com/trimtab/trimtab/engine/internal/registry"
@@ -61,7 +62,7 @@ Modules, PolicyQuotas and volumes are never deleted.`,
 		if err != nil {
 			return err
 		}
-		steps := []func(context.Context, *withdraw.Job) error{webhook.Withdraw, eviction.Withdraw, storage.Withdraw, quota.Withdraw, endpoints.Withdraw, cronjob.Withdraw, garbage.Withdraw, withdrawOwn}
+		steps := []func(context.Context, *withdraw.Job) error{webhook.Withdraw, eviction.Withdraw, storage.Withdraw, quota.Withdraw, endpoints.Withdraw, cronjob.Withdraw, garbage.Withdraw, namespaces.Withdraw, withdrawOwn}
 		errs := []error{stopEngines(ctx, job, q.store, own, *timeout)}
 		if errs[0] != nil {
 			steps = nil

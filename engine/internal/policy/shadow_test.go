@@ -8,6 +8,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/trimtab/trimtab/engine/internal/policy"
+	"github.com/trimtab/trimtab/engine/internal/policy/wasm/wasmtest"
 )
 
 const spinning = `answer := {"parameters": {"by": "spin"}} if { some i in numbers.range(1, 3000); some j in numbers.range(1, 3000); some k in numbers.range(1, 3000); i + j + k < 0 }`
@@ -66,6 +67,20 @@ func TestAShadowThatNeverAnswersHoldsNothingUp(t *testing.T) {
 	}
 	if got := chain.Tallies()["s"]; got.Dropped < 9_999 || got.Compared != 0 || chain.Active() {
 		t.Errorf("counted %+v", got)
+	}
+}
+
+func TestShadowsShareASmallerMemoryOfTheirOwn(t *testing.T) {
+	loader, large := newLoader(t, patient), wasmtest.Guest{}.Module()
+	large.Pages = 50 << 20 >> 16
+	hold := func(options string, n int) int64 {
+		for range n {
+			t.Cleanup(load(t, loader, "m", sourceOf(t, "plugin.wasm", string(large.Binary()), "module.yaml", options)).Close)
+		}
+		return loader.WasmMemory() >> 20
+	}
+	if active, both := hold("", 3), hold("mode: shadow", 3); active != 150 || both != 250 {
+		t.Errorf("three active modules hold %d MiB, and with three shadows %d", active, both)
 	}
 }
 

@@ -297,7 +297,7 @@ pub struct CronJobRunInput {
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
 #[serde(default)]
 pub struct CronJobRunAnswer {
-    /// Skip, if true, passes the slot over for good.
+    /// Passes the slot over for good, if true.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub skip: Option<bool>,
     /// Counts from the slot, and the starting deadline from its end. Guard: not negative, and less
@@ -327,7 +327,7 @@ pub struct GarbageCollectInput {
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
 #[serde(default)]
 pub struct GarbageCollectAnswer {
-    /// Keep, if true, drops the dead references in place of the object.
+    /// Drops the dead references in place of the object, if true.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub keep: Option<bool>,
     /// Counts from when the owners were first found gone, across restarts. `keep` wins over it, and
@@ -359,7 +359,7 @@ pub struct NamespaceDeleteAnswer {
     /// Emptied one after another, before pods and the rest. Guard: only of `resources`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub first: Option<Vec<String>>,
-    /// Together, if true, empties those of `first` all at once.
+    /// Empties those of `first` all at once, if true.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub together: Option<bool>,
     /// Says why, in the namespace's Event.
