@@ -6,6 +6,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strings"
 	"testing"
 	"time"
 
@@ -31,9 +32,9 @@ func BenchmarkReload(b *testing.B) {
 	build := exec.CommandContext(w.ctx, "go", "build", "-buildmode=c-shared", "-o", w.dir+"/plugin.wasm", checkout+"/plugins/aws-ebs")
 	build.Env = append(os.Environ(), "GOOS=wasip1", "GOARCH=wasm")
 	w.must(build.Run())
-	// A custom section makes each binary one that no cache has seen.
+	// Its own path, which is among its data, makes each binary one that no cache has seen.
 	fresh := func() []byte {
-		return fmt.Appendf([]byte(read(w.dir+"/plugin.wasm")), "\x00\x0a\x01n%08d", shared.worlds.Add(1))
+		return []byte(strings.ReplaceAll(read(w.dir+"/plugin.wasm"), "plugins/aws-ebs", fmt.Sprintf("plugins/%07d", shared.worlds.Add(1))))
 	}
 	packer, err := zstd.NewWriter(nil, zstd.WithEncoderLevel(zstd.SpeedBestCompression))
 	w.must(err)
@@ -75,8 +76,10 @@ func BenchmarkReload(b *testing.B) {
 		}))
 		return all
 	}
+	cached := len(stamps())
 	inGo()
 	before := stamps()
+	equal(w, "files in the cache after one more compile", cached+1, len(before))
 	w.must(e.Stop())
 	start := time.Now()
 	w.engine(flags...)

@@ -160,6 +160,9 @@ func (h *Host) NewChore(name string, do func()) Chore {
 // Ask has the work done once more, from its start.
 func (c Chore) Ask() { c.queue.Add(struct{}{}) }
 
+// AskAfter is Ask once the delay has passed.
+func (c Chore) AskAfter(delay time.Duration) { c.queue.AddAfter(struct{}{}, delay) }
+
 // Run works until ctx ends.
 func (c Chore) Run(ctx context.Context) { c.queue.Run(ctx) }
 

@@ -210,6 +210,9 @@ func (r *Registry) compileAndTest(ctx context.Context, m *module, next *revision
 }
 
 func (r *Registry) compile(ctx context.Context, name string, rev *revision) (*policy.Module, error) {
+	if file, _ := rev.source.Wasm(); file != "" {
+		defer r.tidy.AskAfter(time.Second)
+	}
 	id := rev.source.Revision
 	log := r.host.Log.With("module", name, "revision", source.Short(id))
 	return r.loader.Load(ctx, policy.Request{Name: name, Point: rev.point, Source: rev.source, Hooks: guest.Hooks{

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"runtime/debug"
 	"slices"
 	"sync"
 	"time"
@@ -40,6 +41,7 @@ type Registry struct {
 	leaseCache     cache.SharedIndexInformer
 	loads          *loop.Queue[string]
 	statuses       *loop.Queue[string]
+	tidy           loop.Chore
 	self           *self
 	metrics        *metrics
 
@@ -70,6 +72,8 @@ func New(host *loop.Host, loader *policy.Loader, set *policy.Set, howToServe map
 	// Two workers, so that one slow compile does not hold up every other module.
 	r.loads = loop.NewQueue(host, loop.QueueOptions{Name: "modules", Workers: 2, RetryStart: 250 * time.Millisecond, RetryMax: 30 * time.Second}, r.reconcile)
 	r.statuses = loop.NewQueue(host, loop.QueueOptions{Name: "module_status", RetryMax: 30 * time.Second}, r.writeStatus)
+	// Compiling Wasm leaves tens of MiB of garbage, which an idle process would hold for minutes.
+	r.tidy = host.NewChore("module_memory", debug.FreeOSMemory)
 	loop.Watch(r.configMapCache, r.configMapChanged)
 	loop.Watch(r.leaseCache, r.leaseChanged)
 	return r, errors.Join(
@@ -133,6 +137,7 @@ func (r *Registry) Run(ctx context.Context) error {
 	collector := &collector{registry: r}
 	running.Go(func() { r.loads.Run(ctx) })
 	running.Go(func() { r.statuses.Run(ctx) })
+	running.Go(func() { r.tidy.Run(ctx) })
 	r.host.Every(ctx, collectPeriod, func() { collector.collect(ctx) })
 	if outer.Err() != nil {
 		return nil

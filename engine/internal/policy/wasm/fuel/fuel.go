@@ -77,9 +77,9 @@ func Rewrite(binary []byte) (Module, error) {
 		{sectionExport, m.rewriteExports, true},
 		{sectionStart, m.rewriteStart, false},
 		{sectionElement, m.rewriteElements, false},
-		{sectionDataCount, checkDataCount, false},
+		{sectionDataCount, m.checkDataCount, false},
 		{sectionCode, m.rewriteCode, true},
-		{sectionData, m.checkData, false},
+		{sectionData, m.rewriteData, false},
 		{sectionCustom, m.rewriteNames, false},
 	}
 	var contents [sectionKinds][]byte

@@ -17,13 +17,15 @@ const helpers = 3
 // The new function index space is: the guest's imports, the refuel import, the
 // guest's functions, one gate for each of its imports, then the helpers.
 type module struct {
-	types        []signature
-	functions    []uint32 // the type of each, imports first
-	importNames  []string
-	globals      uint32
-	locals       uint64
-	effort       int64
-	hasMemory    bool
+	types       []signature
+	functions   []uint32 // the type of each, imports first
+	importNames []string
+	globals     uint32
+	locals      uint64
+	effort      int64
+	hasMemory   bool
+	// countsData means that code may refer to data segments by index.
+	countsData   bool
 	initialPages uint32
 	// references maps each function that code refers to, to a global that holds
 	// the reference; referenceGlobals declares those.
@@ -247,25 +249,6 @@ func (m *module) rewriteElements(c *cursor) []byte {
 		out = append(out, vector(count, entries)...)
 	})
 	return vector(n, out)
-}
-
-func checkDataCount(c *cursor) []byte { return appendU32(nil, c.u32()) }
-
-func (m *module) checkData(c *cursor) []byte {
-	const passive, explicitMemory = 1, 2
-	return vector(items(c, func() {
-		flags := c.u32()
-		if flags > explicitMemory {
-			c.unsupported("data segment", flags)
-		}
-		if flags == explicitMemory {
-			c.u32()
-		}
-		if flags != passive {
-			m.constant(nil, c)
-		}
-		c.sized()
-	}))
 }
 
 // rewriteNames keeps the function names, for traces. A damaged name section

@@ -1,0 +1,70 @@
+package fuel
+
+import "slices"
+
+const (
+	// maxGap is how many zeros may be filled in to join two data segments. Go's linker
+	// makes tens of thousands, and wazero holds about 100 bytes for each.
+	maxGap = 32
+	// maxJoined is the address up to which segments are kept track of.
+	maxJoined = 16 << 20
+)
+
+func (m *module) checkDataCount(c *cursor) []byte {
+	m.countsData = true
+	return appendU32(nil, c.u32())
+}
+
+// rewriteData joins a segment to the one before it, if that ends just below it and no other has written between them.
+func (m *module) rewriteData(c *cursor) []byte {
+	var n uint32
+	var out, head, content []byte
+	flush := func() {
+		if head != nil {
+			n, out = n+1, appendSized(append(out, head...), content)
+		}
+	}
+	var end int
+	var written []bool
+	joining := !m.countsData
+	items(c, func() {
+		from := c.pos
+		address, known := m.dataAddress(c)
+		ownHead := c.data[from:c.pos]
+		own := c.take(c.u32())
+		if joining = joining && known && address+len(own) <= maxJoined; joining {
+			written = append(written, make([]bool, max(address+len(own)-len(written), 0))...)
+			for i := range own {
+				written[address+i] = true
+			}
+		}
+		if gap := address - end; joining && head != nil && gap >= 0 && gap <= maxGap && !slices.Contains(written[end:address], true) {
+			content = append(append(content, make([]byte, gap)...), own...)
+		} else {
+			flush()
+			head, content = ownHead, append(content[:0], own...)
+		}
+		end = address + len(own)
+	})
+	flush()
+	return vector(n, out)
+}
+
+// dataAddress reads a segment's head. The address is known if it is a plain number, in the plain form.
+func (m *module) dataAddress(c *cursor) (_ int, known bool) {
+	const passive, explicitMemory = 1, 2
+	flags := c.u32()
+	if flags > explicitMemory {
+		c.unsupported("data segment", flags)
+	}
+	if flags == explicitMemory {
+		c.u32()
+	}
+	if flags == passive {
+		return 0, false
+	}
+	var malformed error
+	expression := &cursor{data: m.constant(nil, c), err: &malformed}
+	op, address, last := expression.byte(), expression.signed(), expression.byte()
+	return int(address), flags == 0 && op == opI32Const && last == opEnd && address >= 0 && address <= maxJoined && !expression.more() && malformed == nil
+}
