@@ -235,13 +235,13 @@ func BenchmarkScale(b *testing.B) {
 		return p
 	}
 	flags := append([]string{"--controllers=endpoints", "--replace=quota,endpoints"}, qps...)
-	engineOf := func(w *world) func() *controlplane.Process {
+	engineOf := func(w *world, more ...string) func() *controlplane.Process {
 		w.grantFor(flags)
-		return func() *controlplane.Process { return w.start(flags...).Process }
+		return func() *controlplane.Process { return w.start(append(more, flags...)...).Process }
 	}
 	// A second installation has a Go module on each point, which is asked about everything and changes nothing.
-	modular := newWorldOn(b, c.cluster)
-	loading := modular.engine(flags...)
+	modular, cached := newWorldOn(b, c.cluster), "--cache-dir="+c.dir+"/compiled"
+	loading := modular.engine(append([]string{cached}, flags...)...)
 	modular.cli(0, "push", checkout+"/plugins/same-zone")
 	modular.cli(0, "new", c.dir+"/prices", "--point=quota.usage", "--lang=go")
 	modular.cli(0, "push", c.dir+"/prices")
@@ -263,7 +263,8 @@ func BenchmarkScale(b *testing.B) {
 		return
 	}
 	b.Run("cold", func(b *testing.B) {
-		pairs.Compare(b, pairs.Rounds, cold("kube-controller-manager", stock), cold("engine", engineOf(c.world)), cold("engine, Wasm", engineOf(modular)))
+		pairs.Compare(b, pairs.Rounds, cold("kube-controller-manager", stock), cold("engine", engineOf(c.world)),
+			cold("engine, Wasm", engineOf(modular)), cold("engine, Wasm, cached", engineOf(modular, cached)))
 	})
 	steady := func(name string, start func() *controlplane.Process) pairs.Side {
 		return pairs.Side{Name: name, Run: func() (map[string]float64, string) {
