@@ -12,6 +12,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/trimtab/trimtab/test/pairs"
 )
 
 type diffed struct {
@@ -234,15 +236,16 @@ func BenchmarkDiff(b *testing.B) {
 	w := ownWorld(b)
 	w.crowd(10_000, func(int, *corev1.Pod) {})
 	w.kubectl("", "label", "node", "n0", "pool=spot")
-	var lists, kubectls, diffs []time.Duration
-	timed := func(into *[]time.Duration, f func()) {
-		start := time.Now()
-		f()
-		*into = append(*into, time.Since(start))
+	timed := func(name string, run func()) pairs.Side {
+		return pairs.Side{Name: name, Run: func() (map[string]float64, string) {
+			start := time.Now()
+			run()
+			return map[string]float64{"s": time.Since(start).Seconds()}, ""
+		}}
 	}
 	client := w.protobuf()
-	for range 5 {
-		timed(&lists, func() {
+	pairs.Compare(b, pairs.Rounds,
+		timed("a list", func() {
 			for options := (metav1.ListOptions{Limit: 500}); ; {
 				page, err := client.CoreV1().Pods("").List(w.ctx, options)
 				if w.must(err); page.Continue == "" {
@@ -250,11 +253,7 @@ func BenchmarkDiff(b *testing.B) {
 				}
 				options.Continue = page.Continue
 			}
-		})
-		timed(&kubectls, func() { w.kubectl("", "get", "pods", "-A") })
-		timed(&diffs, func() { w.contains(w.cli(1, "diff", checkout+"/policies/pool-timeouts").stdout, "3334 of 10000") })
-	}
-	b.ReportMetric(median(lists).Seconds(), "list-s")
-	b.ReportMetric(median(kubectls).Seconds(), "kubectl-s")
-	b.ReportMetric(median(diffs).Seconds(), "diff-s")
+		}),
+		timed("kubectl get", func() { w.kubectl("", "get", "pods", "-A") }),
+		timed("engine diff", func() { w.contains(w.cli(1, "diff", checkout+"/policies/pool-timeouts").stdout, "3334 of 10000") }))
 }

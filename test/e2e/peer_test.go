@@ -202,13 +202,13 @@ func peerClaims(w *world, d *driver, key string) (claims []func() *pvc) {
 func BenchmarkPeerThousandClaims(b *testing.B) {
 	side := func(name string, start provisioner) pairs.Side {
 		return pairs.Side{Name: name, Run: func() (map[string]float64, string) {
-			return map[string]float64{"s": bindThousand(b, start, 100)}, "" // it has checked the driver's volumes
+			return bindThousand(b, start, 100), "" // it has checked the driver's volumes
 		}}
 	}
 	pairs.Compare(b, pairs.Rounds, side("csi-provisioner", sidecar), side("engine", trimtab))
 }
 
-func bindThousand(b *testing.B, start provisioner, qps int) (seconds float64) {
+func bindThousand(b *testing.B, start provisioner, qps int) map[string]float64 {
 	const count = 1000
 	cluster, err := startCluster(b.Context())
 	if err != nil {
@@ -222,6 +222,16 @@ func bindThousand(b *testing.B, start provisioner, qps int) (seconds float64) {
 
 	began := time.Now()
 	var creating errgroup.Group
+	// The provisioner's own share ends when the last PersistentVolume exists.
+	var provisioned time.Duration
+	creating.Go(func() error {
+		made := map[string]bool{}
+		volumes := cache.NewListWatchFromClient(w.protobuf().CoreV1().RESTClient(), "persistentvolumes", "", fields.Everything())
+		return errorOf(watchtools.UntilWithSync(w.ctx, volumes, &corev1.PersistentVolume{}, nil, func(e watch.Event) (bool, error) {
+			made[e.Object.(*corev1.PersistentVolume).Name], provisioned = true, time.Since(began)
+			return len(made) == count, nil
+		}))
+	})
 	for worker := range 8 {
 		creating.Go(func() (err error) {
 			for i := worker; i < count && err == nil; i += 8 {
@@ -242,8 +252,8 @@ func bindThousand(b *testing.B, start provisioner, qps int) (seconds float64) {
 		return len(bound) == count, nil
 	})
 	w.must(err)
-	seconds = time.Since(began).Seconds()
+	seconds := time.Since(began).Seconds()
 	w.must(creating.Wait())
 	w.balanced(d, count)
-	return seconds
+	return map[string]float64{"bound s": seconds, "provisioned s": provisioned.Seconds()}
 }
