@@ -45,7 +45,7 @@ type load struct {
 	spared sync.Map
 }
 
-// rules are two good answers for each point. n is 0 or 1.
+// rules are two good answers for each point that the load reaches. n is 0 or 1.
 func rules(n int) map[string]string {
 	return map[string]string{
 		"storage.provision": fmt.Sprintf(`{"parameters": {"by": "%d"}}`, n),

@@ -202,13 +202,13 @@ func peerClaims(w *world, d *driver, key string) (claims []func() *pvc) {
 func BenchmarkPeerThousandClaims(b *testing.B) {
 	side := func(name string, start provisioner) pairs.Side {
 		return pairs.Side{Name: name, Run: func() (map[string]float64, string) {
-			return bindThousand(b, start, 100), "" // it has checked the driver's volumes
+			return bindThousand(b, start, 100)
 		}}
 	}
 	pairs.Compare(b, pairs.Rounds, side("csi-provisioner", sidecar), side("engine", trimtab))
 }
 
-func bindThousand(b *testing.B, start provisioner, qps int) map[string]float64 {
+func bindThousand(b *testing.B, start provisioner, qps int) (figures map[string]float64, result string) {
 	const count = 1000
 	cluster, err := startCluster(b.Context())
 	if err != nil {
@@ -255,5 +255,8 @@ func bindThousand(b *testing.B, start provisioner, qps int) map[string]float64 {
 	seconds := time.Since(began).Seconds()
 	w.must(creating.Wait())
 	w.balanced(d, count)
-	return map[string]float64{"bound s": seconds, "provisioned s": provisioned.Seconds()}
+	for i := 0; i < count; i += 100 {
+		result += strings.ReplaceAll(record(w, d, get(w, w.claims(), fmt.Sprint("data-", i))), w.name, "WORLD")
+	}
+	return map[string]float64{"bound s": seconds, "provisioned s": provisioned.Seconds()}, result
 }

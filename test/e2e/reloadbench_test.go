@@ -6,12 +6,14 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/klauspost/compress/zstd"
 	"github.com/tetratelabs/wazero"
+	"github.com/tetratelabs/wazero/experimental"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -55,14 +57,16 @@ func BenchmarkReload(b *testing.B) {
 	inGo := func() (map[string]float64, string) {
 		return activation(files{"plugin.wasm.zst": string(packer.EncodeAll(fresh(), nil)), "tests.yaml": read(checkout + "/plugins/aws-ebs/tests.yaml")})
 	}
-	pairs.Compare(b, pairs.Rounds,
-		pairs.Side{Name: "a bare wazero compile", Run: func() (map[string]float64, string) {
+	bare := func(name string, workers int) pairs.Side {
+		return pairs.Side{Name: name, Run: func() (map[string]float64, string) {
 			runtime, binary := wazero.NewRuntime(w.ctx), fresh()
 			defer runtime.Close(w.ctx)
 			start := time.Now()
-			w.must(errorOf(runtime.CompileModule(w.ctx, binary)))
+			w.must(errorOf(runtime.CompileModule(experimental.WithCompilationWorkers(w.ctx, workers), binary)))
 			return map[string]float64{"ms": time.Since(start).Seconds() * 1000}, "Active"
-		}},
+		}}
+	}
+	pairs.Compare(b, pairs.Rounds, bare("a bare wazero compile", 1), bare("the same, on every core", runtime.GOMAXPROCS(0)),
 		pairs.Side{Name: "Go", Run: inGo},
 		pairs.Side{Name: "Rego", Run: func() (map[string]float64, string) {
 			return activation(files{"policy.rego": read(checkout+"/policies/aws-ebs/policy.rego") + fmt.Sprintln("#", shared.worlds.Add(1)), "tests.yaml": read(checkout + "/policies/aws-ebs/tests.yaml")})

@@ -2,7 +2,6 @@ package e2e
 
 import (
 	"bytes"
-	"crypto/sha256"
 	"flag"
 	"fmt"
 	"os"
@@ -150,14 +149,15 @@ func (c city) publish(start func() *controlplane.Process) (*controlplane.Process
 	return process, (<-ended).Sub(began)
 }
 
-// result is a digest of what some of the namespaces have been given.
+// result is what the namespaces have been given.
 func (c city) result() string {
-	sum, w := sha256.New(), *c.world
-	for i := 0; i < c.size/100; i += c.size / 1000 {
+	var all []string
+	w := *c.world
+	for i := range c.size / 100 {
 		w.name = district(i)
-		_, _ = fmt.Fprint(sum, w.published(), written(get(&w, w.client.CoreV1().ResourceQuotas(w.name), "q").Status.Used))
+		all = append(append(all, w.published()...), fmt.Sprint(written(get(&w, w.client.CoreV1().ResourceQuotas(w.name), "q").Status.Used)))
 	}
-	return fmt.Sprintf("%x", sum.Sum(nil))
+	return strings.Join(all, "\n")
 }
 
 // usage reads Linux's accounts of a process: its peak resident MiB, and its CPU seconds.
@@ -187,6 +187,7 @@ func (c city) churn(p *controlplane.Process, perSecond int, figures map[string]f
 	var sent sync.Map
 	var took []time.Duration
 	var sending time.Duration
+	writes := c.requests("endpoints")
 	_, before := c.usage(p)
 	for _, ready := range []bool{false, true} {
 		heard, began := make(chan struct{}), time.Now()
@@ -225,6 +226,8 @@ func (c city) churn(p *controlplane.Process, perSecond int, figures map[string]f
 	_, after := c.usage(p)
 	at := fmt.Sprint(perSecond, ": ")
 	figures[at+"CPU s"], figures[at+"ms"], figures[at+"reached"] = after-before, median(took).Seconds()*1000, 2*float64(pods)/sending.Seconds()
+	slices.Sort(took)
+	figures[at+"p99 ms"], figures[at+"Endpoints"] = took[len(took)*99/100].Seconds()*1000, float64(c.requests("endpoints")-writes)
 }
 
 func BenchmarkScale(b *testing.B) {
@@ -239,11 +242,16 @@ func BenchmarkScale(b *testing.B) {
 		w.grantFor(flags)
 		return func() *controlplane.Process { return w.start(append(more, flags...)...).Process }
 	}
-	// A second installation has a Go module on each point, which is asked about everything and changes nothing.
+	// A second installation has a Go module on each point. So that the results stay equal, one
+	// abstains on these Services, and the other answers with the price that it is given.
 	modular, cached := newWorldOn(b, c.cluster), "--cache-dir="+c.dir+"/compiled"
 	loading := modular.engine(append([]string{cached}, flags...)...)
 	modular.cli(0, "push", checkout+"/plugins/same-zone")
 	modular.cli(0, "new", c.dir+"/prices", "--point=quota.usage", "--lang=go")
+	starter, err := os.ReadFile(c.dir + "/prices/main.go")
+	c.must(err)
+	c.must(os.WriteFile(c.dir+"/prices/main.go", bytes.Replace(starter, []byte("return nil, nil"), []byte("return &sdk.QuotaUsageAnswer{Usage: in.Usage}, nil"), 1), 0o644))
+	c.must(os.Remove(c.dir + "/prices/tests.yaml"))
 	modular.cli(0, "push", c.dir+"/prices")
 	c.must(loading.Stop())
 
@@ -253,6 +261,10 @@ func BenchmarkScale(b *testing.B) {
 			p, took := c.publish(start)
 			defer p.Kill()
 			peak, cpu := c.usage(p)
+			if e := (&engine{Process: p, w: modular}); strings.Contains(name, "Wasm") {
+				e.metric(`trimtab_decisions_total{module="prices",.*"answered"} \d{5,}`)
+				e.metric(`trimtab_decisions_total{module="same-zone",.*"abstained"} \d{3,}`)
+			}
 			return map[string]float64{"s": took.Seconds(), "peak MiB": peak, "CPU s": cpu}, c.result()
 		}}
 	}

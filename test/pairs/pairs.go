@@ -7,6 +7,8 @@ import (
 	"maps"
 	"slices"
 	"testing"
+
+	"github.com/google/go-cmp/cmp"
 )
 
 // Rounds is how often each side runs.
@@ -39,7 +41,7 @@ func Compare(b *testing.B, rounds int, sides ...Side) []map[string]float64 {
 		}
 		for i, result := range results {
 			if result != results[0] {
-				b.Fatalf("%s gave %.2000s\nbut %s gave %.2000s", sides[0].Name, results[0], sides[i].Name, result)
+				b.Fatalf("%s (-) and %s (+) differ:\n%.4000s", sides[0].Name, sides[i].Name, cmp.Diff(results[0], result))
 			}
 		}
 	}

@@ -18,6 +18,7 @@ import (
 
 	"github.com/tetratelabs/wazero"
 	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/utils/ptr"
 
 	"github.com/trimtab/trimtab/engine/internal/points"
 	"github.com/trimtab/trimtab/engine/internal/policy"
@@ -44,9 +45,16 @@ func timed(name string, sized bool, ask func(*input) answer) pairs.Side {
 			}
 			ask(in)
 		}
-		each, last := float64(time.Since(start).Microseconds())/float64(calls), ask(goldClaim())
-		slices.Sort(last.RemoveParameters)
-		return map[string]float64{"µs": each}, fmt.Sprint(last.Parameters, last.RemoveParameters, last.Zones)
+		each, result := float64(time.Since(start).Microseconds())/float64(calls), ""
+		for _, kind := range []string{"io1", "gp3"} { // the second is denied
+			for _, size := range []int64{1, 4<<30 + 1, 1 << 40, 1 << 44} {
+				in.Class.Parameters["type"], in.Claim.RequestBytes = kind, size
+				got := ask(in)
+				slices.Sort(got.RemoveParameters)
+				result += fmt.Sprintln(got.Parameters, got.RemoveParameters, got.Zones, ptr.Deref(got.Deny, ""))
+			}
+		}
+		return map[string]float64{"µs": each}, result
 	}}
 }
 
@@ -56,7 +64,9 @@ func inEngine(b *testing.B, name, dir string, sized bool) pairs.Side {
 	c.Swap("m", load(b, loader, "m", readFolder(b, checkout+dir)))
 	return timed(name, sized, func(in *input) answer {
 		decision, err := c.ask(b, in)
-		check(b, err)
+		if check(b, err); decision.Denial != "" {
+			return answer{Deny: new(decision.Denial)}
+		}
 		return decision.Answer
 	})
 }
