@@ -55,9 +55,7 @@ func (b bait) Look(ctx context.Context, name string) (runtime.Object, bool, erro
 func (b bait) Remove(ctx context.Context, name string) error {
 	found, err := b.slices(ctx, name)
 	for _, slice := range found {
-		if failed := b.host.Control.DiscoveryV1().EndpointSlices(b.host.Namespace).Delete(ctx, slice.Name, metav1.DeleteOptions{}); !apierrors.IsNotFound(failed) {
-			err = errors.Join(err, failed)
-		}
+		err = errors.Join(err, loop.UnlessGone(b.host.Control.DiscoveryV1().EndpointSlices(b.host.Namespace).Delete(ctx, slice.Name, metav1.DeleteOptions{})))
 	}
 	return errors.Join(err, b.host.Control.CoreV1().Services(b.host.Namespace).Delete(ctx, name, metav1.DeleteOptions{}))
 }

@@ -34,9 +34,7 @@ const (
 	// ours manages the slices of annotated Services. Those of other Services keep
 	// stock's name, so that either controller can take over from the other.
 	ours, stocks = "endpoints.trimtab.dev", "endpointslice-controller.k8s.io"
-	// doubtRetry is how soon a Service is asked about again after a module was skipped.
-	doubtRetry = 30 * time.Second
-	apiMaximum = 1000
+	apiMaximum   = 1000
 )
 
 // Options are the controller's settings, under kube-controller-manager's flags.

@@ -7,6 +7,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/utils/ptr"
 )
 
@@ -23,9 +24,7 @@ func managerOf(slice *discoveryv1.EndpointSlice) string {
 
 // inherited is the Service's labels, and more.
 func inherited(service *corev1.Service, more map[string]string) map[string]string {
-	all := make(map[string]string, len(service.Labels)+len(more)+1)
-	maps.Copy(all, service.Labels)
-	maps.Copy(all, more)
+	all := labels.Merge(service.Labels, more)
 	if delete(all, corev1.IsHeadlessService); isHeadless(service) {
 		all[corev1.IsHeadlessService] = ""
 	}

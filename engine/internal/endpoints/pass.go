@@ -50,7 +50,7 @@ func (c *Controller) reconcile(ctx context.Context, key cache.ObjectName) (resul
 	case held != nil:
 		return result, held
 	case decision.Skipped:
-		result.After = doubtRetry
+		result.After = policy.SkippedRetry
 	}
 	want := choose(p.seen, &decision.Answer, p.existing)
 	if job.leaving && covered(want, c.cachedSlices(key, stocks)) {

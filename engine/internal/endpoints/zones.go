@@ -9,6 +9,7 @@ import (
 	discoveryv1 "k8s.io/api/discovery/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
+	nodeutil "k8s.io/component-helpers/node/util"
 	"k8s.io/endpointslice/topologycache"
 
 	"github.com/trimtab/trimtab/sdk"
@@ -27,9 +28,8 @@ type weight struct {
 func weigh(node *corev1.Node) weight {
 	_, control := node.Labels["node-role.kubernetes.io/control-plane"]
 	_, master := node.Labels["node-role.kubernetes.io/master"]
-	ready := slices.ContainsFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool {
-		return c.Type == corev1.NodeReady && c.Status == corev1.ConditionTrue
-	})
+	_, condition := nodeutil.GetNodeCondition(&node.Status, corev1.NodeReady)
+	ready := condition != nil && condition.Status == corev1.ConditionTrue
 	return weight{node.Labels[corev1.LabelTopologyZone], node.Status.Allocatable.Cpu().MilliValue(), ready && !control && !master}
 }
 

@@ -11,15 +11,13 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/trimtab/trimtab/engine/internal/loop"
+	"github.com/trimtab/trimtab/engine/internal/policy"
 	"github.com/trimtab/trimtab/engine/internal/view"
 )
 
 // liftPause lets the stock controller see a toleration without its seconds. Once
 // its timer runs it ignores another number, and only this makes it start anew.
 const liftPause = 2 * time.Second
-
-// doubtRetry is how soon a pod is asked about again after a module was skipped.
-const doubtRetry = 30 * time.Second
 
 // raised is a pod's annotation.
 type raised struct {
@@ -177,7 +175,7 @@ func (w *warden) prepare(ctx context.Context, pod *corev1.Pod) (again time.Time,
 			return time.Time{}, err
 		}
 		if wishes = append(wishes, wish{taint, w.options.need(v)}); v.doubtful {
-			again = w.host.Clock.Now().Add(doubtRetry)
+			again = w.host.Clock.Now().Add(policy.SkippedRetry)
 		}
 	}
 	plan := planTolerations(pod, wishes, present, w.host.Namespace, w.host.Clock.Now())

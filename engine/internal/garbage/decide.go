@@ -83,10 +83,7 @@ func (c *Controller) consult(ctx context.Context, it *item) (_ loop.Result, held
 }
 
 func (c *Controller) decide(ctx context.Context, it *item, obj metav1.Object) (none policy.Decision[sdk.GarbageCollectAnswer], _ error) {
-	in := &sdk.GarbageCollectInput{Object: sdk.Dependent{Meta: view.Meta(obj), Resource: it.kind.Name()}}
-	if it.kind.Name() == "secrets" {
-		in.Object.Annotations = nil // tools copy a Secret's data into them
-	}
+	in := &sdk.GarbageCollectInput{Object: sdk.Dependent{Meta: view.MetaOf(it.kind.Name(), obj), Resource: it.kind.Name()}}
 	if it.namespace != "" {
 		namespace, err := c.namespaces.Get(ctx, it.namespace)
 		if err != nil {

@@ -155,5 +155,3 @@ func (c *Controller) queue(items []*item) {
 		c.deletions.Add(it.uid)
 	}
 }
-
-// watchNamespaces asks again about what is being held, since a namespace is part of the input.

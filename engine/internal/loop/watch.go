@@ -5,7 +5,9 @@ import (
 	"maps"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/tools/cache"
+	"k8s.io/client-go/tools/pager"
 )
 
 // Watch calls changed for each event of an informer. was is nil for a new
@@ -61,6 +63,14 @@ func CachedOrLive[T any](ctx context.Context, cached func(string) (*T, error), l
 		return obj, nil
 	}
 	return live(ctx, name, metav1.GetOptions{})
+}
+
+// Each visits the live objects of a client's List, a page at a time.
+func Each[T metav1.Object, L runtime.Object](ctx context.Context, list func(context.Context, metav1.ListOptions) (L, error), visit func(T) error) error {
+	pages := pager.New(func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
+		return list(ctx, options)
+	})
+	return pages.EachListItem(ctx, metav1.ListOptions{}, func(obj runtime.Object) error { return visit(obj.(T)) })
 }
 
 // WorkLabel marks a controller's work in flight, which comes and goes too often

@@ -14,9 +14,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/client-go/tools/pager"
 
 	"github.com/trimtab/trimtab/engine/internal/loop"
 )
@@ -80,29 +78,20 @@ func (c *Controller) emptyKind(ctx context.Context, namespace string, kind loop.
 	} else if err != nil || (len(some.Items) == 0 && some.Continue == "") {
 		return err
 	}
-	each := func(visit func(metav1.Object) error) error {
-		return pager.New(func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
-			return client.List(ctx, options)
-		}).
-			EachListItem(ctx, metav1.ListOptions{}, func(obj runtime.Object) error { return visit(obj.(metav1.Object)) })
-	}
 	options := metav1.DeleteOptions{PropagationPolicy: new(metav1.DeletePropagationBackground)}
 	var err error
 	if kind.Can("deletecollection") {
 		err = client.DeleteCollection(ctx, options, metav1.ListOptions{})
 	}
 	if !kind.Can("deletecollection") || apierrors.IsMethodNotSupported(err) || apierrors.IsNotFound(err) {
-		err = each(func(obj metav1.Object) error {
-			if err := client.Delete(ctx, obj.GetName(), options); !apierrors.IsNotFound(err) {
-				return err
-			}
-			return nil
+		err = loop.Each(ctx, client.List, func(obj metav1.Object) error {
+			return loop.UnlessGone(client.Delete(ctx, obj.GetName(), options))
 		})
 	}
 	if loop.UnlessGone(err) != nil {
 		return err
 	}
-	return each(func(obj metav1.Object) error {
+	return loop.Each(ctx, client.List, func(obj metav1.Object) error {
 		left.mu.Lock()
 		defer left.mu.Unlock()
 		left.objects[kind.Name()]++

@@ -90,9 +90,12 @@ type Decision[Out any] struct {
 	// By lists the modules that answered, in the chain's order, or the one that denied.
 	By []Voice
 	// Skipped means that a module failed under `skip`. Its error may pass, so do
-	// not keep the answer for long.
+	// not keep the answer for longer than SkippedRetry.
 	Skipped bool
 }
+
+// SkippedRetry is how soon to ask again after a module was skipped.
+const SkippedRetry = 30 * time.Second
 
 // ModuleError is a trap, a spent budget, a malformed answer or a guard's refusal.
 type ModuleError struct {

@@ -11,10 +11,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime"
 	corelisters "k8s.io/client-go/listers/core/v1"
 	"k8s.io/client-go/tools/cache"
-	"k8s.io/client-go/tools/pager"
 	"k8s.io/component-helpers/storage/ephemeral"
 
 	"github.com/trimtab/trimtab/engine/internal/loop"
@@ -121,13 +119,10 @@ func (c *Controller) reconcileClaims(ctx context.Context, namespace string) (loo
 		return loop.Result{}, errors.Join(errs...)
 	}
 	// The cache may lack a pod that has just been bound.
-	live := pager.New(func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
-		return client.Pods(namespace).List(ctx, options)
-	})
 	var result loop.Result
-	if err := live.EachListItem(ctx, metav1.ListOptions{}, func(pod runtime.Object) error {
+	if err := loop.Each(ctx, client.Pods(namespace).List, func(pod *corev1.Pod) error {
 		before := len(unused)
-		if unused = slices.DeleteFunc(unused, func(claim *corev1.PersistentVolumeClaim) bool { return uses(pod.(*corev1.Pod), claim) }); len(unused) < before {
+		if unused = slices.DeleteFunc(unused, func(claim *corev1.PersistentVolumeClaim) bool { return uses(pod, claim) }); len(unused) < before {
 			result.After = recheck
 		}
 		return nil

@@ -149,10 +149,7 @@ func figures(list corev1.ResourceList) map[string]float64 {
 }
 
 func (t *tariff) input(it item, usage corev1.ResourceList) *sdk.QuotaUsageInput {
-	object := sdk.QuotaObject{Meta: view.Meta(it.obj), Resource: string(it.kind)}
-	if it.kind == secrets {
-		object.Annotations = nil // tools copy a Secret's data into them
-	}
+	object := sdk.QuotaObject{Meta: view.MetaOf(string(it.kind), it.obj), Resource: string(it.kind)}
 	if pod, ok := it.obj.(*corev1.Pod); ok {
 		object.Owner, object.Phase, object.NodeSelector = view.Owner(pod), string(pod.Status.Phase), pod.Spec.NodeSelector
 		object.NodeName, object.PriorityClass = view.Optional(pod.Spec.NodeName), view.Optional(pod.Spec.PriorityClassName)

@@ -13,6 +13,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/component-helpers/storage/volume"
+	"k8s.io/utils/ptr"
 
 	"github.com/trimtab/trimtab/engine/internal/loop"
 	"github.com/trimtab/trimtab/engine/internal/policy"
@@ -156,17 +157,11 @@ func (o *observed) requestBytes() int64 { return o.claim.Spec.Resources.Requests
 func (o *observed) volumeMode() corev1.PersistentVolumeMode { return modeOf(o.claim.Spec.VolumeMode) }
 
 func modeOf(mode *corev1.PersistentVolumeMode) corev1.PersistentVolumeMode {
-	if mode == nil {
-		return corev1.PersistentVolumeFilesystem
-	}
-	return *mode
+	return ptr.Deref(mode, corev1.PersistentVolumeFilesystem)
 }
 
 func (o *observed) reclaimPolicy() corev1.PersistentVolumeReclaimPolicy {
-	if o.class.ReclaimPolicy == nil {
-		return corev1.PersistentVolumeReclaimDelete
-	}
-	return *o.class.ReclaimPolicy
+	return ptr.Deref(o.class.ReclaimPolicy, corev1.PersistentVolumeReclaimDelete)
 }
 
 // preference is where the class as written allows a volume on b, best first.

@@ -51,6 +51,15 @@ func Meta(obj metav1.Object) sdk.Meta {
 	return meta
 }
 
+// MetaOf is Meta for an object that may be of any resource.
+func MetaOf(resource string, obj metav1.Object) sdk.Meta {
+	meta := Meta(obj)
+	if resource == "secrets" {
+		meta.Annotations = nil // tools copy a Secret's data into them
+	}
+	return meta
+}
+
 // Owner returns an object's controller, or else its first owner, or nil.
 func Owner(obj metav1.Object) *sdk.Reference {
 	owner := metav1.GetControllerOfNoCopy(obj)
