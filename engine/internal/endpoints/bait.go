@@ -51,11 +51,12 @@ func (b bait) Look(ctx context.Context, name string) (runtime.Object, bool, erro
 	return service, true, err
 }
 
-// Remove leaves the Endpoints to the API server, which deletes them with their Service.
+// Remove deletes the Endpoints too, since not every API server does so with their Service.
 func (b bait) Remove(ctx context.Context, name string) error {
 	found, err := b.slices(ctx, name)
 	for _, slice := range found {
 		err = errors.Join(err, loop.UnlessGone(b.host.Control.DiscoveryV1().EndpointSlices(b.host.Namespace).Delete(ctx, slice.Name, metav1.DeleteOptions{})))
 	}
+	err = errors.Join(err, loop.UnlessGone(b.legacy.CoreV1().Endpoints(b.host.Namespace).Delete(ctx, name, metav1.DeleteOptions{})))
 	return errors.Join(err, b.host.Control.CoreV1().Services(b.host.Namespace).Delete(ctx, name, metav1.DeleteOptions{}))
 }
