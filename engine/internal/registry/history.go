@@ -1,18 +1,13 @@
 package registry
 
 import (
-	"archive/tar"
-	"bytes"
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
-	"io"
 	"regexp"
 	"slices"
 	"strings"
 
-	"github.com/klauspost/compress/zstd"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -109,15 +104,11 @@ func (r *Registry) save(ctx context.Context, module string, from *entry, rev *re
 	if r.isSaved(r.cachedHistory(module), from.Name, rev) {
 		return nil
 	}
-	packed, err := archive(rev.source.Files)
-	if err != nil {
-		return err
-	}
-	digests, parts := split(r.host.Namespace, packed, historyPartSize)
+	digests, parts := split(r.host.Namespace, rev.source.packed, historyPartSize)
 	if err := storeParts(ctx, r.configMaps, parts); err != nil {
 		return err
 	}
-	newest := savedRevision{Revision: rev.source.Revision, Point: rev.point, Saved: metav1.NewTime(r.host.Clock.Now()), Parts: digests, Shadow: rev.shadow()}
+	newest := savedRevision{Revision: rev.source.revision, Point: rev.point, Saved: metav1.NewTime(r.host.Clock.Now()), Parts: digests, Shadow: rev.source.shadow}
 	raced := func(err error) bool { return apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) }
 	return retry.OnError(retry.DefaultRetry, raced, func() error {
 		h, cm, err := r.liveHistory(ctx, module)
@@ -149,54 +140,5 @@ func restore(ctx context.Context, client typedcorev1.ConfigMapInterface, saved s
 	if err != nil {
 		return nil, err
 	}
-	files, err := unarchive(packed)
-	if err != nil {
-		return nil, fmt.Errorf("its archive is damaged: %w", err)
-	}
-	src, err := source.Read(files)
-	if err == nil && src.Revision != saved.Revision {
-		return nil, fmt.Errorf("its archive holds revision %s", source.Short(src.Revision))
-	}
-	return src, err
-}
-
-// archive gives the same bytes for the same files, so replicas share parts.
-func archive(files source.Files) ([]byte, error) {
-	var plain bytes.Buffer
-	w := tar.NewWriter(&plain)
-	for _, name := range files.Names() {
-		if err := w.WriteHeader(&tar.Header{Name: name, Size: int64(len(files[name])), Mode: 0o644}); err != nil {
-			return nil, err
-		}
-		if _, err := w.Write(files[name]); err != nil {
-			return nil, err
-		}
-	}
-	if err := w.Close(); err != nil {
-		return nil, err
-	}
-	return source.Compress(plain.Bytes(), false), nil
-}
-
-func unarchive(packed []byte) (source.Files, error) {
-	plain, err := zstd.NewReader(bytes.NewReader(packed), zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxMemory(maxArchive))
-	if err != nil {
-		return nil, err
-	}
-	defer plain.Close()
-	files, room := source.Files{}, int64(source.MaxSize)
-	for r := tar.NewReader(io.LimitReader(plain, maxArchive)); ; {
-		header, err := r.Next()
-		if errors.Is(err, io.EOF) {
-			return files, nil
-		} else if err != nil {
-			return nil, err
-		}
-		if room -= max(header.Size, 0); room < 0 {
-			return nil, errors.New("it is too large")
-		}
-		if files[header.Name], err = io.ReadAll(r); err != nil {
-			return nil, err
-		}
-	}
+	return (&stowed{revision: saved.Revision, packed: packed}).open()
 }

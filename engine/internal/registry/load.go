@@ -29,15 +29,11 @@ var errEdited = errors.New("the ConfigMap or its history changed meanwhile")
 // revision is a source that serves on a point.
 type revision struct {
 	point  string
-	source *source.Source
+	source *stowed
 }
 
 func (r *revision) is(point, id string) bool {
-	return r != nil && r.point == point && r.source.Revision == id
-}
-
-func (r *revision) shadow() bool {
-	return r.source.Files.Shadow()
+	return r != nil && r.point == point && r.source.revision == id
 }
 
 // module is this replica's state for one name. Only that name's worker uses it.
@@ -54,7 +50,7 @@ type module struct {
 // text is what came of one text of the ConfigMap, so that it is tried only once.
 type text struct {
 	fingerprint string
-	source      *source.Source
+	source      *stowed
 	err         error
 	slowLoads   int
 	// rejected is set when err will not change, or not before retryAt if that is set.
@@ -90,7 +86,7 @@ func (r *Registry) reconcile(ctx context.Context, name string) (loop.Result, err
 		m.text = text{fingerprint: current.fingerprint}
 	}
 	// Time may have cured it, or another replica have found the text good.
-	if t := &m.text; t.rejected && (r.cachedHistory(name).has(t.source.Revision) || (!t.retryAt.IsZero() && !r.host.Clock.Now().Before(t.retryAt))) {
+	if t := &m.text; t.rejected && (r.cachedHistory(name).has(t.source.revision) || (!t.retryAt.IsZero() && !r.host.Clock.Now().Before(t.retryAt))) {
 		t.rejected, t.retryAt = false, time.Time{}
 	}
 
@@ -131,7 +127,11 @@ func (r *Registry) serveText(ctx context.Context, m *module, from *entry) (serve
 	}
 	if m.text.source == nil {
 		// Read again at each event while it fails: a missing part may have come.
-		if m.text.source, err = readSource(ctx, r.configMaps, from.files); errors.Is(err, errUnreachable) {
+		src, err := readSource(ctx, r.configMaps, from.files)
+		if err == nil {
+			m.text.source, err = stow(src)
+		}
+		if errors.Is(err, errUnreachable) {
 			return false, err
 		} else if err != nil {
 			r.fail(m, fmt.Errorf("%s/%w", m.name, err))
@@ -143,11 +143,11 @@ func (r *Registry) serveText(ctx context.Context, m *module, from *entry) (serve
 	if !slices.Contains(r.served, next.point) || r.cachedHistory(m.name).pins(from) {
 		return false, nil
 	}
-	if err := r.condemned(m.name, next.source.Revision); err != nil {
+	if err := r.condemned(m.name, next.source.revision); err != nil {
 		r.fail(m, err)
 		return false, nil
 	}
-	if m.serving.is(next.point, next.source.Revision) {
+	if m.serving.is(next.point, next.source.revision) {
 		m.text.err = nil
 		return true, r.save(ctx, m.name, from, next)
 	}
@@ -178,7 +178,7 @@ func (r *Registry) reload(ctx context.Context, m *module, from *entry, next *rev
 	}
 	if err := r.save(ctx, m.name, from, next); err != nil {
 		loaded.Close()
-		return false, fmt.Errorf("save revision %s of %s: %w", source.Short(next.source.Revision), m.name, err)
+		return false, fmt.Errorf("save revision %s of %s: %w", source.Short(next.source.revision), m.name, err)
 	}
 	m.text.err = nil
 	r.swap(m, next, loaded)
@@ -190,32 +190,36 @@ func (r *Registry) reload(ctx context.Context, m *module, from *entry, next *rev
 // compileAndTest trusts a revision in the history: it has passed its tests, and
 // a busy machine must not fail it now.
 func (r *Registry) compileAndTest(ctx context.Context, m *module, next *revision) (*policy.Module, error) {
-	if r.cachedHistory(m.name).has(next.source.Revision) {
-		return r.compile(ctx, m.name, next)
+	src, err := next.source.open()
+	if err != nil {
+		return nil, err
 	}
-	defer r.self.suspect(next.source.Revision)()
+	if r.cachedHistory(m.name).has(src.Revision) {
+		return r.compile(ctx, m.name, next.point, src)
+	}
+	defer r.self.suspect(next.source.revision)()
 	r.report(m)
 	if err := r.self.publish(ctx, false); err != nil {
 		return nil, fmt.Errorf("%w: %w", errUnreachable, err)
 	}
-	loaded, err := r.compile(ctx, m.name, next)
+	loaded, err := r.compile(ctx, m.name, next.point, src)
 	if err != nil {
 		return nil, err
 	}
-	if err := loaded.Verify(ctx, next.source); err != nil {
+	if err := loaded.Verify(ctx, src); err != nil {
 		loaded.Close()
 		return nil, err
 	}
 	return loaded, nil
 }
 
-func (r *Registry) compile(ctx context.Context, name string, rev *revision) (*policy.Module, error) {
-	if file, _ := rev.source.Wasm(); file != "" {
+func (r *Registry) compile(ctx context.Context, name, point string, src *source.Source) (*policy.Module, error) {
+	if file, _ := src.Wasm(); file != "" {
 		defer r.tidy.AskAfter(time.Second)
 	}
-	id := rev.source.Revision
+	id := src.Revision
 	log := r.host.Log.With("module", name, "revision", source.Short(id))
-	return r.loader.Load(ctx, policy.Request{Name: name, Point: rev.point, Source: rev.source, Hooks: guest.Hooks{
+	return r.loader.Load(ctx, policy.Request{Name: name, Point: point, Source: src, Hooks: guest.Hooks{
 		Print: func(text string) { log.Info("module output", "text", text) },
 		Stuck: func() func() {
 			acquit := r.self.suspect(id)
@@ -255,8 +259,12 @@ func (r *Registry) serveLastGood(ctx context.Context, m *module, from *entry) er
 	}
 	next := &revision{point: good.Point}
 	var loaded *policy.Module
-	if next.source, err = restore(ctx, r.configMaps, good); err == nil {
-		loaded, err = r.compile(ctx, m.name, next)
+	src, err := restore(ctx, r.configMaps, good)
+	if err == nil {
+		next.source, err = stow(src)
+	}
+	if err == nil {
+		loaded, err = r.compile(ctx, m.name, next.point, src)
 	}
 	if err != nil {
 		return lackError{good.Point, fmt.Errorf("the last good revision, %s, does not load: %w", source.Short(good.Revision), err)}
@@ -268,7 +276,7 @@ func (r *Registry) serveLastGood(ctx context.Context, m *module, from *entry) er
 func (r *Registry) swap(m *module, next *revision, loaded *policy.Module) {
 	switch {
 	case next != nil:
-		r.host.Log.Info("module loaded", "module", m.name, "point", next.point, "revision", source.Short(next.source.Revision))
+		r.host.Log.Info("module loaded", "module", m.name, "point", next.point, "revision", source.Short(next.source.revision))
 	case m.serving != nil:
 		r.host.Log.Info("module unloaded", "module", m.name)
 	}
@@ -287,13 +295,13 @@ func (r *Registry) fail(m *module, err error) {
 func (r *Registry) report(m *module) {
 	line := moduleReport{Fingerprint: m.text.fingerprint}
 	if m.text.source != nil {
-		line.Observed = m.text.source.Revision
+		line.Observed = m.text.source.revision
 	} else {
 		// Files that cannot be unpacked have no revision, so their digest as stored stands in.
 		_, line.Observed, _ = strings.Cut(m.text.fingerprint, "/")
 	}
 	if m.serving != nil {
-		line.Active = m.serving.source.Revision
+		line.Active = m.serving.source.revision
 	}
 	if tally, shadow := r.set.Tallies()[m.name]; shadow {
 		line.Shadow = &tally
