@@ -293,8 +293,11 @@ func TestRandomChurnIsPublishedAsKubeControllerManagerPublishesIt(t *testing.T) 
 	}
 	for _, resource := range []string{"endpointslices", "endpoints"} {
 		theirs, mine := stock.requests(resource), ours.requests(resource)
-		// Which slice a pod lands in is chance on both sides, and moves each count by about 1%.
-		if t.Logf("writes of %s: stock %d, the engine %d", resource, theirs, mine); mine > theirs+theirs/25 {
+		most := theirs
+		if resource == "endpointslices" {
+			most += theirs / 25 // which slice a pod lands in is chance on both sides, and moves each count by about 1%
+		}
+		if t.Logf("writes of %s: stock %d, the engine %d", resource, theirs, mine); mine > most {
 			t.Error("that is more")
 		}
 	}
