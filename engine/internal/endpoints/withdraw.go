@@ -4,7 +4,6 @@ import (
 	"context"
 
 	discoveryv1 "k8s.io/api/discovery/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/trimtab/trimtab/engine/internal/loop"
@@ -21,7 +20,7 @@ func Withdraw(ctx context.Context, job *withdraw.Job) error {
 		about := policy.About("discovery.k8s.io/v1", "EndpointSlice", slice, "")
 		service, err := client.CoreV1().Services(slice.Namespace).Get(ctx, serviceOf(slice).Name, metav1.GetOptions{})
 		switch {
-		case err != nil && !apierrors.IsNotFound(err):
+		case loop.UnlessGone(err) != nil:
 			return err
 		case err == nil && len(service.Spec.Selector) == 0:
 			job.Leave(about, "it will go stale; give Service "+service.Name+" a spec.selector, and run this again")

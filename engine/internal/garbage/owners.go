@@ -60,10 +60,8 @@ func (c *Controller) read(ctx context.Context, ref metav1.OwnerReference, namesp
 		return present, fmt.Errorf("the cluster has no kind %s in %s, so whether the owner %s is gone cannot be told", ref.Kind, ref.APIVersion, ref.Name)
 	case kind.Namespaced && namespace == "":
 		return present, errAcrossScopes
-	case !kind.Namespaced:
-		namespace = ""
 	}
-	live, err := c.client.Resource(kind.GroupVersionResource).Namespace(namespace).Get(loop.Unlogged(ctx), ref.Name, metav1.GetOptions{})
+	live, err := c.liveOwner(ctx, kind, namespace, ref.Name)
 	switch {
 	case isObjectMissing(err, ref.Name), apierrors.IsNotFound(err) && seenToGo, err == nil && live.UID != ref.UID:
 		return gone, nil
@@ -73,6 +71,14 @@ func (c *Controller) read(ctx context.Context, ref metav1.OwnerReference, namesp
 		return waiting, nil
 	}
 	return present, nil
+}
+
+// liveOwner reads whatever has an owner's name, as seen from a dependent in namespace.
+func (c *Controller) liveOwner(ctx context.Context, kind loop.Kind, namespace, name string) (*metav1.PartialObjectMetadata, error) {
+	if !kind.Namespaced {
+		namespace = ""
+	}
+	return c.client.Resource(kind.GroupVersionResource).Namespace(namespace).Get(loop.Unlogged(ctx), name, metav1.GetOptions{})
 }
 
 // kindOf finds the very version that a reference names. extinct means that no
@@ -99,8 +105,7 @@ func (c *Controller) successor(ctx context.Context, it *item) (string, error) {
 		if !served {
 			continue
 		}
-		namespace := map[bool]string{true: it.namespace}[kind.Namespaced]
-		live, err := c.client.Resource(kind.GroupVersionResource).Namespace(namespace).Get(loop.Unlogged(ctx), ref.Name, metav1.GetOptions{})
+		live, err := c.liveOwner(ctx, kind, it.namespace, ref.Name)
 		if err == nil && live.UID != ref.UID {
 			return ref.Kind + " " + ref.Name, nil
 		} else if loop.UnlessGone(err) != nil {

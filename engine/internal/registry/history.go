@@ -135,10 +135,13 @@ func (r *Registry) save(ctx context.Context, module string, from *entry, rev *re
 	})
 }
 
-func restore(ctx context.Context, client typedcorev1.ConfigMapInterface, saved savedRevision) (*source.Source, error) {
+// restore returns a saved revision both as it is stored and unpacked.
+func restore(ctx context.Context, client typedcorev1.ConfigMapInterface, saved savedRevision) (*stowed, *source.Source, error) {
 	packed, err := join(ctx, client, saved.Parts, maxArchive)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
-	return (&stowed{revision: saved.Revision, packed: packed}).open()
+	stored := &stowed{saved.Revision, saved.Shadow, packed}
+	src, err := stored.open()
+	return stored, src, err
 }

@@ -257,19 +257,15 @@ func (r *Registry) serveLastGood(ctx context.Context, m *module, from *entry) er
 		}
 		return r.save(ctx, m.name, from, m.serving)
 	}
-	next := &revision{point: good.Point}
 	var loaded *policy.Module
-	src, err := restore(ctx, r.configMaps, good)
+	kept, src, err := restore(ctx, r.configMaps, good)
 	if err == nil {
-		next.source, err = stow(src)
-	}
-	if err == nil {
-		loaded, err = r.compile(ctx, m.name, next.point, src)
+		loaded, err = r.compile(ctx, m.name, good.Point, src)
 	}
 	if err != nil {
 		return lackError{good.Point, fmt.Errorf("the last good revision, %s, does not load: %w", source.Short(good.Revision), err)}
 	}
-	r.swap(m, next, loaded)
+	r.swap(m, &revision{point: good.Point, source: kept}, loaded)
 	return nil
 }
 

@@ -101,7 +101,7 @@ func (s Store) Source(ctx context.Context, m Listed) (*source.Source, error) {
 	if m.lastGood == nil {
 		return nil, fmt.Errorf("no revision of %s has ever served", m.Name)
 	}
-	src, err := restore(ctx, s.Client.CoreV1().ConfigMaps(s.Namespace), *m.lastGood)
+	_, src, err := restore(ctx, s.Client.CoreV1().ConfigMaps(s.Namespace), *m.lastGood)
 	if err != nil {
 		return nil, fmt.Errorf("read revision %s of %s: %w", source.Short(m.lastGood.Revision), m.Name, err)
 	}
