@@ -37,6 +37,7 @@ type runOptions struct {
 	election             loop.Election
 	qps                  float32
 	burst                int
+	holdAfterUnload      time.Duration
 
 	metricsAddress, metricsPath string
 	profiling                   bool
@@ -99,6 +100,7 @@ func runFlags(flags *pflag.FlagSet) *runOptions {
 	flags.IntVarP(&o.verbosity, "v", "v", 0, "the log's verbosity; 4 shows routine retries, and 6 each request")
 	flags.StringVar(&o.logFormat, "logging-format", "text", "text or json")
 	flags.StringVar(&o.decisionLog, "decision-log", "", "a `file` to which each call to a module adds a line of JSON; - is standard output")
+	flags.DurationVar(&o.holdAfterUnload, "hold-after-unload", 24*time.Hour, "how long a hold with no deadline stands once its module is deleted")
 	o.limits = limitFlags(flags)
 	flags.StringVar(&o.webhook.Address, "webhook-address", ":9443", "the `address` at which to serve admission webhooks")
 	flags.StringVar(&o.webhook.Service, "webhook-service", "", "the Service in the engine's namespace whose port 443 leads there")
@@ -131,7 +133,7 @@ func evictionFlags(flags *pflag.FlagSet) *eviction.Options {
 	flags.DurationVar(&o.MonitorGrace, "node-monitor-grace-period", 50*time.Second, "how long a node may be silent")
 	flags.DurationVar(&o.StartupGrace, "node-startup-grace-period", time.Minute, "how long a new node may take to report")
 	flags.StringSliceVar(&o.AskAhead, "eviction-taints", nil, "beside stock: more `key[=value]` taints, besides not-ready and unreachable, that modules may put off")
-	flags.DurationVar(&o.Backstop, "eviction-backstop", time.Hour, "beside stock: how long a disruption budget may hold a pod past its deadline")
+	flags.DurationVar(&o.Backstop, "eviction-backstop", time.Hour, "how long a disruption budget may hold a pod past its deadline")
 	return o
 }
 
