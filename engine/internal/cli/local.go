@@ -82,6 +82,9 @@ func (l *local) read(cmd *cobra.Command, dir string, use func(folder) error) err
 	if err != nil {
 		return err
 	}
+	for _, warning := range src.Warnings {
+		cmd.PrintErrf("warning: %s/%s\n", filepath.Clean(dir), warning)
+	}
 	return use(folder{loader: loader, Request: policy.Request{Name: cmp.Or(l.name, filepath.Base(abs)), Point: l.point, Source: src, Hooks: guest.Hooks{
 		Print: func(text string) { cmd.PrintErrln(strings.TrimSuffix(text, "\n")) },
 		Stuck: func() func() {

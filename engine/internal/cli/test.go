@@ -19,6 +19,7 @@ type testReport struct {
 	Passed   int          `json:"passed"`
 	Failed   int          `json:"failed"`
 	Cases    []caseReport `json:"cases"`
+	Warnings []string     `json:"warnings,omitempty"`
 }
 
 type caseReport struct {
@@ -41,7 +42,7 @@ func testCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			report := testReport{Module: module.Name, Point: module.Point, Revision: module.Revision, Cases: []caseReport{}}
+			report := testReport{Module: module.Name, Point: module.Point, Revision: module.Revision, Cases: []caseReport{}, Warnings: src.Warnings}
 			for result := range results {
 				if err := cmd.Context().Err(); err != nil {
 					return err

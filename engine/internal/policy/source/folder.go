@@ -56,7 +56,15 @@ func ReadBuilt(dir string, built []byte) (*Source, error) {
 	files := Files{}
 	for _, entry := range entries {
 		plain, _ := cutPacking(entry.Name())
-		if r, misnamed := roleOf(plain); entry.IsDir() || (r == ignored && misnamed == nil) || (r == wasmFile && built != nil) {
+		r, misnamed := roleOf(plain)
+		if entry.IsDir() || (r == wasmFile && built != nil) {
+			continue
+		}
+		if r == ignored && misnamed == nil {
+			// Read warns of these. A build may have embedded them, so they are not ignored then.
+			if built == nil {
+				files[entry.Name()] = readHead(filepath.Join(dir, entry.Name()))
+			}
 			continue
 		}
 		if files[entry.Name()], err = readFile(filepath.Join(dir, entry.Name())); err != nil {
@@ -69,6 +77,9 @@ func ReadBuilt(dir string, built []byte) (*Source, error) {
 	s, err := Read(files)
 	if err != nil {
 		return nil, fmt.Errorf("%s/%w", filepath.Clean(dir), err)
+	}
+	if built == nil {
+		s.Warnings = append(s.Warnings, subfolderWarnings(dir, entries)...)
 	}
 	return s, nil
 }

@@ -45,6 +45,9 @@ func Short(revision string) string { return revision[:min(len(revision), 12)] }
 type Source struct {
 	Files    Files
 	Revision string
+	// Warnings name the ignored files that look like rules or data. Each begins with
+	// a file's name. They are no part of the revision, so the history does not keep them.
+	Warnings []string
 	roles    map[role][]string
 }
 
@@ -69,6 +72,9 @@ func Read(files Files) (*Source, error) {
 			return nil, fmt.Errorf("%s: %w", name, err)
 		}
 		if r == ignored {
+			if warning := warningFor(name, files[name]); warning != "" {
+				s.Warnings = append(s.Warnings, warning)
+			}
 			continue
 		}
 		content, err := unpack(files[name], packing, room)
