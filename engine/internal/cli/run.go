@@ -21,6 +21,7 @@ import (
 	"github.com/trimtab/trimtab/engine/internal/quota"
 	"github.com/trimtab/trimtab/engine/internal/storage"
 	"github.com/trimtab/trimtab/engine/internal/suggest"
+	"github.com/trimtab/trimtab/engine/internal/truncate"
 	"github.com/trimtab/trimtab/engine/internal/webhook"
 )
 
@@ -187,7 +188,7 @@ func (o *runOptions) spreadReplace() {
 
 // logger has klog's levels, in which -v=4 is slog's debug.
 func (o *runOptions) logger(w io.Writer) *slog.Logger {
-	options := &slog.HandlerOptions{Level: slog.Level(-o.verbosity)}
+	options := &slog.HandlerOptions{Level: slog.Level(-o.verbosity), ReplaceAttr: truncate.LogAttr}
 	if o.logFormat == "json" {
 		return slog.New(slog.NewJSONHandler(w, options))
 	}

@@ -43,7 +43,7 @@ type Host struct {
 	// process miss a Lease renewal or a reload.
 	Control   kubernetes.Interface
 	Informers informers.SharedInformerFactory
-	Events    record.EventRecorder
+	Events    Recorder
 
 	broadcaster record.EventBroadcaster
 	queues      *queueMetrics
@@ -73,14 +73,14 @@ func NewHost(config Config) (*Host, error) {
 	if err != nil {
 		return nil, err
 	}
-	broadcaster := record.NewBroadcaster()
+	broadcaster := record.NewBroadcaster(record.WithCorrelatorOptions(record.CorrelatorOptions{SpamKeyFunc: spamKey}))
 	broadcaster.StartRecordingToSink(&typedcorev1.EventSinkImpl{Interface: events.CoreV1().Events("")})
 	return &Host{
 		Config:      config,
 		Client:      client,
 		Control:     control,
 		Informers:   informers.NewSharedInformerFactoryWithOptions(client, 0, informers.WithTransform(new(twins).trim)),
-		Events:      broadcaster.NewRecorder(scheme.Scheme, corev1.EventSource{Component: "trimtab"}),
+		Events:      truncatingRecorder{broadcaster.NewRecorder(scheme.Scheme, corev1.EventSource{Component: "trimtab"})},
 		broadcaster: broadcaster,
 		refusals:    refused,
 		leading: promauto.With(config.Metrics).NewGauge(prometheus.GaugeOpts{

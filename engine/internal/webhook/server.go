@@ -15,6 +15,7 @@ import (
 	"net"
 	"net/http"
 	"net/url"
+	"strings"
 	"sync"
 	"time"
 
@@ -30,6 +31,8 @@ import (
 	"k8s.io/client-go/util/retry"
 
 	"github.com/trimtab/trimtab/engine/internal/loop"
+	"github.com/trimtab/trimtab/engine/internal/policy"
+	"github.com/trimtab/trimtab/engine/internal/truncate"
 )
 
 const (
@@ -254,7 +257,7 @@ func (s *Server) review(w http.ResponseWriter, r *http.Request) {
 		http.Error(w, "want an AdmissionReview of at most 8 MiB", http.StatusBadRequest)
 		return
 	}
-	changes, err := judge(r.Context(), review.Request)
+	changes, err := judge(policy.WithAdmission(r.Context(), strings.ToLower(string(review.Request.Operation))), review.Request)
 	response, result := &admissionv1.AdmissionResponse{UID: review.Request.UID, Allowed: err == nil}, "admitted"
 	if err == nil && len(changes) > 0 {
 		response.PatchType = new(admissionv1.PatchTypeJSONPatch)
@@ -262,12 +265,13 @@ func (s *Server) review(w http.ResponseWriter, r *http.Request) {
 	}
 	defer func() { s.took.WithLabelValues(name, result).Observe(s.host.Clock.Since(start).Seconds()) }()
 	if refusal, ok := err.(*apierrors.StatusError); ok { //nolint:errorlint // a wrapped one is the engine's own request failing
-		response.Result, result = &refusal.ErrStatus, "refused"
+		response.Result, result = refusal.ErrStatus.DeepCopy(), "refused"
+		response.Result.Message = truncate.Text(response.Result.Message, truncate.Message)
 	} else if err != nil {
 		// An HTTP error leaves the outcome to --webhook-failure-policy.
 		result = "failed"
 		s.host.Log.Warn("could not judge a request", "webhook", name, "namespace", review.Request.Namespace, "error", err)
-		http.Error(w, err.Error(), http.StatusInternalServerError)
+		http.Error(w, truncate.Text(err.Error(), truncate.Message), http.StatusInternalServerError)
 		return
 	}
 	w.Header().Set("Content-Type", "application/json")
