@@ -174,7 +174,7 @@ func (q *inquiry) walk(ctx context.Context, p point) error {
 		if q.Only != nil {
 			hooks.Print = func(text string) { q.cmd.PrintErrf("%s: %s\n", m.Name, strings.TrimSuffix(text, "\n")) }
 		}
-		module, err := q.loader.Load(ctx, policy.Request{Name: m.Name, Point: p.name, Source: src, Hooks: hooks})
+		module, err := q.loader.Load(ctx, policy.Request{Name: m.Name, Point: p.name, Source: src, Hooks: hooks, Served: true})
 		if err != nil {
 			return fmt.Errorf("load the cluster's module: %w", err)
 		}

@@ -67,15 +67,26 @@ func newObserver(host *loop.Host) policy.Observer {
 		if r.Err == nil {
 			return
 		}
-		outcome := "the object is left as it is, and tried again"
 		if r.OnError == source.Skip {
-			outcome = "going on without this module"
 			// Under hold, the controller's queue logs it.
 			host.Log.Warn("skipping a module", "namespace", r.Subject.Namespace, "name", r.Subject.Name, "error", r.Err)
 		}
 		subject := &corev1.ObjectReference{
 			APIVersion: r.Subject.APIVersion, Kind: r.Subject.Kind, Namespace: r.Subject.Namespace, Name: r.Subject.Name, UID: types.UID(r.Subject.UID),
 		}
-		host.Events.Eventf(subject, corev1.EventTypeWarning, "ModuleFailed", "%.900s; %s", policy.Headline(r.Err), outcome)
+		host.Events.Eventf(subject, corev1.EventTypeWarning, "ModuleFailed", "%s; %s", policy.Headline(r.Err), consequence(r))
 	}
+}
+
+// consequence says what a module's error did to the object.
+func consequence(r policy.Record) string {
+	switch {
+	case r.Reused:
+		return "its last answer stands"
+	case r.OnError == source.Skip:
+		return "going on without this module"
+	case r.Admission != "":
+		return "the " + r.Admission + " was refused"
+	}
+	return "the object is left as it is, and tried again"
 }

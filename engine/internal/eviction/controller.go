@@ -103,7 +103,7 @@ func (c *Controller) watch() ([]cache.DoneChecker, error) {
 			return
 		}
 		c.nodeQueue.Add(is.Name)
-		if was == nil || !reflect.DeepEqual(view.Meta(was), view.Meta(is)) || was.Status.NodeInfo != is.Status.NodeInfo {
+		if was == nil || !reflect.DeepEqual(view.Meta(was), view.Meta(is)) || was.Status.NodeInfo != is.Status.NodeInfo || c.taintsMatter(was, is) {
 			for _, pod := range c.api.podsOn(is.Name) {
 				c.queuePod(pod, c.podQueue.AddBehind)
 			}
@@ -141,8 +141,21 @@ func (c *Controller) queueNodeOf(pod *corev1.Pod) {
 	}
 }
 
+// taintsMatter reports whether a change of a node's taints changes which answers its pods store.
+func (c *Controller) taintsMatter(was, is *corev1.Node) bool {
+	return c.options.Replace && !slices.EqualFunc(noExecute(was.Spec.Taints), noExecute(is.Spec.Taints), sameTaint)
+}
+
 func (c *Controller) queuePod(pod *corev1.Pod, add func(cache.ObjectName)) {
-	if pod.Spec.NodeName != "" && (pod.Annotations[view.Tolerations] != "" || (!c.options.Replace && !c.podPoint.Empty())) {
+	if pod.Spec.NodeName == "" {
+		return
+	}
+	asked := !c.podPoint.Empty()
+	if asked && c.options.Replace {
+		node := c.api.node(pod.Spec.NodeName)
+		asked = node != nil && len(noExecute(node.Spec.Taints)) > 0
+	}
+	if asked || pod.Annotations[view.Tolerations] != "" {
 		add(cache.MetaObjectToName(pod))
 	}
 }

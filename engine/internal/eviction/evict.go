@@ -80,8 +80,12 @@ func (w *warden) evictFrom(ctx context.Context, node *corev1.Node, m *memory) (n
 			w.host.Events.Eventf(pod, corev1.EventTypeNormal, "TaintManagerEviction", "Cancelling deletion of Pod %s/%s", pod.Namespace, pod.Name)
 		}
 		for _, taint := range node.Spec.Taints {
-			if key := (memoKey{string(pod.UID), taint.Key}); known[key].in != nil {
-				m.memo[key] = known[key]
+			key := memoKey{string(pod.UID), taint.Key}
+			if last, ok := known[key]; ok {
+				m.memo[key] = last
+			}
+			if known[key].verdict.doubtful {
+				next = loop.Earlier(next, w.host.Clock.Now().Add(policy.SkippedRetry))
 			}
 		}
 		for _, s := range all {
@@ -113,7 +117,8 @@ func (w *warden) carryOut(ctx context.Context, pod *corev1.Pod, node *corev1.Nod
 		return until
 	}
 	// A reload that makes pods overdue, as an unload does, must not empty every node at once.
-	paced := early || (cause == unhealthy && s.deadline.Before(time.Unix(0, w.reloadedAt.Load())))
+	generationStart := w.generationStart()
+	paced := early || (cause == unhealthy && s.deadline.Before(generationStart))
 	// A turn is for the pods that were due when it was taken, give or take their bindings' second.
 	if turn := m.turns[cause]; paced && (turn.Before(s.since) || s.deadline.After(turn.Add(time.Second))) {
 		took, retry, err := w.takeTurn(ctx, w.early, node, func(now time.Time) error {
@@ -137,20 +142,34 @@ func (w *warden) carryOut(ctx context.Context, pod *corev1.Pod, node *corev1.Nod
 	live, err := w.stillDue(ctx, pod, s)
 	if live == nil {
 		// The caches are behind, and their events will bring the node back. Or a module has changed its mind.
-		delete(m.memo, memoKey{string(pod.UID), s.taint.Key})
+		m.memo[memoKey{string(pod.UID), s.taint.Key}] = remembered{verdict: s.verdict}
 		return node, now.Add(w.options.MonitorPeriod), err
 	}
-	switch err := w.cluster.remove(ctx, live, s.method, now); {
-	case apierrors.IsTooManyRequests(err):
+	err = w.cluster.remove(ctx, live, s.method, now)
+	if s.method == byEvict && loop.IsRefusal(err) && w.isPastBackstop(s, generationStart, now) {
+		w.host.Events.Eventf(pod, corev1.EventTypeWarning, "EvictionBackstop", "its eviction is still refused after %s, so the pod is deleted: %v", w.options.Backstop, err)
+		s.method = byDelete
+		err = w.cluster.remove(ctx, live, s.method, now)
+	}
+	switch {
+	case s.method == byEvict && loop.IsRefusal(err):
 		w.host.Events.Eventf(pod, corev1.EventTypeWarning, "EvictionBlocked", "the pod must leave node %s, and waits: %v", node.Name, err)
 		return node, now.Add(budgetRetry), nil
 	case apierrors.IsNotFound(err):
 	case err != nil:
-		return node, time.Time{}, fmt.Errorf("%s pod %s/%s: %w", s.method, pod.Namespace, pod.Name, err)
+		return node, time.Time{}, w.host.ReportRefusal(pod, s.method+" pod "+pod.Namespace+"/"+pod.Name, err)
 	default:
 		w.announce(pod, node, s, now)
 	}
 	return node, time.Time{}, nil
+}
+
+// isPastBackstop reports whether a disruption budget has held a pod for long enough.
+// Beside stock, the raised toleration is the backstop.
+func (w *warden) isPastBackstop(s sentence, generationStart, now time.Time) bool {
+	// A reload can move the deadline far into the past, and the budget must still get its time.
+	waited := min(now.Sub(s.deadline), now.Sub(generationStart))
+	return w.options.Replace && waited >= w.options.Backstop && !now.Before(s.stock)
 }
 
 // isBraked looks at the cached brakes, and then at live ones.
@@ -176,7 +195,7 @@ func (w *warden) stillDue(ctx context.Context, cached *corev1.Pod, s sentence) (
 	if node == nil {
 		return nil, err
 	}
-	all, err := w.sentences(ctx, pod, node, nil)
+	all, err := w.sentences(ctx, pod, node, memo{{string(pod.UID), s.taint.Key}: {verdict: s.verdict}})
 	if !slices.ContainsFunc(all, func(live sentence) bool {
 		return live.taint.Key == s.taint.Key && live.method == s.method && live.deadline.Equal(s.deadline) && live.stock.Equal(s.stock)
 	}) {

@@ -20,16 +20,15 @@ const (
 )
 
 // leaseRenewed notes a heartbeat. The Lease's own time only tells a new one from
-// an old, since a node's clock may be anything. It reports whether this was new.
-func (w *warden) leaseRenewed(node string, renewed time.Time) bool {
+// an old, since a node's clock may be anything.
+func (w *warden) leaseRenewed(node string, renewed time.Time) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	m := w.nodes[node]
 	if m == nil || renewed.IsZero() || renewed.Equal(m.renewed) {
-		return false
+		return
 	}
 	m.renewed, m.heard = renewed, w.host.Clock.Now()
-	return true
 }
 
 // forgive gives every node a fresh grace period.
@@ -59,11 +58,15 @@ func (w *warden) monitor(ctx context.Context) {
 	defer w.pacing.Unlock()
 	began, nodes := w.host.Clock.Now(), w.cluster.nodes()
 	if w.options.Replace {
+		w.forgiveAfterPause(began)
 		w.declareSilent(ctx, nodes)
 	}
 	before := w.brakes.Load()
 	if before == nil {
 		w.resumePacers(nodes)
+		w.mu.Lock()
+		w.podGenerationStart = began
+		w.mu.Unlock()
 	}
 	b := w.brakesFor(ctx, nodes, before)
 	if w.brakes.Store(b); b != before {
@@ -82,7 +85,18 @@ func (w *warden) monitor(ctx context.Context) {
 			}
 		}
 	}
-	w.metrics.passTime.Observe(w.host.Clock.Since(began).Seconds())
+	w.lastPass = w.host.Clock.Now()
+	w.metrics.passTime.Observe(w.lastPass.Sub(began).Seconds())
+}
+
+// forgiveAfterPause is for a process that was frozen. It heard no heartbeat meanwhile,
+// and if the control plane was frozen with it, no kubelet could send one.
+func (w *warden) forgiveAfterPause(now time.Time) {
+	pause := now.Sub(w.lastPass) - w.options.MonitorPeriod
+	if !w.lastPass.IsZero() && pause > w.options.MonitorGrace/2 {
+		w.host.Log.Warn("the engine was paused, so all nodes get a fresh grace period", "pause", pause)
+		w.forgive()
+	}
 }
 
 // resumePacers keeps a restart from giving a zone an extra turn.
@@ -127,13 +141,18 @@ func (w *warden) declareSilent(ctx context.Context, nodes []*corev1.Node) {
 			}
 			return
 		}
-		if w.leaseRenewed((*node).Name, renewed) {
+		// The watch may have brought the same heartbeat while this node waited its turn, so ask again.
+		w.leaseRenewed((*node).Name, renewed)
+		w.mu.Lock()
+		stillSilent := w.isSilent(*node, w.host.Clock.Now())
+		w.mu.Unlock()
+		if !stillSilent {
 			return
 		}
 		written, err := w.cluster.setConditions(ctx, *node, unknown(*node, w.host.Clock.Now()))
 		if err != nil {
 			if !apierrors.IsConflict(err) && !apierrors.IsNotFound(err) {
-				w.host.Log.Warn("could not declare a node silent", "node", (*node).Name, "error", err)
+				w.host.Log.Warn("could not declare a node silent", "node", (*node).Name, "error", w.host.ReportRefusal(nodeReference(*node), "set its conditions", err))
 			}
 			return
 		}

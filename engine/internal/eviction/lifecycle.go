@@ -128,7 +128,7 @@ func (w *warden) markPods(ctx context.Context, node *corev1.Node, m *memory) err
 		if err := w.cluster.markNotReady(ctx, pod, w.host.Clock.Now()); err == nil {
 			w.host.Events.Event(pod, corev1.EventTypeWarning, "NodeNotReady", "Node is not ready")
 		} else if !apierrors.IsNotFound(err) {
-			errs = append(errs, err)
+			errs = append(errs, w.host.ReportRefusal(pod, "mark pod "+pod.Name+" not ready", err))
 		}
 	}
 	if errs == nil {

@@ -25,7 +25,7 @@ type Options struct {
 
 	// AskAhead are taints, as key or key=value, besides not-ready and unreachable.
 	AskAhead []string
-	// Backstop is how much longer than its deadline stock lets a budget hold a pod.
+	// Backstop is how long past its deadline a disruption budget may hold a pod.
 	Backstop time.Duration
 }
 

@@ -66,7 +66,7 @@ func ReviewZones(ctx context.Context, r *review.Review, options Options) (err er
 		if r.Only != nil && (api.node(r.Only.Name) == nil || topology.GetZoneKey(api.node(r.Only.Name)) != key) {
 			continue
 		}
-		if _, _, err := w.askZone(ctx, policy.Subject{Kind: "Zone", Name: cmp.Or(zones[i].Name, "(unnamed)")}, zones[i], zones); review.Tolerate(err) != nil {
+		if _, _, err := w.askZone(ctx, policy.Subject{Kind: "Zone", Name: cmp.Or(zones[i].Name, "(unnamed)")}, zones[i], zones, nil); review.Tolerate(err) != nil {
 			return err
 		}
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/go-logr/logr"
@@ -13,6 +14,7 @@ import (
 	"github.com/trimtab/trimtab/engine/internal/loop"
 	"github.com/trimtab/trimtab/engine/internal/policy"
 	"github.com/trimtab/trimtab/engine/internal/view"
+	"github.com/trimtab/trimtab/sdk"
 )
 
 // liftPause lets the stock controller see a toleration without its seconds. Once
@@ -24,9 +26,16 @@ type raised struct {
 	Version int `json:"version"`
 	// By is the engine's namespace, so that two installations do not undo each other.
 	By          string  `json:"by"`
-	Tolerations []raise `json:"tolerations"`
+	Tolerations []raise `json:"tolerations,omitempty"`
+	// Answers are those that keep the pod longer than its own toleration, by answerKey.
+	// They stand in for a module that fails, also under a new leader.
+	Answers map[string][]podAnswer `json:"answers,omitempty"`
 	// Lifted is when seconds were taken away for liftPause.
 	Lifted time.Time `json:"lifted,omitzero"`
+}
+
+func answerKey(taint corev1.Taint) string {
+	return strings.TrimSuffix(taint.Key+"="+taint.Value, "=")
 }
 
 // raise is a toleration as the engine left it, and the pod's own seconds.
@@ -73,6 +82,17 @@ func ownSeconds(pod *corev1.Pod, taint corev1.Taint) *int64 {
 	return raisesOf(pod).own(pod.Spec.Tolerations, i)
 }
 
+// alsoToleratesForEver looks past the first matching toleration, which is the only one that stock reads.
+func alsoToleratesForEver(pod *corev1.Pod, taint corev1.Taint) bool {
+	all := pod.Spec.Tolerations
+	for i := range all {
+		if all[i].TolerationSeconds == nil && tolerating(all[i:i+1], taint) == 0 && raisesOf(pod).own(all, i) == nil {
+			return true
+		}
+	}
+	return false
+}
+
 // need is how long stock must wait for a verdict to be carried out. Nil is for ever.
 func (o Options) need(v verdict) *int64 {
 	switch {
@@ -96,6 +116,20 @@ type tolerationPlan struct {
 type wish struct {
 	taint   corev1.Taint
 	seconds *int64
+	// answers is nil unless they keep the pod longer than its own toleration.
+	answers []podAnswer
+}
+
+func (o Options) wishFor(taint corev1.Taint, v verdict) wish {
+	w := wish{taint: taint, seconds: o.need(v)}
+	if w.seconds == nil || *w.seconds > v.own {
+		w.answers = slices.DeleteFunc(slices.Clone(v.answers), func(a podAnswer) bool { return a.Answer == sdk.EvictionPodAnswer{} })
+	}
+	if o.Replace {
+		// No stock controller is there to wait, so nothing is raised.
+		w.seconds = new(int64)
+	}
+	return w
 }
 
 // planTolerations only ever raises: what is sooner, the engine does itself, under
@@ -121,7 +155,12 @@ func planTolerations(pod *corev1.Pod, wishes []wish, present []corev1.Taint, by 
 		}
 	}
 
-	plan, record := tolerationPlan{tolerations: next}, raised{Version: recordVersion, By: by}
+	plan, record := tolerationPlan{tolerations: next}, raised{Version: recordVersion, By: by, Answers: map[string][]podAnswer{}}
+	for _, w := range wishes {
+		if len(w.answers) > 0 {
+			record.Answers[answerKey(w.taint)] = w.answers
+		}
+	}
 	var inUse []int
 	for _, taint := range present {
 		i := tolerating(pod.Spec.Tolerations, taint)
@@ -148,7 +187,7 @@ func planTolerations(pod *corev1.Pod, wishes []wish, present []corev1.Taint, by 
 			record.Tolerations = append(record.Tolerations, raise{t, *own[i].TolerationSeconds})
 		}
 	}
-	if record.Tolerations != nil {
+	if len(record.Tolerations)+len(record.Answers) > 0 {
 		text, _ := json.Marshal(record) // times from JSON or the clock always marshal
 		plan.annotation = string(text)
 	}
@@ -156,31 +195,35 @@ func planTolerations(pod *corev1.Pod, wishes []wish, present []corev1.Taint, by 
 }
 
 // prepare raises a pod's tolerations ahead of any taint, or restores them.
+// In stock's place it only stores the answers about the taints that the node has.
 func (w *warden) prepare(ctx context.Context, pod *corev1.Pod) (again time.Time, err error) {
 	node, record := w.cluster.node(pod.Spec.NodeName), raisesOf(pod)
 	if node == nil || pod.DeletionTimestamp != nil || (record.By != "" && record.By != w.host.Namespace) || record.Version > recordVersion {
 		return time.Time{}, nil
 	}
 	var wishes []wish
-	var present []corev1.Taint
-	if !w.options.Replace {
+	var asked, present []corev1.Taint
+	if w.options.Replace {
+		asked = noExecute(node.Spec.Taints)
+	} else {
 		present = noExecute(node.Spec.Taints)
-	}
-	for _, taint := range withValues(w.options.aheadOf(), pod) {
-		if w.options.Replace || isFinished(pod) || isDaemon(pod) {
-			break
+		if !isFinished(pod) && !isDaemon(pod) {
+			asked = withValues(w.options.aheadOf(), pod)
 		}
+	}
+	for _, taint := range asked {
 		v, err := w.judge(ctx, pod, node, taint, nil)
 		if err != nil {
 			return time.Time{}, err
 		}
-		if wishes = append(wishes, wish{taint, w.options.need(v)}); v.doubtful {
+		wishes = append(wishes, w.options.wishFor(taint, v))
+		if v.doubtful {
 			again = w.host.Clock.Now().Add(policy.SkippedRetry)
 		}
 	}
 	plan := planTolerations(pod, wishes, present, w.host.Namespace, w.host.Clock.Now())
 	if plan.annotation != pod.Annotations[view.Tolerations] || !slices.EqualFunc(plan.tolerations, pod.Spec.Tolerations, sameToleration) {
-		err = w.cluster.setTolerations(ctx, pod, plan)
+		err = w.host.ReportRefusal(pod, "update the tolerations of pod "+pod.Name, w.cluster.setTolerations(ctx, pod, plan))
 	}
 	return loop.Earlier(again, plan.again), err
 }

@@ -40,7 +40,7 @@ func TestWhateverIsRaisedSettlesAndIsRestored(t *testing.T) {
 			}
 		}
 		for range 3 {
-			wishes := []wish{{taints[0], seconds()}, {taints[1], seconds()}, {taints[2], seconds()}}
+			wishes := []wish{{taint: taints[0], seconds: seconds()}, {taint: taints[1], seconds: seconds()}, {taint: taints[2], seconds: seconds()}}
 			settle(wishes, taints[:random.IntN(3)])
 			for _, w := range wishes {
 				has := new(int64)
@@ -65,7 +65,7 @@ func TestEveryTolerationInUseIsLiftedAndAValueIsRaisedWhereItIs(t *testing.T) {
 		{Key: "other", Effect: corev1.TaintEffectNoExecute, TolerationSeconds: new(int64(7200))},
 	}}}
 	asked := withValues(Options{AskAhead: []string{"maintenance"}}.aheadOf(), pod)
-	wishes := []wish{{asked[len(asked)-1], new(int64(3600))}}
+	wishes := []wish{{taint: asked[len(asked)-1], seconds: new(int64(3600))}}
 	if got := planTolerations(pod, wishes, nil, "", time.Now()).tolerations; *got[0].TolerationSeconds != 3600 {
 		t.Errorf("ahead of time: %v", got)
 	}

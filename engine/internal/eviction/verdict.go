@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
+	"slices"
 	"strings"
 	"time"
 
@@ -24,12 +25,21 @@ const byDelete, byEvict = "delete", "evict"
 type verdict struct {
 	// own and after are in seconds; after is own if no module says otherwise.
 	own, after int64
-	never      bool
-	method     string
-	by         []policy.Voice
+	// earliest is the least that a module can make after.
+	earliest int64
+	never    bool
+	method   string
+	by       []policy.Voice
 	// doubtful means that a module failed and was skipped.
 	doubtful bool
+	// answers are each module's own, kept for when it next fails.
+	answers []podAnswer
 }
+
+type podAnswer = policy.ModuleAnswer[sdk.EvictionPodAnswer]
+
+// errAnswersUnknown is for a record that has raised tolerations, and not the answers behind them.
+var errAnswersUnknown = errors.New("a module fails, and may be the one that raised this pod's tolerations, so they stay")
 
 func clamp(seconds int64) int64 { return min(max(seconds, 0), view.MaxSeconds) }
 
@@ -39,8 +49,10 @@ type memo map[memoKey]remembered
 type memoKey struct{ pod, taint string }
 
 type remembered struct {
-	in      *sdk.EvictionPodInput
-	verdict verdict
+	// in is nil if the verdict is good only as the modules' last answers.
+	in         *sdk.EvictionPodInput
+	generation int64
+	verdict    verdict
 }
 
 // judge is observe, decide and check for one pod and one taint.
@@ -50,6 +62,9 @@ func (w *warden) judge(ctx context.Context, pod *corev1.Pod, node *corev1.Node, 
 		return verdict{never: true}, nil
 	}
 	v := verdict{own: clamp(*own), after: clamp(*own), method: byDelete}
+	if alsoToleratesForEver(pod, taint) {
+		v.earliest = v.own
+	}
 	if w.podPoint.Empty() {
 		return v, nil
 	}
@@ -58,27 +73,48 @@ func (w *warden) judge(ctx context.Context, pod *corev1.Pod, node *corev1.Node, 
 		return v, err
 	}
 	in, key := input(pod, namespace, node, taint, v.own), memoKey{string(pod.UID), taint.Key}
-	if before, ok := known[key]; ok && reflect.DeepEqual(before.in, in) {
+	generation := w.podPoint.Generation()
+	if before, ok := known[key]; ok && before.generation == generation && reflect.DeepEqual(before.in, in) {
 		return before.verdict, nil
 	}
-	stock := v
+	stock, record := v, raisesOf(pod)
 	decision, err := w.podPoint.Decide(ctx, policy.Question[sdk.EvictionPodInput, sdk.EvictionPodAnswer]{
 		Subject: policy.About("v1", "Pod", pod, strings.TrimPrefix(taint.Key, "node.kubernetes.io/")), Input: in, Guard: checkPod,
-		Effect: func(a *sdk.EvictionPodAnswer) policy.Outcome { return stock.under(a).outcome() },
+		Effect:      func(a *sdk.EvictionPodAnswer) policy.Outcome { return stock.under(a).outcome() },
+		LastAnswers: lastAnswers(known, record, pod, taint),
 	})
 	if err != nil {
 		return v, err
 	}
+	if decision.Skipped && record.Tolerations != nil && record.Answers == nil && record.Lifted.IsZero() {
+		return v, errAnswersUnknown
+	}
 	v = stock.under(&decision.Answer)
-	v.by = decision.By
-	if v.doubtful = decision.Skipped; known != nil && !v.doubtful {
-		known[key] = remembered{in, v}
+	v.by, v.doubtful, v.answers = decision.By, decision.Skipped, decision.Answers
+	if v.doubtful {
+		in = nil
+	}
+	if known != nil {
+		known[key] = remembered{in, generation, v}
 	}
 	return v, nil
 }
 
+// lastAnswers has those in memory first, since they are newer than the pod's annotation.
+// An answer about not-ready also stands for unreachable, and the other way round.
+func lastAnswers(known memo, record raised, pod *corev1.Pod, taint corev1.Taint) []podAnswer {
+	answers := slices.Concat(known[memoKey{string(pod.UID), taint.Key}].verdict.answers, record.Answers[answerKey(taint)])
+	if isHealthTaint(taint) {
+		for _, key := range []string{corev1.TaintNodeNotReady, corev1.TaintNodeUnreachable} {
+			answers = slices.Concat(answers, known[memoKey{string(pod.UID), key}].verdict.answers, record.Answers[key])
+		}
+	}
+	return answers
+}
+
 func (v verdict) under(answer *sdk.EvictionPodAnswer) verdict {
 	v.never, v.after, v.method = ptr.Deref(answer.Never, false), clamp(ptr.Deref(answer.AfterSeconds, v.after)), ptr.Deref(answer.Method, v.method)
+	v.after = max(v.after, v.earliest)
 	return v
 }
 

@@ -33,15 +33,14 @@ type warden struct {
 	metrics   *metrics
 	// revisit queues a node.
 	revisit func(name string)
-	reloads atomic.Int64
-	// reloadedAt is when the modules on eviction.pod last changed, in Unix nanoseconds.
-	reloadedAt atomic.Int64
-	brakes     atomic.Pointer[brakes]
+	brakes  atomic.Pointer[brakes]
 
 	// pacing is held through a health pass and through a turn, so that no node
 	// gets a turn while a zone's failure is half recorded.
 	pacing          sync.Mutex
 	tainting, early pacer
+	// lastPass is when the last health pass ended.
+	lastPass time.Time
 	// confirmed are the brakes from the last live list of the nodes.
 	confirmed   *brakes
 	confirmedAt time.Time
@@ -50,6 +49,10 @@ type warden struct {
 
 	mu    sync.Mutex
 	nodes map[string]*memory
+	// podGeneration is the last one seen of eviction.pod. podGenerationStart is when it began,
+	// or when this leader did, which cannot know what its predecessor's modules said.
+	podGeneration      int64
+	podGenerationStart time.Time
 }
 
 // memory is what this process knows of a node. Losing it delays evictions at most.
@@ -64,9 +67,9 @@ type memory struct {
 	written string
 	// marked is the failure for which the pods have been marked not ready.
 	marked corev1.NodeCondition
-	// reloads is the count that memo and turns are for: a reload needs a new turn.
-	reloads int64
-	memo    memo
+	// generation is the one that turns are for: a reload needs a new turn.
+	generation int64
+	memo       memo
 	// turns has when the node last had a turn for each cause.
 	turns map[string]time.Time
 	// waiting has the pods whose deadlines are running.
@@ -79,12 +82,27 @@ func newWarden(host *loop.Host, set *policy.Set, options Options) *warden {
 		podPoint: policy.Serve(set, points.EvictionPod()), zonePoint: policy.Serve(set, points.EvictionZone()),
 		tainting: pacer{}, early: pacer{}, nodes: map[string]*memory{},
 	}
-	w.podPoint.OnActiveChange(func() {
-		w.reloadedAt.Store(host.Clock.Now().UnixNano())
-		w.reloads.Add(1)
-	})
-	w.zonePoint.OnActiveChange(func() { w.reloads.Add(1) })
+	w.podPoint.OnChange(w.noteGeneration)
 	return w
+}
+
+// generation rises with that of either point.
+func (w *warden) generation() int64 { return w.podPoint.Generation() + w.zonePoint.Generation() }
+
+func (w *warden) noteGeneration() {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if generation := w.podPoint.Generation(); generation != w.podGeneration {
+		w.podGeneration, w.podGenerationStart = generation, w.host.Clock.Now()
+	}
+}
+
+func (w *warden) generationStart() time.Time {
+	// A decision can see a new module before the point's listeners are told.
+	w.noteGeneration()
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.podGenerationStart
 }
 
 // remember is called with mu held. A node that is new here gets a full grace period.
@@ -99,8 +117,12 @@ func (w *warden) remember(node *corev1.Node) *memory {
 	return m
 }
 
+func nodeReference(node *corev1.Node) *corev1.ObjectReference {
+	return &corev1.ObjectReference{APIVersion: "v1", Kind: "Node", Name: node.Name, UID: node.UID}
+}
+
 func (w *warden) nodeEvent(node *corev1.Node, reason, format string) {
-	w.host.Events.Eventf(&corev1.ObjectReference{APIVersion: "v1", Kind: "Node", Name: node.Name, UID: node.UID}, corev1.EventTypeNormal, reason, format, node.Name)
+	w.host.Events.Eventf(nodeReference(node), corev1.EventTypeNormal, reason, format, node.Name)
 }
 
 // nodeChanged sees every version of a node, where a reconcile may skip some.
@@ -139,8 +161,12 @@ func (w *warden) reconcile(ctx context.Context, name string) (next time.Time, er
 	if order, err := resourceversion.CompareResourceVersion(node.ResourceVersion, m.written); err == nil && order < 0 {
 		return time.Time{}, nil // the event of our own write is on its way
 	}
-	if reloads := w.reloads.Load(); m.memo == nil || m.reloads != reloads || len(noExecute(node.Spec.Taints)) == 0 {
-		m.reloads, m.memo, m.turns = reloads, memo{}, map[string]time.Time{}
+	untainted := len(noExecute(node.Spec.Taints)) == 0
+	if m.memo == nil || untainted {
+		m.memo = memo{}
+	}
+	if generation := w.generation(); m.turns == nil || m.generation != generation || untainted {
+		m.generation, m.turns = generation, map[string]time.Time{}
 	}
 	if w.options.Replace {
 		node, next, err = w.keepTaints(ctx, node, m)
@@ -177,7 +203,7 @@ func (w *warden) edit(ctx context.Context, node *corev1.Node, m *memory, e nodeE
 	if e.record = record.text(); e.record != node.Annotations[view.Tainted] || len(e.labels) > 0 || !slices.EqualFunc(e.taints, node.Spec.Taints, sameTaint) {
 		written, err := w.cluster.editNode(ctx, node, e)
 		if err != nil {
-			return nil, err
+			return nil, w.host.ReportRefusal(nodeReference(node), "update the taints of node "+node.Name, err)
 		}
 		node, m.written = written, written.ResourceVersion
 	}
@@ -198,7 +224,7 @@ func sameTaint(a, b corev1.Taint) bool { return a.Effect == b.Effect && sighting
 // in which the node is as it is now. The caller holds pacing.
 func (w *warden) confirm(ctx context.Context, node *corev1.Node) (*brakes, error) {
 	now := w.host.Clock.Now()
-	if b := w.confirmed; b != nil && b.modules == w.reloads.Load() && now.Sub(w.confirmedAt) < w.options.MonitorPeriod && w.confirmedUp[node.Name] == isReady(node) {
+	if b := w.confirmed; b != nil && b.modules == w.generation() && now.Sub(w.confirmedAt) < w.options.MonitorPeriod && w.confirmedUp[node.Name] == isReady(node) {
 		return b, nil
 	}
 	nodes, err := w.cluster.liveNodes(ctx)

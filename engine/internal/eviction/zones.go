@@ -88,12 +88,16 @@ func (o Options) stockRate(zone sdk.Zone) float64 {
 	return 0
 }
 
+type zoneAnswer = policy.ModuleAnswer[sdk.EvictionZoneAnswer]
+
 // brakes are what the zones' health allows. They are replaced, never changed.
 type brakes struct {
 	census  census
 	allDown bool
 	rates   map[string]float64
-	// modules is the count of reloads that the rates are for, or -1 to ask again.
+	// answers are by zone, kept for when a module next fails.
+	answers map[string][]zoneAnswer
+	// modules is the generation that the rates are for, or -1 to ask again.
 	modules int64
 }
 
@@ -107,9 +111,13 @@ func (b *brakes) rate(zone string, o Options) float64 {
 
 // brakesFor asks the modules only if something has changed since before.
 func (w *warden) brakesFor(ctx context.Context, nodes []*corev1.Node, before *brakes) *brakes {
-	b := &brakes{census: w.options.count(nodes), rates: map[string]float64{}, modules: w.reloads.Load()}
+	b := &brakes{census: w.options.count(nodes), rates: map[string]float64{}, answers: map[string][]zoneAnswer{}, modules: w.generation()}
 	if before != nil && before.modules == b.modules && maps.Equal(before.census, b.census) {
 		return before
+	}
+	if before != nil {
+		maps.Copy(b.answers, before.answers)
+		maps.DeleteFunc(b.answers, func(key string, _ []zoneAnswer) bool { return b.census[key].Nodes == 0 })
 	}
 	if b.allDown = b.census.allDown(); b.allDown {
 		return b
@@ -118,7 +126,7 @@ func (w *warden) brakesFor(ctx context.Context, nodes []*corev1.Node, before *br
 	for i, key := range keys {
 		// A zone is no object, so its Events go to the engine's namespace.
 		subject := policy.Subject{APIVersion: "v1", Kind: "Namespace", Namespace: w.host.Namespace, Name: w.host.Namespace, Detail: "zone " + zones[i].Name}
-		rate, decision, err := w.askZone(ctx, subject, zones[i], zones)
+		rate, decision, err := w.askZone(ctx, subject, zones[i], zones, b.answers[key])
 		if err != nil {
 			w.host.Log.Warn("holding a zone's evictions", "zone", zones[i].Name, "error", err)
 			b.rates[key], b.modules = 0, -1
@@ -127,7 +135,7 @@ func (w *warden) brakesFor(ctx context.Context, nodes []*corev1.Node, before *br
 		if decision.Skipped {
 			b.modules = -1
 		}
-		b.rates[key] = rate
+		b.rates[key], b.answers[key] = rate, decision.Answers
 		if before != nil && (before.rates[key] != b.rates[key] || before.census[key].State != zones[i].State) {
 			w.host.Log.Info("zone", "name", zones[i].Name, "state", zones[i].State, "nodesPerSecond", b.rates[key], "by", decision.By)
 		}
@@ -135,15 +143,19 @@ func (w *warden) brakesFor(ctx context.Context, nodes []*corev1.Node, before *br
 	return b
 }
 
-func (w *warden) askZone(ctx context.Context, subject policy.Subject, zone sdk.Zone, all []sdk.Zone) (float64, policy.Decision[sdk.EvictionZoneAnswer], error) {
+func (w *warden) askZone(ctx context.Context, subject policy.Subject, zone sdk.Zone, all []sdk.Zone, last []zoneAnswer) (float64, policy.Decision[sdk.EvictionZoneAnswer], error) {
 	in := &sdk.EvictionZoneInput{Zone: zone, Zones: all, NodesPerSecond: w.options.stockRate(zone)}
 	rate := func(a *sdk.EvictionZoneAnswer) float64 { return *cmp.Or(a.NodesPerSecond, &in.NodesPerSecond) }
 	decision, err := w.zonePoint.Decide(ctx, policy.Question[sdk.EvictionZoneInput, sdk.EvictionZoneAnswer]{
-		Subject: subject, Input: in, Guard: checkZone,
+		Subject: subject, Input: in, Guard: checkZone, LastAnswers: last,
 		Effect: func(a *sdk.EvictionZoneAnswer) policy.Outcome {
 			return policy.Outcome{"nodesPerSecond": fmt.Sprint(rate(a))}
 		},
 	})
+	if decision.Reused {
+		// That answer was about another state of the zone, so it may only slow it.
+		return min(rate(&decision.Answer), in.NodesPerSecond), decision, err
+	}
 	return rate(&decision.Answer), decision, err
 }
 

@@ -1,16 +1,19 @@
 package policy
 
 import (
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"path"
+	"slices"
 	"strings"
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/trimtab/trimtab/engine/internal/policy/source"
+	"github.com/trimtab/trimtab/engine/internal/truncate"
 )
 
 // Subject is the object that a decision is about.
@@ -65,6 +68,11 @@ func Credit(by []Voice) (text string) {
 
 // Annotation is how an object that is decided once keeps who decided it.
 func Annotation(by []Voice) string {
+	by = slices.Clone(by)
+	for i := range by {
+		// A stored intent may hold a reason of any length.
+		by[i].Reason = truncate.Text(by[i].Reason, truncate.Reason)
+	}
 	text, _ := json.Marshal(decidedBy{1, by}) // strings always marshal
 	return string(text)
 }
@@ -87,11 +95,21 @@ type Decision[Out any] struct {
 	Answer Out
 	// Denial is the message of the first module that denied; Answer is then zero.
 	Denial string
-	// By lists the modules that answered, in the chain's order, or the one that denied.
+	// By lists the modules that set a field of Answer, in the chain's order, or the one that denied.
 	By []Voice
+	// Answers has each module's own answer, in the chain's order. One that abstained is there too.
+	Answers []ModuleAnswer[Out]
+	// Reused means that a module failed, and its entry in Question.LastAnswers was used in its place.
+	Reused bool
 	// Skipped means that a module failed under `skip`. Its error may pass, so do
 	// not keep the answer for longer than SkippedRetry.
 	Skipped bool
+}
+
+// ModuleAnswer is one module's answer, without its reason.
+type ModuleAnswer[Out any] struct {
+	Module string `json:"module"`
+	Answer Out    `json:"answer"`
 }
 
 // SkippedRetry is how soon to ask again after a module was skipped.
@@ -104,10 +122,17 @@ type ModuleError struct {
 }
 
 func (e *ModuleError) Error() string {
-	return fmt.Sprintf("module %s@%s: %v", e.Module, source.Short(e.Revision), e.Err)
+	return fmt.Sprintf("module %s@%s: %v", e.Module, source.Short(e.Revision), truncate.Text(e.Err.Error(), truncate.LogValue))
 }
 
 func (e *ModuleError) Unwrap() error { return e.Err }
+
+// UnloadedError is the error at a point with RequireAllModules, while one of its modules has no revision that serves.
+type UnloadedError struct{ Module string }
+
+func (e *UnloadedError) Error() string {
+	return fmt.Sprintf("module %[1]s has no revision that serves, so it holds everything until it is mended or deleted; see engine status %[1]s", e.Module)
+}
 
 // Held reports whether err is a module's, of which the Observer has been told.
 func Held(err error) bool {
@@ -118,7 +143,7 @@ func Held(err error) bool {
 // Headline is the first line of an error: the cause, without a trace.
 func Headline(err error) string {
 	line, _, _ := strings.Cut(err.Error(), "\n")
-	return line
+	return truncate.Text(line, truncate.Message)
 }
 
 // Verdict is what came of asking one module.
@@ -150,6 +175,23 @@ type Record struct {
 	// Err and OnError are set when the verdict is Refused or Failed.
 	Err     *ModuleError
 	OnError source.OnError
+	// Reused means that the module's last answer stands in for the one that failed.
+	Reused bool
+	// Admission is "create" or "update" if a request waits for the decision.
+	Admission string
+}
+
+type admissionKey struct{}
+
+// WithAdmission marks the decisions made under ctx as those that a request waits for.
+// operation is "create" or "update".
+func WithAdmission(ctx context.Context, operation string) context.Context {
+	return context.WithValue(ctx, admissionKey{}, operation)
+}
+
+func admissionOf(ctx context.Context) string {
+	operation, _ := ctx.Value(admissionKey{}).(string)
+	return operation
 }
 
 // Observer is called on the decision path, so it must not block.

@@ -120,6 +120,9 @@ type Request struct {
 	Point  string
 	Source *source.Source
 	Hooks  guest.Hooks
+	// Served means that the revision is in a history, so it passed the checks of its day.
+	// It is not checked again, since a stricter engine would else unload it.
+	Served bool
 }
 
 // Module is one revision of a module, ready to be asked.
@@ -146,7 +149,7 @@ func (l *Loader) Load(ctx context.Context, req Request) (*Module, error) {
 	if file, binary := req.Source.Wasm(); file != "" {
 		err = l.compileWasm(ctx, m, req.Name+"/"+file, binary)
 	} else {
-		err = l.compileRego(m, req.Source)
+		err = l.compileRego(m, req)
 	}
 	if err != nil {
 		return nil, err
@@ -155,7 +158,6 @@ func (l *Loader) Load(ctx context.Context, req Request) (*Module, error) {
 		m.code.Close()
 		return nil, err
 	}
-	m.options.OnError = cmp.Or(options.OnError, m.spec.terms().OnError)
 	return m, nil
 }
 
@@ -183,7 +185,8 @@ func (l *Loader) compileWasm(ctx context.Context, m *Module, file string, binary
 	return nil
 }
 
-func (l *Loader) compileRego(m *Module, src *source.Source) (err error) {
+func (l *Loader) compileRego(m *Module, req Request) (err error) {
+	src := req.Source
 	if m.Point == "" {
 		if m.Point, err = l.regoPoint(m.Name, src); err != nil {
 			return err
@@ -198,7 +201,7 @@ func (l *Loader) compileRego(m *Module, src *source.Source) (err error) {
 	}
 	terms := m.spec.terms()
 	m.code, err = rego.Compile(files, rego.Contract{
-		Point: terms.Point, InputSchema: terms.InputSchema, AnswerFields: strings.Fields(terms.AnswerFields),
+		Point: terms.Point, InputSchema: terms.InputSchema, AnswerFields: strings.Fields(terms.AnswerFields), Unchecked: req.Served,
 	}, l.timeout)
 	return err
 }

@@ -2,12 +2,7 @@ package policy
 
 import (
 	"context"
-	"fmt"
 	"slices"
-	"strings"
-	"time"
-
-	"github.com/trimtab/trimtab/engine/internal/policy/source"
 )
 
 // Point is where a controller asks the modules.
@@ -28,12 +23,23 @@ func Serve[In, Out any](set *Set, contract *Contract[In, Out]) *Point[In, Out] {
 // OnChange calls notify after each swap of one of the point's modules, shadows
 // included, so that they are asked about what is there already.
 func (p *Point[In, Out]) OnChange(notify func()) {
-	p.set.listen(p.contract.Point, listener{notify, true})
+	p.set.listen(p.contract.Point, notify)
 }
 
-// OnActiveChange is OnChange for what a shadow must have no effect on.
-func (p *Point[In, Out]) OnActiveChange(notify func()) {
-	p.set.listen(p.contract.Point, listener{notify, false})
+// Generation rises whenever the point may answer the same input differently.
+// An answer that was remembered under another generation is out of date. Shadows do not raise it.
+func (p *Point[In, Out]) Generation() int64 {
+	p.set.mu.RLock()
+	defer p.set.mu.RUnlock()
+	return p.set.generations[p.contract.Point]
+}
+
+// RequireAllModules is for a point whose modules protect objects from deletion.
+// While one of them has no revision that serves, Decide returns an *UnloadedError.
+func (p *Point[In, Out]) RequireAllModules() {
+	p.set.mu.Lock()
+	defer p.set.mu.Unlock()
+	p.set.requiresAll.Insert(p.contract.Point)
 }
 
 // Active reports whether a module decides at the point.
@@ -63,6 +69,11 @@ type Question[In, Out any] struct {
 	// Effect is what comes of an answer that Guard has passed, with the built-in
 	// rule filled in: two answers differ only if their effects do.
 	Effect func(*Out) Outcome
+	// HoldByDefault makes `hold` the onError of each module that names none.
+	HoldByDefault bool
+	// LastAnswers are an earlier Decision's Answers about the same object.
+	// A module that fails under `skip` is taken to repeat its entry.
+	LastAnswers []ModuleAnswer[Out]
 }
 
 // Decide asks every active module on the point, and merges their answers. The
@@ -81,7 +92,10 @@ func (p *Point[In, Out]) Decide(ctx context.Context, q Question[In, Out]) (Decis
 			return Decision[Out]{}, ctx.Err()
 		}
 	}
-	decision, err := p.merge(q, in, replies, p.set.observer)
+	decision, err := p.merge(q, in, replies, func(call Record) {
+		call.Admission = admissionOf(ctx)
+		p.set.observer(call)
+	})
 	for _, s := range chain.shadows {
 		s.offer(q.Subject, func(ctx context.Context) Trial {
 			return p.try(ctx, q, &input[In, Out]{contract: p.contract, value: q.Input}, replies, s.module)
@@ -91,73 +105,6 @@ func (p *Point[In, Out]) Decide(ctx context.Context, q Question[In, Out]) (Decis
 		t.report(p.try(ctx, q, in, replies, t.candidate))
 	}
 	return decision, err
-}
-
-// reply is what a module said, unchecked.
-type reply struct {
-	module *Module
-	text   string
-	err    error
-	took   time.Duration
-}
-
-func (p *Point[In, Out]) merge(q Question[In, Out], in *input[In, Out], replies []reply, observe Observer) (Decision[Out], error) {
-	var merged, denial Decision[Out]
-	var held error
-	for _, r := range replies {
-		m := r.module
-		verdict, err := p.weigh(r, q.Guard, &merged, &denial)
-		record := Record{
-			Point: p.contract.Point, Subject: q.Subject, Input: in, Module: m.Name, Revision: m.Revision, Shadow: m.options.Shadow,
-			Answer: r.text, Verdict: verdict, Took: r.took,
-		}
-		if err != nil {
-			record.Err, record.OnError = &ModuleError{Module: m.Name, Revision: m.Revision, Err: err}, m.options.OnError
-			if held == nil && record.OnError == source.Hold {
-				held = record.Err
-			}
-			merged.Skipped = true
-		}
-		observe(record)
-	}
-	switch {
-	case denial.Denial != "":
-		return denial, nil
-	case held != nil:
-		return Decision[Out]{}, held
-	}
-	return merged, nil
-}
-
-// weigh puts one module's answer into merged or denial, or on an error into neither.
-func (p *Point[In, Out]) weigh(r reply, guard func(*Out) error, merged, denial *Decision[Out]) (Verdict, error) {
-	if r.err != nil {
-		return Failed, r.err
-	}
-	if r.text == "null" || r.text == "{}" {
-		return Abstained, nil
-	}
-	answer, err := p.contract.parseAnswer(r.text)
-	if err != nil {
-		return Failed, err
-	}
-	if hasEmpty := strings.Contains(r.text, "{}") || strings.Contains(r.text, "[]"); hasEmpty && p.contract.format(answer, true) == "{}" {
-		return Abstained, nil
-	}
-	deny, reason := p.contract.Verdict(&answer)
-	voice := Voice{Module: r.module.Name, Revision: r.module.Revision, Reason: *reason}
-	if deny != nil {
-		if denial.Denial == "" {
-			*denial = Decision[Out]{Denial: *deny, By: []Voice{voice}}
-		}
-		return Denied, nil
-	}
-	answer = p.contract.Merge(merged.Answer, answer)
-	if err := guard(&answer); err != nil {
-		return Refused, fmt.Errorf("answer refused: %w", err)
-	}
-	merged.Answer, merged.By = answer, append(merged.By, voice)
-	return Answered, nil
 }
 
 // try decides again as if candidate were active. The others are not asked a second time.

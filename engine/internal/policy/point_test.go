@@ -148,3 +148,69 @@ func TestACallInFlightEndsOnItsOwnRevisions(t *testing.T) {
 		t.Errorf("got %s", got)
 	}
 }
+
+func TestOnlyAModuleThatSetsAFieldIsCredited(t *testing.T) {
+	loader := newLoader(t, patient)
+	c := newChain(t, unobserved)
+	c.Swap("a", member{"a", "priority: 1", `{"fsType": "a"}`}.load(t, loader))
+	c.Swap("b", member{"b", "", `{"fsType": "b", "reason": "lost"}`}.load(t, loader))
+	c.Swap("c", member{"c", "", `{"reason": "sets nothing"}`}.load(t, loader))
+	if got := outcome(c.ask(t, goldClaim())); got != `{"fsType":"a"} by [a]` {
+		t.Errorf("got %s", got)
+	}
+}
+
+func TestAModulesTextIsCut(t *testing.T) {
+	loader := newLoader(t, patient)
+	in := goldClaim()
+	in.Claim.Annotations["long"] = strings.Repeat("<", 44_000)
+	for _, field := range []string{"reason", "deny", "error"} {
+		c := newChain(t, unobserved)
+		c.Swap("a", member{"a", "", `{"fsType": "a", "` + field + `": input.claim.annotations.long}`}.load(t, loader))
+		decision, err := c.ask(t, in)
+		if text := fmt.Sprint(decision, err); len(text) > 10_000 || !strings.Contains(text, "<<<") {
+			t.Errorf("%s: the decision has %d bytes", field, len(text))
+		}
+	}
+}
+
+func TestAnUnloadedModuleStopsOnlyAPointThatRequiresAll(t *testing.T) {
+	c := newChain(t, unobserved)
+	c.SetUnloaded("m", "storage.provision")
+	if _, err := c.ask(t, goldClaim()); err != nil || !c.Empty() {
+		t.Errorf("got %v", err)
+	}
+	c.RequireAllModules()
+	if _, err := c.ask(t, goldClaim()); !errors.As(err, new(*policy.UnloadedError)) || c.Empty() {
+		t.Errorf("got %v", err)
+	}
+	told, before := false, c.Generation()
+	c.OnChange(func() { told = true })
+	c.SetUnloaded("m", "")
+	if _, err := c.ask(t, goldClaim()); err != nil || !told || c.Generation() == before {
+		t.Errorf("got %v; the listener was told: %t", err, told)
+	}
+}
+
+func TestARevisionThatHasServedIsNotCheckedAgain(t *testing.T) {
+	loader := newLoader(t, patient)
+	for _, rules := range []string{
+		`answer := {"fsType": "a"} if not input.claim.lables`,
+		`answer := {"fsType": "a"} if not data.nothing`,
+	} {
+		req := request("m", sourceOf(t, "p.rego", header+rules))
+		if _, err := loader.Load(t.Context(), req); err == nil {
+			t.Fatalf("a new text loads: %s", rules)
+		}
+		req.Served = true
+		m, err := loader.Load(t.Context(), req)
+		if err != nil {
+			t.Fatal(err)
+		}
+		c := newChain(t, unobserved)
+		c.Swap("m", m)
+		if got := outcome(c.ask(t, goldClaim())); got != `{"fsType":"a"} by [m]` {
+			t.Errorf("got %s", got)
+		}
+	}
+}

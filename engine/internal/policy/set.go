@@ -6,6 +6,8 @@ import (
 	"maps"
 	"slices"
 	"sync"
+
+	"k8s.io/apimachinery/pkg/util/sets"
 )
 
 // Set holds the serving revision of every module, as one chain a point.
@@ -19,17 +21,24 @@ type Set struct {
 	shadows map[string]*shadow
 	// chains holds the served points. A chain is replaced, never changed.
 	chains    map[string]chain
-	listeners map[string][]listener
-	retiring  sync.WaitGroup
+	listeners map[string][]func()
+	// generations is by point.
+	generations map[string]int64
+	retiring    sync.WaitGroup
 	// lacking has the modules that should serve and do not, with their points.
 	lacking map[string]lack
+	// unloaded has the point of each module that has a text, and no revision that serves on any replica.
+	unloaded map[string]string
+	// requiresAll has the points that an unloaded module stops.
+	requiresAll sets.Set[string]
 }
 
 // NewSet returns an empty Set, which tells observer of every call to a module.
 func NewSet(observer Observer) *Set {
 	return &Set{
 		observer: observer, compared: func(Trial) {}, modules: map[string]*Module{}, shadows: map[string]*shadow{},
-		chains: map[string]chain{}, listeners: map[string][]listener{}, lacking: map[string]lack{},
+		chains: map[string]chain{}, listeners: map[string][]func(){}, generations: map[string]int64{},
+		lacking: map[string]lack{}, unloaded: map[string]string{}, requiresAll: sets.New[string](),
 	}
 }
 
@@ -38,15 +47,10 @@ type chain struct {
 	shadows []*shadow
 }
 
-type listener struct {
-	notify  func()
-	shadows bool
-}
-
-func (s *Set) listen(point string, l listener) {
+func (s *Set) listen(point string, notify func()) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.listeners[point] = append(s.listeners[point], l)
+	s.listeners[point] = append(s.listeners[point], notify)
 }
 
 // Served lists the points that a controller has asked for with Serve.
@@ -74,11 +78,10 @@ func (s *Set) Swap(name string, m *Module) {
 			continue
 		}
 		s.chains[point] = s.chainOf(point)
-		for _, l := range s.listeners[point] {
-			if l.shadows || (on(old) && !old.options.Shadow) || (on(m) && !m.options.Shadow) {
-				changed = append(changed, l.notify)
-			}
+		if (on(old) && !old.options.Shadow) || (on(m) && !m.options.Shadow) {
+			s.generations[point]++
 		}
+		changed = append(changed, s.listeners[point]...)
 	}
 	s.mu.Unlock()
 	for _, notify := range changed {
@@ -119,7 +122,47 @@ func (s *Set) lacks(point string) error {
 			return l.why
 		}
 	}
+	if !s.requiresAll.Has(point) {
+		return nil
+	}
+	// The names are sorted, so that each decision names the same module.
+	for _, name := range slices.Sorted(maps.Keys(s.unloaded)) {
+		if s.unloaded[name] == point {
+			return &UnloadedError{Module: name}
+		}
+	}
 	return nil
+}
+
+// SetUnloaded records that a module is meant to decide at a point, and has no revision that does.
+// An empty point ends that.
+func (s *Set) SetUnloaded(name, point string) {
+	s.mu.Lock()
+	before := s.unloaded[name]
+	delete(s.unloaded, name)
+	if point != "" {
+		s.unloaded[name] = point
+	}
+	var changed []func()
+	for _, affected := range []string{before, point} {
+		if before != point && s.requiresAll.Has(affected) {
+			s.generations[affected]++
+			changed = append(changed, s.listeners[affected]...)
+		}
+	}
+	s.mu.Unlock()
+	for _, notify := range changed {
+		notify()
+	}
+}
+
+// HoldingEverything returns the point of each unloaded module that stops one, by the module's name.
+func (s *Set) HoldingEverything() map[string]string {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	holding := maps.Clone(s.unloaded)
+	maps.DeleteFunc(holding, func(_, point string) bool { return !s.requiresAll.Has(point) })
+	return holding
 }
 
 func (s *Set) chainOf(point string) (c chain) {

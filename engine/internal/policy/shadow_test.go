@@ -37,7 +37,12 @@ func TestAShadowIsComparedAndDecidesNothing(t *testing.T) {
 			chain := newChain(t, func(policy.Record) { calls++ })
 			chain.OnComparison(func(trial policy.Trial) { trials <- trial })
 			chain.Swap("m", ruled(t, loader, "m", by("old"), ""))
-			chain.OnActiveChange(func() { t.Error("a shadow passed for an active module") })
+			generation := chain.Generation()
+			chain.OnChange(func() {
+				if chain.Generation() != generation {
+					t.Error("a shadow passed for an active module")
+				}
+			})
 			chain.Swap("s", ruled(t, loader, "s", c.rule, "mode: shadow\n"+c.options))
 			// The second comparison shows that the first has been counted.
 			for range 2 {

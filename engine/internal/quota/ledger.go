@@ -14,6 +14,7 @@ import (
 	"k8s.io/client-go/tools/cache"
 
 	"github.com/trimtab/trimtab/engine/internal/loop"
+	"github.com/trimtab/trimtab/engine/internal/policy"
 )
 
 // objectKey names an object within a namespace.
@@ -102,6 +103,9 @@ func (l *ledger) enter(ctx context.Context, k *kind, key objectKey, obj metav1.O
 		if end, ends := chargedUntil(pod); ends && !now.After(end) {
 			l.again[key] = end
 		}
+	}
+	if p.skipped {
+		l.again[key] = loop.Earlier(l.again[key], now.Add(policy.SkippedRetry))
 	}
 	if recent := slices.IndexFunc(l.recent[:], func(r line) bool { return quotav1.Equals(r.cost, is.cost) && quotav1.Equals(r.full, is.full) }); recent >= 0 {
 		is.cost, is.full = l.recent[recent].cost, l.recent[recent].full

@@ -14,6 +14,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/version"
+	quotav1 "k8s.io/apiserver/pkg/quota/v1"
 
 	"github.com/trimtab/trimtab/engine/internal/loop"
 	"github.com/trimtab/trimtab/engine/internal/points"
@@ -57,12 +58,15 @@ type tariff struct {
 	scopes    []corev1.ScopedResourceSelectorRequirement
 	quota     sdk.Quota
 	namespace sdk.Meta
+	// needsModules means that only modules charge one of the keys. Skipping one would make an object free.
+	needsModules bool
 }
 
 func (p pricing) tariff(quota metav1.Object, spec *corev1.ResourceQuotaSpec, namespace *corev1.Namespace) *tariff {
 	return &tariff{
 		pricing: p, hard: spec.Hard, scopes: scopesOf(spec), namespace: view.Meta(namespace),
-		quota: sdk.Quota{Meta: view.Meta(quota), Hard: figures(spec.Hard)},
+		quota:        sdk.Quota{Meta: view.Meta(quota), Hard: figures(spec.Hard)},
+		needsModules: slices.ContainsFunc(quotav1.ResourceNames(spec.Hard), func(key corev1.ResourceName) bool { return kindOf(key) == "" }),
 	}
 }
 
@@ -74,6 +78,8 @@ type price struct {
 	// full is the cost with no module.
 	full corev1.ResourceList
 	by   []policy.Voice
+	// skipped means that a module failed and was left out.
+	skipped bool
 }
 
 // price gives the full price along with any error.
@@ -90,6 +96,7 @@ func (t *tariff) price(ctx context.Context, it item) (price, error) {
 	subject.Namespace = t.namespace.Name // a request may leave it out
 	decision, err := t.point.Decide(ctx, policy.Question[sdk.QuotaUsageInput, sdk.QuotaUsageAnswer]{
 		Subject: subject, Input: t.input(it, usage), Guard: check, Effect: func(a *sdk.QuotaUsageAnswer) policy.Outcome { return t.effect(usage, a) },
+		HoldByDefault: t.needsModules,
 	})
 	switch answer := decision.Answer; {
 	case err != nil:
@@ -99,7 +106,7 @@ func (t *tariff) price(ctx context.Context, it item) (price, error) {
 	case len(answer.Usage) > 0:
 		p.cost = t.masked(usage, answer.Usage)
 	}
-	p.by = decision.By
+	p.by, p.skipped = decision.By, decision.Skipped
 	return p, nil
 }
 

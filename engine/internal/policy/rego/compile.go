@@ -19,6 +19,8 @@ type Contract struct {
 	Point        string
 	InputSchema  string
 	AnswerFields []string
+	// Unchecked leaves out the checks for an author's mistakes. What a module may do stays bounded.
+	Unchecked bool
 }
 
 // Code is a compiled module.
@@ -54,13 +56,19 @@ func Compile(files map[string]string, contract Contract, timeout time.Duration) 
 		return nil, fmt.Errorf("the input schema of %s: %w", contract.Point, err)
 	}
 	schemas := ast.NewSchemaSet()
-	schemas.Put(ast.SchemaRootRef, schema)
+	if !contract.Unchecked {
+		schemas.Put(ast.SchemaRootRef, schema)
+	}
 	compiler := ast.NewCompiler().WithCapabilities(caps).WithSchemas(schemas).WithEnablePrintStatements(true)
 	if compiler.Compile(modules); compiler.Failed() {
 		return nil, explain(compiler.Errors, compiler)
 	}
 	answer := ast.MustParseRef("data." + contract.Point + ".answer")
-	if err := errors.Join(checkData(compiler), checkMocks(compiler), checkAnswer(compiler, answer, rules, contract.AnswerFields)); err != nil {
+	err = checkMocks(compiler)
+	if !contract.Unchecked {
+		err = errors.Join(checkData(compiler), err, checkAnswer(compiler, answer, rules, contract.AnswerFields))
+	}
+	if err != nil {
 		return nil, err
 	}
 	query, err := compiler.QueryCompiler().Compile(ast.NewBody(ast.Equality.Expr(ast.NewTerm(answer), ast.NewTerm(resultVar))))

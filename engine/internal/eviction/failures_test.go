@@ -1,0 +1,173 @@
+package eviction
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+)
+
+const failing = `{"error": "broken"}`
+
+func (m *model) answer(point, answer string) {
+	m.load(point, "package "+point+"\nanswer := "+answer)
+}
+
+// prepareAll does the work of the pods' queue.
+func (m *model) prepareAll() {
+	for _, pods := range m.pods {
+		for _, pod := range pods {
+			if _, err := m.warden.prepare(m.t.Context(), pod); err != nil {
+				m.t.Fatal(err)
+			}
+		}
+	}
+}
+
+func TestARestartWithoutTheModuleDoesNotEmptyEveryNodeAtOnce(t *testing.T) {
+	m, removed := failedZone(t, `{"never": true}`, 20)
+	m.run(600)
+	clear(m.modules)
+	m.restart()
+	m.run(60)
+	wantPaced(t, *removed, 4)
+}
+
+func TestAFailingModulesLastAnswerStandsUntilItAnswersAgain(t *testing.T) {
+	m, removed := failedZone(t, `{"never": true}`, 20)
+	m.run(600)
+	m.load("m", "package eviction.pod\nanswer := "+failing)
+	m.run(60)
+	wantPaced(t, *removed, 0)
+
+	// Only the pods' annotations outlast a restart.
+	m.load("m", "package eviction.pod\nanswer := {\"never\": true}")
+	m.prepareAll()
+	m.load("m", "package eviction.pod\nanswer := "+failing)
+	m.restart()
+	m.prepareAll()
+	m.run(60)
+	wantPaced(t, *removed, 0)
+
+	m.load("m", "package eviction.pod\nanswer := {}")
+	m.run(60)
+	wantPaced(t, *removed, 4)
+}
+
+func TestAModuleThatNeverAnsweredIsSkipped(t *testing.T) {
+	m, removed := failedZone(t, failing, 20)
+	m.run(100)
+	wantPaced(t, *removed, 4)
+}
+
+func TestAFailingModuleDoesNotLowerRaisedTolerations(t *testing.T) {
+	options := stockOptions()
+	options.Replace = false
+	m := newModel(t, options)
+	m.addNode("n", "z")
+	m.deliver()
+	pod := m.addPod("n", new(int64(20)))
+	m.answer("eviction.pod", `{"afterSeconds": 900}`)
+	m.prepareAll()
+	m.answer("eviction.pod", failing)
+	m.restart()
+	m.prepareAll()
+	if got := *pod.Spec.Tolerations[0].TolerationSeconds; got != 900 {
+		t.Errorf("the pod tolerates %d s", got)
+	}
+}
+
+func TestAFailingModuleKeepsAZonePaused(t *testing.T) {
+	m, removed := failedZone(t, `{}`, 20)
+	m.answer("eviction.zone", `{"nodesPerSecond": 0}`)
+	m.run(60)
+	m.answer("eviction.zone", failing)
+	m.run(120)
+	wantPaced(t, *removed, 0)
+}
+
+func TestAPermanentTolerationBehindATimedOneStopsAnEarlyEviction(t *testing.T) {
+	m := newModel(t, stockOptions())
+	m.addNode("well", "z")
+	m.addNode("n", "z")
+	pod := m.addPod("n", nil)
+	catchAll := corev1.Toleration{Operator: corev1.TolerationOpExists, Effect: corev1.TaintEffectNoExecute, TolerationSeconds: new(int64(100))}
+	pod.Spec.Tolerations = slices.Insert(pod.Spec.Tolerations, 0, catchAll)
+	m.answer("eviction.pod", `{"afterSeconds": 1}`)
+	stayed := m.stays()
+	m.run(5)
+	m.report("n", corev1.ConditionFalse)
+	m.run(200)
+	if stayed[pod] < 100 || stayed[pod] > 102 {
+		t.Errorf("it stayed for %v s; want 100, as under stock", stayed[pod])
+	}
+}
+
+// refusingCluster is a model in which every eviction is refused.
+type refusingCluster struct {
+	*model
+	refusal error
+}
+
+func (c refusingCluster) remove(ctx context.Context, pod *corev1.Pod, method string, now time.Time) error {
+	if method == byEvict {
+		return c.refusal
+	}
+	return c.model.remove(ctx, pod, method, now)
+}
+
+func TestTheBackstopEndsARefusedEviction(t *testing.T) {
+	for name, refusal := range map[string]error{
+		"one budget":  apierrors.NewTooManyRequests("the budget needs it", 0),
+		"two budgets": apierrors.NewInternalError(errors.New("it has more than one budget")),
+	} {
+		t.Run(name, func(t *testing.T) {
+			m, removed := failedZone(t, `{"method": "evict"}`, 20)
+			m.warden.cluster = refusingCluster{m, refusal}
+			m.run(3600)
+			wantPaced(t, *removed, 0)
+			m.run(100)
+			wantPaced(t, *removed, 4)
+		})
+	}
+}
+
+// racingCluster is a model whose watch brings each heartbeat just before the live read does.
+type racingCluster struct{ *model }
+
+func (c racingCluster) liveRenewal(_ context.Context, node string) (time.Time, error) {
+	c.warden.leaseRenewed(node, c.clock.Now())
+	return c.clock.Now(), nil
+}
+
+func TestNoNodeIsDeclaredSilentForTheEnginesOwnDeafness(t *testing.T) {
+	for name, deafen := range map[string]func(*model){
+		"the watch catches up during the pass": func(m *model) {
+			m.warden.cluster, m.stalled = racingCluster{m}, true
+			m.run(120)
+		},
+		"the whole control plane was frozen": func(m *model) {
+			m.clock.Step(2 * time.Minute)
+			m.warden.monitor(t.Context())
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			m := newModel(t, stockOptions())
+			for i := range 20 {
+				m.addNode(fmt.Sprint(i), "z")
+			}
+			m.run(10)
+			m.onNode = func(_, node *corev1.Node) {
+				if !isReady(node) {
+					t.Errorf("node %s was marked", node.Name)
+				}
+			}
+			deafen(m)
+		})
+	}
+}
