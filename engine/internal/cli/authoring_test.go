@@ -13,3 +13,13 @@ func TestTestWarnsOfIgnoredRules(t *testing.T) {
 		t.Errorf("got %v:\n%s", err, out)
 	}
 }
+
+func TestAnInputAndAConfigMayBeJSONAsPythonWritesIt(t *testing.T) {
+	dir := write(t, t.TempDir(), "policy.rego", "package storage.provision\nanswer.reason := input.claim.name")
+	files := write(t, t.TempDir(), "😀.json", `{"claim": {"name": "\ud83d\ude00"}}`)
+	write(t, files, "config.json", `{"input": "`+files+`/\ud83d\ude00.json"}`)
+	out, err := run(t, "eval", dir, "--config", files+"/config.json")
+	if err != nil || !strings.Contains(out, `"reason": "😀"`) {
+		t.Errorf("got %v:\n%s", err, out)
+	}
+}

@@ -28,7 +28,7 @@ func (s *Source) WithMode(shadow bool, replaces string) (*Source, error) {
 	if edited != "" && edited[len(edited)-1] != '\n' {
 		edited += "\n"
 	}
-	anew := fmt.Sprintf("priority: %d\nonError: %s\nsettings: %s\n", want.Priority, want.OnError, want.Settings)
+	anew := fmt.Sprintf("priority: %d\nonError: %s\nsettings: %s\n", want.Priority, want.OnError, jsonAsYAML([]byte(want.Settings)))
 	for _, text := range []string{edited + mode, anew + mode} {
 		files := maps.Clone(s.Files)
 		if delete(files, name); text != "" {

@@ -94,7 +94,7 @@ func (f Files) Shadow() bool {
 		if r, _ := roleOf(name); r != optionsFile {
 			return false
 		}
-		text, _ := Text(f[name]) // what is not text asks for nothing
+		text, _ := plainText(f[name]) // what is not text asks for nothing
 		options, _ := (&Source{Files: Files{name: text}, roles: map[role][]string{optionsFile: {name}}}).Options()
 		return options.Shadow
 	})

@@ -81,7 +81,7 @@ func Read(files Files) (*Source, error) {
 		if err == nil && r != wasmFile {
 			// What counts is the result, which is read again from a pack or the history.
 			if len(content) <= textRoom {
-				content, err = Text(content)
+				content, err = plainText(content)
 			}
 			if textRoom -= len(content); textRoom < 0 {
 				return nil, fmt.Errorf("%s: too large: a module's Rego and YAML may be %d MiB together", name, maxText>>20)

@@ -10,9 +10,15 @@ import (
 	"golang.org/x/text/transform"
 )
 
-// Text turns a file as editors save it, with a byte order mark, in UTF-16, or
-// with CRLF or CR line ends, into UTF-8 with LF.
+// Text prepares a YAML or JSON file that a person wrote for the YAML parser.
 func Text(content []byte) ([]byte, error) {
+	text, err := plainText(content)
+	return jsonAsYAML(text), err
+}
+
+// plainText turns a file as editors save it, with a byte order mark, in UTF-16, or
+// with CRLF or CR line ends, into UTF-8 with LF.
+func plainText(content []byte) ([]byte, error) {
 	fallback := encoding.Nop
 	if len(content) >= 2 && content[0] != 0 && content[1] == 0 {
 		fallback = unicode.UTF16(unicode.LittleEndian, unicode.IgnoreBOM)

@@ -33,10 +33,10 @@ type origin struct {
 	expanded *int
 }
 
-// ParseYAML reads one document of text that Text has cleaned.
+// ParseYAML reads one document of YAML or JSON, in UTF-8 with LF line ends.
 func ParseYAML(file string, text []byte) (Node, error) {
 	root := Node{file: origin{file, new(int)}}
-	for decoder := yaml.NewDecoder(bytes.NewReader(text)); ; {
+	for decoder := yaml.NewDecoder(bytes.NewReader(jsonAsYAML(text))); ; {
 		var document yaml.Node
 		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
 			return root, nil
