@@ -1,6 +1,9 @@
 package wire
 
-import "strconv"
+import (
+	"strconv"
+	"strings"
+)
 
 func isDigit(c byte) bool { return '0' <= c && c <= '9' }
 
@@ -59,19 +62,19 @@ func (r *Reader) number(kind string) string {
 	return r.src[r.pos-n : r.pos]
 }
 
-// Int reads a whole number. It takes 4.0 and 4e3 too, which is how languages
+// Int reads a whole number, exactly. It takes 4.0 and 4e3 too, which is how languages
 // with one number type print the results of arithmetic.
 func (r *Reader) Int() int64 {
 	s := r.number("a whole number")
 	if n, err := strconv.ParseInt(s, 10, 64); err == nil {
 		return n
 	}
-	f, err := strconv.ParseFloat(s, 64)
-	if err != nil || f <= -(1<<63) || f >= 1<<63 || f != float64(int64(f)) {
+	n, err := strconv.ParseInt(plainDecimal(s), 10, 64)
+	if err != nil {
 		r.Fail("want a whole number within 64 bits, got " + s)
 		return 0
 	}
-	return int64(f)
+	return n
 }
 
 // Float reads a number.
@@ -94,13 +97,47 @@ func (r *Reader) Scalar() string {
 	case 't', 'f':
 		return strconv.FormatBool(r.Bool())
 	}
-	start := r.pos
 	s := r.number("a string, a number or a boolean")
-	for i := range len(s) {
-		if r.err == nil && s[i] != '-' && !isDigit(s[i]) {
-			r.pos = start
-			return strconv.FormatFloat(r.Float(), 'f', -1, 64)
-		}
+	if !strings.ContainsAny(s, ".eE") {
+		return s
 	}
-	return s
+	plain := plainDecimal(s)
+	if plain == "" {
+		r.Fail(s + " is out of range")
+	}
+	return plain
+}
+
+// maxExponent covers every float64, and keeps 1e999999999 from being written out.
+const maxExponent = 400
+
+// plainDecimal writes a JSON number exactly, with no exponent and no needless
+// zeros. It returns nothing if the exponent is out of range.
+func plainDecimal(number string) string {
+	sign, exponent := "", "0"
+	if number[0] == '-' {
+		sign, number = "-", number[1:]
+	}
+	if e := strings.IndexAny(number, "eE"); e >= 0 {
+		number, exponent = number[:e], number[e+1:]
+	}
+	whole, fraction, _ := strings.Cut(number, ".")
+	digits := strings.TrimLeft(whole+fraction, "0")
+	if digits == "" {
+		return "0"
+	}
+	shift, err := strconv.Atoi(exponent)
+	if err != nil || shift < -maxExponent || shift > maxExponent {
+		return ""
+	}
+
+	beforePoint := len(digits) - len(fraction) + shift
+	digits = strings.TrimRight(digits, "0")
+	switch {
+	case beforePoint <= 0:
+		return sign + "0." + strings.Repeat("0", -beforePoint) + digits
+	case beforePoint >= len(digits):
+		return sign + digits + strings.Repeat("0", beforePoint-len(digits))
+	}
+	return sign + digits[:beforePoint] + "." + digits[beforePoint:]
 }

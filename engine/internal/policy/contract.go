@@ -3,6 +3,7 @@
 package policy
 
 import (
+	"cmp"
 	"errors"
 
 	"github.com/open-policy-agent/opa/v1/ast"
@@ -80,7 +81,7 @@ func (c *Contract[In, Out]) parseAnswer(text string) (answer Out, err error) {
 	}
 	if fault, ok := errors.AsType[*wire.Error](r.End()); ok {
 		if len(fault.Path) == 1 && fault.Path[0] == "error" {
-			return answer, reportedError(text)
+			return c.parseWithError(text)
 		}
 		return answer, errors.New("malformed answer: " + source.Explain("answer", fault))
 	}
@@ -90,15 +91,23 @@ func (c *Contract[In, Out]) parseAnswer(text string) (answer Out, err error) {
 	return answer, nil
 }
 
-func reportedError(text string) error {
+// parseWithError reads an answer that has the field error. A null there is no
+// error: many languages write an unset field so.
+func (c *Contract[In, Out]) parseWithError(text string) (answer Out, err error) {
 	r := wire.NewReader(text, wire.Tolerant)
-	for more := r.Open('{'); more && r.Key() != "error"; more = r.More('}') {
-		r.Skip()
+	others := []byte{'{'}
+	for name, ok := r.Member('{'); ok; name, ok = r.Member(',') {
+		if name != "error" {
+			others = wire.AppendText(wire.Field(others, ""), name)
+			others = append(append(others, ':'), r.Skip()...)
+		} else if !r.Null() {
+			return answer, errors.New(cmp.Or(r.Text(), "malformed answer: answer.error must be a message"))
+		}
 	}
-	if message := r.Text(); message != "" {
-		return errors.New(message)
+	if fault, ok := errors.AsType[*wire.Error](r.End()); ok {
+		return answer, errors.New("malformed answer: " + source.Explain("answer", fault))
 	}
-	return errors.New("malformed answer: answer.error must be a message")
+	return c.parseAnswer(string(others) + "}")
 }
 
 func (c *Contract[In, Out]) expected(node source.Node) (string, error) {

@@ -16,7 +16,6 @@ import (
 	"k8s.io/utils/lru"
 
 	"github.com/trimtab/trimtab/engine/internal/policy/guest"
-	"github.com/trimtab/trimtab/internal/wire"
 )
 
 type program struct {
@@ -82,11 +81,12 @@ func (p *program) evaluate(ctx context.Context, input *ast.Term) (_ string, err 
 	if answer == nil {
 		return "null", nil
 	}
-	out := appendJSON(make([]byte, 0, 256), answer, guest.MaxAnswer)
-	if len(out) > guest.MaxAnswer {
+	out := answerWriter{json: make([]byte, 0, 256), room: guest.MaxAnswer}
+	out.write(answer)
+	if out.full() {
 		return "", fmt.Errorf("%s: %w", p.file, guest.ErrAnswerTooLarge)
 	}
-	return string(out), nil
+	return string(out.json), nil
 }
 
 // stop cancels an evaluation, and reports it if that does not end it.
@@ -108,39 +108,4 @@ func (p *program) explain(err error, m *meter) error {
 		return fmt.Errorf("%s: %s", place(failure.Location), failure.Message)
 	}
 	return fmt.Errorf("%s: %w", p.file, err)
-}
-
-// appendJSON writes a set as a sorted list. It gives up once past limit.
-func appendJSON(b []byte, t *ast.Term, limit int) []byte {
-	item := func(t *ast.Term) (tooLarge bool) {
-		if last := b[len(b)-1]; last != '[' && last != ':' {
-			b = append(b, ',')
-		}
-		b = appendJSON(b, t, limit)
-		return len(b) > limit
-	}
-	switch v := t.Value.(type) {
-	case ast.String:
-		return wire.AppendText(b, string(v))
-	case *ast.Array:
-		b = append(b, '[')
-		v.Until(item)
-		return append(b, ']')
-	case ast.Set:
-		b = append(b, '[')
-		v.Until(item)
-		return append(b, ']')
-	case ast.Object:
-		b = append(b, '{')
-		v.Until(func(key, value *ast.Term) bool {
-			name, ok := key.Value.(ast.String)
-			if !ok {
-				name = ast.String(appendJSON(nil, key, limit))
-			}
-			b = append(wire.AppendText(wire.Field(b, ""), string(name)), ':')
-			return item(value)
-		})
-		return append(b, '}')
-	}
-	return append(b, t.String()...)
 }
