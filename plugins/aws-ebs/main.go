@@ -25,10 +25,13 @@ func (s *settings) Configure(v sdk.Value) error {
 	v.Only("provisioners", "defaultType", "types", "minIOPS", "maxIOPS")
 	s.provisioners = v.Get("provisioners").Texts("kubernetes.io/aws-ebs")
 	s.defaultType = v.Get("defaultType").Text("gp2")
-	s.types = v.Get("types").Texts("gp2", "gp3", "io1", "io2", "sc1", "st1", "standard")
+	s.types = v.Get("types").Texts("gp2", "gp3", "gp3a", "io1", "io2", "io2a", "sc1", "st1", "standard")
 	s.minIOPS, s.maxIOPS = v.Get("minIOPS").Int(100), v.Get("maxIOPS").Int(64000)
-	if s.minIOPS > s.maxIOPS {
-		return errors.New("settings.minIOPS is above settings.maxIOPS")
+	switch {
+	case !slices.Contains(s.types, s.defaultType):
+		return errors.New("settings.defaultType must be one of settings.types")
+	case s.minIOPS < 1 || s.minIOPS > s.maxIOPS:
+		return errors.New("settings.minIOPS and maxIOPS must be whole numbers above 0, in that order")
 	}
 	return nil
 }
@@ -52,8 +55,8 @@ func translate(in *sdk.StorageProvisionInput, s *settings) (answer *sdk.StorageP
 	if denial != "" {
 		return nil, denial
 	}
-	answer = &sdk.StorageProvisionAnswer{RemoveParameters: c.consumed, Parameters: map[string]string{"type": c.volumeType.value}}
-	if c.iopsPerGB.given() {
+	answer = &sdk.StorageProvisionAnswer{RemoveParameters: c.consumed(), Parameters: map[string]string{"type": c.typeOrDefault.value}}
+	if c.computesIOPS() {
 		iops := wholeNumber(c.iopsPerGB.value) * gibibytes(in.Claim.RequestBytes)
 		answer.Parameters["iops"] = strconv.FormatInt(min(max(iops, s.minIOPS), s.maxIOPS), 10)
 	}

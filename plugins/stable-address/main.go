@@ -3,6 +3,7 @@
 package main
 
 import (
+	"errors"
 	"hash/fnv"
 	"net/netip"
 
@@ -22,6 +23,9 @@ func (s *settings) Configure(v sdk.Value) error {
 		if err != nil {
 			return err
 		}
+		if prefix.Addr().Is4In6() {
+			return errors.New("settings.ranges has " + text + "; write an IPv4 range as IPv4")
+		}
 		s.ranges = append(s.ranges, prefix.Masked())
 	}
 	return nil
@@ -35,10 +39,23 @@ func decide(in *sdk.ServiceIPInput, s *settings) (*sdk.ServiceIPAnswer, error) {
 	for _, prefix := range s.ranges {
 		if prefix.Addr().Is4() == (in.Family == "IPv4") {
 			from := addressOf(in.Service.Name+"."+in.Namespace.Name, prefix)
-			answer.Ranges = append(answer.Ranges, sdk.Range{Range: prefix.String(), From: new(from.String())})
+			answer.Ranges = append(answer.Ranges, sdk.Range{Range: usable(prefix), From: new(from.String())})
 		}
 	}
 	return &answer, nil
+}
+
+// usable gives the smallest prefixes as their addresses. A CIDR yields neither its
+// first address nor, in IPv4, its last, which would leave nothing of them.
+func usable(prefix netip.Prefix) string {
+	first := prefix.Addr()
+	switch {
+	case prefix.IsSingleIP():
+		return first.String() + "-" + first.String()
+	case first.Is4() && prefix.Bits() == 31:
+		return first.String() + "-" + first.Next().String()
+	}
+	return prefix.String()
 }
 
 // addressOf fills the prefix's host bits from a hash. Clusters agree only as

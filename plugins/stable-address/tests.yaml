@@ -12,3 +12,13 @@
   settings: {}
   input: {service: {name: web}, family: IPv4, requested: 10.96.0.5}
   answer: {}
+
+- name: a /31 and a /32 yield all their addresses
+  settings: {ranges: [10.96.9.4/31, 10.96.9.7/32]}
+  input: {service: {name: web}, namespace: {name: shop}, family: IPv4}
+  answer: {ranges: [{range: 10.96.9.4-10.96.9.5, from: 10.96.9.5}, {range: 10.96.9.7-10.96.9.7, from: 10.96.9.7}]}
+
+- name: an IPv4 range in the form of IPv6 is refused
+  settings: {ranges: ["::ffff:10.96.0.0/112"]}
+  input: {}
+  error: true

@@ -31,7 +31,7 @@ func TestSizes(t *testing.T) {
 func TestBadSettingsAreNamed(t *testing.T) {
 	for json, want := range map[string]string{
 		`{"step": 0}`:               "settings.step",
-		`{"step": "1.5Gi"}`:         "settings.step",
+		`{"step": "1.5GB"}`:         "settings.step",
 		`{"maxSize": "9999999Ti"}`:  "settings.maxSize",
 		`{"headroomPercent": -1}`:   "settings.headroomPercent",
 		`{"headroomPercent": "5%"}`: "settings.headroomPercent",

@@ -52,3 +52,9 @@
   settings: {step: 0}
   input: {}
   error: true
+
+- name: a size is read as Kubernetes reads it
+  settings: {step: 1.5Gi, maxSize: 1181116006400m, fsType: ""}
+  input:
+    claim: {requestBytes: 1073741824}
+  answer: {capacityBytes: 1181116007}

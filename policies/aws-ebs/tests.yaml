@@ -131,14 +131,14 @@
   input:
     class: {provisioner: *ebs, parameters: {type: io9}}
   answer:
-    deny: 'parameter type: "io9" is not one of gp2, gp3, io1, io2, sc1, st1, standard'
+    deny: 'parameter type: "io9" is not one of gp2, gp3, gp3a, io1, io2, io2a, sc1, st1, standard'
 
-- name: iopsPerGB without io1
+- name: iopsPerGB without a type that takes it
   settings: {}
   input:
     class: {provisioner: *ebs, parameters: {iopsPerGB: "10"}}
   answer:
-    deny: parameter iopsPerGB needs type io1, not gp2
+    deny: parameter iopsPerGB needs one of the types gp3, gp3a, io1, io2, io2a, not gp2
 
 - name: iopsPerGB is not a whole number
   settings: {}
@@ -160,3 +160,61 @@
     class: {provisioner: *ebs, parameters: {type: gp2, Type: io1}}
   answer:
     deny: parameters Type and type are the same key; keep one
+
+- name: a class that sets IOPS and throughput gets the driver's default type, which takes them
+  settings: {}
+  input:
+    class: {provisioner: *ebs, parameters: {iops: "4000", throughput: "250"}}
+  answer:
+    parameters: {type: gp3}
+
+- name: so does one that sets only throughput
+  settings: {defaultType: io2}
+  input:
+    class: {provisioner: *ebs, parameters: {Throughput: "250"}}
+  answer:
+    parameters: {type: gp3}
+
+- name: a default type that takes the class's IOPS stays
+  settings: {defaultType: io2}
+  input:
+    class: {provisioner: *ebs, parameters: {iops: "4000"}}
+  answer:
+    parameters: {type: io2}
+
+- name: the driver works out iopsPerGB for the types after io1
+  settings: {}
+  input:
+    class: {provisioner: *ebs, parameters: {type: io2a, iopsPerGB: "500"}}
+  answer:
+    removeParameters: [type]
+    parameters: {type: io2a}
+
+- name: iops on a type that has none
+  settings: {}
+  input:
+    class: {provisioner: *ebs, parameters: {type: gp2, IOPS: "4000"}}
+  answer:
+    deny: parameter IOPS needs one of the types gp3, gp3a, io1, io2, io2a, not gp2
+
+- name: throughput on a type that has none
+  settings: {}
+  input:
+    class: {provisioner: *ebs, parameters: {type: io2, iops: "4000", throughput: "250"}}
+  answer:
+    deny: parameter throughput needs one of the types gp3, gp3a, not io2
+
+- name: a default type must be one of the types
+  settings: {defaultType: gp4}
+  input: {}
+  error: true
+
+- name: the least IOPS cannot be above the most
+  settings: {minIOPS: 500, maxIOPS: 400}
+  input: {}
+  error: true
+
+- name: the least IOPS is above 0
+  settings: {minIOPS: -1}
+  input: {}
+  error: true

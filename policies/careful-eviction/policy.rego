@@ -29,6 +29,13 @@ faults contains sprintf("settings.%s: no such setting", [key]) if {
 	not key in {"localStorageSeconds", "respectBudgets"}
 }
 
-faults contains "settings.localStorageSeconds must be a number of seconds" if not is_number(local_seconds)
+faults contains "settings.localStorageSeconds must be whole seconds" if not is_seconds(local_seconds)
 
 faults contains "settings.respectBudgets must be true or false" if not is_boolean(respect_budgets)
+
+is_seconds(value) if {
+	is_number(value)
+	value >= 0
+	value < 1e15
+	value == round(value)
+}

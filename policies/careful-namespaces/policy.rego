@@ -39,4 +39,11 @@ faults contains "settings.label's value must be text; quote it" if {
 	not is_string(value)
 }
 
-faults contains "settings.graceSeconds must be a number" if not is_number(grace)
+faults contains "settings.graceSeconds must be whole seconds" if not is_seconds(grace)
+
+is_seconds(value) if {
+	is_number(value)
+	value >= 0
+	value < 1e15
+	value == round(value)
+}

@@ -11,3 +11,8 @@
 - name: the settings in module.yaml are sound
   input: {}
   answer: {}
+
+- name: a negative grace period is refused
+  settings: {graceSeconds: -1}
+  input: {}
+  error: true

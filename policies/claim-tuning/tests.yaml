@@ -105,3 +105,107 @@
   settings: {parameters: {iops: many}}
   input: {}
   error: true
+
+- name: throughput is at most a quarter of the IOPS
+  settings: {parameters: {iops: 90000, throughput: 9000}}
+  input:
+    claim:
+      annotations: {trimtab.dev/iops: "3000", trimtab.dev/throughput: "1000"}
+  answer: {parameters: {iops: "3000", throughput: "750"}}
+
+- name: which are 3000 if nobody sets them
+  settings: {parameters: {iops: 90000, throughput: 9000}}
+  input:
+    claim:
+      annotations: {trimtab.dev/throughput: "1000"}
+    class: {parameters: {type: gp3}}
+  answer: {parameters: {throughput: "750"}}
+
+- name: or the class's
+  settings: {parameters: {iops: 90000, throughput: 9000}}
+  input:
+    claim:
+      annotations: {trimtab.dev/throughput: "2000"}
+    class: {parameters: {IOPS: "5001"}}
+  answer: {parameters: {throughput: "1250"}}
+
+- name: or the class's for each GiB
+  settings: {parameters: {iops: 90000, throughput: 9000}}
+  input:
+    claim:
+      requestBytes: 107374182400 # 100Gi
+      annotations: {trimtab.dev/throughput: "2000"}
+    class: {parameters: {iopsPerGB: "40"}}
+  answer: {parameters: {throughput: "1000"}}
+
+- name: and which the driver lowers to 500 for each GiB
+  settings: {parameters: {iops: 90000, throughput: 9000}}
+  input:
+    claim:
+      requestBytes: 10737418240 # 10Gi
+      annotations: {trimtab.dev/iops: "8000", trimtab.dev/throughput: "2000"}
+  answer: {parameters: {iops: "8000", throughput: "1250"}}
+
+- name: fewer IOPS lower the class's throughput too
+  settings: {parameters: {iops: 90000, throughput: 9000}}
+  input:
+    claim:
+      annotations: {trimtab.dev/iops: "3000"}
+    class: {parameters: {iops: "4000", Throughput: "1000"}}
+  answer: {removeParameters: [Throughput], parameters: {iops: "3000", throughput: "750"}}
+
+- name: gp3 has at most 2000 MiB/s
+  settings: {parameters: {iops: 90000, throughput: 9000}}
+  input:
+    claim:
+      annotations: {trimtab.dev/iops: "16000", trimtab.dev/throughput: "4000"}
+  answer: {parameters: {iops: "16000", throughput: "2000"}}
+
+- name: and at least its baseline
+  settings: {parameters: {iops: 90000, throughput: 9000}}
+  input:
+    claim:
+      annotations: {trimtab.dev/iops: "500", trimtab.dev/throughput: "50"}
+  answer: {parameters: {iops: "3000", throughput: "125"}}
+
+- name: io2 has at least 100 IOPS, and no throughput to set
+  settings: {parameters: {iops: 90000, throughput: 9000}}
+  input:
+    claim:
+      annotations: {trimtab.dev/iops: "50", trimtab.dev/throughput: "500"}
+    class: {parameters: {type: io2}}
+  answer: {parameters: {iops: "100"}}
+
+- name: gp2 has neither
+  settings: {parameters: {iops: 90000, throughput: 9000}}
+  input:
+    claim:
+      annotations: {trimtab.dev/iops: "4000", trimtab.dev/throughput: "500"}
+    class: {parameters: {Type: gp2}}
+  answer: {}
+
+- name: a legacy class with no type gets gp3, whatever aws-ebs would give it
+  settings: {parameters: {iops: 90000, throughput: 9000}}
+  input:
+    claim:
+      annotations: {trimtab.dev/iops: "4000"}
+    class: {provisioner: kubernetes.io/aws-ebs}
+  answer: {parameters: {iops: "4000", type: gp3}}
+
+- name: a type that is not EBS's has only the namespace's limits
+  settings: {parameters: {iops: 90000, throughput: 9000}}
+  input:
+    claim:
+      annotations: {trimtab.dev/iops: "50", trimtab.dev/throughput: "500"}
+    class: {parameters: {type: fast}}
+  answer: {parameters: {iops: "50", throughput: "500"}}
+
+- name: a tag that the driver reserves is refused
+  settings: {tags: [kubernetes.io/team]}
+  input: {}
+  error: true
+
+- name: so is a parameter that only a class may set
+  settings: {parameters: {csi.storage.k8s.io/fstype: 1}}
+  input: {}
+  error: true

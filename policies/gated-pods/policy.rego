@@ -19,4 +19,11 @@ faults contains sprintf("settings.%s: no such setting", [key]) if {
 	key != "gates"
 }
 
-faults contains "settings.gates must be a list of names" if not is_array(gates)
+faults contains "settings.gates must be a list of names" if not is_texts(gates)
+
+is_texts(list) if {
+	is_array(list)
+	every item in list {
+		is_string(item)
+	}
+}

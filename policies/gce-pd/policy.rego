@@ -3,16 +3,37 @@ package storage.provision
 defaults := {
 	"provisioners": ["kubernetes.io/gce-pd"],
 	"defaultType": "pd-standard",
-	"types": ["pd-balanced", "pd-extreme", "pd-ssd", "pd-standard"],
+	"types": [
+		"pd-balanced", "pd-extreme", "pd-ssd", "pd-standard", "dynamic",
+		"hyperdisk-balanced", "hyperdisk-balanced-high-availability",
+		"hyperdisk-extreme", "hyperdisk-ml", "hyperdisk-throughput",
+	],
 }
 
 settings := object.union(defaults, data.settings)
 
-answer := {"error": sprintf("settings.%s: no such setting", [key])} if {
-	count(settings) > count(defaults)
-	key := min(object.keys(settings) - object.keys(defaults))
+answer := {"error": fault} if {
+	fault
 } else := decision if {
 	input.class.provisioner in settings.provisioners
+}
+
+fault := sprintf("settings.%s: no such setting", [key]) if {
+	count(settings) > count(defaults)
+	key := min(object.keys(settings) - object.keys(defaults))
+} else := "settings.provisioners must be a list of names" if {
+	not is_names(settings.provisioners)
+} else := "settings.types must be a list of names" if {
+	not is_names(settings.types)
+} else := "settings.defaultType must be one of settings.types" if {
+	not settings.defaultType in settings.types
+}
+
+# Text sorts after numbers, booleans and null, and before lists and objects.
+is_names(list) if {
+	is_array(list)
+	is_string(min(list))
+	is_string(max(list))
 }
 
 decision := {"deny": problem} if {
@@ -29,8 +50,9 @@ consumed[key] := name if {
 # And back. With two spellings of one key, problem denies before this is read.
 written := {name: key | some key, name in consumed}
 
-type := input.class.parameters[written.type] if {
-	written.type
+# The driver reads a type in any letter case, and an empty one as none.
+type := lower(input.class.parameters[written.type]) if {
+	input.class.parameters[written.type] != ""
 } else := settings.defaultType
 
 problem := sprintf("parameters %s and %s are the same key; keep one", pair) if {

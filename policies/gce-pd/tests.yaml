@@ -47,11 +47,11 @@
     deny: parameters zone and zones exclude each other
 
 - name: an unknown type
-  settings: {}
+  settings: {types: [pd-ssd, pd-standard]}
   input:
     class: {provisioner: *pd, parameters: {type: gp2}}
   answer:
-    deny: 'parameter type: "gp2" is not one of pd-balanced, pd-extreme, pd-ssd, pd-standard'
+    deny: 'parameter type: "gp2" is not one of pd-ssd, pd-standard'
 
 - name: one key in two spellings
   settings: {}
@@ -62,5 +62,26 @@
 
 - name: a misspelt setting is an error
   settings: {defaultTyp: pd-ssd}
+  input: {}
+  error: true
+
+- name: a Hyperdisk, in any letter case, as the driver reads it
+  settings: {}
+  input:
+    class: {provisioner: *pd, parameters: {type: Hyperdisk-Balanced, provisioned-iops-on-create: "3000"}}
+  answer:
+    removeParameters: [type]
+    parameters: {type: hyperdisk-balanced}
+
+- name: an empty type is the default, as the driver reads it
+  settings: {}
+  input:
+    class: {provisioner: *pd, parameters: {type: ""}}
+  answer:
+    removeParameters: [type]
+    parameters: {type: pd-standard}
+
+- name: a default type must be one of the types
+  settings: {defaultType: pd-fast}
   input: {}
   error: true

@@ -33,5 +33,16 @@ faults contains sprintf("settings.%s: no such setting", [key]) if {
 
 faults contains sprintf("settings.models.%s must be a quota key", [name]) if {
 	some name, key in models
-	not is_string(key)
+	not is_name(key)
+}
+
+faults contains "settings.models must have a quota key for each model" if not is_object(models)
+
+faults contains "settings.resource must be a resource's name" if not is_name(resource)
+
+faults contains "settings.nodeLabel must be a label's name" if not is_name(label)
+
+is_name(value) if {
+	is_string(value)
+	value != ""
 }

@@ -18,10 +18,16 @@ faults contains sprintf("settings.sizes.%s must be like {IPv4: 26, IPv6: 64}", [
 	not is_by_family(masks)
 }
 
+faults contains "settings.label must be a label's name" if not is_string(label)
+
+faults contains "settings.sizes must have masks for each size's name" if not is_object(sizes)
+
 is_by_family(masks) if {
 	is_object(masks)
 	every family, mask in masks {
-		family in {"IPv4", "IPv6"}
 		is_number(mask)
+		mask == round(mask)
+		mask > 0
+		mask <= {"IPv4": 32, "IPv6": 128}[family]
 	}
 }

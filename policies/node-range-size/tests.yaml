@@ -12,3 +12,12 @@
   settings: {sizes: {small: 26}}
   input: {}
   error: true
+
+- name: a mask that is longer than an address is refused
+  settings: {sizes: {small: {IPv4: 64}}}
+  input: {}
+  error: true
+
+- name: the settings in module.yaml are sound
+  input: {}
+  answer: {}

@@ -27,10 +27,15 @@ faults contains sprintf("settings.pools.%s must be whole seconds, or never", [na
 	not is_timeout(value)
 }
 
+faults contains "settings.label must be a label's name" if not is_string(label)
+
+faults contains "settings.pools must have a timeout for each pool's name" if not is_object(pools)
+
 is_timeout("never")
 
 is_timeout(value) if {
 	is_number(value)
 	value >= 0
+	value < 1e15
 	value == round(value)
 }

@@ -72,6 +72,20 @@ faults contains sprintf("settings.rules[%d] needs either exempt: true or a facto
 	not has_one_effect(r)
 }
 
+faults contains "settings.rules must be a list" if not is_array(rules)
+
+faults contains sprintf("settings.rules[%d].%s must be of type %s", [i, field, type]) if {
+	some i, r in rules
+	some field, type in {"name": "string", "namespaceLabels": "object", "objectLabels": "object", "resources": "array", "exempt": "boolean"}
+	type_name(r[field]) != type
+}
+
+faults contains sprintf("settings.rules[%d].resources must be names, such as pods", [i]) if {
+	some i, r in rules
+	some resource in r.resources
+	not is_string(resource)
+}
+
 has_one_effect(r) if {
 	r.exempt == true
 	not "factor" in object.keys(r)

@@ -46,3 +46,8 @@
 - name: the settings in module.yaml are sound
   input: {}
   answer: {}
+
+- name: resources that are not in a list are refused
+  settings: {rules: [{namespaceLabels: {env: dev}, resources: pods, exempt: true}]}
+  input: {}
+  error: true

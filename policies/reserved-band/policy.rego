@@ -1,5 +1,7 @@
 package service.ip
 
+import data.addresses
+
 band := object.get(data.settings, "band", ["10.96.0.0/24"])
 
 label := object.get(data.settings, "label", "trimtab.dev/reserved-addresses")
@@ -10,7 +12,13 @@ entitled if {
 	input.namespace.labels[label] == "true"
 }
 
-answer["exclude"] := band if not entitled
+# The engine never asks this. tests.yaml does, to check the settings whatever they are.
+only_checking if input.requested == ""
+
+answer["exclude"] := band if {
+	not entitled
+	not only_checking
+}
 
 answer["reason"] := "the reserved band" if not entitled
 
@@ -19,4 +27,13 @@ answer["error"] := min(faults) if count(faults) > 0
 faults contains sprintf("settings.%s: no such setting", [key]) if {
 	some key, _ in data.settings
 	not key in {"band", "label"}
+}
+
+faults contains "settings.label must be a label's name" if not is_string(label)
+
+faults contains "settings.band must be a list of ranges" if not is_array(band)
+
+faults contains sprintf("settings.band has %v; want a CIDR that begins at its network's address, a-b or one address", [r]) if {
+	some r in band
+	not addresses.span(r)
 }

@@ -12,3 +12,12 @@
   settings: {}
   input: {requested: 10.96.0.10}
   answer: {exclude: [10.96.0.0/24]}
+
+- name: a mistyped CIDR is refused
+  settings: {band: [10.96.0.1/24]}
+  input: {}
+  error: true
+
+- name: the settings in module.yaml are sound
+  input: {requested: ""}
+  answer: {}

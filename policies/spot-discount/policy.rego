@@ -40,6 +40,8 @@ faults contains sprintf("settings.nodeLabels.%s must be text; put it in quotes",
 	not is_string(value)
 }
 
+faults contains "settings.nodeLabels must be labels and their values" if not is_object(spot_labels)
+
 is_fraction(n) if {
 	is_number(n)
 	n >= 0

@@ -26,4 +26,9 @@ faults contains sprintf("settings.%s: no such setting", [key]) if {
 	not key in {"spreadSeconds"}
 }
 
-faults contains "settings.spreadSeconds must be a number" if not is_number(spread)
+faults contains "settings.spreadSeconds must be a number of 0 or more" if not is_duration(spread)
+
+is_duration(value) if {
+	is_number(value)
+	value >= 0
+}

@@ -15,7 +15,7 @@ answer["reclaimPolicy"] := "Retain" if tier.retain == true
 answer["reclaimPolicy"] := "Retain" if wish == "Retain"
 
 answer["capacityBytes"] := least if {
-	least := units.parse_bytes(tier.minSize)
+	least := bytes(tier.minSize)
 	input.claim.requestBytes < least
 }
 
@@ -27,15 +27,47 @@ answer["deny"] := "annotation trimtab.dev/reclaim-policy must be Retain or Delet
 	not wish in {"Retain", "Delete"}
 }
 
-answer["error"] := sprintf("settings.%s: no such setting", [min(misspelt)]) if count(misspelt) > 0
+answer["error"] := min(faults) if count(faults) > 0
 
-misspelt contains key if {
+faults contains sprintf("settings.%s: no such setting", [key]) if {
 	some key, _ in data.settings
 	not key in {"label", "tiers"}
 }
 
-misspelt contains concat(".", ["tiers", name, key]) if {
+faults contains sprintf("settings.tiers.%s.%s: no such setting", [name, key]) if {
 	some name, rules in tiers
 	some key, _ in rules
 	not key in {"retain", "minSize"}
+}
+
+faults contains "settings.label must be a label's name" if not is_string(label)
+
+faults contains "settings.tiers must have rules for each tier's name" if not is_object(tiers)
+
+faults contains sprintf("settings.tiers.%s must be like {retain: true, minSize: 10Gi}", [name]) if {
+	some name, rules in tiers
+	not is_object(rules)
+}
+
+faults contains sprintf("settings.tiers.%s.retain must be true or false", [name]) if {
+	some name, rules in tiers
+	type_name(rules.retain) != "boolean"
+}
+
+faults contains sprintf("settings.tiers.%s.minSize must be a Kubernetes quantity, such as 10Gi", [name]) if {
+	some name, rules in tiers
+	some key, size in rules
+	key == "minSize"
+	not bytes(size)
+}
+
+# bytes reads a quantity as Kubernetes does, and rounds it up. It is undefined for
+# anything else. units.parse alone would take 10GB too, and is not exact for m.
+bytes(quantity) := size if {
+	text := sprintf("%v", [quantity])
+	regex.match(`^\+?(\d+\.?\d*|\.\d+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?\d{1,2})?$`, text)
+	amount := trim_right(text, "num")
+	divisor := {"": 1, "m": 1000, "u": 1000000, "n": 1000000000}[trim_prefix(text, amount)]
+	size := ceil(units.parse(amount) / divisor)
+	size <= 9223372036854775807
 }

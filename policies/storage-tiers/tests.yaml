@@ -71,3 +71,20 @@
       gold: {retian: true}
   input: {}
   error: true
+
+- name: a size is read as Kubernetes reads it, and the API server prints 1.1Gi so
+  settings: {tiers: {gold: {minSize: 1181116006400m}}}
+  input:
+    claim: {requestBytes: 1073741824}
+    namespace: *gold
+  answer: {capacityBytes: 1181116007}
+
+- name: a size that Kubernetes would refuse is an error
+  settings: {tiers: {gold: {minSize: 10GB}}}
+  input: {}
+  error: true
+
+- name: a retain that is text is not taken for false
+  settings: {tiers: {gold: {retain: yes}}}
+  input: {}
+  error: true

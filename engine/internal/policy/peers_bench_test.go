@@ -46,7 +46,7 @@ func timed(name string, sized bool, ask func(*input) answer) pairs.Side {
 			ask(in)
 		}
 		each, result := float64(time.Since(start).Microseconds())/float64(calls), ""
-		for _, kind := range []string{"io1", "gp3"} { // the second is denied
+		for _, kind := range []string{"io1", "gp2"} { // the second is denied
 			for _, size := range []int64{1, 4<<30 + 1, 1 << 40, 1 << 44} {
 				in.Class.Parameters["type"], in.Claim.RequestBytes = kind, size
 				got := ask(in)
