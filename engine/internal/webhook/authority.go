@@ -16,6 +16,7 @@ import (
 	"strings"
 	"time"
 
+	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/client-go/util/keyutil"
 )
 
@@ -76,7 +77,8 @@ func renew(data map[string][]byte, now time.Time) (map[string][]byte, credential
 		data[authorityPrefix+now.UTC().Format("20060102-150405")+".pem"] = append(certificatePEM(pair), key...)
 		c.authorities = append(c.authorities, pair)
 	}
-	if len(data[tokenKey]) == 0 {
+	// The API server takes only a DNS name as a segment of a webhook's path.
+	if validation.IsDNS1123Subdomain(string(data[tokenKey])) != nil {
 		data[tokenKey] = []byte(strings.ToLower(rand.Text()))
 	}
 	c.token = string(data[tokenKey])

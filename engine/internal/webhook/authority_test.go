@@ -3,6 +3,7 @@ package webhook
 import (
 	"crypto/tls"
 	"crypto/x509"
+	"strings"
 	"testing"
 	"time"
 )
@@ -49,5 +50,12 @@ func TestADamagedOrExpiredAuthorityIsReplaced(t *testing.T) {
 	}
 	if _, err := c.leaf(nil, "host", now); err != nil {
 		t.Error(err)
+	}
+}
+
+func TestATokenThatFitsNoPathIsReplaced(t *testing.T) {
+	_, c, err := renew(map[string][]byte{tokenKey: []byte("a/b\n")}, time.Now())
+	if err != nil || strings.ContainsAny(c.token, "/\n") {
+		t.Errorf("got the token %q, %v", c.token, err)
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	registrationv1 "k8s.io/api/admissionregistration/v1"
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -17,6 +18,26 @@ import (
 
 // namespaceLabel says which installation a configuration is of.
 const namespaceLabel = "trimtab.dev/namespace"
+
+const validatingKind, mutatingKind = "ValidatingWebhookConfiguration", "MutatingWebhookConfiguration"
+
+// referenceTo names a configuration for its Events.
+func referenceTo(kind string, configuration metav1.Object) *corev1.ObjectReference {
+	return &corev1.ObjectReference{APIVersion: registrationv1.SchemeGroupVersion.String(), Kind: kind, Name: configuration.GetName(), UID: configuration.GetUID()}
+}
+
+// owners reads the ClusterRole of --webhook-owner each time. One that was deleted and made again
+// has a new UID, and the garbage collector would delete a configuration that named the old one.
+func (s *Server) owners(ctx context.Context) ([]metav1.OwnerReference, error) {
+	if s.options.Owner == "" {
+		return nil, nil
+	}
+	role, err := s.host.Control.RbacV1().ClusterRoles().Get(ctx, s.options.Owner, metav1.GetOptions{})
+	if err != nil {
+		return nil, fmt.Errorf("--webhook-owner: %w", err)
+	}
+	return []metav1.OwnerReference{{APIVersion: "rbac.authorization.k8s.io/v1", Kind: "ClusterRole", Name: role.Name, UID: role.UID}}, nil
+}
 
 // configurations is the client of validating or of mutating configurations.
 type configurations[C, List any] interface {
@@ -29,6 +50,7 @@ type configurations[C, List any] interface {
 
 // kind has what differs between the two.
 type kind[C, List, W any] struct {
+	name   string
 	client configurations[C, List]
 	items  func(*List) []C
 	parts  func(*C) (*metav1.ObjectMeta, *[]W)
@@ -42,6 +64,7 @@ func (s *Server) writeValidating(ctx context.Context, want []registrationv1.Vali
 		w = registrationv1.ValidatingWebhook
 	)
 	return kind[c, l, w]{
+		name:   validatingKind,
 		client: s.host.Control.AdmissionregistrationV1().ValidatingWebhookConfigurations(),
 		items:  func(list *l) []c { return list.Items },
 		parts:  func(obj *c) (*metav1.ObjectMeta, *[]w) { return &obj.ObjectMeta, &obj.Webhooks },
@@ -64,6 +87,7 @@ func (s *Server) writeMutating(ctx context.Context, like []registrationv1.Valida
 		})
 	}
 	return kind[c, l, w]{
+		name:   mutatingKind,
 		client: s.host.Control.AdmissionregistrationV1().MutatingWebhookConfigurations(),
 		items:  func(list *l) []c { return list.Items },
 		parts:  func(obj *c) (*metav1.ObjectMeta, *[]w) { return &obj.ObjectMeta, &obj.Webhooks },
@@ -77,13 +101,20 @@ func (k kind[C, List, W]) write(ctx context.Context, s *Server, want []W, sweep 
 			return err
 		}
 	}
+	var owners []metav1.OwnerReference
+	if want != nil {
+		var err error
+		if owners, err = s.owners(ctx); err != nil {
+			return err
+		}
+	}
 	have, err := k.client.Get(ctx, s.name, metav1.GetOptions{})
 	missing := apierrors.IsNotFound(err)
 	if err != nil {
 		have = new(C)
 	}
 	switch meta, hooks := k.parts(have); {
-	case missing && want == nil, err == nil && want != nil && equality.Semantic.DeepEqual(*hooks, want) && (s.owners == nil || slices.Equal(meta.OwnerReferences, s.owners)):
+	case missing && want == nil, err == nil && want != nil && equality.Semantic.DeepEqual(*hooks, want) && (owners == nil || slices.Equal(meta.OwnerReferences, owners)):
 		return nil
 	case err == nil && cmp.Or(meta.Labels[namespaceLabel], s.host.Namespace) != s.host.Namespace:
 		if want == nil {
@@ -92,16 +123,20 @@ func (k kind[C, List, W]) write(ctx context.Context, s *Server, want []W, sweep 
 		err = fmt.Errorf("%s is of the installation in namespace %s; give this one another --instance, or release name", s.name, meta.Labels[namespaceLabel])
 	case missing:
 		// AKS would otherwise edit the namespace selectors, and we would edit them back.
-		*meta = metav1.ObjectMeta{Name: s.name, OwnerReferences: s.owners, Labels: map[string]string{namespaceLabel: s.host.Namespace}, Annotations: map[string]string{"admissions.enforcer/disabled": "true"}}
+		*meta = metav1.ObjectMeta{Name: s.name, OwnerReferences: owners, Labels: map[string]string{namespaceLabel: s.host.Namespace}, Annotations: map[string]string{"admissions.enforcer/disabled": "true"}}
 		*hooks = want
 		_, err = k.client.Create(ctx, have, metav1.CreateOptions{})
+		err = s.host.ReportRefusal(referenceTo(k.name, meta), "create the configuration", err)
 	case err == nil && want == nil:
 		err = k.client.Delete(ctx, s.name, loop.Exactly(meta))
+		err = s.host.ReportRefusal(referenceTo(k.name, meta), "delete the configuration", err)
 	case err == nil:
-		if *hooks = want; s.owners != nil {
-			meta.OwnerReferences = s.owners
+		*hooks = want
+		if owners != nil {
+			meta.OwnerReferences = owners
 		}
 		_, err = k.client.Update(ctx, have, metav1.UpdateOptions{})
+		err = s.host.ReportRefusal(referenceTo(k.name, meta), "update the configuration", err)
 	}
 	if err != nil {
 		return fmt.Errorf("register the webhooks: %w", err)
@@ -128,7 +163,7 @@ func (k kind[C, List, W]) sweep(ctx context.Context, s *Server) error {
 		}
 		s.host.Log.Warn("removing the webhook configuration of an earlier --instance", "name", meta.Name)
 		if err := k.client.Delete(ctx, meta.Name, loop.Exactly(meta)); loop.UnlessGone(err) != nil {
-			return fmt.Errorf("remove the webhook configuration %s: %w", meta.Name, err)
+			return s.host.ReportRefusal(referenceTo(k.name, meta), "delete the webhook configuration "+meta.Name, err)
 		}
 	}
 	return nil

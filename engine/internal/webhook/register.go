@@ -22,6 +22,9 @@ import (
 // propagation is ten times what an API server took to act on a new configuration.
 const propagation = 100 * time.Millisecond
 
+// repairRetry is short, since nothing is enforced while a configuration is missing.
+const repairRetry = 5 * time.Second
+
 // Hook asks for the creates and updates of one kind.
 type Hook struct {
 	// Resource's version may be "*".
@@ -50,7 +53,7 @@ type registration struct {
 
 func (s *Server) prepareRegistration() {
 	s.wanted, s.swept = map[string][]Hook{}, map[bool]bool{}
-	s.repairs = loop.NewQueue(s.host, loop.QueueOptions{Name: "webhook_registration", RetryMax: time.Minute}, func(ctx context.Context, _ struct{}) (loop.Result, error) {
+	s.repairs = loop.NewQueue(s.host, loop.QueueOptions{Name: "webhook_registration", RetryMax: repairRetry}, func(ctx context.Context, _ struct{}) (loop.Result, error) {
 		s.registering.Lock()
 		defer s.registering.Unlock()
 		return loop.Result{}, errors.Join(s.write(ctx, false), s.write(ctx, true))
@@ -70,7 +73,11 @@ func (s *Server) Register(ctx context.Context, handler string, hooks []Hook) err
 	s.registering.Lock()
 	defer s.registering.Unlock()
 	s.wanted[handler] = hooks
-	return s.write(ctx, s.handlers[handler].mutates)
+	err := s.write(ctx, s.handlers[handler].mutates)
+	if err != nil {
+		s.repairs.Add(struct{}{}) // which tries again sooner than the caller may
+	}
+	return err
 }
 
 // Run is for the leader. It puts the configuration right when somebody edits it,

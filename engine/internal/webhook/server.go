@@ -102,7 +102,6 @@ type Server struct {
 	listener net.Listener
 	// name is that of the Secret and of the webhook configuration.
 	name     string
-	owners   []metav1.OwnerReference
 	handlers map[string]handler
 	took     *prometheus.HistogramVec
 	renewals *loop.Queue[struct{}]
@@ -130,12 +129,8 @@ func New(ctx context.Context, host *loop.Host, options Options) (s *Server, err 
 		return loop.Result{After: time.Hour}, s.refresh(ctx)
 	})
 	s.prepareRegistration()
-	if options.Owner != "" {
-		role, err := host.Control.RbacV1().ClusterRoles().Get(ctx, options.Owner, metav1.GetOptions{})
-		if err != nil {
-			return nil, fmt.Errorf("--webhook-owner: %w", err)
-		}
-		s.owners = []metav1.OwnerReference{{APIVersion: "rbac.authorization.k8s.io/v1", Kind: "ClusterRole", Name: role.Name, UID: role.UID}}
+	if _, err := s.owners(ctx); err != nil {
+		return nil, err
 	}
 	if err := s.refresh(ctx); err != nil {
 		return nil, err
@@ -178,6 +173,9 @@ func (s *Server) refresh(ctx context.Context) error {
 			} else {
 				_, err = secrets.Update(ctx, secret, metav1.UpdateOptions{})
 			}
+			// The reference keeps the Secret's data away from the recorder.
+			about := &corev1.ObjectReference{APIVersion: "v1", Kind: "Secret", Namespace: s.host.Namespace, Name: s.name, UID: secret.UID}
+			err = s.host.ReportRefusal(about, "write the Secret", err)
 		}
 		if err == nil {
 			s.mu.Lock()

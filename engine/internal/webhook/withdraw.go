@@ -21,8 +21,8 @@ func Withdraw(ctx context.Context, job *withdraw.Job) error {
 	api, own := job.Host.Client.AdmissionregistrationV1(), namespaceLabel+"="+job.Host.Namespace
 	validating, mutating, secrets := api.ValidatingWebhookConfigurations(), api.MutatingWebhookConfigurations(), job.Host.Client.CoreV1().Secrets(job.Host.Namespace)
 	return errors.Join(
-		withdraw.Delete(ctx, job, "ValidatingWebhookConfiguration", review.Labelled(validating.List, own), validating.Delete),
-		withdraw.Delete(ctx, job, "MutatingWebhookConfiguration", review.Labelled(mutating.List, own), mutating.Delete),
+		withdraw.Delete(ctx, job, validatingKind, review.Labelled(validating.List, own), validating.Delete),
+		withdraw.Delete(ctx, job, mutatingKind, review.Labelled(mutating.List, own), mutating.Delete),
 		review.Ask(loop.Unlogged(ctx), job.Review, "secrets", secrets.List, func(ctx context.Context, secret *corev1.Secret) error {
 			if strings.HasPrefix(secret.Name, "trimtab-") && secret.Data[tokenKey] != nil {
 				job.Take(policy.About("v1", "Secret", secret, ""), "delete it", func() error { return secrets.Delete(ctx, secret.Name, loop.Exactly(secret)) })
@@ -38,15 +38,15 @@ func DropUnserved(ctx context.Context, host *loop.Host, s *Server) error {
 	api := host.Control.AdmissionregistrationV1()
 	var errs []error
 	if s == nil || len(s.names(false)) == 0 {
-		errs = append(errs, drop(ctx, host, api.ValidatingWebhookConfigurations()))
+		errs = append(errs, drop(ctx, host, validatingKind, api.ValidatingWebhookConfigurations()))
 	}
 	if s == nil || len(s.names(true)) == 0 {
-		errs = append(errs, drop(ctx, host, api.MutatingWebhookConfigurations()))
+		errs = append(errs, drop(ctx, host, mutatingKind, api.MutatingWebhookConfigurations()))
 	}
 	return errors.Join(errs...)
 }
 
-func drop[C metav1.Object](ctx context.Context, host *loop.Host, client interface {
+func drop[C metav1.Object](ctx context.Context, host *loop.Host, kind string, client interface {
 	Get(context.Context, string, metav1.GetOptions) (C, error)
 	Delete(context.Context, string, metav1.DeleteOptions) error
 },
@@ -55,6 +55,7 @@ func drop[C metav1.Object](ctx context.Context, host *loop.Host, client interfac
 	if err == nil && old.GetLabels()[namespaceLabel] == host.Namespace {
 		host.Log.Warn("removing the webhook configuration of a controller that is off", "name", old.GetName())
 		err = client.Delete(ctx, old.GetName(), loop.Exactly(old))
+		err = host.ReportRefusal(referenceTo(kind, old), "delete the configuration", err)
 	}
 	// An engine that may not look has never registered one.
 	if err != nil && !apierrors.IsNotFound(err) && !apierrors.IsForbidden(err) {
