@@ -2,9 +2,11 @@ package cli
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"maps"
 	"math"
+	"net/http"
 	"slices"
 	"strings"
 	"text/tabwriter"
@@ -12,6 +14,7 @@ import (
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
+	"k8s.io/client-go/rest"
 
 	"github.com/trimtab/trimtab/engine/internal/ipam"
 )
@@ -35,7 +38,11 @@ func ipsCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		report, err := ipam.Survey(cmd.Context(), client, nodePorts, audit.Grace, time.Now())
+		now, err := serverTime(cmd.Context(), target)
+		if err != nil {
+			return fmt.Errorf("read the API server's clock: %w", err)
+		}
+		report, err := ipam.Survey(cmd.Context(), client, nodePorts, audit.Grace, now)
 		if err != nil {
 			return err
 		} else if *output != "" {
@@ -56,6 +63,34 @@ func ipsCommand() *cobra.Command {
 		return table.Flush()
 	}
 	return cmd
+}
+
+// serverTime is the Date of an answer from the API server.
+func serverTime(ctx context.Context, target *cluster) (time.Time, error) {
+	config, err := target.config()
+	if err != nil {
+		return time.Time{}, err
+	}
+	server, _, err := rest.DefaultServerUrlFor(config)
+	if err != nil {
+		return time.Time{}, err
+	}
+	client, err := rest.HTTPClientFor(config)
+	if err != nil {
+		return time.Time{}, err
+	}
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, server.JoinPath("version").String(), nil)
+	if err != nil {
+		return time.Time{}, err
+	}
+	response, err := client.Do(request)
+	if err != nil {
+		return time.Time{}, err
+	}
+	_ = response.Body.Close()
+	date, err := http.ParseTime(response.Header.Get("Date"))
+	// A Date is cut to whole seconds, so the middle of its second is the best estimate.
+	return date.Add(time.Second / 2), err
 }
 
 // bar rounds up, so that any use shows.

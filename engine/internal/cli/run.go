@@ -54,6 +54,7 @@ type runOptions struct {
 	eviction  *eviction.Options
 	services  *ipam.ServiceOptions
 	nodes     ipam.NodeOptions
+	nodeFlags nodeFlags
 	endpoints endpoints.Options
 }
 
@@ -114,9 +115,7 @@ func runFlags(flags *pflag.FlagSet) *runOptions {
 	o.eviction = evictionFlags(flags)
 	o.services = auditFlags(flags)
 	flags.BoolVar(&o.services.Repair, "repair", false, "make a missing IPAddress anew and delete a leaked one, after --audit-grace")
-	flags.StringSliceVar(&o.nodes.ClusterCIDRs, "cluster-cidr", nil, "the `range` of pods' addresses, or one for each family")
-	flags.IntVar(&o.nodes.MaskIPv4, "node-cidr-mask-size-ipv4", 24, "the size of a node's IPv4 range")
-	flags.IntVar(&o.nodes.MaskIPv6, "node-cidr-mask-size-ipv6", 64, "the size of a node's IPv6 range")
+	o.nodeFlags.bind(flags, &o.nodes)
 	flags.IntVar(&o.endpoints.Workers, "concurrent-service-endpoint-syncs", 5, "how many Services are published at once")
 	flags.IntVar(&o.endpoints.MaxPerSlice, "max-endpoints-per-slice", 100, "how many endpoints an EndpointSlice is given")
 	o.storage = storageFlags(flags)
@@ -176,7 +175,7 @@ func (o *runOptions) complete() error {
 	case !strings.HasPrefix(o.metricsPath, "/"):
 		return fmt.Errorf("--metrics-path %q must begin with /", o.metricsPath)
 	}
-	return errors.Join(o.election.Validate(), o.webhook.Validate())
+	return errors.Join(o.election.Validate(), o.webhook.Validate(), o.completeNodeFlags())
 }
 
 func (o *runOptions) replaces(name string) bool { return slices.Contains(o.replace, name) }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	admissionv1 "k8s.io/api/admission/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -111,8 +112,10 @@ func (c *Services) fill(ctx context.Context, s *corev1.Service, grants []grant) 
 	var reserved []slot
 	defer func() {
 		if err != nil {
+			// While this request waited for a later slot, another may have taken an earlier one over.
+			stillOurs := func(h hold) bool { return strings.HasPrefix(h.holder, owner+"/") }
 			for _, made := range reserved {
-				c.release(context.WithoutCancel(ctx), made)
+				c.release(context.WithoutCancel(ctx), made, stillOurs)
 			}
 		}
 	}()

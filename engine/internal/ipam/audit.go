@@ -121,12 +121,16 @@ func (a *auditor) pass(ctx context.Context) {
 	}
 }
 
-func (a *auditor) report(f Finding) {
-	about := &corev1.ObjectReference{APIVersion: "v1", Kind: "Service", Namespace: f.Namespace, Name: f.Service, UID: f.uid}
+// subject is the object that gets a finding's Events.
+func (f Finding) subject() *corev1.ObjectReference {
 	if f.Type == leaked {
-		about = &corev1.ObjectReference{APIVersion: "networking.k8s.io/v1", Kind: "IPAddress", Name: f.Value, UID: f.uid}
+		return &corev1.ObjectReference{APIVersion: "networking.k8s.io/v1", Kind: "IPAddress", Name: f.Value, UID: f.uid}
 	}
-	a.host.Events.Event(about, corev1.EventTypeWarning, f.Type, f.Message)
+	return &corev1.ObjectReference{APIVersion: "v1", Kind: "Service", Namespace: f.Namespace, Name: f.Service, UID: f.uid}
+}
+
+func (a *auditor) report(f Finding) {
+	a.host.Events.Event(f.subject(), corev1.EventTypeWarning, f.Type, f.Message)
 	a.host.Log.Warn("the audit found something", "type", f.Type, "namespace", f.Namespace, "service", f.Service, "message", f.Message)
 	a.findings.WithLabelValues(resourceOf(f.family), f.Type).Inc()
 }
@@ -148,7 +152,7 @@ func (a *auditor) repair(ctx context.Context, f Finding, live Snapshot) {
 		a.host.Log.Info("repaired", "type", f.Type, "address", f.Value)
 		a.repairs.WithLabelValues(f.Type).Inc()
 	} else if !apierrors.IsNotFound(err) && !apierrors.IsAlreadyExists(err) && !apierrors.IsConflict(err) {
-		a.failed(ctx, err, f.family)
+		a.failed(ctx, a.host.ReportRefusal(f.subject(), "repair IPAddress "+f.Value, err), f.family)
 	}
 }
 
@@ -160,7 +164,7 @@ func (a *auditor) strays(ctx context.Context, services []*corev1.Service) (all [
 	families := a.book.families()
 	for _, s := range services {
 		namespace, err := a.namespaces.Cached.Get(s.Namespace)
-		if err != nil || (s.Namespace == metav1.NamespaceDefault && s.Name == "kubernetes") {
+		if err != nil || isExempt(s, a.host.Namespace) {
 			continue
 		}
 		for _, n := range slices.Concat(addressNeeds(s, nil, families), portNeeds(s, nil)) {
@@ -173,7 +177,11 @@ func (a *auditor) strays(ctx context.Context, services []*corev1.Service) (all [
 				_, _ = a.decide(ctx, s, namespace, n) // only a shadow can have anything to say
 				continue
 			}
-			switch r, err := a.decide(ctx, s, namespace, n); {
+			r, err := a.decide(ctx, s, namespace, n)
+			if r.skipped {
+				a.due.Store(true) // the module that failed may answer in the next pass
+			}
+			switch {
 			case err != nil:
 				a.failed(ctx, err, n.family)
 			case r.denial != "":

@@ -10,6 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	networkingv1 "k8s.io/api/networking/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/trimtab/trimtab/engine/internal/ipam/pool"
@@ -25,11 +26,6 @@ type slot struct {
 func (s slot) String() string { return s.number.Text(s.family) }
 
 func portSlot(port int32) slot { return slot{pool.Ports, pool.Port(port)} }
-
-func addressSlot(text string) (slot, bool) {
-	number, family, err := pool.ParseNumber(text)
-	return slot{family, number}, err == nil && family != pool.Ports
-}
 
 // network is one range of a ServiceCIDR.
 type network struct {
@@ -53,17 +49,22 @@ func networksOf(cidrs []*networkingv1.ServiceCIDR) (all []*network) {
 		return c.Name
 	}
 	for _, c := range slices.SortedFunc(slices.Values(cidrs), func(a, b *networkingv1.ServiceCIDR) int { return strings.Compare(order(a), order(b)) }) {
-		for _, text := range c.Spec.CIDRs {
-			if prefix, err := netip.ParsePrefix(text); err == nil {
-				hosts, some := pool.Hosts(prefix)
-				// With no condition yet, the API server takes a range for ready.
-				ready := some && c.DeletionTimestamp == nil && !meta.IsStatusConditionFalse(c.Status.Conditions, networkingv1.ServiceCIDRConditionReady)
-				all = append(all, &network{name: c.Name, prefix: prefix, hosts: hosts, ready: ready})
-			}
+		for _, prefix := range prefixes(c.Spec.CIDRs) {
+			hosts, hasHosts := pool.Hosts(prefix)
+			all = append(all, &network{name: c.Name, prefix: prefix, hosts: hosts, ready: hasHosts && isReady(c) && !isTooWide(prefix)})
 		}
 	}
 	return all
 }
+
+// isReady follows the API server, which takes a range with no condition yet for ready.
+func isReady(cidr *networkingv1.ServiceCIDR) bool {
+	condition := meta.FindStatusCondition(cidr.Status.Conditions, networkingv1.ServiceCIDRConditionReady)
+	return cidr.DeletionTimestamp == nil && (condition == nil || condition.Status == metav1.ConditionTrue)
+}
+
+// isTooWide reports whether the API server accepts a range, and then allocates nothing from it.
+func isTooWide(prefix netip.Prefix) bool { return prefix.Addr().Is6() && prefix.Bits() < 64 }
 
 // nodePortsOf is empty for an ExternalName, which may state ports that it never gets.
 func nodePortsOf(service *corev1.Service) (ports []int32) {

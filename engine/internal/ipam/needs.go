@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 
 	"github.com/trimtab/trimtab/engine/internal/ipam/pool"
@@ -39,6 +40,12 @@ const (
   !oldObject.spec.?ports.orValue([]).exists(o, has(p.nodePort) ? o.?nodePort == p.?nodePort :
    o.?name == p.?name && (!has(o.nodePort) || !object.spec.ports.exists(q, q.?nodePort == o.?nodePort)))))`
 )
+
+// isExempt reports whether the webhook is never sent a Service, so that no module has a say in it.
+func isExempt(s *corev1.Service, engineNamespace string) bool {
+	isAPIServer := s.Namespace == metav1.NamespaceDefault && s.Name == "kubernetes"
+	return isAPIServer || s.Namespace == metav1.NamespaceSystem || s.Namespace == engineNamespace
+}
 
 func hasAddress(s *corev1.Service) bool {
 	return s != nil && s.Spec.Type != corev1.ServiceTypeExternalName && s.Spec.ClusterIP != corev1.ClusterIPNone && !slices.Contains(s.Spec.ClusterIPs, corev1.ClusterIPNone)

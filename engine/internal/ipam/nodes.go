@@ -12,12 +12,14 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 	corev1 "k8s.io/api/core/v1"
+	networkingv1 "k8s.io/api/networking/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
 	corelisters "k8s.io/client-go/listers/core/v1"
 	networkinglisters "k8s.io/client-go/listers/networking/v1"
+	"k8s.io/utils/ptr"
 
 	"github.com/trimtab/trimtab/engine/internal/ipam/pool"
 	"github.com/trimtab/trimtab/engine/internal/loop"
@@ -27,53 +29,41 @@ import (
 	"github.com/trimtab/trimtab/sdk"
 )
 
-// NodeOptions are kube-controller-manager's flags for nodes' pod ranges.
-type NodeOptions struct {
-	ClusterCIDRs       []string
-	MaskIPv4, MaskIPv6 int
-}
-
 // Nodes gives each node its pod ranges, in the stock controller's place.
 type Nodes struct {
-	host    *loop.Host
-	cluster []netip.Prefix
-	masks   map[pool.Family]int
-	point   *policy.Point[sdk.NodeCIDRInput, sdk.NodeCIDRAnswer]
-	nodes   corelisters.NodeLister
-	cidrs   networkinglisters.ServiceCIDRLister
+	nodeConfig
+	host  *loop.Host
+	point *policy.Point[sdk.NodeCIDRInput, sdk.NodeCIDRAnswer]
+	nodes corelisters.NodeLister
+	cidrs networkinglisters.ServiceCIDRLister
 	// queue has one worker, so that no two picks overlap.
 	queue  *loop.Queue[string]
 	strays prometheus.Counter
+	// next is where the built-in rule starts its next search. So a freed range is used last, when
+	// routes to its old node have had time to go. Only the queue's worker uses it.
+	next map[pool.Family]*pool.Number
 
 	mu sync.Mutex
 	// given has each node's ranges from before they are written until the node goes.
-	given map[types.UID][]netip.Prefix
+	given map[types.UID]assignment
 }
 
-func configureNodes(options NodeOptions) (*Nodes, error) {
-	c := &Nodes{masks: map[pool.Family]int{pool.IPv4: options.MaskIPv4, pool.IPv6: options.MaskIPv6}, given: map[types.UID][]netip.Prefix{}}
-	c.cluster = prefixes(options.ClusterCIDRs)
-	if n := len(c.cluster); n == 0 || n != len(options.ClusterCIDRs) || n > 2 || (n == 2 && c.cluster[0].Addr().Is4() == c.cluster[1].Addr().Is4()) {
-		return nil, fmt.Errorf("--cluster-cidr is %q; want a CIDR, or one for each family", options.ClusterCIDRs)
-	}
-	for _, cluster := range c.cluster {
-		if err := checkMask(int64(c.masks[pool.FamilyOf(cluster.Addr())]), cluster); err != nil {
-			return nil, fmt.Errorf("--node-cidr-mask-size-ipv4 or -ipv6: %w", err)
-		}
-	}
-	return c, nil
+// assignment is a node's ranges, and the modules that chose them.
+type assignment struct {
+	ranges []netip.Prefix
+	by     []policy.Voice
 }
 
 // NewNodes asks for the informers and the point.
 func NewNodes(host *loop.Host, set *policy.Set, options NodeOptions) (*Nodes, error) {
-	c, err := configureNodes(options)
+	config, err := options.parse()
 	if err != nil {
 		return nil, err
 	}
-	c.host = host
+	c := &Nodes{nodeConfig: config, host: host, next: map[pool.Family]*pool.Number{}, given: map[types.UID]assignment{}}
 	nodes := host.Informers.Core().V1().Nodes()
 	c.point, c.nodes, c.cidrs = policy.Serve(set, points.NodeCIDR()), nodes.Lister(), host.Informers.Networking().V1().ServiceCIDRs().Lister()
-	c.queue = loop.NewQueue(host, loop.QueueOptions{Name: "node_cidrs", RetryStart: 100 * time.Millisecond, RetryMax: time.Minute}, c.reconcile)
+	c.queue = loop.NewQueue(host, loop.QueueOptions{Name: "node_cidrs", RetryStart: 100 * time.Millisecond, RetryMax: policy.SkippedRetry}, c.reconcile)
 	c.strays = promauto.With(host.Metrics).NewCounter(prometheus.CounterOpts{Name: "trimtab_ipam_stray_node_ranges_total", Help: "Nodes found with a pod range outside --cluster-cidr."})
 	c.point.OnChange(c.askAgain)
 	loop.Watch(nodes.Informer(), func(was, is *corev1.Node) {
@@ -84,29 +74,13 @@ func NewNodes(host *loop.Host, set *policy.Set, options NodeOptions) (*Nodes, er
 			c.askAgain()
 		}
 		if is != nil && len(is.Spec.PodCIDRs) > 0 {
-			c.given[is.UID] = prefixes(is.Spec.PodCIDRs)
+			c.given[is.UID] = assignment{ranges: prefixes(is.Spec.PodCIDRs)}
 		}
 		if is != nil && (was == nil || len(is.Spec.PodCIDRs) == 0) {
 			c.queue.Add(is.Name)
 		}
 	})
 	return c, nil
-}
-
-func prefixes(texts []string) (all []netip.Prefix) {
-	for _, text := range texts {
-		if prefix, err := netip.ParsePrefix(text); err == nil {
-			all = append(all, prefix.Masked())
-		}
-	}
-	return all
-}
-
-func checkMask(size int64, cluster netip.Prefix) error {
-	if size < int64(cluster.Bits()) || size > int64(cluster.Addr().BitLen()) {
-		return fmt.Errorf("a mask size of %d does not fit in %s", size, cluster)
-	}
-	return nil
 }
 
 func (c *Nodes) askAgain() {
@@ -128,7 +102,7 @@ func (c *Nodes) Run(ctx context.Context) error {
 	c.mu.Lock()
 	for _, node := range live.Items {
 		if len(node.Spec.PodCIDRs) > 0 {
-			c.given[node.UID] = prefixes(node.Spec.PodCIDRs)
+			c.given[node.UID] = assignment{ranges: prefixes(node.Spec.PodCIDRs)}
 		}
 	}
 	c.mu.Unlock()
@@ -145,11 +119,11 @@ func (c *Nodes) reconcile(ctx context.Context, name string) (loop.Result, error)
 		c.inspect(node)
 		return loop.Result{}, nil
 	}
-	ranges, by, err := c.choose(ctx, node)
+	chosen, err := c.choose(ctx, node)
 	if err != nil {
 		return loop.Result{}, err
 	}
-	return loop.Result{}, c.apply(ctx, node, ranges, by)
+	return loop.Result{}, c.apply(ctx, node, chosen)
 }
 
 func (c *Nodes) warn(node *corev1.Node, reason, format string, args ...any) {
@@ -158,121 +132,152 @@ func (c *Nodes) warn(node *corev1.Node, reason, format string, args ...any) {
 
 // inspect only warns, since a node's ranges cannot be changed.
 func (c *Nodes) inspect(node *corev1.Node) {
+	serviceCIDRs, _ := c.cidrs.List(labels.Everything()) // a lister's List does not fail
 	for _, has := range prefixes(node.Spec.PodCIDRs) {
 		if !slices.ContainsFunc(c.cluster, func(cluster netip.Prefix) bool { return cluster.Contains(has.Addr()) && has.Bits() >= cluster.Bits() }) {
 			c.warn(node, "CIDROutOfRange", "the node's range %s is outside --cluster-cidr %s", has, c.cluster)
 			c.strays.Inc()
 		}
-		if len(c.occupied(pool.FamilyOf(has.Addr()), node.UID).Within(pool.Whole(has))) > 0 {
+		if len(c.occupied(pool.FamilyOf(has.Addr()), node.UID, serviceCIDRs).Within(pool.Whole(has))) > 0 {
 			c.warn(node, "CIDROverlap", "the node's range %s overlaps another node's, or a ServiceCIDR", has)
 		}
 	}
 }
 
 // choose gives a node the same ranges as before, since a write whose answer was lost may have been made.
-func (c *Nodes) choose(ctx context.Context, node *corev1.Node) (ranges []netip.Prefix, by []policy.Voice, _ error) {
+func (c *Nodes) choose(ctx context.Context, node *corev1.Node) (assignment, error) {
 	c.mu.Lock()
-	ranges = c.given[node.UID]
+	chosen, known := c.given[node.UID]
 	c.mu.Unlock()
-	if ranges != nil {
-		return ranges, nil, nil
+	if known {
+		return chosen, nil
+	}
+	// A node's range can never be changed, so the cache's list of ServiceCIDRs is not enough.
+	serviceCIDRs, err := c.host.Client.NetworkingV1().ServiceCIDRs().List(ctx, metav1.ListOptions{})
+	if err != nil {
+		return assignment{}, fmt.Errorf("list the ServiceCIDRs: %w", err)
 	}
 	for _, cluster := range c.cluster {
-		block, voices, err := c.pick(ctx, node, cluster)
+		block, voices, err := c.pick(ctx, node, cluster, pointers(serviceCIDRs.Items))
 		if err != nil {
 			if !policy.Held(err) {
 				c.warn(node, "CIDRNotAvailable", "%s", err)
 			}
-			return nil, nil, err
+			return assignment{}, err
 		}
-		ranges, by = append(ranges, block), slices.Compact(append(by, voices...))
+		chosen.ranges = append(chosen.ranges, block)
+		chosen.by = slices.Compact(append(chosen.by, voices...))
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.given[node.UID] = ranges
-	return ranges, by, nil
+	c.given[node.UID] = chosen
+	return chosen, nil
 }
 
-func (c *Nodes) apply(ctx context.Context, node *corev1.Node, ranges []netip.Prefix, by []policy.Voice) error {
+func (c *Nodes) apply(ctx context.Context, node *corev1.Node, chosen assignment) error {
 	meta := loop.MetaPatch{UID: node.UID}
-	if by != nil {
-		meta.Annotations = map[string]*string{view.DecidedBy: new(policy.Annotation(by))}
+	if chosen.by != nil {
+		meta.Annotations = map[string]*string{view.DecidedBy: new(policy.Annotation(chosen.by))}
 	}
-	spec := corev1.NodeSpec{PodCIDR: ranges[0].String()}
-	for _, block := range ranges {
+	spec := corev1.NodeSpec{PodCIDR: chosen.ranges[0].String()}
+	for _, block := range chosen.ranges {
 		spec.PodCIDRs = append(spec.PodCIDRs, block.String())
 	}
 	_, err := loop.PatchSpec(ctx, c.host.Client.CoreV1().Nodes(), node.Name, meta, spec)
-	if apierrors.IsNotFound(err) {
+	switch {
+	case apierrors.IsNotFound(err):
 		c.mu.Lock()
 		defer c.mu.Unlock()
 		delete(c.given, node.UID)
+		return nil
+	case err != nil && !apierrors.IsConflict(err):
+		// The reason is stock's, which alerts may match.
+		c.warn(node, "CIDRAssignmentFailed", "cannot set spec.podCIDRs: %v", err)
 	}
-	return loop.UnlessGone(err)
+	return err
 }
 
-func (c *Nodes) decide(ctx context.Context, node *corev1.Node, cluster netip.Prefix) (_ []pool.Choice, size int64, by []policy.Voice, err error) {
+// nodeRule is the modules' checked answer about one range of a node.
+type nodeRule struct {
+	choices []pool.Choice
+	// builtIn means that no module named a range of this family, so the next unused one is taken.
+	builtIn  bool
+	maskSize int64
+	by       []policy.Voice
+}
+
+func (c *Nodes) decide(ctx context.Context, node *corev1.Node, cluster netip.Prefix) (nodeRule, error) {
 	family, whole := pool.FamilyOf(cluster.Addr()), pool.Spans{pool.Whole(cluster)}
 	in := &sdk.NodeCIDRInput{Node: view.Meta(node), Family: string(family), ClusterCIDRs: []string{cluster.String()}, MaskSize: int64(c.masks[family])}
-	read := func(a *sdk.NodeCIDRAnswer) (choices []pool.Choice, size int64, err error) {
-		if size = in.MaskSize; a.MaskSize != nil {
-			size = *a.MaskSize
-		}
-		choices, err = pool.ParseChoices(a.Ranges, family, false, whole, "--cluster-cidr "+cluster.String())
-		if choices == nil && (a.Ranges == nil || len(a.Ranges) > 0) {
-			choices = []pool.Choice{{Span: whole[0], Pick: pool.Lowest}}
-		}
-		return choices, size, errors.Join(err, checkMask(size, cluster))
+	read := func(a *sdk.NodeCIDRAnswer) (r nodeRule, err error) {
+		r.maskSize = ptr.Deref(a.MaskSize, in.MaskSize)
+		r.choices, err = pool.ParseChoices(a.Ranges, family, false, whole, "--cluster-cidr "+cluster.String())
+		r.builtIn = r.choices == nil && (a.Ranges == nil || len(a.Ranges) > 0)
+		return r, errors.Join(err, checkMask(r.maskSize, cluster))
 	}
 	decision, err := c.point.Decide(ctx, policy.Question[sdk.NodeCIDRInput, sdk.NodeCIDRAnswer]{
 		Subject: policy.About("v1", "Node", node, string(family)), Input: in,
 		Guard: func(a *sdk.NodeCIDRAnswer) error {
-			_, _, err := read(a)
+			_, err := read(a)
 			return err
 		},
 		Effect: func(a *sdk.NodeCIDRAnswer) policy.Outcome {
-			choices, size, _ := read(a)
-			return policy.Outcome{"ranges": describe(choices, family), "maskSize": fmt.Sprint(size)}
+			r, _ := read(a)
+			ranges := describe(r.choices, family)
+			if r.builtIn {
+				ranges = "the next unused in " + cluster.String()
+			}
+			return policy.Outcome{"ranges": ranges, "maskSize": fmt.Sprint(r.maskSize)}
 		},
 	})
-	choices, size, _ := read(&decision.Answer) // the guard has passed it
-	return choices, size, decision.By, err
+	r, _ := read(&decision.Answer) // the guard has passed it
+	r.by = decision.By
+	return r, err
 }
 
-func (c *Nodes) pick(ctx context.Context, node *corev1.Node, cluster netip.Prefix) (netip.Prefix, []policy.Voice, error) {
-	choices, size, by, err := c.decide(ctx, node, cluster)
+func (c *Nodes) pick(ctx context.Context, node *corev1.Node, cluster netip.Prefix, serviceCIDRs []*networkingv1.ServiceCIDR) (netip.Prefix, []policy.Voice, error) {
+	r, err := c.decide(ctx, node, cluster)
 	if err != nil {
 		return netip.Prefix{}, nil, err
 	}
 	family := pool.FamilyOf(cluster.Addr())
-	free := pool.Spans{pool.Whole(cluster)}.Without(c.occupied(family, node.UID))
-	for _, choice := range choices {
-		if first, ok := choice.Block(free, node.Name, family.Bits()-int(size)); ok {
-			return netip.PrefixFrom(first.Addr(family), int(size)), by, nil
-		}
+	if r.builtIn {
+		r.choices = []pool.Choice{{Span: pool.Whole(cluster), Pick: pool.Lowest, From: c.next[family]}}
 	}
-	return netip.Prefix{}, nil, fmt.Errorf("no /%d is free in %s%s", size, cluster, policy.Credit(by))
+	free := pool.Spans{pool.Whole(cluster)}.Without(c.occupied(family, node.UID, serviceCIDRs))
+	for _, choice := range r.choices {
+		first, found := choice.Block(free, node.Name, family.Bits()-int(r.maskSize))
+		if !found {
+			continue
+		}
+		block := netip.PrefixFrom(first.Addr(family), int(r.maskSize))
+		if r.builtIn {
+			c.next[family] = new(pool.Whole(block).End())
+		}
+		return block, r.by, nil
+	}
+	return netip.Prefix{}, nil, fmt.Errorf("no /%d is free in %s%s", r.maskSize, cluster, policy.Credit(r.by))
 }
 
 // occupied is what all but one node have, and the Services.
-func (c *Nodes) occupied(family pool.Family, but types.UID) pool.Spans {
-	cidrs, _ := c.cidrs.List(labels.Everything()) // a lister's List does not fail
+func (c *Nodes) occupied(family pool.Family, but types.UID, serviceCIDRs []*networkingv1.ServiceCIDR) pool.Spans {
 	var spans []pool.Span
-	add := func(prefix netip.Prefix) {
-		if pool.FamilyOf(prefix.Addr()) == family {
-			spans = append(spans, pool.Whole(prefix))
+	add := func(ranges ...netip.Prefix) {
+		for _, prefix := range ranges {
+			if pool.FamilyOf(prefix.Addr()) == family {
+				spans = append(spans, pool.Whole(prefix))
+			}
 		}
 	}
-	for _, n := range networksOf(cidrs) {
+	add(c.services...)
+	for _, n := range networksOf(serviceCIDRs) {
 		add(n.prefix)
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	for uid, ranges := range c.given {
-		for _, prefix := range ranges {
-			if uid != but {
-				add(prefix)
-			}
+	for uid, given := range c.given {
+		if uid != but {
+			add(given.ranges...)
 		}
 	}
 	return pool.Union(spans...)

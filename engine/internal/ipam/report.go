@@ -32,6 +32,7 @@ type RangeUse struct {
 
 // Survey reads the cluster. It runs no module, so what is outside its pool it
 // takes from the engine's Events. Leaks younger than grace are left out.
+// now must be on the API server's clock, since it is compared with creationTimestamps.
 func Survey(ctx context.Context, client kubernetes.Interface, nodePorts pool.Span, grace time.Duration, now time.Time) (Report, error) {
 	report := Report{Ranges: []RangeUse{}, Findings: []Finding{}}
 	snap, err := Read(ctx, client)

@@ -2,11 +2,11 @@ package ipam
 
 import (
 	"context"
-	"fmt"
 	"strings"
 	"time"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
+	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -31,6 +31,10 @@ func leaseName(s slot) string {
 		return "trimtab-reserved-" + strings.ReplaceAll(s.number.Addr(s.family).StringExpanded(), ":", "-")
 	}
 	return "trimtab-reserved-" + s.String()
+}
+
+func (c *Services) leaseReference(s slot) *corev1.ObjectReference {
+	return &corev1.ObjectReference{APIVersion: "coordination.k8s.io/v1", Kind: "Lease", Namespace: c.host.Namespace, Name: leaseName(s)}
 }
 
 func (b *book) holdsFor(prefix string) bool {
@@ -109,7 +113,7 @@ func (c *Services) reserve(ctx context.Context, family pool.Family, r rule, hold
 		if c.book.settle(*s, holder, lease, err); err == nil {
 			return s, nil
 		} else if !apierrors.IsAlreadyExists(err) && !apierrors.IsConflict(err) && !apierrors.IsNotFound(err) {
-			return nil, fmt.Errorf("reserve %s: %w", s, err)
+			return nil, c.host.ReportRefusal(c.leaseReference(*s), "reserve "+s.String(), err)
 		}
 	}
 	return nil, ctx.Err()
@@ -149,19 +153,22 @@ func (c *Services) leaseChanged(was, is *coordinationv1.Lease) {
 	}
 }
 
-// release deletes a reservation as this replica last saw it.
-func (c *Services) release(ctx context.Context, s slot) {
+// release deletes a reservation if isOver says so. Another request may take the slot over at
+// any time, so the Lease is deleted only at the version that isOver was asked about.
+func (c *Services) release(ctx context.Context, s slot, isOver func(hold) bool) {
 	c.book.mu.Lock()
 	h := c.book.holds[s]
-	if h.uid == "" {
+	over := isOver(h)
+	if over && h.uid == "" {
 		delete(c.book.holds, s)
 	}
 	c.book.mu.Unlock()
-	if h.uid == "" {
+	if !over || h.uid == "" {
 		return
 	}
 	err := c.leases.Delete(ctx, leaseName(s), loop.Exactly(&metav1.ObjectMeta{UID: h.uid, ResourceVersion: h.version}))
 	if err != nil && !apierrors.IsNotFound(err) && !apierrors.IsConflict(err) && ctx.Err() == nil {
+		err = c.host.ReportRefusal(c.leaseReference(s), "delete the reservation", err)
 		c.host.Log.Warn("could not release a reservation; it will expire", "reserves", s, "error", err)
 	}
 }
@@ -181,20 +188,16 @@ func (b *book) freed(s slot, namespace, name string) {
 
 // expire deletes the reservations that are over. Any replica may.
 func (c *Services) expire(ctx context.Context) {
+	expired := func(h hold) bool { return c.host.Clock.Since(h.since) > holdFor }
 	var over []slot
 	c.book.mu.Lock()
 	for s, h := range c.book.holds {
-		if c.host.Clock.Since(h.since) > holdFor {
+		if expired(h) {
 			over = append(over, s)
 		}
 	}
 	c.book.mu.Unlock()
 	for _, s := range over {
-		c.book.mu.Lock()
-		still := c.host.Clock.Since(c.book.holds[s].since) > holdFor
-		c.book.mu.Unlock()
-		if still {
-			c.release(ctx, s)
-		}
+		c.release(ctx, s, expired)
 	}
 }

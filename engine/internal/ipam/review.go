@@ -7,7 +7,6 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	networkinglisters "k8s.io/client-go/listers/networking/v1"
 
@@ -36,8 +35,7 @@ func ReviewServices(ctx context.Context, r *review.Review, options ServiceOption
 		}
 	}
 	return review.Ask(ctx, r, "services", r.Host.Client.CoreV1().Services(r.Namespace()).List, func(ctx context.Context, s *corev1.Service) error {
-		// The webhook never sees these.
-		if s.Namespace == metav1.NamespaceSystem || s.Namespace == r.Host.Namespace || (s.Namespace == metav1.NamespaceDefault && s.Name == "kubernetes") {
+		if isExempt(s, r.Host.Namespace) {
 			return nil
 		}
 		namespace, err := c.namespaces.Get(ctx, s.Namespace)
@@ -79,14 +77,14 @@ func ReviewNodes(ctx context.Context, r *review.Review, options NodeOptions) err
 	if !r.Wants("nodes") {
 		return nil
 	}
-	c, err := configureNodes(options)
+	config, err := options.parse()
 	if err != nil {
 		return err
 	}
-	c.point = policy.Serve(r.Set, points.NodeCIDR())
+	c := &Nodes{nodeConfig: config, point: policy.Serve(r.Set, points.NodeCIDR())}
 	return review.Ask(ctx, r, "nodes", r.Host.Client.CoreV1().Nodes().List, func(ctx context.Context, node *corev1.Node) error {
 		for _, cluster := range c.cluster {
-			if _, _, _, err := c.decide(ctx, node, cluster); review.Tolerate(err) != nil {
+			if _, err := c.decide(ctx, node, cluster); review.Tolerate(err) != nil {
 				return err
 			}
 		}

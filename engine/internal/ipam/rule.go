@@ -29,6 +29,8 @@ type rule struct {
 	// text names the choices for people.
 	text string
 	by   []policy.Voice
+	// skipped means that a module failed, and was passed over.
+	skipped bool
 }
 
 // ruleFor is the guard of both Service points.
@@ -127,7 +129,7 @@ func (c *Services) decide(ctx context.Context, s *corev1.Service, namespace *cor
 			Guard:  func(a *sdk.ServiceNodePortAnswer) error { return guard((*sdk.ServiceIPAnswer)(a)) },
 			Effect: func(a *sdk.ServiceNodePortAnswer) policy.Outcome { return effect((*sdk.ServiceIPAnswer)(a)) },
 		})
-		decision = policy.Decision[sdk.ServiceIPAnswer]{Answer: sdk.ServiceIPAnswer(ports.Answer), Denial: ports.Denial, By: ports.By}
+		decision = policy.Decision[sdk.ServiceIPAnswer]{Answer: sdk.ServiceIPAnswer(ports.Answer), Denial: ports.Denial, By: ports.By, Skipped: ports.Skipped}
 	} else {
 		in := &sdk.ServiceIPInput{Service: service, Namespace: view.Meta(namespace), Family: string(n.family), ServiceCIDRs: g.cidrs}
 		if n.requested != nil {
@@ -141,6 +143,6 @@ func (c *Services) decide(ctx context.Context, s *corev1.Service, namespace *cor
 		return rule{}, err
 	}
 	r, err := g.ruleFor(&decision.Answer)
-	r.denial, r.by = decision.Denial, decision.By
+	r.denial, r.by, r.skipped = decision.Denial, decision.By, decision.Skipped
 	return r, err
 }

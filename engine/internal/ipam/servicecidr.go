@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/trimtab/trimtab/engine/internal/loop"
 )
@@ -32,6 +33,7 @@ func (c *Services) keepAll(onlyTerminating bool) {
 func (c *Services) keep(ctx context.Context, name string) (_ loop.Result, err error) {
 	cidr, _ := c.cidrs.Get(name) // a lister's only error is NotFound
 	if cidr == nil {
+		delete(c.deletions, name)
 		return loop.Result{}, nil
 	}
 	defer func() {
@@ -42,10 +44,12 @@ func (c *Services) keep(ctx context.Context, name string) (_ loop.Result, err er
 	client, guarded := c.host.Client.NetworkingV1().ServiceCIDRs(), slices.Contains(cidr.Finalizers, cidrFinalizer)
 	if cidr.DeletionTimestamp == nil {
 		if !guarded {
-			return loop.Result{}, loop.Patch(ctx, client, name, loop.MetaPatch{ResourceVersion: cidr.ResourceVersion, AddFinalizers: []string{cidrFinalizer}})
+			err := loop.Patch(ctx, client, name, loop.MetaPatch{ResourceVersion: cidr.ResourceVersion, AddFinalizers: []string{cidrFinalizer}})
+			return loop.Result{}, c.host.ReportRefusal(cidr, "add the finalizer", err)
 		}
 		return loop.Result{}, c.setReady(ctx, cidr, metav1.Condition{Status: metav1.ConditionTrue, Message: "Kubernetes Service CIDR is ready"})
 	}
+	end := c.deletionSeen(cidr).Add(cidrGrace)
 	cached, _ := c.addresses.List(labels.Everything()) // a lister's List does not fail
 	if isNeeded(name, c.allCIDRs(), cached) {
 		return loop.Result{}, c.setReady(ctx, cidr, metav1.Condition{
@@ -53,7 +57,7 @@ func (c *Services) keep(ctx context.Context, name string) (_ loop.Result, err er
 			Message: "IPAddresses still depend on this ServiceCIDR; delete their Services, or create another that covers them",
 		})
 	}
-	if end := cidr.DeletionTimestamp.Add(cidrGrace); c.host.Clock.Now().Before(end) {
+	if c.host.Clock.Now().Before(end) {
 		return c.host.At(end), nil
 	} else if !guarded {
 		return loop.Result{}, nil
@@ -62,7 +66,22 @@ func (c *Services) keep(ctx context.Context, name string) (_ loop.Result, err er
 	if err != nil || isNeeded(name, live.cidrs, live.addresses) {
 		return loop.Result{After: cidrGrace}, err
 	}
-	return loop.Result{}, loop.Patch(ctx, client, name, loop.MetaPatch{UID: cidr.UID, RemoveFinalizers: []string{cidrFinalizer}})
+	err = loop.Patch(ctx, client, name, loop.MetaPatch{UID: cidr.UID, RemoveFinalizers: []string{cidrFinalizer}})
+	return loop.Result{}, c.host.ReportRefusal(cidr, "remove the finalizer", err)
+}
+
+// deletion is when this replica first saw that a ServiceCIDR is being deleted.
+type deletion struct {
+	uid  types.UID
+	seen time.Time
+}
+
+// deletionSeen stands in for the deletionTimestamp, which is on the API server's clock.
+func (c *Services) deletionSeen(cidr *networkingv1.ServiceCIDR) time.Time {
+	if c.deletions[cidr.Name].uid != cidr.UID {
+		c.deletions[cidr.Name] = deletion{uid: cidr.UID, seen: c.host.Clock.Now()}
+	}
+	return c.deletions[cidr.Name].seen
 }
 
 // isNeeded does not count on another range that is going too.
@@ -86,5 +105,5 @@ func (c *Services) setReady(ctx context.Context, cidr *networkingv1.ServiceCIDR,
 	}
 	_, err := loop.PatchStatus(ctx, c.host.Client.NetworkingV1().ServiceCIDRs(), cidr.Name, loop.MetaPatch{ResourceVersion: cidr.ResourceVersion},
 		networkingv1.ServiceCIDRStatus{Conditions: []metav1.Condition{ready}})
-	return err
+	return c.host.ReportRefusal(cidr, "set the Ready condition", err)
 }

@@ -74,6 +74,8 @@ type Services struct {
 	registration *loop.Queue[struct{}]
 	keeper       *loop.Queue[string]
 	auditor      *auditor
+	// deletions is by name. Only the keeper's one worker uses it.
+	deletions map[string]deletion
 }
 
 // ParseNodePorts reads the value of --service-node-port-range.
@@ -87,7 +89,7 @@ func ParseNodePorts(text string) (pool.Span, error) {
 
 // NewServices asks for the informers, and for the points if webhooks is not nil.
 func NewServices(host *loop.Host, set *policy.Set, webhooks *webhook.Server, options ServiceOptions) (c *Services, err error) {
-	c = &Services{host: host, options: options, webhooks: webhooks, book: newBook(), filled: make(chan struct{})}
+	c = &Services{host: host, options: options, webhooks: webhooks, book: newBook(), filled: make(chan struct{}), deletions: map[string]deletion{}}
 	if c.nodePorts, err = ParseNodePorts(options.NodePortRange); err != nil {
 		return nil, err
 	}

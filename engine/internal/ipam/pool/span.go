@@ -15,6 +15,9 @@ type Span struct{ First, Last Number }
 // Has reports whether n is in the Span.
 func (s Span) Has(n Number) bool { return !n.less(s.First) && !s.Last.less(n) }
 
+// End is the first Number after the Span.
+func (s Span) End() Number { return s.Last.next() }
+
 // Size is approximate above 2^53.
 func (s Span) Size() float64 {
 	width := s.Last.minus(s.First)
