@@ -48,17 +48,29 @@ func applySettings(cmd *cobra.Command) error {
 		if other := flag.Annotations[settingKey]; other != nil && (other[0] == "" || !settings.IsSet(key)) {
 			key = other[0]
 		}
-		if flag.Changed || key == "" || key == "config" || !settings.IsSet(key) {
+		if flag.Changed || key == "" || key == "config" {
 			return
 		}
+		_, takesList := flag.Value.(pflag.SliceValue)
 		from := "TRIMTAB_" + strings.ToUpper(strings.ReplaceAll(key, "-", "_"))
-		values := []string{settings.GetString(key)}
-		if os.Getenv(from) == "" {
-			from, values = fmt.Sprintf("%s:%d", file, lines[key]), settings.GetStringSlice(key)
+		variable, inEnvironment := os.LookupEnv(from)
+		var values []string
+		switch {
+		// An empty variable is an empty list. For any other setting it counts as not set.
+		case variable != "" || (inEnvironment && takesList):
+			values = []string{variable}
+		case settings.IsSet(key):
+			from = fmt.Sprintf("%s:%d", file, lines[key])
+			values = settings.GetStringSlice(key)
+		default:
+			return
 		}
-		if _, many := flag.Value.(pflag.SliceValue); len(values) > 1 && !many {
+		if len(values) != 1 && !takesList {
 			errs = append(errs, fmt.Errorf("%s: %s takes one value, not a list", from, flag.Name))
 			return
+		}
+		if len(values) == 0 {
+			values = []string{""} // as in --controllers=
 		}
 		for _, value := range values {
 			if err := cmd.Flags().Set(flag.Name, value); err != nil {
