@@ -3,7 +3,7 @@ package sdk
 // EndpointsSelectInput describes the pods that a Service selects. It is asked
 // again whenever any of it changes.
 //
-//trimtab:point endpoints.select skip 0
+//trimtab:point endpoints.select skip 1
 type EndpointsSelectInput struct {
 	// Service is the one whose endpoints are decided.
 	Service EndpointsService `json:"service"`
@@ -20,6 +20,12 @@ type EndpointsService struct {
 	Meta
 	// Headless is true if it has no cluster address, so that its endpoints are DNS records.
 	Headless bool `json:"headless"`
+	// InternalTrafficPolicy is `Cluster` or `Local`. Under `Local` a client in the cluster reaches
+	// only the endpoints on its own node, so leaving those out cuts it off.
+	InternalTrafficPolicy string `json:"internalTrafficPolicy"`
+	// ExternalTrafficPolicy is the same for traffic that comes to a node from outside. It is empty
+	// if the Service takes none.
+	ExternalTrafficPolicy string `json:"externalTrafficPolicy"`
 }
 
 // Endpoint is a pod that has an address.

@@ -25,7 +25,7 @@ func HandleNodeCIDR[S any, PS Settings[S]](decide func(*NodeCIDRInput, PS) (*Nod
 // HandleEndpointsSelect makes decide the module's answer at endpoints.select.
 // Call it once, from init. A nil answer abstains.
 func HandleEndpointsSelect[S any, PS Settings[S]](decide func(*EndpointsSelectInput, PS) (*EndpointsSelectAnswer, error)) {
-	handle("endpoints.select", 0, readEndpointsSelectInput, appendEndpointsSelectAnswer, decide)
+	handle("endpoints.select", 1, readEndpointsSelectInput, appendEndpointsSelectAnswer, decide)
 }
 
 // HandleEvictionPod makes decide the module's answer at eviction.pod.
@@ -495,8 +495,16 @@ func readEndpointsService(r *wire.Reader) (v EndpointsService) {
 			if !r.Null() {
 				v.Headless = r.Bool()
 			}
+		case "internalTrafficPolicy":
+			if !r.Null() {
+				v.InternalTrafficPolicy = r.Text()
+			}
+		case "externalTrafficPolicy":
+			if !r.Null() {
+				v.ExternalTrafficPolicy = r.Text()
+			}
 		default:
-			r.Unknown("name namespace uid creationTimestamp labels annotations headless")
+			r.Unknown("name namespace uid creationTimestamp labels annotations headless internalTrafficPolicy externalTrafficPolicy")
 		}
 	}
 	return v

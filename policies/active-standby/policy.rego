@@ -8,7 +8,7 @@ wanted := [trim_space(part) | some part in split(input.service.annotations[annot
 is_active(endpoint) if endpoint.labels[wanted[0]] == wanted[1]
 
 # Serving, since publishNotReadyAddresses makes every endpoint ready.
-active_is_up if {
+nodes_with_active contains endpoint.node if {
 	count(wanted) == 2
 	some endpoint in input.endpoints
 	is_active(endpoint)
@@ -16,7 +16,19 @@ active_is_up if {
 	not endpoint.terminating
 }
 
-answer["exclude"] := [endpoint.pod | some endpoint in input.endpoints; not is_active(endpoint)] if active_is_up
+active_is_up if count(nodes_with_active) > 0
+
+# Under Local a client reaches only its own node, so an active pod elsewhere is no use to it.
+is_needed(endpoint) if {
+	input.service.internalTrafficPolicy == "Local"
+	not endpoint.node in nodes_with_active
+}
+
+answer["exclude"] := [endpoint.pod |
+	some endpoint in input.endpoints
+	not is_active(endpoint)
+	not is_needed(endpoint)
+] if active_is_up
 
 answer["reason"] := "an active pod is ready" if active_is_up
 

@@ -22,6 +22,23 @@
     endpoints: [{pod: db-0, labels: {role: primary}, ready: true, serving: true, terminating: true}, *first]
   answer: {}
 
+- name: where clients reach only their own node, a node with no primary keeps its standby
+  settings: {}
+  input:
+    service: {annotations: {trimtab.dev/active: role=primary}, internalTrafficPolicy: Local}
+    endpoints: &spread
+      - {pod: db-0, node: a, labels: {role: primary}, ready: true, serving: true}
+      - {pod: db-1, node: a, ready: true, serving: true}
+      - {pod: db-2, node: b, ready: true, serving: true}
+  answer: {exclude: [db-1]}
+
+- name: a load balancer's health check finds the primary's node
+  settings: {}
+  input:
+    service: {annotations: {trimtab.dev/active: role=primary}, externalTrafficPolicy: Local}
+    endpoints: *spread
+  answer: {exclude: [db-1, db-2]}
+
 - name: a Service without the annotation is left alone
   settings: {}
   input:

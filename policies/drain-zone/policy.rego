@@ -11,9 +11,13 @@ staying := [endpoint | some endpoint in ready; not endpoint.zone in zones]
 
 leaving := [endpoint.pod | some endpoint in input.endpoints; endpoint.zone in zones]
 
+# Under Local, traffic goes only to the pods on the node where it is. It would be dropped, not moved.
+is_local if "Local" in {input.service.internalTrafficPolicy, input.service.externalTrafficPolicy}
+
 # A headless Service's endpoints are the names by which its members find each other.
 drains if {
 	not input.service.headless
+	not is_local
 	count(leaving) > 0
 	count(staying) > 0
 	count(staying) * 100 >= count(ready) * keep

@@ -23,6 +23,20 @@
     endpoints: [{pod: a1, zone: a, serving: true}, {pod: b1, zone: b, serving: true}]
   answer: {}
 
+- name: clients that reach only their own node keep their pods
+  settings: {zones: [a]}
+  input:
+    service: {internalTrafficPolicy: Local}
+    endpoints: [{pod: a1, zone: a, serving: true}, {pod: b1, zone: b, serving: true}]
+  answer: {}
+
+- name: so does traffic from outside that stays on its node
+  settings: {zones: [a]}
+  input:
+    service: {internalTrafficPolicy: Cluster, externalTrafficPolicy: Local}
+    endpoints: [{pod: a1, zone: a, serving: true}, {pod: b1, zone: b, serving: true}]
+  answer: {}
+
 - name: one zone that is not in a list is an error
   settings: {zones: a}
   input: {}

@@ -94,7 +94,7 @@ func TestAnnotatedServicesBesideStock(t *testing.T) {
 		}
 		w.patchService("live", `{"metadata":{"annotations":{"`+selectorKey+`":"app=live"}},"spec":{"selector":null}}`)
 		replace("old", "ours")
-		gone(w, w.client.CoreV1().Endpoints(w.name), "live")
+		w.hasEndpoints("live", "unmirrored ours")
 		w.patchService("live", `{"metadata":{"annotations":null},"spec":{"selector":{"app":"live"}}}`)
 		replace("ours", "last")
 		w.until("stock has it", func() bool {

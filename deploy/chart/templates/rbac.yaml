@@ -88,10 +88,7 @@ rules:
 {{- include "trimtab.rule" (list "discovery.k8s.io" "endpointslices" "list, watch, create, update, delete") }}
 {{- include "trimtab.rule" (list "" "services, pods, nodes" "get, list, watch") }}
 {{- include "trimtab.rule" (list "" "services/finalizers" "update") }}
-{{- include "trimtab.rule" (list "" "endpoints" "get, list, watch, delete") }}
-{{- end }}
-{{- if has "endpoints" $replace }}
-{{- include "trimtab.rule" (list "" "endpoints" "create, update") }}
+{{- include "trimtab.rule" (list "" "endpoints" "get, list, watch, create, update, delete") }}
 {{- end }}
 
 {{- if has "cronjob" $on }}

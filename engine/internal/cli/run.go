@@ -117,6 +117,9 @@ func runFlags(flags *pflag.FlagSet) *runOptions {
 	flags.BoolVar(&o.services.Repair, "repair", false, "make a missing IPAddress anew and delete a leaked one, after --audit-grace")
 	o.nodeFlags.bind(flags, &o.nodes)
 	flags.IntVar(&o.endpoints.Workers, "concurrent-service-endpoint-syncs", 5, "how many Services are published at once")
+	flags.IntVar(&o.endpoints.EndpointsWorkers, "concurrent-endpoint-syncs", 5, "how many Endpoints objects are written at once")
+	flags.DurationVar(&o.endpoints.BatchPeriod, "endpointslice-updates-batch-period", 0, "how long a pod's change waits for others to share a write of EndpointSlices")
+	flags.DurationVar(&o.endpoints.EndpointsBatchPeriod, "endpoint-updates-batch-period", 0, "the same, for Endpoints objects")
 	flags.IntVar(&o.endpoints.MaxPerSlice, "max-endpoints-per-slice", 100, "how many endpoints an EndpointSlice is given")
 	o.storage = storageFlags(flags)
 	return o

@@ -13,6 +13,7 @@ import (
 	discoveryv1 "k8s.io/api/discovery/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/endpointslice/topologycache"
 
@@ -25,7 +26,7 @@ import (
 // A slice that came and went during a relist never shows at all.
 const stalePatience = 3 * time.Second
 
-var errStale = errors.New("the cache lacks our last write")
+var errStale = errors.New("a cache is behind the API server")
 
 func managedBy(all []*discoveryv1.EndpointSlice, managers ...string) (found []*discoveryv1.EndpointSlice) {
 	for _, slice := range all {
@@ -58,15 +59,10 @@ func (c *Controller) slicesOf(ctx context.Context, service *corev1.Service, l *l
 		if c.host.Clock.Since(l.staleSince) < stalePatience {
 			return nil, errStale
 		}
-		live, err := c.host.Client.DiscoveryV1().EndpointSlices(service.Namespace).List(ctx, metav1.ListOptions{LabelSelector: discoveryv1.LabelServiceName + "=" + service.Name})
-		if err != nil {
+		var err error
+		if found, err = liveSlices(ctx, c.host.Client, l.key, managers...); err != nil {
 			return nil, err
 		}
-		found = nil
-		for i := range live.Items {
-			found = append(found, &live.Items[i])
-		}
-		found = managedBy(found, managers...)
 		c.tracker.DeleteService(service.Namespace, service.Name)
 		for _, slice := range found {
 			c.tracker.Update(slice)
@@ -87,48 +83,98 @@ func stamped(annotations map[string]string, trigger time.Time) map[string]string
 	return all
 }
 
-// apply removes last, so that an endpoint that moves is never in no slice.
+// apply deletes last, and only if all else was written, so that an endpoint that moves is never in no slice.
+// It updates even if a create fails, so that pods which are gone still leave.
 func (c *Controller) apply(ctx context.Context, service *corev1.Service, p plan, trigger time.Time) error {
-	client := c.host.Client.DiscoveryV1()
-	for _, slice := range p.create {
+	allCreated, createErr := c.createSlices(ctx, service, p.create, trigger)
+	updateErr := c.updateSlices(ctx, p.update, trigger)
+	if err := errors.Join(createErr, updateErr); err != nil {
+		return err
+	}
+	if !allCreated {
+		p.leftovers = nil // they may be all that the Service has
+	}
+	return c.deleteSlices(ctx, cache.MetaObjectToName(service), service, p)
+}
+
+// createSlices makes none for a Service or a namespace that is being deleted, which is no error.
+func (c *Controller) createSlices(ctx context.Context, service *corev1.Service, all []*discoveryv1.EndpointSlice, trigger time.Time) (allCreated bool, _ error) {
+	for _, slice := range all {
 		if service.DeletionTimestamp != nil {
-			break
+			return false, nil
 		}
 		slice.Annotations = stamped(slice.Annotations, trigger)
-		made, err := client.EndpointSlices(slice.Namespace).Create(ctx, slice, metav1.CreateOptions{})
+		made, err := c.host.Client.DiscoveryV1().EndpointSlices(slice.Namespace).Create(ctx, slice, metav1.CreateOptions{})
 		if apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause) {
-			break
+			return false, nil
 		} else if err != nil {
-			return fmt.Errorf("create an EndpointSlice: %w", err)
+			return false, fmt.Errorf("create an EndpointSlice: %w", err)
 		}
 		c.tracker.Update(made)
 		c.changes.WithLabelValues("create").Inc()
 	}
-	for _, slice := range p.update {
+	return true, nil
+}
+
+// updateSlices goes on past a slice that is refused. After any other error the plan may be out of date.
+func (c *Controller) updateSlices(ctx context.Context, all []*discoveryv1.EndpointSlice, trigger time.Time) (refusal error) {
+	for _, slice := range all {
 		slice.Annotations = stamped(slice.Annotations, trigger)
-		written, err := client.EndpointSlices(slice.Namespace).Update(ctx, slice, metav1.UpdateOptions{})
-		if err != nil {
+		written, err := c.host.Client.DiscoveryV1().EndpointSlices(slice.Namespace).Update(ctx, slice, metav1.UpdateOptions{})
+		switch {
+		case apierrors.IsInvalid(err) || apierrors.IsForbidden(err):
+			refusal = fmt.Errorf("update EndpointSlice %s: %w", slice.Name, err)
+		case err != nil:
 			return fmt.Errorf("update EndpointSlice %s: %w", slice.Name, err)
+		default:
+			c.tracker.Update(written)
+			c.changes.WithLabelValues("update").Inc()
 		}
-		c.tracker.Update(written)
-		c.changes.WithLabelValues("update").Inc()
 	}
+	return refusal
+}
+
+// deleteSlices does the plan's deletes, once a live read has confirmed the Service that they follow from.
+// service is nil if it is gone.
+func (c *Controller) deleteSlices(ctx context.Context, key cache.ObjectName, service *corev1.Service, p plan) error {
+	if len(p.remove)+len(p.leftovers) == 0 {
+		return nil
+	}
+	if err := confirmService(ctx, c.host.Client, key, service); err != nil {
+		return err
+	}
+	client := c.host.Client.DiscoveryV1().EndpointSlices(key.Namespace)
 	for _, slice := range p.remove {
 		// Before the call, since its event may come first.
 		c.tracker.ExpectDeletion(slice)
-		if err := client.EndpointSlices(slice.Namespace).Delete(ctx, slice.Name, loop.Exactly(slice)); loop.UnlessGone(err) != nil {
+		if err := client.Delete(ctx, slice.Name, loop.Exactly(slice)); loop.UnlessGone(err) != nil {
 			c.tracker.Update(slice)
 			return fmt.Errorf("delete EndpointSlice %s: %w", slice.Name, err)
 		}
 		c.changes.WithLabelValues("delete").Inc()
 	}
 	for _, slice := range p.leftovers {
-		err := client.EndpointSlices(slice.Namespace).Delete(ctx, slice.Name, *metav1.NewPreconditionDeleteOptions(string(slice.UID)))
-		if loop.UnlessGone(err) != nil {
+		if err := client.Delete(ctx, slice.Name, *metav1.NewPreconditionDeleteOptions(string(slice.UID))); loop.UnlessGone(err) != nil {
 			return fmt.Errorf("delete EndpointSlice %s: %w", slice.Name, err)
 		}
 	}
 	return nil
+}
+
+// reportFailure gives a failed write of slices the Event that stock gives it.
+func (c *Controller) reportFailure(key cache.ObjectName, service *corev1.Service, err error) {
+	if err == nil || errors.Is(err, errStale) {
+		return
+	}
+	c.host.Events.Event(eventTarget(key, service), corev1.EventTypeWarning, "FailedToUpdateEndpointSlices", err.Error())
+}
+
+// eventTarget names a Service even if it is gone.
+func eventTarget(key cache.ObjectName, service *corev1.Service) runtime.Object {
+	if service == nil {
+		return &corev1.ObjectReference{APIVersion: "v1", Kind: "Service", Namespace: key.Namespace, Name: key.Name}
+	}
+	return service
 }
 
 // announce makes an Event when the hints come or go, or the modules' reasons change.

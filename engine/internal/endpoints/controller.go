@@ -2,7 +2,7 @@
 // modules on endpoints.select let them.
 //
 // Beside the stock controller it serves the Services that have no selector and
-// our annotation. In its place it serves all, and writes Endpoints objects too.
+// our annotation. In its place it serves all. Each gets slices and an Endpoints object.
 // A Service that changes sides keeps its slices until the other side has them.
 package endpoints
 
@@ -41,8 +41,13 @@ const (
 type Options struct {
 	// Replace serves every Service that has a selector too.
 	Replace     bool
-	Workers     int
 	MaxPerSlice int
+	// Workers and BatchPeriod are for slices. A pod's change waits that long for others to share its write.
+	Workers     int
+	BatchPeriod time.Duration
+	// EndpointsWorkers and EndpointsBatchPeriod are the same for Endpoints objects.
+	EndpointsWorkers     int
+	EndpointsBatchPeriod time.Duration
 }
 
 // Controller keeps EndpointSlices.
@@ -75,6 +80,12 @@ func New(host *loop.Host, set *policy.Set, options Options) (c *Controller, err 
 	if options.Workers < 1 || options.MaxPerSlice < 1 || options.MaxPerSlice > apiMaximum {
 		return nil, fmt.Errorf("--concurrent-service-endpoint-syncs must be positive, and --max-endpoints-per-slice from 1 to %d", apiMaximum)
 	}
+	if options.EndpointsWorkers < 1 {
+		return nil, errors.New("--concurrent-endpoint-syncs must be positive")
+	}
+	if options.BatchPeriod < 0 || options.EndpointsBatchPeriod < 0 {
+		return nil, errors.New("--endpointslice-updates-batch-period and --endpoint-updates-batch-period must not be negative")
+	}
 	with := promauto.With(host.Metrics)
 	c = &Controller{
 		host: host, options: options, point: policy.Serve(set, points.EndpointsSelect()), roster: newRoster(),
@@ -84,7 +95,7 @@ func New(host *loop.Host, set *policy.Set, options Options) (c *Controller, err 
 	}
 	c.queue = loop.NewQueue(host, loop.QueueOptions{Name: "endpoint_slice", Workers: options.Workers, RetryStart: 100 * time.Millisecond, RetryMax: 30 * time.Second}, c.count)
 	c.recount = host.NewChore("endpoint_zones", c.countZones)
-	if c.legacy, err = newLegacy(host, options.Workers, c.queue.Len); err != nil {
+	if c.legacy, err = newLegacy(host, options, c.queue.Len); err != nil {
 		return nil, err
 	}
 	if options.Replace {

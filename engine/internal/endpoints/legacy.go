@@ -2,6 +2,7 @@ package endpoints
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"hash/maphash"
 	"maps"
@@ -23,6 +24,10 @@ import (
 
 const legacyManagerLabel, legacyManager = "endpoints.kubernetes.io/managed-by", "endpoint-controller"
 
+// managedLabel marks the Endpoints of an annotated Service. Stock drops it, with
+// the label against mirroring, when it takes the Service back.
+const managedLabel = "trimtab.dev/managed"
+
 // mostYield is how long Endpoints wait while slices do. Changes meanwhile share one write.
 const mostYield = 5 * time.Second
 
@@ -36,6 +41,8 @@ type legacy struct {
 	seed   maphash.Seed
 	// backlog is how many Services wait for their slices.
 	backlog func() int
+	// batchPeriod is how long an update waits for others to share its write.
+	batchPeriod time.Duration
 
 	mu     sync.Mutex
 	orders map[cache.ObjectName]*order
@@ -60,18 +67,25 @@ type stored struct {
 	digest uint64
 }
 
-func newLegacy(host *loop.Host, workers int, backlog func() int) (*legacy, error) {
+// newLegacyClient hides the warning, in each answer, that Endpoints are deprecated.
+func newLegacyClient(host *loop.Host) (kubernetes.Interface, error) {
 	config := rest.CopyConfig(host.REST)
-	config.WarningHandlerWithContext = rest.NoWarnings{} // each answer says that the kind is deprecated
-	client, err := loop.NewClient(config)
+	config.WarningHandlerWithContext = rest.NoWarnings{}
+	return loop.NewClient(config)
+}
+
+func newLegacy(host *loop.Host, options Options, backlog func() int) (*legacy, error) {
+	client, err := newLegacyClient(host)
 	if err != nil {
 		return nil, err
 	}
 	l := &legacy{
 		host: host, backlog: backlog, client: client, cache: coreinformers.NewEndpointsInformer(client, "", 0, cache.Indexers{}), seed: maphash.MakeSeed(),
 		orders: map[cache.ObjectName]*order{}, written: map[cache.ObjectName]*stored{},
+		// A pod's change has already waited for the slices' period.
+		batchPeriod: options.EndpointsBatchPeriod - options.BatchPeriod,
 	}
-	l.queue = loop.NewQueue(host, loop.QueueOptions{Name: "endpoint", Workers: workers, RetryStart: 100 * time.Millisecond, RetryMax: 30 * time.Second}, l.reconcile)
+	l.queue = loop.NewQueue(host, loop.QueueOptions{Name: "endpoint", Workers: options.EndpointsWorkers, RetryStart: 100 * time.Millisecond, RetryMax: 30 * time.Second}, l.reconcile)
 	return l, l.cache.SetTransform(func(obj any) (any, error) {
 		if whole, ok := obj.(*corev1.Endpoints); ok {
 			return l.reduce(whole), nil
@@ -93,6 +107,26 @@ func (l *legacy) publish(key cache.ObjectName, o order) {
 	l.orders[key] = &o
 	l.mu.Unlock()
 	l.queue.Add(key)
+}
+
+// cancel drops the order for a Service that the engine no longer publishes.
+func (l *legacy) cancel(key cache.ObjectName) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	delete(l.orders, key)
+}
+
+// isManaged reports whether we wrote the Endpoints for an annotated Service, or may be writing them now.
+func (l *legacy) isManaged(key cache.ObjectName) bool {
+	l.mu.Lock()
+	pending := l.orders[key]
+	l.mu.Unlock()
+	writing := pending != nil && !pending.remove && len(pending.service.Spec.Selector) == 0
+	return writing || l.newest(key).isManaged()
+}
+
+func (s *stored) isManaged() bool {
+	return s != nil && s.Labels[managedLabel] == "true" && s.Labels[discoveryv1.LabelSkipMirror] == "true"
 }
 
 func older(a, b *stored) bool {
@@ -137,8 +171,14 @@ func (l *legacy) reconcile(ctx context.Context, key cache.ObjectName) (_ loop.Re
 		return loop.Result{After: 200 * time.Millisecond}, nil
 	case o.remove:
 		err = l.remove(ctx, key, o.service)
+	case l.host.Clock.Since(o.since) < l.batchPeriod && l.newest(key) != nil:
+		return l.host.At(o.since.Add(l.batchPeriod)), nil
 	default:
 		err = l.write(ctx, key, o)
+	}
+	if errors.Is(err, errStale) {
+		// The Service's event will replace this order. If that changes nothing, it is tried again.
+		return loop.Result{After: outsideDelay}, nil
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -152,8 +192,10 @@ func (l *legacy) reconcile(ctx context.Context, key cache.ObjectName) (_ loop.Re
 
 func (l *legacy) write(ctx context.Context, key cache.ObjectName, o *order) (err error) {
 	more := map[string]string{legacyManagerLabel: legacyManager}
-	if len(o.service.Spec.Selector) == 0 {
+	annotated := len(o.service.Spec.Selector) == 0
+	if annotated {
 		more[discoveryv1.LabelSkipMirror] = "true"
+		more[managedLabel] = "true"
 	}
 	want := &corev1.Endpoints{ObjectMeta: metav1.ObjectMeta{Namespace: key.Namespace, Name: key.Name}}
 	labels := inherited(o.service, more)
@@ -161,13 +203,19 @@ func (l *legacy) write(ctx context.Context, key cache.ObjectName, o *order) (err
 	want.Subsets, truncated = subsetsOf(o.service, o.members)
 	has := l.newest(key)
 	if has != nil {
-		if len(o.service.Spec.Selector) == 0 && has.Labels[legacyManagerLabel] != legacyManager {
+		if annotated && has.Labels[legacyManagerLabel] != legacyManager {
 			return nil // a person's
 		}
 		if _, marked := has.Annotations[corev1.EndpointsOverCapacity]; marked == truncated && has.digest == digest(l.seed, want.Subsets) && maps.Equal(has.Labels, labels) {
 			return nil
 		}
 		want.ObjectMeta = has.ObjectMeta
+	}
+	if annotated && !has.isManaged() {
+		// Stock may have the Service back, and it does not repair Endpoints that somebody overwrites.
+		if err := confirmService(ctx, l.client, key, o.service); err != nil {
+			return err
+		}
 	}
 	want.Labels, want.Annotations = labels, stamped(want.Annotations, o.trigger)
 	if delete(want.Annotations, corev1.EndpointsOverCapacity); truncated {
@@ -195,21 +243,21 @@ func (l *legacy) write(ctx context.Context, key cache.ObjectName, o *order) (err
 	return nil
 }
 
-// remove deletes what a controller wrote and nobody keeps up any more, lest it be
-// mirrored into stale slices. Endpoints that a person wrote are left alone.
+// remove deletes what a controller wrote and nobody keeps up any more.
+// Endpoints that a person wrote are left alone.
 func (l *legacy) remove(ctx context.Context, key cache.ObjectName, seen *corev1.Service) error {
 	has := l.newest(key)
 	if has == nil || has.Labels[legacyManagerLabel] != legacyManager {
 		return nil
 	}
-	live, err := l.client.CoreV1().Services(key.Namespace).Get(ctx, key.Name, metav1.GetOptions{})
-	if err == nil && (seen == nil || len(live.Spec.Selector) > 0) {
-		return nil // its event is on the way
-	} else if loop.UnlessGone(err) != nil {
+	if seen != nil && len(seen.Spec.Selector) > 0 && seen.Spec.Type != corev1.ServiceTypeExternalName {
+		return nil // stock takes them over
+	}
+	if err := confirmService(ctx, l.client, key, seen); err != nil {
 		return err
 	}
 	if err := l.client.CoreV1().Endpoints(key.Namespace).Delete(ctx, key.Name, loop.Exactly(has)); !apierrors.IsNotFound(err) {
-		return err
+		return l.host.ReportRefusal(eventTarget(key, seen), "delete the Endpoints", err)
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()

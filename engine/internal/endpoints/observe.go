@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 	sliceutil "k8s.io/endpointslice/util"
 	netutils "k8s.io/utils/net"
+	"k8s.io/utils/ptr"
 
 	"github.com/trimtab/trimtab/engine/internal/policy"
 	"github.com/trimtab/trimtab/engine/internal/view"
@@ -40,17 +41,27 @@ type observed struct {
 	// nodeless are left out of slices until their node is known.
 	nodeless  []member
 	lacksNode bool
-	census    *census
+	// invalidAddresses names each pod with an address that no slice may have, and the address.
+	invalidAddresses []string
+	census           *census
 }
 
 func (c *Controller) observe(service *corev1.Service, pods []*corev1.Pod) *observed {
 	seen := &observed{service: service, members: make([]member, 0, len(pods)), census: c.census.Load()}
 	for _, pod := range pods {
 		m := member{pod: pod, serving: sliceutil.IsPodReady(pod), terminating: pod.DeletionTimestamp != nil}
-		for i, family := range familiesOf(service) {
-			m.addresses[i] = addressOf(pod, family)
+		if !sliceutil.ShouldPodBeInEndpoints(pod, true) {
+			continue
 		}
-		if m.addresses == [2]string{} || !sliceutil.ShouldPodBeInEndpoints(pod, true) {
+		for i, family := range familiesOf(service) {
+			address := addressOf(pod, family)
+			if isSpecial(address) {
+				seen.invalidAddresses = append(seen.invalidAddresses, pod.Name+" has "+address)
+			} else {
+				m.addresses[i] = address
+			}
+		}
+		if m.addresses == [2]string{} {
 			continue
 		}
 		m.ready = service.Spec.PublishNotReadyAddresses || (m.serving && !m.terminating)
@@ -84,6 +95,15 @@ func addressOf(pod *corev1.Pod, family corev1.IPFamily) string {
 	return ""
 }
 
+// isSpecial reports whether the API server takes an address in a pod, and refuses it in a slice or Endpoints.
+func isSpecial(text string) bool {
+	if text == "" {
+		return false
+	}
+	address, _ := netip.ParseAddr(text) // addressOf has made it canonical
+	return address.IsUnspecified() || address.IsLoopback() || address.IsLinkLocalUnicast() || address.IsLinkLocalMulticast()
+}
+
 func isHeadless(service *corev1.Service) bool { return service.Spec.ClusterIP == corev1.ClusterIPNone }
 
 func (c *Controller) decide(ctx context.Context, seen *observed) (none policy.Decision[sdk.EndpointsSelectAnswer], _ error) {
@@ -96,7 +116,13 @@ func (c *Controller) decide(ctx context.Context, seen *observed) (none policy.De
 		return none, err
 	}
 	in := &sdk.EndpointsSelectInput{
-		Service: sdk.EndpointsService{Meta: view.Meta(s), Headless: isHeadless(s)}, Namespace: view.Meta(namespace),
+		Service: sdk.EndpointsService{
+			Meta:                  view.Meta(s),
+			Headless:              isHeadless(s),
+			InternalTrafficPolicy: string(ptr.Deref(s.Spec.InternalTrafficPolicy, corev1.ServiceInternalTrafficPolicyCluster)),
+			ExternalTrafficPolicy: string(s.Spec.ExternalTrafficPolicy),
+		},
+		Namespace: view.Meta(namespace),
 		Endpoints: make([]sdk.Endpoint, len(seen.members)), Zones: seen.census.zones,
 	}
 	for i, m := range seen.members {

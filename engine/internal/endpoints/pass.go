@@ -3,6 +3,8 @@ package endpoints
 import (
 	"context"
 	"fmt"
+	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
@@ -19,18 +21,16 @@ type pass struct {
 	entry    *listing
 	pods     []*corev1.Pod
 	existing []*discoveryv1.EndpointSlice
-	seen     *observed
+	// published is existing, and for a frozen job also what stock left behind.
+	published []*discoveryv1.EndpointSlice
+	seen      *observed
 }
 
 func (c *Controller) reconcile(ctx context.Context, key cache.ObjectName) (result loop.Result, _ error) {
 	service, _ := c.services.Services(key.Namespace).Get(key.Name) // a lister's only error is NotFound
-	job, err := c.jobFor(service, key)
-	if err != nil {
-		c.host.Events.Eventf(service, corev1.EventTypeWarning, "InvalidSelector", "annotation %s: %.500s; it changes no endpoint until it is mended", selectorAnnotation, err)
-		if len(service.Spec.Selector) == 0 {
-			c.roster.drop(key)
-			return result, nil
-		}
+	job, invalid := c.jobFor(service, key)
+	if invalid != nil {
+		c.reportSelector(key, service, invalid)
 	}
 	if job.selector == nil {
 		return result, c.withdraw(ctx, key, service)
@@ -39,22 +39,36 @@ func (c *Controller) reconcile(ctx context.Context, key cache.ObjectName) (resul
 	if err != nil {
 		return result, err
 	}
+	if job.frozen {
+		p.entry.reportedVersion = service.ResourceVersion
+		if len(p.published) == 0 {
+			return result, nil
+		}
+	}
+	c.reportInvalidAddresses(p)
+
 	var decision policy.Decision[sdk.EndpointsSelectAnswer]
 	var held error
-	if !job.leaving {
+	if !job.leaving && !job.frozen {
 		decision, held = c.decide(ctx, p.seen)
 	}
 	switch {
-	case policy.Held(held):
-		decision.Answer = p.seen.standStill(p.existing)
+	case job.frozen || policy.Held(held):
+		decision.Answer = p.seen.standStill(p.published)
 	case held != nil:
 		return result, held
 	case decision.Skipped:
 		result.After = policy.SkippedRetry
 	}
 	want := choose(p.seen, &decision.Answer, p.existing)
-	if job.leaving && covered(want, c.cachedSlices(key, stocks)) {
-		return result, c.withdraw(ctx, key, service)
+	if job.leaving {
+		takenOver, err := c.stockHasTakenOver(ctx, key, want)
+		if err != nil {
+			return result, err
+		}
+		if takenOver {
+			return result, c.withdraw(ctx, key, service)
+		}
 	}
 	if err := c.publish(ctx, p, want, decision); err != nil {
 		return result, err
@@ -65,11 +79,33 @@ func (c *Controller) reconcile(ctx context.Context, key cache.ObjectName) (resul
 	return result, held
 }
 
+// reportSelector makes one Event for each version of a frozen Service, though any pod's change brings a pass.
+func (c *Controller) reportSelector(key cache.ObjectName, service *corev1.Service, invalid error) {
+	if entry := c.roster.find(key); entry == nil || entry.reportedVersion != service.ResourceVersion {
+		c.host.Events.Eventf(service, corev1.EventTypeWarning, "InvalidSelector", "annotation %s selects no new pod until it is mended: %v", selectorAnnotation, invalid)
+	}
+}
+
+// reportInvalidAddresses makes an Event when the pods that are left out for their address change.
+func (c *Controller) reportInvalidAddresses(p pass) {
+	note := strings.Join(p.seen.invalidAddresses, ", ")
+	if note != "" && note != p.entry.addressesNote {
+		c.host.Events.Eventf(p.seen.service, corev1.EventTypeWarning, "InvalidPodIP", "status.podIPs has a loopback, link-local or unspecified address, which is left out: %s", note)
+	}
+	p.entry.addressesNote = note
+}
+
 func (c *Controller) begin(ctx context.Context, service *corev1.Service, j job) (p pass, err error) {
 	p.job = j
 	p.entry, p.pods = c.roster.list(cache.MetaObjectToName(service), j.selector)
 	if p.existing, err = c.slicesOf(ctx, service, p.entry, j); err != nil {
 		return p, err
+	}
+	p.published = p.existing
+	if j.frozen {
+		// A Service may be converted with the typo, and then only stock's slices have its pods.
+		p.published = slices.Concat(p.existing, c.leftovers(p.entry.key, j))
+		p.pods = publishedPods(p.pods, p.published)
 	}
 	p.entry.lacksNode.Store(true) // first, so that a node that comes meanwhile is not missed
 	p.seen = c.observe(service, p.pods)
@@ -77,25 +113,33 @@ func (c *Controller) begin(ctx context.Context, service *corev1.Service, j job) 
 	return p, nil
 }
 
-// publish writes the slices, and orders the Endpoints.
+// leftovers are the slices that stock wrote before an annotated Service came to us.
+func (c *Controller) leftovers(key cache.ObjectName, j job) []*discoveryv1.EndpointSlice {
+	// Until the canary has an answer, a slice with stock's label may be one that we wrote in its place.
+	besideStock := c.canary == nil || c.canary.AtWork()
+	if !j.annotated || !besideStock {
+		return nil
+	}
+	return c.cachedSlices(key, stocks)
+}
+
+// publish writes the slices, and orders the Endpoints. Neither waits for the other to succeed.
 func (c *Controller) publish(ctx context.Context, p pass, want selection, decision policy.Decision[sdk.EndpointsSelectAnswer]) error {
 	key, service := p.entry.key, p.seen.service
 	trigger := c.triggers.ComputeEndpointLastChangeTriggerTime(key.Namespace, service, p.pods)
 	writes := pack(want, p.existing, template(service, p.job.manager), c.options.MaxPerSlice)
-	// Until the canary has spoken, what looks like stock's may be our own.
-	inherits := p.job.annotated && (c.canary == nil || c.canary.AtWork())
-	if inherits {
-		writes.leftovers = c.cachedSlices(key, stocks)
+	writes.leftovers = c.leftovers(key, p.job)
+	err := c.apply(ctx, service, writes, trigger)
+
+	if p.job.leaving {
+		c.legacy.cancel(key)
+	} else {
+		c.legacy.publish(key, order{service: service, members: p.seen.published(&decision.Answer), trigger: trigger})
 	}
-	if err := c.apply(ctx, service, writes, trigger); err != nil {
-		c.host.Events.Eventf(service, corev1.EventTypeWarning, "FailedToUpdateEndpointSlices", "%.900s", err)
+	if err != nil {
+		c.reportFailure(key, service, err)
 		return err
 	}
 	c.announce(p.entry, service, want, decision)
-	if p.job.adopts {
-		c.legacy.publish(key, order{service: service, members: p.seen.published(&decision.Answer), trigger: trigger})
-	} else if inherits {
-		c.legacy.publish(key, order{service: service, remove: true})
-	}
 	return nil
 }

@@ -37,9 +37,12 @@ type listing struct {
 	waiting, lacksNode, auto atomic.Bool
 
 	// Only the Service's worker uses these.
-	staleSince  time.Time
-	hintsNote   string
-	modulesNote string
+	staleSince    time.Time
+	hintsNote     string
+	modulesNote   string
+	addressesNote string
+	// reportedVersion is the Service's resourceVersion at its last InvalidSelector Event.
+	reportedVersion string
 }
 
 func newRoster() *roster {

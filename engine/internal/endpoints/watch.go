@@ -50,7 +50,10 @@ func (c *Controller) watch() ([]cache.DoneChecker, error) {
 func (c *Controller) watchLegacy() cache.DoneChecker {
 	return loop.Watch(c.legacy.cache, func(was, is *stored) {
 		key := cache.MetaObjectToName(cmp.Or(is, was))
-		if !c.legacy.heard(key, was, is) && !c.aboutBait(key) && (c.canary != nil || c.roster.find(key) != nil) {
+		if c.legacy.heard(key, was, is) || c.aboutBait(key) {
+			return
+		}
+		if c.canary != nil || is.isManaged() || c.roster.find(key) != nil {
 			c.queue.AddAfter(key, outsideDelay)
 		}
 	})
@@ -77,7 +80,11 @@ func (c *Controller) podChanged(was, is *corev1.Pod) {
 		return
 	}
 	for _, key := range c.roster.move(was, is) {
-		c.queue.Add(key)
+		if c.options.BatchPeriod > 0 {
+			c.queue.AddAfter(key, c.options.BatchPeriod)
+		} else {
+			c.queue.Add(key)
+		}
 	}
 }
 

@@ -139,10 +139,10 @@ func EndpointsSelect() *policy.Contract[sdk.EndpointsSelectInput, sdk.EndpointsS
 	return &policy.Contract[sdk.EndpointsSelectInput, sdk.EndpointsSelectAnswer]{
 		Terms: policy.Terms{
 			Point:        "endpoints.select",
-			Minor:        0,
+			Minor:        1,
 			OnError:      "skip",
 			AnswerFields: "exclude hints allowEmpty reason",
-			InputSchema:  `{"type":"object","properties":{"endpoints":{"type":"array","items":{"type":"object","properties":{"labels":{"type":"object","additionalProperties":{"type":"string"}},"node":{"type":"string"},"pod":{"type":"string"},"ready":{"type":"boolean"},"serving":{"type":"boolean"},"terminating":{"type":"boolean"},"zone":{"type":"string"}},"additionalProperties":false}},"namespace":{"type":"object","properties":{"annotations":{"type":"object","additionalProperties":{"type":"string"}},"creationTimestamp":{"type":"string"},"labels":{"type":"object","additionalProperties":{"type":"string"}},"name":{"type":"string"},"namespace":{"type":"string"},"uid":{"type":"string"}},"additionalProperties":false},"service":{"type":"object","properties":{"annotations":{"type":"object","additionalProperties":{"type":"string"}},"creationTimestamp":{"type":"string"},"headless":{"type":"boolean"},"labels":{"type":"object","additionalProperties":{"type":"string"}},"name":{"type":"string"},"namespace":{"type":"string"},"uid":{"type":"string"}},"additionalProperties":false},"zones":{"type":"array","items":{"type":"object","properties":{"cpu":{"type":"number"},"name":{"type":"string"}},"additionalProperties":false}}},"additionalProperties":false}`,
+			InputSchema:  `{"type":"object","properties":{"endpoints":{"type":"array","items":{"type":"object","properties":{"labels":{"type":"object","additionalProperties":{"type":"string"}},"node":{"type":"string"},"pod":{"type":"string"},"ready":{"type":"boolean"},"serving":{"type":"boolean"},"terminating":{"type":"boolean"},"zone":{"type":"string"}},"additionalProperties":false}},"namespace":{"type":"object","properties":{"annotations":{"type":"object","additionalProperties":{"type":"string"}},"creationTimestamp":{"type":"string"},"labels":{"type":"object","additionalProperties":{"type":"string"}},"name":{"type":"string"},"namespace":{"type":"string"},"uid":{"type":"string"}},"additionalProperties":false},"service":{"type":"object","properties":{"annotations":{"type":"object","additionalProperties":{"type":"string"}},"creationTimestamp":{"type":"string"},"externalTrafficPolicy":{"type":"string"},"headless":{"type":"boolean"},"internalTrafficPolicy":{"type":"string"},"labels":{"type":"object","additionalProperties":{"type":"string"}},"name":{"type":"string"},"namespace":{"type":"string"},"uid":{"type":"string"}},"additionalProperties":false},"zones":{"type":"array","items":{"type":"object","properties":{"cpu":{"type":"number"},"name":{"type":"string"}},"additionalProperties":false}}},"additionalProperties":false}`,
 		},
 		ReadInput:    readEndpointsSelectInput,
 		AppendInput:  appendEndpointsSelectInput,
@@ -1132,8 +1132,16 @@ func readEndpointsService(r *wire.Reader) (v sdk.EndpointsService) {
 			if !r.Null() {
 				v.Headless = r.Bool()
 			}
+		case "internalTrafficPolicy":
+			if !r.Null() {
+				v.InternalTrafficPolicy = r.Text()
+			}
+		case "externalTrafficPolicy":
+			if !r.Null() {
+				v.ExternalTrafficPolicy = r.Text()
+			}
 		default:
-			r.Unknown("name namespace uid creationTimestamp labels annotations headless")
+			r.Unknown("name namespace uid creationTimestamp labels annotations headless internalTrafficPolicy externalTrafficPolicy")
 		}
 	}
 	return v
@@ -2129,6 +2137,10 @@ func appendEndpointsService(b []byte, v sdk.EndpointsService) []byte {
 	b = wire.AppendMap(b, v.Annotations, wire.AppendText)
 	b = wire.Field(b, `"headless":`)
 	b = wire.AppendBool(b, v.Headless)
+	b = wire.Field(b, `"internalTrafficPolicy":`)
+	b = wire.AppendText(b, v.InternalTrafficPolicy)
+	b = wire.Field(b, `"externalTrafficPolicy":`)
+	b = wire.AppendText(b, v.ExternalTrafficPolicy)
 	return append(b, '}')
 }
 
@@ -2564,7 +2576,7 @@ func termServicePort(v sdk.ServicePort) *ast.Term {
 }
 
 func termEndpointsService(v sdk.EndpointsService) *ast.Term {
-	items := make([][2]*ast.Term, 0, 7)
+	items := make([][2]*ast.Term, 0, 9)
 	items = append(items, [2]*ast.Term{key_name, termText(v.Name)})
 	items = append(items, [2]*ast.Term{key_namespace, termText(v.Namespace)})
 	items = append(items, [2]*ast.Term{key_uid, termText(v.UID)})
@@ -2572,6 +2584,8 @@ func termEndpointsService(v sdk.EndpointsService) *ast.Term {
 	items = append(items, [2]*ast.Term{key_labels, termMap(v.Labels, termText)})
 	items = append(items, [2]*ast.Term{key_annotations, termMap(v.Annotations, termText)})
 	items = append(items, [2]*ast.Term{key_headless, termBool(v.Headless)})
+	items = append(items, [2]*ast.Term{key_internalTrafficPolicy, termText(v.InternalTrafficPolicy)})
+	items = append(items, [2]*ast.Term{key_externalTrafficPolicy, termText(v.ExternalTrafficPolicy)})
 	return ast.ObjectTerm(items...)
 }
 
@@ -2758,10 +2772,12 @@ var (
 	key_cronJob                   = ast.StringTerm("cronJob")
 	key_dataSource                = ast.StringTerm("dataSource")
 	key_endpoints                 = ast.StringTerm("endpoints")
+	key_externalTrafficPolicy     = ast.StringTerm("externalTrafficPolicy")
 	key_family                    = ast.StringTerm("family")
 	key_hard                      = ast.StringTerm("hard")
 	key_hasLocalStorage           = ast.StringTerm("hasLocalStorage")
 	key_headless                  = ast.StringTerm("headless")
+	key_internalTrafficPolicy     = ast.StringTerm("internalTrafficPolicy")
 	key_key                       = ast.StringTerm("key")
 	key_kind                      = ast.StringTerm("kind")
 	key_kubeletVersion            = ast.StringTerm("kubeletVersion")

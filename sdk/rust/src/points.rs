@@ -22,7 +22,7 @@ impl crate::Input for NodeCIDRInput {
 
 impl crate::Input for EndpointsSelectInput {
     const POINT: &'static str = "endpoints.select";
-    const MINOR: u32 = 0;
+    const MINOR: u32 = 1;
     type Answer = EndpointsSelectAnswer;
 }
 
@@ -559,6 +559,14 @@ pub struct EndpointsService {
     pub annotations: std::collections::BTreeMap<String, String>,
     /// True if it has no cluster address, so that its endpoints are DNS records.
     pub headless: bool,
+    /// `Cluster` or `Local`. Under `Local` a client in the cluster reaches only the endpoints on
+    /// its own node, so leaving those out cuts it off.
+    #[serde(rename = "internalTrafficPolicy")]
+    pub internal_traffic_policy: String,
+    /// The same for traffic that comes to a node from outside. It is empty if the Service takes
+    /// none.
+    #[serde(rename = "externalTrafficPolicy")]
+    pub external_traffic_policy: String,
 }
 
 /// A pod that has an address.
