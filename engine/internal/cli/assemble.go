@@ -53,7 +53,7 @@ func allControllers() []controller {
 		{evictionName, true, func(p parts) (runner, error) { return eviction.New(p.host, p.set, *p.eviction) }},
 		{serviceIPName, true, func(p parts) (runner, error) { return ipam.NewServices(p.host, p.set, p.webhooks, *p.services) }},
 		{endpointsName, true, func(p parts) (runner, error) { return endpoints.New(p.host, p.set, p.endpoints) }},
-		{cronJobName, true, func(p parts) (runner, error) { return cronjob.New(p.host, p.set, p.replaces(cronJobName)), nil }},
+		{cronJobName, true, func(p parts) (runner, error) { return cronjob.New(p.host, p.set, p.cronJobs) }},
 		{"node-ipam", false, func(p parts) (runner, error) { return ipam.NewNodes(p.host, p.set, p.nodes) }},
 		{"ephemeral", false, func(p parts) (runner, error) { return ephemeral.New(p.host) }},
 		{"protection", false, func(p parts) (runner, error) { return protection.New(p.host) }},

@@ -14,6 +14,7 @@ import (
 	"github.com/spf13/pflag"
 	"k8s.io/apimachinery/pkg/util/validation"
 
+	"github.com/trimtab/trimtab/engine/internal/cronjob"
 	"github.com/trimtab/trimtab/engine/internal/endpoints"
 	"github.com/trimtab/trimtab/engine/internal/eviction"
 	"github.com/trimtab/trimtab/engine/internal/ipam"
@@ -56,6 +57,7 @@ type runOptions struct {
 	nodes     ipam.NodeOptions
 	nodeFlags nodeFlags
 	endpoints endpoints.Options
+	cronJobs  cronjob.Options
 }
 
 func runCommand() *cobra.Command {
@@ -121,6 +123,7 @@ func runFlags(flags *pflag.FlagSet) *runOptions {
 	flags.DurationVar(&o.endpoints.BatchPeriod, "endpointslice-updates-batch-period", 0, "how long a pod's change waits for others to share a write of EndpointSlices")
 	flags.DurationVar(&o.endpoints.EndpointsBatchPeriod, "endpoint-updates-batch-period", 0, "the same, for Endpoints objects")
 	flags.IntVar(&o.endpoints.MaxPerSlice, "max-endpoints-per-slice", 100, "how many endpoints an EndpointSlice is given")
+	flags.IntVar(&o.cronJobs.Workers, "concurrent-cron-job-syncs", 5, "how many CronJobs are worked on at once")
 	o.storage = storageFlags(flags)
 	return o
 }
@@ -186,6 +189,7 @@ func (o *runOptions) replaces(name string) bool { return slices.Contains(o.repla
 func (o *runOptions) spreadReplace() {
 	o.storage.Replace, o.quota.Replace, o.eviction.Replace = o.replaces(storageName), o.replaces(quotaName), o.replaces(evictionName)
 	o.services.Replace, o.endpoints.Replace = o.replaces(serviceIPName), o.replaces(endpointsName)
+	o.cronJobs.Replace = o.replaces(cronJobName)
 }
 
 // logger has klog's levels, in which -v=4 is slog's debug.

@@ -31,8 +31,14 @@ import (
 const (
 	managedAnnotation = "trimtab.dev/managed"
 	byOwner           = "cronjob/owner"
-	workers           = 5
 )
+
+// Options are the controller's settings, under kube-controller-manager's flags.
+type Options struct {
+	// Replace runs every CronJob.
+	Replace bool
+	Workers int
+}
 
 // Controller is keyed by CronJob.
 type Controller struct {
@@ -47,17 +53,24 @@ type Controller struct {
 	reloaded   loop.Chore
 	// unwritten has, by UID, the status that could not be written, so that its slot does not run again.
 	unwritten sync.Map
+	// unexpected has the UIDs of the Jobs that have had their UnexpectedJob Event.
+	unexpected sync.Map
+	edits      editTracker
 }
 
 // New asks for the point. The caches are filled by Run.
-func New(host *loop.Host, set *policy.Set, replace bool) *Controller {
-	c := &Controller{host: host, replace: replace, point: policy.Serve(set, points.CronJobRun()), skew: promauto.With(host.Metrics).NewHistogram(prometheus.HistogramOpts{
+func New(host *loop.Host, set *policy.Set, options Options) (*Controller, error) {
+	if options.Workers < 1 {
+		return nil, errors.New("--concurrent-cron-job-syncs must be positive")
+	}
+	c := &Controller{host: host, replace: options.Replace, point: policy.Serve(set, points.CronJobRun()), skew: promauto.With(host.Metrics).NewHistogram(prometheus.HistogramOpts{
 		Name: "cronjob_controller_job_creation_skew_duration_seconds", Help: "Time from when a Job was due, any delay included, until it was made.", Buckets: prometheus.ExponentialBuckets(1, 2, 10),
 	})}
-	c.queue = loop.NewQueue(host, loop.QueueOptions{Name: "cronjob", Workers: workers, RetryMax: 30 * time.Second}, c.reconcile)
+	c.edits.seen = map[cache.ObjectName]seenSchedule{}
+	c.queue = loop.NewQueue(host, loop.QueueOptions{Name: "cronjob", Workers: options.Workers, RetryMax: 30 * time.Second}, c.reconcile)
 	c.reloaded = host.NewChore("cronjob_modules", func() { c.revisit("") })
 	c.point.OnChange(c.reloaded.Ask)
-	return c
+	return c, nil
 }
 
 // Lists are the resources that Run will watch.
@@ -84,8 +97,16 @@ func (c *Controller) watch() ([]cache.DoneChecker, error) {
 	}
 	return []cache.DoneChecker{
 		c.namespaces.Synced,
-		loop.Watch(cronJobs.Informer(), func(was, is *batchv1.CronJob) { c.queue.Add(cache.MetaObjectToName(cmp.Or(is, was))) }),
+		loop.Watch(cronJobs.Informer(), func(was, is *batchv1.CronJob) {
+			if is != nil {
+				c.edits.observe(is, c.host.Clock.Now())
+			}
+			c.queue.Add(cache.MetaObjectToName(cmp.Or(is, was)))
+		}),
 		loop.Watch(c.jobs, func(was, is *batchv1.Job) {
+			if is == nil {
+				c.unexpected.Delete(was.UID)
+			}
 			for _, job := range []*batchv1.Job{was, is} {
 				if job != nil && ownerOf(job).Kind == "CronJob" {
 					c.queue.Add(cache.NewObjectName(job.Namespace, ownerOf(job).Name))
@@ -118,6 +139,7 @@ func (c *Controller) runs(cj *batchv1.CronJob) bool {
 func (c *Controller) reconcile(ctx context.Context, key cache.ObjectName) (result loop.Result, err error) {
 	cj, _ := c.cronJobs.CronJobs(key.Namespace).Get(key.Name) // a lister's only error is NotFound
 	if cj == nil {
+		c.edits.forget(key)
 		return result, nil
 	}
 	if value, annotated := cj.Annotations[managedAnnotation]; annotated && value != "false" && !isManaged(cj) && !c.replace {
@@ -127,6 +149,8 @@ func (c *Controller) reconcile(ctx context.Context, key cache.ObjectName) (resul
 		return result, nil
 	}
 	p := &pass{Controller: c, cj: cj, status: *cj.Status.DeepCopy(), jobs: loop.Indexed[batchv1.Job](c.jobs, byOwner, cj.Namespace+"/"+string(cj.UID))}
+	p.editTimes = c.edits.observe(cj, c.host.Clock.Now())
+	p.editedAt = later(p.editedAt, storedEdit(cj))
 	if lost, ok := c.unwritten.Load(cj.UID); ok && lastHandled(cj, p.status).Before(lost.(batchv1.CronJobStatus).LastScheduleTime.Time) {
 		p.status.LastScheduleTime, p.status.Active = lost.(batchv1.CronJobStatus).LastScheduleTime, lost.(batchv1.CronJobStatus).Active
 	}
@@ -145,8 +169,9 @@ func (c *Controller) reconcile(ctx context.Context, key cache.ObjectName) (resul
 		}
 		return result, errors.Join(err, failed)
 	}
-	if c.unwritten.Delete(cj.UID); !c.replace {
+	c.unwritten.Delete(cj.UID)
+	if !c.replace {
 		return result, err
 	}
-	return result, errors.Join(err, p.prune(ctx))
+	return result, errors.Join(err, p.prune(ctx), p.reportUnexpectedJobs(ctx))
 }

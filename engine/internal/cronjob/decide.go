@@ -8,6 +8,7 @@ import (
 	batchv1 "k8s.io/api/batch/v1"
 	"k8s.io/utils/ptr"
 
+	"github.com/trimtab/trimtab/engine/internal/loop"
 	"github.com/trimtab/trimtab/engine/internal/points"
 	"github.com/trimtab/trimtab/engine/internal/policy"
 	"github.com/trimtab/trimtab/engine/internal/review"
@@ -68,9 +69,15 @@ func Review(ctx context.Context, r *review.Review, replace bool) (err error) {
 	})
 }
 
-// Withdraw names the CronJobs that only the engine runs.
+// Withdraw names the CronJobs that only the engine runs, and removes our annotation.
 func Withdraw(ctx context.Context, job *withdraw.Job) error {
-	return review.Ask(ctx, job.Review, "cronjobs.batch", job.Host.Client.BatchV1().CronJobs("").List, func(_ context.Context, cj *batchv1.CronJob) error {
+	return review.Ask(ctx, job.Review, "cronjobs.batch", job.Host.Client.BatchV1().CronJobs("").List, func(ctx context.Context, cj *batchv1.CronJob) error {
+		if _, annotated := cj.Annotations[view.ScheduleEdited]; annotated {
+			job.TakeIfAlone(policy.About("batch/v1", "CronJob", cj, ""), "remove the annotation "+view.ScheduleEdited, func() error {
+				patch := loop.MetaPatch{UID: cj.UID, Annotations: map[string]*string{view.ScheduleEdited: nil}}
+				return loop.Patch(ctx, job.Host.Client.BatchV1().CronJobs(cj.Namespace), cj.Name, patch)
+			})
+		}
 		if isManaged(cj) && job.Alone {
 			job.Leave(policy.About("batch/v1", "CronJob", cj, ""), "it will not run until suspend is false")
 		}

@@ -15,7 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/utils/ptr"
 
 	"github.com/trimtab/trimtab/engine/internal/loop"
@@ -28,6 +28,7 @@ type pass struct {
 	cj     *batchv1.CronJob
 	jobs   []*batchv1.Job
 	status batchv1.CronJobStatus
+	editTimes
 }
 
 // ending is empty for a Job that is still running.
@@ -55,6 +56,10 @@ func (p *pass) tidy(ctx context.Context) error {
 		i := slices.IndexFunc(p.jobs, func(job *batchv1.Job) bool { return job.UID == ref.UID })
 		if i >= 0 && ending(p.jobs[i]) != "" {
 			p.note("SawCompletedJob", "Job %s has ended: %s", ref.Name, ending(p.jobs[i]))
+			continue
+		}
+		if i < 0 && validation.IsDNS1123Subdomain(ref.Name) != nil {
+			p.host.Events.Eventf(p.cj, corev1.EventTypeWarning, "MissingJob", "status.active has the name %q, which no Job can have; it is dropped", ref.Name)
 			continue
 		}
 		if i < 0 {
@@ -85,6 +90,9 @@ func (p *pass) schedule(ctx context.Context) (next time.Time, err error) {
 	}
 	now, since := p.host.Clock.Now(), lastHandled(p.cj, p.status)
 	slot := s.latest(since, now)
+	if upcoming := s.Next(now); slot.IsZero() && since.After(upcoming) {
+		p.host.Events.Eventf(p.cj, corev1.EventTypeWarning, "MissSchedule", "status.lastScheduleTime is %s, so nothing runs until then", since.UTC().Format(time.RFC3339))
+	}
 	if slot.IsZero() {
 		return s.Next(since), nil
 	}
@@ -94,9 +102,24 @@ func (p *pass) schedule(ctx context.Context) (next time.Time, err error) {
 		p.record(p.jobs[i], slot)
 		return next, nil
 	}
+	if p.missedEdit(s) {
+		live, err := p.liveCronJob(ctx)
+		if live == nil {
+			return next, err
+		}
+		// Each is an upper bound on the time of the edit.
+		p.editedAt = loop.Earlier(scheduleWrittenAt(live), p.unwatchedUntil)
+	}
+	if !slot.After(p.editedAt) {
+		return next, nil
+	}
 	decision, err := p.decide(ctx, p.cj, s, slot)
 	if err != nil {
 		return next, err
+	}
+	if decision.Skipped {
+		// If the slot is still waiting then, the module that failed has another chance.
+		next = loop.Earlier(next, now.Add(policy.SkippedRetry))
 	}
 	due, credit := slot.Add(time.Duration(ptr.Deref(decision.Answer.DelaySeconds, 0))*time.Second), policy.Credit(decision.By)
 	switch deadline, when := p.cj.Spec.StartingDeadlineSeconds, slot.In(s.zone).Format(time.RFC3339); {
@@ -105,13 +128,13 @@ func (p *pass) schedule(ctx context.Context) (next time.Time, err error) {
 		p.status.LastScheduleTime = &metav1.Time{Time: slot}
 		p.host.Events.Eventf(p.cj, corev1.EventTypeNormal, "Skipped", "skipped the run at %s%.800s", when, credit)
 	case now.Before(due):
-		return due, nil
+		return loop.Earlier(due, next), nil
 	case deadline != nil && now.Sub(due).Seconds() > float64(*deadline):
 		p.host.Events.Eventf(p.cj, corev1.EventTypeWarning, "MissSchedule", "the run at %s is past its starting deadline", when)
 	case p.cj.Spec.ConcurrencyPolicy == batchv1.ForbidConcurrent && len(p.status.Active) > 0:
 		p.host.Events.Eventf(p.cj, corev1.EventTypeNormal, "JobAlreadyActive", "the run at %s waits, since a Job is running and the policy is Forbid", when)
 	default:
-		if deadline == nil && s.missedMany(since, slot) {
+		if deadline == nil && s.missedMany(later(since, p.editedAt), slot) {
 			p.host.Events.Eventf(p.cj, corev1.EventTypeWarning, "TooManyMissedTimes", "over %d runs were missed; only the latest is made up for", manyMissed)
 		}
 		err = p.start(ctx, slot, due, when, credit)
@@ -119,16 +142,23 @@ func (p *pass) schedule(ctx context.Context) (next time.Time, err error) {
 	return next, err
 }
 
+// liveCronJob returns nil if the CronJob is gone, or has changed since the cache saw it. Its event then brings another pass.
+func (p *pass) liveCronJob(ctx context.Context) (*batchv1.CronJob, error) {
+	live, err := loop.OrNil(p.host.Client.BatchV1().CronJobs(p.cj.Namespace).Get(ctx, p.cj.Name, metav1.GetOptions{}))
+	if live == nil || live.ResourceVersion != p.cj.ResourceVersion {
+		return nil, err
+	}
+	return live, nil
+}
+
 func (p *pass) start(ctx context.Context, slot, due time.Time, when, credit string) error {
 	// The name is no lock once its Job is pruned, so a stale status must not count.
-	batch := p.host.Client.BatchV1()
-	if live, err := batch.CronJobs(p.cj.Namespace).Get(ctx, p.cj.Name, metav1.GetOptions{}); apierrors.IsNotFound(err) || (err == nil && live.ResourceVersion != p.cj.ResourceVersion) {
-		return nil // its event brings us back
-	} else if err != nil {
+	if live, err := p.liveCronJob(ctx); live == nil {
 		return err
 	}
+	batch := p.host.Client.BatchV1()
 	for p.cj.Spec.ConcurrencyPolicy == batchv1.ReplaceConcurrent && len(p.status.Active) > 0 {
-		if err := p.remove(ctx, p.status.Active[0].Name, p.status.Active[0].UID); err != nil {
+		if err := p.remove(ctx, p.status.Active[0].Name, metav1.Preconditions{UID: new(p.status.Active[0].UID)}); err != nil {
 			return err
 		}
 		p.status.Active = p.status.Active[1:]
@@ -170,11 +200,13 @@ func (p *pass) record(job *batchv1.Job, slot time.Time) {
 	}
 }
 
-func (p *pass) remove(ctx context.Context, name string, uid types.UID) error {
-	options := metav1.DeleteOptions{Preconditions: &metav1.Preconditions{UID: &uid}, PropagationPolicy: new(metav1.DeletePropagationBackground)}
+func (p *pass) remove(ctx context.Context, name string, preconditions metav1.Preconditions) error {
+	options := metav1.DeleteOptions{Preconditions: &preconditions, PropagationPolicy: new(metav1.DeletePropagationBackground)}
 	switch err := p.host.Client.BatchV1().Jobs(p.cj.Namespace).Delete(ctx, name, options); {
 	case err == nil:
 		p.host.Events.Eventf(p.cj, corev1.EventTypeNormal, "SuccessfulDelete", "deleted Job %s", name)
+	case apierrors.IsConflict(err):
+		return fmt.Errorf("delete Job %s: %w", name, err)
 	case !apierrors.IsNotFound(err):
 		p.host.Events.Eventf(p.cj, corev1.EventTypeWarning, "FailedDelete", "%.900s", err)
 		return fmt.Errorf("delete Job %s: %w", name, err)
@@ -183,7 +215,9 @@ func (p *pass) remove(ctx context.Context, name string, uid types.UID) error {
 }
 
 func (p *pass) writeStatus(ctx context.Context) error {
-	if equality.Semantic.DeepEqual(p.status, p.cj.Status) {
+	// The status subresource takes annotations too, so one write stores both.
+	meta := loop.MetaPatch{ResourceVersion: p.cj.ResourceVersion, Annotations: p.editAnnotation()}
+	if meta.Annotations == nil && equality.Semantic.DeepEqual(p.status, p.cj.Status) {
 		return nil
 	}
 	type status struct {
@@ -191,12 +225,28 @@ func (p *pass) writeStatus(ctx context.Context) error {
 		// Not omitted, so that an empty list clears it.
 		Active []corev1.ObjectReference `json:"active"`
 	}
-	_, err := loop.PatchStatus(ctx, p.host.Client.BatchV1().CronJobs(p.cj.Namespace), p.cj.Name, loop.MetaPatch{ResourceVersion: p.cj.ResourceVersion}, status{p.status, p.status.Active})
-	return loop.UnlessGone(err)
+	_, err := loop.PatchStatus(ctx, p.host.Client.BatchV1().CronJobs(p.cj.Namespace), p.cj.Name, meta, status{p.status, p.status.Active})
+	return p.host.ReportRefusal(p.cj, "write the status", loop.UnlessGone(err))
 }
 
+// prune deletes the Jobs that are past the history limits. A live read confirms
+// the limits, and each delete's preconditions that the Job is still this CronJob's.
 func (p *pass) prune(ctx context.Context) error {
+	surplus := p.surplusJobs()
+	if len(surplus) == 0 {
+		return nil
+	}
+	if live, err := p.liveCronJob(ctx); live == nil {
+		return err
+	}
 	var errs []error
+	for _, job := range surplus {
+		errs = append(errs, p.remove(ctx, job.Name, *loop.Exactly(job).Preconditions))
+	}
+	return errors.Join(errs...)
+}
+
+func (p *pass) surplusJobs() (surplus []*batchv1.Job) {
 	for how, limit := range map[batchv1.JobConditionType]*int32{batchv1.JobComplete: p.cj.Spec.SuccessfulJobsHistoryLimit, batchv1.JobFailed: p.cj.Spec.FailedJobsHistoryLimit} {
 		ended := slices.DeleteFunc(slices.Clone(p.jobs), func(job *batchv1.Job) bool { return ending(job) != how || job.DeletionTimestamp != nil })
 		if limit == nil || len(ended) <= int(*limit) {
@@ -206,9 +256,32 @@ func (p *pass) prune(ctx context.Context) error {
 		slices.SortFunc(ended, func(a, b *batchv1.Job) int {
 			return cmp.Or(started(a).Compare(started(b)), strings.Compare(a.Name, b.Name))
 		})
-		for _, job := range ended[:len(ended)-int(*limit)] {
-			errs = append(errs, p.remove(ctx, job.Name, job.UID))
+		surplus = append(surplus, ended[:len(ended)-int(*limit)]...)
+	}
+	return surplus
+}
+
+// reportUnexpectedJobs warns, as stock does, of a running Job that the CronJob owns and did not start.
+// Such a Job is not adopted, so the concurrency policy does not count it.
+func (p *pass) reportUnexpectedJobs(ctx context.Context) error {
+	for _, job := range p.jobs {
+		_, reported := p.unexpected.Load(job.UID)
+		listed := slices.ContainsFunc(p.status.Active, func(ref corev1.ObjectReference) bool { return ref.UID == job.UID })
+		if reported || listed || ending(job) != "" {
+			continue
+		}
+		// Either cache may be behind: the Job may have just been listed, or just been replaced.
+		if live, err := p.liveCronJob(ctx); live == nil {
+			return err
+		}
+		live, err := loop.OrNil(p.host.Client.BatchV1().Jobs(job.Namespace).Get(ctx, job.Name, metav1.GetOptions{}))
+		if err != nil {
+			return err
+		}
+		if live != nil && live.DeletionTimestamp == nil && ending(live) == "" {
+			p.host.Events.Eventf(p.cj, corev1.EventTypeWarning, "UnexpectedJob", "Job %s is running, and was not started by the schedule", job.Name)
+			p.unexpected.Store(job.UID, struct{}{})
 		}
 	}
-	return errors.Join(errs...)
+	return nil
 }

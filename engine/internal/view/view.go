@@ -27,9 +27,12 @@ const Tainted, Tolerations = "trimtab.dev/tainted", "trimtab.dev/tolerations"
 // Ownerless is the annotation in which an object keeps since when its owners have been gone.
 const Ownerless = "trimtab.dev/ownerless"
 
+// ScheduleEdited is the annotation in which a CronJob keeps when its schedule was edited.
+const ScheduleEdited = "trimtab.dev/schedule-edited"
+
 // Hidden returns the annotations that no module sees.
 func Hidden() []string {
-	return []string{corev1.LastAppliedConfigAnnotation, DecidedBy, ChargedKeys, Tainted, Tolerations, Ownerless}
+	return []string{corev1.LastAppliedConfigAnnotation, DecidedBy, ChargedKeys, Tainted, Tolerations, Ownerless, ScheduleEdited}
 }
 
 // Meta returns what modules see of an object's metadata. It shares the object's
