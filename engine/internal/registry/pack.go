@@ -27,6 +27,9 @@ const (
 type Bundle struct {
 	Namespace, Name, Point string
 	Source                 *source.Source
+	// BasedOn is a listing that the bundle was decided on. Unless it is nil,
+	// Push refuses to replace a text that has changed since.
+	BasedOn []Listed
 }
 
 // Pack returns ConfigMaps that any tool can apply: the parts, and last the module.
@@ -61,8 +64,14 @@ func (b Bundle) pack(limit int) (all []*corev1.ConfigMap, err error) {
 			cm.BinaryData[name+source.ZstdSuffix], room = packed, room-size
 			continue
 		}
-		digests, parts := split(b.Namespace, packed, base64.StdEncoding.DecodedLen(limit))
-		cm.Data[name+source.ZstdSuffix+manifestSuffix] = encode(manifest{Version: formatVersion, Parts: digests})
+		owner, version := "", formatVersion
+		if limit == appliedSize {
+			// Kustomize refuses two objects of one name, and a tool that prunes one
+			// module must not take another's parts.
+			owner, version = b.Name+"/"+name, ownedPartsVersion
+		}
+		digests, parts := splitOwned(b.Namespace, owner, packed, base64.StdEncoding.DecodedLen(limit))
+		cm.Data[name+source.ZstdSuffix+manifestSuffix] = encode(manifest{Version: version, Parts: digests})
 		all = append(all, parts...)
 	}
 	return append(all, cm), nil

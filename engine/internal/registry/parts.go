@@ -25,6 +25,10 @@ import (
 const (
 	storePart = "part"
 	partKey   = "part"
+	// ownerKey is in a part that belongs to one file of one module, and counts in its digest.
+	ownerKey = "owner"
+	// ownedPartsVersion is the format of a manifest whose parts have an owner.
+	ownedPartsVersion = 2
 	// manifestSuffix ends the name of a file that stands for one kept in parts.
 	manifestSuffix = ".parts"
 	// touchAnnotation changes when a part is needed anew, which restarts its grace period.
@@ -49,17 +53,36 @@ func digestOf(content []byte) string {
 
 func partName(digest string) string { return "trimtab-part-" + digest[:min(len(digest), 40)] }
 
-// split cuts content into ConfigMaps of at most size bytes.
+// partDigest is the SHA-256 of a part's owner, if it has one, and its content.
+func partDigest(part *corev1.ConfigMap) string {
+	content := part.BinaryData[partKey]
+	if owner := part.Data[ownerKey]; owner != "" {
+		content = slices.Concat([]byte(owner), []byte{0}, content)
+	}
+	return digestOf(content)
+}
+
+// split cuts content into ConfigMaps of at most size bytes. Equal contents share their parts.
 func split(namespace string, content []byte, size int) (digests []string, parts []*corev1.ConfigMap) {
+	return splitOwned(namespace, "", content, size)
+}
+
+// splitOwned is split, but parts of different owners have different names.
+func splitOwned(namespace, owner string, content []byte, size int) (digests []string, parts []*corev1.ConfigMap) {
 	for chunk := range slices.Chunk(content, size) {
-		digest := digestOf(chunk)
+		part := &corev1.ConfigMap{
+			TypeMeta:   metav1.TypeMeta{APIVersion: "v1", Kind: "ConfigMap"},
+			ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Labels: map[string]string{storeLabel: storePart}},
+			Immutable:  new(true),
+			BinaryData: map[string][]byte{partKey: chunk},
+		}
+		if owner != "" {
+			part.Data = map[string]string{ownerKey: owner}
+		}
+		digest := partDigest(part)
+		part.Name = partName(digest)
 		if !slices.Contains(digests, digest) {
-			parts = append(parts, &corev1.ConfigMap{
-				TypeMeta:   metav1.TypeMeta{APIVersion: "v1", Kind: "ConfigMap"},
-				ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: partName(digest), Labels: map[string]string{storeLabel: storePart}},
-				Immutable:  new(true),
-				BinaryData: map[string][]byte{partKey: chunk},
-			})
+			parts = append(parts, part)
 		}
 		digests = append(digests, digest)
 	}
@@ -98,7 +121,7 @@ func join(ctx context.Context, client typedcorev1.ConfigMapInterface, digests []
 			return nil, fmt.Errorf("%s is missing; apply all that engine pack printed", where)
 		case err != nil:
 			return nil, fmt.Errorf("%s %w: %w", where, errUnreachable, err)
-		case digestOf(part.BinaryData[partKey]) != digest:
+		case partDigest(part) != digest:
 			return nil, fmt.Errorf("%s is damaged; delete it, and apply it again", where)
 		}
 		if content = append(content, part.BinaryData[partKey]...); len(content) > room {
@@ -121,8 +144,8 @@ func readSource(ctx context.Context, client typedcorev1.ConfigMapInterface, file
 		switch err := json.Unmarshal(files[name], &m); {
 		case err != nil:
 			return nil, fmt.Errorf("%s: not a list of parts; pack the module again: %w", name, err)
-		case m.Version != formatVersion:
-			return nil, fmt.Errorf("%s: its format is version %d, and this engine reads %d; upgrade the engine", name, m.Version, formatVersion)
+		case m.Version != formatVersion && m.Version != ownedPartsVersion:
+			return nil, fmt.Errorf("%s: its format is version %d, and this engine reads up to %d; upgrade the engine", name, m.Version, ownedPartsVersion)
 		case files[stem] != nil:
 			return nil, fmt.Errorf("%s: %s is there too; keep one", name, stem)
 		}
