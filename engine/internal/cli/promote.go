@@ -2,11 +2,11 @@ package cli
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"slices"
 
 	"github.com/spf13/cobra"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/trimtab/trimtab/engine/internal/registry"
 )
@@ -18,7 +18,8 @@ func promoteCommand() *cobra.Command {
 		Long: `Make a shadow active, in the place of the module that it replaces.
 
 NAME is the shadow's, or what push --shadow was given. The revision that was
-compared is pushed without its mode, and the shadow is deleted once that serves.`,
+compared is pushed without its mode, and the shadow is deleted once that serves.
+If somebody changes either module meanwhile, promote stops, and their text stays.`,
 		Example: "  engine promote storage-tiers",
 		Args:    oneModule,
 	}
@@ -38,12 +39,15 @@ compared is pushed without its mode, and the shadow is deleted once that serves.
 		if err != nil {
 			return err
 		}
+		if err := store.CheckServesItsText(cmd.Context(), shadow); err != nil {
+			return err
+		}
 		src, err := store.Source(cmd.Context(), shadow)
 		if err != nil {
 			return err
 		}
 		options, _ := src.Options() // it has served
-		bundle := registry.Bundle{Namespace: store.Namespace, Name: cmp.Or(options.Replaces, shadow.Name), Point: shadow.Point}
+		bundle := registry.Bundle{Namespace: store.Namespace, Name: cmp.Or(options.Replaces, shadow.Name), Point: shadow.Point, BasedOn: all}
 		switch old, active := activeNamed(all, bundle.Name); {
 		case active && old.Point != bundle.Point:
 			return fmt.Errorf("%s is on %s, and would replace %s, which is on %s", shadow.Name, shadow.Point, old.Name, old.Point)
@@ -59,21 +63,22 @@ compared is pushed without its mode, and the shadow is deleted once that serves.
 		if err := d.push(cmd, store, bundle); err != nil || bundle.Name == shadow.Name {
 			return err
 		}
-		// A shadow that was pushed meanwhile stays.
-		all, err = store.List(cmd.Context())
-		if slices.ContainsFunc(all, func(m registry.Listed) bool {
-			return m.Name == shadow.Name && m.State != registry.Superseded && m.Observed != shadow.Observed
-		}) {
-			return nil
-		}
-		for _, m := range all {
-			if m.Name == shadow.Name && err == nil {
-				err = store.Client.CoreV1().ConfigMaps(store.Namespace).Delete(cmd.Context(), m.ConfigMap, metav1.DeleteOptions{})
-			}
-		}
-		return err
+		return deleteShadow(cmd.Context(), store, all, shadow)
 	}
 	return cmd
+}
+
+// deleteShadow deletes the superseded ConfigMaps first, so that none of them becomes the shadow's text.
+func deleteShadow(ctx context.Context, store registry.Store, all []registry.Listed, shadow registry.Listed) error {
+	superseded := slices.DeleteFunc(slices.Clone(all), func(m registry.Listed) bool {
+		return m.Name != shadow.Name || m.State != registry.Superseded
+	})
+	for _, m := range append(superseded, shadow) {
+		if err := store.Delete(ctx, m); err != nil {
+			return fmt.Errorf("%s is promoted, but not deleted: %w", shadow.Name, err)
+		}
+	}
+	return nil
 }
 
 func findShadow(cmd *cobra.Command, store registry.Store, all []registry.Listed, name string) (registry.Listed, error) {

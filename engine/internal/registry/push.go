@@ -31,7 +31,7 @@ func (b Bundle) Push(ctx context.Context, client kubernetes.Interface) (string, 
 	var written *corev1.ConfigMap
 	// The engine writes the status to the same object, so conflicts are routine.
 	err = retry.RetryOnConflict(retry.DefaultBackoff, func() (err error) {
-		written, err = replace(ctx, configMaps, all[len(all)-1])
+		written, err = b.replace(ctx, configMaps, all[len(all)-1])
 		return err
 	})
 	if err != nil {
@@ -40,7 +40,7 @@ func (b Bundle) Push(ctx context.Context, client kubernetes.Interface) (string, 
 	return written.ResourceVersion, nil
 }
 
-func replace(ctx context.Context, client typedcorev1.ConfigMapInterface, want *corev1.ConfigMap) (*corev1.ConfigMap, error) {
+func (b Bundle) replace(ctx context.Context, client typedcorev1.ConfigMapInterface, want *corev1.ConfigMap) (*corev1.ConfigMap, error) {
 	cm, err := client.Get(ctx, want.Name, metav1.GetOptions{})
 	if apierrors.IsNotFound(err) {
 		return client.Create(ctx, want, metav1.CreateOptions{})
@@ -49,6 +49,11 @@ func replace(ctx context.Context, client typedcorev1.ConfigMapInterface, want *c
 	}
 	if !holdsModule(cm) {
 		return nil, fmt.Errorf("ConfigMap %s is there and is not a module, so it is left alone; give another --name, or delete it", cm.Name)
+	}
+	if b.BasedOn != nil {
+		if err := checkUnchanged(cm, b.BasedOn); err != nil {
+			return nil, err
+		}
 	}
 	cm.Data, cm.BinaryData = want.Data, want.BinaryData
 	// Without the old status, whichever comes next is about this text.

@@ -36,6 +36,8 @@ type Listed struct {
 	History []Kept `json:"history,omitempty"`
 
 	lastGood *savedRevision
+	// entry is the ConfigMap as it was listed.
+	entry *entry
 }
 
 // Kept is a revision that has served.
@@ -73,6 +75,7 @@ func (s Store) List(ctx context.Context) ([]Listed, error) {
 		m := Listed{
 			Name: e.module, ConfigMap: e.Name, Point: e.point,
 			State: cmp.Or(e.status.State, Pending), Observed: e.status.Observed, Active: e.status.Active, Message: e.status.Message,
+			entry: e,
 		}
 		if h := histories[e.module]; h != nil && m.State != Superseded {
 			for i, r := range h.Revisions {
