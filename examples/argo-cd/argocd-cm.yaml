@@ -10,8 +10,8 @@ data:
       return {status = "Healthy"}
     end
     local health = {
-      Active = "Healthy", Shadow = "Healthy", Superseded = "Healthy",
-      Failed = "Degraded", Unserved = "Degraded", RolledBack = "Degraded",
+      Active = "Healthy", Shadow = "Healthy",
+      Failed = "Degraded", Unserved = "Degraded", RolledBack = "Degraded", Superseded = "Degraded",
     }
     local annotations = obj.metadata.annotations or {}
     return {

@@ -3,8 +3,10 @@ configMapGenerator:
   - name: fast-disks
     files: [fast-disks/policy.rego, fast-disks/tests.yaml]
     options:
+      # With a name for each text, a revert would serve only once the newer ConfigMap is pruned.
+      disableNameSuffixHash: true
       labels:
         trimtab.dev/point: storage.provision
-        # Each edit gets a ConfigMap of a new name. This says that they are one module.
+        # The module keeps this name and its history if the ConfigMap is renamed.
         trimtab.dev/module: fast-disks
         app.kubernetes.io/part-of: policies
