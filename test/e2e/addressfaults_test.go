@@ -126,6 +126,18 @@ func TestAddressesOnUnusualInput(t *testing.T) {
 		}
 	})
 
+	step("the audit asks a skipped module again", func(w *world) {
+		module := files{"policy.rego": "package service.ip\n\nanswer := {\"error\": \"down\"}\n", "module.yaml": "onError: skip"}
+		w.activate("failing", module, "trimtab.dev/point", "service.ip")
+		services, err := w.client.CoreV1().Services("").List(w.ctx, metav1.ListOptions{})
+		w.must(err)
+		// Nothing changes, so no more than a pass or two has any other cause.
+		w.until("it has been asked in five passes", func() bool {
+			return e.value(`trimtab_decisions_total{module="failing"`) >= float64(5*len(services.Items))
+		})
+		w.must(w.configMaps().Delete(w.ctx, "failing", metav1.DeleteOptions{}))
+	})
+
 	step("a range that the API server cannot allocate from is passed over", func(w *world) {
 		w.serviceCIDR("too-wide", "fd00:97::/48")
 		w.serviceCIDR("usable", "fd00:98::/112")
