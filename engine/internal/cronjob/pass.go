@@ -126,7 +126,7 @@ func (p *pass) schedule(ctx context.Context) (next time.Time, err error) {
 	case ptr.Deref(decision.Answer.Skip, false):
 		// As handled, or it would run late once the module had changed its mind.
 		p.status.LastScheduleTime = &metav1.Time{Time: slot}
-		p.host.Events.Eventf(p.cj, corev1.EventTypeNormal, "Skipped", "skipped the run at %s%.800s", when, credit)
+		p.host.Events.Eventf(p.cj, corev1.EventTypeNormal, "Skipped", "skipped the run at %s%s", when, credit)
 	case now.Before(due):
 		return loop.Earlier(due, next), nil
 	case deadline != nil && now.Sub(due).Seconds() > float64(*deadline):
@@ -181,11 +181,11 @@ func (p *pass) start(ctx context.Context, slot, due time.Time, when, credit stri
 			return nil
 		}
 	case err != nil:
-		p.host.Events.Eventf(p.cj, corev1.EventTypeWarning, "FailedCreate", "%.900s", err)
+		p.host.Events.Eventf(p.cj, corev1.EventTypeWarning, "FailedCreate", "%v", err)
 		return fmt.Errorf("create Job %s: %w", job.Name, err)
 	default:
 		p.skew.Observe(p.host.Clock.Since(due).Seconds())
-		p.host.Events.Eventf(p.cj, corev1.EventTypeNormal, "SuccessfulCreate", "made Job %s%.800s", job.Name, credit)
+		p.host.Events.Eventf(p.cj, corev1.EventTypeNormal, "SuccessfulCreate", "made Job %s%s", job.Name, credit)
 	}
 	p.record(made, slot)
 	return nil
@@ -208,7 +208,7 @@ func (p *pass) remove(ctx context.Context, name string, preconditions metav1.Pre
 	case apierrors.IsConflict(err):
 		return fmt.Errorf("delete Job %s: %w", name, err)
 	case !apierrors.IsNotFound(err):
-		p.host.Events.Eventf(p.cj, corev1.EventTypeWarning, "FailedDelete", "%.900s", err)
+		p.host.Events.Eventf(p.cj, corev1.EventTypeWarning, "FailedDelete", "%v", err)
 		return fmt.Errorf("delete Job %s: %w", name, err)
 	}
 	return nil

@@ -192,7 +192,7 @@ func (c *Controller) announce(l *listing, service *corev1.Service, want selectio
 		l.hintsNote = note
 	}
 	if credit := policy.Credit(decision.By); credit != l.modulesNote {
-		c.host.Events.Eventf(service, corev1.EventTypeNormal, "EndpointsSelected", "left out: %d, hinted: %d%.800s", len(decision.Answer.Exclude), len(decision.Answer.Hints), credit)
+		c.host.Events.Eventf(service, corev1.EventTypeNormal, "EndpointsSelected", "left out: %d, hinted: %d%s", len(decision.Answer.Exclude), len(decision.Answer.Hints), credit)
 		l.modulesNote = credit
 	}
 }

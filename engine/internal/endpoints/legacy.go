@@ -232,7 +232,7 @@ func (l *legacy) write(ctx context.Context, key cache.ObjectName, o *order) (err
 	case apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause):
 		return nil
 	case err != nil && !apierrors.IsConflict(err):
-		l.host.Events.Eventf(o.service, corev1.EventTypeWarning, reason, "%.900s", err)
+		l.host.Events.Eventf(o.service, corev1.EventTypeWarning, reason, "%v", err)
 		fallthrough
 	case err != nil:
 		return fmt.Errorf("write the Endpoints: %w", err)
