@@ -83,7 +83,7 @@ func (c *Controller) reconcile(ctx context.Context, key cache.ObjectName) (loop.
 			continue
 		}
 		if err := c.provide(ctx, pod, &v); err != nil {
-			c.host.Events.Eventf(pod, corev1.EventTypeWarning, "FailedBinding", "ephemeral volume %s: %.900s", v.Name, err)
+			c.host.Events.Eventf(pod, corev1.EventTypeWarning, "FailedBinding", "ephemeral volume %s: %v", v.Name, err)
 			errs = append(errs, err)
 		}
 	}

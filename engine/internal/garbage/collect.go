@@ -28,11 +28,6 @@ func (c *Controller) resource(it *item) metadata.ResourceInterface {
 	return c.client.Resource(it.kind.GroupVersionResource).Namespace(it.namespace)
 }
 
-func (c *Controller) event(it *item, kind, reason, format string, args ...any) {
-	about := &corev1.ObjectReference{APIVersion: it.kind.GroupVersion().String(), Kind: it.kind.Kind, Namespace: it.namespace, Name: it.name, UID: it.uid}
-	c.host.Events.Eventf(about, kind, reason, format, args...)
-}
-
 // live is nil if the object has gone.
 func (c *Controller) live(ctx context.Context, it *item) (*metav1.PartialObjectMetadata, error) {
 	obj, err := c.resource(it).Get(loop.Unlogged(ctx), it.name, metav1.GetOptions{})
@@ -57,8 +52,8 @@ func (c *Controller) persist(ctx context.Context, it *item, try func(*item) erro
 		return try(it)
 	})
 	// Only the object's own: an owner's is wrapped.
-	if status, ok := err.(*apierrors.StatusError); ok && apierrors.IsNotFound(status) { //nolint:errorlint // see above
-		return nil
+	if status, ok := err.(*apierrors.StatusError); ok { //nolint:errorlint // see above
+		return c.host.ReportRefusal(it.reference(), "collect "+it.subject().String(), loop.UnlessGone(status))
 	}
 	return err
 }
@@ -98,7 +93,9 @@ func (c *Controller) dropFinalizer(ctx context.Context, it *item, finalizer stri
 
 func (c *Controller) reconcile(ctx context.Context, uid types.UID) (result loop.Result, err error) {
 	switch it := c.graph.get(uid); {
-	case it == nil || !c.canary.Alone() || c.graph.isSettled(it) || it.orphans:
+	case it == nil || c.graph.isSettled(it):
+		return c.dropSpentRecord(ctx, uid)
+	case !c.canary.Alone() || it.orphans:
 	case it.waits && !c.graph.isBlocked(uid):
 		err = c.dropFinalizer(ctx, it, metav1.FinalizerDeleteDependents)
 	case !it.waits:
@@ -120,12 +117,13 @@ func (c *Controller) collect(ctx context.Context, it *item) (loop.Result, error)
 	for _, ref := range it.owners {
 		s, err := c.standingOf(ctx, ref, it.namespace)
 		if elsewhere := c.graph.get(ref.UID); errors.Is(err, errAcrossScopes) || (s == gone && elsewhere != nil && elsewhere.namespace != "" && elsewhere.namespace != it.namespace) {
-			c.event(it, corev1.EventTypeWarning, "OwnerRefInvalidNamespace", "its owner %s %s is not in its namespace", ref.Kind, ref.Name)
+			c.host.Events.Eventf(it.reference(), corev1.EventTypeWarning, "OwnerRefInvalidNamespace", "its owner %s %s is not in its namespace", ref.Kind, ref.Name)
 		}
 		switch {
 		case errors.Is(err, errAcrossScopes):
 			return loop.Result{}, nil
 		case err != nil:
+			c.host.Events.Eventf(it.reference(), corev1.EventTypeWarning, "OwnerUnreadable", "it stays, since its ownerReferences cannot be followed: %v", err)
 			return loop.Result{}, err
 		case s == present:
 			living = append(living, ref)
@@ -137,7 +135,7 @@ func (c *Controller) collect(ctx context.Context, it *item) (loop.Result, error)
 	} else if living != nil || spared {
 		return loop.Result{}, c.setOwners(ctx, it, living)
 	}
-	if result, held, err := c.consult(ctx, it); held || err != nil {
+	if result, stays, err := c.consult(ctx, it, awaited); stays || err != nil {
 		return result, err
 	}
 	return loop.Result{}, c.delete(ctx, it, awaited)
@@ -177,7 +175,7 @@ func (c *Controller) orphan(ctx context.Context, uid types.UID) (loop.Result, er
 	// Asked first, so that the dependents are from caches that were complete.
 	unlisted := c.unsynced()
 	var group errgroup.Group
-	group.SetLimit(workers)
+	group.SetLimit(c.options.Workers)
 	for _, dependent := range c.graph.dependentsOf(uid) {
 		group.Go(func() error {
 			return c.persist(ctx, dependent, func(it *item) error {
@@ -190,7 +188,7 @@ func (c *Controller) orphan(ctx context.Context, uid types.UID) (loop.Result, er
 	}
 	if unlisted != nil {
 		err := fmt.Errorf("%s cannot be listed, and a dependent there would be deleted later; mend that, or remove the orphan finalizer yourself", strings.Join(unlisted, ", "))
-		c.event(owner, corev1.EventTypeWarning, "OrphaningWaits", "%.900s", err)
+		c.host.Events.Event(owner.reference(), corev1.EventTypeWarning, "OrphaningWaits", err.Error())
 		return loop.Result{}, err
 	}
 	return loop.Result{}, c.dropFinalizer(ctx, owner, metav1.FinalizerOrphanDependents)

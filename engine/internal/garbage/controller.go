@@ -7,6 +7,7 @@ package garbage
 
 import (
 	"context"
+	"errors"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -18,6 +19,7 @@ import (
 	"k8s.io/client-go/metadata"
 	"k8s.io/utils/lru"
 
+	"github.com/trimtab/trimtab/engine/internal/hold"
 	"github.com/trimtab/trimtab/engine/internal/loop"
 	"github.com/trimtab/trimtab/engine/internal/points"
 	"github.com/trimtab/trimtab/engine/internal/policy"
@@ -25,12 +27,18 @@ import (
 )
 
 const (
-	workers = 20
 	// qpsFactor is the stock controller's, so that one --kube-api-qps means the same.
 	qpsFactor = 2
 	// remembered is how many owners each memory holds. One that is forgotten costs a read.
 	remembered = 10_000
 )
+
+// Options are the controller's settings.
+type Options struct {
+	Workers int
+	// HoldAfterUnload is how long a hold with no deadline stands without its module.
+	HoldAfterUnload time.Duration
+}
 
 // Controller is the garbage collector.
 type Controller struct {
@@ -40,6 +48,9 @@ type Controller struct {
 	namespaces loop.Namespaces
 	canary     *loop.Canary
 	graph      *graph
+	options    Options
+	holds      *hold.Tracker
+	detached   *detachedRecords
 	catalog    atomic.Pointer[loop.Catalog]
 
 	deletions, orphanings *loop.Queue[types.UID]
@@ -58,19 +69,28 @@ type Controller struct {
 }
 
 // New asks for the point. The caches are filled by Run.
-func New(host *loop.Host, set *policy.Set) (c *Controller, err error) {
+func New(host *loop.Host, set *policy.Set, options Options) (c *Controller, err error) {
+	if options.Workers < 1 {
+		return nil, errors.New("--concurrent-gc-syncs must be at least 1")
+	}
 	c = &Controller{
 		host: host, point: policy.Serve(set, points.GarbageCollect()), graph: newGraph(), monitors: map[loop.Kind]*monitor{},
+		options: options, detached: newDetachedRecords(host),
 		absent: lru.New(remembered), departed: lru.New(remembered), orphaning: lru.New(remembered),
 		failedDiscoveries: promauto.With(host.Metrics).NewCounter(prometheus.CounterOpts{
 			Name: "garbagecollector_controller_resources_sync_error_total", Help: "Times that the kinds could not all be discovered or listed.",
 		}),
 	}
+	c.point.RequireAllModules()
+	c.holds = hold.NewTracker(host, hold.Options{
+		Point: points.GarbageCollect().Point, AfterUnload: options.HoldAfterUnload, HowToEnd: "delete the object",
+		DelayReason: "CollectionDelayed", DelayFormat: "its owners are gone; it goes at %s unless its ownerReferences are removed",
+	})
 	if c.client, err = host.Metadata(qpsFactor); err != nil {
 		return nil, err
 	}
-	c.deletions = loop.NewQueue(host, loop.QueueOptions{Name: "garbage_collector_attempt_to_delete", Workers: workers}, c.reconcile)
-	c.orphanings = loop.NewQueue(host, loop.QueueOptions{Name: "garbage_collector_attempt_to_orphan", Workers: workers, RetryMax: rediscovery}, c.orphan)
+	c.deletions = loop.NewQueue(host, loop.QueueOptions{Name: "garbage_collector_attempt_to_delete", Workers: options.Workers}, c.reconcile)
+	c.orphanings = loop.NewQueue(host, loop.QueueOptions{Name: "garbage_collector_attempt_to_orphan", Workers: options.Workers, RetryMax: rediscovery}, c.orphan)
 	c.canary = host.NewCanary(loop.CanaryOptions{Controller: "garbage", Stock: "-garbage-collector-controller", Bait: &bait{host: host}, Changed: c.revisit})
 	c.point.OnChange(c.revisit)
 	c.namespaces = host.WatchNamespaces(func(string) {
@@ -83,6 +103,14 @@ func New(host *loop.Host, set *policy.Set) (c *Controller, err error) {
 
 // Run is for the leader, and works until ctx ends.
 func (c *Controller) Run(ctx context.Context) error {
+	held, err := c.detached.load(ctx)
+	if err != nil {
+		return err
+	}
+	for _, uid := range held {
+		c.deletions.Add(uid)
+	}
+
 	defer c.monitoring.Wait()
 	first := make(chan struct{})
 	found := sync.OnceFunc(func() { close(first) })

@@ -5,12 +5,15 @@ import (
 	"strings"
 	"sync"
 
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/trimtab/trimtab/engine/internal/loop"
 	"github.com/trimtab/trimtab/engine/internal/policy"
+	"github.com/trimtab/trimtab/engine/internal/view"
 )
 
 // item is one version of an object. It never changes.
@@ -21,6 +24,8 @@ type item struct {
 	version         string
 	owners          []metav1.OwnerReference
 	finalizers      []string
+	// record is the annotation view.Ownerless.
+	record string
 	// waits and orphans are the two ways of being deleted that need the collector.
 	deleting, waits, orphans bool
 }
@@ -29,6 +34,7 @@ func itemOf(kind *loop.Kind, obj metav1.Object) *item {
 	it := &item{
 		kind: kind, namespace: obj.GetNamespace(), name: obj.GetName(), uid: obj.GetUID(), version: obj.GetResourceVersion(),
 		owners: obj.GetOwnerReferences(), finalizers: obj.GetFinalizers(), deleting: obj.GetDeletionTimestamp() != nil,
+		record: obj.GetAnnotations()[view.Ownerless],
 	}
 	it.orphans = it.deleting && slices.Contains(it.finalizers, metav1.FinalizerOrphanDependents)
 	it.waits = it.deleting && slices.Contains(it.finalizers, metav1.FinalizerDeleteDependents)
@@ -42,6 +48,10 @@ func (it *item) GetObjectMeta() metav1.Object {
 
 func (it *item) subject() policy.Subject {
 	return policy.About(it.kind.GroupVersion().String(), it.kind.Kind, it.GetObjectMeta(), "")
+}
+
+func (it *item) reference() *corev1.ObjectReference {
+	return &corev1.ObjectReference{APIVersion: it.kind.GroupVersion().String(), Kind: it.kind.Kind, Namespace: it.namespace, Name: it.name, UID: it.uid}
 }
 
 // isNamedBy reports whether a reference from a namespace leads to it. The UID alone does not do.
@@ -61,10 +71,12 @@ type graph struct {
 	items map[types.UID]*item
 	// dependents is by the UID that references give, whether or not it exists.
 	dependents map[types.UID]map[types.UID]struct{}
+	// held has the items with a record, by the names of their owners.
+	held map[string]sets.Set[types.UID]
 }
 
 func newGraph() *graph {
-	return &graph{items: map[types.UID]*item{}, dependents: map[types.UID]map[types.UID]struct{}{}}
+	return &graph{items: map[types.UID]*item{}, dependents: map[types.UID]map[types.UID]struct{}{}, held: map[string]sets.Set[types.UID]{}}
 }
 
 func (g *graph) get(uid types.UID) *item {
@@ -83,6 +95,13 @@ func (g *graph) put(it *item) {
 			g.dependents[ref.UID] = map[types.UID]struct{}{}
 		}
 		g.dependents[ref.UID][it.uid] = struct{}{}
+		if it.record != "" {
+			name := ownerName(ref)
+			if g.held[name] == nil {
+				g.held[name] = sets.New[types.UID]()
+			}
+			g.held[name].Insert(it.uid)
+		}
 	}
 }
 
@@ -112,7 +131,20 @@ func (g *graph) unlink(it *item) {
 		if delete(g.dependents[ref.UID], it.uid); len(g.dependents[ref.UID]) == 0 {
 			delete(g.dependents, ref.UID)
 		}
+		if name := ownerName(ref); g.held[name].Delete(it.uid).Len() == 0 {
+			delete(g.held, name)
+		}
 	}
+}
+
+// heldFor returns the held items that have an owner of this name, of any kind.
+func (g *graph) heldFor(name string) (all []*item) {
+	g.mu.RLock()
+	defer g.mu.RUnlock()
+	for uid := range g.held[name] {
+		all = append(all, g.items[uid])
+	}
+	return all
 }
 
 func (g *graph) dependentsOf(uid types.UID) (all []*item) {

@@ -122,6 +122,7 @@ func (c *Controller) changed(was, is *item) {
 	}
 	if was != nil && (is == nil || is.uid != was.uid) {
 		c.graph.remove(was.uid)
+		c.holdEnded(was.uid)
 		if dependents := c.graph.dependentsOf(was.uid); dependents != nil {
 			c.departed.Add(was.uid, was)
 			c.queue(dependents)
@@ -138,6 +139,12 @@ func (c *Controller) changed(was, is *item) {
 			c.orphanings.Add(is.uid)
 		} else if !c.graph.isSettled(is) {
 			c.deletions.Add(is.uid)
+		} else if was != nil && was.owners != nil {
+			c.holdEnded(is.uid)
+		}
+		if was == nil || was.uid != is.uid {
+			// This may be the successor of a held object's owner.
+			c.queue(c.graph.heldFor(is.name))
 		}
 	}
 	if was == nil {

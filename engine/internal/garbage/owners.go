@@ -81,33 +81,36 @@ func (c *Controller) liveOwner(ctx context.Context, kind loop.Kind, namespace, n
 	return c.client.Resource(kind.GroupVersionResource).Namespace(namespace).Get(loop.Unlogged(ctx), name, metav1.GetOptions{})
 }
 
-// kindOf finds the very version that a reference names. extinct means that no
-// version is served, and no server is merely away.
+// kindOf finds the version that a reference names, or else another of the same kind:
+// every version serves the same objects. extinct means that no version is served, and no server is merely away.
 func (c *Controller) kindOf(ref metav1.OwnerReference) (kind loop.Kind, served, extinct bool) {
 	gvk, catalog := schema.FromAPIVersionAndKind(ref.APIVersion, ref.Kind), c.catalog.Load()
 	if kind, served = catalog.Served[gvk]; served {
 		return kind, true, false
 	}
-	extinct = catalog.Failed[gvk.GroupVersion()] == nil
-	for other, kind := range catalog.Served {
-		if isKind(ref, other) && other.Version == gvk.Version {
+	for _, kind := range catalog.Preferred {
+		if isKind(ref, kind.GVK()) {
 			return kind, true, false
 		}
-		extinct = extinct && !isKind(ref, other)
 	}
-	return kind, false, extinct
+	for away := range catalog.Failed {
+		if away.Group == gvk.Group {
+			return loop.Kind{}, false, false
+		}
+	}
+	return loop.Kind{}, false, true
 }
 
 // successor returns an owner whose name another object now has, or nothing.
 func (c *Controller) successor(ctx context.Context, it *item) (string, error) {
 	for _, ref := range it.owners {
 		kind, served, _ := c.kindOf(ref)
-		if !served {
+		if !served || isEphemeralClaimOf(ref, it) {
 			continue
 		}
-		live, err := c.liveOwner(ctx, kind, it.namespace, ref.Name)
+		live, err := c.liveOwner(ctx, kind, it.namespace, ownerName(ref))
 		if err == nil && live.UID != ref.UID {
-			return ref.Kind + " " + ref.Name, nil
+			return ref.Kind + " " + ownerName(ref), nil
 		} else if loop.UnlessGone(err) != nil {
 			return "", fmt.Errorf("read the owner %s %s: %w", ref.Kind, ref.Name, err)
 		}

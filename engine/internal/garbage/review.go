@@ -8,7 +8,6 @@ import (
 	"github.com/trimtab/trimtab/engine/internal/points"
 	"github.com/trimtab/trimtab/engine/internal/policy"
 	"github.com/trimtab/trimtab/engine/internal/review"
-	"github.com/trimtab/trimtab/engine/internal/view"
 	"github.com/trimtab/trimtab/engine/internal/withdraw"
 )
 
@@ -28,8 +27,13 @@ func Review(ctx context.Context, r *review.Review) (err error) {
 
 // Withdraw names what is being held, which the stock controller will delete at once.
 func Withdraw(ctx context.Context, job *withdraw.Job) error {
-	return (&Controller{host: job.Host}).walk(ctx, job.Review, func(_ context.Context, it *item, obj metav1.Object) error {
-		if obj.GetAnnotations()[view.Ownerless] != "" && it.owners != nil {
+	detached := newDetachedRecords(job.Host)
+	if _, err := detached.load(ctx); err != nil {
+		return err
+	}
+	return (&Controller{host: job.Host}).walk(ctx, job.Review, func(_ context.Context, it *item, _ metav1.Object) error {
+		_, isDetached := detached.get(it.uid)
+		if (isDetached || it.record != "") && it.owners != nil {
 			job.Leave(it.subject(), "a module holds it, and the stock collector will not; to keep it, remove its ownerReferences first")
 		}
 		return nil

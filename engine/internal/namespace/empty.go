@@ -15,6 +15,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/trimtab/trimtab/engine/internal/loop"
 )
@@ -26,8 +27,10 @@ type remains struct {
 	mu sync.Mutex
 	// objects is by resource, and finalizers by name.
 	objects, finalizers map[string]int
-	failures            []string
-	undiscovered        map[schema.GroupVersion]error
+	// blocking counts the objects that the later stages wait for.
+	blocking     int
+	failures     []string
+	undiscovered map[schema.GroupVersion]error
 }
 
 func (r *remains) unknown() (groups []string) {
@@ -45,8 +48,15 @@ func (r *remains) err() error {
 	return nil
 }
 
-// empty stops at the first stage that keeps anything.
-func (c *Controller) empty(ctx context.Context, namespace string, stages [][]loop.Kind) *remains {
+// waitsForLaterStage reports whether only Kubernetes' own finalizers keep an object,
+// which wait for its pods or dependents. Those may be in a later stage.
+func waitsForLaterStage(kind loop.Kind, obj metav1.Object) bool {
+	waiting := sets.New("kubernetes.io/pvc-protection", "resource.kubernetes.io/delete-protection", metav1.FinalizerDeleteDependents)
+	return kind.Name() != "pods" && len(obj.GetFinalizers()) > 0 && waiting.HasAll(obj.GetFinalizers()...)
+}
+
+// empty stops at the first stage that keeps anything that can go by itself.
+func (c *Controller) empty(ctx context.Context, ns *corev1.Namespace, stages [][]loop.Kind) *remains {
 	left := &remains{objects: map[string]int{}, finalizers: map[string]int{}}
 	for _, stage := range stages {
 		var group errgroup.Group
@@ -54,7 +64,7 @@ func (c *Controller) empty(ctx context.Context, namespace string, stages [][]loo
 		for _, kind := range stage {
 			group.Go(func() error {
 				// NotFound means that the kind has gone since it was discovered.
-				if err := c.emptyKind(loop.Unlogged(ctx), namespace, kind, left); loop.UnlessGone(err) != nil {
+				if err := c.emptyKind(loop.Unlogged(ctx), ns, kind, left); loop.UnlessGone(err) != nil {
 					left.mu.Lock()
 					defer left.mu.Unlock()
 					left.failures = append(left.failures, fmt.Sprintf("%s: %v", kind.Name(), err))
@@ -62,7 +72,7 @@ func (c *Controller) empty(ctx context.Context, namespace string, stages [][]loo
 				return nil
 			})
 		}
-		if _ = group.Wait(); len(left.objects)+len(left.failures) > 0 { // failures are in left
+		if _ = group.Wait(); left.blocking+len(left.failures) > 0 { // failures are in left
 			break
 		}
 	}
@@ -70,21 +80,30 @@ func (c *Controller) empty(ctx context.Context, namespace string, stages [][]loo
 	return left
 }
 
-func (c *Controller) emptyKind(ctx context.Context, namespace string, kind loop.Kind, left *remains) error {
-	client := c.client.Resource(kind.GroupVersionResource).Namespace(namespace)
+func (c *Controller) emptyKind(ctx context.Context, ns *corev1.Namespace, kind loop.Kind, left *remains) error {
+	client := c.client.Resource(kind.GroupVersionResource).Namespace(ns.Name)
 	// An aggregated server may not do all that it says it can.
 	if some, err := client.List(ctx, metav1.ListOptions{Limit: 1}); apierrors.IsMethodNotSupported(err) {
 		return nil
 	} else if err != nil || (len(some.Items) == 0 && some.Continue == "") {
 		return err
 	}
+	// A collection is deleted by the namespace's name. Somebody may have removed its finalizers, and made it again.
+	live, err := c.client.Resource(corev1.SchemeGroupVersion.WithResource("namespaces")).Get(ctx, ns.Name, metav1.GetOptions{})
+	if err != nil {
+		return err
+	}
+	if live.UID != ns.UID {
+		return errors.New("the namespace has been made again")
+	}
+
 	options := metav1.DeleteOptions{PropagationPolicy: new(metav1.DeletePropagationBackground)}
-	var err error
 	if kind.Can("deletecollection") {
 		err = client.DeleteCollection(ctx, options, metav1.ListOptions{})
 	}
 	if !kind.Can("deletecollection") || apierrors.IsMethodNotSupported(err) || apierrors.IsNotFound(err) {
 		err = loop.Each(ctx, client.List, func(obj metav1.Object) error {
+			options.Preconditions = metav1.NewUIDPreconditions(string(obj.GetUID()))
 			return loop.UnlessGone(client.Delete(ctx, obj.GetName(), options))
 		})
 	}
@@ -95,6 +114,9 @@ func (c *Controller) emptyKind(ctx context.Context, namespace string, kind loop.
 		left.mu.Lock()
 		defer left.mu.Unlock()
 		left.objects[kind.Name()]++
+		if !waitsForLaterStage(kind, obj) {
+			left.blocking++
+		}
 		for _, finalizer := range obj.GetFinalizers() {
 			left.finalizers[finalizer]++
 		}

@@ -110,7 +110,7 @@ func (c *Controller) reconcileClaims(ctx context.Context, namespace string) (loo
 	for _, claim := range loop.Indexed[corev1.PersistentVolumeClaim](c.claims, byDue, namespace) {
 		users := loop.Indexed[corev1.Pod](c.pods, byClaim, cache.MetaObjectToName(claim).String())
 		if claim.DeletionTimestamp == nil {
-			errs = append(errs, flip(ctx, client.PersistentVolumeClaims(namespace), claim, claimFinalizer))
+			errs = append(errs, c.flipClaim(ctx, claim))
 		} else if !slices.ContainsFunc(users, func(pod *corev1.Pod) bool { return uses(pod, claim) }) {
 			unused = append(unused, claim)
 		}
@@ -130,7 +130,7 @@ func (c *Controller) reconcileClaims(ctx context.Context, namespace string) (loo
 		return result, err
 	}
 	for _, claim := range unused {
-		errs = append(errs, flip(ctx, client.PersistentVolumeClaims(namespace), claim, claimFinalizer))
+		errs = append(errs, c.flipClaim(ctx, claim))
 	}
 	return result, errors.Join(errs...)
 }
@@ -140,7 +140,13 @@ func (c *Controller) reconcileVolume(ctx context.Context, name string) (loop.Res
 	if pv == nil || !isDue(pv, volumeFinalizer) || (pv.DeletionTimestamp != nil && pv.Status.Phase == corev1.VolumeBound) {
 		return loop.Result{}, nil
 	}
-	return loop.Result{}, flip(ctx, c.host.Client.CoreV1().PersistentVolumes(), pv, volumeFinalizer)
+	err := flip(ctx, c.host.Client.CoreV1().PersistentVolumes(), pv, volumeFinalizer)
+	return loop.Result{}, c.host.ReportRefusal(pv, "update the finalizer "+volumeFinalizer, err)
+}
+
+func (c *Controller) flipClaim(ctx context.Context, claim *corev1.PersistentVolumeClaim) error {
+	err := flip(ctx, c.host.Client.CoreV1().PersistentVolumeClaims(claim.Namespace), claim, claimFinalizer)
+	return c.host.ReportRefusal(claim, "update the finalizer "+claimFinalizer, err)
 }
 
 // flip has the version as a precondition, so the server confirms what the cache said.

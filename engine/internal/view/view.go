@@ -24,15 +24,18 @@ const ChargedKeys = "trimtab.dev/charged-keys"
 // NoExecute taint, and Tolerations the one in which a pod keeps what was raised.
 const Tainted, Tolerations = "trimtab.dev/tainted", "trimtab.dev/tolerations"
 
-// Ownerless is the annotation in which an object keeps since when its owners have been gone.
+// Ownerless is the annotation in which an object keeps since when its owners have been gone, and its holds.
 const Ownerless = "trimtab.dev/ownerless"
 
 // ScheduleEdited is the annotation in which a CronJob keeps when its schedule was edited.
 const ScheduleEdited = "trimtab.dev/schedule-edited"
 
+// Hold is the annotation in which a deleted namespace keeps until when it is not emptied.
+const Hold = "trimtab.dev/hold"
+
 // Hidden returns the annotations that no module sees.
 func Hidden() []string {
-	return []string{corev1.LastAppliedConfigAnnotation, DecidedBy, ChargedKeys, Tainted, Tolerations, Ownerless, ScheduleEdited}
+	return []string{corev1.LastAppliedConfigAnnotation, DecidedBy, ChargedKeys, Tainted, Tolerations, Ownerless, ScheduleEdited, Hold}
 }
 
 // Meta returns what modules see of an object's metadata. It shares the object's
