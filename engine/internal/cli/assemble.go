@@ -57,8 +57,8 @@ func allControllers() []controller {
 		{"node-ipam", false, func(p parts) (runner, error) { return ipam.NewNodes(p.host, p.set, p.nodes) }},
 		{"ephemeral", false, func(p parts) (runner, error) { return ephemeral.New(p.host) }},
 		{"protection", false, func(p parts) (runner, error) { return protection.New(p.host) }},
-		{"garbage", false, func(p parts) (runner, error) { return garbage.New(p.host, p.set) }},
-		{"namespace", false, func(p parts) (runner, error) { return namespaces.New(p.host, p.set) }},
+		{"garbage", false, func(p parts) (runner, error) { return garbage.New(p.host, p.set, p.garbage) }},
+		{"namespace", false, func(p parts) (runner, error) { return namespaces.New(p.host, p.set, p.namespace) }},
 	}
 }
 
@@ -74,11 +74,19 @@ type task = func(context.Context) error
 // tasks start once the caches and the modules are complete.
 type tasks struct {
 	everyReplica, leader []task
-	webhooks             *webhook.Server
+	// clusterWide has, by name, the controllers that only one instance's leader may run.
+	clusterWide map[string]task
+	webhooks    *webhook.Server
 }
 
-func (t *tasks) add(r runner) {
-	t.leader = append(t.leader, r.Run)
+// add takes an empty name for a runner that is no controller.
+func (t *tasks) add(name string, r runner) {
+	// Each instance has backends and a webhook configuration of its own.
+	if name == storageName || name == "" {
+		t.leader = append(t.leader, r.Run)
+	} else {
+		t.clusterWide[name] = r.Run
+	}
 	if s, ok := r.(interface{ Serve(context.Context) error }); ok {
 		t.everyReplica = append(t.everyReplica, s.Serve)
 	}
@@ -86,7 +94,7 @@ func (t *tasks) add(r runner) {
 
 // assemble makes the controllers that are on. The caller closes the result.
 func assemble(ctx context.Context, p parts) (_ *tasks, err error) {
-	t := &tasks{}
+	t := &tasks{clusterWide: map[string]task{}}
 	if slices.Contains(p.controllers, quotaName) || slices.Contains(p.controllers, serviceIPName) {
 		if !p.webhook.Reachable() {
 			p.host.Log.Warn("neither PolicyQuotas nor modules for Services are served; give --webhook-service or --webhook-url")
@@ -94,7 +102,7 @@ func assemble(ctx context.Context, p parts) (_ *tasks, err error) {
 			return nil, err
 		} else {
 			t.webhooks = p.webhooks
-			t.add(p.webhooks)
+			t.add("", p.webhooks)
 		}
 	}
 	for _, c := range allControllers() {
@@ -112,9 +120,9 @@ func assemble(ctx context.Context, p parts) (_ *tasks, err error) {
 		}); ok && (p.flags.Changed("controllers") || p.replaces(c.name)) {
 			p.host.AwaitRights(ctx, c.name, late.Lists()...)
 		}
-		t.add(made)
+		t.add(c.name, made)
 	}
-	if len(t.leader) > 0 {
+	if len(t.leader)+len(t.clusterWide) > 0 {
 		t.leader = append(t.leader, func(ctx context.Context) error { return webhook.DropUnserved(ctx, p.host, p.webhooks) })
 	}
 	return t, nil

@@ -17,8 +17,10 @@ import (
 	"github.com/trimtab/trimtab/engine/internal/cronjob"
 	"github.com/trimtab/trimtab/engine/internal/endpoints"
 	"github.com/trimtab/trimtab/engine/internal/eviction"
+	"github.com/trimtab/trimtab/engine/internal/garbage"
 	"github.com/trimtab/trimtab/engine/internal/ipam"
 	"github.com/trimtab/trimtab/engine/internal/loop"
+	namespaces "github.com/trimtab/trimtab/engine/internal/namespace"
 	"github.com/trimtab/trimtab/engine/internal/quota"
 	"github.com/trimtab/trimtab/engine/internal/storage"
 	"github.com/trimtab/trimtab/engine/internal/suggest"
@@ -58,6 +60,8 @@ type runOptions struct {
 	nodeFlags nodeFlags
 	endpoints endpoints.Options
 	cronJobs  cronjob.Options
+	garbage   garbage.Options
+	namespace namespaces.Options
 }
 
 func runCommand() *cobra.Command {
@@ -124,6 +128,9 @@ func runFlags(flags *pflag.FlagSet) *runOptions {
 	flags.DurationVar(&o.endpoints.EndpointsBatchPeriod, "endpoint-updates-batch-period", 0, "the same, for Endpoints objects")
 	flags.IntVar(&o.endpoints.MaxPerSlice, "max-endpoints-per-slice", 100, "how many endpoints an EndpointSlice is given")
 	flags.IntVar(&o.cronJobs.Workers, "concurrent-cron-job-syncs", 5, "how many CronJobs are worked on at once")
+	flags.IntVar(&o.garbage.Workers, "concurrent-gc-syncs", 20, "how many objects are collected at once")
+	flags.IntVar(&o.namespace.Workers, "concurrent-namespace-syncs", 10, "how many namespaces are emptied at once")
+	flags.DurationVar(&o.namespace.OrderTimeout, "namespace-order-timeout", 5*time.Minute, "how long the resources that a module puts first may keep the rest of a deleted namespace waiting")
 	o.storage = storageFlags(flags)
 	return o
 }
@@ -164,6 +171,7 @@ func (o *runOptions) complete() error {
 	}
 	o.controllers = append(o.controllers, o.replace...)
 	o.spreadReplace()
+	o.garbage.HoldAfterUnload, o.namespace.HoldAfterUnload = o.holdAfterUnload, o.holdAfterUnload
 	for _, c := range allControllers() {
 		if !c.beside && slices.Contains(o.controllers, c.name) && !o.replaces(c.name) {
 			return fmt.Errorf("%[1]s runs only in the stock controller's place; switch that off, and give --replace=%[1]s", c.name)
@@ -174,6 +182,8 @@ func (o *runOptions) complete() error {
 		return errors.New("the quota controller enforces PolicyQuotas by webhook; give --webhook-service, or outside a cluster --webhook-url")
 	case o.instance != "" && validation.IsDNS1123Subdomain(o.instance) != nil:
 		return fmt.Errorf("--instance %q goes into a Lease's name, so it takes only lower-case letters, digits, dots and dashes", o.instance)
+	case o.holdAfterUnload < 0:
+		return errors.New("--hold-after-unload must not be negative")
 	case o.qps <= 0 || o.burst < 1:
 		return errors.New("--kube-api-qps and --kube-api-burst must be positive")
 	case o.logFormat != "text" && o.logFormat != "json":

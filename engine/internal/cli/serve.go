@@ -12,18 +12,14 @@ import (
 	"net/http/pprof"
 	"slices"
 	"strings"
-	"sync/atomic"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promauto"
-	"golang.org/x/sync/errgroup"
 	"k8s.io/klog/v2"
-	"k8s.io/utils/clock"
 
 	"github.com/trimtab/trimtab/engine/internal/loop"
-	"github.com/trimtab/trimtab/engine/internal/registry"
 	"github.com/trimtab/trimtab/engine/internal/storage"
 )
 
@@ -49,106 +45,38 @@ func serve(ctx context.Context, o *runOptions, log *slog.Logger, metrics metrics
 	log.Info("starting", "version", buildVersion(), "server", config.Host, "namespace", o.cluster.namespace)
 
 	metrics.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
-	var serving atomic.Pointer[registry.Registry]
-	var connected atomic.Pointer[loop.Host]
-	stopProbes, err := listen(o, metrics, log, func() error {
-		if modules := serving.Load(); modules != nil {
-			return modules.Ready()
-		}
-		if host := connected.Load(); host != nil && host.Forbidden() != nil {
-			return fmt.Errorf("the engine lacks the right to list and watch %s", strings.Join(host.Forbidden(), ", "))
-		}
-		return errors.New("connecting to the backends and filling the caches")
-	})
+	e := &process{options: o, config: config, log: log, metrics: metrics, stdout: stdout}
+	stopProbes, err := listen(o, metrics, log, e.ready)
 	if err != nil {
 		return err
 	}
 	defer stopProbes()
 
-	var backends *storage.Backends
-	instance := o.storage.NodeName
+	e.instance = o.storage.NodeName
 	if slices.Contains(o.controllers, storageName) {
-		if backends, err = storage.Open(ctx, *o.storage, log); err != nil {
+		if e.backends, err = storage.Open(ctx, *o.storage, log); err != nil {
 			return err
 		}
-		defer backends.Close()
+		defer e.backends.Close()
 		// Sidecars of different drivers must not wait for one another's Lease.
-		instance = strings.Trim(strings.ToLower(backends.FirstDriver())+"."+instance, ".")
+		e.instance = strings.Trim(strings.ToLower(e.backends.FirstDriver())+"."+e.instance, ".")
 	}
-	host, err := loop.NewHost(loop.Config{
-		REST: config, Log: log, Clock: clock.RealClock{}, Metrics: metrics,
-		Namespace: o.cluster.namespace.String(), Instance: cmp.Or(o.instance, instance, "default"),
-	})
-	if err != nil {
+	e.instance = cmp.Or(o.instance, e.instance, "default")
+
+	if e.loader, err = o.limits.loader(ctx); err != nil {
 		return err
 	}
-	defer host.Close()
-	connected.Store(host)
-	if _, err := host.ServerVersion(); err != nil {
-		return err
-	}
-	loader, err := o.limits.loader(ctx)
-	if err != nil {
-		return err
-	}
-	defer loader.Close()
+	defer e.loader.Close()
 	promauto.With(metrics).NewGaugeFunc(prometheus.GaugeOpts{Name: "trimtab_wasm_memory_bytes", Help: "The memory of all Wasm instances."},
-		func() float64 { return float64(loader.WasmMemory()) })
-	decisions, err := openDecisionLog(host, o.decisionLog, stdout)
-	if err != nil {
-		return err
-	}
-	defer decisions.close()
-	set := observedSet(host, decisions)
-	defer set.Close()
+		func() float64 { return float64(e.loader.WasmMemory()) })
 
-	work, err := assemble(ctx, parts{runOptions: o, host: host, set: set, backends: backends})
-	if err != nil {
-		return err
-	}
-	defer work.close()
-	modules, err := registry.New(host, loader, set, howToServe())
-	if err != nil {
-		return err
-	}
-	settings := o.shapingSettings()
-	settings[instanceSetting] = host.Instance
-	if backends != nil {
-		settings[provisionersSetting] = strings.Join(backends.Provisioners(), ",")
-	}
-	modules.Tell(settings)
-	return operate(ctx, host, o.election, modules, work, func() { serving.Store(modules) })
-}
-
-// operate keeps the caches and the modules going until the controllers have
-// stopped, since their last work still needs both.
-func operate(ctx context.Context, host *loop.Host, election loop.Election, modules *registry.Registry, work *tasks, synced func()) error {
-	support, stopSupport := context.WithCancel(context.WithoutCancel(ctx))
-	defer stopSupport()
-	group, ctx := errgroup.WithContext(ctx)
-	group.Go(func() error { return modules.Run(support) })
-	group.Go(func() error {
-		defer stopSupport()
-		host.Informers.StartWithContext(support)
-		if err := host.Informers.WaitForCacheSyncWithContext(ctx).AsError(); err != nil {
-			return fmt.Errorf("fill the caches: %w", err)
+	for {
+		err := e.run(ctx)
+		if !errors.Is(err, loop.ErrRestart) || ctx.Err() != nil {
+			return err
 		}
-		synced()
-		// A replica that lacks a module must not take the lead from one that has it.
-		select {
-		case <-ctx.Done():
-			return nil
-		case <-modules.Loaded():
-		}
-		host.Log.Info("ready", "instance", host.Instance)
-		if len(work.leader) == 0 {
-			host.Log.Warn("no controller is on, so nothing is decided; see --controllers")
-			<-ctx.Done()
-			return nil
-		}
-		return together(append(work.everyReplica, func(ctx context.Context) error { return host.Lead(ctx, election, together(work.leader)) }))(ctx)
-	})
-	return group.Wait()
+		log.Warn("dropping the caches and the controllers", "why", err)
+	}
 }
 
 func listen(o *runOptions, metrics prometheus.Gatherer, log *slog.Logger, ready func() error) (stop func(), err error) {

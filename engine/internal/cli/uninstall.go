@@ -118,7 +118,7 @@ func survey(ctx context.Context, job *withdraw.Job, q *inquiry) (own []appsv1.De
 }
 
 func isOwnLease(name string) bool {
-	return slices.ContainsFunc([]string{loop.LeaderPrefix, "trimtab-replica-", "trimtab-reserved-"}, func(prefix string) bool { return strings.HasPrefix(name, prefix) })
+	return slices.ContainsFunc([]string{loop.LeaderPrefix, loop.ControllerPrefix, "trimtab-replica-", "trimtab-reserved-"}, func(prefix string) bool { return strings.HasPrefix(name, prefix) })
 }
 
 func stopEngines(ctx context.Context, job *withdraw.Job, store registry.Store, own []appsv1.Deployment, timeout time.Duration) error {

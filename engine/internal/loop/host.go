@@ -6,6 +6,7 @@ import (
 	"context"
 	"log/slog"
 	"net/http"
+	"time"
 
 	"github.com/go-logr/logr"
 	"github.com/prometheus/client_golang/prometheus"
@@ -41,13 +42,16 @@ type Host struct {
 	Client kubernetes.Interface
 	// Control has a limit of its own, so that a busy controller cannot make the
 	// process miss a Lease renewal or a reload.
-	Control   kubernetes.Interface
+	Control kubernetes.Interface
+	// Unfenced is the only client that writes after the leader's Lease may have run out. It is for Leases.
+	Unfenced  kubernetes.Interface
 	Informers informers.SharedInformerFactory
 	Events    Recorder
 
 	broadcaster record.EventBroadcaster
 	queues      *queueMetrics
 	refusals    *refusals
+	fence       *fence
 	leading     prometheus.Gauge
 }
 
@@ -59,6 +63,12 @@ func NewHost(config Config) (*Host, error) {
 	refused := newRefusals(config.Metrics)
 	config.REST = rest.CopyConfig(config.REST)
 	config.REST.Wrap(func(next http.RoundTripper) http.RoundTripper { return noting{refused, next} })
+	unfenced, err := newControlClient(config.REST)
+	if err != nil {
+		return nil, err
+	}
+	leases := &fence{clock: config.Clock, deadlines: map[string]time.Time{}}
+	config.REST.Wrap(func(next http.RoundTripper) http.RoundTripper { return fencedTransport{leases, next} })
 	client, err := NewClient(config.REST)
 	if err != nil {
 		return nil, err
@@ -67,9 +77,7 @@ func NewHost(config Config) (*Host, error) {
 	if err != nil {
 		return nil, err
 	}
-	unhurried := rest.CopyConfig(config.REST)
-	unhurried.RateLimiter = flowcontrol.NewTokenBucketRateLimiter(controlQPS, controlBurst)
-	control, err := NewClient(unhurried)
+	control, err := newControlClient(config.REST)
 	if err != nil {
 		return nil, err
 	}
@@ -83,11 +91,19 @@ func NewHost(config Config) (*Host, error) {
 		Events:      truncatingRecorder{broadcaster.NewRecorder(scheme.Scheme, corev1.EventSource{Component: "trimtab"})},
 		broadcaster: broadcaster,
 		refusals:    refused,
+		Unfenced:    unfenced,
+		fence:       leases,
 		leading: promauto.With(config.Metrics).NewGauge(prometheus.GaugeOpts{
 			Name: "leader_election_master_status", Help: "1 on the replica that leads, 0 on the others.", ConstLabels: prometheus.Labels{"name": LeaderPrefix + config.Instance},
 		}),
 		queues: newQueueMetrics(config.Metrics),
 	}, nil
+}
+
+func newControlClient(config *rest.Config) (kubernetes.Interface, error) {
+	config = rest.CopyConfig(config)
+	config.RateLimiter = flowcontrol.NewTokenBucketRateLimiter(controlQPS, controlBurst)
+	return NewClient(config)
 }
 
 // NewClient returns a client that speaks protobuf.

@@ -7,6 +7,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -36,6 +37,8 @@ type history struct {
 	Source string `json:"source"`
 	// Pinned is the fingerprint of a text that was rolled back.
 	Pinned string `json:"pinned,omitempty"`
+	// Deleted is when the module was unloaded for want of a ConfigMap. It is zero while there is one.
+	Deleted time.Time `json:"deleted,omitzero"`
 	// Revisions has the newest first.
 	Revisions []savedRevision `json:"revisions"`
 }
@@ -66,8 +69,15 @@ func historyIn(cm *corev1.ConfigMap) *history {
 	return &h
 }
 
+func (h *history) isDeleted() bool { return h != nil && !h.Deleted.IsZero() }
+
 func (h *history) has(revision string) bool {
 	return h != nil && slices.ContainsFunc(h.Revisions, func(s savedRevision) bool { return s.Revision == revision })
+}
+
+// hasOn reports whether the revision has passed the checks of that point.
+func (h *history) hasOn(point, revision string) bool {
+	return h != nil && slices.ContainsFunc(h.Revisions, func(s savedRevision) bool { return s.Revision == revision && s.Point == point })
 }
 
 // liveHistory does not use the cache: one that lags behind this replica's own
@@ -96,7 +106,23 @@ func (r *Registry) isSaved(h *history, from string, rev *revision) bool {
 	if h == nil || h.Source != from || len(h.Revisions) == 0 || h.Revisions[0].RolledBack || !rev.is(h.Revisions[0].Point, h.Revisions[0].Revision) {
 		return false
 	}
-	return !slices.ContainsFunc(h.Revisions[0].Parts, func(digest string) bool { return r.cached(partName(digest)) == nil })
+	return r.hasParts(h.Revisions[0])
+}
+
+func (r *Registry) hasParts(saved savedRevision) bool {
+	return !slices.ContainsFunc(saved.Parts, func(digest string) bool { return r.cached(partName(digest)) == nil })
+}
+
+// restoreParts stores a serving revision's parts again, if somebody has deleted one.
+func (r *Registry) restoreParts(ctx context.Context, saved savedRevision, rev *revision) error {
+	if r.hasParts(saved) {
+		return nil
+	}
+	digests, parts := split(r.host.Namespace, rev.source.packed, historyPartSize)
+	if !slices.Equal(digests, saved.Parts) {
+		return nil // Another version of the engine packed it.
+	}
+	return storeParts(ctx, r.configMaps, parts)
 }
 
 // save makes rev the newest in a module's history. Replicas may do so at once.

@@ -40,7 +40,7 @@ func TestAnArchiveUnpacksToNoMoreThanAModule(t *testing.T) {
 }
 
 func TestALongMessageIsCutBetweenCharacters(t *testing.T) {
-	if got := shorten("x" + strings.Repeat("é", 1<<20)); len(got) > maxMessage+len("...") || !utf8.ValidString(got) || !strings.HasSuffix(got, "é...") {
+	if got := shorten("x" + strings.Repeat("é", 1<<20)); len(got) > maxMessage || !utf8.ValidString(got) || !strings.Contains(got, "é...é") {
 		t.Errorf("got %.600q", got)
 	}
 }

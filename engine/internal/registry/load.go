@@ -13,6 +13,7 @@ import (
 	"github.com/trimtab/trimtab/engine/internal/policy"
 	"github.com/trimtab/trimtab/engine/internal/policy/guest"
 	"github.com/trimtab/trimtab/engine/internal/policy/source"
+	"github.com/trimtab/trimtab/engine/internal/truncate"
 )
 
 const (
@@ -85,6 +86,15 @@ func (r *Registry) reconcile(ctx context.Context, name string) (loop.Result, err
 	if m.text.fingerprint != current.fingerprint {
 		m.text = text{fingerprint: current.fingerprint}
 	}
+	// This comes before the load too, since deletions must wait while a first revision compiles.
+	r.noteUnloaded(m, current)
+	defer r.noteUnloaded(m, current)
+	if kept := r.cached(historyName(name)); kept != nil && kept.history.isDeleted() {
+		if err := r.setDeleted(ctx, kept, time.Time{}); err != nil {
+			return loop.Result{}, err
+		}
+	}
+
 	// Time may have cured it, or another replica have found the text good.
 	if t := &m.text; t.rejected && (r.cachedHistory(name).has(t.source.revision) || (!t.retryAt.IsZero() && !r.host.Clock.Now().Before(t.retryAt))) {
 		t.rejected, t.retryAt = false, time.Time{}
@@ -100,6 +110,10 @@ func (r *Registry) reconcile(ctx context.Context, name string) (loop.Result, err
 	var blocked error
 	if !served {
 		blocked = r.serveLastGood(ctx, m, current)
+	}
+	// A rollback to a revision that does not load must not stop the one that does.
+	if blocked != nil && m.serving != nil && r.cachedHistory(name).pins(current) {
+		err, blocked = errors.Join(err, blocked), nil
 	}
 	// Nothing that a shadow does may hold up a decision.
 	if h := r.cachedHistory(name); blocked != nil && h.lastGood() >= 0 && h.Revisions[h.lastGood()].Shadow {
@@ -117,6 +131,25 @@ func (r *Registry) reconcile(ctx context.Context, name string) (loop.Result, err
 		result.After = m.text.retryAt.Sub(r.host.Clock.Now())
 	}
 	return result, errors.Join(err, blocked, r.self.publish(ctx, false))
+}
+
+// noteUnloaded tells the Set whether the text is meant to decide, while no revision of the module does.
+func (r *Registry) noteUnloaded(m *module, from *entry) {
+	decides := m.serving != nil && !m.serving.source.shadow && m.serving.point == from.point
+	rolledBack := m.serving != nil && r.cachedHistory(m.name).pins(from)
+	if decides || rolledBack || m.text.isShadow(from) {
+		r.set.SetUnloaded(m.name, "")
+	} else {
+		r.set.SetUnloaded(m.name, from.point)
+	}
+}
+
+// isShadow prefers the source, which has been unpacked.
+func (t *text) isShadow(from *entry) bool {
+	if t.source != nil {
+		return t.source.shadow
+	}
+	return from.files.Shadow()
 }
 
 // serveText puts a fault of the text into m.text, and returns only an error
@@ -194,15 +227,15 @@ func (r *Registry) compileAndTest(ctx context.Context, m *module, next *revision
 	if err != nil {
 		return nil, err
 	}
-	if r.cachedHistory(m.name).has(src.Revision) {
-		return r.compile(ctx, m.name, next.point, src)
+	if r.cachedHistory(m.name).hasOn(next.point, src.Revision) {
+		return r.compile(ctx, policy.Request{Name: m.name, Point: next.point, Source: src, Served: true})
 	}
 	defer r.self.suspect(next.source.revision)()
 	r.report(m)
 	if err := r.self.publish(ctx, false); err != nil {
 		return nil, fmt.Errorf("%w: %w", errUnreachable, err)
 	}
-	loaded, err := r.compile(ctx, m.name, next.point, src)
+	loaded, err := r.compile(ctx, policy.Request{Name: m.name, Point: next.point, Source: src})
 	if err != nil {
 		return nil, err
 	}
@@ -213,20 +246,21 @@ func (r *Registry) compileAndTest(ctx context.Context, m *module, next *revision
 	return loaded, nil
 }
 
-func (r *Registry) compile(ctx context.Context, name, point string, src *source.Source) (*policy.Module, error) {
-	if file, _ := src.Wasm(); file != "" {
+func (r *Registry) compile(ctx context.Context, request policy.Request) (*policy.Module, error) {
+	if file, _ := request.Source.Wasm(); file != "" {
 		defer r.tidy.AskAfter(time.Second)
 	}
-	id := src.Revision
-	log := r.host.Log.With("module", name, "revision", source.Short(id))
-	return r.loader.Load(ctx, policy.Request{Name: name, Point: point, Source: src, Hooks: guest.Hooks{
+	id := request.Source.Revision
+	log := r.host.Log.With("module", request.Name, "revision", source.Short(id))
+	request.Hooks = guest.Hooks{
 		Print: func(text string) { log.Info("module output", "text", text) },
 		Stuck: func() func() {
 			acquit := r.self.suspect(id)
 			log.Error("a call ignores its timeout", "marked", r.self.publish(context.WithoutCancel(ctx), false) == nil)
 			return acquit
 		},
-	}})
+	}
+	return r.loader.Load(ctx, request)
 }
 
 // serveLastGood returns an error if there is such a revision and it does not serve.
@@ -253,14 +287,14 @@ func (r *Registry) serveLastGood(ctx context.Context, m *module, from *entry) er
 	good := h.Revisions[i]
 	if m.serving.is(good.Point, good.Revision) {
 		if i > 0 || h.pins(from) {
-			return nil
+			return r.restoreParts(ctx, good, m.serving)
 		}
 		return r.save(ctx, m.name, from, m.serving)
 	}
 	var loaded *policy.Module
 	kept, src, err := restore(ctx, r.configMaps, good)
 	if err == nil {
-		loaded, err = r.compile(ctx, m.name, good.Point, src)
+		loaded, err = r.compile(ctx, policy.Request{Name: m.name, Point: good.Point, Source: src, Served: true})
 	}
 	if err != nil {
 		return lackError{good.Point, fmt.Errorf("the last good revision, %s, does not load: %w", source.Short(good.Revision), err)}
@@ -317,9 +351,4 @@ func (r *Registry) report(m *module) {
 	r.self.edit(func(all *report) { all.Modules[m.name] = line })
 }
 
-func shorten(message string) string {
-	if len(message) > maxMessage {
-		message = message[:maxMessage] + "..."
-	}
-	return strings.ToValidUTF8(message, "")
-}
+func shorten(message string) string { return truncate.Text(message, maxMessage) }

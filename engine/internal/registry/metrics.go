@@ -6,10 +6,10 @@ import (
 )
 
 type metrics struct {
-	registry   *Registry
-	state      *prometheus.Desc
-	reloads    *prometheus.CounterVec
-	reloadTime prometheus.Histogram
+	registry       *Registry
+	state, holding *prometheus.Desc
+	reloads        *prometheus.CounterVec
+	reloadTime     prometheus.Histogram
 }
 
 func newMetrics(r *Registry) *metrics {
@@ -17,6 +17,7 @@ func newMetrics(r *Registry) *metrics {
 	m := &metrics{
 		registry: r,
 		state:    prometheus.NewDesc("trimtab_module_state", "1 for the state that a module is in.", []string{"module", "point", "state"}, nil),
+		holding:  prometheus.NewDesc("trimtab_module_holds_everything", "1 while a module has no revision that serves, and so holds every deletion at its point.", []string{"module", "point"}, nil),
 		reloads: with.NewCounterVec(prometheus.CounterOpts{
 			Name: "trimtab_module_reloads_total", Help: "Texts of a module that this replica tried to load, by result: success or failure.",
 		}, []string{"module", "result"}),
@@ -28,10 +29,16 @@ func newMetrics(r *Registry) *metrics {
 	return m
 }
 
-func (m *metrics) Describe(out chan<- *prometheus.Desc) { out <- m.state }
+func (m *metrics) Describe(out chan<- *prometheus.Desc) {
+	out <- m.state
+	out <- m.holding
+}
 
 // Collect reads the cache, so that a deleted module leaves no series behind.
 func (m *metrics) Collect(out chan<- prometheus.Metric) {
+	for name, point := range m.registry.set.HoldingEverything() {
+		out <- prometheus.MustNewConstMetric(m.holding, prometheus.GaugeValue, 1, name, point)
+	}
 	for _, name := range m.registry.names() {
 		if e, _ := m.registry.sources(name); e != nil && e.status.State != "" {
 			out <- prometheus.MustNewConstMetric(m.state, prometheus.GaugeValue, 1, name, e.point, string(e.status.State))

@@ -64,7 +64,7 @@ func New(host *loop.Host, loader *policy.Loader, set *policy.Set, howToServe map
 		configMaps:     host.Control.CoreV1().ConfigMaps(host.Namespace),
 		configMapCache: coreinformers.NewFilteredConfigMapInformer(host.Control, host.Namespace, 0, cache.Indexers{}, selecting("!"+loop.WorkLabel)),
 		leaseCache:     coordinationinformers.NewFilteredLeaseInformer(host.Control, host.Namespace, 0, cache.Indexers{}, selecting(storeLabel+"="+storeReplica)),
-		self:           newSelf(host.Control.CoordinationV1().Leases(host.Namespace), host.Clock, set.Served()),
+		self:           newSelf(host.Unfenced.CoordinationV1().Leases(host.Namespace), host.Clock, set.Served()),
 		modules:        map[string]*module{},
 		loaded:         make(chan struct{}),
 	}
@@ -109,8 +109,8 @@ func (r *Registry) Tell(settings map[string]string) {
 	r.self.edit(func(all *report) { all.Settings = settings })
 }
 
-// Run loads modules until ctx ends. It fails at the start, or when this replica
-// cannot load what the others serve.
+// Run loads modules until ctx ends. It fails at the start, when this replica cannot load
+// what the others serve, or with loop.ErrRestart when its caches may be from before a restore of etcd.
 func (r *Registry) Run(ctx context.Context) error {
 	if err := r.self.publish(ctx, true); apierrors.IsNotFound(err) {
 		return fmt.Errorf("namespace %[1]s does not exist; run kubectl create namespace %[1]s, or name another with --namespace", r.host.Namespace)
@@ -120,6 +120,10 @@ func (r *Registry) Run(ctx context.Context) error {
 	outer := ctx
 	ctx, r.giveUp = context.WithCancelCause(ctx)
 	defer r.giveUp(nil)
+	r.self.outdated = func(evidence error) {
+		r.host.StopWrites()
+		r.giveUp(evidence)
+	}
 	var running sync.WaitGroup
 	defer func() {
 		running.Wait()
@@ -130,15 +134,14 @@ func (r *Registry) Run(ctx context.Context) error {
 	running.Go(func() { r.configMapCache.RunWithContext(ctx) })
 	running.Go(func() { r.leaseCache.RunWithContext(ctx) })
 	running.Go(func() { r.host.Every(ctx, renewPeriod, func() { r.renew(ctx) }) })
-	if !cache.WaitFor(ctx, "", r.configMapCache.HasSyncedChecker(), r.leaseCache.HasSyncedChecker()) {
-		return nil
+	if cache.WaitFor(ctx, "", r.configMapCache.HasSyncedChecker(), r.leaseCache.HasSyncedChecker()) {
+		r.awaitFirstLoad()
+		collector := &collector{registry: r}
+		running.Go(func() { r.loads.Run(ctx) })
+		running.Go(func() { r.statuses.Run(ctx) })
+		running.Go(func() { r.tidy.Run(ctx) })
+		r.host.Every(ctx, collectPeriod, func() { collector.collect(ctx) })
 	}
-	r.awaitFirstLoad()
-	collector := &collector{registry: r}
-	running.Go(func() { r.loads.Run(ctx) })
-	running.Go(func() { r.statuses.Run(ctx) })
-	running.Go(func() { r.tidy.Run(ctx) })
-	r.host.Every(ctx, collectPeriod, func() { collector.collect(ctx) })
 	if outer.Err() != nil {
 		return nil
 	}
@@ -235,7 +238,7 @@ func (r *Registry) cachedHistory(module string) *history {
 // it supersedes. One that lost its label is still the module's, with no text.
 func (r *Registry) sources(module string) (current *entry, older []*entry) {
 	all := loop.Indexed[entry](r.configMapCache, byModule, module)
-	if h := r.cachedHistory(module); h != nil {
+	if h := r.cachedHistory(module); h != nil && !h.isDeleted() {
 		if e := r.cached(h.Source); e != nil && e.module == "" {
 			all = append(all, e)
 		}

@@ -3,6 +3,7 @@ package registry
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"maps"
 	"os"
@@ -15,10 +16,13 @@ import (
 	coordinationv1 "k8s.io/api/coordination/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/rand"
+	"k8s.io/apimachinery/pkg/util/wait"
 	typedcoordinationv1 "k8s.io/client-go/kubernetes/typed/coordination/v1"
 	"k8s.io/utils/clock"
 
+	"github.com/trimtab/trimtab/engine/internal/loop"
 	"github.com/trimtab/trimtab/engine/internal/policy"
 )
 
@@ -39,6 +43,8 @@ type report struct {
 	Modules map[string]moduleReport `json:"modules"`
 	// Settings let the commands ask modules what this replica would.
 	Settings map[string]string `json:"settings,omitempty"`
+	// Candidate means that the replica could lead: it has its caches and modules, and its drivers answer.
+	Candidate bool `json:"candidate,omitempty"`
 	// Suspects are the revisions that are doing something that might end the
 	// process. The Lease of a replica that died so is the evidence.
 	Suspects []string `json:"suspects,omitempty"`
@@ -90,6 +96,11 @@ type self struct {
 	writing sync.Mutex
 	written string
 	left    bool
+	// stored is the Lease as last written, and failing means that the last write was not.
+	stored  *coordinationv1.Lease
+	failing bool
+	// outdated is called with the evidence that this process's caches may no longer be the cluster's.
+	outdated func(error)
 }
 
 func newSelf(leases typedcoordinationv1.LeaseInterface, clock clock.PassiveClock, points []string) *self {
@@ -134,18 +145,56 @@ func (s *self) publish(ctx context.Context, renew bool) error {
 			HolderIdentity: &host, LeaseDurationSeconds: new(int32(leaseDuration.Seconds())), RenewTime: new(metav1.NewMicroTime(s.clock.Now())),
 		},
 	}
-	patch, err := json.Marshal(lease)
-	if err != nil {
-		return err
+	stored, err := s.write(ctx, lease)
+	if err == nil && s.failing && s.stored != nil && s.clock.Since(s.stored.Spec.RenewTime.Time) > leaseDuration {
+		err = errOutage
 	}
-	if _, err = s.leases.Patch(ctx, s.name, "application/merge-patch+json", patch, metav1.PatchOptions{}); apierrors.IsNotFound(err) {
-		_, err = s.leases.Create(ctx, lease, metav1.CreateOptions{})
+	if errors.Is(err, loop.ErrRestart) {
+		s.outdated(err)
 	}
+	s.failing = err != nil
 	if err != nil {
 		return fmt.Errorf("write this replica's Lease: %w", err)
 	}
-	s.written = text
+	s.stored, s.written = stored, text
 	return nil
+}
+
+// When etcd is restored from a backup, watches go on without an error, and caches keep
+// what the cluster has forgotten. A replica sees it in its own Lease, which it writes every few seconds.
+var (
+	errRestored = fmt.Errorf("%w: this replica's Lease is missing or older than it was written, as after a restore of etcd", loop.ErrRestart)
+	errOutage   = fmt.Errorf("%w: the API server was out of reach for over %s, and may have been restored meanwhile", loop.ErrRestart, leaseDuration)
+)
+
+// write returns errRestored unless the Lease is at least as new as this process left it.
+func (s *self) write(ctx context.Context, lease *coordinationv1.Lease) (*coordinationv1.Lease, error) {
+	if s.stored == nil {
+		return s.leases.Create(ctx, lease, metav1.CreateOptions{})
+	}
+	written, err := s.patch(ctx, lease, s.stored.ResourceVersion)
+	if apierrors.IsConflict(err) {
+		// The answer to an earlier write may have been lost.
+		if written, err = s.leases.Get(ctx, s.name, metav1.GetOptions{}); err == nil {
+			if written.Spec.RenewTime.Before(s.stored.Spec.RenewTime) {
+				return nil, errRestored
+			}
+			written, err = s.patch(ctx, lease, written.ResourceVersion)
+		}
+	}
+	if apierrors.IsNotFound(err) {
+		return nil, errRestored
+	}
+	return written, err
+}
+
+func (s *self) patch(ctx context.Context, lease *coordinationv1.Lease, resourceVersion string) (*coordinationv1.Lease, error) {
+	lease.ResourceVersion = resourceVersion
+	patch, err := json.Marshal(lease)
+	if err != nil {
+		return nil, err
+	}
+	return s.leases.Patch(ctx, s.name, types.MergePatchType, patch, metav1.PatchOptions{})
 }
 
 // leave removes the Lease, so that no status waits for it to expire.
@@ -155,7 +204,7 @@ func (s *self) leave(ctx context.Context) error {
 	s.left = true
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 2*time.Second)
 	defer cancel()
-	return s.leases.Delete(ctx, s.name, metav1.DeleteOptions{})
+	return loop.UnlessGone(s.leases.Delete(ctx, s.name, metav1.DeleteOptions{}))
 }
 
 func (s *self) hear(was, is *replica) {
@@ -224,4 +273,29 @@ func (r *Registry) condemned(module, revision string) error {
 	}
 	return fmt.Errorf("%s: the engine died twice while it ran this revision; change the module, or to try it again: kubectl -n %s delete lease %s",
 		module, r.host.Namespace, strings.Join(victims, " "))
+}
+
+// Peers returns the other live replicas, of every instance.
+func (r *Registry) Peers() (peers []Engine) {
+	live, _ := r.replicas()
+	for _, p := range live {
+		if p.Name != r.self.name {
+			peers = append(peers, Engine{Points: p.Points, Settings: p.Settings, Candidate: p.Candidate})
+		}
+	}
+	return peers
+}
+
+// SetCandidate tells the other replicas whether this one could lead.
+func (r *Registry) SetCandidate(ctx context.Context, candidate bool) {
+	r.self.edit(func(all *report) { all.Candidate = candidate })
+	_ = r.self.publish(ctx, false) // The next renewal tries again.
+}
+
+// ConfirmCaches renews this replica's Lease, which shows that etcd was not restored since the caches were filled.
+// If it was, Run returns. ConfirmCaches reports false if ctx ended first.
+func (r *Registry) ConfirmCaches(ctx context.Context) bool {
+	return wait.PollUntilContextCancel(ctx, time.Second, true, func(ctx context.Context) (bool, error) {
+		return r.self.publish(ctx, true) == nil, nil
+	}) == nil
 }

@@ -15,12 +15,16 @@ import (
 // moment in which the module is missing.
 const unloadDelay = 10 * time.Second
 
+// deletedHistoryLife lets a module that comes back broken have its last good revision.
+const deletedHistoryLife = 24 * time.Hour
+
 // retire unloads a module that has had no ConfigMap for unloadDelay. A replica
 // that starts meanwhile stays blocked until then: it cannot tell whether the
 // module is coming back or went long ago.
 func (r *Registry) retire(ctx context.Context, m *module) (loop.Result, error) {
 	kept := r.cached(historyName(m.name))
-	if m.serving != nil || kept != nil {
+	// A module that never loaded has no history, and may be holding everything.
+	if m.serving != nil || m.text.fingerprint != "" || (kept != nil && !kept.history.isDeleted()) {
 		if m.missingSince.IsZero() {
 			m.missingSince = r.host.Clock.Now()
 			r.host.Log.Info("a module's ConfigMap is gone; waiting in case it comes back", "module", m.name, "wait", unloadDelay)
@@ -32,19 +36,47 @@ func (r *Registry) retire(ctx context.Context, m *module) (loop.Result, error) {
 			return loop.Result{}, err
 		}
 	}
-	if kept != nil {
-		if err := r.configMaps.Delete(ctx, kept.Name, loop.Exactly(kept)); loop.UnlessGone(err) != nil {
-			return loop.Result{}, err
-		}
+	result, err := r.expireHistory(ctx, kept)
+	if err != nil {
+		return loop.Result{}, err
 	}
+
 	r.swap(m, nil, nil)
+	r.set.SetUnloaded(m.name, "")
 	r.noteLack(m, nil)
 	r.mu.Lock()
 	delete(r.modules, m.name)
 	r.mu.Unlock()
 	r.block(m.name, nil)
 	r.self.edit(func(all *report) { delete(all.Modules, m.name) })
-	return loop.Result{}, r.self.publish(ctx, false)
+	return result, r.self.publish(ctx, false)
+}
+
+// expireHistory marks the history of a deleted module, and deletes it deletedHistoryLife later.
+func (r *Registry) expireHistory(ctx context.Context, kept *entry) (loop.Result, error) {
+	if kept == nil {
+		return loop.Result{}, nil
+	}
+	now := r.host.Clock.Now()
+	if h := kept.history; h != nil && !h.isDeleted() {
+		return loop.Result{}, r.setDeleted(ctx, kept, now)
+	} else if h != nil && now.Sub(h.Deleted) < deletedHistoryLife {
+		return r.host.At(h.Deleted.Add(deletedHistoryLife)), nil
+	}
+	return loop.Result{}, loop.UnlessGone(r.configMaps.Delete(ctx, kept.Name, loop.Exactly(kept)))
+}
+
+// setDeleted writes only if the history is as the cache has it. A zero time means that the module is back.
+func (r *Registry) setDeleted(ctx context.Context, kept *entry, at time.Time) error {
+	h, cm, err := r.liveHistory(ctx, kept.history.Module)
+	if err != nil || cm == nil {
+		return err
+	}
+	h.Deleted = at.UTC()
+	cm.ResourceVersion = kept.ResourceVersion
+	cm.Data = map[string]string{historyKey: encode(*h)}
+	_, err = r.configMaps.Update(ctx, cm, metav1.UpdateOptions{})
+	return err
 }
 
 // confirmGone asks the API server, since a stalled watch looks like a deletion.
@@ -53,7 +85,7 @@ func (r *Registry) confirmGone(ctx context.Context, module string, kept *entry) 
 	if validation.IsValidLabelValue(module) == nil {
 		queries = append(queries, metav1.ListOptions{LabelSelector: pointLabel + "," + moduleLabel + "=" + module})
 	}
-	if kept != nil && kept.history != nil {
+	if kept != nil && kept.history != nil && !kept.history.isDeleted() {
 		queries = append(queries, metav1.ListOptions{FieldSelector: "metadata.name=" + kept.history.Source, LabelSelector: "!" + pointLabel})
 	}
 	for _, query := range queries {

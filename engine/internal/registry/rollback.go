@@ -89,6 +89,9 @@ func (s Store) Rollback(ctx context.Context, module, to string) (revision string
 		if now, then := h.Revisions[max(serving, 0)], h.Revisions[target]; to == "" && (now.Point != then.Point || now.Shadow != then.Shadow) {
 			return fmt.Errorf("the revision before had another point or mode; if that is meant, give --to %s", source.Short(then.Revision))
 		}
+		if _, _, err := restore(ctx, s.Client.CoreV1().ConfigMaps(s.Namespace), h.Revisions[target]); err != nil {
+			return fmt.Errorf("revision %s cannot be read, so nothing was changed: %w", source.Short(h.Revisions[target].Revision), err)
+		}
 		for i := range target + 1 {
 			h.Revisions[i].RolledBack = i < target
 		}

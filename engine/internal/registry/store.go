@@ -60,7 +60,7 @@ func (s Store) List(ctx context.Context) ([]Listed, error) {
 	madeFrom, histories := map[string]*history{}, map[string]*history{}
 	for i := range found.Items {
 		e := newEntry(&found.Items[i])
-		if entries = append(entries, e); e.history != nil && len(e.history.Revisions) > 0 {
+		if entries = append(entries, e); e.history != nil && len(e.history.Revisions) > 0 && !e.history.isDeleted() {
 			madeFrom[e.history.Source], histories[e.history.Module] = e.history, e.history
 		}
 	}
@@ -125,6 +125,8 @@ type Engine struct {
 	Points []string
 	// Settings are those of its flags that shape modules' inputs, by name.
 	Settings map[string]string
+	// Candidate means that it could lead.
+	Candidate bool
 	// shadows are by name@revision.
 	shadows map[string]policy.Tally
 }

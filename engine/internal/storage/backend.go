@@ -8,6 +8,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/container-storage-interface/spec/lib/go/csi"
 	"github.com/kubernetes-csi/csi-lib-utils/connection"
@@ -31,9 +32,11 @@ type volumes interface {
 
 // backend is a CSI driver, or hostpath.
 type backend struct {
-	name     string
-	volumes  volumes
-	closer   io.Closer
+	name    string
+	volumes volumes
+	closer  io.Closer
+	// identity is nil for hostpath.
+	identity csi.IdentityClient
 	can      rpc.ControllerCapabilitySet
 	topology bool
 	// hostpath is nil for a CSI driver.
@@ -95,6 +98,26 @@ func (all *Backends) add(b *backend, standIn bool) {
 // FirstDriver is the name of the first CSI driver, or empty.
 func (all *Backends) FirstDriver() string { return all.first }
 
+// Check returns an error if a CSI driver does not answer within the timeout, or another has taken its socket.
+func (all *Backends) Check(ctx context.Context, timeout time.Duration) error {
+	ctx, cancel := context.WithTimeout(loop.Unlogged(ctx), timeout)
+	defer cancel()
+	for name, b := range all.byName {
+		if b.identity == nil {
+			continue
+		}
+		// Probe would do too, but some drivers call their cloud for it.
+		info, err := b.identity.GetPluginInfo(ctx, &csi.GetPluginInfoRequest{})
+		if err != nil {
+			return fmt.Errorf("driver %s: %w", name, err)
+		}
+		if info.Name != name {
+			return fmt.Errorf("driver %s: %s answers on its socket", name, info.Name)
+		}
+	}
+	return nil
+}
+
 // Close ends the connections.
 func (all *Backends) Close() {
 	for _, b := range all.byName {
@@ -121,7 +144,7 @@ func openDriver(ctx context.Context, address string, options Options) (_ *backen
 	}
 	ctx, cancel := context.WithTimeout(ctx, options.Timeout)
 	defer cancel()
-	b := &backend{volumes: csi.NewControllerClient(conn), closer: conn}
+	b := &backend{volumes: csi.NewControllerClient(conn), identity: csi.NewIdentityClient(conn), closer: conn}
 	if b.name, err = rpc.GetDriverName(ctx, conn); err != nil {
 		return nil, fmt.Errorf("ask for the driver's name: %w", err)
 	}
@@ -143,7 +166,10 @@ func openDriver(ctx context.Context, address string, options Options) (_ *backen
 // holds a secret: some drivers quote the request that they refuse.
 func call[Request, Response any](ctx context.Context, c *Controller, b *backend, method string, secrets map[string]string,
 	do func(context.Context, Request, ...grpc.CallOption) (Response, error), request Request,
-) (Response, error) {
+) (none Response, _ error) {
+	if err := c.host.CheckLease(); err != nil {
+		return none, err
+	}
 	ctx, cancel := context.WithTimeout(loop.Unlogged(ctx), c.options.Timeout)
 	defer cancel()
 	start := c.host.Clock.Now()

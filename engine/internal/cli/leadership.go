@@ -1,0 +1,102 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/trimtab/trimtab/engine/internal/loop"
+	"github.com/trimtab/trimtab/engine/internal/registry"
+	"github.com/trimtab/trimtab/engine/internal/storage"
+)
+
+// driverCheckPeriod is how often the CSI drivers are asked whether they are there.
+const driverCheckPeriod = 2 * time.Second
+
+// leadership decides when this replica runs the controllers.
+type leadership struct {
+	options *runOptions
+	host    *loop.Host
+	modules *registry.Registry
+	// backends may be nil.
+	backends *storage.Backends
+	work     *tasks
+
+	// driverError is nil while every driver answers.
+	driverError atomic.Pointer[error]
+}
+
+func (l *leadership) run(ctx context.Context) error {
+	candidate := loop.Candidate{Election: l.options.election, Yield: l.yieldInstance, Work: l.lead}
+	if !l.options.election.Enabled {
+		return l.host.Lead(ctx, candidate)
+	}
+	// The first check comes before the election, or a leader that has just given way would win again.
+	l.checkDrivers(ctx)
+	return together([]task{
+		func(ctx context.Context) error { return l.host.Lead(ctx, candidate) },
+		func(ctx context.Context) error {
+			l.host.Every(ctx, driverCheckPeriod, func() { l.checkDrivers(ctx) })
+			return nil
+		},
+	})(ctx)
+}
+
+func (l *leadership) lead(ctx context.Context) error {
+	if !l.modules.ConfirmCaches(ctx) {
+		return nil
+	}
+	all := slices.Clone(l.work.leader)
+	for name, run := range l.work.clusterWide {
+		candidate := loop.Candidate{Election: l.options.election, Yield: func() error { return l.yieldController(name) }, Work: run}
+		all = append(all, func(ctx context.Context) error { return l.host.LeadController(ctx, name, candidate) })
+	}
+	return together(all)(ctx)
+}
+
+func (l *leadership) checkDrivers(ctx context.Context) {
+	var err error
+	if l.backends != nil {
+		err = l.backends.Check(ctx, l.options.storage.Timeout)
+	}
+	switch {
+	case ctx.Err() != nil:
+		return
+	case err == nil:
+		l.driverError.Store(nil)
+	case l.driverError.Swap(&err) == nil:
+		l.host.Log.Error("a CSI driver does not answer, so another replica should lead", "error", err)
+	}
+	l.modules.SetCandidate(ctx, err == nil)
+}
+
+// yieldInstance gives way only if some replica can do better. With every driver down, the other controllers still need a leader.
+func (l *leadership) yieldInstance() error {
+	err := l.driverError.Load()
+	if err == nil {
+		return nil
+	}
+	for _, peer := range l.modules.Peers() {
+		if peer.Candidate && peer.Settings[instanceSetting] == l.host.Instance {
+			return *err
+		}
+	}
+	return nil
+}
+
+// yieldController gives way to an instance that stands in for the stock controller, since this one would do only part of the job.
+func (l *leadership) yieldController(name string) error {
+	if l.options.replaces(name) {
+		return nil
+	}
+	for _, peer := range l.modules.Peers() {
+		instance, replaced := peer.Settings[instanceSetting], strings.Split(peer.Settings["replace"], ",")
+		if instance != l.host.Instance && slices.Contains(replaced, name) {
+			return fmt.Errorf("instance %s has %s in --replace", instance, name)
+		}
+	}
+	return nil
+}

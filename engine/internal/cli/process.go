@@ -1,0 +1,141 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"strings"
+	"sync/atomic"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"golang.org/x/sync/errgroup"
+	"k8s.io/client-go/rest"
+	"k8s.io/utils/clock"
+
+	"github.com/trimtab/trimtab/engine/internal/loop"
+	"github.com/trimtab/trimtab/engine/internal/policy"
+	"github.com/trimtab/trimtab/engine/internal/registry"
+	"github.com/trimtab/trimtab/engine/internal/storage"
+)
+
+// process is what outlasts a loop.ErrRestart. Nothing in it was read from the cluster.
+type process struct {
+	options  *runOptions
+	config   *rest.Config
+	log      *slog.Logger
+	metrics  prometheus.Registerer
+	stdout   io.Writer
+	instance string
+	loader   *policy.Loader
+	// backends is nil without the storage controller.
+	backends *storage.Backends
+
+	// host and modules are those of the present run. modules is nil until the caches are full.
+	host    atomic.Pointer[loop.Host]
+	modules atomic.Pointer[registry.Registry]
+}
+
+func (e *process) ready() error {
+	if modules := e.modules.Load(); modules != nil {
+		return modules.Ready()
+	}
+	if host := e.host.Load(); host != nil && host.Forbidden() != nil {
+		return fmt.Errorf("the engine lacks the right to list and watch %s", strings.Join(host.Forbidden(), ", "))
+	}
+	return errors.New("connecting to the backends and filling the caches")
+}
+
+// run lists the cluster, and works until ctx ends or it must start anew.
+func (e *process) run(ctx context.Context) error {
+	o := e.options
+	metrics := &runMetrics{Registerer: e.metrics}
+	defer metrics.unregisterAll()
+	host, err := loop.NewHost(loop.Config{
+		REST: e.config, Log: e.log, Clock: clock.RealClock{}, Metrics: metrics, Namespace: o.cluster.namespace.String(), Instance: e.instance,
+	})
+	if err != nil {
+		return err
+	}
+	defer host.Close()
+	e.host.Store(host)
+	if _, err := host.ServerVersion(); err != nil {
+		return err
+	}
+
+	decisions, err := openDecisionLog(host, o.decisionLog, e.stdout)
+	if err != nil {
+		return err
+	}
+	defer decisions.close()
+	set := observedSet(host, decisions)
+	defer set.Close()
+	work, err := assemble(ctx, parts{runOptions: o, host: host, set: set, backends: e.backends})
+	if err != nil {
+		return err
+	}
+	defer work.close()
+
+	modules, err := registry.New(host, e.loader, set, howToServe())
+	if err != nil {
+		return err
+	}
+	settings := o.shapingSettings()
+	settings[instanceSetting] = host.Instance
+	if e.backends != nil {
+		settings[provisionersSetting] = strings.Join(e.backends.Provisioners(), ",")
+	}
+	modules.Tell(settings)
+	defer e.modules.Store(nil)
+	return e.operate(ctx, host, modules, work)
+}
+
+// operate keeps the caches and the modules going until the controllers have
+// stopped, since their last work still needs both.
+func (e *process) operate(ctx context.Context, host *loop.Host, modules *registry.Registry, work *tasks) error {
+	support, stopSupport := context.WithCancel(context.WithoutCancel(ctx))
+	defer stopSupport()
+	group, ctx := errgroup.WithContext(ctx)
+	group.Go(func() error { return modules.Run(support) })
+	group.Go(func() error {
+		defer stopSupport()
+		host.Informers.StartWithContext(support)
+		if err := host.Informers.WaitForCacheSyncWithContext(ctx).AsError(); err != nil {
+			return fmt.Errorf("fill the caches: %w", err)
+		}
+		e.modules.Store(modules)
+		// A replica that lacks a module must not take the lead from one that has it.
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-modules.Loaded():
+		}
+		host.Log.Info("ready", "instance", host.Instance)
+		if len(work.leader)+len(work.clusterWide) == 0 {
+			host.Log.Warn("no controller is on, so nothing is decided; see --controllers")
+			<-ctx.Done()
+			return nil
+		}
+		l := &leadership{options: e.options, host: host, modules: modules, backends: e.backends, work: work}
+		return together(append(work.everyReplica, l.run))(ctx)
+	})
+	return group.Wait()
+}
+
+// runMetrics remembers what one run registered, so that the next can register the same.
+type runMetrics struct {
+	prometheus.Registerer
+	collectors []prometheus.Collector
+}
+
+func (m *runMetrics) MustRegister(collectors ...prometheus.Collector) {
+	m.Registerer.MustRegister(collectors...)
+	m.collectors = append(m.collectors, collectors...)
+}
+
+func (m *runMetrics) unregisterAll() {
+	for _, collector := range m.collectors {
+		m.Unregister(collector)
+	}
+}
