@@ -76,7 +76,7 @@ func TestASnapshotIsCheckedAndProtectedWhileItIsRestored(t *testing.T) {
 	for want, edits := range map[string][]claimEdit{
 		"not ready":                 {restoreOf("unready")},
 		"bound to another snapshot": {restoreOf("stolen")},
-		"it needs 1Gi":              {restoreOf("good"), sized("1Mi")},
+		"it has 1Gi":                {restoreOf("good"), sized("1Mi")},
 		"allow-volume-mode-change":  {restoreOf("good"), block},
 	} {
 		refused := w.claim("", edits...)
@@ -93,4 +93,25 @@ func TestASnapshotIsCheckedAndProtectedWhileItIsRestored(t *testing.T) {
 	equal(w, "the snapshot", handle, w.request(d, restored).VolumeContentSource.GetSnapshot().GetSnapshotId())
 	w.until("the snapshot is released", func() bool { return !protected("good") })
 	w.balanced(d, 1)
+}
+
+func TestACopyIsComparedWithItsSourceByTheirRealSizes(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	d := w.driver(csidriver.Options{Snapshot: true, Clone: true})
+	w.class(d.name, nil)
+	w.engine(d.standIn()...)
+	w.activate("m", rego(`answer := {"capacityBytes": units.parse_bytes(input.claim.annotations.size)}`))
+	w.snapshot(d, "s")
+	source := w.claim("source", sized("2Mi"), annotated("size", "1Gi"))
+	w.bound(source)
+	for _, from := range []claimEdit{restoreOf("s"), cloneOf(source)} {
+		grown := w.claim("", from, sized("1Mi"), annotated("size", "1Gi"))
+		equal(w, "the copy's size", "1Gi", w.bound(grown).Spec.Capacity.Storage().String())
+		small := w.claim("", from, sized("2Mi"), annotated("size", "500Mi"))
+		w.event(w.name, small.Name, "cannot copy", "it has 1Gi", "only 500Mi")
+	}
+	// The source is as a module made it, also once no module answers.
+	plain := w.claim("", cloneOf(source), sized("2Mi"))
+	w.event(w.name, plain.Name, "cannot copy", "it has 1Gi")
 }

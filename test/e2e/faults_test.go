@@ -11,8 +11,6 @@ import (
 	"github.com/container-storage-interface/spec/lib/go/csi"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
-	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/trimtab/trimtab/test/csidriver"
 )
@@ -81,6 +79,7 @@ func TestNoVolumeLeaksWhereverProvisioningIsKilled(t *testing.T) {
 	}{
 		"before the intent is stored": {atAPI(false, `^POST .*`+intents), "second"},
 		"after the intent is stored":  {atAPI(true, `^POST .*`+intents), "first"},
+		"after the intent is sealed":  {atAPI(true, `^PATCH .*/trimtab-intent-`), "first"},
 		"before the driver acts": {atDriver(func(h *csidriver.Hooks, hold func() error) {
 			h.BeforeCreate = func(context.Context, *csi.CreateVolumeRequest) error { return hold() }
 		}), "first"},
@@ -347,19 +346,4 @@ func TestAStaleCacheNeitherMakesNorDestroysAVolume(t *testing.T) {
 	resume()
 	w.until("the finalizer is removed", func() bool { return !slices.Contains(get(w, w.volumes(), pv.Name).Finalizers, pvFinalizer) })
 	w.balanced(d, 1)
-}
-
-func TestAClaimThatBindsElsewhereLeavesNoVolume(t *testing.T) {
-	t.Parallel()
-	w, d, _ := usual(t)
-	d.SetHooks(stillAtWork())
-	claim := w.claim("")
-	w.event(w.name, claim.Name, "still at work")
-	create(w, w.volumes(), &corev1.PersistentVolume{ObjectMeta: metav1.ObjectMeta{Name: w.name}, Spec: corev1.PersistentVolumeSpec{
-		StorageClassName: w.name, AccessModes: claim.Spec.AccessModes, Capacity: claim.Spec.Resources.Requests,
-		PersistentVolumeSource: corev1.PersistentVolumeSource{HostPath: &corev1.HostPathVolumeSource{Path: "/static"}},
-	}})
-	equal(w, "the claim's volume", w.name, w.bound(claim).Name)
-	d.SetHooks(csidriver.Hooks{})
-	w.balanced(d, 0)
 }

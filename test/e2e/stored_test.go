@@ -46,15 +46,16 @@ func TestWhatFormatVersionOneStoredStillOpens(t *testing.T) {
 	})
 	w.contains(w.cli(0, "explain", "service/web", "-n", w.name).stdout, "decided by service.ip@", "(the pool)")
 
-	// The intent's claim is gone, so its request is repeated, and the volume undone.
+	// The intent's claim is gone, so its request is repeated. Nothing shows that the intent is no copy, so the volume is retained.
 	w.until("the request is repeated", func() bool { return len(d.CreateRequests()) > 0 })
 	equal(w, "its parameters", files{"by": "first"}, d.CreateRequests()[0].Parameters)
-	w.balanced(d, 0)
+	w.balanced(d, 1)
+	equal(w, "its reclaim policy", "Retain", w.kubectl("", "get", "pv", "-o", "jsonpath={.items[*].spec.persistentVolumeReclaimPolicy}"))
 	w.state("in-parts", "Active")
 	w.contains(w.state("fatal", "Failed").Message, "died twice")
 	w.class(d.name, nil)
 	w.claim("data", annotated("volume.kubernetes.io/storage-provisioner", d.name))
-	w.until("the claim is asked for", func() bool { return strings.Contains(w.kubectl("", "get", "pv", "-o", "name"), "pvc-") })
+	w.until("the claim is asked for", func() bool { return strings.Count(w.kubectl("", "get", "pv", "-o", "name"), "pvc-") == 2 })
 	equal(w, "the pinned revision's answer", files{"by": "first", "parts": "whole"}, d.CreateRequests()[len(d.CreateRequests())-1].Parameters)
 
 	equal(w, "the node's record", taints, get(w, w.client.CoreV1().Nodes(), "well").Annotations["trimtab.dev/tainted"])

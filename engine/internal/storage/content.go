@@ -14,6 +14,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/dynamic"
+
+	"github.com/trimtab/trimtab/engine/internal/view"
 )
 
 const (
@@ -36,10 +38,37 @@ type origin struct {
 
 func (o origin) String() string { return o.Kind + " " + o.Namespace + "/" + o.Name }
 
+func (o origin) reference() *corev1.ObjectReference {
+	ref := &corev1.ObjectReference{APIVersion: "v1", Kind: o.Kind, Namespace: o.Namespace, Name: o.Name}
+	if o.Kind == snapshotKind {
+		ref.APIVersion = snapshotGroup + "/v1"
+	}
+	return ref
+}
+
 // content is an origin that is fit to be copied.
 type content struct {
 	origin     origin
 	driver, id string
+	// statedBytes is a snapshot's restore size, or what a claim asked for. It is zero if unknown.
+	statedBytes int64
+	// realBytes is the size of a claim's volume, and shaped means that a module decided that volume.
+	realBytes int64
+	shaped    bool
+}
+
+// checkFits refuses a new volume that is smaller than its source. sized means that a module chose the size.
+func (c *content) checkFits(bytes int64, sized bool) error {
+	needed := c.statedBytes
+	// Where no module had a say, only the driver has rounded up, and it will do so again.
+	if sized || c.shaped {
+		needed = max(needed, c.realBytes)
+	}
+	if bytes >= needed {
+		return nil
+	}
+	return fmt.Errorf("cannot copy %s: it has %s, and the new volume would have only %s; ask for more",
+		c.origin, resource.NewQuantity(needed, resource.BinarySI), resource.NewQuantity(bytes, resource.BinarySI))
 }
 
 // originOf returns nil for a claim that starts empty.
@@ -85,14 +114,11 @@ func (c *Controller) observeClone(claim *corev1.PersistentVolumeClaim, from orig
 	if err != nil {
 		return nil, err
 	}
-	size, asked := source.Spec.Resources.Requests.Storage(), claim.Spec.Resources.Requests.Storage()
 	switch {
 	case source.DeletionTimestamp != nil:
 		return nil, errors.New("it is being deleted")
 	case source.Status.Phase != corev1.ClaimBound:
 		return nil, errors.New("it is not bound")
-	case size.Cmp(*asked) > 0:
-		return nil, fmt.Errorf("it has %s, and this claim asks for only %s", size, asked)
 	}
 	pv, err := c.volumes.Get(source.Spec.VolumeName)
 	switch {
@@ -104,16 +130,19 @@ func (c *Controller) observeClone(claim *corev1.PersistentVolumeClaim, from orig
 		return nil, fmt.Errorf("its volumeMode is %s, and this claim's %s", modeOf(pv.Spec.VolumeMode), modeOf(claim.Spec.VolumeMode))
 	}
 	driver, id := handleOf(pv)
-	return &content{origin: from, driver: driver, id: id}, nil
+	return &content{
+		origin: from, driver: driver, id: id,
+		statedBytes: source.Spec.Resources.Requests.Storage().Value(), realBytes: pv.Spec.Capacity.Storage().Value(), shaped: pv.Annotations[view.DecidedBy] != "",
+	}, nil
 }
 
 // snapshot and snapshotContent have the fields of those custom resources that are read.
 type snapshot struct {
 	metav1.ObjectMeta `json:"metadata"`
 	Status            struct {
-		Content     string             `json:"boundVolumeSnapshotContentName"`
-		ReadyToUse  bool               `json:"readyToUse"`
-		RestoreSize *resource.Quantity `json:"restoreSize"`
+		Content     string            `json:"boundVolumeSnapshotContentName"`
+		ReadyToUse  bool              `json:"readyToUse"`
+		RestoreSize resource.Quantity `json:"restoreSize"`
 	} `json:"status"`
 }
 
@@ -144,7 +173,6 @@ func getAs[T snapshot | snapshotContent](ctx context.Context, client dynamic.Res
 
 func (c *Controller) observeRestore(ctx context.Context, claim *corev1.PersistentVolumeClaim, from origin) (*content, error) {
 	snap, err := getAs[snapshot](ctx, c.snapshotAPI("volumesnapshots").Namespace(from.Namespace), from.Name)
-	asked := claim.Spec.Resources.Requests.Storage()
 	switch {
 	case err != nil:
 		return nil, err
@@ -152,8 +180,6 @@ func (c *Controller) observeRestore(ctx context.Context, claim *corev1.Persisten
 		return nil, errors.New("it is being deleted")
 	case snap.Status.Content == "" || !snap.Status.ReadyToUse:
 		return nil, errors.New("it is not ready to use")
-	case snap.Status.RestoreSize != nil && snap.Status.RestoreSize.Cmp(*asked) > 0:
-		return nil, fmt.Errorf("it needs %s, and this claim asks for only %s", snap.Status.RestoreSize, asked)
 	}
 	stored, err := getAs[snapshotContent](ctx, c.snapshotAPI("volumesnapshotcontents"), snap.Status.Content)
 	if err != nil {
@@ -170,7 +196,7 @@ func (c *Controller) observeRestore(ctx context.Context, claim *corev1.Persisten
 		return nil, fmt.Errorf("it is of a %s volume, and this claim is %s; an administrator can allow that with %s=true on VolumeSnapshotContent %s",
 			*was, mode, modeChangeAnnotation, stored.Name)
 	}
-	return &content{origin: from, driver: stored.Spec.Driver, id: stored.Status.Handle}, nil
+	return &content{origin: from, driver: stored.Spec.Driver, id: stored.Status.Handle, statedBytes: snap.Status.RestoreSize.Value()}, nil
 }
 
 func consents(annotation string) bool {

@@ -20,6 +20,7 @@ import (
 
 	"github.com/trimtab/trimtab/engine/internal/loop"
 	"github.com/trimtab/trimtab/engine/internal/policy"
+	"github.com/trimtab/trimtab/engine/internal/view"
 )
 
 const identityAttribute = "storage.kubernetes.io/csiProvisionerIdentity"
@@ -28,29 +29,75 @@ const identityAttribute = "storage.kubernetes.io/csiProvisionerIdentity"
 // may destroy a volume, so it believes only the API server.
 func (c *Controller) resume(ctx context.Context, in *intent) (loop.Result, error) {
 	// The claim is read first: if it has gone, any volume made for it is there by now.
-	wanted, err := c.stillWants(ctx, in.claim(), in.Volume.Name)
+	claim, err := c.liveClaim(ctx, in.claim())
 	if err != nil {
 		return loop.Result{}, err
 	}
 	if exists, err := c.volumeExists(ctx, in.Volume.Name); err != nil || exists {
 		return loop.Result{}, err // its arrival in the cache settles the intent
 	}
-	if stored, err := c.intents.isStored(ctx, in.sheet.name, in.key()); err != nil {
+	if current, err := c.confirmStored(ctx, in); err != nil || !current {
 		return loop.Result{}, err
-	} else if !stored {
-		c.intents.forget(in)
-		c.closed(in)
-		// An error, so that a store that keeps failing is tried with back-off.
-		return loop.Result{}, errors.New("the intent is not stored, so the claim is decided anew")
 	}
-	if !wanted {
+
+	switch {
+	case in.Unused:
 		return loop.Result{}, c.abandon(ctx, in)
+	case !in.untouched && c.hasBound(in, claim):
+		return loop.Result{}, c.markUnused(ctx, in)
+	case !wants(claim, in.Volume.Name):
+		return loop.Result{}, c.abandon(ctx, in)
+	}
+	if unused, err := c.leaveLostNode(ctx, in, claim); unused || err != nil {
+		return loop.Result{}, err
 	}
 	secrets, err := c.readSecret(ctx, in.Secret)
 	if err != nil {
 		return loop.Result{}, c.failed(in, err)
 	}
 	return c.fulfil(ctx, in, secrets)
+}
+
+// confirmStored reports whether the intent is stored as this process has it, and notes whether it is an original.
+// If it is not, whatever is stored takes its place.
+func (c *Controller) confirmStored(ctx context.Context, in *intent) (bool, error) {
+	stored, seal, err := c.intents.reread(ctx, in)
+	switch {
+	case err != nil:
+		return false, err
+	case stored == nil:
+		c.intents.forget(in)
+		c.closed(in)
+		// An error, so that a store that keeps failing is tried with back-off.
+		return false, errors.New("the intent is not stored, so the claim is decided anew")
+	case seal == unsealed:
+		// No call is made before the seal, so there is no volume, and the decision can be stored anew.
+		if err := c.intents.remove(ctx, in); err != nil {
+			return false, err
+		}
+		if err := c.intents.create(ctx, stored); err != nil {
+			return false, err
+		}
+	case stored.Volume.Name != in.Volume.Name:
+		// It was marked unused, and the answer to that write was lost.
+		c.intents.track(stored)
+		c.intents.forget(in)
+		c.queue.Add(stored.Volume.Name)
+	default:
+		in.original = seal == sealedHere
+		return true, nil
+	}
+	c.queue.Add(in.Volume.Name)
+	return false, nil
+}
+
+// hasBound reports whether the claim has had a volume. It takes nil for a claim that has gone,
+// whose volume may still name it.
+func (c *Controller) hasBound(in *intent, claim *corev1.PersistentVolumeClaim) bool {
+	if claim != nil {
+		return claim.Spec.VolumeName != "" && !wants(claim, in.Volume.Name)
+	}
+	return len(loop.Indexed[corev1.PersistentVolume](c.volumeCache, byAnyClaim, string(in.claim().UID))) > 0
 }
 
 // fulfil makes the volume and its PersistentVolume.
@@ -61,7 +108,7 @@ func (c *Controller) fulfil(ctx context.Context, in *intent, secrets map[string]
 		return c.refused(ctx, in, err)
 	}
 	if err := inspect(in, made); err != nil {
-		return loop.Result{}, c.failed(in, errors.Join(err, c.destroy(ctx, c.backends.byName[in.Backend], made.VolumeId, secrets)))
+		return loop.Result{}, c.failed(in, c.discard(ctx, in, made, secrets, err))
 	}
 	pv, err := c.complete(in, made)
 	if err == nil {
@@ -125,40 +172,15 @@ func (c *Controller) refused(ctx context.Context, in *intent, cause error) (loop
 	if !full && !in.isRefusedBy(cause) {
 		return loop.Result{}, c.failed(in, fmt.Errorf("%w; %s", cause, in.whereKept()))
 	}
-	c.host.Log.Warn("the backend refuses the request, so the claim will be decided anew", "volume", in.Volume.Name, "error", c.failed(in, cause))
+	failure := c.failed(in, cause)
 	if err := c.close(ctx, in); err != nil {
 		return loop.Result{}, err
 	}
 	if claim, _ := c.claims.PersistentVolumeClaims(in.claim().Namespace).Get(in.claim().Name); full && claim != nil && claim.UID == in.claim().UID {
 		return loop.Result{}, c.reschedule(ctx, claim, in.SelectedNode)
 	}
-	return loop.Result{After: c.options.RetryMax}, nil
-}
-
-// abandon deletes whatever the intent made. CSI deletes by id, so the only way
-// to learn of a volume is to repeat the request until the backend answers.
-func (c *Controller) abandon(ctx context.Context, in *intent) error {
-	if in.untouched {
-		return c.close(ctx, in)
-	}
-	// The Secret may have gone with the claim's namespace, and the driver may not need it.
-	secrets, unreadable := c.readSecret(ctx, in.Secret)
-	made, err := c.create(ctx, in, secrets)
-	switch {
-	case err == nil && c.handlesOn(c.backends.byName[in.Backend]).Has(made.VolumeId):
-		// The intent is an old copy, from a backup say, and somebody has imported the volume since.
-		c.host.Log.Warn("dropping an intent whose volume another PersistentVolume names", "volume", in.Volume.Name, "id", made.VolumeId)
-		return c.close(ctx, in)
-	case err == nil:
-		err = c.destroy(ctx, c.backends.byName[in.Backend], made.VolumeId, secrets)
-	case in.isRefusedBy(err):
-		err = nil
-	}
-	if err != nil {
-		return fmt.Errorf("undo volume %s, whose claim is gone: %w; %s", in.Volume.Name, errors.Join(err, unreadable), in.whereKept())
-	}
-	c.host.Log.Info("undid a volume whose claim is gone", "volume", in.Volume.Name, "backend", in.Backend)
-	return c.close(ctx, in)
+	// The back-off is the ordinary one, since some drivers mean by these codes that the next try will work.
+	return loop.Result{}, fmt.Errorf("the backend refuses the request, so the claim will be decided anew: %w", failure)
 }
 
 // settle ends an intent whose PersistentVolume exists. If another engine made
@@ -167,7 +189,13 @@ func (c *Controller) settle(ctx context.Context, in *intent, pv *corev1.Persiste
 	if on, _ := handleOf(pv); on == "" || (on == in.Backend && pv.Annotations[nodeAnnotation] == in.Node) {
 		return c.close(ctx, in)
 	}
-	return c.abandon(ctx, in)
+	if in.untouched {
+		return c.close(ctx, in)
+	}
+	if current, err := c.confirmStored(ctx, in); err != nil || !current {
+		return err
+	}
+	return c.markUnused(ctx, in)
 }
 
 func (c *Controller) close(ctx context.Context, in *intent) error {
@@ -191,16 +219,32 @@ func (c *Controller) closed(in *intent) {
 func inspect(in *intent, made *csi.Volume) error {
 	switch asked := in.Request.CapacityRange.GetRequiredBytes(); {
 	case made.CapacityBytes != 0 && made.CapacityBytes < asked:
-		return fmt.Errorf("the driver made %d bytes where %d were asked for, so that volume is deleted", made.CapacityBytes, asked)
+		return fmt.Errorf("the driver made %d bytes where %d were asked for", made.CapacityBytes, asked)
 	case in.Request.VolumeContentSource != nil && made.ContentSource == nil:
-		return errors.New("the driver did not copy the data source, so that volume is deleted")
+		return errors.New("the driver did not copy the data source")
 	}
 	return nil
+}
+
+// discard deletes a volume that inspect refused, if it may. It adds what it did to the cause.
+func (c *Controller) discard(ctx context.Context, in *intent, made *csi.Volume, secrets map[string]string, cause error) error {
+	why := in.whyRetained()
+	if len(c.volumesNaming(in.Backend, made.VolumeId)) > 0 {
+		why = "another PersistentVolume names it"
+	}
+	if why != "" {
+		return fmt.Errorf("%w; volume %s is not used, and not deleted, since %s", cause, made.VolumeId, why)
+	}
+	return errors.Join(fmt.Errorf("%w, so that volume is deleted", cause), c.destroy(ctx, c.backends.byName[in.Backend], made.VolumeId, secrets))
 }
 
 // complete fills the backend's answer into the planned PersistentVolume.
 func (c *Controller) complete(in *intent, made *csi.Volume) (*corev1.PersistentVolume, error) {
 	pv := in.Volume.DeepCopy()
+	if by, decided := pv.Annotations[view.DecidedBy]; decided {
+		// An intent may have been stored with reasons too long for an annotation.
+		pv.Annotations[view.DecidedBy] = policy.Annotation(policy.Voices(by))
+	}
 	size := cmp.Or(made.CapacityBytes, in.Request.CapacityRange.GetRequiredBytes())
 	pv.Spec.Capacity = corev1.ResourceList{corev1.ResourceStorage: *resource.NewQuantity(size, resource.BinarySI)}
 	if pv.Spec.CSI == nil {
@@ -226,5 +270,5 @@ func (c *Controller) failed(in *intent, err error) error {
 }
 
 func (c *Controller) warnOwner(claim runtime.Object, class string, err error) {
-	c.host.Events.Eventf(claim, corev1.EventTypeWarning, "ProvisioningFailed", "failed to provision volume with StorageClass %q: %.900s", class, policy.Headline(err))
+	c.host.Events.Eventf(claim, corev1.EventTypeWarning, "ProvisioningFailed", "failed to provision volume with StorageClass %q: %s", class, policy.Headline(err))
 }

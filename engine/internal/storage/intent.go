@@ -28,6 +28,8 @@ type intent struct {
 	Request request                 `json:"request"`
 	Secret  *corev1.SecretReference `json:"secret,omitempty"`
 	Origin  *origin                 `json:"origin,omitempty"`
+	// Unused means that the claim has, or will get, another volume. Volume then has another name than Request.
+	Unused bool `json:"unused,omitempty"`
 	// Volume lacks what the backend's answer gives.
 	Volume *corev1.PersistentVolume `json:"volume"`
 
@@ -35,6 +37,8 @@ type intent struct {
 	// untouched is true while this process knows that no call can have made a
 	// volume. Only the volume's worker uses it.
 	untouched bool
+	// original is true once the intent is known to be as an engine stored it, and no copy.
+	original bool
 }
 
 type request struct{ *csi.CreateVolumeRequest }

@@ -25,10 +25,38 @@ const (
 	sheetSize = 256 << 10
 	// linger bounds a burst's writes to ten a second, and its delay to this.
 	linger = 100 * time.Millisecond
+	// sealAnnotation gets its ConfigMap's own UID. A copy that is restored from a backup has another.
+	sealAnnotation = "trimtab.dev/written-as"
+	noBackupLabel  = "velero.io/exclude-from-backup"
 )
 
+// seal says who wrote a ConfigMap of intents.
+type seal int
+
+const (
+	// unsealed was never finished, so no backend has been called for it.
+	unsealed seal = iota
+	sealedHere
+	// sealedElsewhere is a copy.
+	sealedElsewhere
+	// neverSealed is from an engine that did not seal, so it may be either.
+	neverSealed
+)
+
+func sealOf(cm *corev1.ConfigMap) seal {
+	switch uid, present := cm.Annotations[sealAnnotation]; {
+	case !present:
+		return neverSealed
+	case uid == "":
+		return unsealed
+	case uid == string(cm.UID):
+		return sealedHere
+	}
+	return sealedElsewhere
+}
+
 // sheet is a ConfigMap of intents that were decided together, so that a burst of
-// claims does not double the writes. Keys only ever leave it.
+// claims does not double the writes. No key is ever added to it.
 type sheet struct {
 	name string
 	// keys is used only by the batcher of removals.
@@ -104,7 +132,7 @@ func (s *intents) forget(in *intent) {
 // create tracks the intent even if it fails, since the write may have got
 // through. The next attempt finds out.
 func (s *intents) create(ctx context.Context, in *intent) error {
-	in.untouched = true
+	in.untouched, in.original = true, true
 	if err := s.storing.Do(ctx, in); err != nil {
 		return fmt.Errorf("store the intent: %w", err)
 	}
@@ -115,7 +143,11 @@ func (s *intents) storeAll(ctx context.Context, batch []*intent) []error {
 	errs := make([]error, len(batch))
 	for next := 0; next < len(batch); {
 		first, page := next, &sheet{name: "trimtab-intent-" + rand.String(12), keys: sets.New[string]()}
-		cm := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: page.name, Labels: map[string]string{loop.WorkLabel: workIntent}}, Data: map[string]string{}}
+		cm := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{
+			Name:        page.name,
+			Labels:      map[string]string{loop.WorkLabel: workIntent, noBackupLabel: "true"},
+			Annotations: map[string]string{sealAnnotation: ""},
+		}, Data: map[string]string{}}
 		for size := 0; next < len(batch); next++ {
 			in := batch[next]
 			text, _ := json.Marshal(in) // only invalid UTF-8 fails, which neither the API server nor a module's answer can hold
@@ -126,12 +158,46 @@ func (s *intents) storeAll(ctx context.Context, batch []*intent) []error {
 			page.keys.Insert(in.key())
 			s.track(in)
 		}
-		_, err := s.client.Create(ctx, cm, metav1.CreateOptions{})
+		err := s.createAndSeal(ctx, cm)
 		for i := first; i < next; i++ {
 			errs[i] = err
 		}
 	}
 	return errs
+}
+
+func (s *intents) createAndSeal(ctx context.Context, cm *corev1.ConfigMap) error {
+	stored, err := s.client.Create(ctx, cm, metav1.CreateOptions{})
+	if err != nil {
+		return err
+	}
+	return loop.Patch(ctx, s.client, cm.Name, loop.MetaPatch{UID: stored.UID, Annotations: map[string]*string{sealAnnotation: new(string(stored.UID))}})
+}
+
+// replace stores next under old's key. It fails if that key has been removed.
+func (s *intents) replace(ctx context.Context, old, next *intent) error {
+	text, _ := json.Marshal(next) // it has been stored before
+	patch, _ := json.Marshal([]map[string]string{{"op": "replace", "path": "/data/" + old.key(), "value": string(text)}})
+	if _, err := s.client.Patch(ctx, old.sheet.name, types.JSONPatchType, patch, metav1.PatchOptions{}); err != nil {
+		return fmt.Errorf("update the intent: %w", err)
+	}
+	s.track(next)
+	s.forget(old)
+	return nil
+}
+
+// reread returns the intent as it is stored, or nil.
+func (s *intents) reread(ctx context.Context, in *intent) (*intent, seal, error) {
+	cm, err := loop.OrNil(s.client.Get(ctx, in.sheet.name, metav1.GetOptions{}))
+	if cm == nil || cm.Data[in.key()] == "" {
+		return nil, unsealed, err
+	}
+	stored, err := decodeIntent(in.key(), cm.Data[in.key()])
+	if err != nil {
+		return nil, unsealed, fmt.Errorf("the intent in ConfigMap %s: %w", cm.Name, err)
+	}
+	stored.sheet = in.sheet
+	return stored, sealOf(cm), nil
 }
 
 func (s *intents) remove(ctx context.Context, in *intent) error {
@@ -222,7 +288,11 @@ func (c *Controller) recall(ctx context.Context) error {
 			if err != nil {
 				c.host.Log.Error("a volume may be left unfinished", "configMap", cm.Name, "key", key, "error", err)
 				stuck[key] = stuckIntent{sheet: cm.Name, why: err}
-			} else if in.sheet = page; s.track(in) {
+				continue
+			}
+			// Whatever the original of a copy made was seen to long ago.
+			in.sheet, in.untouched = page, sealOf(&cm) == sealedElsewhere
+			if s.track(in) {
 				c.queue.Add(in.Volume.Name)
 			}
 		}

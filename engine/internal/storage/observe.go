@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"math"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -63,6 +64,9 @@ func (c *Controller) observe(ctx context.Context, claim *corev1.PersistentVolume
 	}
 	if seen.content, err = c.contentOf(ctx, claim); err != nil {
 		return nil, err
+	}
+	if asked := claim.Spec.Resources.Requests.Storage(); asked.CmpInt64(math.MaxInt64) > 0 {
+		return nil, errors.New("spec.resources.requests.storage is over 8Ei, the most that a driver can be asked for")
 	}
 	if claim.Spec.Selector != nil {
 		return nil, errors.New("a claim with spec.selector can only bind to an existing volume; remove the selector to have one made")

@@ -117,6 +117,9 @@ func planRequest(seen *observed, b *backend, class *storagev1.StorageClass, fsTy
 		req.MutableParameters = a.Parameters
 	}
 	if seen.content != nil {
+		if err := seen.content.checkFits(req.CapacityRange.RequiredBytes, answer.CapacityBytes != nil); err != nil {
+			return nil, err
+		}
 		if req.VolumeContentSource, err = seen.content.sourceOn(b); err != nil {
 			return nil, err
 		}

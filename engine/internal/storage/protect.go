@@ -48,9 +48,9 @@ func (c *Controller) release(ctx context.Context, from origin) (_ loop.Result, e
 		err = loop.Patch(ctx, c.host.Client.CoreV1().PersistentVolumeClaims(from.Namespace), from.Name, loop.MetaPatch{UID: source.UID, RemoveFinalizers: []string{cloneFinalizer}})
 	}
 	if apierrors.IsNotFound(err) || (from.Kind == snapshotKind && apierrors.IsForbidden(err)) {
-		err = nil
+		return loop.Result{}, nil
 	}
-	return loop.Result{}, err
+	return loop.Result{}, c.host.ReportRefusal(from.reference(), "remove the finalizer that protected it while it was copied", err)
 }
 
 // protects reports whether a claim's clone finalizer is this engine's to remove.

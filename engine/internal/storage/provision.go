@@ -8,6 +8,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/rand"
 	"k8s.io/component-helpers/storage/volume"
 
 	"github.com/trimtab/trimtab/engine/internal/loop"
@@ -41,13 +42,17 @@ func (c *Controller) provision(ctx context.Context, claim *corev1.PersistentVolu
 	if err != nil {
 		return loop.Result{}, c.undecided(ctx, claim, err)
 	}
+	// A driver would answer the same name with the earlier request's volume. Each hostpath backend has its own disk.
+	if in.Backend != hostpathName && c.hasUnusedVolume(claim.UID) {
+		in.Request.Name += "-" + rand.String(5)
+	}
 	return c.apply(ctx, claim, in, decision.By)
 }
 
 // servedUnderAnotherName is for a restart that changed how volumes are named.
 func (c *Controller) servedUnderAnotherName(claim *corev1.PersistentVolumeClaim) bool {
 	// In this order, since an intent goes only once its volume is in the cache.
-	return slices.ContainsFunc(c.intents.all(), func(in *intent) bool { return in.claim().UID == claim.UID }) ||
+	return slices.ContainsFunc(c.intents.all(), func(in *intent) bool { return in.claim().UID == claim.UID && !in.Unused }) ||
 		len(loop.Indexed[corev1.PersistentVolume](c.volumeCache, byClaim, string(claim.UID))) > 0
 }
 
@@ -61,7 +66,8 @@ func (c *Controller) stillWaiting(ctx context.Context, claim *corev1.PersistentV
 	if exists, err := c.volumeExists(ctx, name); err != nil || exists {
 		return false, err
 	}
-	return c.stillWants(ctx, &corev1.ObjectReference{Namespace: claim.Namespace, Name: claim.Name, UID: claim.UID}, name)
+	live, err := c.liveClaim(ctx, &corev1.ObjectReference{Namespace: claim.Namespace, Name: claim.Name, UID: claim.UID})
+	return wants(live, name), err
 }
 
 func (c *Controller) volumeExists(ctx context.Context, name string) (bool, error) {
@@ -69,14 +75,21 @@ func (c *Controller) volumeExists(ctx context.Context, name string) (bool, error
 	return pv != nil, err
 }
 
-// stillWants asks the API server whether the claim could bind to the volume.
-func (c *Controller) stillWants(ctx context.Context, ref *corev1.ObjectReference, name string) (bool, error) {
+// liveClaim returns nil if that very claim has gone.
+func (c *Controller) liveClaim(ctx context.Context, ref *corev1.ObjectReference) (*corev1.PersistentVolumeClaim, error) {
 	claim, err := loop.OrNil(c.host.Client.CoreV1().PersistentVolumeClaims(ref.Namespace).Get(ctx, ref.Name, metav1.GetOptions{}))
-	if claim == nil {
-		return false, err
+	if claim == nil || claim.UID != ref.UID {
+		return nil, err
 	}
-	unbound := claim.Spec.VolumeName == "" || (claim.Spec.VolumeName == name && claim.Annotations[volume.AnnBindCompleted] == "")
-	return claim.UID == ref.UID && claim.DeletionTimestamp == nil && unbound, nil
+	return claim, nil
+}
+
+// wants reports whether the claim, which may be nil, could bind to the named volume.
+func wants(claim *corev1.PersistentVolumeClaim, name string) bool {
+	if claim == nil || claim.DeletionTimestamp != nil {
+		return false
+	}
+	return claim.Spec.VolumeName == "" || (claim.Spec.VolumeName == name && claim.Annotations[volume.AnnBindCompleted] == "")
 }
 
 // undecided tells the claim's owner why there is no intent, and returns the
@@ -109,7 +122,7 @@ func (c *Controller) reschedule(ctx context.Context, claim *corev1.PersistentVol
 	err := loop.Patch(ctx, c.host.Client.CoreV1().PersistentVolumeClaims(claim.Namespace), claim.Name, loop.MetaPatch{
 		ResourceVersion: claim.ResourceVersion, Annotations: map[string]*string{volume.AnnSelectedNode: nil},
 	})
-	return loop.UnlessGone(err)
+	return c.host.ReportRefusal(claim, "send its pod back to the scheduler", loop.UnlessGone(err))
 }
 
 // apply stores the intent, and makes its first attempt.

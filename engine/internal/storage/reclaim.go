@@ -70,9 +70,10 @@ func (c *Controller) reclaim(ctx context.Context, pv *corev1.PersistentVolume) (
 		if pv, err = volumes.Get(ctx, pv.Name, metav1.GetOptions{}); err == nil && c.owner(pv) != nil && choreFor(pv) == deleteVolume {
 			err = c.delete(ctx, c.owner(pv), pv)
 		}
+		return loop.UnlessGone(err)
 	case nothing:
 	}
-	return loop.UnlessGone(err)
+	return c.host.ReportRefusal(pv, "update the finalizer "+finalizer[0], loop.UnlessGone(err))
 }
 
 // delete removes the storage first and the finalizer last, so that a crash at
@@ -90,7 +91,7 @@ func (c *Controller) delete(ctx context.Context, b *backend, pv *corev1.Persiste
 		err = loop.Patch(ctx, volumes, pv.Name, loop.MetaPatch{UID: pv.UID, RemoveFinalizers: []string{volume.PVDeletionProtectionFinalizer}})
 	}
 	if loop.UnlessGone(err) != nil {
-		return err
+		return c.host.ReportRefusal(pv, "delete the PersistentVolume", err)
 	}
 	c.metrics.deleted.WithLabelValues(class).Inc()
 	c.metrics.deleteTime.WithLabelValues(class).Observe(c.host.Clock.Since(start).Seconds())
@@ -102,6 +103,11 @@ func (c *Controller) deleteStorage(ctx context.Context, b *backend, pv *corev1.P
 	on, id := handleOf(pv)
 	if on != b.name || (b.hostpath != nil && id != b.hostpath.path(pv.Name)) {
 		return fmt.Errorf("its source is not a volume that backend %s made, so nothing is deleted", b.name)
+	}
+	for _, other := range c.volumesNaming(on, id) {
+		if other.UID != pv.UID && choreFor(other) != deleteVolume {
+			return fmt.Errorf("PersistentVolume %s names the same storage, so nothing is deleted; delete that one, or set this one's reclaim policy to Retain", other.Name)
+		}
 	}
 	if b.can[csi.ControllerServiceCapability_RPC_PUBLISH_UNPUBLISH_VOLUME] {
 		if attached := loop.Indexed[storagev1.VolumeAttachment](c.attachmentCache, byVolume, pv.Name); len(attached) > 0 {

@@ -22,8 +22,12 @@ const (
 	everyClaim = "modules"
 )
 
-// byClaim files our volumes under their claims' UIDs.
-const byClaim = "storage/claim"
+// These are the indexes on volumes.
+const (
+	// byClaim files our volumes under their claims' UIDs, and byAnyClaim files all.
+	byClaim, byAnyClaim = "storage/claim", "storage/any-claim"
+	byHandle            = "storage/handle"
+)
 
 func (c *Controller) watch() error {
 	core, storage := c.host.Informers.Core().V1(), c.host.Informers.Storage().V1()
@@ -40,12 +44,51 @@ func (c *Controller) watch() error {
 	if c.backends.some(func(b *backend) bool { return b.topology }) {
 		c.csiNodes = storage.CSINodes().Lister()
 	}
-	return errors.Join(c.indexClaims(), c.watchAttachments(), loop.Index(c.volumeCache, byClaim, func(pv *corev1.PersistentVolume) []string {
-		if pv.Spec.ClaimRef == nil || c.backends.byProvisioner[pv.Annotations[volume.AnnDynamicallyProvisioned]] == nil {
+	loop.Watch(core.Nodes().Informer(), c.nodeChanged)
+	return errors.Join(c.indexClaims(), c.indexVolumes(), c.watchAttachments())
+}
+
+func (c *Controller) indexVolumes() error {
+	claimOf := func(pv *corev1.PersistentVolume) []string {
+		if pv.Spec.ClaimRef == nil {
 			return nil
 		}
 		return []string{string(pv.Spec.ClaimRef.UID)}
-	}))
+	}
+	return errors.Join(
+		loop.Index(c.volumeCache, byAnyClaim, claimOf),
+		loop.Index(c.volumeCache, byClaim, func(pv *corev1.PersistentVolume) []string {
+			if c.backends.byProvisioner[pv.Annotations[volume.AnnDynamicallyProvisioned]] == nil {
+				return nil
+			}
+			return claimOf(pv)
+		}),
+		loop.Index(c.volumeCache, byHandle, func(pv *corev1.PersistentVolume) []string {
+			backend, id := handleOf(pv)
+			return []string{backend + "/" + id}
+		}),
+	)
+}
+
+// volumesNaming returns the PersistentVolumes of one volume on a backend.
+func (c *Controller) volumesNaming(backend, id string) []*corev1.PersistentVolume {
+	all := loop.Indexed[corev1.PersistentVolume](c.volumeCache, byHandle, backend+"/"+id)
+	// A path on another node is another volume.
+	return slices.DeleteFunc(all, func(pv *corev1.PersistentVolume) bool {
+		node := pv.Annotations[nodeAnnotation]
+		return node != "" && node != c.backends.byName[backend].node()
+	})
+}
+
+func (c *Controller) nodeChanged(was, is *corev1.Node) {
+	if is != nil {
+		return
+	}
+	for _, in := range c.intents.all() {
+		if in.SelectedNode == was.Name {
+			c.queue.Add(in.Volume.Name)
+		}
+	}
 }
 
 func (c *Controller) indexClaims() error {
