@@ -56,10 +56,11 @@ peer:
 languages:
 	go test -tags languages -run Languages -count=1 -timeout 30m ./hack/gen ./engine/internal/cli
 
-# Faults under load. CHAOS=1m SEED=7 make chaos
+# Faults under load. CHAOS=1m SEED=7 make chaos. FAULTS picks some, and ENGINE names another binary to test.
 chaos:
 	@$(FETCH) >/dev/null
-	go test -tags chaos -run Chaos -count=1 -v -timeout 60m ./test/e2e -chaos.for $(or $(CHAOS),10m) -chaos.seed $(or $(SEED),1)
+	go test -tags chaos -run Chaos -count=1 -v -timeout 60m ./test/e2e -chaos.for $(or $(CHAOS),10m) -chaos.seed $(or $(SEED),1) \
+		-chaos.only '$(FAULTS)' -engine '$(abspath $(ENGINE))'
 
 # Needs Prometheus' promtool.
 alerts:

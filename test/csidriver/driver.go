@@ -44,8 +44,8 @@ type Options struct {
 
 // Driver is a running driver. Its methods may be called concurrently, and from hooks.
 type Driver struct {
-	opts   Options
-	server *grpc.Server
+	opts Options
+	stop func()
 
 	mu        sync.Mutex
 	hooks     Hooks
@@ -63,6 +63,22 @@ func Start(socketPath string, opts Options) (*Driver, error) {
 	if opts.Name == "" {
 		return nil, errors.New("the CSI test driver needs a name")
 	}
+	d := &Driver{
+		opts:      opts,
+		volumes:   map[string]*volume{},
+		named:     map[string]*volume{},
+		snapshots: map[string]*snapshot{},
+		busy:      map[string]bool{},
+	}
+	var err error
+	if d.stop, err = d.Listen(socketPath); err != nil {
+		return nil, err
+	}
+	return d, nil
+}
+
+// Listen serves the same volumes on one more socket, as the driver in another pod would. The caller calls stop.
+func (d *Driver) Listen(socketPath string) (stop func(), err error) {
 	if len(socketPath) > maxSocketPath {
 		return nil, fmt.Errorf("socket path %s is longer than %d bytes; use a folder from os.MkdirTemp", socketPath, maxSocketPath)
 	}
@@ -70,23 +86,16 @@ func Start(socketPath string, opts Options) (*Driver, error) {
 	if err != nil {
 		return nil, err
 	}
-	d := &Driver{
-		opts:      opts,
-		server:    grpc.NewServer(),
-		volumes:   map[string]*volume{},
-		named:     map[string]*volume{},
-		snapshots: map[string]*snapshot{},
-		busy:      map[string]bool{},
-	}
-	csi.RegisterIdentityServer(d.server, identity{opts: opts})
-	csi.RegisterControllerServer(d.server, controller{Driver: d})
-	go func() { _ = d.server.Serve(listener) }() // ends at Stop
-	return d, nil
+	server := grpc.NewServer()
+	csi.RegisterIdentityServer(server, identity{opts: d.opts})
+	csi.RegisterControllerServer(server, controller{Driver: d})
+	go func() { _ = server.Serve(listener) }() // ends at stop
+	return server.Stop, nil
 }
 
 // Stop closes the socket and cancels the contexts of the calls under way. It
 // does not wait for hooks. What was recorded can still be read.
-func (d *Driver) Stop() { d.server.Stop() }
+func (d *Driver) Stop() { d.stop() }
 
 // CreateRequests returns a copy of every CreateVolume request, refused ones
 // too, in order of arrival.

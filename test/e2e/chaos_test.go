@@ -7,18 +7,19 @@ import (
 	"flag"
 	"fmt"
 	"io"
+	"maps"
 	"math/rand/v2"
 	"net"
 	"regexp"
 	"slices"
 	"strings"
 	"sync"
-	"syscall"
 	"testing"
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/wait"
 
+	"github.com/trimtab/trimtab/test/controlplane"
 	"github.com/trimtab/trimtab/test/csidriver"
 )
 
@@ -26,9 +27,8 @@ import (
 var (
 	chaosFor  = flag.Duration("chaos.for", time.Minute, "how long to go on; every fault comes at least once")
 	chaosSeed = flag.Uint64("chaos.seed", 1, "picks the faults' order, the load and the reloads")
+	chaosOnly = flag.String("chaos.only", "", "a regular expression that picks some of the faults")
 )
-
-const chaosLease = 4 * time.Second
 
 // storm is two replicas that are kept running, as a Deployment would.
 type storm struct {
@@ -37,6 +37,10 @@ type storm struct {
 	link      *proxy
 	flags     []string
 	addresses [2]string
+	// Each replica has a socket of its own to the one driver.
+	sockets     [2]string
+	stopSockets [2]func()
+	binder      *controlplane.Process
 
 	mu       sync.Mutex
 	replicas [2]*engine
@@ -47,6 +51,35 @@ func (s *storm) count(what string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.counts[what]++
+}
+
+// violation fails the test. It prints only the first of each kind, and counts the rest.
+func (s *storm) violation(kind, format string, args ...any) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.counts["VIOLATION: "+kind]++; s.counts["VIOLATION: "+kind] == 1 {
+		s.t.Errorf("%s: %s", kind, fmt.Sprintf(format, args...))
+	}
+}
+
+func (s *storm) openSocket(i int) {
+	var err error
+	s.stopSockets[i], err = s.driver.Listen(s.sockets[i])
+	s.must(err)
+	s.t.Cleanup(s.stopSockets[i])
+}
+
+const startsAnew = "dropping the caches and the controllers"
+
+// leads goes by the log, which a frozen replica has too.
+func (e *engine) leads() bool {
+	select {
+	case <-e.Done():
+		return false
+	default:
+	}
+	log := e.Log()
+	return strings.LastIndex(log, "msg=leading") > strings.LastIndex(log, startsAnew)
 }
 
 // revive starts each replica that is not running.
@@ -63,7 +96,7 @@ func (s *storm) revive() {
 				continue
 			}
 		}
-		s.replicas[i] = s.start(append(s.flags, "--webhook-address="+s.addresses[i])...)
+		s.replicas[i] = s.start(append(s.flags, "--webhook-address="+s.addresses[i], "--csi-address="+s.sockets[i])...)
 		s.count("engine starts")
 	}
 }
@@ -72,7 +105,7 @@ func (s *storm) revive() {
 func (s *storm) leader() (leader *engine) {
 	s.until("a replica leads", func() bool {
 		s.revive()
-		i := slices.IndexFunc(s.replicas[:], func(e *engine) bool { return strings.Contains(e.Log(), "msg=leading") })
+		i := slices.IndexFunc(s.replicas[:], (*engine).leads)
 		leader = s.replicas[max(i, 0)]
 		return i >= 0
 	})
@@ -114,56 +147,44 @@ func (s *storm) balance(front string) {
 	}()
 }
 
-func (s *storm) faults() map[string]func() {
-	return map[string]func(){
-		"kill the leader": func() { s.leader().Kill() },
-		"kill both": func() {
-			s.replicas[0].Kill()
-			s.replicas[1].Kill()
-		},
-		"freeze the leader past its Lease": func() {
-			frozen := s.leader()
-			s.must(frozen.Signal(syscall.SIGSTOP))
-			s.until("the other leads", func() bool {
-				s.revive()
-				return !slices.ContainsFunc(s.replicas[:], func(e *engine) bool { return !strings.Contains(e.Log(), "msg=leading") })
-			})
-			s.during(2 * time.Second)
-			s.must(frozen.Signal(syscall.SIGCONT))
-			frozen.logs("error: lost the leader's Lease")
-		},
-		"restart the API server": func() { s.must(s.cluster.RestartAPIServer(s.ctx)) },
-		"restart etcd":           func() { s.must(s.cluster.RestartEtcd(s.ctx)) },
-		"drop the watches":       func() { s.link.server.CloseClientConnections() },
-	}
-}
-
 func TestChaos(t *testing.T) {
 	w := ownWorld(t)
 	w.defineKinds()
-	w.stock("persistentvolume-binder-controller")
 	s := &storm{world: w, driver: w.driver(csidriver.Options{}), link: w.proxy(), addresses: [2]string{w.loopback(), w.loopback()}, counts: map[string]int{}}
+	s.binder = w.stock("persistentvolume-binder-controller")
+	for i := range s.sockets {
+		s.sockets[i] = fmt.Sprint(s.driver.socket, i)
+		s.openSocket(i)
+	}
 	// Rights are refused for a moment when the API server starts.
 	w.lacksRights = true
 	front := w.loopback()
 	s.balance(front)
-	s.flags = slices.Clip([]string{
-		s.link.flag, "--replace=storage,quota,eviction,service-ip,node-ipam,endpoints,cronjob,ephemeral,protection,garbage,namespace", "--csi-address=" + s.driver.socket, "--webhook-url=https://" + front,
-		"--leader-elect", "--leader-elect-lease-duration=" + chaosLease.String(), "--leader-elect-renew-deadline=3s", "--leader-elect-retry-period=500ms",
-		"--cluster-cidr=10.128.0.0/12", "--node-monitor-grace-period=2h", "--node-startup-grace-period=2h", "--node-eviction-rate=10",
+	s.flags = slices.Clip(slices.Concat(quickElection(), []string{
+		s.link.flag, "--replace=storage,quota,eviction,service-ip,node-ipam,endpoints,cronjob,ephemeral,protection,garbage,namespace", "--webhook-url=https://" + front,
+		"--cluster-cidr=10.128.0.0/12", "--node-eviction-rate=10", "--timeout=2s",
+		"--node-monitor-period=1s", "--node-monitor-grace-period=" + nodeGrace.String(), "--node-startup-grace-period=" + nodeGrace.String(),
 		"--decision-timeout=100ms", "--kube-api-qps=500", "--kube-api-burst=500",
-	})
+	}))
 	s.leader()
 	load := s.prepare()
 	load.prepareHousehold()
+	load.prepareVolumes()
+	load.prepareNodes()
+	load.prepareHolds()
 
 	ctx, stop := context.WithCancel(w.ctx)
-	defer stop()
 	var running sync.WaitGroup
+	// A worker must not report to a test that has ended.
+	defer func() {
+		stop()
+		running.Wait()
+	}()
 	for i, work := range load.workers() {
 		random := rand.New(rand.NewPCG(*chaosSeed, uint64(i)))
 		running.Go(func() {
 			wait.UntilWithContext(ctx, func(context.Context) {
+				defer load.admit(work)()
 				// Not cancelled, since the server might still do what the test took for undone.
 				if err := work.do(w.ctx, random); err != nil {
 					s.count(work.name + ", refused or failed")
@@ -173,7 +194,11 @@ func TestChaos(t *testing.T) {
 			}, work.every)
 		})
 	}
-	random, faults := rand.New(rand.NewPCG(*chaosSeed, 99)), s.faults()
+	random, faults := rand.New(rand.NewPCG(*chaosSeed, 99)), load.faults()
+	maps.DeleteFunc(faults, func(name string, _ func()) bool { return !regexp.MustCompile(*chaosOnly).MatchString(name) })
+	if len(faults) == 0 {
+		t.Fatalf("-chaos.only matches none of %q", sortedKeys(load.faults()))
+	}
 	for end := time.Now().Add(*chaosFor); time.Now().Before(end); {
 		names := sortedKeys(faults)
 		random.Shuffle(len(names), func(i, j int) { names[i], names[j] = names[j], names[i] })
@@ -191,6 +216,8 @@ func TestChaos(t *testing.T) {
 	calm := time.Now()
 	load.check()
 	load.checkHousehold()
+	load.checkNodes()
+	load.checkHolds()
 	t.Logf("all was right %s after the load ended", time.Since(calm).Round(time.Second))
 	for _, what := range sortedKeys(s.counts) {
 		t.Logf("%6d %s", s.counts[what], what)

@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -26,6 +27,8 @@ const (
 	// A pod tolerates its taint for ownTime. Every revision gives it more, or holds it.
 	ownTime, tolerated = 2 * time.Second, 7 * time.Second
 	draining           = "example.com/draining"
+	// runaway is an answer that never comes in time.
+	runaway = `{} if { some i in numbers.range(1, 2000); some j in numbers.range(1, 2000); some k in numbers.range(1, 2000); i + j + k < 0 }`
 )
 
 func sortedKeys[V any](m map[string]V) []string { return slices.Sorted(maps.Keys(m)) }
@@ -34,6 +37,8 @@ type chore struct {
 	name  string
 	every time.Duration
 	do    func(context.Context, *rand.Rand) error
+	// remembers means that its checks rest on something outside etcd.
+	remembers bool
 }
 
 // load is steady work for every controller. Each chore has a goroutine of its own.
@@ -43,6 +48,27 @@ type load struct {
 	doomed sync.Map
 	// spared has the dependents that must survive.
 	spared sync.Map
+	// heldClaims has the claims that were seen with a stored hold.
+	heldClaims sync.Map
+	// retainedIDs has the volumes that the driver must never be asked to delete.
+	retainedIDs sync.Map
+	// afterCreate is the driver's present fault, or nil.
+	afterCreate atomic.Pointer[func(context.Context) error]
+	// silentNodes send no heartbeat.
+	silentNodes sync.Map
+
+	// A restore of etcd stops the chores that remember what they did from its backup on, and then all.
+	pauseRemembering, pauseAll sync.RWMutex
+}
+
+// admit waits until a chore may run, and returns what to call when it has.
+func (l *load) admit(work chore) (done func()) {
+	gate := &l.pauseAll
+	if work.remembers {
+		gate = &l.pauseRemembering
+	}
+	gate.RLock()
+	return gate.RUnlock
 }
 
 // rules are two good answers for each point that the load reaches. n is 0 or 1.
@@ -71,26 +97,26 @@ func (s *storm) prepare() *load {
 	s.kubectl("", "-n", s.name, "create", "quota", "stock", "--hard=persistentvolumeclaims=100")
 	s.stockUses("stock", "persistentvolumeclaims=0")
 	s.class(s.driver.name, nil)
-	s.zoneNode("well", "north")
-	s.zoneNode("doomed", "north")
-	s.kubectl("", "taint", "node", "doomed", draining+":NoExecute")
 	s.policyQuota("q", fmt.Sprintf("hard: {pods: %d}", podLimit))
 	return &load{storm: s}
 }
 
 func (l *load) workers() []chore {
 	return []chore{
-		{"claims", 400 * time.Millisecond, l.claims},
-		{"pods", 150 * time.Millisecond, l.pods},
-		{"pods", 150 * time.Millisecond, l.pods},
-		{"Services", 400 * time.Millisecond, func(ctx context.Context, r *rand.Rand) error { return l.services(ctx, r, 0) }},
-		{"Services", 400 * time.Millisecond, func(ctx context.Context, r *rand.Rand) error { return l.services(ctx, r, 1) }},
-		{"nodes", time.Second, l.nodes},
-		{"pods on a tainted node", time.Second, l.doom},
-		{"looks at the quota and the evictions", 200 * time.Millisecond, l.watchOver},
-		{"owners", 500 * time.Millisecond, l.family},
-		{"namespaces", 3 * time.Second, l.visit},
-		{"reloads", 700 * time.Millisecond, l.reload},
+		{name: "claims", every: 400 * time.Millisecond, do: l.claims, remembers: true},
+		{name: "claims of a Retain class", every: 2 * time.Second, do: l.retainedClaims, remembers: true},
+		{name: "held claims", every: time.Second, do: l.holdClaim, remembers: true},
+		{name: "owners", every: 500 * time.Millisecond, do: l.family, remembers: true},
+		{name: "pods", every: 150 * time.Millisecond, do: l.pods},
+		{name: "pods", every: 150 * time.Millisecond, do: l.pods},
+		{name: "Services", every: 400 * time.Millisecond, do: func(ctx context.Context, r *rand.Rand) error { return l.services(ctx, r, 0) }},
+		{name: "Services", every: 400 * time.Millisecond, do: func(ctx context.Context, r *rand.Rand) error { return l.services(ctx, r, 1) }},
+		{name: "nodes", every: time.Second, do: l.nodes},
+		{name: "looks at the nodes' health", every: time.Second, do: l.watchNodes},
+		{name: "pods on a tainted node", every: time.Second, do: l.doom},
+		{name: "looks at the quota and the evictions", every: 200 * time.Millisecond, do: l.watchOver},
+		{name: "namespaces", every: 3 * time.Second, do: l.visit},
+		{name: "reloads", every: 700 * time.Millisecond, do: l.reload},
 	}
 }
 
@@ -107,11 +133,15 @@ func toggle[T any](ctx context.Context, client interface {
 	return err == nil, err
 }
 
-func (l *load) claims(ctx context.Context, random *rand.Rand) error {
-	claim := &pvc{ObjectMeta: named(fmt.Sprint("c", random.IntN(12))), Spec: corev1.PersistentVolumeClaimSpec{
-		StorageClassName: &l.name, AccessModes: []corev1.PersistentVolumeAccessMode{corev1.ReadWriteOnce},
+func chaosClaim(name, class string) *pvc {
+	return &pvc{ObjectMeta: named(name), Spec: corev1.PersistentVolumeClaimSpec{
+		StorageClassName: &class, AccessModes: []corev1.PersistentVolumeAccessMode{corev1.ReadWriteOnce},
 		Resources: corev1.VolumeResourceRequirements{Requests: corev1.ResourceList{corev1.ResourceStorage: resource.MustParse("1Gi")}},
 	}}
+}
+
+func (l *load) claims(ctx context.Context, random *rand.Rand) error {
+	claim := chaosClaim(fmt.Sprint("c", random.IntN(12)), l.name)
 	return errorOf(toggle(ctx, l.world.claims(), claim.Name, claim))
 }
 
@@ -178,17 +208,21 @@ func (l *load) watchOver(ctx context.Context, _ *rand.Rand) error {
 			}
 			continue
 		}
+		if pod.Namespace == heldNamespace {
+			l.violation("a held pod was evicted", "%s", pod.Name)
+			continue
+		}
 		// The timestamp is cut to whole seconds.
 		evicted := pod.DeletionTimestamp.Add(time.Second - time.Duration(*pod.DeletionGracePeriodSeconds)*time.Second)
 		if asked, doomed := l.doomed.Load(pod.Name); !doomed || evicted.Sub(asked.(time.Time)) < tolerated {
-			l.t.Errorf("pod %s was evicted early, at %s; it was asked for at %v", pod.Name, evicted, asked)
+			l.violation("a pod was evicted early", "%s at %s; it was asked for at %v", pod.Name, evicted, asked)
 		}
 		if l.client.CoreV1().Pods(pod.Namespace).Delete(ctx, pod.Name, metav1.DeleteOptions{GracePeriodSeconds: new(int64)}) == nil {
 			l.count("evictions")
 		}
 	}
 	if counted > podLimit {
-		l.t.Errorf("%d pods are under a quota of %d", counted, podLimit)
+		l.violation("a quota was overshot", "%d pods are under a quota of %d", counted, podLimit)
 	}
 	return nil
 }
@@ -199,7 +233,7 @@ func (l *load) reload(ctx context.Context, random *rand.Rand) error {
 	kind := pick(random, "good", "good", "good", "good", "broken", "runaway")
 	answer := map[string]string{
 		"good": good[point], "broken": "{",
-		"runaway": `{} if { some i in numbers.range(1, 2000); some j in numbers.range(1, 2000); some k in numbers.range(1, 2000); i + j + k < 0 }`,
+		"runaway": runaway,
 	}[kind]
 	err := l.rewrite(ctx, point, answer)
 	if err == nil {
@@ -261,7 +295,7 @@ func (l *load) check() {
 		}
 		return err
 	})
-	l.balanced(l.driver, bound)
+	l.checkVolumes(bound)
 	l.stockUses("stock", fmt.Sprint("persistentvolumeclaims=", bound))
 
 	pods, err := l.world.pods().List(l.ctx, metav1.ListOptions{})
