@@ -2,8 +2,11 @@ package controlplane
 
 import (
 	"context"
+	"errors"
 	"net/http"
+	"os"
 	"path/filepath"
+	"syscall"
 )
 
 func (c *Cluster) startEtcd(ctx context.Context) (url string, err error) {
@@ -54,4 +57,36 @@ func (c *Cluster) etcd(port int) server {
 			return c.probe(ctx, http.MethodGet, url+"/health", "", "true")
 		},
 	}
+}
+
+// BackUpEtcd copies etcd's data, and returns the copy for RestoreEtcd. Requests wait meanwhile.
+func (c *Cluster) BackUpEtcd() (backup string, err error) {
+	c.restart.Lock()
+	defer c.restart.Unlock()
+	if backup, err = os.MkdirTemp(c.Dir, "backup-"); err != nil {
+		return "", err
+	}
+	// The files of a stopped process are as a crash would leave them, which etcd can recover from.
+	if err := c.etcdServer.process.Signal(syscall.SIGSTOP); err != nil {
+		return "", err
+	}
+	err = os.CopyFS(backup, os.DirFS(filepath.Join(c.Dir, "etcd")))
+	return backup, errors.Join(err, c.etcdServer.process.Signal(syscall.SIGCONT))
+}
+
+// RestoreEtcd takes the cluster back to a backup, which it uses up. It restarts etcd and the
+// API server. The caller restarts any controller manager, whose caches are then wrong.
+func (c *Cluster) RestoreEtcd(ctx context.Context, backup string) error {
+	c.restart.Lock()
+	defer c.restart.Unlock()
+	c.apiServer.process.Kill()
+	c.etcdServer.process.Kill()
+	data := filepath.Join(c.Dir, "etcd")
+	if err := errors.Join(os.RemoveAll(data), os.Rename(backup, data)); err != nil {
+		return err
+	}
+	if err := retryTakenPort(func() error { return c.launchEtcd(ctx) }); err != nil {
+		return err
+	}
+	return retryTakenPort(func() error { return c.launchAPIServer(ctx) })
 }

@@ -181,6 +181,15 @@ func TestInStocksPlace(t *testing.T) {
 		w.becomes("db-1", "stays")
 		w.running("db-3", "db2", 3600, "app", "db")
 		w.becomes("db-1", "deleted", "EvictionByEvictionAPI")
+
+		// The API server evicts no pod that two budgets cover.
+		w.kubectl("", "-n", w.name, "create", "pdb", "second", "--selector=app=db", "--min-available=0")
+		w.kubectl("", "taint", "node", "db2", "maintenance:NoExecute")
+		w.event(w.name, "db-2", "EvictionBlocked", "more than one PodDisruptionBudget")
+		e.Kill()
+		e = world.evictionEngine("--replace=eviction", p.flag, "--eviction-backstop=1s")
+		w.event(w.name, "db-2", "EvictionBackstop")
+		w.becomes("db-2", "deleted", "DeletionByTaintManager")
 	})
 
 	step("nothing is declared, marked or evicted on stale caches", func(w nodeWorld) {
@@ -263,6 +272,19 @@ func TestBesideStock(t *testing.T) {
 	w.becomes("clock-2", "deleted")
 	w.becomes("raised-late", "stays")
 	e.metric(`trimtab_eviction_nodes_per_second{zone=":.:second"} 20`)
+
+	// A module that fails keeps its answer, under a new leader too.
+	e.Kill()
+	w.put("m", ruling("eviction.pod", `{"error": "broken"}`), "trimtab.dev/point", "eviction.pod")
+	e = w.evictionEngine(p.flag, "--eviction-taints=maintenance")
+	w.event(w.name, "raised-late", "ModuleFailed", "its last answer stands")
+	e.idle("eviction_tolerations", "eviction_nodes")
+	w.tolerates("raised-late", "3600 3600 3600")
+	w.becomes("raised-late", "stays")
+
+	w.refuseUpdates("pods", "object.metadata.name != 'twice'", func() error { return w.patchPod("twice", `{"metadata":{"labels":{"a":"c"}}}`) })
+	w.decides(`answer := {"afterSeconds": 3600}`)
+	w.event(w.name, "twice", "WriteRefused", "tolerations", "ValidatingAdmissionPolicy")
 }
 
 func TestEvictionExamples(t *testing.T) {

@@ -37,6 +37,7 @@ var shared struct {
 func TestMain(m *testing.M) {
 	// The tests mostly wait, so more run at once than there are cores.
 	_ = flag.Set("test.parallel", "4")
+	flag.StringVar(&shared.binary, "engine", "", "an engine `binary` to test in place of this checkout's, such as an earlier release")
 	flag.Parse()
 	code, err := setUpAndRun(m)
 	if err != nil {
@@ -52,7 +53,11 @@ func setUpAndRun(m *testing.M) (int, error) {
 		return 1, err
 	}
 	defer cluster.Stop()
-	shared.cluster, shared.binary = cluster, filepath.Join(cluster.Dir, "engine")
+	shared.cluster = cluster
+	if shared.binary != "" {
+		return m.Run(), nil
+	}
+	shared.binary = filepath.Join(cluster.Dir, "engine")
 	args := []string{"build", "-o", shared.binary}
 	if info, _ := debug.ReadBuildInfo(); slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
 		args = append(args, "-race")

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"maps"
 	"math/rand/v2"
+	"regexp"
 	"strings"
 	"testing"
 	"time"
@@ -170,7 +171,22 @@ func TestOnlyDeletingTheConfigMapUnloadsAModule(t *testing.T) {
 		t.Errorf("unloaded %s early", early)
 	}
 	equal(w, "once unloaded", "", w.signer(d))
-	equal(w, "histories left", 0, len(w.stored("trimtab.dev/store=history")))
+
+	// Its history stays for a day, so it can come back broken.
+	w.must(e.Stop())
+	e = w.engine(d.standIn()...)
+	create(w, w.configMaps(), &corev1.ConfigMap{ObjectMeta: named("m")})
+	equal(w, "with an unlabelled ConfigMap of its name", "", w.signer(d))
+	w.put("m", rego("answer := {"))
+	w.state("m", "Failed")
+	equal(w, "back and broken", "first", w.signer(d))
+
+	w.must(w.configMaps().Delete(w.ctx, "m", metav1.DeleteOptions{}))
+	e.logs("module unloaded")
+	history := w.stored("trimtab.dev/store=history")[0]
+	history.Data["history.json"] = regexp.MustCompile(`"deleted":"[^"]*"`).ReplaceAllString(history.Data["history.json"], `"deleted":"2020-01-01T00:00:00Z"`)
+	w.must(errorOf(w.configMaps().Update(w.ctx, &history, metav1.UpdateOptions{})))
+	gone(w, w.configMaps(), history.Name)
 }
 
 func TestTheNewestConfigMapOfAModuleIsItsText(t *testing.T) {

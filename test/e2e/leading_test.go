@@ -1,0 +1,160 @@
+package e2e
+
+import (
+	"slices"
+	"strings"
+	"sync/atomic"
+	"syscall"
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/trimtab/trimtab/test/csidriver"
+)
+
+// quickElection has a Lease of 4 s.
+func quickElection() []string {
+	return []string{"--leader-elect", "--leader-elect-lease-duration=4s", "--leader-elect-renew-deadline=3s", "--leader-elect-retry-period=500ms"}
+}
+
+// patientElection hands over only when a leader gives up its Lease, so a busy machine cannot cause it.
+func patientElection() []string {
+	return []string{"--leader-elect", "--leader-elect-lease-duration=10m", "--leader-elect-renew-deadline=5m", "--leader-elect-retry-period=200ms"}
+}
+
+func (w *world) leaseHolder(name string) string {
+	w.t.Helper()
+	lease, err := w.client.CoordinationV1().Leases(w.home).Get(w.ctx, name, metav1.GetOptions{})
+	if err != nil {
+		return ""
+	}
+	return *lease.Spec.HolderIdentity
+}
+
+func TestALeaderThatWasFrozenPastItsLeaseWritesNothing(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	d, p := w.driver(csidriver.Options{}), w.proxy()
+	w.class(d.name, nil)
+	frozen := w.engine(d.standIn(append(quickElection(), p.flag)...)...)
+	frozen.logs("msg=leading")
+	w.must(frozen.Signal(syscall.SIGSTOP))
+	claim := w.claim("")
+	w.engine(d.standIn(quickElection()...)...).logs("msg=leading")
+	w.bound(claim)
+	// These wait in the frozen leader's watch. Each would be a write.
+	for range 10 {
+		w.event(w.name, w.claim("", cloneOf(&pvc{ObjectMeta: named("absent")})).Name, "cannot copy")
+	}
+
+	writes := func() int { return p.written("") - p.written("/leases") }
+	before := writes()
+	w.must(frozen.Signal(syscall.SIGCONT))
+	frozen.logs("lost the leader's Lease")
+	equal(w, "writes besides Leases", before, writes())
+}
+
+func TestALeaderOutlivesOneRenewalThatHangs(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	d, p := w.driver(csidriver.Options{}), w.proxy()
+	e := w.engine(d.standIn(p.flag, "--leader-elect", "--leader-elect-retry-period=200ms")...)
+	e.logs("msg=leading")
+	var renewals atomic.Int32
+	release := make(chan struct{})
+	defer close(release)
+	p.before.Store(new(func(request string) bool {
+		if strings.HasPrefix(request, "PUT") && strings.Contains(request, "trimtab-leader") && renewals.Add(1) == 1 {
+			<-release
+			return false
+		}
+		return true
+	}))
+	w.until("it renews again, or stops", func() bool { return renewals.Load() > 5 || strings.Contains(e.Log(), "lost the leader's Lease") })
+	e.metric(`leader_election_master_status{.*} 1`)
+}
+
+func TestAnotherReplicaLeadsWhenTheLeadersDriverDies(t *testing.T) {
+	t.Parallel()
+	w, dying, first := usual(t, patientElection()...)
+	first.logs("msg=leading")
+	healthy := w.driver(csidriver.Options{})
+	second := w.engine(healthy.standIn(patientElection()...)...)
+	dying.Stop()
+	w.request(healthy, w.claim(""))
+	first.metric(`leader_election_master_status{.*} 0`)
+
+	// With every driver down there is nobody to give way to.
+	healthy.Stop()
+	second.logs("a CSI driver does not answer")
+	first.Kill()
+	second.metric(`leader_election_master_status{.*} 1`)
+}
+
+func TestOneInstanceRunsEachClusterWideController(t *testing.T) {
+	t.Parallel()
+	w := ownWorld(t)
+	start := func(instance string, flags ...string) *engine {
+		return w.engine(slices.Concat([]string{"--instance=" + instance, "--controllers=cronjob,eviction"}, patientElection(), flags)...)
+	}
+	const runs = "watching CronJobs"
+	first := start("first")
+	first.logs(runs)
+	second := start("second")
+	second.logs(`so this one waits" controller=cronjob instance=first`)
+
+	// The instance's next leader does not wait for the controller's Lease.
+	w.must(first.Stop())
+	first = start("first")
+	first.logs(runs)
+	equal(w, "the second instance runs CronJobs", false, strings.Contains(second.Log(), runs))
+
+	// An instance in stock's place does the whole job, so the others give way.
+	start("third", "--replace=cronjob").logs(runs)
+	equal(w, "the instance that runs CronJobs", "third", w.leaseHolder("trimtab-controller-cronjob"))
+}
+
+func TestAStandbyListsAgainAfterEtcdIsRestored(t *testing.T) {
+	t.Parallel()
+	w := ownWorld(t)
+	d := w.driver(csidriver.Options{})
+	w.class(d.name, nil)
+	// The API server refuses rights for a moment when it starts.
+	w.lacksRights = true
+	w.put("m", rego(`answer := {"reclaimPolicy": "Retain"}`))
+	leader := w.engine(d.standIn(quickElection()...)...)
+	leader.logs("msg=leading")
+	w.engine(d.standIn(quickElection()...)...)
+	w.state("m", "Active")
+	backup, err := w.cluster.BackUpEtcd()
+	w.must(err)
+	w.activate("m", rego(`answer := {"reclaimPolicy": "Delete"}`))
+
+	leader.Kill()
+	w.must(w.cluster.RestoreEtcd(w.ctx, backup))
+	claim := w.claim("", annotated("volume.kubernetes.io/storage-provisioner", d.name))
+	w.until("the claim has a volume", func() bool { return errorOf(w.volumes().Get(w.ctx, volumeName(claim), metav1.GetOptions{})) == nil })
+	equal(w, "its reclaim policy", corev1.PersistentVolumeReclaimRetain, get(w, w.volumes(), volumeName(claim)).Spec.PersistentVolumeReclaimPolicy)
+}
+
+func TestARollbackToARevisionThatLacksAPartChangesNothing(t *testing.T) {
+	t.Parallel()
+	w, d, e := usual(t)
+	w.activate("m", signing("first"))
+	part := w.stored("trimtab.dev/store=part")[0]
+	w.activate("m", signing("second"))
+	w.must(w.configMaps().Delete(w.ctx, part.Name, metav1.DeleteOptions{}))
+	w.contains(w.cli(2, "rollback", "m", "--timeout=5s").stderr, "nothing was changed", "is missing")
+	equal(w, "the signer", "second", w.signer(d))
+
+	// The part may also go between the command's check and the engine's load.
+	part.ResourceVersion = ""
+	create(w, w.configMaps(), &part)
+	w.must(e.Signal(syscall.SIGSTOP))
+	w.cli(0, "rollback", "m", "--wait=false")
+	w.must(w.configMaps().Delete(w.ctx, part.Name, metav1.DeleteOptions{}))
+	w.must(e.Signal(syscall.SIGCONT))
+	w.until("the status names the cause", func() bool { return strings.Contains(w.state("m", "Pending").Message, "is missing") })
+	equal(w, "the signer", "second", w.signer(d))
+}
