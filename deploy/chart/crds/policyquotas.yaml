@@ -112,7 +112,7 @@ spec:
                       resource: {type: string, description: "Its kind, as in quota keys."}
                       name: {type: string, description: Its name.}
                       replaces: {type: string, description: "For an update, the resourceVersion that it replaces."}
-                      expires: {type: string, format: date-time, description: When the request is taken to have failed.}
+                      expires: {type: string, format: date-time, description: "When the request is due to be stored, on the clock of the replica that admitted it."}
                       usage:
                         description: The object's whole cost once the request is stored.
                         type: object

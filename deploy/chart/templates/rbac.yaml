@@ -42,6 +42,7 @@ rules:
 {{- include "trimtab.rule" (list "trimtab.dev" "policyquotas/status" "update") }}
 {{- include "trimtab.rule" (list "" "pods, services, persistentvolumeclaims, configmaps, replicationcontrollers" "get, list, watch") }}
 {{- include "trimtab.rule" (list "admissionregistration.k8s.io" "validatingwebhookconfigurations" "get, list, watch, create, update, delete") }}
+{{- include "trimtab.rule" (list "resource.k8s.io" "deviceclasses, resourceclaims" "get, list, watch") }}
 {{- range .Values.countedResources }}
 {{- $parts := splitList "." (trimPrefix "count/" .) }}
 {{- include "trimtab.rule" (list (rest $parts | join ".") (first $parts | quote) "get, list, watch") }}

@@ -13,6 +13,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	resourcev1 "k8s.io/api/resource/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
@@ -27,8 +28,9 @@ type request struct {
 	is  item
 	was *item
 	// uid is the object's. The API server sets it before validating admission.
-	uid    types.UID
-	dryRun bool
+	uid     types.UID
+	dryRun  bool
+	pricing pricing
 	// quotes are by quota, so that a retry asks the modules no second time.
 	quotes map[quoteKey]quote
 }
@@ -47,7 +49,7 @@ type quote struct {
 
 // admit is the webhook. It charges the new price less the old.
 func (c *Controller) admit(ctx context.Context, review *admissionv1.AdmissionRequest) (err error) {
-	r := &request{dryRun: review.DryRun != nil && *review.DryRun, quotes: map[quoteKey]quote{}}
+	r := &request{dryRun: review.DryRun != nil && *review.DryRun, pricing: c.pricing, quotes: map[quoteKey]quote{}}
 	if r.is, err = decode(review, review.Object.Raw, c.host.Clock.Now()); err != nil {
 		return err
 	}
@@ -58,6 +60,11 @@ func (c *Controller) admit(ctx context.Context, review *admissionv1.AdmissionReq
 		}
 		r.was = &was
 	}
+	if r.is.kind == deviceClaims {
+		if r.pricing, err = c.withLiveDevices(ctx, c.host.Control); err != nil {
+			return err
+		}
+	}
 	r.uid = cmp.Or(r.is.obj.GetUID(), review.UID)
 	namespace, err := c.namespaces.Get(ctx, review.Namespace)
 	if err != nil {
@@ -65,7 +72,7 @@ func (c *Controller) admit(ctx context.Context, review *admissionv1.AdmissionReq
 	}
 	// Here, rather than at the desk, the modules are asked about many requests at once.
 	for _, q := range c.policyQuotas.cached(review.Namespace) {
-		r.quote(ctx, c.pricing, q, namespace)
+		r.quote(ctx, q, namespace)
 	}
 	if err := ctx.Err(); err != nil {
 		return err
@@ -92,17 +99,17 @@ func decode(review *admissionv1.AdmissionRequest, raw []byte, now time.Time) (it
 	return item{k, schema.GroupVersionKind(review.Kind), obj, now}, nil
 }
 
-func (r *request) quote(ctx context.Context, p pricing, q *policyQuota, namespace *corev1.Namespace) (quoted quote) {
+func (r *request) quote(ctx context.Context, q *policyQuota, namespace *corev1.Namespace) (quoted quote) {
 	key := quoteKey{q.UID, q.Generation}
 	if known, ok := r.quotes[key]; ok {
 		return known
 	}
 	defer func() { r.quotes[key] = quoted }()
-	if !slices.Contains(kindsOf(q.Spec.Hard), r.is.kind) {
+	if !slices.Contains(r.pricing.devices.kindsOf(q.Spec.Hard), r.is.kind) {
 		return quote{}
 	}
 	var err error
-	t := p.tariff(q, &q.Spec, namespace)
+	t := r.pricing.tariff(q, &q.Spec, namespace)
 	if quoted.is, err = t.price(ctx, r.is); err == nil && r.was != nil {
 		// An update may be what mends an object that a module fails on.
 		if quoted.was, err = t.price(ctx, *r.was); err != nil {
@@ -147,6 +154,7 @@ func (r *request) increase(name string, s status, quoted quote) (corev1.Resource
 	}
 	slices.Sort(over)
 	list := func(amounts corev1.ResourceList) string {
+		amounts = inFormatOf(s.Hard, amounts)
 		var parts []string
 		for _, key := range over {
 			parts = append(parts, string(key)+"="+new(amounts[key]).String())
@@ -160,7 +168,7 @@ func (r *request) increase(name string, s status, quoted quote) (corev1.Resource
 	for _, voice := range quoted.is.by {
 		notes += "; priced by " + voice.String()
 	}
-	return nil, r.forbid("exceeded quota: %s, requested: %s, used: %s, limited: %s%s", name, list(inFormatOf(s.Hard, more)), list(s.Used), list(s.Hard), notes)
+	return nil, r.forbid("exceeded quota: %s, requested: %s, used: %s, limited: %s%s", name, list(more), list(s.Used), list(s.Hard), notes)
 }
 
 func (r *request) forbid(format string, args ...any) error {
@@ -178,6 +186,11 @@ func inFormatOf(hard, amounts corev1.ResourceList) corev1.ResourceList {
 		fresh := count(0)
 		fresh.Add(amount)
 		fresh.Format = cmp.Or(hard[key].Format, fresh.Format)
+		// A Quantity drops a suffix that it has no letter for, so 1000E would be
+		// written as 1. And it reads a binary one as at most maxFigure.
+		if fresh.CmpInt64(maxFigure) > 0 {
+			fresh.Format = resource.DecimalExponent
+		}
 		out[key] = fresh
 	}
 	return out

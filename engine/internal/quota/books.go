@@ -50,6 +50,10 @@ type account struct {
 
 	// tidyAt is when a PolicyQuota's spent reservations are worth a write.
 	tidyAt time.Time
+	// reservedSince is when this leader first saw each of a PolicyQuota's reservations.
+	reservedSince map[reservationID]time.Time
+	// malformed are the fields that an Event has named.
+	malformed []string
 	// inFlight is for a ResourceQuota.
 	inFlight inFlight
 }
@@ -125,8 +129,9 @@ func (c *Controller) takeNews(namespace string, wanted bool) (*books, news) {
 // count brings an account's ledger up to date. It is not ready while a cache
 // fills; held is the error of a module under `hold`.
 func (p *pass) count(ctx context.Context, a *account, quota metav1.Object, spec *corev1.ResourceQuotaSpec) (ready bool, held error) {
-	counted, problems, ready := p.caches(spec.Hard)
-	if !ready {
+	prices, devicesKnown := p.cachedPricing()
+	counted, problems, ready := p.caches(prices.devices.kindsOf(spec.Hard))
+	if !ready || !devicesKnown {
 		a.stale = true
 		p.comeBack(p.now.Add(fillPoll))
 		return false, nil
@@ -134,7 +139,7 @@ func (p *pass) count(ctx context.Context, a *account, quota metav1.Object, spec 
 	if len(problems) > 0 {
 		p.comeBack(p.now.Add(rediscovery))
 	}
-	t := p.tariff(quota, spec, p.namespace)
+	t := prices.tariff(quota, spec, p.namespace)
 	switch {
 	case a.ledger == nil || !equality.Semantic.DeepEqual(a.spec, spec):
 		a.ledger, held = recount(ctx, t, counted, a.ledger, p.now)
@@ -154,10 +159,10 @@ func (t *tariff) sameMetadata(other *tariff) bool {
 		maps.Equal(t.quota.Labels, other.quota.Labels) && maps.Equal(t.quota.Annotations, other.quota.Annotations)
 }
 
-// caches returns the full caches of the kinds that hard names.
-func (p *pass) caches(hard corev1.ResourceList) (counted []*kind, problems map[kindName]string, ready bool) {
+// caches returns the full caches of the named kinds.
+func (p *pass) caches(names []kindName) (counted []*kind, problems map[kindName]string, ready bool) {
 	problems, ready = map[kindName]string{}, true
-	for _, name := range kindsOf(hard) {
+	for _, name := range names {
 		switch k := p.kinds.watch(name); {
 		case k == nil:
 			_, _, sure := p.kinds.lookUp(name)

@@ -22,6 +22,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 	quotav1 "k8s.io/apiserver/pkg/quota/v1"
+	resourceinformers "k8s.io/client-go/informers/resource/v1"
 	"k8s.io/client-go/tools/cache"
 
 	"github.com/trimtab/trimtab/engine/internal/loop"
@@ -46,10 +47,11 @@ type Options struct {
 // Controller is the webhook and the recount.
 type Controller struct {
 	pricing
-	host       *loop.Host
-	options    Options
-	namespaces loop.Namespaces
-	kinds      *kinds
+	host          *loop.Host
+	options       Options
+	namespaces    loop.Namespaces
+	kinds         *kinds
+	deviceClasses deviceClasses
 	// queue is keyed by namespace.
 	queue *loop.Queue[string]
 	// survey keeps the kinds and the webhook in step with the quotas' specs.
@@ -89,6 +91,7 @@ func New(host *loop.Host, set *policy.Set, webhooks *webhook.Server, options Opt
 	if c.policyQuotas, err = newPolicyQuotas(host); err != nil {
 		return nil, err
 	}
+	c.deviceClasses.informer = resourceinformers.NewDeviceClassInformer(host.Client, 0, nil)
 	c.queue = loop.NewQueue(host, loop.QueueOptions{Name: "quota", Workers: options.Workers, RetryMax: time.Minute}, c.reconcile)
 	c.survey = loop.NewQueue(host, loop.QueueOptions{Name: "quota_kinds", RetryMax: rediscovery}, c.surveyKinds)
 	c.point.OnChange(c.recountAll)
@@ -147,6 +150,12 @@ func (c *Controller) Run(ctx context.Context) error {
 	var running sync.WaitGroup
 	running.Go(func() { c.queue.Run(ctx) })
 	running.Go(func() { c.survey.Run(ctx) })
+	running.Go(func() {
+		c.deviceClasses.watch(ctx, c.host, func() {
+			c.survey.Add(struct{}{})
+			c.recountAll()
+		})
+	})
 	if c.options.Replace {
 		running.Go(func() { c.canary.Run(ctx) })
 	}
@@ -187,12 +196,13 @@ func (c *Controller) eachQuota(visit func(namespace string, hard corev1.Resource
 
 func (c *Controller) surveyKinds(ctx context.Context, _ struct{}) (result loop.Result, err error) {
 	needed, namespaces, curious := sets.New[kindName](), sets.New[string](), false
+	prices, _ := c.cachedPricing() // once the classes are known, this runs again
 	c.eachQuota(func(namespace string, hard corev1.ResourceList) {
-		needed.Insert(kindsOf(hard)...)
+		needed.Insert(prices.devices.kindsOf(hard)...)
 		namespaces.Insert(namespace)
 		for key := range hard {
 			// A key that Kubernetes does not know may be a kind that lacks count/.
-			curious = curious || !isShared(kindOf(key))
+			curious = curious || !isShared(kindOf(key)) || prices.devices.has(key)
 		}
 	})
 	changed := false

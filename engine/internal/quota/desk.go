@@ -77,7 +77,7 @@ func (c *Controller) reserve(ctx context.Context, name string, requests []*reque
 		}
 		verdicts := make([]error, len(requests))
 		for i, r := range requests {
-			verdicts[i] = r.judge(drafts, c.host.Clock.Now().Add(c.options.ReservationTTL), func(q *policyQuota) quote { return r.quote(ctx, c.pricing, q, namespace) })
+			verdicts[i] = r.judge(drafts, c.host.Clock.Now().Add(c.options.ReservationTTL), func(q *policyQuota) quote { return r.quote(ctx, q, namespace) })
 		}
 		// A write would find out that the cache is stale, and a refusal would not.
 		if !live && slices.ContainsFunc(verdicts, func(err error) bool { return err != nil }) {
@@ -94,9 +94,8 @@ func (c *Controller) commit(ctx context.Context, drafts []*draft, written map[ty
 		if len(d.bookings)+len(written[d.quota.UID]) == 0 {
 			continue
 		}
-		d.status.Used = inFormatOf(d.status.Hard, d.status.Used)
 		if _, err := c.policyQuotas.write(ctx, d.quota, d.status); err != nil {
-			return err
+			return c.host.ReportRefusal(d.quota.reference(), "reserve in the status of PolicyQuota "+d.quota.Name, err)
 		}
 		written[d.quota.UID] = d.bookings
 	}
@@ -136,6 +135,10 @@ func (d *draft) book(held reservation, more corev1.ResourceList) {
 	if i := d.status.reserved(held.UID); i >= 0 {
 		made.previous = new(d.status.Reservations[i])
 		held.Usage = quotav1.Max(held.Usage, made.previous.Usage)
+		if held.id() == made.previous.id() {
+			// The leader must see that this is a renewal.
+			held.Expires.Time = held.Expires.Add(time.Second)
+		}
 		d.status.Reservations[i] = held
 	} else {
 		d.status.Reservations = append(d.status.Reservations, held)

@@ -56,12 +56,13 @@ func (c *Controller) register(ctx context.Context) error {
 	c.registering.Lock()
 	defer c.registering.Unlock()
 	quotas, known := c.policyQuotas.all()
-	if !known {
+	prices, devicesKnown := c.cachedPricing()
+	if !known || !devicesKnown {
 		return nil
 	}
 	covered, namespaces := map[coverage]bool{}, map[kindName][]string{}
 	for _, q := range quotas {
-		for _, k := range kindsOf(q.Spec.Hard) {
+		for _, k := range prices.devices.kindsOf(q.Spec.Hard) {
 			// Until discovery has spoken, a kind that was covered must stay so.
 			if _, exists, sure := c.kinds.lookUp(k); exists || (isWellFormed(k) && (!sure || mayBeDefined(k))) {
 				covered[coverage{k, q.Namespace}], namespaces[k] = true, append(namespaces[k], q.Namespace)
@@ -97,13 +98,13 @@ func mayBeDefined(k kindName) bool {
 	return strings.Contains(group, ".") && !strings.HasSuffix(group, ".k8s.io")
 }
 
-// enforce returns once the webhook covers a quota. Its status is written only
+// enforce returns once the webhook covers the kinds that a quota counts. Its status is written only
 // then, so whoever sees a limit there can rely on it.
-func (c *Controller) enforce(ctx context.Context, q *policyQuota) error {
+func (c *Controller) enforce(ctx context.Context, namespace string, kinds []kindName) error {
 	covered := c.covered.Load()
-	if covered == nil || slices.ContainsFunc(kindsOf(q.Spec.Hard), func(k kindName) bool {
+	if covered == nil || slices.ContainsFunc(kinds, func(k kindName) bool {
 		_, exists, _ := c.kinds.lookUp(k)
-		return !(*covered)[coverage{k, q.Namespace}] && (exists || (isWellFormed(k) && mayBeDefined(k)))
+		return !(*covered)[coverage{k, namespace}] && (exists || (isWellFormed(k) && mayBeDefined(k)))
 	}) {
 		return c.register(ctx)
 	}

@@ -146,6 +146,16 @@ func (ks *kinds) watch(name kindName) *kind {
 	return k
 }
 
+// objects returns a kind's cache, or an empty one if no quota counts that kind.
+func (ks *kinds) objects(name kindName) cache.Indexer {
+	ks.mu.Lock()
+	defer ks.mu.Unlock()
+	if k := ks.watched[name]; k != nil {
+		return k.informer.GetIndexer()
+	}
+	return cache.NewIndexer(cache.MetaNamespaceKeyFunc, cache.Indexers{cache.NamespaceIndex: cache.MetaNamespaceIndexFunc})
+}
+
 // keepOnly stops the caches that are not needed, or whose kind has changed.
 func (ks *kinds) keepOnly(needed sets.Set[kindName]) {
 	ks.mu.Lock()

@@ -10,6 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 	quotav1 "k8s.io/apiserver/pkg/quota/v1"
 	"k8s.io/client-go/tools/cache"
 
@@ -44,6 +45,8 @@ type ledger struct {
 	recent [8]line
 	// again is when to price an object anew without an event.
 	again map[objectKey]time.Time
+	// podOf has the ResourceClaims whose price depends on a pod, with that pod.
+	podOf map[objectKey]objectKey
 	// arrived is how much the full prices have risen, since its reader last cleared it.
 	arrived corev1.ResourceList
 }
@@ -51,7 +54,7 @@ type ledger struct {
 // recount starts anew from the caches. The lines of old, which may be nil, stand
 // in for objects that a module under `hold` fails on.
 func recount(ctx context.Context, t *tariff, counted []*kind, old *ledger, now time.Time) (l *ledger, held error) {
-	l = &ledger{tariff: t, counted: counted, lines: map[objectKey]line{}, sum: corev1.ResourceList{}, again: map[objectKey]time.Time{}}
+	l = &ledger{tariff: t, counted: counted, lines: map[objectKey]line{}, sum: corev1.ResourceList{}, again: map[objectKey]time.Time{}, podOf: map[objectKey]objectKey{}}
 	for _, k := range counted {
 		objects, _ := k.informer.GetIndexer().ByIndex(cache.NamespaceIndex, t.namespace.Name) // the index exists
 		for _, obj := range objects {
@@ -74,24 +77,44 @@ func (l *ledger) update(ctx context.Context, changed []objectKey, now time.Time)
 			changed = append(slices.Clip(changed), key)
 		}
 	}
+	// A change to a pod, or to one of its claims, can change which claim the pod pays for.
+	affectedPods := sets.New[objectKey]()
 	for _, key := range changed {
-		if i := slices.IndexFunc(l.counted, func(k *kind) bool { return k.name == key.kind }); i >= 0 {
-			found, _, _ := l.counted[i].informer.GetStore().GetByKey(l.tariff.namespace.Name + "/" + key.name)
-			obj, _ := found.(metav1.Object)
-			held = cmp.Or(l.enter(ctx, l.counted[i], key, obj, now), held)
+		affectedPods.Insert(key, l.podOf[key])
+		held = cmp.Or(l.refresh(ctx, key, now), held)
+		affectedPods.Insert(l.podOf[key])
+	}
+	for claim, pod := range maps.Clone(l.podOf) {
+		if affectedPods.Has(pod) {
+			held = cmp.Or(l.refresh(ctx, claim, now), held)
 		}
 	}
 	return held
+}
+
+// refresh prices an object as its cache has it now.
+func (l *ledger) refresh(ctx context.Context, key objectKey, now time.Time) error {
+	i := slices.IndexFunc(l.counted, func(k *kind) bool { return k.name == key.kind })
+	if i < 0 {
+		return nil
+	}
+	found, _, _ := l.counted[i].informer.GetStore().GetByKey(l.tariff.namespace.Name + "/" + key.name)
+	obj, _ := found.(metav1.Object)
+	return l.enter(ctx, l.counted[i], key, obj, now)
 }
 
 // enter replaces an object's line. obj is nil if it is gone.
 func (l *ledger) enter(ctx context.Context, k *kind, key objectKey, obj metav1.Object, now time.Time) error {
 	was := l.lines[key]
 	delete(l.again, key)
+	delete(l.podOf, key)
 	if obj == nil {
 		delete(l.lines, key)
 		l.move(was.cost, nil)
 		return nil
+	}
+	if owner := podOf(obj); owner != nil {
+		l.podOf[key] = objectKey{pods, owner.Name}
 	}
 	p, err := l.tariff.price(ctx, item{k.name, k.gvk(), obj, now})
 	is := line{uid: obj.GetUID(), version: obj.GetResourceVersion(), cost: p.cost, full: p.full}

@@ -15,7 +15,6 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/wait"
@@ -41,6 +40,8 @@ type policyQuota struct {
 	metav1.ObjectMeta `json:"metadata"`
 	Spec              corev1.ResourceQuotaSpec `json:"spec,omitzero"`
 	Status            status                   `json:"status"`
+
+	malformed malformedFields
 }
 
 type status struct {
@@ -60,12 +61,33 @@ type reservation struct {
 	// Replaces is the resourceVersion of the object before an update.
 	Replaces string `json:"replaces,omitempty"`
 	// Usage is the object's whole cost afterwards, so a repeat charges nothing more.
-	Usage   corev1.ResourceList `json:"usage"`
-	Expires metav1.Time         `json:"expires"`
+	Usage corev1.ResourceList `json:"usage"`
+	// Expires is on the clock of the replica that admitted the request, so the leader
+	// never compares it with its own. It only tells a renewal from the reservation before.
+	Expires metav1.Time `json:"expires"`
 }
+
+// reservationID changes when a reservation is renewed.
+type reservationID struct {
+	uid types.UID
+	// expires is in seconds, as it is stored.
+	expires int64
+}
+
+func (r reservation) id() reservationID { return reservationID{r.UID, r.Expires.Unix()} }
 
 func (s status) clone() status {
 	s.Used, s.Reservations = maps.Clone(s.Used), slices.Clone(s.Reservations)
+	return s
+}
+
+// formatted returns a copy whose every figure can be written out.
+func (s status) formatted() status {
+	s = s.clone()
+	s.Hard, s.Used = inFormatOf(s.Hard, s.Hard), inFormatOf(s.Hard, s.Used)
+	for i, r := range s.Reservations {
+		s.Reservations[i].Usage = inFormatOf(s.Hard, r.Usage)
+	}
 	return s
 }
 
@@ -104,11 +126,13 @@ func newPolicyQuotas(host *loop.Host) (*policyQuotas, error) {
 		if !ok {
 			return obj, nil
 		}
+		text, err := raw.MarshalJSON()
+		if err != nil {
+			return nil, err
+		}
 		q := &policyQuota{}
-		if err := runtime.DefaultUnstructuredConverter.FromUnstructured(raw.Object, q); err != nil {
-			// Only under another definition than ours. One object must not stop the cache.
-			host.Log.Error("a PolicyQuota cannot be read", "namespace", raw.GetNamespace(), "name", raw.GetName(), "error", err)
-			q = &policyQuota{ObjectMeta: metav1.ObjectMeta{Namespace: raw.GetNamespace(), Name: raw.GetName(), UID: raw.GetUID(), ResourceVersion: raw.GetResourceVersion()}}
+		if err := json.Unmarshal(text, q); err != nil {
+			return nil, err
 		}
 		return loop.Trim(q)
 	})
@@ -178,14 +202,14 @@ func (s *policyQuotas) write(ctx context.Context, q *policyQuota, next status) (
 	body, err := json.Marshal(policyQuota{
 		TypeMeta:   metav1.TypeMeta{APIVersion: apiGroup + "/" + apiVersion, Kind: policyQuotaKind},
 		ObjectMeta: metav1.ObjectMeta{Namespace: q.Namespace, Name: q.Name, ResourceVersion: q.ResourceVersion},
-		Status:     next,
+		Status:     next.formatted(),
 	})
 	if err != nil {
 		return nil, err
 	}
 	result := s.client.Put().Namespace(q.Namespace).Resource(policyQuotaPlural).Name(q.Name).SubResource("status").Body(body).Do(ctx)
 	if err := result.Error(); err != nil {
-		return nil, fmt.Errorf("write the status of PolicyQuota %s: %w", q.Name, err)
+		return nil, err
 	}
 	text, _ := result.Raw()
 	written := &policyQuota{}

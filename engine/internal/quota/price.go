@@ -10,6 +10,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	resourcev1 "k8s.io/api/resource/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -23,7 +24,7 @@ import (
 	"github.com/trimtab/trimtab/sdk"
 )
 
-// maxFigure is the largest Quantity that Kubernetes takes.
+// maxFigure is the largest Quantity that Kubernetes takes in every format.
 const maxFigure = math.MaxInt64
 
 // pricing is what the tariffs of all quotas share.
@@ -32,6 +33,12 @@ type pricing struct {
 	// resizeByContainer is for Kubernetes before 1.37, which charges the larger of
 	// each container's old and new size. The helpers now compare the pod's sums.
 	resizeByContainer bool
+	// extendedResourcesByDefault is for Kubernetes 1.36 and later, where every DeviceClass is an extended resource.
+	extendedResourcesByDefault bool
+
+	// These are set only where ResourceClaims are priced.
+	devices deviceKeys
+	reader  claimReader
 }
 
 func newPricing(host *loop.Host, set *policy.Set) (pricing, error) {
@@ -39,7 +46,11 @@ func newPricing(host *loop.Host, set *policy.Set) (pricing, error) {
 	if err != nil {
 		return pricing{}, err
 	}
-	return pricing{point: policy.Serve(set, points.QuotaUsage()), resizeByContainer: release.LessThan(version.MajorMinor(1, 37))}, nil
+	return pricing{
+		point:                      policy.Serve(set, points.QuotaUsage()),
+		resizeByContainer:          release.LessThan(version.MajorMinor(1, 37)),
+		extendedResourcesByDefault: release.AtLeast(version.MajorMinor(1, 36)),
+	}, nil
 }
 
 // item is an object as it was seen at some time.
@@ -70,6 +81,8 @@ func (p pricing) tariff(quota metav1.Object, spec *corev1.ResourceQuotaSpec, nam
 	}
 }
 
+func (t *tariff) kinds() []kindName { return t.devices.kindsOf(t.hard) }
+
 // price has only keys of the quota's hard, and no zeros.
 type price struct {
 	// counts is false for an object that is out of scope or exempt.
@@ -88,6 +101,12 @@ func (t *tariff) price(ctx context.Context, it item) (price, error) {
 		return price{}, nil
 	}
 	usage := t.usageOf(it.kind, it.obj, it.at)
+	if claim, ok := it.obj.(*resourcev1.ResourceClaim); ok {
+		if err := t.addExtendedResources(ctx, usage, claim, t.namespace.Name, it.at); err != nil {
+			full := t.masked(usage, nil)
+			return price{counts: true, cost: full, full: full}, fmt.Errorf("find the pod that pays for ResourceClaim %s: %w", claim.Name, err)
+		}
+	}
 	p := price{counts: true, full: t.masked(usage, nil)}
 	if p.cost = p.full; t.point.Empty() {
 		return p, nil

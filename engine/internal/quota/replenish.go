@@ -60,7 +60,8 @@ func (p *pass) replenish(ctx context.Context, q *corev1.ResourceQuota, a *accoun
 	if !ready {
 		return held
 	}
-	p.warn(&corev1.ObjectReference{APIVersion: "v1", Kind: "ResourceQuota", Namespace: q.Namespace, Name: q.Name, UID: q.UID}, a, p.keyWarnings(a))
+	reference := &corev1.ObjectReference{APIVersion: "v1", Kind: "ResourceQuota", Namespace: q.Namespace, Name: q.Name, UID: q.UID}
+	p.warn(reference, a, p.keyWarnings(a))
 	unseen, until := a.inFlight.advance(q.Status.Used, a.ledger.arrived, p.now)
 	a.ledger.arrived = nil
 	p.comeBack(until)
@@ -76,7 +77,7 @@ func (p *pass) replenish(ctx context.Context, q *corev1.ResourceQuota, a *accoun
 		a.inFlight.known = quotav1.Add(written.Status.Used, nil)
 		p.resourceQuotas.Mutation(written)
 	}
-	return errors.Join(held, err)
+	return errors.Join(held, p.host.ReportRefusal(reference, "write the status of ResourceQuota "+q.Name, err))
 }
 
 // planUsed returns status.used, and the value of the annotation view.ChargedKeys.

@@ -62,6 +62,9 @@ func liveTariffs(ctx context.Context, r *review.Review, stock bool) (map[kindNam
 	if err != nil {
 		return nil, err
 	}
+	if prices, err = prices.withLiveDevices(ctx, r.Host.Client); err != nil {
+		return nil, err
+	}
 	namespaces, err := r.Namespaces(ctx)
 	if err != nil {
 		return nil, err
@@ -91,7 +94,7 @@ func liveTariffs(ctx context.Context, r *review.Review, stock bool) (map[kindNam
 		if err != nil {
 			return nil, err
 		}
-		for _, k := range kindsOf(q.Spec.Hard) {
+		for _, k := range prices.devices.kindsOf(q.Spec.Hard) {
 			if all[k] == nil {
 				all[k] = map[string][]*tariff{}
 			}

@@ -26,19 +26,22 @@ const (
 
 // settle writes a PolicyQuota's status: what is counted, and what is reserved on top.
 func (p *pass) settle(ctx context.Context, q *policyQuota, a *account) error {
+	p.reportMalformed(q, a)
+	a.noteReservations(q.Status.Reservations, p.now)
 	ready, held := p.count(ctx, a, q, &q.Spec)
 	if !ready {
 		return held
 	}
-	if err := p.enforce(ctx, q); err != nil {
-		p.host.Events.Eventf(q.reference(), corev1.EventTypeWarning, "NotEnforced", "%.900s", err)
+	if err := p.enforce(ctx, q.Namespace, a.ledger.tariff.kinds()); err != nil {
+		p.host.Events.Event(q.reference(), corev1.EventTypeWarning, "NotEnforced", err.Error())
 		return err
 	}
 	next := status{ObservedGeneration: q.Generation, Hard: q.Spec.Hard, Warnings: slices.Concat(p.keyWarnings(a), p.coverageWarnings(a))}
 	p.warn(q.reference(), a, next.Warnings)
+	next.Warnings = append(next.Warnings, q.malformed.spec...)
 	var reserved corev1.ResourceList
 	for _, r := range q.Status.Reservations {
-		if p.isOpen(ctx, r, a.ledger) {
+		if p.isOpen(ctx, r, a.reservedSince[r.id()], a.ledger) {
 			var counted corev1.ResourceList
 			if seen := a.ledger.lines[objectKey{r.Resource, r.Name}]; seen.uid == r.UID {
 				counted = seen.cost
@@ -49,7 +52,7 @@ func (p *pass) settle(ctx context.Context, q *policyQuota, a *account) error {
 	next.Used = a.ledger.used(reserved, q.Status.Used)
 
 	if was := q.Status; was.ObservedGeneration == next.ObservedGeneration && quotav1.Equals(was.Hard, next.Hard) &&
-		quotav1.Equals(was.Used, next.Used) && slices.Equal(was.Warnings, next.Warnings) {
+		quotav1.Equals(was.Used, next.Used) && slices.Equal(was.Warnings, next.Warnings) && q.malformed.status == nil {
 		if len(was.Reservations) == len(next.Reservations) {
 			return held
 		}
@@ -68,16 +71,31 @@ func (p *pass) settle(ctx context.Context, q *policyQuota, a *account) error {
 	case err == nil:
 		a.tidyAt = time.Time{}
 	}
-	return errors.Join(held, err)
+	return errors.Join(held, p.host.ReportRefusal(q.reference(), "write the status of PolicyQuota "+q.Name, err))
+}
+
+// noteReservations starts the clock of each reservation that is new or renewed. A request
+// was admitted before the leader saw it, so this can only hold its share for longer.
+func (a *account) noteReservations(reservations []reservation, now time.Time) {
+	before := a.reservedSince
+	a.reservedSince = make(map[reservationID]time.Time, len(reservations))
+	for _, r := range reservations {
+		since, seen := before[r.id()]
+		if !seen {
+			since = now
+		}
+		a.reservedSince[r.id()] = since
+	}
 }
 
 // isOpen reports whether a reservation's request may still be stored unseen.
-func (p *pass) isOpen(ctx context.Context, r reservation, l *ledger) bool {
+func (p *pass) isOpen(ctx context.Context, r reservation, since time.Time, l *ledger) bool {
 	seen, exists := l.lines[objectKey{r.Resource, r.Name}]
 	if _, deleted := p.books.deleted[r.UID]; deleted || r.isOvertaken(seen.uid, seen.version) {
 		return false
 	}
-	expires := r.Expires.Time
+	deadline := since.Add(p.options.ReservationTTL)
+	expires := deadline
 	if exists && seen.uid != r.UID {
 		expires = expires.Add(min(0, clashDelay-p.options.ReservationTTL))
 	}
@@ -87,13 +105,13 @@ func (p *pass) isOpen(ctx context.Context, r reservation, l *ledger) bool {
 	}
 	// The request may well have been stored, and the cache be behind.
 	s, known, _ := p.kinds.lookUp(r.Resource)
-	if !known || r.Name == "" || !slices.Contains(kindsOf(l.tariff.hard), r.Resource) {
+	if !known || r.Name == "" || !slices.Contains(l.tariff.kinds(), r.Resource) {
 		return false
 	}
 	live, err := p.kinds.metadata.Resource(s.GroupVersionResource).Namespace(p.namespace.Name).Get(ctx, r.Name, metav1.GetOptions{})
 	open := err != nil || r.isOvertaken(live.UID, live.ResourceVersion)
 	if apierrors.IsNotFound(err) || apierrors.IsForbidden(err) {
-		open = p.now.Before(r.Expires.Time)
+		open = p.now.Before(deadline)
 	}
 	if open {
 		p.comeBack(p.now.Add(lagPoll))

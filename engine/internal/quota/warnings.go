@@ -4,43 +4,76 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
-
-	"github.com/trimtab/trimtab/engine/internal/suggest"
 )
 
 // keyWarnings names the keys of a quota that nothing can be charged to.
 func (p *pass) keyWarnings(a *account) (warnings []string) {
-	t := a.ledger.tariff
-	for _, key := range slices.Sorted(maps.Keys(t.hard)) {
-		k, charged := kindOf(key), a.ledger.sum[key]
-		trouble, uncounted := a.problems[k]
-		outside := slices.IndexFunc(t.scopes, func(s corev1.ScopedResourceSelectorRequirement) bool { return scopedKind(s.ScopeName) != k })
-		switch {
-		case trouble != "":
-			warnings = append(warnings, trouble)
-		case uncounted:
-			warnings = append(warnings, fmt.Sprintf("%s matches nothing: the cluster has no such kind to count%s", key, didYouMean(likelyCount(k, p.kinds.names()))))
-		case k != "" && outside >= 0:
-			warnings = append(warnings, fmt.Sprintf("%s can never match: only %s can be in the scope %s", key, scopedKind(t.scopes[outside].ScopeName), t.scopes[outside].ScopeName))
-		case k == pods && (bare(key) == corev1.ResourceCPU || bare(key) == corev1.ResourceMemory) && slices.ContainsFunc(t.scopes, isBestEffort):
-			warnings = append(warnings, fmt.Sprintf("%s can never match, and refuses every pod in the scope: a BestEffort pod states no CPU or memory", key))
-		case k != "" || !charged.IsZero():
-		case slices.Contains(p.kinds.names(), kindName(key)):
-			warnings = append(warnings, fmt.Sprintf("%s matches nothing: Kubernetes has no such key%s", key, didYouMean(countPrefix+string(key))))
-		case likelyKey(key) != "":
-			warnings = append(warnings, fmt.Sprintf("%s matches nothing: Kubernetes has no such key%s", key, didYouMean(likelyKey(key))))
-		case !p.point.Active():
-			warning := fmt.Sprintf("%s matches nothing: only a module can charge it, and none is loaded", key)
-			if isExtended(string(key)) {
-				warning += didYouMean(requestsPrefix + string(key))
-			}
+	for _, key := range slices.Sorted(maps.Keys(a.ledger.tariff.hard)) {
+		if warning := p.keyWarning(a, key); warning != "" {
 			warnings = append(warnings, warning)
 		}
 	}
 	return slices.Compact(warnings)
+}
+
+func (p *pass) keyWarning(a *account, key corev1.ResourceName) string {
+	t := a.ledger.tariff
+	k, charged := kindOf(key), a.ledger.sum[key]
+	trouble, uncounted := a.problems[k]
+	conflict := scopeConflict(key, t.scopes)
+	switch {
+	case trouble != "":
+		return trouble
+	case uncounted:
+		return fmt.Sprintf("%s matches nothing: the cluster has no such kind to count%s", key, didYouMean(p.suggester(t).likelyKey(key)))
+	case conflict != "":
+		return conflict
+	case k != "" && !countsUnderRequests(key):
+		return p.deviceWarning(a, key)
+	case !charged.IsZero():
+		return ""
+	}
+	suggestions := p.suggester(t)
+	if likely := suggestions.likelyKey(key); likely != "" {
+		return fmt.Sprintf("%s matches nothing: Kubernetes has no such key%s", key, didYouMean(likely))
+	}
+	if p.point.Active() {
+		return ""
+	}
+	return fmt.Sprintf("%s matches nothing: only a module can charge it, and none is loaded%s", key, didYouMean(suggestions.firstThatWorks(requestsPrefix+string(key))))
+}
+
+func (p *pass) suggester(t *tariff) suggester {
+	return suggester{kinds: p.kinds.names(), scopes: t.scopes}
+}
+
+// scopeConflict says why no object in the scopes can be charged under one of Kubernetes' keys, if that is so.
+func scopeConflict(key corev1.ResourceName, scopes []corev1.ScopedResourceSelectorRequirement) string {
+	k := kindOf(key)
+	for _, scope := range scopes {
+		if only := scopedKind(scope.ScopeName); k != "" && k != only {
+			return fmt.Sprintf("%s can never match: only %s can be in the scope %s", key, only, scope.ScopeName)
+		}
+	}
+	isCPUOrMemory := bare(key) == corev1.ResourceCPU || bare(key) == corev1.ResourceMemory
+	if isCPUOrMemory && slices.ContainsFunc(scopes, isBestEffort) {
+		return fmt.Sprintf("%s can never match, and refuses every pod in the scope: a BestEffort pod states no CPU or memory", key)
+	}
+	return ""
+}
+
+// deviceWarning says why ResourceClaims are not counted under an extended resource's key, if they should be.
+func (p *pass) deviceWarning(a *account, key corev1.ResourceName) string {
+	if a.ledger.tariff.devices.has(key) {
+		return a.problems[deviceClaims]
+	}
+	mayBeDevices := kindOf(key) == pods && isExtended(string(bare(key))) && key != pods.countKey()
+	if mayBeDevices && p.extendedResourcesByDefault && p.deviceClasses.forbidden.Load() {
+		return fmt.Sprintf("%s counts no ResourceClaims: the engine may not list DeviceClasses", key)
+	}
+	return ""
 }
 
 // coverageWarnings names what a PolicyQuota counts and cannot enforce.
@@ -72,58 +105,4 @@ func didYouMean(key string) string {
 		return ""
 	}
 	return "; did you mean " + key + "?"
-}
-
-// likelyCount guesses the key that was meant by count/ and a kind that does not exist.
-func likelyCount(wrong kindName, kinds []kindName) string {
-	if kindOf(corev1.ResourceName(wrong)) != "" {
-		return string(wrong) // count/services.loadbalancers
-	}
-	resource := strings.ToLower(wrong.groupResource().Resource)
-	var keys []string
-	for _, k := range kinds {
-		// The group is missing or wrong, or the name is singular.
-		if known := k.groupResource().Resource; known == resource || known == resource+"s" {
-			return string(k.countKey())
-		}
-		keys = append(keys, string(k))
-	}
-	if closest, near := suggest.Closest(string(wrong), keys); near {
-		return countPrefix + closest
-	}
-	return ""
-}
-
-// likelyKey guesses the key of Kubernetes' that was meant, or returns nothing
-// for what may well be a module's own.
-func likelyKey(wrong corev1.ResourceName) string {
-	text := string(wrong)
-	if limited, ok := strings.CutPrefix(text, limitsPrefix); ok && kindOf(corev1.ResourceName(requestsPrefix+limited)) != "" {
-		return requestsPrefix + limited // these have no limit to count
-	}
-	if class, rest, ok := strings.Cut(text, ".storageclass"); ok {
-		if _, name, _ := strings.Cut(rest, "/"); strings.Contains(name, "storage") {
-			return class + classInfix + string(corev1.ResourceRequestsStorage)
-		}
-		return class + classInfix + string(claims)
-	}
-	if prefix, rest, ok := strings.Cut(text, "."); ok && prefix == "request" && kindOf(corev1.ResourceName(requestsPrefix+rest)) != "" {
-		return requestsPrefix + rest
-	}
-	if bare(wrong) == "gpu" {
-		return requestsPrefix + "nvidia.com/gpu"
-	}
-	if strings.HasSuffix(text, "/gpu") {
-		return requestsPrefix + text
-	}
-	if wrong == corev1.ResourceStorage {
-		return string(corev1.ResourceRequestsStorage)
-	}
-	known := strings.Fields(`pods services services.loadbalancers services.nodeports persistentvolumeclaims requests.storage
-		secrets configmaps replicationcontrollers resourcequotas`)
-	for _, name := range []string{"cpu", "memory", "ephemeral-storage"} {
-		known = append(known, name, requestsPrefix+name, limitsPrefix+name)
-	}
-	closest, _ := suggest.Closest(text, known)
-	return closest
 }

@@ -1,0 +1,103 @@
+package quota
+
+import (
+	"encoding/json"
+	"fmt"
+	"maps"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+// malformedFields has a message for each field of a PolicyQuota that cannot be read.
+// The definition takes any text in the status, and a cluster may have a looser definition than ours.
+type malformedFields struct{ spec, status []string }
+
+// UnmarshalJSON leaves out the fields that cannot be read, and notes them. One such
+// field must not stop the rest of its quota, nor the other quotas of a list.
+func (q *policyQuota) UnmarshalJSON(text []byte) error {
+	type plain policyQuota
+	if json.Unmarshal(text, (*plain)(q)) == nil {
+		return nil
+	}
+	var raw struct {
+		Metadata     metav1.ObjectMeta
+		Spec, Status json.RawMessage
+	}
+	if err := json.Unmarshal(text, &raw); err != nil {
+		return err
+	}
+	*q = policyQuota{ObjectMeta: raw.Metadata}
+	q.readStatus(raw.Status)
+	q.readSpec(raw.Spec)
+	return nil
+}
+
+func (q *policyQuota) readStatus(text json.RawMessage) {
+	notes := &q.malformed.status
+	fields, _ := readField[map[string]json.RawMessage](notes, "status", text)
+	q.Status.ObservedGeneration, _ = readField[int64](notes, "status.observedGeneration", fields["observedGeneration"])
+	q.Status.Hard = readAmounts(notes, "status.hard", fields["hard"], nil)
+	q.Status.Used = readAmounts(notes, "status.used", fields["used"], nil)
+	q.Status.Warnings, _ = readField[[]string](notes, "status.warnings", fields["warnings"])
+	items, _ := readField[[]json.RawMessage](notes, "status.reservations", fields["reservations"])
+	for i, item := range items {
+		if r, ok := readField[reservation](notes, fmt.Sprintf("status.reservations[%d]", i), item); ok {
+			q.Status.Reservations = append(q.Status.Reservations, r)
+		}
+	}
+}
+
+// readSpec keeps the limit that is enforced where the new one cannot be read: a typo must not lift it.
+func (q *policyQuota) readSpec(text json.RawMessage) {
+	notes := &q.malformed.spec
+	fields, _ := readField[map[string]json.RawMessage](notes, "spec", text)
+	q.Spec.Hard = readAmounts(notes, "spec.hard", fields["hard"], q.Status.Hard)
+	q.Spec.Scopes, _ = readField[[]corev1.ResourceQuotaScope](notes, "spec.scopes", fields["scopes"])
+	q.Spec.ScopeSelector, _ = readField[*corev1.ScopeSelector](notes, "spec.scopeSelector", fields["scopeSelector"])
+}
+
+// readAmounts takes what it cannot read from fallback.
+func readAmounts(notes *[]string, path string, text json.RawMessage, fallback corev1.ResourceList) corev1.ResourceList {
+	raw, ok := readField[map[corev1.ResourceName]json.RawMessage](notes, path, text)
+	if !ok {
+		return fallback
+	}
+	amounts := corev1.ResourceList{}
+	for _, key := range slices.Sorted(maps.Keys(raw)) {
+		amount, ok := readField[resource.Quantity](notes, fmt.Sprintf("%s[%s]", path, key), raw[key])
+		if !ok {
+			amount, ok = fallback[key]
+		}
+		if ok {
+			amounts[key] = amount
+		}
+	}
+	return amounts
+}
+
+// readField gives the zero value for a field that is absent or malformed. Only the latter is not ok.
+func readField[T any](notes *[]string, path string, text json.RawMessage) (value T, ok bool) {
+	if text == nil {
+		return value, true
+	}
+	if err := json.Unmarshal(text, &value); err != nil {
+		*notes = append(*notes, fmt.Sprintf("%s cannot be read, and is ignored: %v", path, err))
+		var zero T
+		return zero, false
+	}
+	return value, true
+}
+
+// reportMalformed makes an Event for each field that is newly malformed.
+func (p *pass) reportMalformed(q *policyQuota, a *account) {
+	notes := slices.Concat(q.malformed.spec, q.malformed.status)
+	for _, note := range notes {
+		if !slices.Contains(a.malformed, note) {
+			p.host.Events.Event(q.reference(), corev1.EventTypeWarning, "MalformedField", note)
+		}
+	}
+	a.malformed = notes
+}
