@@ -75,7 +75,12 @@ faults contains sprintf("settings.pools.%s and %s overlap", [pool, other]) if {
 
 faults contains "settings.pools must have a list of ranges for each pool's name" if not is_object(pools)
 
-faults contains "settings.label must be a label's name" if not is_string(label)
+faults contains "settings.label must be a label's name" if not is_label_name(label)
+
+is_label_name(text) if {
+	is_string(text)
+	regex.match(`^([a-z0-9.-]+/)?[A-Za-z0-9][A-Za-z0-9_.-]*$`, text)
+}
 
 faults contains "settings.pick must be lowest, highest, random or sticky" if not pick in {"lowest", "highest", "random", "sticky"}
 

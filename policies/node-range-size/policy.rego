@@ -18,7 +18,12 @@ faults contains sprintf("settings.sizes.%s must be like {IPv4: 26, IPv6: 64}", [
 	not is_by_family(masks)
 }
 
-faults contains "settings.label must be a label's name" if not is_string(label)
+faults contains "settings.label must be a label's name" if not is_label_name(label)
+
+is_label_name(text) if {
+	is_string(text)
+	regex.match(`^([a-z0-9.-]+/)?[A-Za-z0-9][A-Za-z0-9_.-]*$`, text)
+}
 
 faults contains "settings.sizes must have masks for each size's name" if not is_object(sizes)
 

@@ -27,7 +27,12 @@ faults contains sprintf("settings.pools.%s must be whole seconds, or never", [na
 	not is_timeout(value)
 }
 
-faults contains "settings.label must be a label's name" if not is_string(label)
+faults contains "settings.label must be a label's name" if not is_label_name(label)
+
+is_label_name(text) if {
+	is_string(text)
+	regex.match(`^([a-z0-9.-]+/)?[A-Za-z0-9][A-Za-z0-9_.-]*$`, text)
+}
 
 faults contains "settings.pools must have a timeout for each pool's name" if not is_object(pools)
 

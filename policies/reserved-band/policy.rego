@@ -29,7 +29,12 @@ faults contains sprintf("settings.%s: no such setting", [key]) if {
 	not key in {"band", "label"}
 }
 
-faults contains "settings.label must be a label's name" if not is_string(label)
+faults contains "settings.label must be a label's name" if not is_label_name(label)
+
+is_label_name(text) if {
+	is_string(text)
+	regex.match(`^([a-z0-9.-]+/)?[A-Za-z0-9][A-Za-z0-9_.-]*$`, text)
+}
 
 faults contains "settings.band must be a list of ranges" if not is_array(band)
 

@@ -40,7 +40,12 @@ faults contains sprintf("settings.tiers.%s.%s: no such setting", [name, key]) if
 	not key in {"retain", "minSize"}
 }
 
-faults contains "settings.label must be a label's name" if not is_string(label)
+faults contains "settings.label must be a label's name" if not is_label_name(label)
+
+is_label_name(text) if {
+	is_string(text)
+	regex.match(`^([a-z0-9.-]+/)?[A-Za-z0-9][A-Za-z0-9_.-]*$`, text)
+}
 
 faults contains "settings.tiers must have rules for each tier's name" if not is_object(tiers)
 

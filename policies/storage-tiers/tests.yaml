@@ -88,3 +88,8 @@
   settings: {tiers: {gold: {retain: yes}}}
   input: {}
   error: true
+
+- name: a label that no namespace can have is an error
+  settings: {label: service tier}
+  input: {}
+  error: true

@@ -26,7 +26,12 @@ faults contains sprintf("settings.%s: no such setting", [key]) if {
 	not key in {"label", "teams"}
 }
 
-faults contains "settings.label must be a label's name" if not is_string(label)
+faults contains "settings.label must be a label's name" if not is_label_name(label)
+
+is_label_name(text) if {
+	is_string(text)
+	regex.match(`^([a-z0-9.-]+/)?[A-Za-z0-9][A-Za-z0-9_.-]*$`, text)
+}
 
 faults contains "settings.teams must have a range of ports for each team's name" if not is_object(teams)
 

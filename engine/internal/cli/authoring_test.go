@@ -23,3 +23,11 @@ func TestAnInputAndAConfigMayBeJSONAsPythonWritesIt(t *testing.T) {
 		t.Errorf("got %v:\n%s", err, out)
 	}
 }
+
+func TestEvalRefusesAnEmptyInput(t *testing.T) {
+	dir := write(t, t.TempDir(), "policy.rego", "package storage.provision\nanswer := {}")
+	input := write(t, t.TempDir(), "input.json", "\n") + "/input.json"
+	if out, err := run(t, "eval", dir, "--input", input); err == nil || !strings.Contains(out, "input.json is empty") {
+		t.Errorf("got %v:\n%s", err, out)
+	}
+}

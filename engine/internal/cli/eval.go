@@ -1,8 +1,10 @@
 package cli
 
 import (
+	"bytes"
 	"encoding/json"
 	"errors"
+	"fmt"
 
 	"github.com/spf13/cobra"
 
@@ -26,6 +28,10 @@ func evalCommand() *cobra.Command {
 		text, err := readText(*file, cmd)
 		if err != nil {
 			return err
+		}
+		// A command that failed earlier in a pipe must not look like a module that abstains.
+		if len(bytes.TrimSpace(text)) == 0 {
+			return fmt.Errorf("--input %s is empty; write {} for an input with no fields", *file)
 		}
 		input, err := source.ParseYAML(*file, text)
 		if err != nil {

@@ -62,6 +62,9 @@ func syntaxError(file string, text []byte, err error) error {
 	if tab := regexp.MustCompile(`(?m)^ *\t`).FindIndex(text); tab != nil && !regexp.MustCompile(`^\s*[\[{]`).Match(text) {
 		line, problem = strconv.Itoa(1+bytes.Count(text[:tab[0]], []byte("\n"))), "a tab indents this line; YAML needs spaces"
 	}
+	if bytes.HasPrefix(bytes.TrimSpace(text), []byte("```")) {
+		problem = "the text is in a Markdown code block; remove the lines of ```"
+	}
 	if space := bytes.IndexRune(text, '\u00a0'); space >= 0 {
 		problem += fmt.Sprintf("; line %d has a no-break space, which YAML does not take for a space", 1+bytes.Count(text[:space], []byte("\n")))
 	}

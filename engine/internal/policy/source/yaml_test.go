@@ -56,6 +56,7 @@ func TestBadOptionsAreExplained(t *testing.T) {
 		{"priority: 1\n---\npriority: 2", "3", "a second YAML document"},
 		{"settings:\n\ta: 1", "2", "a tab indents this line"},
 		{"\t\n", "1", "a tab"},
+		{"```yaml\npriority: 1\n```\n", "1", "Markdown"},
 		{"settings:\n a: b: c", "2", "syntax error"},
 		{"settings:\n mode: 0644", "2", "octal"},
 		{"settings: .inf", "1", "not a number that JSON can hold"},
