@@ -66,8 +66,24 @@ func (l *load) checkHousehold() {
 			l.t.Errorf("%s was collected, and should have stayed", name)
 		}
 	}
-	w.until("the namespaces and their claims are gone", func() bool {
-		return !strings.Contains(w.kubectl("", "get", "namespaces"), "Terminating") && !strings.Contains(w.kubectl("", "get", "pvc", "-A"), "p-s")
+	w.eventually(func() error {
+		l.revive()
+		namespaces, err := w.client.CoreV1().Namespaces().List(w.ctx, metav1.ListOptions{})
+		w.must(err)
+		for _, ns := range namespaces.Items {
+			if !strings.HasPrefix(ns.Name, "visit-") {
+				continue
+			}
+			if ns.DeletionTimestamp == nil {
+				// A fault came between its creation and its deletion.
+				w.must(w.client.CoreV1().Namespaces().Delete(w.ctx, ns.Name, metav1.DeleteOptions{}))
+			}
+			return fmt.Errorf("namespace %s is still there: %v %v", ns.Name, ns.Annotations, ns.Status.Conditions)
+		}
+		if claims := w.kubectl("", "get", "pvc", "-A"); strings.Contains(claims, "p-s") {
+			return fmt.Errorf("an ephemeral claim has outlived its namespace:\n%s", claims)
+		}
+		return nil
 	})
 	w.until("the CronJob has run, and knows each of its Jobs", func() bool {
 		ran := w.ran("tick")

@@ -115,7 +115,7 @@ func (l *load) workers() []chore {
 		{name: "looks at the nodes' health", every: time.Second, do: l.watchNodes},
 		{name: "pods on a tainted node", every: time.Second, do: l.doom},
 		{name: "looks at the quota and the evictions", every: 200 * time.Millisecond, do: l.watchOver},
-		{name: "namespaces", every: 3 * time.Second, do: l.visit},
+		{name: "namespaces", every: 3 * time.Second, do: l.visit, remembers: true},
 		{name: "reloads", every: 700 * time.Millisecond, do: l.reload},
 	}
 }

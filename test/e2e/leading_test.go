@@ -115,27 +115,36 @@ func TestOneInstanceRunsEachClusterWideController(t *testing.T) {
 	equal(w, "the instance that runs CronJobs", "third", w.leaseHolder("trimtab-controller-cronjob"))
 }
 
-func TestAStandbyListsAgainAfterEtcdIsRestored(t *testing.T) {
+func TestNoReplicaActsOnWhatARestoreOfEtcdUndid(t *testing.T) {
 	t.Parallel()
 	w := ownWorld(t)
-	d := w.driver(csidriver.Options{})
-	w.class(d.name, nil)
 	// The API server refuses rights for a moment when it starts.
 	w.lacksRights = true
+	d := w.driver(csidriver.Options{})
+	w.class(d.name, nil)
 	w.put("m", rego(`answer := {"reclaimPolicy": "Retain"}`))
-	leader := w.engine(d.standIn(quickElection()...)...)
+	restoreAfterEdit := func(before func()) {
+		w.state("m", "Active")
+		backup, err := w.cluster.BackUpEtcd()
+		w.must(err)
+		w.activate("m", rego(`answer := {"reclaimPolicy": "Delete"}`))
+		before()
+		w.must(w.cluster.RestoreEtcd(w.ctx, backup))
+		claim := w.claim("", annotated("volume.kubernetes.io/storage-provisioner", d.name))
+		w.until("the claim has a volume", func() bool { return errorOf(w.volumes().Get(w.ctx, volumeName(claim), metav1.GetOptions{})) == nil })
+		equal(w, "its reclaim policy", corev1.PersistentVolumeReclaimRetain, get(w, w.volumes(), volumeName(claim)).Spec.PersistentVolumeReclaimPolicy)
+	}
+
+	// This leader keeps its Lease through the restore.
+	leader := w.engine(d.standIn("--instance=patient", "--leader-elect", "--leader-elect-lease-duration=10m", "--leader-elect-renew-deadline=5m")...)
+	leader.logs("msg=leading")
+	restoreAfterEdit(func() {})
+	w.must(leader.Stop())
+
+	leader = w.engine(d.standIn(quickElection()...)...)
 	leader.logs("msg=leading")
 	w.engine(d.standIn(quickElection()...)...)
-	w.state("m", "Active")
-	backup, err := w.cluster.BackUpEtcd()
-	w.must(err)
-	w.activate("m", rego(`answer := {"reclaimPolicy": "Delete"}`))
-
-	leader.Kill()
-	w.must(w.cluster.RestoreEtcd(w.ctx, backup))
-	claim := w.claim("", annotated("volume.kubernetes.io/storage-provisioner", d.name))
-	w.until("the claim has a volume", func() bool { return errorOf(w.volumes().Get(w.ctx, volumeName(claim), metav1.GetOptions{})) == nil })
-	equal(w, "its reclaim policy", corev1.PersistentVolumeReclaimRetain, get(w, w.volumes(), volumeName(claim)).Spec.PersistentVolumeReclaimPolicy)
+	restoreAfterEdit(leader.Kill)
 }
 
 func TestARollbackToARevisionThatLacksAPartChangesNothing(t *testing.T) {

@@ -3,8 +3,10 @@ package loop
 import (
 	"context"
 	"errors"
+	"fmt"
 	"net/http"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"k8s.io/client-go/tools/leaderelection/resourcelock"
@@ -22,6 +24,13 @@ type fence struct {
 	// deadlines are by the Lease's name.
 	deadlines map[string]time.Time
 	closed    bool
+
+	// failures counts the requests that did not reach the API server, which may have been restored meanwhile.
+	failures atomic.Int64
+	// confirming guards the rest. confirmed is the count of failures after which confirm last succeeded.
+	confirming sync.Mutex
+	confirmed  int64
+	confirm    func(context.Context) error
 }
 
 func (f *fence) extend(lease string, deadline time.Time) {
@@ -37,7 +46,29 @@ func (f *fence) remove(lease string) {
 	delete(f.deadlines, lease)
 }
 
-func (f *fence) check() error {
+func (f *fence) check(ctx context.Context) error {
+	if err := f.confirmAfterFailure(ctx); err != nil {
+		return err
+	}
+	return f.checkDeadlines()
+}
+
+func (f *fence) confirmAfterFailure(ctx context.Context) error {
+	f.confirming.Lock()
+	defer f.confirming.Unlock()
+	failures := f.failures.Load()
+	if f.confirm == nil || failures == f.confirmed {
+		return nil
+	}
+	if err := f.confirm(ctx); err != nil {
+		// It is not wrapped, or the caller would take it for the answer to its own request.
+		return fmt.Errorf("nothing is written until the caches are confirmed: %s", err.Error())
+	}
+	f.confirmed = failures
+	return nil
+}
+
+func (f *fence) checkDeadlines() error {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if f.closed {
@@ -55,7 +86,15 @@ func (f *fence) check() error {
 
 // CheckLease returns an error once this replica may no longer be the leader.
 // Writes to the API server are checked already. Call it before a write to anything else.
-func (h *Host) CheckLease() error { return h.fence.check() }
+func (h *Host) CheckLease(ctx context.Context) error { return h.fence.check(ctx) }
+
+// ConfirmAfterOutage has confirm called before the first write that follows a failed request.
+// It returns nil if the caches are still the cluster's, and may use only the Unfenced client.
+func (h *Host) ConfirmAfterOutage(confirm func(context.Context) error) {
+	h.fence.confirming.Lock()
+	defer h.fence.confirming.Unlock()
+	h.fence.confirm = confirm
+}
 
 // StopWrites refuses all further writes. It is for a Host whose caches are known to be wrong.
 func (h *Host) StopWrites() {
@@ -76,7 +115,7 @@ func (t fencedTransport) RoundTrip(r *http.Request) (*http.Response, error) {
 	if r.Method == http.MethodGet {
 		return t.next.RoundTrip(r)
 	}
-	if err := t.fence.check(); err != nil {
+	if err := t.fence.check(r.Context()); err != nil {
 		if r.Body != nil {
 			_ = r.Body.Close() // A RoundTripper must, also on an error.
 		}
@@ -85,16 +124,32 @@ func (t fencedTransport) RoundTrip(r *http.Request) (*http.Response, error) {
 	return t.next.RoundTrip(r)
 }
 
+// failureCounter tells the fence of each request that the API server did not get.
+type failureCounter struct {
+	fence *fence
+	next  http.RoundTripper
+}
+
+func (t failureCounter) WrappedRoundTripper() http.RoundTripper { return t.next }
+
+func (t failureCounter) RoundTrip(r *http.Request) (*http.Response, error) {
+	response, err := t.next.RoundTrip(r)
+	// A load balancer answers 502, 503 or 504 for a server that is away.
+	if (err != nil && r.Context().Err() == nil) || (err == nil && response.StatusCode >= http.StatusBadGateway) {
+		t.fence.failures.Add(1)
+	}
+	return response, err
+}
+
 // fencingLock extends the fence each time that it writes the Lease.
 type fencingLock struct {
 	resourcelock.Interface
 	fence    *fence
-	lease    string
-	election Election
+	campaign campaign
 }
 
 func (l fencingLock) Get(ctx context.Context) (*resourcelock.LeaderElectionRecord, []byte, error) {
-	ctx, cancel := context.WithTimeout(ctx, l.election.requestTimeout())
+	ctx, cancel := context.WithTimeout(ctx, l.campaign.Election.requestTimeout())
 	defer cancel()
 	return l.Interface.Get(ctx)
 }
@@ -109,12 +164,17 @@ func (l fencingLock) Update(ctx context.Context, record resourcelock.LeaderElect
 
 // write counts from before the request, since the other replicas may start their wait as soon as it is stored.
 func (l fencingLock) write(ctx context.Context, record resourcelock.LeaderElectionRecord, send func(context.Context, resourcelock.LeaderElectionRecord) error) error {
-	ctx, cancel := context.WithTimeout(ctx, l.election.requestTimeout())
+	ctx, cancel := context.WithTimeout(ctx, l.campaign.Election.requestTimeout())
 	defer cancel()
+	if l.campaign.fenced {
+		if err := l.fence.checkDeadlines(); err != nil {
+			return err
+		}
+	}
 	sent := l.fence.clock.Now()
 	err := send(ctx, record)
 	if err == nil {
-		l.fence.extend(l.lease, sent.Add(l.election.writeWindow()))
+		l.fence.extend(l.campaign.name, sent.Add(l.campaign.Election.writeWindow()))
 	}
 	return err
 }

@@ -40,10 +40,10 @@ type Host struct {
 	Config
 	// Client is for the controllers, which share its rate limit.
 	Client kubernetes.Interface
-	// Control has a limit of its own, so that a busy controller cannot make the
-	// process miss a Lease renewal or a reload.
+	// Control has a limit of its own, so that a busy controller cannot delay a reload or a webhook.
 	Control kubernetes.Interface
-	// Unfenced is the only client that writes after the leader's Lease may have run out. It is for Leases.
+	// Unfenced is the only client that writes after the leader's Lease may have run out. It is for Leases,
+	// and has a rate limit of its own.
 	Unfenced  kubernetes.Interface
 	Informers informers.SharedInformerFactory
 	Events    Recorder
@@ -63,11 +63,12 @@ func NewHost(config Config) (*Host, error) {
 	refused := newRefusals(config.Metrics)
 	config.REST = rest.CopyConfig(config.REST)
 	config.REST.Wrap(func(next http.RoundTripper) http.RoundTripper { return noting{refused, next} })
+	leases := &fence{clock: config.Clock, deadlines: map[string]time.Time{}}
+	config.REST.Wrap(func(next http.RoundTripper) http.RoundTripper { return failureCounter{leases, next} })
 	unfenced, err := newControlClient(config.REST)
 	if err != nil {
 		return nil, err
 	}
-	leases := &fence{clock: config.Clock, deadlines: map[string]time.Time{}}
 	config.REST.Wrap(func(next http.RoundTripper) http.RoundTripper { return fencedTransport{leases, next} })
 	client, err := NewClient(config.REST)
 	if err != nil {

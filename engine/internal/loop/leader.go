@@ -13,7 +13,6 @@ import (
 	"k8s.io/apimachinery/pkg/util/uuid"
 	"k8s.io/apimachinery/pkg/util/wait"
 	coordinationinformers "k8s.io/client-go/informers/coordination/v1"
-	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/tools/leaderelection"
 	"k8s.io/client-go/tools/leaderelection/resourcelock"
@@ -46,7 +45,8 @@ type Candidate struct {
 // campaign is a Candidate for one Lease.
 type campaign struct {
 	Candidate
-	client                    kubernetes.Interface
+	// fenced is for a Lease that a replica may renew only while it leads its instance.
+	fenced                    bool
 	namespace, name, identity string
 	// newLeader is told of each other identity that is seen to hold the Lease.
 	newLeader func(identity string)
@@ -66,7 +66,7 @@ func (h *Host) Lead(ctx context.Context, candidate Candidate) error {
 		return err
 	}
 	c := campaign{
-		Candidate: candidate, client: h.Unfenced, newLeader: func(string) {},
+		Candidate: candidate, newLeader: func(string) {},
 		namespace: cmp.Or(candidate.Election.Namespace, h.Namespace), name: LeaderPrefix + h.Instance, identity: hostname + "_" + string(uuid.NewUUID()),
 	}
 	c.Work = func(ctx context.Context) error {
@@ -87,8 +87,7 @@ func (h *Host) LeadController(ctx context.Context, controller string, candidate 
 	if !candidate.Election.Enabled {
 		return candidate.Work(ctx)
 	}
-	// The client is fenced, so a replica that has lost the instance's Lease cannot renew this one.
-	c := campaign{Candidate: candidate, client: h.Control, namespace: h.Namespace, name: ControllerPrefix + controller, identity: h.Instance}
+	c := campaign{Candidate: candidate, fenced: true, namespace: h.Namespace, name: ControllerPrefix + controller, identity: h.Instance}
 	c.newLeader = func(instance string) {
 		h.Log.Warn("another instance runs a controller, so this one waits", "controller", controller, "instance", instance)
 	}
@@ -140,12 +139,12 @@ func poll(ctx context.Context, condition func() bool) bool {
 func (h *Host) startElector(ctx context.Context, c campaign) (_ <-chan context.Context, resign func(), _ error) {
 	lock := &resourcelock.LeaseLock{
 		LeaseMeta:  metav1.ObjectMeta{Namespace: c.namespace, Name: c.name},
-		Client:     c.client.CoordinationV1(),
+		Client:     h.Unfenced.CoordinationV1(),
 		LockConfig: resourcelock.ResourceLockConfig{Identity: c.identity},
 	}
 	won := make(chan context.Context, 1)
 	elector, err := leaderelection.NewLeaderElector(leaderelection.LeaderElectionConfig{
-		Lock:          fencingLock{Interface: lock, fence: h.fence, lease: c.name, election: c.Election},
+		Lock:          fencingLock{Interface: lock, fence: h.fence, campaign: c},
 		LeaseDuration: c.Election.LeaseDuration, RenewDeadline: c.Election.RenewDeadline, RetryPeriod: c.Election.RetryPeriod,
 		Callbacks: leaderelection.LeaderCallbacks{
 			OnStartedLeading: func(term context.Context) { won <- term },
@@ -234,7 +233,7 @@ func (h *Host) watchVacancy(ctx context.Context, namespace, name string, vacated
 func (h *Host) release(ctx context.Context, c campaign) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 2*time.Second)
 	defer cancel()
-	leases := c.client.CoordinationV1().Leases(c.namespace)
+	leases := h.Unfenced.CoordinationV1().Leases(c.namespace)
 	lease, err := leases.Get(ctx, c.name, metav1.GetOptions{})
 	if err == nil && lease.Spec.HolderIdentity != nil && *lease.Spec.HolderIdentity == c.identity {
 		lease.Spec.HolderIdentity = new("")

@@ -124,6 +124,7 @@ func (r *Registry) Run(ctx context.Context) error {
 		r.host.StopWrites()
 		r.giveUp(evidence)
 	}
+	r.host.ConfirmAfterOutage(func(ctx context.Context) error { return r.self.publish(ctx, true) })
 	var running sync.WaitGroup
 	defer func() {
 		running.Wait()

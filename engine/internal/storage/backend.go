@@ -167,7 +167,7 @@ func openDriver(ctx context.Context, address string, options Options) (_ *backen
 func call[Request, Response any](ctx context.Context, c *Controller, b *backend, method string, secrets map[string]string,
 	do func(context.Context, Request, ...grpc.CallOption) (Response, error), request Request,
 ) (none Response, _ error) {
-	if err := c.host.CheckLease(); err != nil {
+	if err := c.host.CheckLease(ctx); err != nil {
 		return none, err
 	}
 	ctx, cancel := context.WithTimeout(loop.Unlogged(ctx), c.options.Timeout)
