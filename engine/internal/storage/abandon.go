@@ -82,10 +82,15 @@ func (c *Controller) dispose(ctx context.Context, in *intent, made *csi.Volume, 
 		c.host.Log.Warn("dropping an intent whose volume another PersistentVolume names", "volume", in.Volume.Name, "id", made.VolumeId)
 		return c.close(ctx, in)
 	}
+	b := c.backends.byName[in.Backend]
+	// The engines of several nodes race for a claim that names none, and each loser has made an empty directory.
+	if in.Unused && in.original && b.hostpath != nil && b.hostpath.removeIfEmpty(in.Request.Name) {
+		return c.close(ctx, in)
+	}
 	if why := in.whyRetained(); why != "" {
 		return c.recordRetained(ctx, in, made, why) // Its arrival in the cache settles the intent.
 	}
-	if err := c.destroy(ctx, c.backends.byName[in.Backend], made.VolumeId, secrets); err != nil {
+	if err := c.destroy(ctx, b, made.VolumeId, secrets); err != nil {
 		return err
 	}
 	c.host.Log.Info("undid a volume whose claim is gone", "volume", in.Volume.Name, "backend", in.Backend)

@@ -102,6 +102,11 @@ func (h *hostpath) DeleteVolume(_ context.Context, req *csi.DeleteVolumeRequest,
 	return &csi.DeleteVolumeResponse{}, nil
 }
 
+// removeIfEmpty reports whether it removed the named volume. It cannot lose data.
+func (h *hostpath) removeIfEmpty(name string) bool {
+	return isPlainName(name) && h.within(func(root *os.Root) error { return root.Remove(name) }) == nil
+}
+
 func (h *hostpath) ListVolumes(context.Context, *csi.ListVolumesRequest, ...grpc.CallOption) (*csi.ListVolumesResponse, error) {
 	found, err := os.ReadDir(h.dir)
 	if err != nil {

@@ -43,6 +43,10 @@ func (c *sheetCounter) Create(_ context.Context, cm *corev1.ConfigMap, _ metav1.
 	return cm, nil
 }
 
+func (*sheetCounter) Patch(context.Context, string, types.PatchType, []byte, metav1.PatchOptions, ...string) (*corev1.ConfigMap, error) {
+	return &corev1.ConfigMap{}, nil
+}
+
 func TestALargeBatchOfIntentsIsSplit(t *testing.T) {
 	var batch []*intent
 	for i := range 5 {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/container-storage-interface/spec/lib/go/csi"
 	corev1 "k8s.io/api/core/v1"
@@ -101,7 +102,8 @@ func (c *Controller) delete(ctx context.Context, b *backend, pv *corev1.Persiste
 
 func (c *Controller) deleteStorage(ctx context.Context, b *backend, pv *corev1.PersistentVolume) error {
 	on, id := handleOf(pv)
-	if on != b.name || (b.hostpath != nil && id != b.hostpath.path(pv.Name)) {
+	requested, _, _ := strings.Cut(pv.Name, unusedSuffix+"-")
+	if on != b.name || (b.hostpath != nil && id != b.hostpath.path(pv.Name) && id != b.hostpath.path(requested)) {
 		return fmt.Errorf("its source is not a volume that backend %s made, so nothing is deleted", b.name)
 	}
 	for _, other := range c.volumesNaming(on, id) {
