@@ -36,4 +36,11 @@ faults contains sprintf("settings.%s: no such setting", [key]) if {
 	not key in {"holdSeconds"}
 }
 
-faults contains "settings.holdSeconds must be a number" if not is_number(hold)
+faults contains "settings.holdSeconds must be whole seconds" if not is_seconds(hold)
+
+is_seconds(value) if {
+	is_number(value)
+	value >= 0
+	value < 1e15
+	value == round(value)
+}

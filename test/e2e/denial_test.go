@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"context"
 	"fmt"
 	"strings"
 
@@ -44,10 +45,14 @@ spec: {policyName: %[1]s, validationActions: [Deny]}
 	w.kubectl(manifest, "create", "-f", "-")
 	w.until("the policy is in force", denies)
 
-	allow = func() {
-		w.kubectl(manifest, "delete", "--ignore-not-found", "-f", "-")
+	remove := func() {
+		// The test's own context has ended when its clean-up runs.
+		_, err := w.cluster.Kubectl(context.WithoutCancel(w.ctx), manifest, "delete", "--ignore-not-found", "-f", "-")
+		w.must(err)
+	}
+	w.t.Cleanup(remove)
+	return func() {
+		remove()
 		w.until("the policy has ended", func() bool { return !denies() })
 	}
-	w.t.Cleanup(allow)
-	return allow
 }

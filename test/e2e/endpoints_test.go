@@ -328,7 +328,9 @@ func TestRandomChurnIsPublishedAsKubeControllerManagerPublishesIt(t *testing.T) 
 				writes -= p.written("PUT /apis/discovery.k8s.io/v1/namespaces/twin/endpointslices/" + name + "-")
 			}
 		}
-		equal(w, "writes", 0, writes)
+		if writes != 0 {
+			t.Errorf("%d writes, among %q", writes, p.writes)
+		}
 	}
 }
 

@@ -1,24 +1,11 @@
 package e2e
 
 import (
-	"fmt"
 	"strings"
 	"testing"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
-
-// refuseUpdates installs an admission policy, and waits until it refuses the probe.
-func (w *world) refuseUpdates(resource, allowed string, probe func() error) {
-	w.t.Helper()
-	w.kubectl(fmt.Sprintf(`---
-{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingAdmissionPolicy, metadata: {name: %[1]s}, spec: {validations: [{expression: %[3]q}],
- matchConstraints: {resourceRules: [{apiGroups: [""], apiVersions: [v1], operations: [UPDATE], resources: [%[2]s]}]}}}
----
-{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingAdmissionPolicyBinding, metadata: {name: %[1]s}, spec: {policyName: %[1]s, validationActions: [Deny]}}`,
-		w.name, resource, allowed), "create", "-f", "-")
-	w.until("the policy is in force", func() bool { return probe() != nil })
-}
 
 func TestLongTextFromAModuleIsCut(t *testing.T) {
 	t.Parallel()

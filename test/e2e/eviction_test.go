@@ -282,9 +282,9 @@ func TestBesideStock(t *testing.T) {
 	w.tolerates("raised-late", "3600 3600 3600")
 	w.becomes("raised-late", "stays")
 
-	w.refuseUpdates("pods", "object.metadata.name != 'twice'", func() error { return w.patchPod("twice", `{"metadata":{"labels":{"a":"c"}}}`) })
+	w.denyEngineWrites("UPDATE", "pods")
 	w.decides(`answer := {"afterSeconds": 3600}`)
-	w.event(w.name, "twice", "WriteRefused", "tolerations", "ValidatingAdmissionPolicy")
+	w.event(w.name, "twice", "WriteRefused", "tolerations", denialMessage)
 }
 
 func TestEvictionExamples(t *testing.T) {

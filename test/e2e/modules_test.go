@@ -261,3 +261,11 @@ func TestTheHistoryKeepsFiveRevisions(t *testing.T) {
 	}
 	equal(w, "the history", want[:5], got)
 }
+
+func TestTheStatusWarnsOfAnIgnoredFileThatLooksLikeRules(t *testing.T) {
+	t.Parallel()
+	w, _, _ := usual(t)
+	content := with(signing("m"), "limits", "package storage.provision\n\nanswer.deny := \"no\"\n")
+	w.contains(w.activate("m", content).Message, "warning", "limits")
+	equal(w, "the message without that file", "", w.activate("m", signing("m")).Message)
+}

@@ -55,7 +55,7 @@ func allControllers() []controller {
 		{endpointsName, true, func(p parts) (runner, error) { return endpoints.New(p.host, p.set, p.endpoints) }},
 		{cronJobName, true, func(p parts) (runner, error) { return cronjob.New(p.host, p.set, p.cronJobs) }},
 		{"node-ipam", false, func(p parts) (runner, error) { return ipam.NewNodes(p.host, p.set, p.nodes) }},
-		{"ephemeral", false, func(p parts) (runner, error) { return ephemeral.New(p.host) }},
+		{"ephemeral", false, func(p parts) (runner, error) { return ephemeral.New(p.host, p.ephemeralWorkers) }},
 		{"protection", false, func(p parts) (runner, error) { return protection.New(p.host) }},
 		{"garbage", false, func(p parts) (runner, error) { return garbage.New(p.host, p.set, p.garbage) }},
 		{"namespace", false, func(p parts) (runner, error) { return namespaces.New(p.host, p.set, p.namespace) }},

@@ -51,17 +51,19 @@ type runOptions struct {
 	// provisioners are those of the running engines, in a review.
 	provisioners []string
 
-	webhook   webhook.Options
-	storage   *storage.Options
-	quota     quota.Options
-	eviction  *eviction.Options
-	services  *ipam.ServiceOptions
-	nodes     ipam.NodeOptions
-	nodeFlags nodeFlags
-	endpoints endpoints.Options
-	cronJobs  cronjob.Options
-	garbage   garbage.Options
-	namespace namespaces.Options
+	webhook          webhook.Options
+	storage          *storage.Options
+	quota            quota.Options
+	eviction         *eviction.Options
+	services         *ipam.ServiceOptions
+	nodes            ipam.NodeOptions
+	nodeFlags        nodeFlags
+	endpoints        endpoints.Options
+	cronJobs         cronjob.Options
+	garbage          garbage.Options
+	namespace        namespaces.Options
+	ephemeralWorkers int
+	collectGarbage   bool
 }
 
 func runCommand() *cobra.Command {
@@ -129,6 +131,10 @@ func runFlags(flags *pflag.FlagSet) *runOptions {
 	flags.IntVar(&o.endpoints.MaxPerSlice, "max-endpoints-per-slice", 100, "how many endpoints an EndpointSlice is given")
 	flags.IntVar(&o.cronJobs.Workers, "concurrent-cron-job-syncs", 5, "how many CronJobs are worked on at once")
 	flags.IntVar(&o.garbage.Workers, "concurrent-gc-syncs", 20, "how many objects are collected at once")
+	flags.BoolVar(&o.collectGarbage, "enable-garbage-collector", true, "")
+	flags.Lookup("enable-garbage-collector").Hidden = true
+	flags.IntVar(&o.ephemeralWorkers, "concurrent-ephemeralvolume-syncs", 5, "how many pods are given their ephemeral claims at once")
+	flags.DurationVar(&o.namespace.Resync, "namespace-sync-period", 5*time.Minute, "how often a deleted namespace that is not yet gone is looked at anew; 0 is never")
 	flags.IntVar(&o.namespace.Workers, "concurrent-namespace-syncs", 10, "how many namespaces are emptied at once")
 	flags.DurationVar(&o.namespace.OrderTimeout, "namespace-order-timeout", 5*time.Minute, "how long the resources that a module puts first may keep the rest of a deleted namespace waiting")
 	o.storage = storageFlags(flags)
@@ -182,6 +188,8 @@ func (o *runOptions) complete() error {
 		return errors.New("the quota controller enforces PolicyQuotas by webhook; give --webhook-service, or outside a cluster --webhook-url")
 	case o.instance != "" && validation.IsDNS1123Subdomain(o.instance) != nil:
 		return fmt.Errorf("--instance %q goes into a Lease's name, so it takes only lower-case letters, digits, dots and dashes", o.instance)
+	case !o.collectGarbage && o.replaces("garbage"):
+		return errors.New("--enable-garbage-collector is false, so nothing is to be collected; drop the flag, or take garbage out of --replace")
 	case o.holdAfterUnload < 0:
 		return errors.New("--hold-after-unload must not be negative")
 	case o.qps <= 0 || o.burst < 1:

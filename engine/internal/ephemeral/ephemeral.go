@@ -19,10 +19,7 @@ import (
 	"github.com/trimtab/trimtab/engine/internal/loop"
 )
 
-const (
-	byClaim = "ephemeral/claim"
-	workers = 5
-)
+const byClaim = "ephemeral/claim"
 
 // Controller is keyed by pod.
 type Controller struct {
@@ -34,7 +31,10 @@ type Controller struct {
 }
 
 // New asks for the informers.
-func New(host *loop.Host) (*Controller, error) {
+func New(host *loop.Host, workers int) (*Controller, error) {
+	if workers < 1 {
+		return nil, errors.New("--concurrent-ephemeralvolume-syncs must be at least 1")
+	}
 	pods, claims, with := host.Informers.Core().V1().Pods(), host.Informers.Core().V1().PersistentVolumeClaims(), promauto.With(host.Metrics)
 	c := &Controller{
 		host: host, pods: pods.Lister(), claims: claims.Lister(),

@@ -13,6 +13,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
+	corelisters "k8s.io/client-go/listers/core/v1"
 	"k8s.io/client-go/metadata"
 
 	"github.com/trimtab/trimtab/engine/internal/hold"
@@ -35,6 +36,8 @@ const (
 // Options are the controller's settings.
 type Options struct {
 	Workers int
+	// Resync is how often every deleted namespace is queued. Zero is never.
+	Resync time.Duration
 	// HoldAfterUnload is how long a hold with no deadline stands without its module.
 	HoldAfterUnload time.Duration
 	// OrderTimeout is how long the resources that a module put first may keep the others waiting.
@@ -43,12 +46,13 @@ type Options struct {
 
 // Controller is keyed by name.
 type Controller struct {
-	host    *loop.Host
-	point   *policy.Point[sdk.NamespaceDeleteInput, sdk.NamespaceDeleteAnswer]
-	client  metadata.Interface
-	queue   *loop.Queue[string]
-	options Options
-	holds   *hold.Tracker
+	host       *loop.Host
+	point      *policy.Point[sdk.NamespaceDeleteInput, sdk.NamespaceDeleteAnswer]
+	client     metadata.Interface
+	queue      *loop.Queue[string]
+	options    Options
+	namespaces corelisters.NamespaceLister
+	holds      *hold.Tracker
 
 	mu sync.Mutex
 	// emptyingSince is when this leader began to empty each namespace.
@@ -80,21 +84,27 @@ func New(host *loop.Host, set *policy.Set, options Options) (c *Controller, err 
 			c.queue.Add(is.Name)
 		}
 	})
-	lister := namespaces.Lister()
-	c.point.OnChange(func() {
-		all, _ := lister.List(labels.Everything()) // a lister's List does not fail
-		for _, ns := range all {
-			if isDue(ns) {
-				c.queue.AddBehind(ns.Name)
-			}
-		}
-	})
+	c.namespaces = namespaces.Lister()
+	c.point.OnChange(c.queueAll)
 	return c, nil
+}
+
+func (c *Controller) queueAll() {
+	all, _ := c.namespaces.List(labels.Everything()) // a lister's List does not fail
+	for _, ns := range all {
+		if isDue(ns) {
+			c.queue.AddBehind(ns.Name)
+		}
+	}
 }
 
 // Run is for the leader, and works until ctx ends.
 func (c *Controller) Run(ctx context.Context) error {
-	c.queue.Run(ctx)
+	loop.Together(ctx, c.queue.Run, func(ctx context.Context) {
+		if c.options.Resync > 0 {
+			c.host.Every(ctx, c.options.Resync, c.queueAll)
+		}
+	})
 	return nil
 }
 

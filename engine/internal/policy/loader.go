@@ -141,7 +141,11 @@ type Module struct {
 // Load compiles a source and checks it against its point's contract. It does
 // not run the tests. Errors begin with the module's name and a file's.
 func (l *Loader) Load(ctx context.Context, req Request) (*Module, error) {
-	options, err := req.Source.Options()
+	readOptions := req.Source.Options
+	if req.Served {
+		readOptions = req.Source.ServedOptions
+	}
+	options, err := readOptions()
 	if err != nil {
 		return nil, fmt.Errorf("%s/%w", req.Name, err)
 	}

@@ -194,11 +194,12 @@ func TestAnUnloadedModuleStopsOnlyAPointThatRequiresAll(t *testing.T) {
 
 func TestARevisionThatHasServedIsNotCheckedAgain(t *testing.T) {
 	loader := newLoader(t, patient)
-	for _, rules := range []string{
-		`answer := {"fsType": "a"} if not input.claim.lables`,
-		`answer := {"fsType": "a"} if not data.nothing`,
+	for rules, options := range map[string]string{
+		`answer := {"fsType": "a"} if not input.claim.lables`: "",
+		`answer := {"fsType": "a"} if not data.nothing`:       "",
+		`answer := {"fsType": "a"}`:                           "settings:\n  size:1",
 	} {
-		req := request("m", sourceOf(t, "p.rego", header+rules))
+		req := request("m", sourceOf(t, "p.rego", header+rules, "module.yaml", options))
 		if _, err := loader.Load(t.Context(), req); err == nil {
 			t.Fatalf("a new text loads: %s", rules)
 		}

@@ -115,7 +115,6 @@ func guard(answer string) error {
 
 func TestNoShippedModuleLoadsWithSettingsThatItCannotServe(t *testing.T) {
 	dirs, _ := filepath.Glob(checkout + "policies/*/module.yaml")
-	dirs = slices.DeleteFunc(dirs, func(file string) bool { return strings.Contains(file, "keep-claims") })
 	for _, file := range dirs {
 		t.Run(filepath.Base(filepath.Dir(file)), func(t *testing.T) {
 			t.Parallel()

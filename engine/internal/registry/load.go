@@ -52,8 +52,10 @@ type module struct {
 type text struct {
 	fingerprint string
 	source      *stowed
-	err         error
-	slowLoads   int
+	// warnings name the files that are ignored, and look as if they should count.
+	warnings  []string
+	err       error
+	slowLoads int
 	// rejected is set when err will not change, or not before retryAt if that is set.
 	rejected bool
 	retryAt  time.Time
@@ -162,6 +164,7 @@ func (r *Registry) serveText(ctx context.Context, m *module, from *entry) (serve
 		// Read again at each event while it fails: a missing part may have come.
 		src, err := readSource(ctx, r.configMaps, from.files)
 		if err == nil {
+			m.text.warnings = src.Warnings
 			m.text.source, err = stow(src)
 		}
 		if errors.Is(err, errUnreachable) {
@@ -329,6 +332,9 @@ func (r *Registry) report(m *module) {
 	} else {
 		// Files that cannot be unpacked have no revision, so their digest as stored stands in.
 		_, line.Observed, _ = strings.Cut(m.text.fingerprint, "/")
+	}
+	if len(m.text.warnings) > 0 {
+		line.Warning = shorten("warning: " + strings.Join(m.text.warnings, "; "))
 	}
 	if m.serving != nil {
 		line.Active = m.serving.source.revision

@@ -58,6 +58,8 @@ type moduleReport struct {
 	Error       string `json:"error,omitempty"`
 	// Waiting is why a text that has not failed does not serve yet.
 	Waiting string `json:"waiting,omitempty"`
+	// Warning is about a text that loads.
+	Warning string `json:"warning,omitempty"`
 	// Shadow is set if the revision that serves is one.
 	Shadow *policy.Tally `json:"shadow,omitempty"`
 }

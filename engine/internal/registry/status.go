@@ -50,7 +50,7 @@ func (r *Registry) sumUp(name string, from *entry, live []*replica) (status Stat
 		point = lastGood.Point
 	}
 	var servers, behind int
-	var waiting string
+	var waiting, warning string
 	for _, p := range live {
 		line, reported := p.Modules[name]
 		upToDate := reported && line.Fingerprint == from.fingerprint
@@ -59,7 +59,7 @@ func (r *Registry) sumUp(name string, from *entry, live []*replica) (status Stat
 		}
 		if upToDate {
 			known, status.Observed, status.Message = true, line.Observed, cmp.Or(status.Message, line.Error)
-			waiting = cmp.Or(waiting, line.Waiting)
+			waiting, warning = cmp.Or(waiting, line.Waiting), cmp.Or(warning, line.Warning)
 		}
 		if slices.Contains(p.Points, point) {
 			servers++
@@ -89,7 +89,7 @@ func (r *Registry) sumUp(name string, from *entry, live []*replica) (status Stat
 			status.Message += "; " + waiting
 		}
 	default:
-		status.State = settled
+		status.State, status.Message = settled, warning
 	}
 	if from.module == "" {
 		status.Observed, status.Message = status.Active, r.relabelHint(name, from.Name, point)

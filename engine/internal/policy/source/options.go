@@ -35,6 +35,15 @@ type Options struct {
 
 // Options parses module.yaml, or returns the defaults if there is none.
 func (s *Source) Options() (Options, error) {
+	return s.options(func(settings Node) error { return settings.checkColons(true) })
+}
+
+// ServedOptions is Options for a revision that has served. It does not look for an author's mistakes.
+func (s *Source) ServedOptions() (Options, error) {
+	return s.options(func(Node) error { return nil })
+}
+
+func (s *Source) options(checkSettings func(Node) error) (Options, error) {
 	o := Options{Settings: "{}"}
 	root, err := ParseYAML(s.only(optionsFile))
 	if err != nil {
@@ -45,7 +54,7 @@ func (s *Source) Options() (Options, error) {
 		return o, err
 	}
 	return o, errors.Join(
-		fields["settings"].checkColons(true),
+		checkSettings(fields["settings"]),
 		fields["priority"].Read("priority", func(r *wire.Reader) { o.Priority = r.Int() }),
 		fields["onError"].Read("onError", func(r *wire.Reader) {
 			if o.OnError = OnError(r.Text()); o.OnError != Hold && o.OnError != Skip {
