@@ -31,6 +31,18 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.module }} is {{ $labels.state }}. See engine status {{ $labels.module }}."
+      - alert: TrimtabModuleHoldsEverything
+        expr: max by (module, point) (trimtab_module_holds_everything) == 1
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.module }} has no revision that serves, so every deletion at {{ $labels.point }} waits. Mend it or delete it."
+      - alert: TrimtabHoldsWithoutModule
+        expr: max by (point) (trimtab_holds_without_module) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "Objects are held at {{ $labels.point }} for a module that is gone or fails, and go when the hold ends. See the HoldOutlivesModule Events."
       - alert: TrimtabModuleErrors
         expr: sum by (module) (rate(trimtab_decisions_total{verdict=~"failed|refused"}[5m])) / sum by (module) (rate(trimtab_decisions_total[5m])) > 0.05
         for: 10m
