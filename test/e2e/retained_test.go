@@ -3,6 +3,7 @@ package e2e
 import (
 	"context"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 
@@ -45,6 +46,59 @@ func (w *world) retained(claim *pvc, why string) {
 	w.event("default", record.Name, "VolumeRetained", why)
 }
 
+func (w *world) bindToStaticVolume(claim *pvc) {
+	w.t.Helper()
+	static := create(w, w.volumes(), &corev1.PersistentVolume{ObjectMeta: named("static-" + claim.Name), Spec: corev1.PersistentVolumeSpec{
+		StorageClassName: w.name, AccessModes: claim.Spec.AccessModes, Capacity: claim.Spec.Resources.Requests,
+		PersistentVolumeSource: corev1.PersistentVolumeSource{HostPath: &corev1.HostPathVolumeSource{Path: "/static"}},
+	}})
+	equal(w, "the claim's volume", static.Name, w.bound(claim).Name)
+}
+
+func TestAVolumeIsRetainedIfItsClaimBindsElsewhereDuringTheCall(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	d, p := w.driver(csidriver.Options{}), w.proxy()
+	w.class(d.name, nil)
+	w.engine(d.standIn(p.flag, "--timeout=2m")...)
+	for i, cacheIsBehind := range []bool{false, true} {
+		proceed := make(chan struct{})
+		answer := sync.OnceFunc(func() { close(proceed) })
+		defer answer()
+		d.SetHooks(csidriver.Hooks{BeforeCreate: func(context.Context, *csi.CreateVolumeRequest) error {
+			<-proceed
+			return nil
+		}})
+		claim := w.claim("")
+		w.until("the driver is asked", func() bool { return len(d.requestsFor(claim)) > 0 })
+		if cacheIsBehind {
+			defer p.stall("persistentvolumeclaims")()
+		}
+		w.bindToStaticVolume(claim)
+		answer()
+		w.event(w.name, claim.Name, "VolumeRetained")
+		w.retained(claim, "another volume")
+		w.balanced(d, i+1)
+	}
+}
+
+func TestOneAlreadyExistsDoesNotLoseAVolumeThatAnEarlierCallMade(t *testing.T) {
+	t.Parallel()
+	w, d, _ := usual(t)
+	d.SetHooks(failingLate())
+	claim := w.claim("", of(w.class(d.name, nil, w.another, retaining)))
+	w.event(w.name, claim.Name, "not tagged")
+	w.drop(claim)
+	var calls atomic.Int32
+	d.SetHooks(csidriver.Hooks{BeforeCreate: func(context.Context, *csi.CreateVolumeRequest) error {
+		if calls.Add(1) == 1 {
+			return status.Error(codes.AlreadyExists, "try again")
+		}
+		return nil
+	}})
+	w.balanced(d, 1)
+}
+
 func TestAnAbandonedVolumeIsDeletedOnlyIfItsClaimNeverBoundAndItsPolicySaysSo(t *testing.T) {
 	t.Parallel()
 	w, d, _ := usual(t)
@@ -54,11 +108,7 @@ func TestAnAbandonedVolumeIsDeletedOnlyIfItsClaimNeverBoundAndItsPolicySaysSo(t 
 	for _, claim := range []*pvc{kept, elsewhere, dropped} {
 		w.event(w.name, claim.Name, "not tagged")
 	}
-	create(w, w.volumes(), &corev1.PersistentVolume{ObjectMeta: named(w.name), Spec: corev1.PersistentVolumeSpec{
-		StorageClassName: w.name, AccessModes: elsewhere.Spec.AccessModes, Capacity: elsewhere.Spec.Resources.Requests,
-		PersistentVolumeSource: corev1.PersistentVolumeSource{HostPath: &corev1.HostPathVolumeSource{Path: "/static"}},
-	}})
-	equal(w, "the claim's volume", w.name, w.bound(elsewhere).Name)
+	w.bindToStaticVolume(elsewhere)
 	for _, claim := range []*pvc{kept, elsewhere, dropped} {
 		w.drop(claim)
 	}

@@ -20,6 +20,8 @@ import (
 // With the real UID, the binder could give the claim that volume.
 const unusedSuffix = "-unused"
 
+const wentElsewhere = "the claim went to another volume, which may share its storage"
+
 // markUnused stores that the claim has, or will get, another volume than the intent's.
 // The intent moves to another name, which frees the claim's for a new decision.
 func (c *Controller) markUnused(ctx context.Context, in *intent) error {
@@ -48,7 +50,7 @@ func (in *intent) whyRetained() string {
 	case in.Volume.Spec.PersistentVolumeReclaimPolicy != corev1.PersistentVolumeReclaimDelete:
 		return "its reclaim policy is Retain"
 	case in.Unused:
-		return "the claim went to another volume, which may share its storage"
+		return wentElsewhere
 	case !in.original:
 		return "its intent may be from a backup"
 	}
@@ -113,11 +115,38 @@ func (c *Controller) recordRetained(ctx context.Context, in *intent, made *csi.V
 	} else if err != nil {
 		return c.host.ReportRefusal(in.claim(), "record its unused volume", err)
 	}
-	message := fmt.Sprintf("volume %s was made for claim %s/%s, which does not use it; it is retained, since %s", pv.Name, in.claim().Namespace, in.claim().Name, why)
-	c.host.Events.Event(pv, corev1.EventTypeWarning, "VolumeRetained", message)
-	c.host.Events.Event(in.claim(), corev1.EventTypeWarning, "VolumeRetained", message)
-	c.host.Log.Warn("retained a volume that its claim does not use", "volume", pv.Name, "backend", in.Backend, "why", why)
+	c.announceRetained(pv, in.claim(), why)
 	return nil
+}
+
+// retainIfPassedOver is for a released volume. The binder also releases one
+// that was recorded just as its claim was bound to another.
+func (c *Controller) retainIfPassedOver(ctx context.Context, pv *corev1.PersistentVolume) (retained bool, err error) {
+	ref := pv.Spec.ClaimRef
+	if ref == nil || ref.UID == "" {
+		return false, nil
+	}
+	claim, err := c.liveClaim(ctx, ref)
+	if err != nil || claim == nil || claim.Spec.VolumeName == pv.Name {
+		return false, err
+	}
+	spec := corev1.PersistentVolumeSpec{
+		PersistentVolumeReclaimPolicy: corev1.PersistentVolumeReclaimRetain,
+		ClaimRef:                      &corev1.ObjectReference{UID: ref.UID + unusedSuffix},
+	}
+	_, err = loop.PatchSpec(ctx, c.host.Client.CoreV1().PersistentVolumes(), pv.Name, loop.MetaPatch{ResourceVersion: pv.ResourceVersion}, spec)
+	if err != nil {
+		return false, c.host.ReportRefusal(pv, "retain the volume", err)
+	}
+	c.announceRetained(pv, ref, wentElsewhere)
+	return true, nil
+}
+
+func (c *Controller) announceRetained(pv *corev1.PersistentVolume, claim *corev1.ObjectReference, why string) {
+	message := fmt.Sprintf("volume %s was made for claim %s/%s, which does not use it; it is retained, since %s", pv.Name, claim.Namespace, claim.Name, why)
+	c.host.Events.Event(pv, corev1.EventTypeWarning, "VolumeRetained", message)
+	c.host.Events.Event(claim, corev1.EventTypeWarning, "VolumeRetained", message)
+	c.host.Log.Warn("retained a volume that its claim does not use", "volume", pv.Name, "why", why)
 }
 
 // leaveLostNode frees a claim whose chosen node has been deleted while the backend gave no final answer.

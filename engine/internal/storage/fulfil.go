@@ -25,6 +25,10 @@ import (
 
 const identityAttribute = "storage.kubernetes.io/csiProvisionerIdentity"
 
+// maxClashes is how many answers of AlreadyExists in a row show that a request has no volume.
+// One does not, since some drivers mean by it that the next try will work.
+const maxClashes = 5
+
 // resume goes on with an intent whose volume is not in the cache. What it does
 // may destroy a volume, so it believes only the API server.
 func (c *Controller) resume(ctx context.Context, in *intent) (loop.Result, error) {
@@ -107,6 +111,10 @@ func (c *Controller) fulfil(ctx context.Context, in *intent, secrets map[string]
 	if err != nil {
 		return c.refused(ctx, in, err)
 	}
+	// The call may have taken long. If the cache has yet to show such a binding, reclaim finds it.
+	if claim := c.cachedClaim(in); claim != nil && c.hasBound(in, claim) {
+		return loop.Result{}, c.markUnused(ctx, in)
+	}
 	if err := inspect(in, made); err != nil {
 		return loop.Result{}, c.failed(in, c.discard(ctx, in, made, secrets, err))
 	}
@@ -126,12 +134,25 @@ func (c *Controller) fulfil(ctx context.Context, in *intent, secrets map[string]
 	return loop.Result{}, nil
 }
 
+// cachedClaim returns nil if the cache lacks the intent's very claim.
+func (c *Controller) cachedClaim(in *intent) *corev1.PersistentVolumeClaim {
+	claim, _ := c.claims.PersistentVolumeClaims(in.claim().Namespace).Get(in.claim().Name) // a lister's only error is NotFound
+	if claim == nil || claim.UID != in.claim().UID {
+		return nil
+	}
+	return claim
+}
+
 // create sends the intent's request, always the same but for its secrets.
 func (c *Controller) create(ctx context.Context, in *intent, secrets map[string]string) (*csi.Volume, error) {
 	b, req := c.backends.byName[in.Backend], proto.CloneOf(in.Request.CreateVolumeRequest)
 	req.Secrets = secrets
 	response, err := call(ctx, c, b, "CreateVolume", secrets, b.volumes.CreateVolume, req)
 	in.untouched = in.untouched && madeNothing(err)
+	in.clashes++
+	if status.Code(err) != codes.AlreadyExists {
+		in.clashes = 0
+	}
 	if err == nil && response.GetVolume().GetVolumeId() == "" {
 		return nil, errors.New("the driver answered without a volume id")
 	}
@@ -145,7 +166,9 @@ func (in *intent) isRefusedBy(err error) bool {
 	switch status.Code(err) {
 	case codes.InvalidArgument:
 		return in.untouched || in.Secret == nil
-	case codes.OutOfRange, codes.AlreadyExists:
+	case codes.AlreadyExists:
+		return in.untouched || in.clashes >= maxClashes
+	case codes.OutOfRange:
 		return true
 	default:
 		return false
@@ -176,7 +199,7 @@ func (c *Controller) refused(ctx context.Context, in *intent, cause error) (loop
 	if err := c.close(ctx, in); err != nil {
 		return loop.Result{}, err
 	}
-	if claim, _ := c.claims.PersistentVolumeClaims(in.claim().Namespace).Get(in.claim().Name); full && claim != nil && claim.UID == in.claim().UID {
+	if claim := c.cachedClaim(in); full && claim != nil {
 		return loop.Result{}, c.reschedule(ctx, claim, in.SelectedNode)
 	}
 	// The back-off is the ordinary one, since some drivers mean by these codes that the next try will work.

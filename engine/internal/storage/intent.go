@@ -39,6 +39,8 @@ type intent struct {
 	untouched bool
 	// original is true once the intent is known to be as an engine stored it, and no copy.
 	original bool
+	// clashes counts the latest answers that were all AlreadyExists.
+	clashes int
 }
 
 type request struct{ *csi.CreateVolumeRequest }

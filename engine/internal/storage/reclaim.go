@@ -67,14 +67,22 @@ func (c *Controller) reclaim(ctx context.Context, pv *corev1.PersistentVolume) (
 	case removeFinalizer:
 		err = loop.Patch(ctx, volumes, pv.Name, loop.MetaPatch{ResourceVersion: pv.ResourceVersion, RemoveFinalizers: finalizer})
 	case deleteVolume:
-		// Somebody may just have set Retain to save the data.
-		if pv, err = volumes.Get(ctx, pv.Name, metav1.GetOptions{}); err == nil && c.owner(pv) != nil && choreFor(pv) == deleteVolume {
-			err = c.delete(ctx, c.owner(pv), pv)
-		}
-		return loop.UnlessGone(err)
+		return loop.UnlessGone(c.deleteIfStillDue(ctx, pv.Name))
 	case nothing:
 	}
 	return c.host.ReportRefusal(pv, "update the finalizer "+finalizer[0], loop.UnlessGone(err))
+}
+
+func (c *Controller) deleteIfStillDue(ctx context.Context, name string) error {
+	// Somebody may just have set Retain to save the data.
+	pv, err := c.host.Client.CoreV1().PersistentVolumes().Get(ctx, name, metav1.GetOptions{})
+	if err != nil || c.owner(pv) == nil || choreFor(pv) != deleteVolume {
+		return err
+	}
+	if retained, err := c.retainIfPassedOver(ctx, pv); retained || err != nil {
+		return err
+	}
+	return c.delete(ctx, c.owner(pv), pv)
 }
 
 // delete removes the storage first and the finalizer last, so that a crash at
