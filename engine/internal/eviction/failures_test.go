@@ -59,6 +59,20 @@ func TestAFailingModulesLastAnswerStandsUntilItAnswersAgain(t *testing.T) {
 	wantPaced(t, *removed, 4)
 }
 
+func TestALastAnswerOutlastsATaintThatIsLiftedForAMoment(t *testing.T) {
+	m, removed := failedZone(t, `{"never": true}`, 20)
+	m.run(60)
+	m.prepareAll()
+	m.load("m", "package eviction.pod\nanswer := "+failing)
+	for _, ready := range []corev1.ConditionStatus{corev1.ConditionTrue, corev1.ConditionFalse} {
+		m.report("0", ready)
+		m.run(10)
+		m.prepareAll()
+	}
+	m.run(120)
+	wantPaced(t, *removed, 0)
+}
+
 func TestAModuleThatNeverAnsweredIsSkipped(t *testing.T) {
 	m, removed := failedZone(t, failing, 20)
 	m.run(100)

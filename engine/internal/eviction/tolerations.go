@@ -3,6 +3,7 @@ package eviction
 import (
 	"context"
 	"encoding/json"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -36,6 +37,18 @@ type raised struct {
 
 func answerKey(taint corev1.Taint) string {
 	return strings.TrimSuffix(taint.Key+"="+taint.Value, "=")
+}
+
+// withAnswered adds the taints that the record has answers about. A taint can
+// be lifted for a moment, and only a module's new answer may end its last one.
+func (r raised) withAnswered(taints []corev1.Taint) []corev1.Taint {
+	for _, answered := range slices.Sorted(maps.Keys(r.Answers)) {
+		if !slices.ContainsFunc(taints, func(t corev1.Taint) bool { return answerKey(t) == answered }) {
+			key, value, _ := strings.Cut(answered, "=")
+			taints = append(taints, corev1.Taint{Key: key, Value: value, Effect: corev1.TaintEffectNoExecute})
+		}
+	}
+	return taints
 }
 
 // raise is a toleration as the engine left it, and the pod's own seconds.
@@ -195,7 +208,7 @@ func planTolerations(pod *corev1.Pod, wishes []wish, present []corev1.Taint, by 
 }
 
 // prepare raises a pod's tolerations ahead of any taint, or restores them.
-// In stock's place it only stores the answers about the taints that the node has.
+// In stock's place it only stores the answers about the taints that the node has, or has had.
 func (w *warden) prepare(ctx context.Context, pod *corev1.Pod) (again time.Time, err error) {
 	node, record := w.cluster.node(pod.Spec.NodeName), raisesOf(pod)
 	if node == nil || pod.DeletionTimestamp != nil || (record.By != "" && record.By != w.host.Namespace) || record.Version > recordVersion {
@@ -204,7 +217,7 @@ func (w *warden) prepare(ctx context.Context, pod *corev1.Pod) (again time.Time,
 	var wishes []wish
 	var asked, present []corev1.Taint
 	if w.options.Replace {
-		asked = noExecute(node.Spec.Taints)
+		asked = record.withAnswered(noExecute(node.Spec.Taints))
 	} else {
 		present = noExecute(node.Spec.Taints)
 		if !isFinished(pod) && !isDaemon(pod) {
