@@ -38,7 +38,11 @@ func (w world) inNewNamespace(name string) *world {
 
 // ownerless makes a ConfigMap whose owner is gone.
 func (w *world) ownerless(name string) {
-	w.owned(name, metav1.OwnerReference{APIVersion: "v1", Kind: "ConfigMap", Name: name + "-owner", UID: "gone"})
+	w.owned(name, deadOwner(name+"-owner"))
+}
+
+func deadOwner(name string) metav1.OwnerReference {
+	return metav1.OwnerReference{APIVersion: "v1", Kind: "ConfigMap", Name: name, UID: types.UID(name)}
 }
 
 func (w *world) statefulSet(replicas int, retention string) {
@@ -100,7 +104,7 @@ func TestAHoldOutlastsItsModule(t *testing.T) {
 		w.answers("namespace.delete", fmt.Sprintf(`{"afterSeconds": %d}`, seconds))
 	}
 	holding(3600)
-	w.ownerless("held")
+	w.owned("held", deadOwner("held-owner"), deadOwner("other"))
 	w.ownerless("failed")
 	doomed := w.inNewNamespace("doomed")
 	doomed.owned("content")
@@ -114,11 +118,14 @@ func TestAHoldOutlastsItsModule(t *testing.T) {
 	w.event(w.name, "failed", "HoldOutlivesModule")
 	w.event("default", doomed.name, "HoldOutlivesModule", "remove the annotation trimtab.dev/hold")
 
+	// To remove one of two references ends nothing.
+	w.kubectl("", "-n", w.name, "patch", "configmap", "held", "--type=json", "-p", `[{"op": "remove", "path": "/metadata/ownerReferences/1"}]`)
+
 	// Format version 1 stored no deadline.
 	e.Kill()
 	w.ownerless("old")
 	old := get(w, w.client.CoreV1().ConfigMaps(w.name), "old")
-	w.kubectl("", "-n", w.name, "annotate", "configmap", "old", `trimtab.dev/ownerless={"version":1,"since":"2020-01-01T00:00:00Z","of":["`+string(old.UID)+`","gone"]}`)
+	w.kubectl("", "-n", w.name, "annotate", "configmap", "old", `trimtab.dev/ownerless={"version":1,"since":"2020-01-01T00:00:00Z","of":["`+string(old.UID)+`","old-owner"]}`)
 	e = start("--hold-after-unload=2s")
 	w.event(w.name, "old", "HoldOutlivesModule")
 	w.survive("failed<failed-owner", "held<held-owner")
@@ -133,6 +140,12 @@ func TestAHoldOutlastsItsModule(t *testing.T) {
 	w.survive()
 	e.metric(`trimtab_holds_without_module{point="garbage.collect"} 0`)
 
+	// A shadow holds nothing, even with a typo beside its mode.
+	w.put("shadow", with(ruling("garbage.collect", "{}"), "module.yaml", "mode: shadow\nprioirty: 3"), "trimtab.dev/point", "garbage.collect")
+	w.state("shadow", "Failed")
+	w.ownerless("unheld")
+	w.survive()
+
 	// A module that never loaded holds everything, until it is mended or deleted.
 	w.put("typo", ruling("garbage.collect", "{"), "trimtab.dev/point", "garbage.collect")
 	w.put("other-typo", ruling("namespace.delete", "{"), "trimtab.dev/point", "namespace.delete")
@@ -145,12 +158,14 @@ func TestAHoldOutlastsItsModule(t *testing.T) {
 	w.must(w.client.CoreV1().Namespaces().Delete(w.ctx, doomed.name, metav1.DeleteOptions{}))
 	w.event(w.name, "waiting", "WaitingForModule", "engine status typo")
 	w.event("default", doomed.name, "WaitingForModule")
-	w.survive("waiting<waiting-owner")
+	// No module asked to keep this one, so an owner that is made again does not rescue it.
+	w.owned("waiting-owner")
+	w.survive("waiting<waiting-owner", "waiting-owner")
 	doomed.survive("content")
 	w.must(w.configMaps().Delete(w.ctx, "typo", metav1.DeleteOptions{}))
 	w.activate("other-typo", ruling("namespace.delete", "{}"), "trimtab.dev/point", "namespace.delete")
 	doomed.survive()
-	w.survive()
+	w.survive("waiting-owner")
 }
 
 func TestCollectionGoesOnWhereAWriteOrAReferenceIsAtFault(t *testing.T) {

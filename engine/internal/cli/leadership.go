@@ -94,7 +94,7 @@ func (l *leadership) yieldController(name string) error {
 	}
 	for _, peer := range l.modules.Peers() {
 		instance, replaced := peer.Settings[instanceSetting], strings.Split(peer.Settings["replace"], ",")
-		if instance != l.host.Instance && slices.Contains(replaced, name) {
+		if peer.Candidate && instance != l.host.Instance && slices.Contains(replaced, name) {
 			return fmt.Errorf("instance %s has %s in --replace", instance, name)
 		}
 	}

@@ -37,63 +37,63 @@ type process struct {
 	modules atomic.Pointer[registry.Registry]
 }
 
-func (e *process) ready() error {
-	if modules := e.modules.Load(); modules != nil {
+func (p *process) ready() error {
+	if modules := p.modules.Load(); modules != nil {
 		return modules.Ready()
 	}
-	if host := e.host.Load(); host != nil && host.Forbidden() != nil {
+	if host := p.host.Load(); host != nil && host.Forbidden() != nil {
 		return fmt.Errorf("the engine lacks the right to list and watch %s", strings.Join(host.Forbidden(), ", "))
 	}
 	return errors.New("connecting to the backends and filling the caches")
 }
 
 // run lists the cluster, and works until ctx ends or it must start anew.
-func (e *process) run(ctx context.Context) error {
-	o := e.options
-	metrics := &runMetrics{Registerer: e.metrics}
+func (p *process) run(ctx context.Context) error {
+	o := p.options
+	metrics := &runMetrics{Registerer: p.metrics}
 	defer metrics.unregisterAll()
 	host, err := loop.NewHost(loop.Config{
-		REST: e.config, Log: e.log, Clock: clock.RealClock{}, Metrics: metrics, Namespace: o.cluster.namespace.String(), Instance: e.instance,
+		REST: p.config, Log: p.log, Clock: clock.RealClock{}, Metrics: metrics, Namespace: o.cluster.namespace.String(), Instance: p.instance,
 	})
 	if err != nil {
 		return err
 	}
 	defer host.Close()
-	e.host.Store(host)
+	p.host.Store(host)
 	if _, err := host.ServerVersion(); err != nil {
 		return err
 	}
 
-	decisions, err := openDecisionLog(host, o.decisionLog, e.stdout)
+	decisions, err := openDecisionLog(host, o.decisionLog, p.stdout)
 	if err != nil {
 		return err
 	}
 	defer decisions.close()
 	set := observedSet(host, decisions)
 	defer set.Close()
-	work, err := assemble(ctx, parts{runOptions: o, host: host, set: set, backends: e.backends})
+	work, err := assemble(ctx, parts{runOptions: o, host: host, set: set, backends: p.backends})
 	if err != nil {
 		return err
 	}
 	defer work.close()
 
-	modules, err := registry.New(host, e.loader, set, howToServe())
+	modules, err := registry.New(host, p.loader, set, howToServe())
 	if err != nil {
 		return err
 	}
 	settings := o.shapingSettings()
 	settings[instanceSetting] = host.Instance
-	if e.backends != nil {
-		settings[provisionersSetting] = strings.Join(e.backends.Provisioners(), ",")
+	if p.backends != nil {
+		settings[provisionersSetting] = strings.Join(p.backends.Provisioners(), ",")
 	}
 	modules.Tell(settings)
-	defer e.modules.Store(nil)
-	return e.operate(ctx, host, modules, work)
+	defer p.modules.Store(nil)
+	return p.operate(ctx, host, modules, work)
 }
 
 // operate keeps the caches and the modules going until the controllers have
 // stopped, since their last work still needs both.
-func (e *process) operate(ctx context.Context, host *loop.Host, modules *registry.Registry, work *tasks) error {
+func (p *process) operate(ctx context.Context, host *loop.Host, modules *registry.Registry, work *tasks) error {
 	support, stopSupport := context.WithCancel(context.WithoutCancel(ctx))
 	defer stopSupport()
 	group, ctx := errgroup.WithContext(ctx)
@@ -104,7 +104,7 @@ func (e *process) operate(ctx context.Context, host *loop.Host, modules *registr
 		if err := host.Informers.WaitForCacheSyncWithContext(ctx).AsError(); err != nil {
 			return fmt.Errorf("fill the caches: %w", err)
 		}
-		e.modules.Store(modules)
+		p.modules.Store(modules)
 		// A replica that lacks a module must not take the lead from one that has it.
 		select {
 		case <-ctx.Done():
@@ -117,7 +117,7 @@ func (e *process) operate(ctx context.Context, host *loop.Host, modules *registr
 			<-ctx.Done()
 			return nil
 		}
-		l := &leadership{options: e.options, host: host, modules: modules, backends: e.backends, work: work}
+		l := &leadership{options: p.options, host: host, modules: modules, backends: p.backends, work: work}
 		return together(append(work.everyReplica, l.run))(ctx)
 	})
 	return group.Wait()

@@ -136,7 +136,7 @@ func runFlags(flags *pflag.FlagSet) *runOptions {
 	flags.IntVar(&o.ephemeralWorkers, "concurrent-ephemeralvolume-syncs", 5, "how many pods are given their ephemeral claims at once")
 	flags.DurationVar(&o.namespace.Resync, "namespace-sync-period", 5*time.Minute, "how often a deleted namespace that is not yet gone is looked at anew; 0 is never")
 	flags.IntVar(&o.namespace.Workers, "concurrent-namespace-syncs", 10, "how many namespaces are emptied at once")
-	flags.DurationVar(&o.namespace.OrderTimeout, "namespace-order-timeout", 5*time.Minute, "how long the resources that a module puts first may keep the rest of a deleted namespace waiting")
+	flags.DurationVar(&o.namespace.OrderTimeout, "namespace-order-timeout", time.Hour, "how long the resources that a module puts first may keep the rest of a deleted namespace waiting")
 	o.storage = storageFlags(flags)
 	return o
 }

@@ -45,33 +45,33 @@ func serve(ctx context.Context, o *runOptions, log *slog.Logger, metrics metrics
 	log.Info("starting", "version", buildVersion(), "server", config.Host, "namespace", o.cluster.namespace)
 
 	metrics.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
-	e := &process{options: o, config: config, log: log, metrics: metrics, stdout: stdout}
-	stopProbes, err := listen(o, metrics, log, e.ready)
+	p := &process{options: o, config: config, log: log, metrics: metrics, stdout: stdout}
+	stopProbes, err := listen(o, metrics, log, p.ready)
 	if err != nil {
 		return err
 	}
 	defer stopProbes()
 
-	e.instance = o.storage.NodeName
+	p.instance = o.storage.NodeName
 	if slices.Contains(o.controllers, storageName) {
-		if e.backends, err = storage.Open(ctx, *o.storage, log); err != nil {
+		if p.backends, err = storage.Open(ctx, *o.storage, log); err != nil {
 			return err
 		}
-		defer e.backends.Close()
+		defer p.backends.Close()
 		// Sidecars of different drivers must not wait for one another's Lease.
-		e.instance = strings.Trim(strings.ToLower(e.backends.FirstDriver())+"."+e.instance, ".")
+		p.instance = strings.Trim(strings.ToLower(p.backends.FirstDriver())+"."+p.instance, ".")
 	}
-	e.instance = cmp.Or(o.instance, e.instance, "default")
+	p.instance = cmp.Or(o.instance, p.instance, "default")
 
-	if e.loader, err = o.limits.loader(ctx); err != nil {
+	if p.loader, err = o.limits.loader(ctx); err != nil {
 		return err
 	}
-	defer e.loader.Close()
+	defer p.loader.Close()
 	promauto.With(metrics).NewGaugeFunc(prometheus.GaugeOpts{Name: "trimtab_wasm_memory_bytes", Help: "The memory of all Wasm instances."},
-		func() float64 { return float64(e.loader.WasmMemory()) })
+		func() float64 { return float64(p.loader.WasmMemory()) })
 
 	for {
-		err := e.run(ctx)
+		err := p.run(ctx)
 		if !errors.Is(err, loop.ErrRestart) || ctx.Err() != nil {
 			return err
 		}

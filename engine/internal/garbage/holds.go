@@ -28,8 +28,10 @@ const heldSuffix = ".held.trimtab.dev"
 // ownerName is the name that the owner had.
 func ownerName(ref metav1.OwnerReference) string { return strings.TrimSuffix(ref.Name, heldSuffix) }
 
+func isClaim(it *item) bool { return it.kind.Name() == "persistentvolumeclaims" }
+
 func isPodOfClaim(ref metav1.OwnerReference, it *item) bool {
-	return it.kind.Name() == "persistentvolumeclaims" && isKind(ref, corev1.SchemeGroupVersion.WithKind("Pod"))
+	return isClaim(it) && isKind(ref, corev1.SchemeGroupVersion.WithKind("Pod"))
 }
 
 // isEphemeralClaimOf reports whether a claim is named as a pod's ephemeral volumes are. No other pod can use it.
@@ -57,7 +59,7 @@ func (c *Controller) consult(ctx context.Context, it *item, awaited bool) (_ loo
 		return loop.Result{}, false, nil
 	}
 
-	// The caches keep no labels.
+	// 1. Ask the modules. The read is live, since the caches keep no labels.
 	obj, err := c.live(ctx, it)
 	if obj == nil {
 		return loop.Result{}, true, err
@@ -74,10 +76,14 @@ func (c *Controller) consult(ctx context.Context, it *item, awaited bool) (_ loo
 		return loop.Result{}, true, c.keep(ctx, it, "its owners are gone, and it stays"+policy.Credit(decision.By))
 	}
 
+	// 2. Work out which holds stand.
 	next := stored
 	next.Holds = c.holds.Next(stored.Holds, outcome)
-	// An owner that is made again takes a held object for its own. With no hold it would have made a new one.
-	if wasHeld || len(next.Holds) > 0 {
+	next.Asked = stored.Asked || (outcome.AsksForDelay() && len(next.Holds) > 0)
+
+	// 3. Keep the object if an owner was made again. With no hold, that owner would have made a new one.
+	// Of the objects that only waited for an answer, only a claim is kept: it may have the new owner's data.
+	if next.Asked || (isClaim(it) && (wasHeld || len(next.Holds) > 0)) {
 		owner, err := c.successor(ctx, it)
 		if err != nil {
 			return loop.Result{}, true, err
@@ -90,6 +96,7 @@ func (c *Controller) consult(ctx context.Context, it *item, awaited bool) (_ loo
 		return loop.Result{}, false, nil
 	}
 
+	// 4. Store the holds, and report them.
 	owners := it.owners
 	if !awaited {
 		owners = ownersWhileHeld(it)

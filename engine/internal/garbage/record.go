@@ -15,6 +15,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 	typedcorev1 "k8s.io/client-go/kubernetes/typed/core/v1"
 
 	"github.com/trimtab/trimtab/engine/internal/hold"
@@ -32,6 +33,8 @@ type record struct {
 	// Of is the object and then its owners, so that a copy, or new owners, start anew.
 	Of    []types.UID `json:"of"`
 	Holds []hold.Hold `json:"holds,omitempty"`
+	// Asked means that a module has asked for a delay. Otherwise the object has only waited for an answer.
+	Asked bool `json:"asked,omitempty"`
 }
 
 // recordOf returns a new record, and false, if text is not about the object and its present owners.
@@ -41,11 +44,12 @@ func recordOf(text string, it *item, now time.Time) (_ record, found bool) {
 		fresh.Of = append(fresh.Of, ref.UID)
 	}
 	var stored record
-	if json.Unmarshal([]byte(text), &stored) != nil || !slices.Equal(stored.Of, fresh.Of) {
+	// Some of the references may have been removed since.
+	if json.Unmarshal([]byte(text), &stored) != nil || slices.Index(stored.Of, it.uid) != 0 || !sets.New(stored.Of...).HasAll(fresh.Of...) {
 		return fresh, false
 	}
 	if stored.Version == 1 {
-		stored.Version, stored.Holds = recordVersion, []hold.Hold{{}}
+		stored.Version, stored.Holds, stored.Asked = recordVersion, []hold.Hold{{}}, true
 	}
 	return stored, true
 }

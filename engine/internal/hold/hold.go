@@ -21,8 +21,8 @@ type Hold struct {
 	Until time.Time `json:"until,omitzero"`
 	// Silent means that the module is gone or fails, and the hold stands without it.
 	Silent bool `json:"silent,omitempty"`
-	// NeverLoaded means that the module has no good revision. Deleting the module ends such a hold.
-	NeverLoaded bool `json:"neverLoaded,omitempty"`
+	// Unloaded means that no revision of the module serves. Deleting the module ends such a hold.
+	Unloaded bool `json:"unloaded,omitempty"`
 }
 
 // Outcome is what the modules said, this time, about an object that is due for deletion.
@@ -47,7 +47,7 @@ func OutcomeOf[Out any](decision policy.Decision[Out], err error, start time.Tim
 		return Outcome{blocked: &Hold{Module: failed.Module}, err: err}, nil
 	}
 	if unloaded, ok := errors.AsType[*policy.UnloadedError](err); ok {
-		return Outcome{blocked: &Hold{Module: unloaded.Module, NeverLoaded: true}, err: err}, nil
+		return Outcome{blocked: &Hold{Module: unloaded.Module, Unloaded: true}, err: err}, nil
 	}
 	if err != nil {
 		return Outcome{}, err
@@ -64,6 +64,9 @@ func OutcomeOf[Out any](decision policy.Decision[Out], err error, start time.Tim
 	}
 	return outcome, nil
 }
+
+// AsksForDelay reports whether the modules answered, and gave a delay.
+func (o Outcome) AsksForDelay() bool { return o.asked != nil }
 
 // hasAnswerFrom takes a hold that names no module for answered once all modules have answered.
 func (o Outcome) hasAnswerFrom(module string) bool {
@@ -82,7 +85,7 @@ func next(stored []Hold, outcome Outcome, now time.Time, afterUnload time.Durati
 
 	var holds []Hold
 	for _, h := range running {
-		if h.NeverLoaded || outcome.hasAnswerFrom(h.Module) {
+		if h.Unloaded || outcome.hasAnswerFrom(h.Module) {
 			continue
 		}
 		h.Silent = true
@@ -105,14 +108,15 @@ func withBlocked(holds []Hold, blocked Hold) []Hold {
 	if i < 0 {
 		return append(holds, blocked)
 	}
-	if holds[i].NeverLoaded {
+	if holds[i].Unloaded {
 		holds[i] = blocked
 	}
+	holds[i].Silent = !holds[i].Until.IsZero()
 	return holds
 }
 
 func (h Hold) equal(other Hold) bool {
-	return h.Module == other.Module && h.Until.Equal(other.Until) && h.Silent == other.Silent && h.NeverLoaded == other.NeverLoaded
+	return h.Module == other.Module && h.Until.Equal(other.Until) && h.Silent == other.Silent && h.Unloaded == other.Unloaded
 }
 
 // Equal reports whether two lists of holds are the same.

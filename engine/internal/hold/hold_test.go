@@ -34,7 +34,7 @@ func TestOnlyAnAnswerOrTheDeadlineEndsAHold(t *testing.T) {
 	skipped.Skipped = true
 	failed, unloaded := &policy.ModuleError{Module: "a", Err: errors.New("trap")}, &policy.UnloadedError{Module: "a"}
 	held, silent := Hold{Module: "a", Until: in(5)}, Hold{Module: "a", Until: in(5), Silent: true}
-	endless, neverLoaded := Hold{Module: "a"}, Hold{Module: "a", NeverLoaded: true}
+	endless, neverLoaded := Hold{Module: "a"}, Hold{Module: "a", Unloaded: true}
 
 	for _, c := range []struct {
 		name     string
@@ -53,7 +53,7 @@ func TestOnlyAnAnswerOrTheDeadlineEndsAHold(t *testing.T) {
 		{"another module cannot shorten it", []Hold{held}, said("b", 1), nil, []Hold{silent, {Module: "b", Until: in(1)}}},
 		{"its module is back", []Hold{silent}, said("a", 5), nil, []Hold{held}},
 		{"its deadline has come", []Hold{{Module: "a", Until: now, Silent: true}}, nobody, nil, nil},
-		{"its module fails", []Hold{held}, nobody, failed, []Hold{held}},
+		{"its module fails", []Hold{held}, nobody, failed, []Hold{silent}},
 		{"its module fails past the deadline", []Hold{{Module: "a", Until: now}}, nobody, failed, []Hold{endless}},
 		{"a failing module is deleted", []Hold{endless}, nobody, nil, []Hold{{Module: "a", Until: in(24), Silent: true}}},
 		{"a module never loaded", nil, nobody, unloaded, []Hold{neverLoaded}},

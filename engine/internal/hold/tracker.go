@@ -88,7 +88,7 @@ func (t *Tracker) Report(object *corev1.ObjectReference, before, holds []Hold, o
 func (t *Tracker) announce(object *corev1.ObjectReference, h Hold, outcome Outcome) {
 	until := h.Until.Format(time.RFC3339)
 	switch {
-	case h.NeverLoaded:
+	case h.Unloaded:
 		t.host.Events.Event(object, corev1.EventTypeWarning, "WaitingForModule", outcome.err.Error())
 	case h.Silent:
 		t.host.Events.Eventf(object, corev1.EventTypeWarning, "HoldOutlivesModule",

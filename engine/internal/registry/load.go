@@ -135,11 +135,11 @@ func (r *Registry) reconcile(ctx context.Context, name string) (loop.Result, err
 	return result, errors.Join(err, blocked, r.self.publish(ctx, false))
 }
 
-// noteUnloaded tells the Set whether the text is meant to decide, while no revision of the module does.
+// noteUnloaded tells the Set whether the text is meant to decide, while no revision of the module serves.
 func (r *Registry) noteUnloaded(m *module, from *entry) {
-	decides := m.serving != nil && !m.serving.source.shadow && m.serving.point == from.point
+	serves := m.serving != nil && m.serving.point == from.point
 	rolledBack := m.serving != nil && r.cachedHistory(m.name).pins(from)
-	if decides || rolledBack || m.text.isShadow(from) {
+	if serves || rolledBack || m.text.isShadow(from) {
 		r.set.SetUnloaded(m.name, "")
 	} else {
 		r.set.SetUnloaded(m.name, from.point)

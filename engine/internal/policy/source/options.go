@@ -97,14 +97,18 @@ func (n Node) checkColons(wantMapping bool) error {
 	return errors.Join(errs...)
 }
 
-// Shadow reports whether files, which may be packed, ask to be a shadow.
+// Shadow reports whether files ask to be a shadow. It reads only the mode, so a mistake in another key does not hide that.
 func (f Files) Shadow() bool {
 	return slices.ContainsFunc(f.Names(), func(name string) bool {
 		if r, _ := roleOf(name); r != optionsFile {
 			return false
 		}
 		text, _ := plainText(f[name]) // what is not text asks for nothing
-		options, _ := (&Source{Files: Files{name: text}, roles: map[role][]string{optionsFile: {name}}}).Options()
-		return options.Shadow
+		root, err := ParseYAML(name, text)
+		if err != nil || root.absent() {
+			return false
+		}
+		members, _ := root.members()
+		return slices.ContainsFunc(members, func(m member) bool { return m.name() == "mode" && resolve(m.value.node).Value == "shadow" })
 	})
 }
