@@ -88,7 +88,7 @@ func TestEachNodesEngineServesItsOwnDisk(t *testing.T) {
 	nodes := []string{w.name + "-left", w.name + "-right"}
 	for _, node := range nodes {
 		create(w, w.client.CoreV1().Nodes(), &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: node, Labels: files{corev1.LabelHostname: node + ".host"}}})
-		w.engine("--leader-elect", "--node-name", node, "--hostpath-root", filepath.Join(w.dir, node))
+		w.engine("--node-name", node, "--hostpath-root", filepath.Join(w.dir, node))
 	}
 	for _, node := range nodes {
 		claim := w.claim("", annotated(selectedNode, node))

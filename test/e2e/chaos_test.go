@@ -73,13 +73,8 @@ const startsAnew = "dropping the caches and the controllers"
 
 // leads goes by the log, which a frozen replica has too.
 func (e *engine) leads() bool {
-	select {
-	case <-e.Done():
-		return false
-	default:
-	}
 	log := e.Log()
-	return strings.LastIndex(log, "msg=leading") > strings.LastIndex(log, startsAnew)
+	return !e.hasExited() && strings.LastIndex(log, "msg=leading") > strings.LastIndex(log, startsAnew)
 }
 
 // revive starts each replica that is not running.
@@ -97,6 +92,7 @@ func (s *storm) revive() {
 			}
 		}
 		s.replicas[i] = s.start(append(s.flags, "--webhook-address="+s.addresses[i], "--csi-address="+s.sockets[i])...)
+		s.replicas[i].ended.Store(true) // It exits when it loses its Lease, and is started again.
 		s.count("engine starts")
 	}
 }

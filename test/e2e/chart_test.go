@@ -58,7 +58,7 @@ func TestTheChartInstallsUpgradesAndLeavesNothingThatBlocks(t *testing.T) {
 
 	w.lacksRights = true
 	e := w.installed("trimtab")
-	e.logs("msg=leading")
+	e.awaitLead()
 	w.contains(strings.Join(w.policyQuota("q", "hard: {pods: 1, count/deployments.apps: 1}").Warnings, ""), "cannot list resource", "add deployments.apps to the chart's countedResources")
 	e.metric(`trimtab_forbidden_reads_total{resource="deployments.apps"} \d+`)
 	w.answers("service.ip", lowest("10.96.8.0/24"))
@@ -126,8 +126,8 @@ func TestTheChartInReplaceModeStartsOnABareCluster(t *testing.T) {
 	})
 	e := w.installed("trimtab")
 	w.until("the node has a range", func() bool { return get(w, w.client.CoreV1().Nodes(), "first").Spec.PodCIDR != "" })
-	e.logs("the stock endpoints controller is off")
-	e.logs("the stock quota controller is off")
+	e.replaces("endpoints")
+	e.replaces("quota")
 	w.must(e.Stop())
 	w.contains(w.cli(0, "uninstall").stdout, "Service "+w.home+"/trimtab-canary-trimtab", "ResourceQuota ")
 }

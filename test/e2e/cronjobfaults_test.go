@@ -118,7 +118,7 @@ func TestCronJobsOnEditsAndUnusualInput(t *testing.T) {
 		w.cronJob("witness")
 		p := w.proxy()
 		e := w.engine("--replace=cronjob", p.flag)
-		e.logs("watching CronJobs")
+		e.runs("cronjob")
 		e.idle("cronjob")
 		defer p.stall("cronjobs")()
 		edit(w, "kept", `"failedJobsHistoryLimit": 5`)

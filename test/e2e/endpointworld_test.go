@@ -28,8 +28,9 @@ func endpointWorld(t testing.TB) *world {
 func (w *world) endpointEngine(flags ...string) *engine {
 	w.t.Helper()
 	e := w.engine(append([]string{"--controllers=endpoints", "--kube-api-qps=5000", "--kube-api-burst=10000"}, flags...)...)
-	if e.logs("watching Services and pods"); slices.Contains(flags, "--replace=endpoints") {
-		e.logs("the stock endpoints controller is off")
+	e.runs("endpoints")
+	if slices.Contains(flags, "--replace=endpoints") {
+		e.replaces("endpoints")
 	}
 	return e
 }
@@ -178,28 +179,4 @@ func (w *world) requests(resource string) (total int) {
 		}
 	}
 	return total
-}
-
-// value is the sum of the engine's series that begin with prefix.
-func (e *engine) value(prefix string) (total float64) {
-	e.w.t.Helper()
-	_, text := e.fetch("/metrics")
-	for line := range strings.Lines(text) {
-		if strings.HasPrefix(line, prefix) {
-			var n float64
-			e.w.must(errorOf(fmt.Sscan(line[strings.LastIndex(line, " "):], &n)))
-			total += n
-		}
-	}
-	return total
-}
-
-// idle waits until the named queues have done all that they were given.
-func (e *engine) idle(queues ...string) {
-	e.w.t.Helper()
-	for _, name := range queues {
-		e.w.until("the queue "+name+" is idle", func() bool {
-			return e.value(`workqueue_work_duration_seconds_count{name="`+name+`"}`) == e.value(`workqueue_adds_total{name="`+name+`"}`)
-		})
-	}
 }

@@ -3,14 +3,16 @@ package e2e
 import (
 	"errors"
 	"fmt"
-	"io"
-	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
+	"sync/atomic"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/trimtab/trimtab/test/controlplane"
 )
@@ -19,6 +21,10 @@ import (
 type engine struct {
 	*controlplane.Process
 	w *world
+	// patient means that its Lease does not run out within a test.
+	patient bool
+	// ended means that the test has ended it, or has waited for its end.
+	ended atomic.Bool
 }
 
 // start does not wait. Later flags override the ones that it gives.
@@ -28,9 +34,75 @@ func (w *world) start(flags ...string) *engine {
 	args := append([]string{
 		"run", "--kubeconfig", w.kubeconfig, "--namespace", w.home, "--metrics-address=127.0.0.1:0",
 		// Other tests share the cores, and none of these is about speed.
-		"--decision-timeout=10s", "--leader-elect=false", "--retry-interval-start=10ms", "--retry-interval-max=200ms",
+		"--decision-timeout=10s", "--retry-interval-start=10ms", "--retry-interval-max=200ms",
+		"--leader-elect-lease-duration=10m", "--leader-elect-renew-deadline=5m",
 	}, flags...)
-	return w.startExactly(args...)
+	patient := !slices.ContainsFunc(flags, func(flag string) bool { return strings.HasPrefix(flag, "--leader-elect-lease-duration") })
+	if patient && !w.hasLiveEngine() {
+		w.expireLeases("trimtab-leader-", "trimtab-controller-")
+	}
+	e := w.startExactly(args...)
+	e.patient = patient
+	return e
+}
+
+func (w *world) hasLiveEngine() (live bool) {
+	for e := range w.engines.Range {
+		live = live || !e.(*engine).hasExited()
+	}
+	return live
+}
+
+// expireLeases does at once what time would do to a dead engine's Leases.
+func (w *world) expireLeases(prefixes ...string) {
+	w.t.Helper()
+	leases := w.client.CoordinationV1().Leases(w.home)
+	found, err := leases.List(w.ctx, metav1.ListOptions{})
+	w.must(err)
+	for _, lease := range found.Items {
+		if slices.ContainsFunc(prefixes, func(prefix string) bool { return strings.HasPrefix(lease.Name, prefix) }) {
+			w.must(errorOf(leases.Patch(w.ctx, lease.Name, types.MergePatchType, []byte(`{"spec": {"holderIdentity": ""}}`), metav1.PatchOptions{})))
+		}
+	}
+}
+
+func (e *engine) hasExited() bool {
+	select {
+	case <-e.Done():
+		return true
+	default:
+		return false
+	}
+}
+
+// Kill lets a standby take over at once, unless the test has set the Lease's duration.
+func (e *engine) Kill() {
+	e.ended.Store(true)
+	if !e.patient || e.hasExited() {
+		e.Process.Kill()
+		return
+	}
+	_, metrics := e.fetch("/metrics")
+	e.Process.Kill()
+	if held := regexp.MustCompile(`leader_election_master_status{name="(.*)"} 1`).FindStringSubmatch(metrics); held != nil {
+		e.w.expireLeases(held[1])
+	}
+}
+
+func (e *engine) Stop() error {
+	e.ended.Store(true)
+	return e.Process.Stop()
+}
+
+func (e *engine) Wait() error {
+	e.ended.Store(true)
+	return e.Process.Wait()
+}
+
+// detach is for a caller that ends the process itself.
+func (e *engine) detach() *controlplane.Process {
+	e.ended.Store(true)
+	return e.Process
 }
 
 func (w *world) startExactly(args ...string) *engine {
@@ -38,7 +110,12 @@ func (w *world) startExactly(args ...string) *engine {
 	log := filepath.Join(w.dir, fmt.Sprintf("engine-%d.log", shared.worlds.Add(1)))
 	process, err := controlplane.StartProcess("engine", shared.binary, log, nil, args...)
 	w.must(err)
+	e := &engine{Process: process, w: w}
+	w.engines.Store(e, true)
 	w.t.Cleanup(func() {
+		if e.hasExited() && !e.ended.Load() {
+			w.t.Errorf("the engine exited by itself: %v", process.Wait())
+		}
 		process.Kill()
 		text := process.Log()
 		if regexp.MustCompile(`DATA RACE|panic:|fatal error:`).MatchString(text) || (strings.Contains(text, "is forbidden: User") && !w.lacksRights) {
@@ -48,50 +125,15 @@ func (w *world) startExactly(args ...string) *engine {
 			w.t.Logf("the end of the engine's log:\n%s", text[max(0, len(text)-5000):])
 		}
 	})
-	return &engine{Process: process, w: w}
+	return e
 }
 
 // engine starts one, and waits until it is ready.
 func (w *world) engine(flags ...string) *engine {
 	w.t.Helper()
 	e := w.start(flags...)
-	e.logs("msg=ready")
+	e.awaitReady()
 	return e
-}
-
-func (e *engine) logs(text string) {
-	e.w.t.Helper()
-	e.w.until("the engine logs "+text, func() bool {
-		select {
-		case <-e.Done():
-			if !strings.Contains(e.Log(), text) {
-				e.w.t.Fatalf("the engine has stopped, and never logged %s", text)
-			}
-		default:
-		}
-		return strings.Contains(e.Log(), text)
-	})
-}
-
-func (e *engine) fetch(path string) (int, string) {
-	e.w.t.Helper()
-	e.logs(`probes" address=`)
-	address := regexp.MustCompile(`probes" address=(\S+)`).FindStringSubmatch(e.Log())[1]
-	response, err := http.Get("http://" + address + path)
-	e.w.must(err)
-	defer func() { _ = response.Body.Close() }()
-	body, err := io.ReadAll(response.Body)
-	e.w.must(err)
-	return response.StatusCode, string(body)
-}
-
-// metric waits for a line of /metrics that matches a regular expression.
-func (e *engine) metric(pattern string) {
-	e.w.t.Helper()
-	e.w.until("/metrics has "+pattern, func() bool {
-		_, text := e.fetch("/metrics")
-		return regexp.MustCompile("(?m)^" + pattern + "$").MatchString(text)
-	})
 }
 
 // outcome is what a command printed, and its exit status.

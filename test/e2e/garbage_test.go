@@ -17,8 +17,8 @@ import (
 func (w *world) collector(flags ...string) *engine {
 	w.t.Helper()
 	e := w.engine(append([]string{"--controllers=garbage", "--replace=garbage", "--kube-api-qps=1000", "--kube-api-burst=1000"}, flags...)...)
-	e.logs("collecting garbage")
-	e.logs("the stock garbage controller is off")
+	e.runs("garbage")
+	e.replaces("garbage")
 	return e
 }
 

@@ -160,7 +160,7 @@ func TestNamespacesAreEmptiedInOrder(t *testing.T) {
 	equal(w, "the conditions", headings[0], headings[1])
 
 	e := w.engine("--controllers=namespace", "--replace=namespace,garbage")
-	e.logs("the stock garbage controller is off")
+	e.replaces("garbage")
 	w.follow("careful-deletion")
 	w.event("ledger", "data-db-0", "CollectionDelayed", "keep-claims@")
 	w.event("default", "ledger", "DeletionDelayed", "careful-namespaces@")
@@ -228,6 +228,6 @@ func BenchmarkHousekeeping(b *testing.B) {
 		w.must(err)
 		return process
 	}), side("engine", func() *controlplane.Process {
-		return w.collector(append(qps, "--replace=namespace,garbage")...).Process
+		return w.collector(append(qps, "--replace=namespace,garbage")...).detach()
 	}))
 }

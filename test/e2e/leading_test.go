@@ -1,7 +1,6 @@
 package e2e
 
 import (
-	"slices"
 	"strings"
 	"sync/atomic"
 	"syscall"
@@ -15,12 +14,7 @@ import (
 
 // quickElection has a Lease of 4 s.
 func quickElection() []string {
-	return []string{"--leader-elect", "--leader-elect-lease-duration=4s", "--leader-elect-renew-deadline=3s", "--leader-elect-retry-period=500ms"}
-}
-
-// patientElection hands over only when a leader gives up its Lease, so a busy machine cannot cause it.
-func patientElection() []string {
-	return []string{"--leader-elect", "--leader-elect-lease-duration=10m", "--leader-elect-renew-deadline=5m", "--leader-elect-retry-period=200ms"}
+	return []string{"--leader-elect-lease-duration=4s", "--leader-elect-renew-deadline=3s", "--leader-elect-retry-period=500ms"}
 }
 
 func (w *world) leaseHolder(name string) string {
@@ -38,10 +32,10 @@ func TestALeaderThatWasFrozenPastItsLeaseWritesNothing(t *testing.T) {
 	d, p := w.driver(csidriver.Options{}), w.proxy()
 	w.class(d.name, nil)
 	frozen := w.engine(d.standIn(append(quickElection(), p.flag)...)...)
-	frozen.logs("msg=leading")
+	frozen.awaitLead()
 	w.must(frozen.Signal(syscall.SIGSTOP))
 	claim := w.claim("")
-	w.engine(d.standIn(quickElection()...)...).logs("msg=leading")
+	w.engine(d.standIn(quickElection()...)...).awaitLead()
 	w.bound(claim)
 	// These wait in the frozen leader's watch. Each would be a write.
 	for range 10 {
@@ -51,7 +45,7 @@ func TestALeaderThatWasFrozenPastItsLeaseWritesNothing(t *testing.T) {
 	writes := func() int { return p.written("") - p.written("/leases") }
 	before := writes()
 	w.must(frozen.Signal(syscall.SIGCONT))
-	frozen.logs("lost the leader's Lease")
+	frozen.exits("lost the leader's Lease")
 	equal(w, "writes besides Leases", before, writes())
 }
 
@@ -59,8 +53,8 @@ func TestALeaderOutlivesOneRenewalThatHangs(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
 	d, p := w.driver(csidriver.Options{}), w.proxy()
-	e := w.engine(d.standIn(p.flag, "--leader-elect", "--leader-elect-retry-period=200ms")...)
-	e.logs("msg=leading")
+	e := w.engine(d.standIn(p.flag, "--leader-elect-renew-deadline=10s", "--leader-elect-retry-period=200ms")...)
+	e.awaitLead()
 	var renewals atomic.Int32
 	release := make(chan struct{})
 	defer close(release)
@@ -77,10 +71,10 @@ func TestALeaderOutlivesOneRenewalThatHangs(t *testing.T) {
 
 func TestAnotherReplicaLeadsWhenTheLeadersDriverDies(t *testing.T) {
 	t.Parallel()
-	w, dying, first := usual(t, patientElection()...)
-	first.logs("msg=leading")
+	w, dying, first := usual(t)
+	first.awaitLead()
 	healthy := w.driver(csidriver.Options{})
-	second := w.engine(healthy.standIn(patientElection()...)...)
+	second := w.engine(healthy.standIn()...)
 	dying.Stop()
 	w.request(healthy, w.claim(""))
 	first.metric(`leader_election_master_status{.*} 0`)
@@ -96,22 +90,21 @@ func TestOneInstanceRunsEachClusterWideController(t *testing.T) {
 	t.Parallel()
 	w := ownWorld(t)
 	start := func(instance string, flags ...string) *engine {
-		return w.engine(slices.Concat([]string{"--instance=" + instance, "--controllers=cronjob,eviction"}, patientElection(), flags)...)
+		return w.engine(append(flags, "--instance="+instance, "--controllers=cronjob,eviction")...)
 	}
-	const runs = "watching CronJobs"
 	first := start("first")
-	first.logs(runs)
+	first.runs("cronjob")
 	second := start("second")
 	second.logs(`so this one waits" controller=cronjob instance=first`)
 
 	// The instance's next leader does not wait for the controller's Lease.
 	w.must(first.Stop())
 	first = start("first")
-	first.logs(runs)
-	equal(w, "the second instance runs CronJobs", false, strings.Contains(second.Log(), runs))
+	first.runs("cronjob")
+	equal(w, "the second instance runs CronJobs", 0, second.value(`trimtab_controller_running{controller="cronjob"}`))
 
 	// An instance in stock's place does the whole job, so the others give way.
-	start("third", "--replace=cronjob").logs(runs)
+	start("third", "--replace=cronjob").runs("cronjob")
 	equal(w, "the instance that runs CronJobs", "third", w.leaseHolder("trimtab-controller-cronjob"))
 }
 
@@ -136,13 +129,13 @@ func TestNoReplicaActsOnWhatARestoreOfEtcdUndid(t *testing.T) {
 	}
 
 	// This leader keeps its Lease through the restore.
-	leader := w.engine(d.standIn("--instance=patient", "--leader-elect", "--leader-elect-lease-duration=10m", "--leader-elect-renew-deadline=5m")...)
-	leader.logs("msg=leading")
+	leader := w.engine(d.standIn("--instance=patient")...)
+	leader.awaitLead()
 	restoreAfterEdit(func() {})
 	w.must(leader.Stop())
 
 	leader = w.engine(d.standIn(quickElection()...)...)
-	leader.logs("msg=leading")
+	leader.awaitLead()
 	w.engine(d.standIn(quickElection()...)...)
 	restoreAfterEdit(leader.Kill)
 }

@@ -52,7 +52,7 @@ func (w nodeWorld) stockNodeControllers() {
 func (w nodeWorld) evictionEngine(flags ...string) *engine {
 	w.t.Helper()
 	e := w.engine(append(quickNodes(), flags...)...)
-	e.logs("watching nodes and pods")
+	e.runs("eviction")
 	return e
 }
 

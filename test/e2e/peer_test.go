@@ -47,7 +47,7 @@ func sidecar(w *world, d *driver, flags ...string) *controlplane.Process {
 func trimtab(w *world, d *driver, flags ...string) *controlplane.Process {
 	e := w.startExactly(slices.Concat([]string{"run", "--kubeconfig", w.cluster.Kubeconfig, "--namespace", w.home, "--leader-elect=false"}, d.standIn(flags...))...)
 	e.logs("msg=ready")
-	return e.Process
+	return e.detach()
 }
 
 // record is a claim's request and volume as text, less what differs by chance.

@@ -58,7 +58,7 @@ func TestTheCanaryStopsTheEngineWhileStockIsAtWork(t *testing.T) {
 	w := quotaWorld(t)
 	p := w.proxy()
 	e := w.engine(p.flag, "--replace=quota")
-	e.logs("the stock quota controller is off")
+	e.replaces("quota")
 	stock := w.stock("resourcequota-controller")
 	e.logs("--controllers=*,-resourcequota-controller")
 	e.metric(`trimtab_stock_controller_at_work{controller="quota"} 1`)

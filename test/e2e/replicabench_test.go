@@ -11,15 +11,15 @@ import (
 // BenchmarkHandover times SIGTERM until the other replica's controllers are at work, with default timings.
 func BenchmarkHandover(b *testing.B) {
 	w := ownWorld(b)
-	old := w.engine("--leader-elect")
+	old := w.engine()
 	var took []time.Duration
 	for range 7 {
-		old.logs("watching Services and pods")
-		next := w.engine("--leader-elect")
+		old.runs("endpoints")
+		next := w.engine()
 		next.metric(`leader_election_master_status{.*} 0`)
 		start := time.Now()
 		w.must(old.Signal(syscall.SIGTERM))
-		next.logs("watching Services and pods")
+		next.runs("endpoints")
 		took, old = append(took, time.Since(start)), next
 	}
 	b.ReportMetric(median(took).Seconds(), "handover-s")
@@ -30,7 +30,7 @@ func BenchmarkIdle(b *testing.B) {
 	w := ownWorld(b)
 	p, address := w.proxy(), w.loopback()
 	w.defineKinds()
-	e := w.engine(p.flag, "--leader-elect", "--hostpath-root", filepath.Join(w.dir, "volumes"), "--webhook-address="+address, "--webhook-url=https://"+address)
+	e := w.engine(p.flag, "--hostpath-root", filepath.Join(w.dir, "volumes"), "--webhook-address="+address, "--webhook-url=https://"+address)
 	for module := range strings.FieldsSeq("plugins/aws-ebs plugins/volume-sizing plugins/stable-address plugins/same-zone " +
 		"policies/storage-tiers policies/quota-rules policies/pool-timeouts policies/zone-pause policies/team-ports policies/active-standby") {
 		w.cli(0, "push", checkout+"/"+module)

@@ -93,8 +93,8 @@ func TestActiveMeansEveryLiveReplica(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
 	d, p := w.driver(csidriver.Options{}), w.proxy()
-	w.engine(d.standIn("--leader-elect")...)
-	w.engine(d.standIn("--leader-elect", p.flag)...)
+	w.engine(d.standIn()...)
+	w.engine(d.standIn(p.flag)...)
 	w.activate("m", signing("first"))
 
 	// The second replica goes on renewing its Lease, and does not hear of the edit.
@@ -116,9 +116,9 @@ func TestActiveMeansEveryLiveReplica(t *testing.T) {
 func TestOneReplicaLeadsAndHandsOverWhenItsWorkIsDone(t *testing.T) {
 	t.Parallel()
 	// With so long a Lease, only a release lets the second replica lead.
-	flags := []string{"--leader-elect", "--leader-elect-lease-duration=10m", "--leader-elect-retry-period=200ms"}
+	flags := []string{"--leader-elect-lease-duration=10m", "--leader-elect-retry-period=200ms"}
 	w, d, first := usual(t, flags...)
-	first.logs("msg=leading")
+	first.awaitLead()
 	second := w.engine(d.standIn(flags...)...)
 	second.metric(`leader_election_master_status{.*} 0`)
 
@@ -136,7 +136,7 @@ func TestOneReplicaLeadsAndHandsOverWhenItsWorkIsDone(t *testing.T) {
 	w.must(first.Wait())
 	w.contains(first.Log(), "msg=provisioned")
 
-	second.logs("msg=leading")
+	second.awaitLead()
 	w.bound(w.claim(""))
 	w.balanced(d, 2)
 	equal(w, "requests for the claim in flight", 1, len(d.requestsFor(inFlight)))
@@ -149,13 +149,10 @@ func TestALeaderThatCannotRenewStops(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
 	d, p := w.driver(csidriver.Options{}), w.proxy()
-	e := w.engine(d.standIn(p.flag, "--leader-elect", "--leader-elect-renew-deadline=2s", "--leader-elect-retry-period=200ms")...)
-	e.logs("msg=leading")
+	e := w.engine(d.standIn(p.flag, "--leader-elect-renew-deadline=2s", "--leader-elect-retry-period=200ms")...)
+	e.awaitLead()
 	p.before.Store(new(func(request string) bool { return !strings.Contains(request, "trimtab-leader") }))
-	e.logs("error: lost the leader's Lease")
-	if e.Wait() == nil {
-		t.Error("it exited with status 0")
-	}
+	e.exits("lost the leader's Lease")
 }
 
 func TestASettledEngineWritesOnlyLeases(t *testing.T) {
@@ -184,14 +181,14 @@ func TestASettledEngineWritesOnlyLeases(t *testing.T) {
 
 func TestALeaderThatLacksAModuleDecidesNothingAndStepsDown(t *testing.T) {
 	t.Parallel()
-	flags := []string{"--leader-elect", "--leader-elect-retry-period=200ms", "--cache-dir=" + shared.cluster.Dir + "/wasm"}
+	flags := []string{"--leader-elect-retry-period=200ms", "--cache-dir=" + shared.cluster.Dir + "/wasm"}
 	w, d, small := usual(t, append(flags, "--wasm-memory-limit=1Mi")...)
-	small.logs("msg=leading")
+	small.awaitLead()
 	w.engine(d.standIn(flags...)...)
 	w.cli(0, "push", checkout+"/plugins/volume-sizing", "--wait=false")
 	small.logs("the last good revision")
 	equal(w, "the size", "5Gi", w.bound(w.claim("", sized("4Gi"))).Spec.Capacity.Storage().String())
-	small.logs("error: stopping, so that a replica that has module volume-sizing leads")
+	small.exits("stopping, so that a replica that has module volume-sizing leads")
 }
 
 func TestADamagedHistoryIsNotTakenForNone(t *testing.T) {

@@ -240,7 +240,7 @@ func BenchmarkScale(b *testing.B) {
 	flags := append([]string{"--controllers=endpoints", "--replace=quota,endpoints"}, qps...)
 	engineOf := func(w *world, more ...string) func() *controlplane.Process {
 		w.grantFor(flags)
-		return func() *controlplane.Process { return w.start(append(more, flags...)...).Process }
+		return func() *controlplane.Process { return w.start(append(more, flags...)...).detach() }
 	}
 	// A second installation has a Go module on each point. So that the results stay equal, one
 	// abstains on these Services, and the other answers with the price that it is given.

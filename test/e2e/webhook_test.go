@@ -35,7 +35,7 @@ func (w *world) twoReplicas(flags ...string) (replicas []*engine) {
 	w.t.Helper()
 	front, addresses := w.loopback(), []string{w.loopback(), w.loopback()}
 	for _, address := range addresses {
-		replicas = append(replicas, w.engine(append([]string{"--leader-elect", "--webhook-address=" + address, "--webhook-url=https://" + front}, flags...)...))
+		replicas = append(replicas, w.engine(append([]string{"--webhook-address=" + address, "--webhook-url=https://" + front}, flags...)...))
 	}
 	// The balancer needs a certificate that the API server trusts.
 	var authority tls.Certificate

@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -40,6 +41,8 @@ type world struct {
 	// kubeconfig has only the rights that the chart gives for the engines started, and the tenant's Secrets.
 	kubeconfig string
 	rights     *rights
+	// engines has each *engine that was started.
+	engines *sync.Map
 	// lacksRights is set by a test in which the engine is meant to be refused.
 	lacksRights bool
 }
@@ -49,7 +52,7 @@ func newWorld(t testing.TB) *world { return newWorldOn(t, shared.cluster) }
 func newWorldOn(t testing.TB, cluster *controlplane.Cluster) *world {
 	t.Helper()
 	name := fmt.Sprintf("w%d", shared.worlds.Add(1))
-	w := &world{t: t, ctx: t.Context(), cluster: cluster, client: cluster.Client, name: name, home: name + "-engine", rights: &rights{granted: map[string]bool{}}, dir: filepath.Join(cluster.Dir, name)}
+	w := &world{t: t, ctx: t.Context(), cluster: cluster, client: cluster.Client, name: name, home: name + "-engine", engines: &sync.Map{}, rights: &rights{granted: map[string]bool{}}, dir: filepath.Join(cluster.Dir, name)}
 	w.must(os.Mkdir(w.dir, 0o755))
 	for _, namespace := range []string{w.name, w.home} {
 		create(w, w.client.CoreV1().Namespaces(), &corev1.Namespace{ObjectMeta: named(namespace)})

@@ -84,7 +84,7 @@ func (c *Controller) Run(ctx context.Context) error {
 	if filled, err := c.host.FillLate(ctx, "cronjob", c.Lists(), c.watch); !filled {
 		return err
 	}
-	c.host.Log.Info("watching CronJobs", "replace", c.replace)
+	c.host.MarkRunning("cronjob")
 	loop.Together(ctx, c.queue.Run, c.reloaded.Run)
 	return nil
 }

@@ -132,7 +132,7 @@ func (c *Controller) Run(ctx context.Context) error {
 		return err
 	}
 	c.census.Store(c.takeCensus())
-	c.host.Log.Info("watching Services and pods", "replace", c.options.Replace)
+	c.host.MarkRunning("endpoints")
 	loop.Together(ctx, c.queue.Run, c.recount.Run, c.legacy.queue.Run)
 	return nil
 }

@@ -68,6 +68,7 @@ func claimsOf(pod *corev1.Pod) (keys []string) {
 
 // Run is for the leader, and works until ctx ends.
 func (c *Controller) Run(ctx context.Context) error {
+	c.host.MarkRunning("ephemeral")
 	c.queue.Run(ctx)
 	return nil
 }
@@ -90,17 +91,28 @@ func (c *Controller) reconcile(ctx context.Context, key cache.ObjectName) (loop.
 	return loop.Result{}, errors.Join(errs...)
 }
 
+// claimFor returns the claim for one of a pod's ephemeral volumes.
+func claimFor(pod *corev1.Pod, v *corev1.Volume) *corev1.PersistentVolumeClaim {
+	template := v.Ephemeral.VolumeClaimTemplate
+	return &corev1.PersistentVolumeClaim{
+		ObjectMeta: metav1.ObjectMeta{
+			Name:            ephemeral.VolumeClaimName(pod, v),
+			Labels:          template.Labels,
+			Annotations:     template.Annotations,
+			OwnerReferences: []metav1.OwnerReference{*metav1.NewControllerRef(pod, corev1.SchemeGroupVersion.WithKind("Pod"))},
+		},
+		Spec: template.Spec,
+	}
+}
+
 func (c *Controller) provide(ctx context.Context, pod *corev1.Pod, v *corev1.Volume) error {
-	name, template := ephemeral.VolumeClaimName(pod, v), v.Ephemeral.VolumeClaimTemplate
+	name := ephemeral.VolumeClaimName(pod, v)
 	if claim, _ := c.claims.PersistentVolumeClaims(pod.Namespace).Get(name); claim != nil {
 		return ephemeral.VolumeIsForPod(pod, claim)
 	}
 	c.tried.Inc()
 	client := c.host.Client.CoreV1().PersistentVolumeClaims(pod.Namespace)
-	_, err := client.Create(ctx, &corev1.PersistentVolumeClaim{Spec: template.Spec, ObjectMeta: metav1.ObjectMeta{
-		Name: name, Labels: template.Labels, Annotations: template.Annotations,
-		OwnerReferences: []metav1.OwnerReference{*metav1.NewControllerRef(pod, corev1.SchemeGroupVersion.WithKind("Pod"))},
-	}}, metav1.CreateOptions{})
+	_, err := client.Create(ctx, claimFor(pod, v), metav1.CreateOptions{})
 	if apierrors.IsAlreadyExists(err) {
 		var live *corev1.PersistentVolumeClaim
 		if live, err = client.Get(ctx, name, metav1.GetOptions{}); err == nil {

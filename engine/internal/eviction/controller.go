@@ -84,7 +84,7 @@ func (c *Controller) Run(ctx context.Context) error {
 		}
 	}
 	c.monitor(ctx)
-	c.host.Log.Info("watching nodes and pods", "replace", c.options.Replace)
+	c.host.MarkRunning("eviction")
 	loop.Together(ctx, c.nodeQueue.Run, c.podQueue.Run, c.reloaded.Run, func(ctx context.Context) {
 		c.host.Every(ctx, c.options.MonitorPeriod, func() { c.monitor(ctx) })
 	})

@@ -130,7 +130,7 @@ func (c *Controller) Run(ctx context.Context) error {
 		case <-first:
 		}
 		c.awaitMonitors(ctx)
-		c.host.Log.Info("collecting garbage", "unlisted", c.unsynced())
+		c.host.MarkRunning("garbage")
 		loop.Together(ctx, c.deletions.Run, c.orphanings.Run)
 	})
 	return nil

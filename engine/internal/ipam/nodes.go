@@ -106,6 +106,7 @@ func (c *Nodes) Run(ctx context.Context) error {
 		}
 	}
 	c.mu.Unlock()
+	c.host.MarkRunning("node-ipam")
 	c.queue.Run(ctx)
 	return nil
 }

@@ -215,6 +215,7 @@ func (c *Services) Run(ctx context.Context) error {
 	if !cache.WaitFor(ctx, "", c.handlers...) {
 		return nil
 	}
+	c.host.MarkRunning("service-ip")
 	running.Go(func() { c.keeper.Run(ctx) })
 	c.host.Every(ctx, min(c.options.Grace/4+1, auditPeriod), func() { c.auditor.pass(ctx) })
 	return nil

@@ -51,7 +51,7 @@ type Canary struct {
 	options     CanaryOptions
 	queue       *Queue[struct{}]
 	alone, seen atomic.Bool
-	atWork      prometheus.Gauge
+	atWork, off prometheus.Gauge
 	// Only the queue's one worker uses this.
 	since time.Time
 }
@@ -62,6 +62,10 @@ func (h *Host) NewCanary(options CanaryOptions) *Canary {
 		Name: "trimtab_stock_controller_at_work", Help: "1 while a controller in --replace has stopped because its stock counterpart runs.",
 		ConstLabels: prometheus.Labels{"controller": options.Controller},
 	})}
+	c.off = promauto.With(h.Metrics).NewGauge(prometheus.GaugeOpts{
+		Name: "trimtab_stock_controller_off", Help: "1 while the canary of a controller in --replace shows that its stock counterpart is off.",
+		ConstLabels: prometheus.Labels{"controller": options.Controller},
+	})
 	c.queue = NewQueue(h, QueueOptions{Name: options.Controller + "_canary", RetryMax: canaryRetry}, c.look)
 	c.Check()
 	return c
@@ -105,6 +109,7 @@ func (c *Canary) look(ctx context.Context, _ struct{}) (Result, error) {
 	case taken:
 		c.alone.Store(false)
 		c.atWork.Set(1)
+		c.off.Set(0)
 		if !c.seen.Swap(true) {
 			message := fmt.Sprintf("the stock %[1]s controller is at work, so the engine leaves its job alone; "+
 				"start kube-controller-manager with --controllers=*,%[2]s, or take %[1]s out of --replace", c.options.Controller, c.options.Stock)
@@ -123,5 +128,6 @@ func (c *Canary) look(ctx context.Context, _ struct{}) (Result, error) {
 		c.host.Log.Info("the stock " + c.options.Controller + " controller is off, so the engine does its job")
 		c.options.Changed()
 	}
+	c.off.Set(1)
 	return Result{}, nil
 }

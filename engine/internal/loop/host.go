@@ -53,6 +53,7 @@ type Host struct {
 	refusals    *refusals
 	fence       *fence
 	leading     prometheus.Gauge
+	running     *prometheus.GaugeVec
 }
 
 // Enough for a burst of reloads, whatever --kube-api-qps allows the controllers.
@@ -97,6 +98,9 @@ func NewHost(config Config) (*Host, error) {
 		leading: promauto.With(config.Metrics).NewGauge(prometheus.GaugeOpts{
 			Name: "leader_election_master_status", Help: "1 on the replica that leads, 0 on the others.", ConstLabels: prometheus.Labels{"name": LeaderPrefix + config.Instance},
 		}),
+		running: promauto.With(config.Metrics).NewGaugeVec(prometheus.GaugeOpts{
+			Name: "trimtab_controller_running", Help: "1 once this replica runs a controller, with its caches full.",
+		}, []string{"controller"}),
 		queues: newQueueMetrics(config.Metrics),
 	}, nil
 }
@@ -118,6 +122,12 @@ func NewClient(config *rest.Config) (kubernetes.Interface, error) {
 // Unlogged is for requests that carry secrets. It silences the libraries, which
 // at a high -v print whole responses.
 func Unlogged(ctx context.Context) context.Context { return logr.NewContext(ctx, logr.Discard()) }
+
+// MarkRunning is for a controller that has filled its caches, and begins its work.
+func (h *Host) MarkRunning(controller string) {
+	h.running.WithLabelValues(controller).Set(1)
+	h.Log.Info("running a controller", "controller", controller)
+}
 
 // Close waits for the informers, whose context must have ended.
 func (h *Host) Close() {

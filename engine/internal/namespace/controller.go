@@ -100,6 +100,7 @@ func (c *Controller) queueAll() {
 
 // Run is for the leader, and works until ctx ends.
 func (c *Controller) Run(ctx context.Context) error {
+	c.host.MarkRunning("namespace")
 	loop.Together(ctx, c.queue.Run, func(ctx context.Context) {
 		if c.options.Resync > 0 {
 			c.host.Every(ctx, c.options.Resync, c.queueAll)

@@ -73,6 +73,7 @@ func New(host *loop.Host) (*Controller, error) {
 
 // Run is for the leader, and works until ctx ends.
 func (c *Controller) Run(ctx context.Context) error {
+	c.host.MarkRunning("protection")
 	loop.Together(ctx, c.claimQueue.Run, c.volumeQueue.Run)
 	return nil
 }

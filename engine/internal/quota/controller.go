@@ -147,6 +147,7 @@ func (c *Controller) Serve(ctx context.Context) error {
 // Run is for the leader, and works until ctx ends.
 func (c *Controller) Run(ctx context.Context) error {
 	c.kinds.ctx = ctx
+	c.host.MarkRunning("quota")
 	var running sync.WaitGroup
 	running.Go(func() { c.queue.Run(ctx) })
 	running.Go(func() { c.survey.Run(ctx) })

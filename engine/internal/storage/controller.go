@@ -88,6 +88,7 @@ func (c *Controller) Run(ctx context.Context) error {
 	for _, claim := range c.waiting(everyClaim) {
 		c.doubtful.Store(claim.UID, struct{}{})
 	}
+	c.host.MarkRunning("storage")
 	var running sync.WaitGroup
 	defer running.Wait()
 	repeat := func(period time.Duration, f func(context.Context)) {
