@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"io"
@@ -105,10 +104,11 @@ func readConfig(file string, cmd *cobra.Command, lines map[string]int) (map[stri
 	if err != nil {
 		return nil, err
 	}
-	if _, err := source.ParseYAML(file, text); err != nil {
+	document, err := source.ParseYAML(file, text)
+	if err != nil {
 		return nil, err
 	}
-	root := documentOf(text)
+	root := document.YAML()
 	if root == nil {
 		return nil, nil
 	}
@@ -138,19 +138,6 @@ func readConfig(file string, cmd *cobra.Command, lines map[string]int) (map[stri
 		lines[key], values[key] = pair[0].Line, written
 	}
 	return values, nil
-}
-
-// documentOf returns the one document of well-formed YAML, or nil.
-func documentOf(text []byte) *yaml.Node {
-	for decoder := yaml.NewDecoder(bytes.NewReader(text)); ; {
-		var document yaml.Node
-		if decoder.Decode(&document) != nil {
-			return nil
-		}
-		if root := document.Content[0]; root.Tag != "!!null" {
-			return root
-		}
-	}
 }
 
 // flagNames has every command's flags, so that the commands can share a file.

@@ -8,8 +8,8 @@ import (
 	"strconv"
 )
 
-// WithMode returns the source as a shadow, or as an active module. Where it can,
-// it only adds or removes lines, so that there and back gives the same revision.
+// WithMode returns the source as a shadow, or as an active module. It only adds or
+// removes lines, so that there and back gives the same revision.
 func (s *Source) WithMode(shadow bool, replaces string) (*Source, error) {
 	want, err := s.Options()
 	if err != nil || (want.Shadow == shadow && want.Replaces == replaces) {
@@ -28,19 +28,17 @@ func (s *Source) WithMode(shadow bool, replaces string) (*Source, error) {
 	if edited != "" && edited[len(edited)-1] != '\n' {
 		edited += "\n"
 	}
-	anew := fmt.Sprintf("priority: %d\nonError: %s\nsettings: %s\n", want.Priority, want.OnError, jsonAsYAML([]byte(want.Settings)))
-	for _, text := range []string{edited + mode, anew + mode} {
-		files := maps.Clone(s.Files)
-		if delete(files, name); text != "" {
-			files[cmp.Or(name, "module.yaml")] = []byte(text)
-		}
-		next, err := Read(files)
-		if err != nil {
-			return nil, err
-		}
-		if got, err := next.Options(); err == nil && got == want {
-			return next, nil
-		}
+	files := maps.Clone(s.Files)
+	delete(files, name)
+	if edited+mode != "" {
+		files[cmp.Or(name, "module.yaml")] = []byte(edited + mode)
 	}
-	return nil, fmt.Errorf("%s: the mode cannot be changed in this file; set it there yourself", name)
+	next, err := Read(files)
+	if err != nil {
+		return nil, err
+	}
+	if got, err := next.Options(); err != nil || got != want {
+		return nil, fmt.Errorf("%s: the mode can be changed only in YAML with one key at the start of each line; write the file so, or set the mode there yourself", name)
+	}
+	return next, nil
 }

@@ -1,12 +1,14 @@
 package source
 
-import "testing"
+import (
+	"strings"
+	"testing"
+)
 
 func TestAShadowOfASourceHasItsOtherOptions(t *testing.T) {
 	for text, sameAgain := range map[string]bool{
 		"": true, "# why\npriority: 3\n\nsettings:\n  mode: fast\n": true, "settings: |\n  text\n": true,
-		"priority: 3": false, `{"priority": 3, "settings": {"a": "b: c"}}`: false, "mode: active\nonError: skip\n": false,
-		"---\npriority: 3\n...\n": false, "  priority: 3\n": false, "\"mode\": active\n": false,
+		"priority: 3": false, "mode: active\nonError: skip\n": false,
 	} {
 		files := Files{"policy.rego": []byte("package p\n")}
 		if text != "" {
@@ -31,6 +33,15 @@ func TestAShadowOfASourceHasItsOtherOptions(t *testing.T) {
 		want.Shadow, want.Replaces = true, "007"
 		if got, _ := shadow.Options(); got != want {
 			t.Errorf("%q became %+v", text, got)
+		}
+	}
+}
+
+func TestTheModeIsNotChangedInAFileThatLinesCannotEdit(t *testing.T) {
+	for _, text := range []string{`{"priority": 3}`, "---\npriority: 3\n...\n", "  priority: 3\n", "\"mode\": active\n"} {
+		_, err := mustRead(t, "policy.rego", "package p\n", "module.yaml", text).WithMode(true, "other")
+		if err == nil || !strings.Contains(err.Error(), "set the mode there yourself") {
+			t.Errorf("%q: got %v", text, err)
 		}
 	}
 }

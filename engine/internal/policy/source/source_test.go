@@ -66,7 +66,6 @@ func TestHowAFileWasSavedDoesNotChangeTheRevision(t *testing.T) {
 		"CR":                  {"p.rego", strings.ReplaceAll(policy, "\n", "\r")},
 		"BOM":                 {"p.rego", "\ufeff" + policy},
 		"UTF-16":              {"p.rego", inUTF16("\ufeff"+policy, false)},
-		"UTF-16 with no BOM":  {"p.rego", inUTF16(policy, false)},
 		"big-endian UTF-16":   {"p.rego", inUTF16("\ufeff"+policy, true)},
 		"gzip":                {"p.rego.GZ", gzipped(policy)},
 		"zstd":                {"p.rego.zst", zstded(policy)},
@@ -75,6 +74,12 @@ func TestHowAFileWasSavedDoesNotChangeTheRevision(t *testing.T) {
 		if got := mustRead(t, pairs...); got.Revision != clean.Revision {
 			t.Errorf("%s: got the files %q", name, got.Files)
 		}
+	}
+}
+
+func TestUTF16WithoutAByteOrderMarkIsRefused(t *testing.T) {
+	if _, err := Read(filesOf("p.rego", inUTF16(policy, false))); err == nil || !strings.Contains(err.Error(), "save the file as UTF-8") {
+		t.Errorf("got %v", err)
 	}
 }
 

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"unicode/utf8"
 
-	"golang.org/x/text/encoding"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 )
@@ -16,16 +15,10 @@ func Text(content []byte) ([]byte, error) {
 	return jsonAsYAML(text), err
 }
 
-// plainText turns a file as editors save it, with a byte order mark, in UTF-16, or
-// with CRLF or CR line ends, into UTF-8 with LF.
+// plainText turns a file as editors save it, into UTF-8 with LF line ends.
+// UTF-16 needs its byte order mark. Revisions depend on the line ends.
 func plainText(content []byte) ([]byte, error) {
-	fallback := encoding.Nop
-	if len(content) >= 2 && content[0] != 0 && content[1] == 0 {
-		fallback = unicode.UTF16(unicode.LittleEndian, unicode.IgnoreBOM)
-	} else if len(content) >= 2 && content[0] == 0 && content[1] != 0 {
-		fallback = unicode.UTF16(unicode.BigEndian, unicode.IgnoreBOM)
-	}
-	text, _, err := transform.Bytes(unicode.BOMOverride(fallback.NewDecoder()), content)
+	text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), content)
 	if err != nil {
 		return nil, fmt.Errorf("not text: %w", err)
 	}

@@ -54,13 +54,13 @@ func ParseYAML(file string, text []byte) (Node, error) {
 	}
 }
 
+// YAML returns the parsed document, or nil if the file has none.
+func (n Node) YAML() *yaml.Node { return n.node }
+
 func syntaxError(file string, text []byte, err error) error {
 	line, problem := "1", strings.TrimPrefix(err.Error(), "yaml: ")
 	if m := regexp.MustCompile(`^line (\d+): (.*)`).FindStringSubmatch(problem); m != nil {
 		line, problem = m[1], m[2]
-	}
-	if tab := regexp.MustCompile(`(?m)^ *\t`).FindIndex(text); tab != nil && !regexp.MustCompile(`^\s*[\[{]`).Match(text) {
-		line, problem = strconv.Itoa(1+bytes.Count(text[:tab[0]], []byte("\n"))), "a tab indents this line; YAML needs spaces"
 	}
 	if bytes.HasPrefix(bytes.TrimSpace(text), []byte("```")) {
 		problem = "the text is in a Markdown code block; remove the lines of ```"
