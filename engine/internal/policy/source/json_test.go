@@ -36,17 +36,12 @@ func FuzzJSONIsReadAsEncodingJSONReadsIt(f *testing.F) {
 			return
 		}
 		s := mustRead(t, "p.rego", policy, "module.json", `{"settings": `+text+`}`)
-		for _, shadow := range []bool{false, true} {
-			moded, err := s.WithMode(shadow, "")
-			if err != nil && (strings.Contains(err.Error(), "given twice") || strings.Contains(err.Error(), "nested too deeply")) {
-				return
-			} else if err != nil {
-				t.Fatal(err)
-			}
-			options, err := moded.Options()
-			if err != nil || !reflect.DeepEqual(decodeJSON(t, []byte(options.Settings)), decodeJSON(t, []byte(text))) {
-				t.Fatalf("got %q, %v", options.Settings, err)
-			}
+		options, err := s.Options()
+		if err != nil && (strings.Contains(err.Error(), "given twice") || strings.Contains(err.Error(), "nested too deeply")) {
+			return
+		}
+		if err != nil || !reflect.DeepEqual(decodeJSON(t, []byte(options.Settings)), decodeJSON(t, []byte(text))) {
+			t.Fatalf("got %q, %v", options.Settings, err)
 		}
 	})
 }
