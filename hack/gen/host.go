@@ -14,14 +14,14 @@ package points
 import (
 	"github.com/open-policy-agent/opa/v1/ast"
 
-	"%[2]s/engine/internal/policy"
+	"%[2]s/engine/internal/decision"
 	"%[2]s/internal/wire"
 	"%[2]s/sdk"
 )
 
 // All returns the contract of every point.
-func All() []policy.Spec {
-	return []policy.Spec{`, header, modulePath)
+func All() []decision.Spec {
+	return []decision.Spec{`, header, modulePath)
 	for _, p := range points {
 		c.line("%s(),", p.goName)
 	}
@@ -44,9 +44,9 @@ func (c codec) contract(p point) {
 	}
 	c.line(`
 // %[1]s is the contract of %[2]s.
-func %[1]s() *policy.Contract[sdk.%[1]sInput, sdk.%[1]sAnswer] {
-	return &policy.Contract[sdk.%[1]sInput, sdk.%[1]sAnswer]{
-		Terms: policy.Terms{
+func %[1]s() *decision.Contract[sdk.%[1]sInput, sdk.%[1]sAnswer] {
+	return &decision.Contract[sdk.%[1]sInput, sdk.%[1]sAnswer]{
+		Terms: decision.Terms{
 			Point: %[2]q,
 			Minor: %[3]s,
 			OnError: %[4]q,

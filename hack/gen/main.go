@@ -29,10 +29,10 @@ func run(root string, check bool) error {
 		return err
 	}
 	files := map[string][]byte{
-		"sdk/zz_generated.go":                    guestCode(points),
-		"engine/internal/points/zz_generated.go": hostCode(points),
-		"docs/points.md":                         reference(points),
-		"sdk/rust/src/points.rs":                 rustCode(points),
+		"sdk/zz_generated.go":                             guestCode(points),
+		"engine/internal/decision/points/zz_generated.go": hostCode(points),
+		"docs/points.md":                                  reference(points),
+		"sdk/rust/src/points.rs":                          rustCode(points),
 	}
 	files["docs/schemas/module.json"] = moduleSchema()
 	for _, p := range points {

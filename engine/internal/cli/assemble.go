@@ -7,19 +7,19 @@ import (
 	"golang.org/x/sync/errgroup"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"github.com/trimtab/trimtab/engine/internal/cronjob"
-	"github.com/trimtab/trimtab/engine/internal/endpoints"
-	"github.com/trimtab/trimtab/engine/internal/ephemeral"
-	"github.com/trimtab/trimtab/engine/internal/eviction"
-	"github.com/trimtab/trimtab/engine/internal/garbage"
-	"github.com/trimtab/trimtab/engine/internal/ipam"
-	"github.com/trimtab/trimtab/engine/internal/loop"
-	namespaces "github.com/trimtab/trimtab/engine/internal/namespace"
-	"github.com/trimtab/trimtab/engine/internal/policy"
-	"github.com/trimtab/trimtab/engine/internal/protection"
-	"github.com/trimtab/trimtab/engine/internal/quota"
-	"github.com/trimtab/trimtab/engine/internal/storage"
-	"github.com/trimtab/trimtab/engine/internal/webhook"
+	"github.com/trimtab/trimtab/engine/internal/controllers/cronjob"
+	"github.com/trimtab/trimtab/engine/internal/controllers/endpoints"
+	"github.com/trimtab/trimtab/engine/internal/controllers/ephemeral"
+	"github.com/trimtab/trimtab/engine/internal/controllers/eviction"
+	"github.com/trimtab/trimtab/engine/internal/controllers/garbage"
+	"github.com/trimtab/trimtab/engine/internal/controllers/ipam"
+	namespaces "github.com/trimtab/trimtab/engine/internal/controllers/namespace"
+	"github.com/trimtab/trimtab/engine/internal/controllers/protection"
+	"github.com/trimtab/trimtab/engine/internal/controllers/quota"
+	"github.com/trimtab/trimtab/engine/internal/controllers/storage"
+	"github.com/trimtab/trimtab/engine/internal/decision"
+	"github.com/trimtab/trimtab/engine/internal/kube"
+	"github.com/trimtab/trimtab/engine/internal/kube/admission"
 )
 
 const (
@@ -30,10 +30,10 @@ const (
 // parts are what a controller is made from. backends and webhooks may be nil.
 type parts struct {
 	*runOptions
-	host     *loop.Host
-	set      *policy.Set
+	host     *kube.Host
+	set      *decision.Set
 	backends *storage.Backends
-	webhooks *webhook.Server
+	webhooks *admission.Server
 }
 
 // runner works on the leader. One that has a Serve method works on every replica too.
@@ -76,7 +76,7 @@ type tasks struct {
 	everyReplica, leader []task
 	// clusterWide has, by name, the controllers that only one instance's leader may run.
 	clusterWide map[string]task
-	webhooks    *webhook.Server
+	webhooks    *admission.Server
 }
 
 // add takes an empty name for a runner that is no controller.
@@ -98,7 +98,7 @@ func assemble(ctx context.Context, p parts) (_ *tasks, err error) {
 	if slices.Contains(p.controllers, quotaName) || slices.Contains(p.controllers, serviceIPName) {
 		if !p.webhook.Reachable() {
 			p.host.Log.Warn("neither PolicyQuotas nor modules for Services are served; give --webhook-service or --webhook-url")
-		} else if p.webhooks, err = webhook.New(ctx, p.host, p.webhook); err != nil {
+		} else if p.webhooks, err = admission.New(ctx, p.host, p.webhook); err != nil {
 			return nil, err
 		} else {
 			t.webhooks = p.webhooks
@@ -123,7 +123,7 @@ func assemble(ctx context.Context, p parts) (_ *tasks, err error) {
 		t.add(c.name, made)
 	}
 	if len(t.leader)+len(t.clusterWide) > 0 {
-		t.leader = append(t.leader, func(ctx context.Context) error { return webhook.DropUnserved(ctx, p.host, p.webhooks) })
+		t.leader = append(t.leader, func(ctx context.Context) error { return admission.DropUnserved(ctx, p.host, p.webhooks) })
 	}
 	return t, nil
 }

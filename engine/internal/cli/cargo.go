@@ -14,15 +14,15 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/trimtab/trimtab/engine/internal/policy/source"
+	"github.com/trimtab/trimtab/engine/internal/modules/artifact"
 )
 
 const rustTarget = "wasm32-unknown-unknown"
 
-// readSource is source.ReadFolder, and also builds a folder that has a Cargo.toml.
-func readSource(ctx context.Context, dir string, progress io.Writer) (*source.Source, error) {
+// readSource is artifact.ReadFolder, and also builds a folder that has a Cargo.toml.
+func readSource(ctx context.Context, dir string, progress io.Writer) (*artifact.Source, error) {
 	if _, err := os.Stat(filepath.Join(dir, "Cargo.toml")); err != nil {
-		return source.ReadFolder(ctx, dir, progress)
+		return artifact.ReadFolder(ctx, dir, progress)
 	}
 	for _, pattern := range []string{"[^.]*.go", "[^.]*.rego"} {
 		if others, _ := fs.Glob(os.DirFS(dir), pattern); others != nil {
@@ -34,7 +34,7 @@ func readSource(ctx context.Context, dir string, progress io.Writer) (*source.So
 	if err != nil {
 		return nil, err
 	}
-	return source.ReadBuilt(dir, built)
+	return artifact.ReadBuilt(dir, built)
 }
 
 func buildRust(ctx context.Context, dir string) ([]byte, error) {

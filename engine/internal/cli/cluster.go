@@ -11,8 +11,8 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 
-	"github.com/trimtab/trimtab/engine/internal/loop"
-	"github.com/trimtab/trimtab/engine/internal/registry"
+	"github.com/trimtab/trimtab/engine/internal/kube"
+	"github.com/trimtab/trimtab/engine/internal/modules/registry"
 )
 
 // namespace is the value of --namespace. The kubeconfig's has no say, since a
@@ -83,5 +83,5 @@ func (c *cluster) client() (kubernetes.Interface, error) {
 	if err != nil {
 		return nil, err
 	}
-	return loop.NewClient(config)
+	return kube.NewClient(config)
 }

@@ -14,8 +14,8 @@ import (
 	"k8s.io/kube-openapi/pkg/validation/validate"
 	"sigs.k8s.io/yaml"
 
-	"github.com/trimtab/trimtab/engine/internal/points"
-	"github.com/trimtab/trimtab/engine/internal/scaffold"
+	"github.com/trimtab/trimtab/engine/internal/decision/points"
+	"github.com/trimtab/trimtab/engine/internal/modules/scaffold"
 )
 
 // run returns all that a command printed.

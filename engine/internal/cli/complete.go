@@ -7,7 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/trimtab/trimtab/engine/internal/scaffold"
+	"github.com/trimtab/trimtab/engine/internal/modules/scaffold"
 )
 
 // addCompletions fills in cobra's own, by the names of flags and arguments.

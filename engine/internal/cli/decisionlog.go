@@ -11,23 +11,23 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 
-	"github.com/trimtab/trimtab/engine/internal/loop"
-	"github.com/trimtab/trimtab/engine/internal/policy"
+	"github.com/trimtab/trimtab/engine/internal/decision"
+	"github.com/trimtab/trimtab/engine/internal/kube"
 )
 
 // maxUnwritten bounds the lines that wait for a slow reader. Later ones are dropped.
 const maxUnwritten = 16 << 20
 
 type logLine struct {
-	Time   time.Time       `json:"time"`
-	Point  string          `json:"point"`
-	Object policy.Subject  `json:"object"`
-	Input  json.RawMessage `json:"input"`
+	Time   time.Time        `json:"time"`
+	Point  string           `json:"point"`
+	Object decision.Subject `json:"object"`
+	Input  json.RawMessage  `json:"input"`
 	call
 	Seconds float64 `json:"durationSeconds"`
 	Shadow  bool    `json:"shadow,omitempty"`
 	// Changes are what a shadow would have changed.
-	Changes []policy.Change `json:"changes,omitempty"`
+	Changes []decision.Change `json:"changes,omitempty"`
 }
 
 // size is about what a line holds in memory.
@@ -41,7 +41,7 @@ func (l logLine) size() int {
 
 // decisionLog never makes a decision wait. A nil one logs nothing.
 type decisionLog struct {
-	host    *loop.Host
+	host    *kube.Host
 	dropped prometheus.Counter
 	wake    chan struct{}
 	done    chan struct{}
@@ -54,7 +54,7 @@ type decisionLog struct {
 }
 
 // openDecisionLog appends to a file, or for "-" writes to stdout. The caller closes it.
-func openDecisionLog(host *loop.Host, path string, stdout io.Writer) (*decisionLog, error) {
+func openDecisionLog(host *kube.Host, path string, stdout io.Writer) (*decisionLog, error) {
 	dropped := promauto.With(host.Metrics).NewCounter(prometheus.CounterOpts{
 		Name: "trimtab_decision_log_dropped_total", Help: "Lines that the decision log lost, since it was too slow or could not be written.",
 	})
@@ -79,7 +79,7 @@ func openDecisionLog(host *loop.Host, path string, stdout io.Writer) (*decisionL
 	return l, nil
 }
 
-func (l *decisionLog) add(r policy.Record, changes []policy.Change) {
+func (l *decisionLog) add(r decision.Record, changes []decision.Change) {
 	if l == nil {
 		return
 	}

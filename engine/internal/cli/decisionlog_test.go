@@ -11,8 +11,8 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"k8s.io/utils/clock"
 
-	"github.com/trimtab/trimtab/engine/internal/loop"
-	"github.com/trimtab/trimtab/engine/internal/policy"
+	"github.com/trimtab/trimtab/engine/internal/decision"
+	"github.com/trimtab/trimtab/engine/internal/kube"
 )
 
 type noInput struct{}
@@ -22,17 +22,17 @@ func (noInput) AppendJSON(to []byte) []byte { return append(to, "{}"...) }
 func TestTheDecisionLogHoldsNoMoreThanItsLimit(t *testing.T) {
 	mebibyte := strings.Repeat("x", 1<<20)
 	for name, c := range map[string]struct {
-		record  policy.Record
-		changes []policy.Change
+		record  decision.Record
+		changes []decision.Change
 	}{
-		"answers": {record: policy.Record{Answer: mebibyte}},
-		"errors":  {record: policy.Record{Err: &policy.ModuleError{Err: errors.New(mebibyte)}}},
-		"changes": {changes: []policy.Change{{New: mebibyte}}},
+		"answers": {record: decision.Record{Answer: mebibyte}},
+		"errors":  {record: decision.Record{Err: &decision.ModuleError{Err: errors.New(mebibyte)}}},
+		"changes": {changes: []decision.Change{{New: mebibyte}}},
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			reader, writer := io.Pipe()
 			metrics := prometheus.NewRegistry()
-			log, err := openDecisionLog(&loop.Host{Config: loop.Config{Clock: clock.RealClock{}, Metrics: metrics}}, "-", writer)
+			log, err := openDecisionLog(&kube.Host{Config: kube.Config{Clock: clock.RealClock{}, Metrics: metrics}}, "-", writer)
 			if err != nil {
 				t.Fatal(err)
 			}

@@ -10,8 +10,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/trimtab/trimtab/engine/internal/policy"
-	"github.com/trimtab/trimtab/engine/internal/policy/source"
+	"github.com/trimtab/trimtab/engine/internal/decision"
+	"github.com/trimtab/trimtab/engine/internal/modules/artifact"
 )
 
 type diffReport struct {
@@ -31,7 +31,7 @@ type diffReport struct {
 
 	mu sync.Mutex
 	// objects has whether each object that was asked about differs.
-	objects map[policy.Subject]bool
+	objects map[decision.Subject]bool
 }
 
 type diffTotals struct {
@@ -44,15 +44,15 @@ type diffTotals struct {
 }
 
 type difference struct {
-	Object  policy.Subject  `json:"object"`
-	Changes []policy.Change `json:"changes"`
-	Errors  []newError      `json:"errors,omitempty"`
+	Object  decision.Subject  `json:"object"`
+	Changes []decision.Change `json:"changes"`
+	Errors  []newError        `json:"errors,omitempty"`
 }
 
 type newError struct {
-	Module  string         `json:"module"`
-	Verdict policy.Verdict `json:"verdict"`
-	Message string         `json:"message"`
+	Module  string           `json:"module"`
+	Verdict decision.Verdict `json:"verdict"`
+	Message string           `json:"message"`
 }
 
 func diffCommand() *cobra.Command {
@@ -113,14 +113,14 @@ func diff(cmd *cobra.Command, target *cluster, f folder) (*diffReport, error) {
 			cmd.PrintErrf("warning: %s is on %s now; what its leaving changes there is not shown\n", m.Name, m.Point)
 		}
 	}
-	report := &diffReport{Module: module.Name, Revision: module.Revision, Point: p.name, DecidedOnce: p.once, Differences: []difference{}, Beside: []string{}, objects: map[policy.Subject]bool{}}
+	report := &diffReport{Module: module.Name, Revision: module.Revision, Point: p.name, DecidedOnce: p.once, Differences: []difference{}, Beside: []string{}, objects: map[decision.Subject]bool{}}
 	if err := module.Verify(ctx, f.Source); err != nil {
-		report.FailedTest = policy.Headline(err)
+		report.FailedTest = decision.Headline(err)
 	}
 	options, _ := f.Source.Options() // it has loaded
 	for _, m := range q.modules {
 		if on, shadow := m.Serving(); on == p.name && !shadow && m.Name == cmp.Or(options.Replaces, module.Name) {
-			report.Replaces = m.Name + "@" + source.Short(m.Active)
+			report.Replaces = m.Name + "@" + artifact.Short(m.Active)
 		} else if on == p.name && !shadow {
 			report.Beside = append(report.Beside, m.Name)
 		}
@@ -135,16 +135,16 @@ func diff(cmd *cobra.Command, target *cluster, f folder) (*diffReport, error) {
 	return report, nil
 }
 
-func bySubject(a, b policy.Subject) int {
+func bySubject(a, b decision.Subject) int {
 	return cmp.Or(strings.Compare(a.Kind, b.Kind), strings.Compare(a.Namespace, b.Namespace), strings.Compare(a.Name, b.Name), strings.Compare(a.Detail, b.Detail))
 }
 
-func (r *diffReport) add(t policy.Trial) {
-	d := difference{Object: t.Subject, Changes: append([]policy.Change{}, t.Changes()...)}
+func (r *diffReport) add(t decision.Trial) {
+	d := difference{Object: t.Subject, Changes: append([]decision.Change{}, t.Changes()...)}
 	for _, call := range t.After.Calls {
 		// Another module's answer may be refused only now, on top of the candidate's.
-		if call.Err != nil && !slices.ContainsFunc(t.Before.Calls, func(old policy.Record) bool { return old.Err != nil && old.Revision == call.Revision }) {
-			d.Errors = append(d.Errors, newError{call.Module, call.Verdict, policy.Headline(call.Err.Err)})
+		if call.Err != nil && !slices.ContainsFunc(t.Before.Calls, func(old decision.Record) bool { return old.Err != nil && old.Revision == call.Revision }) {
+			d.Errors = append(d.Errors, newError{call.Module, call.Verdict, decision.Headline(call.Err.Err)})
 		}
 	}
 	object := t.Subject
@@ -157,7 +157,7 @@ func (r *diffReport) add(t policy.Trial) {
 	r.objects[object] = r.objects[object] || len(d.Changes) > 0
 	r.Totals.Objects, r.Totals.Decisions = len(r.objects), r.Totals.Decisions+1
 	for _, e := range d.Errors {
-		if e.Verdict == policy.Refused {
+		if e.Verdict == decision.Refused {
 			r.Totals.Refused++
 		} else {
 			r.Totals.Failed++
@@ -170,7 +170,7 @@ func (r *diffReport) add(t policy.Trial) {
 
 func (r *diffReport) print(cmd *cobra.Command, limit int) {
 	var changes, faults, passed [][]string
-	alike := map[policy.Change]int{}
+	alike := map[decision.Change]int{}
 	for _, d := range r.Differences {
 		for _, c := range d.Changes {
 			changes = append(changes, []string{d.Object.String(), cmp.Or(d.Object.Detail, "-"), c.Field, cmp.Or(c.Old, "-"), cmp.Or(c.New, "-")})
@@ -199,7 +199,7 @@ func (r *diffReport) print(cmd *cobra.Command, limit int) {
 	}
 	section(changes, "OBJECT", "UNDER", "FIELD", "OLD", "NEW")
 	var totals [][]string
-	for _, c := range slices.SortedFunc(maps.Keys(alike), func(a, b policy.Change) int {
+	for _, c := range slices.SortedFunc(maps.Keys(alike), func(a, b decision.Change) int {
 		return cmp.Or(alike[b]-alike[a], strings.Compare(a.Field+a.Old+a.New, b.Field+b.Old+b.New))
 	}) {
 		if alike[c] > 1 {
@@ -210,7 +210,7 @@ func (r *diffReport) print(cmd *cobra.Command, limit int) {
 	section(faults, "OBJECT", "UNDER", "MODULE", "VERDICT", "ERROR")
 	section(passed, "NOT ASKED ABOUT", "WHY")
 	cmd.Printf("%s@%s on %s: %d of %d objects would be decided differently; %d answers refused by a guard, %d failed\n",
-		r.Module, source.Short(r.Revision), r.Point, r.Totals.Differing, r.Totals.Objects, r.Totals.Refused, r.Totals.Failed)
+		r.Module, artifact.Short(r.Revision), r.Point, r.Totals.Differing, r.Totals.Objects, r.Totals.Refused, r.Totals.Failed)
 	switch {
 	case r.Replaces != "":
 		cmd.Printf("It takes the place of %s.\n", r.Replaces)

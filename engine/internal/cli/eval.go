@@ -8,8 +8,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/trimtab/trimtab/engine/internal/policy"
-	"github.com/trimtab/trimtab/engine/internal/policy/source"
+	"github.com/trimtab/trimtab/engine/internal/decision"
+	"github.com/trimtab/trimtab/engine/internal/modules/artifact"
 )
 
 func evalCommand() *cobra.Command {
@@ -33,13 +33,13 @@ func evalCommand() *cobra.Command {
 		if len(bytes.TrimSpace(text)) == 0 {
 			return fmt.Errorf("--input %s is empty; write {} for an input with no fields", *file)
 		}
-		input, err := source.ParseYAML(*file, text)
+		input, err := artifact.ParseYAML(*file, text)
 		if err != nil {
 			return err
 		}
-		return flags.load(cmd, args[0], func(module *policy.Module, _ *source.Source) error {
+		return flags.load(cmd, args[0], func(module *decision.Module, _ *artifact.Source) error {
 			answer, err := module.Eval(cmd.Context(), input)
-			if policy.Held(err) {
+			if decision.Held(err) {
 				return verdict{err}
 			} else if err != nil {
 				return err

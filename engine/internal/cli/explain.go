@@ -12,9 +12,9 @@ import (
 	"k8s.io/client-go/discovery/cached/memory"
 	"k8s.io/client-go/restmapper"
 
-	"github.com/trimtab/trimtab/engine/internal/policy"
-	"github.com/trimtab/trimtab/engine/internal/review"
-	"github.com/trimtab/trimtab/engine/internal/view"
+	"github.com/trimtab/trimtab/engine/internal/controller/view"
+	"github.com/trimtab/trimtab/engine/internal/decision"
+	"github.com/trimtab/trimtab/engine/internal/dryrun"
 )
 
 func explainCommand() *cobra.Command {
@@ -79,7 +79,7 @@ func (q *inquiry) explain(ctx context.Context, reference, namespace, only string
 	if err != nil {
 		return nil, err
 	}
-	q.Set.Try(nil, func(t policy.Trial) {
+	q.Set.Try(nil, func(t decision.Trial) {
 		e := explained{Point: t.Point, Detail: t.Subject.Detail, DecidedOnce: pointNamed(t.Point).once, Input: t.Input.AppendJSON(nil), Modules: []call{}, Outcome: t.Before.Outcome}
 		for _, r := range t.Before.Calls {
 			e.Modules = append(e.Modules, callOf(r))
@@ -131,8 +131,8 @@ func (q *inquiry) find(ctx context.Context, reference, namespace string) (*expla
 	} else if err != nil {
 		return nil, err
 	}
-	q.Only = &review.Target{Resource: mapping.Resource.GroupResource(), Namespace: namespace, Name: name}
-	found := &explanation{Object: policy.About(gvk.GroupVersion().String(), gvk.Kind, obj, ""), Decisions: []explained{}}
+	q.Only = &dryrun.Target{Resource: mapping.Resource.GroupResource(), Namespace: namespace, Name: name}
+	found := &explanation{Object: decision.About(gvk.GroupVersion().String(), gvk.Kind, obj, ""), Decisions: []explained{}}
 	record := obj.Annotations[view.DecidedBy]
 	// A claim's record is on its volume, where its owner cannot change it.
 	if core := q.Host.Client.CoreV1(); q.Only.Resource.String() == "persistentvolumeclaims" {
@@ -143,6 +143,6 @@ func (q *inquiry) find(ctx context.Context, reference, namespace string) (*expla
 			}
 		}
 	}
-	found.DecidedBy = policy.Voices(record)
+	found.DecidedBy = decision.Voices(record)
 	return found, nil
 }

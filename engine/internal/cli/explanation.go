@@ -9,36 +9,36 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/trimtab/trimtab/engine/internal/policy"
+	"github.com/trimtab/trimtab/engine/internal/decision"
 )
 
 type explanation struct {
-	Object policy.Subject `json:"object"`
+	Object decision.Subject `json:"object"`
 	// DecidedBy is from when the object was made.
-	DecidedBy []policy.Voice `json:"decidedBy,omitempty"`
-	Decisions []explained    `json:"decisions"`
-	Skipped   []skipped      `json:"skipped,omitempty"`
+	DecidedBy []decision.Voice `json:"decidedBy,omitempty"`
+	Decisions []explained      `json:"decisions"`
+	Skipped   []skipped        `json:"skipped,omitempty"`
 }
 
 type explained struct {
-	Point       string          `json:"point"`
-	Detail      string          `json:"detail,omitempty"`
-	DecidedOnce bool            `json:"decidedOnce"`
-	Input       json.RawMessage `json:"input"`
-	Modules     []call          `json:"modules"`
-	Outcome     policy.Outcome  `json:"outcome"`
+	Point       string           `json:"point"`
+	Detail      string           `json:"detail,omitempty"`
+	DecidedOnce bool             `json:"decidedOnce"`
+	Input       json.RawMessage  `json:"input"`
+	Modules     []call           `json:"modules"`
+	Outcome     decision.Outcome `json:"outcome"`
 }
 
 // call is one module's part, in an explanation and in the decision log.
 type call struct {
-	Module   string          `json:"module"`
-	Revision string          `json:"revision"`
-	Answer   json.RawMessage `json:"answer,omitempty"`
-	Verdict  policy.Verdict  `json:"verdict"`
-	Error    string          `json:"error,omitempty"`
+	Module   string           `json:"module"`
+	Revision string           `json:"revision"`
+	Answer   json.RawMessage  `json:"answer,omitempty"`
+	Verdict  decision.Verdict `json:"verdict"`
+	Error    string           `json:"error,omitempty"`
 }
 
-func callOf(r policy.Record) call {
+func callOf(r decision.Record) call {
 	c := call{Module: r.Module, Revision: r.Revision, Answer: json.RawMessage(r.Answer), Verdict: r.Verdict}
 	if r.Answer != "" && !json.Valid(c.Answer) {
 		c.Answer, _ = json.Marshal(r.Answer) // a string always marshals
@@ -69,8 +69,8 @@ func (e *explanation) print(cmd *cobra.Command) error {
 		}
 		cmd.Println("modules:" + map[bool]string{true: " none, so the built-in rule decides"}[len(d.Modules) == 0])
 		for _, c := range d.Modules {
-			verdict := string(c.Verdict) + map[policy.Verdict]string{policy.Answered: ", and the guards agree", policy.Refused: " by a guard"}[c.Verdict]
-			if cmd.Printf("  %s %s\n", policy.Voice{Module: c.Module, Revision: c.Revision}, verdict); c.Verdict != policy.Abstained && len(c.Answer) > 0 {
+			verdict := string(c.Verdict) + map[decision.Verdict]string{decision.Answered: ", and the guards agree", decision.Refused: " by a guard"}[c.Verdict]
+			if cmd.Printf("  %s %s\n", decision.Voice{Module: c.Module, Revision: c.Revision}, verdict); c.Verdict != decision.Abstained && len(c.Answer) > 0 {
 				cmd.Printf("    %s\n", c.Answer)
 			}
 			if c.Error != "" {
@@ -112,9 +112,9 @@ func (e *explanation) printCases(cmd *cobra.Command, module string) error {
 			continue
 		}
 		key, expect := "answer", json.RawMessage("{}")
-		if i >= 0 && d.Modules[i].Verdict == policy.Failed {
+		if i >= 0 && d.Modules[i].Verdict == decision.Failed {
 			key, expect = "error", json.RawMessage("true")
-		} else if i >= 0 && d.Modules[i].Verdict != policy.Abstained {
+		} else if i >= 0 && d.Modules[i].Verdict != decision.Abstained {
 			expect = d.Modules[i].Answer
 		}
 		var body strings.Builder

@@ -16,11 +16,11 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/utils/clock"
 
-	"github.com/trimtab/trimtab/engine/internal/loop"
-	"github.com/trimtab/trimtab/engine/internal/policy"
-	"github.com/trimtab/trimtab/engine/internal/policy/guest"
-	"github.com/trimtab/trimtab/engine/internal/registry"
-	"github.com/trimtab/trimtab/engine/internal/review"
+	"github.com/trimtab/trimtab/engine/internal/decision"
+	"github.com/trimtab/trimtab/engine/internal/dryrun"
+	"github.com/trimtab/trimtab/engine/internal/kube"
+	"github.com/trimtab/trimtab/engine/internal/modules/registry"
+	"github.com/trimtab/trimtab/engine/internal/sandbox/guest"
 )
 
 // These settings need no flag: a replica may learn them from its drivers.
@@ -67,10 +67,10 @@ func adoptLimits(cmd *cobra.Command, target *cluster) {
 
 // inquiry puts live objects to the cluster's own modules, and writes nothing.
 type inquiry struct {
-	review.Review
+	dryrun.Review
 	cmd     *cobra.Command
 	store   registry.Store
-	loader  *policy.Loader
+	loader  *decision.Loader
 	modules []registry.Listed
 	engines []registry.Engine
 
@@ -79,28 +79,28 @@ type inquiry struct {
 }
 
 type skipped struct {
-	Object policy.Subject `json:"object"`
-	Reason string         `json:"reason"`
+	Object decision.Subject `json:"object"`
+	Reason string           `json:"reason"`
 }
 
 // inquire returns an inquiry that the caller closes.
-func inquire(cmd *cobra.Command, target *cluster, loader *policy.Loader) (*inquiry, error) {
+func inquire(cmd *cobra.Command, target *cluster, loader *decision.Loader) (*inquiry, error) {
 	config, err := target.config()
 	if err != nil {
 		return nil, err
 	}
 	config.WarningHandlerWithContext = rest.NoWarnings{}
-	host, err := loop.NewHost(loop.Config{
+	host, err := kube.NewHost(kube.Config{
 		REST: config, Log: slog.New(slog.DiscardHandler), Clock: clock.RealClock{}, Metrics: prometheus.NewRegistry(), Namespace: target.namespace.String(),
 	})
 	if err != nil {
 		return nil, err
 	}
 	q := &inquiry{cmd: cmd, store: registry.Store{Client: host.Client, Namespace: host.Namespace}, loader: loader}
-	q.Review = review.Review{Host: host, Set: policy.NewSet(func(policy.Record) {}), Progress: progress(cmd), Skip: func(about policy.Subject, why error) {
+	q.Review = dryrun.Review{Host: host, Set: decision.NewSet(func(decision.Record) {}), Progress: progress(cmd), Skip: func(about decision.Subject, why error) {
 		q.mu.Lock()
 		defer q.mu.Unlock()
-		q.skipped = append(q.skipped, skipped{about, policy.Headline(why)})
+		q.skipped = append(q.skipped, skipped{about, decision.Headline(why)})
 	}}
 	if q.modules, err = q.store.List(cmd.Context()); err == nil {
 		q.engines, err = q.store.Engines(cmd.Context(), time.Now())
@@ -174,7 +174,7 @@ func (q *inquiry) walk(ctx context.Context, p point) error {
 		if q.Only != nil {
 			hooks.Print = func(text string) { q.cmd.PrintErrf("%s: %s\n", m.Name, strings.TrimSuffix(text, "\n")) }
 		}
-		module, err := q.loader.Load(ctx, policy.Request{Name: m.Name, Point: p.name, Source: src, Hooks: hooks, Served: true})
+		module, err := q.loader.Load(ctx, decision.Request{Name: m.Name, Point: p.name, Source: src, Hooks: hooks, Served: true})
 		if err != nil {
 			return fmt.Errorf("load the cluster's module: %w", err)
 		}

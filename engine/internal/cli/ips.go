@@ -16,7 +16,7 @@ import (
 	"github.com/spf13/pflag"
 	"k8s.io/client-go/rest"
 
-	"github.com/trimtab/trimtab/engine/internal/ipam"
+	"github.com/trimtab/trimtab/engine/internal/controllers/ipam"
 )
 
 func auditFlags(flags *pflag.FlagSet) *ipam.ServiceOptions {

@@ -14,12 +14,12 @@ import (
 
 	"github.com/open-policy-agent/opa/v1/ast"
 
-	"github.com/trimtab/trimtab/engine/internal/points"
-	"github.com/trimtab/trimtab/engine/internal/policy"
-	"github.com/trimtab/trimtab/engine/internal/policy/guest"
-	"github.com/trimtab/trimtab/engine/internal/policy/rego"
-	"github.com/trimtab/trimtab/engine/internal/policy/source"
-	"github.com/trimtab/trimtab/engine/internal/policy/wasm"
+	"github.com/trimtab/trimtab/engine/internal/decision"
+	"github.com/trimtab/trimtab/engine/internal/decision/points"
+	"github.com/trimtab/trimtab/engine/internal/modules/artifact"
+	"github.com/trimtab/trimtab/engine/internal/sandbox/guest"
+	"github.com/trimtab/trimtab/engine/internal/sandbox/rego"
+	"github.com/trimtab/trimtab/engine/internal/sandbox/wasm"
 )
 
 const (
@@ -95,13 +95,13 @@ func (r rawInput) Term() *ast.Term {
 }
 
 // start also returns a gauge of the Wasm memory in use.
-func start(t *testing.T, src *source.Source) (guest.Program, func() int64) {
-	runtime, err := wasm.NewRuntime(t.Context(), wasm.Config{Timeout: time.Minute, MemoryLimit: policy.DefaultMemoryLimit})
+func start(t *testing.T, src *artifact.Source) (guest.Program, func() int64) {
+	runtime, err := wasm.NewRuntime(t.Context(), wasm.Config{Timeout: time.Minute, MemoryLimit: decision.DefaultMemoryLimit})
 	must(t, err)
 	t.Cleanup(runtime.Close)
 	var code guest.Code
 	if file, binary := src.Wasm(); file != "" {
-		t.Logf("%d KiB, and %d packed", len(binary)>>10, len(source.Compress(binary, true))>>10)
+		t.Logf("%d KiB, and %d packed", len(binary)>>10, len(artifact.Compress(binary, true))>>10)
 		code, err = runtime.Compile(t.Context(), file, binary)
 	} else {
 		terms := points.StorageProvision().Terms

@@ -8,9 +8,9 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/trimtab/trimtab/engine/internal/loop"
-	"github.com/trimtab/trimtab/engine/internal/registry"
-	"github.com/trimtab/trimtab/engine/internal/storage"
+	"github.com/trimtab/trimtab/engine/internal/controllers/storage"
+	"github.com/trimtab/trimtab/engine/internal/kube"
+	"github.com/trimtab/trimtab/engine/internal/modules/registry"
 )
 
 // driverCheckPeriod is how often the CSI drivers are asked whether they are there.
@@ -19,7 +19,7 @@ const driverCheckPeriod = 2 * time.Second
 // leadership decides when this replica runs the controllers.
 type leadership struct {
 	options *runOptions
-	host    *loop.Host
+	host    *kube.Host
 	modules *registry.Registry
 	// backends may be nil.
 	backends *storage.Backends
@@ -30,7 +30,7 @@ type leadership struct {
 }
 
 func (l *leadership) run(ctx context.Context) error {
-	candidate := loop.Candidate{Election: l.options.election, Yield: l.yieldInstance, Work: l.lead}
+	candidate := kube.Candidate{Election: l.options.election, Yield: l.yieldInstance, Work: l.lead}
 	if !l.options.election.Enabled {
 		return l.host.Lead(ctx, candidate)
 	}
@@ -51,7 +51,7 @@ func (l *leadership) lead(ctx context.Context) error {
 	}
 	all := slices.Clone(l.work.leader)
 	for name, run := range l.work.clusterWide {
-		candidate := loop.Candidate{Election: l.options.election, Yield: func() error { return l.yieldController(name) }, Work: run}
+		candidate := kube.Candidate{Election: l.options.election, Yield: func() error { return l.yieldController(name) }, Work: run}
 		all = append(all, func(ctx context.Context) error { return l.host.LeadController(ctx, name, candidate) })
 	}
 	return together(all)(ctx)

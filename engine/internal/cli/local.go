@@ -12,11 +12,11 @@ import (
 	"github.com/spf13/pflag"
 	"k8s.io/apimachinery/pkg/api/resource"
 
-	"github.com/trimtab/trimtab/engine/internal/points"
-	"github.com/trimtab/trimtab/engine/internal/policy"
-	"github.com/trimtab/trimtab/engine/internal/policy/guest"
-	"github.com/trimtab/trimtab/engine/internal/policy/source"
-	"github.com/trimtab/trimtab/engine/internal/policy/wasm"
+	"github.com/trimtab/trimtab/engine/internal/decision"
+	"github.com/trimtab/trimtab/engine/internal/decision/points"
+	"github.com/trimtab/trimtab/engine/internal/modules/artifact"
+	"github.com/trimtab/trimtab/engine/internal/sandbox/guest"
+	"github.com/trimtab/trimtab/engine/internal/sandbox/wasm"
 )
 
 // limits are the flags that bound modules, in the server and offline alike.
@@ -26,18 +26,18 @@ type limits struct {
 }
 
 func limitFlags(flags *pflag.FlagSet) *limits {
-	l := &limits{memory: resource.QuantityValue{Quantity: *resource.NewQuantity(policy.DefaultMemoryLimit, resource.BinarySI)}}
-	flags.DurationVar(&l.config.Timeout, "decision-timeout", policy.DefaultTimeout, "how long one module may take over one decision")
+	l := &limits{memory: resource.QuantityValue{Quantity: *resource.NewQuantity(decision.DefaultMemoryLimit, resource.BinarySI)}}
+	flags.DurationVar(&l.config.Timeout, "decision-timeout", decision.DefaultTimeout, "how long one module may take over one decision")
 	flags.Var(&l.memory, "wasm-memory-limit", "the memory of all Wasm instances together")
 	flags.StringVar(&l.config.CacheDir, "cache-dir", "", "a `folder` in which to keep compiled Wasm between runs")
 	return l
 }
 
-func (l *limits) loader(ctx context.Context) (*policy.Loader, error) {
+func (l *limits) loader(ctx context.Context) (*decision.Loader, error) {
 	if l.config.MemoryLimit = l.memory.Value(); l.config.Timeout <= 0 || l.config.MemoryLimit < 1<<20 {
 		return nil, errors.New("--decision-timeout must be positive, and --wasm-memory-limit at least 1Mi")
 	}
-	return policy.NewLoader(ctx, points.All(), l.config)
+	return decision.NewLoader(ctx, points.All(), l.config)
 }
 
 // local is the flags of a command that reads a module's folder.
@@ -58,8 +58,8 @@ func (l *local) nameFlag(flags *pflag.FlagSet) {
 
 // folder is a module's source, with a loader for it.
 type folder struct {
-	policy.Request
-	loader *policy.Loader
+	decision.Request
+	loader *decision.Loader
 }
 
 // read calls use with the module in dir, which is built if it is Go or Rust.
@@ -85,7 +85,7 @@ func (l *local) read(cmd *cobra.Command, dir string, use func(folder) error) err
 	for _, warning := range src.Warnings {
 		cmd.PrintErrf("warning: %s/%s\n", filepath.Clean(dir), warning)
 	}
-	return use(folder{loader: loader, Request: policy.Request{Name: cmp.Or(l.name, filepath.Base(abs)), Point: l.point, Source: src, Hooks: guest.Hooks{
+	return use(folder{loader: loader, Request: decision.Request{Name: cmp.Or(l.name, filepath.Base(abs)), Point: l.point, Source: src, Hooks: guest.Hooks{
 		Print: func(text string) { cmd.PrintErrln(strings.TrimSuffix(text, "\n")) },
 		Stuck: func() func() {
 			cmd.PrintErrln("a call ignores its timeout; interrupt twice to end it")
@@ -95,7 +95,7 @@ func (l *local) read(cmd *cobra.Command, dir string, use func(folder) error) err
 }
 
 // load calls use with the module in dir, loaded as the server would.
-func (l *local) load(cmd *cobra.Command, dir string, use func(*policy.Module, *source.Source) error) error {
+func (l *local) load(cmd *cobra.Command, dir string, use func(*decision.Module, *artifact.Source) error) error {
 	return l.read(cmd, dir, func(f folder) error {
 		module, err := f.loader.Load(cmd.Context(), f.Request)
 		if err != nil {

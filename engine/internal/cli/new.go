@@ -7,7 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/trimtab/trimtab/engine/internal/scaffold"
+	"github.com/trimtab/trimtab/engine/internal/modules/scaffold"
 )
 
 func newCommand() *cobra.Command {

@@ -7,7 +7,7 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"github.com/trimtab/trimtab/engine/internal/ipam"
+	"github.com/trimtab/trimtab/engine/internal/controllers/ipam"
 )
 
 const nodeIPAMName = "node-ipam"

@@ -6,24 +6,24 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/trimtab/trimtab/engine/internal/loop"
-	"github.com/trimtab/trimtab/engine/internal/policy"
-	"github.com/trimtab/trimtab/engine/internal/policy/source"
+	"github.com/trimtab/trimtab/engine/internal/decision"
+	"github.com/trimtab/trimtab/engine/internal/kube"
+	"github.com/trimtab/trimtab/engine/internal/modules/artifact"
 )
 
 // observedSet returns a Set whose calls reach the metrics, the Events and the logs.
-func observedSet(host *loop.Host, decisions *decisionLog) *policy.Set {
+func observedSet(host *kube.Host, decisions *decisionLog) *decision.Set {
 	observe := newObserver(host)
-	set := policy.NewSet(func(r policy.Record) {
+	set := decision.NewSet(func(r decision.Record) {
 		observe(r)
 		decisions.add(r, nil)
 	})
-	set.OnComparison(func(t policy.Trial) {
+	set.OnComparison(func(t decision.Trial) {
 		changes := t.Changes()
 		decisions.add(t.Call, changes)
 		about := []any{"module", t.Call.Module, "object", t.Subject.String(), "under", t.Subject.Detail}
 		if t.Call.Err != nil {
-			about = append(about, "error", policy.Headline(t.Call.Err.Err))
+			about = append(about, "error", decision.Headline(t.Call.Err.Err))
 		}
 		if changes != nil {
 			host.Log.Info("a shadow would decide differently", append(about, "changes", changes[:min(len(changes), 10)])...)
@@ -38,7 +38,7 @@ func observedSet(host *loop.Host, decisions *decisionLog) *policy.Set {
 
 // tallies reads the Set, so that a shadow that is gone leaves no series behind.
 type tallies struct {
-	set  *policy.Set
+	set  *decision.Set
 	desc *prometheus.Desc
 }
 
@@ -53,7 +53,7 @@ func (t tallies) Collect(out chan<- prometheus.Metric) {
 }
 
 // newObserver counts every call to a module, and makes an Event of each error.
-func newObserver(host *loop.Host) policy.Observer {
+func newObserver(host *kube.Host) decision.Observer {
 	with := promauto.With(host.Metrics)
 	calls := with.NewCounterVec(prometheus.CounterOpts{
 		Name: "trimtab_decisions_total", Help: "Calls to modules, by verdict: answered, abstained, denied, refused (by a guard) or failed.",
@@ -61,29 +61,29 @@ func newObserver(host *loop.Host) policy.Observer {
 	took := with.NewHistogramVec(prometheus.HistogramOpts{
 		Name: "trimtab_decision_duration_seconds", Help: "Time of one call to one module.", Buckets: prometheus.ExponentialBuckets(10e-6, 4, 9),
 	}, []string{"point", "module"})
-	return func(r policy.Record) {
+	return func(r decision.Record) {
 		calls.WithLabelValues(r.Point, r.Module, string(r.Verdict)).Inc()
 		took.WithLabelValues(r.Point, r.Module).Observe(r.Took.Seconds())
 		if r.Err == nil {
 			return
 		}
-		if r.OnError == source.Skip {
+		if r.OnError == artifact.Skip {
 			// Under hold, the controller's queue logs it.
 			host.Log.Warn("skipping a module", "namespace", r.Subject.Namespace, "name", r.Subject.Name, "error", r.Err)
 		}
 		subject := &corev1.ObjectReference{
 			APIVersion: r.Subject.APIVersion, Kind: r.Subject.Kind, Namespace: r.Subject.Namespace, Name: r.Subject.Name, UID: types.UID(r.Subject.UID),
 		}
-		host.Events.Eventf(subject, corev1.EventTypeWarning, "ModuleFailed", "%s; %s", policy.Headline(r.Err), consequence(r))
+		host.Events.Eventf(subject, corev1.EventTypeWarning, "ModuleFailed", "%s; %s", decision.Headline(r.Err), consequence(r))
 	}
 }
 
 // consequence says what a module's error did to the object.
-func consequence(r policy.Record) string {
+func consequence(r decision.Record) string {
 	switch {
 	case r.Reused:
 		return "its last answer stands"
-	case r.OnError == source.Skip:
+	case r.OnError == artifact.Skip:
 		return "going on without this module"
 	case r.Admission != "":
 		return "the " + r.Admission + " was refused"

@@ -5,9 +5,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/trimtab/trimtab/engine/internal/policy"
-	"github.com/trimtab/trimtab/engine/internal/policy/source"
-	"github.com/trimtab/trimtab/engine/internal/registry"
+	"github.com/trimtab/trimtab/engine/internal/decision"
+	"github.com/trimtab/trimtab/engine/internal/modules/artifact"
+	"github.com/trimtab/trimtab/engine/internal/modules/registry"
 )
 
 func packCommand() *cobra.Command {
@@ -24,7 +24,7 @@ immutable ConfigMaps named by digest, which come first.`,
 	flags, ns, output := localFlags(cmd.Flags()), namespaceFlag(cmd.Flags(), "namespace", "n"), formatFlag(cmd, asYAML)
 	flags.nameFlag(cmd.Flags())
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		return flags.load(cmd, args[0], func(module *policy.Module, src *source.Source) error {
+		return flags.load(cmd, args[0], func(module *decision.Module, src *artifact.Source) error {
 			if _, err := module.Tests(cmd.Context(), src); err != nil {
 				return err
 			}

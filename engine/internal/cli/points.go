@@ -5,16 +5,16 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/trimtab/trimtab/engine/internal/cronjob"
-	"github.com/trimtab/trimtab/engine/internal/endpoints"
-	"github.com/trimtab/trimtab/engine/internal/eviction"
-	"github.com/trimtab/trimtab/engine/internal/garbage"
-	"github.com/trimtab/trimtab/engine/internal/ipam"
-	namespaces "github.com/trimtab/trimtab/engine/internal/namespace"
-	"github.com/trimtab/trimtab/engine/internal/points"
-	"github.com/trimtab/trimtab/engine/internal/quota"
-	"github.com/trimtab/trimtab/engine/internal/review"
-	"github.com/trimtab/trimtab/engine/internal/storage"
+	"github.com/trimtab/trimtab/engine/internal/controllers/cronjob"
+	"github.com/trimtab/trimtab/engine/internal/controllers/endpoints"
+	"github.com/trimtab/trimtab/engine/internal/controllers/eviction"
+	"github.com/trimtab/trimtab/engine/internal/controllers/garbage"
+	"github.com/trimtab/trimtab/engine/internal/controllers/ipam"
+	namespaces "github.com/trimtab/trimtab/engine/internal/controllers/namespace"
+	"github.com/trimtab/trimtab/engine/internal/controllers/quota"
+	"github.com/trimtab/trimtab/engine/internal/controllers/storage"
+	"github.com/trimtab/trimtab/engine/internal/decision/points"
+	"github.com/trimtab/trimtab/engine/internal/dryrun"
 )
 
 // point is what the commands know of one.
@@ -24,53 +24,53 @@ type point struct {
 	flags string
 	// once means that an object keeps what it was first given.
 	once   bool
-	review func(context.Context, *review.Review, *runOptions) error
+	review func(context.Context, *dryrun.Review, *runOptions) error
 }
 
 func allPoints() []point {
 	const webhooks = "--webhook-service or --webhook-url, and "
 	return []point{
 		{points.StorageProvision().Point, "--hostpath-root or --csi-address, and storage in --controllers if that is given", true,
-			func(ctx context.Context, r *review.Review, o *runOptions) error {
+			func(ctx context.Context, r *dryrun.Review, o *runOptions) error {
 				return storage.Review(ctx, r, *o.storage, o.provisioners)
 			}},
 		{points.QuotaUsage().Point, webhooks + "quota in --controllers if that is given; or with --replace=quota", false,
-			func(ctx context.Context, r *review.Review, o *runOptions) error { return quota.Review(ctx, r, o.quota) }},
+			func(ctx context.Context, r *dryrun.Review, o *runOptions) error { return quota.Review(ctx, r, o.quota) }},
 		{points.EvictionPod().Point, "eviction in --controllers", false,
-			func(ctx context.Context, r *review.Review, o *runOptions) error {
+			func(ctx context.Context, r *dryrun.Review, o *runOptions) error {
 				return eviction.ReviewPods(ctx, r, *o.eviction)
 			}},
 		{points.EvictionZone().Point, "eviction in --controllers", false,
-			func(ctx context.Context, r *review.Review, o *runOptions) error {
+			func(ctx context.Context, r *dryrun.Review, o *runOptions) error {
 				return eviction.ReviewZones(ctx, r, *o.eviction)
 			}},
 		{points.ServiceIP().Point, webhooks + "service-ip in --controllers if that is given", true,
-			func(ctx context.Context, r *review.Review, o *runOptions) error {
+			func(ctx context.Context, r *dryrun.Review, o *runOptions) error {
 				return ipam.ReviewServices(ctx, r, *o.services, false)
 			}},
 		{points.ServiceNodePort().Point, webhooks + "service-ip in --controllers if that is given", true,
-			func(ctx context.Context, r *review.Review, o *runOptions) error {
+			func(ctx context.Context, r *dryrun.Review, o *runOptions) error {
 				return ipam.ReviewServices(ctx, r, *o.services, true)
 			}},
 		{points.NodeCIDR().Point, "--replace=node-ipam", true,
-			func(ctx context.Context, r *review.Review, o *runOptions) error {
+			func(ctx context.Context, r *dryrun.Review, o *runOptions) error {
 				if o.nodes.ClusterCIDRs == nil {
 					return errors.New("only a running engine can say what the pods' range is; start one with --replace=node-ipam")
 				}
 				return ipam.ReviewNodes(ctx, r, o.nodes)
 			}},
 		{points.EndpointsSelect().Point, "endpoints in --controllers", false,
-			func(ctx context.Context, r *review.Review, o *runOptions) error {
+			func(ctx context.Context, r *dryrun.Review, o *runOptions) error {
 				return endpoints.Review(ctx, r, o.endpoints)
 			}},
 		{points.CronJobRun().Point, "cronjob in --controllers", false,
-			func(ctx context.Context, r *review.Review, o *runOptions) error {
+			func(ctx context.Context, r *dryrun.Review, o *runOptions) error {
 				return cronjob.Review(ctx, r, o.replaces(cronJobName))
 			}},
 		{points.GarbageCollect().Point, "--replace=garbage", false,
-			func(ctx context.Context, r *review.Review, _ *runOptions) error { return garbage.Review(ctx, r) }},
+			func(ctx context.Context, r *dryrun.Review, _ *runOptions) error { return garbage.Review(ctx, r) }},
 		{points.NamespaceDelete().Point, "--replace=namespace", false,
-			func(ctx context.Context, r *review.Review, _ *runOptions) error { return namespaces.Review(ctx, r) }},
+			func(ctx context.Context, r *dryrun.Review, _ *runOptions) error { return namespaces.Review(ctx, r) }},
 	}
 }
 

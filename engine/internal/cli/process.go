@@ -14,13 +14,13 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/utils/clock"
 
-	"github.com/trimtab/trimtab/engine/internal/loop"
-	"github.com/trimtab/trimtab/engine/internal/policy"
-	"github.com/trimtab/trimtab/engine/internal/registry"
-	"github.com/trimtab/trimtab/engine/internal/storage"
+	"github.com/trimtab/trimtab/engine/internal/controllers/storage"
+	"github.com/trimtab/trimtab/engine/internal/decision"
+	"github.com/trimtab/trimtab/engine/internal/kube"
+	"github.com/trimtab/trimtab/engine/internal/modules/registry"
 )
 
-// process is what outlasts a loop.ErrRestart. Nothing in it was read from the cluster.
+// process is what outlasts a kube.ErrRestart. Nothing in it was read from the cluster.
 type process struct {
 	options  *runOptions
 	config   *rest.Config
@@ -28,12 +28,12 @@ type process struct {
 	metrics  prometheus.Registerer
 	stdout   io.Writer
 	instance string
-	loader   *policy.Loader
+	loader   *decision.Loader
 	// backends is nil without the storage controller.
 	backends *storage.Backends
 
 	// host and modules are those of the present run. modules is nil until the caches are full.
-	host    atomic.Pointer[loop.Host]
+	host    atomic.Pointer[kube.Host]
 	modules atomic.Pointer[registry.Registry]
 }
 
@@ -52,7 +52,7 @@ func (p *process) run(ctx context.Context) error {
 	o := p.options
 	metrics := &runMetrics{Registerer: p.metrics}
 	defer metrics.unregisterAll()
-	host, err := loop.NewHost(loop.Config{
+	host, err := kube.NewHost(kube.Config{
 		REST: p.config, Log: p.log, Clock: clock.RealClock{}, Metrics: metrics, Namespace: o.cluster.namespace.String(), Instance: p.instance,
 	})
 	if err != nil {
@@ -93,7 +93,7 @@ func (p *process) run(ctx context.Context) error {
 
 // operate keeps the caches and the modules going until the controllers have
 // stopped, since their last work still needs both.
-func (p *process) operate(ctx context.Context, host *loop.Host, modules *registry.Registry, work *tasks) error {
+func (p *process) operate(ctx context.Context, host *kube.Host, modules *registry.Registry, work *tasks) error {
 	support, stopSupport := context.WithCancel(context.WithoutCancel(ctx))
 	defer stopSupport()
 	group, ctx := errgroup.WithContext(ctx)

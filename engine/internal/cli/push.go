@@ -9,8 +9,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/trimtab/trimtab/engine/internal/policy/source"
-	"github.com/trimtab/trimtab/engine/internal/registry"
+	"github.com/trimtab/trimtab/engine/internal/modules/artifact"
+	"github.com/trimtab/trimtab/engine/internal/modules/registry"
 )
 
 // delivery is the flags of a command that changes which revision serves.
@@ -97,7 +97,7 @@ func (d *delivery) push(cmd *cobra.Command, store registry.Store, bundle registr
 }
 
 func (d *delivery) report(cmd *cobra.Command, bundle registry.Bundle, status registry.Status) error {
-	subject := bundle.Name + "@" + source.Short(bundle.Source.Revision)
+	subject := bundle.Name + "@" + artifact.Short(bundle.Source.Revision)
 	fine := status.State == registry.Active || status.State == registry.Shadow || status.State == registry.Pending
 	if *d.output != "" {
 		if err := d.output.print(cmd.OutOrStdout(), registry.Listed{
@@ -113,7 +113,7 @@ func (d *delivery) report(cmd *cobra.Command, bundle registry.Bundle, status reg
 	case fine:
 		return nil
 	case status.Active != "":
-		return verdict{fmt.Errorf("%s\n%s is %s; revision %s goes on serving", status.Message, subject, status.State, source.Short(status.Active))}
+		return verdict{fmt.Errorf("%s\n%s is %s; revision %s goes on serving", status.Message, subject, status.State, artifact.Short(status.Active))}
 	}
 	return verdict{fmt.Errorf("%s\n%s is %s", status.Message, subject, status.State)}
 }

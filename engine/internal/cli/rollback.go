@@ -8,8 +8,8 @@ import (
 	"github.com/spf13/cobra"
 	"k8s.io/apimachinery/pkg/util/wait"
 
-	"github.com/trimtab/trimtab/engine/internal/policy/source"
-	"github.com/trimtab/trimtab/engine/internal/registry"
+	"github.com/trimtab/trimtab/engine/internal/modules/artifact"
+	"github.com/trimtab/trimtab/engine/internal/modules/registry"
 )
 
 func rollbackCommand() *cobra.Command {
@@ -51,7 +51,7 @@ rollback goes one revision further; engine status NAME lists them.`,
 		} else if *d.output != "" {
 			return d.output.print(cmd.OutOrStdout(), m)
 		}
-		cmd.Printf("%s is %s; revision %s serves\n", m.Name, m.State, source.Short(m.Active))
+		cmd.Printf("%s is %s; revision %s serves\n", m.Name, m.State, artifact.Short(m.Active))
 		return nil
 	}
 	return cmd

@@ -14,18 +14,18 @@ import (
 	"github.com/spf13/pflag"
 	"k8s.io/apimachinery/pkg/util/validation"
 
-	"github.com/trimtab/trimtab/engine/internal/cronjob"
-	"github.com/trimtab/trimtab/engine/internal/endpoints"
-	"github.com/trimtab/trimtab/engine/internal/eviction"
-	"github.com/trimtab/trimtab/engine/internal/garbage"
-	"github.com/trimtab/trimtab/engine/internal/ipam"
-	"github.com/trimtab/trimtab/engine/internal/loop"
-	namespaces "github.com/trimtab/trimtab/engine/internal/namespace"
-	"github.com/trimtab/trimtab/engine/internal/quota"
-	"github.com/trimtab/trimtab/engine/internal/storage"
+	"github.com/trimtab/trimtab/engine/internal/controllers/cronjob"
+	"github.com/trimtab/trimtab/engine/internal/controllers/endpoints"
+	"github.com/trimtab/trimtab/engine/internal/controllers/eviction"
+	"github.com/trimtab/trimtab/engine/internal/controllers/garbage"
+	"github.com/trimtab/trimtab/engine/internal/controllers/ipam"
+	namespaces "github.com/trimtab/trimtab/engine/internal/controllers/namespace"
+	"github.com/trimtab/trimtab/engine/internal/controllers/quota"
+	"github.com/trimtab/trimtab/engine/internal/controllers/storage"
+	"github.com/trimtab/trimtab/engine/internal/kube"
+	"github.com/trimtab/trimtab/engine/internal/kube/admission"
 	"github.com/trimtab/trimtab/engine/internal/suggest"
 	"github.com/trimtab/trimtab/engine/internal/truncate"
-	"github.com/trimtab/trimtab/engine/internal/webhook"
 )
 
 const defaultQPS, defaultBurst = 50, 100
@@ -38,7 +38,7 @@ type runOptions struct {
 
 	controllers, replace []string
 	instance             string
-	election             loop.Election
+	election             kube.Election
 	qps                  float32
 	burst                int
 	holdAfterUnload      time.Duration
@@ -51,7 +51,7 @@ type runOptions struct {
 	// provisioners are those of the running engines, in a review.
 	provisioners []string
 
-	webhook          webhook.Options
+	webhook          admission.Options
 	storage          *storage.Options
 	quota            quota.Options
 	eviction         *eviction.Options

@@ -19,8 +19,8 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promauto"
 	"k8s.io/klog/v2"
 
-	"github.com/trimtab/trimtab/engine/internal/loop"
-	"github.com/trimtab/trimtab/engine/internal/storage"
+	"github.com/trimtab/trimtab/engine/internal/controllers/storage"
+	"github.com/trimtab/trimtab/engine/internal/kube"
 )
 
 type metricsRegistry interface {
@@ -72,7 +72,7 @@ func serve(ctx context.Context, o *runOptions, log *slog.Logger, metrics metrics
 
 	for {
 		err := p.run(ctx)
-		if !errors.Is(err, loop.ErrRestart) || ctx.Err() != nil {
+		if !errors.Is(err, kube.ErrRestart) || ctx.Err() != nil {
 			return err
 		}
 		log.Warn("dropping the caches and the controllers", "why", err)
@@ -87,7 +87,7 @@ func listen(o *runOptions, metrics prometheus.Gatherer, log *slog.Logger, ready 
 	if err != nil {
 		return nil, fmt.Errorf("--metrics-address: %w", err)
 	}
-	mux := loop.Probes(metrics, ready)
+	mux := kube.Probes(metrics, ready)
 	if o.profiling {
 		mux.HandleFunc("GET /debug/pprof/", pprof.Index)
 		mux.HandleFunc("GET /debug/pprof/profile", pprof.Profile)

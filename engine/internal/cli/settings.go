@@ -13,7 +13,7 @@ import (
 	"github.com/spf13/viper"
 	"go.yaml.in/yaml/v3"
 
-	"github.com/trimtab/trimtab/engine/internal/policy/source"
+	"github.com/trimtab/trimtab/engine/internal/modules/artifact"
 	"github.com/trimtab/trimtab/engine/internal/suggest"
 )
 
@@ -104,7 +104,7 @@ func readConfig(file string, cmd *cobra.Command, lines map[string]int) (map[stri
 	if err != nil {
 		return nil, err
 	}
-	document, err := source.ParseYAML(file, text)
+	document, err := artifact.ParseYAML(file, text)
 	if err != nil {
 		return nil, err
 	}
@@ -166,7 +166,7 @@ func readText(file string, cmd *cobra.Command) ([]byte, error) {
 		err = fmt.Errorf("too large: the limit is %d MiB", limit>>20)
 	}
 	if err == nil {
-		text, err = source.Text(text)
+		text, err = artifact.Text(text)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", file, err)

@@ -9,7 +9,7 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"github.com/trimtab/trimtab/engine/internal/storage"
+	"github.com/trimtab/trimtab/engine/internal/controllers/storage"
 )
 
 // storageFlags have csi-provisioner's names and defaults, so that its arguments

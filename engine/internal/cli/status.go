@@ -9,8 +9,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/trimtab/trimtab/engine/internal/policy/source"
-	"github.com/trimtab/trimtab/engine/internal/registry"
+	"github.com/trimtab/trimtab/engine/internal/modules/artifact"
+	"github.com/trimtab/trimtab/engine/internal/modules/registry"
 	"github.com/trimtab/trimtab/engine/internal/suggest"
 )
 
@@ -108,7 +108,7 @@ func printModules(cmd *cobra.Command, modules []registry.Listed) {
 		if s := m.Shadow; s != nil {
 			m.Message = strings.TrimSuffix(fmt.Sprintf("%d of %d decisions would differ, %d failed, %d dropped; %s", s.Differed, s.Compared, s.Failed, s.Dropped, m.Message), "; ")
 		}
-		t.row(m.Name, m.Point, string(m.State), cmp.Or(source.Short(m.Active), "-"), cmp.Or(source.Short(m.Observed), "-"), m.Message)
+		t.row(m.Name, m.Point, string(m.State), cmp.Or(artifact.Short(m.Active), "-"), cmp.Or(artifact.Short(m.Observed), "-"), m.Message)
 	}
 }
 
@@ -127,6 +127,6 @@ func printHistory(cmd *cobra.Command, m registry.Listed) {
 		if r.RolledBack {
 			notes = append(notes, "rolled back")
 		}
-		t.row(source.Short(r.Revision), r.Saved.Format(time.RFC3339), strings.Join(notes, ", "))
+		t.row(artifact.Short(r.Revision), r.Saved.Format(time.RFC3339), strings.Join(notes, ", "))
 	}
 }

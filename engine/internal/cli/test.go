@@ -8,8 +8,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/trimtab/trimtab/engine/internal/policy"
-	"github.com/trimtab/trimtab/engine/internal/policy/source"
+	"github.com/trimtab/trimtab/engine/internal/decision"
+	"github.com/trimtab/trimtab/engine/internal/modules/artifact"
 )
 
 type testReport struct {
@@ -37,7 +37,7 @@ func testCommand() *cobra.Command {
 	}
 	flags, output := localFlags(cmd.Flags()), formatFlag(cmd, "")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		return flags.load(cmd, args[0], func(module *policy.Module, src *source.Source) error {
+		return flags.load(cmd, args[0], func(module *decision.Module, src *artifact.Source) error {
 			results, err := module.Tests(cmd.Context(), src)
 			if err != nil {
 				return err
@@ -65,7 +65,7 @@ func testCommand() *cobra.Command {
 	return cmd
 }
 
-func (r *testReport) add(result policy.TestResult) {
+func (r *testReport) add(result decision.TestResult) {
 	c := caseReport{Name: result.Name, Seconds: result.Took.Seconds()}
 	if result.Err != nil {
 		c.Error = result.Err.Error()
@@ -77,21 +77,21 @@ func (r *testReport) add(result policy.TestResult) {
 }
 
 func (r *testReport) summary() string {
-	subject := fmt.Sprintf("%s@%s on %s", r.Module, source.Short(r.Revision), r.Point)
+	subject := fmt.Sprintf("%s@%s on %s", r.Module, artifact.Short(r.Revision), r.Point)
 	if len(r.Cases) == 0 {
 		return subject + ": loads, and has no tests; put some in tests.yaml"
 	}
 	return fmt.Sprintf("%s: %d passed, %d failed", subject, r.Passed, r.Failed)
 }
 
-func printCase(cmd *cobra.Command, result policy.TestResult) {
+func printCase(cmd *cobra.Command, result decision.TestResult) {
 	took := result.Took.Round(time.Microsecond)
 	if result.Err == nil {
 		cmd.Printf("ok    %9s  %s\n", took, result.Name)
 		return
 	}
 	text := result.Err.Error()
-	if fields, wrong := errors.AsType[policy.Mismatch](result.Err); wrong {
+	if fields, wrong := errors.AsType[decision.Mismatch](result.Err); wrong {
 		text = strings.TrimSuffix(text, " "+fields.Error()) + "\n  " + strings.Join(fields, "\n  ")
 	}
 	cmd.Printf("FAIL  %9s  %s\n      %s\n", took, result.Name, strings.ReplaceAll(text, "\n", "\n      "))

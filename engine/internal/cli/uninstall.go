@@ -16,19 +16,19 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/wait"
 
-	"github.com/trimtab/trimtab/engine/internal/cronjob"
-	"github.com/trimtab/trimtab/engine/internal/endpoints"
-	"github.com/trimtab/trimtab/engine/internal/eviction"
-	"github.com/trimtab/trimtab/engine/internal/garbage"
-	"github.com/trimtab/trimtab/engine/internal/loop"
-	namespaces "github.com/trimtab/trimtab/engine/internal/namespace"
-	"github.com/trimtab/trimtab/engine/internal/policy"
-	"github.com/trimtab/trimtab/engine/internal/quota"
-	"github.com/trimtab/trimtab/engine/internal/registry"
-	"github.com/trimtab/trimtab/engine/internal/review"
-	"github.com/trimtab/trimtab/engine/internal/storage"
-	"github.com/trimtab/trimtab/engine/internal/webhook"
-	"github.com/trimtab/trimtab/engine/internal/withdraw"
+	"github.com/trimtab/trimtab/engine/internal/controllers/cronjob"
+	"github.com/trimtab/trimtab/engine/internal/controllers/endpoints"
+	"github.com/trimtab/trimtab/engine/internal/controllers/eviction"
+	"github.com/trimtab/trimtab/engine/internal/controllers/garbage"
+	namespaces "github.com/trimtab/trimtab/engine/internal/controllers/namespace"
+	"github.com/trimtab/trimtab/engine/internal/controllers/quota"
+	"github.com/trimtab/trimtab/engine/internal/controllers/storage"
+	"github.com/trimtab/trimtab/engine/internal/decision"
+	"github.com/trimtab/trimtab/engine/internal/dryrun"
+	"github.com/trimtab/trimtab/engine/internal/kube"
+	"github.com/trimtab/trimtab/engine/internal/kube/admission"
+	"github.com/trimtab/trimtab/engine/internal/modules/registry"
+	"github.com/trimtab/trimtab/engine/internal/uninstall"
 )
 
 func uninstallCommand() *cobra.Command {
@@ -52,8 +52,8 @@ Modules, PolicyQuotas and volumes are never deleted.`,
 			return err
 		}
 		defer q.close()
-		ctx, job := cmd.Context(), &withdraw.Job{Review: &q.Review, DryRun: *dryRun}
-		job.Report = withdraw.Report{Taken: []withdraw.Step{}, Left: []withdraw.Step{}, Failed: []withdraw.Step{}}
+		ctx, job := cmd.Context(), &uninstall.Job{Review: &q.Review, DryRun: *dryRun}
+		job.Report = uninstall.Report{Taken: []uninstall.Step{}, Left: []uninstall.Step{}, Failed: []uninstall.Step{}}
 		// A mistyped namespace would pass for an installation that is the only one.
 		if _, err := q.Host.Client.CoreV1().Namespaces().Get(ctx, q.store.Namespace, metav1.GetOptions{}); err != nil {
 			return fmt.Errorf("%w; give the engine's with --namespace, or if that has been deleted, create it again, empty", err)
@@ -62,7 +62,7 @@ Modules, PolicyQuotas and volumes are never deleted.`,
 		if err != nil {
 			return err
 		}
-		steps := []func(context.Context, *withdraw.Job) error{webhook.Withdraw, eviction.Withdraw, storage.Withdraw, quota.Withdraw, endpoints.Withdraw, cronjob.Withdraw, garbage.Withdraw, namespaces.Withdraw, withdrawOwn}
+		steps := []func(context.Context, *uninstall.Job) error{admission.Withdraw, eviction.Withdraw, storage.Withdraw, quota.Withdraw, endpoints.Withdraw, cronjob.Withdraw, garbage.Withdraw, namespaces.Withdraw, withdrawOwn}
 		errs := []error{stopEngines(ctx, job, q.store, own, *timeout)}
 		if errs[0] != nil {
 			steps = nil
@@ -71,7 +71,7 @@ Modules, PolicyQuotas and volumes are never deleted.`,
 			errs = append(errs, step(ctx, job))
 		}
 		for _, m := range q.modules {
-			job.Leave(policy.Subject{Kind: "ConfigMap", Namespace: q.store.Namespace, Name: m.ConfigMap}, "a module; it goes with the namespace, as does its history")
+			job.Leave(decision.Subject{Kind: "ConfigMap", Namespace: q.store.Namespace, Name: m.ConfigMap}, "a module; it goes with the namespace, as does its history")
 		}
 		if *output != "" {
 			errs = append(errs, output.print(cmd.OutOrStdout(), job.Report))
@@ -88,12 +88,12 @@ Modules, PolicyQuotas and volumes are never deleted.`,
 
 // survey returns the chart's Deployments, and finds out whether there is another
 // installation. It fails, before anything is changed, for an engine that cannot be stopped.
-func survey(ctx context.Context, job *withdraw.Job, q *inquiry) (own []appsv1.Deployment, err error) {
+func survey(ctx context.Context, job *uninstall.Job, q *inquiry) (own []appsv1.Deployment, err error) {
 	deployments, err := q.Host.Client.AppsV1().Deployments("").List(ctx, metav1.ListOptions{LabelSelector: "app.kubernetes.io/name=trimtab"})
 	if err != nil {
 		return nil, err
 	}
-	leases, err := review.Fill(ctx, job.Review, "leases", q.Host.Client.CoordinationV1().Leases("").List)
+	leases, err := dryrun.Fill(ctx, job.Review, "leases", q.Host.Client.CoordinationV1().Leases("").List)
 	if err != nil {
 		return nil, err
 	}
@@ -118,13 +118,13 @@ func survey(ctx context.Context, job *withdraw.Job, q *inquiry) (own []appsv1.De
 }
 
 func isOwnLease(name string) bool {
-	return slices.ContainsFunc([]string{loop.LeaderPrefix, loop.ControllerPrefix, "trimtab-replica-", "trimtab-reserved-"}, func(prefix string) bool { return strings.HasPrefix(name, prefix) })
+	return slices.ContainsFunc([]string{kube.LeaderPrefix, kube.ControllerPrefix, "trimtab-replica-", "trimtab-reserved-"}, func(prefix string) bool { return strings.HasPrefix(name, prefix) })
 }
 
-func stopEngines(ctx context.Context, job *withdraw.Job, store registry.Store, own []appsv1.Deployment, timeout time.Duration) error {
+func stopEngines(ctx context.Context, job *uninstall.Job, store registry.Store, own []appsv1.Deployment, timeout time.Duration) error {
 	for _, d := range own {
 		if *d.Spec.Replicas > 0 {
-			job.Take(policy.About("apps/v1", "Deployment", &d, ""), fmt.Sprintf("scale it to zero, from %d", *d.Spec.Replicas), func() error {
+			job.Take(decision.About("apps/v1", "Deployment", &d, ""), fmt.Sprintf("scale it to zero, from %d", *d.Spec.Replicas), func() error {
 				_, err := store.Client.AppsV1().Deployments(d.Namespace).Patch(ctx, d.Name, types.MergePatchType, []byte(`{"spec":{"replicas":0}}`), metav1.PatchOptions{})
 				return err
 			})
@@ -140,14 +140,14 @@ func stopEngines(ctx context.Context, job *withdraw.Job, store registry.Store, o
 }
 
 // withdrawOwn deletes the Leases and the canaries.
-func withdrawOwn(ctx context.Context, job *withdraw.Job) error {
+func withdrawOwn(ctx context.Context, job *uninstall.Job) error {
 	core, leases := job.Host.Client.CoreV1(), job.Host.Client.CoordinationV1().Leases(job.Host.Namespace)
 	services, quotas, configMaps := core.Services(job.Host.Namespace), core.ResourceQuotas(job.Host.Namespace), core.ConfigMaps(job.Host.Namespace)
 	return errors.Join(
-		withdraw.Delete(ctx, job, "Service", review.Labelled(services.List, loop.BaitSelector), services.Delete),
-		withdraw.Delete(ctx, job, "ResourceQuota", review.Labelled(quotas.List, loop.BaitSelector), quotas.Delete),
-		withdraw.Delete(ctx, job, "ConfigMap", review.Labelled(configMaps.List, loop.BaitSelector), configMaps.Delete),
-		withdraw.Delete(ctx, job, "Lease", func(ctx context.Context, options metav1.ListOptions) (*coordinationv1.LeaseList, error) {
+		uninstall.Delete(ctx, job, "Service", dryrun.Labelled(services.List, kube.BaitSelector), services.Delete),
+		uninstall.Delete(ctx, job, "ResourceQuota", dryrun.Labelled(quotas.List, kube.BaitSelector), quotas.Delete),
+		uninstall.Delete(ctx, job, "ConfigMap", dryrun.Labelled(configMaps.List, kube.BaitSelector), configMaps.Delete),
+		uninstall.Delete(ctx, job, "Lease", func(ctx context.Context, options metav1.ListOptions) (*coordinationv1.LeaseList, error) {
 			page, err := leases.List(ctx, options)
 			page.Items = slices.DeleteFunc(page.Items, func(l coordinationv1.Lease) bool { return !isOwnLease(l.Name) })
 			return page, err
@@ -155,13 +155,13 @@ func withdrawOwn(ctx context.Context, job *withdraw.Job) error {
 	)
 }
 
-func printWithdrawal(cmd *cobra.Command, job *withdraw.Job) {
+func printWithdrawal(cmd *cobra.Command, job *uninstall.Job) {
 	titles := []string{map[bool]string{true: "WOULD DO", false: "DONE"}[job.DryRun], "STAYS", "FAILED"}
-	for i, steps := range [][]withdraw.Step{job.Report.Taken, job.Report.Left, job.Report.Failed} {
+	for i, steps := range [][]uninstall.Step{job.Report.Taken, job.Report.Left, job.Report.Failed} {
 		if len(steps) == 0 {
 			continue
 		}
-		slices.SortFunc(steps, func(a, b withdraw.Step) int {
+		slices.SortFunc(steps, func(a, b uninstall.Step) int {
 			return cmp.Or(bySubject(a.Object, b.Object), strings.Compare(a.What, b.What))
 		})
 		t := newTable(cmd, "OBJECT", titles[i])

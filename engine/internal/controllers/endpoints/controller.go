@@ -1,0 +1,155 @@
+// Package endpoints publishes the pods that a Service selects, as far as the
+// modules on endpoints.select let them.
+//
+// Beside the stock controller it serves the Services that have no selector and
+// our annotation. In its place it serves all. Each gets slices and an Endpoints object.
+// A Service that changes sides keeps its slices until the other side has them.
+package endpoints
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+	corev1 "k8s.io/api/core/v1"
+	discoveryv1 "k8s.io/api/discovery/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	corelisters "k8s.io/client-go/listers/core/v1"
+	"k8s.io/client-go/tools/cache"
+	sliceutil "k8s.io/endpointslice/util"
+
+	"github.com/trimtab/trimtab/engine/internal/decision"
+	"github.com/trimtab/trimtab/engine/internal/decision/points"
+	"github.com/trimtab/trimtab/engine/internal/kube"
+	"github.com/trimtab/trimtab/sdk"
+)
+
+const (
+	selectorAnnotation = "trimtab.dev/selector"
+	// ours manages the slices of annotated Services. Those of other Services keep
+	// stock's name, so that either controller can take over from the other.
+	ours, stocks = "endpoints.trimtab.dev", "endpointslice-controller.k8s.io"
+	apiMaximum   = 1000
+)
+
+// Options are the controller's settings, under kube-controller-manager's flags.
+type Options struct {
+	// Replace serves every Service that has a selector too.
+	Replace     bool
+	MaxPerSlice int
+	// Workers and BatchPeriod are for slices. A pod's change waits that long for others to share its write.
+	Workers     int
+	BatchPeriod time.Duration
+	// EndpointsWorkers and EndpointsBatchPeriod are the same for Endpoints objects.
+	EndpointsWorkers     int
+	EndpointsBatchPeriod time.Duration
+}
+
+// Controller keeps EndpointSlices.
+type Controller struct {
+	host    *kube.Host
+	options Options
+	point   *decision.Point[sdk.EndpointsSelectInput, sdk.EndpointsSelectAnswer]
+
+	services   corelisters.ServiceLister
+	nodes      corelisters.NodeLister
+	namespaces kube.Namespaces
+	slices     cache.SharedIndexInformer
+	roster     *roster
+	census     atomic.Pointer[census]
+
+	queue    *kube.Queue[cache.ObjectName]
+	recount  kube.Chore
+	legacy   *legacy
+	tracker  *sliceutil.EndpointSliceTracker
+	triggers *sliceutil.TriggerTimeTracker
+	// canary is nil beside stock.
+	canary *kube.Canary
+
+	changes, syncs *prometheus.CounterVec
+}
+
+// New asks for the point. The caches are filled by Run, so that a replica that
+// does not lead holds no pods.
+func New(host *kube.Host, set *decision.Set, options Options) (c *Controller, err error) {
+	if options.Workers < 1 || options.MaxPerSlice < 1 || options.MaxPerSlice > apiMaximum {
+		return nil, fmt.Errorf("--concurrent-service-endpoint-syncs must be positive, and --max-endpoints-per-slice from 1 to %d", apiMaximum)
+	}
+	if options.EndpointsWorkers < 1 {
+		return nil, errors.New("--concurrent-endpoint-syncs must be positive")
+	}
+	if options.BatchPeriod < 0 || options.EndpointsBatchPeriod < 0 {
+		return nil, errors.New("--endpointslice-updates-batch-period and --endpoint-updates-batch-period must not be negative")
+	}
+	with := promauto.With(host.Metrics)
+	c = &Controller{
+		host: host, options: options, point: decision.Serve(set, points.EndpointsSelect()), roster: newRoster(),
+		tracker: sliceutil.NewEndpointSliceTracker(), triggers: sliceutil.NewTriggerTimeTracker(),
+		changes: with.NewCounterVec(prometheus.CounterOpts{Name: "endpoint_slice_controller_changes", Help: "Writes of EndpointSlices, by operation: create, update or delete."}, []string{"operation"}),
+		syncs:   with.NewCounterVec(prometheus.CounterOpts{Name: "endpoint_slice_controller_syncs", Help: "Passes over a Service, by result: success, stale or error."}, []string{"result"}),
+	}
+	c.queue = kube.NewQueue(host, kube.QueueOptions{Name: "endpoint_slice", Workers: options.Workers, RetryStart: 100 * time.Millisecond, RetryMax: 30 * time.Second}, c.count)
+	c.recount = host.NewChore("endpoint_zones", c.countZones)
+	if c.legacy, err = newLegacy(host, options, c.queue.Len); err != nil {
+		return nil, err
+	}
+	if options.Replace {
+		c.canary = host.NewCanary(kube.CanaryOptions{
+			Controller: "endpoints", Stock: "-endpointslice-controller,-endpoints-controller", Bait: bait{host, c.legacy.client}, Changed: c.revisitServices,
+		})
+	}
+	c.point.OnChange(func() { c.revisit(func(*listing) bool { return true }) })
+	return c, nil
+}
+
+// Lists are the resources that Run will watch.
+func (*Controller) Lists() []schema.GroupVersionResource {
+	core := corev1.SchemeGroupVersion.WithResource
+	return []schema.GroupVersionResource{core("services"), core("pods"), core("nodes"), core("namespaces"), core("endpoints"), discoveryv1.SchemeGroupVersion.WithResource("endpointslices")}
+}
+
+// Run is for the leader, and works until ctx ends.
+func (c *Controller) Run(ctx context.Context) error {
+	var running sync.WaitGroup
+	defer running.Wait()
+	filled, err := c.host.FillLate(ctx, "endpoints", c.Lists(), func() ([]cache.DoneChecker, error) {
+		synced, err := c.watch()
+		if err != nil {
+			return nil, err
+		}
+		running.Go(func() { c.legacy.cache.RunWithContext(ctx) })
+		if c.canary != nil {
+			running.Go(func() { c.canary.Run(ctx) })
+		}
+		return append(synced, c.watchLegacy()), nil
+	})
+	if !filled {
+		return err
+	}
+	c.census.Store(c.takeCensus())
+	c.host.MarkRunning("endpoints")
+	kube.Together(ctx, c.queue.Run, c.recount.Run, c.legacy.queue.Run)
+	return nil
+}
+
+// replacing reports whether the stock controller's Services are ours just now.
+func (c *Controller) replacing() bool { return c.canary != nil && c.canary.Alone() }
+
+func (c *Controller) count(ctx context.Context, key cache.ObjectName) (kube.Result, error) {
+	result, err := c.reconcile(ctx, key)
+	switch {
+	case errors.Is(err, errStale):
+		c.syncs.WithLabelValues("stale").Inc()
+		return kube.Result{After: outsideDelay}, nil
+	case err != nil:
+		c.syncs.WithLabelValues("error").Inc()
+	default:
+		c.syncs.WithLabelValues("success").Inc()
+	}
+	return result, err
+}

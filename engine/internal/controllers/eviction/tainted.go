@@ -1,0 +1,130 @@
+package eviction
+
+import (
+	"encoding/json"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/trimtab/trimtab/engine/internal/controller/view"
+)
+
+const (
+	recordVersion = 1
+	// unhealthy is the one cause behind not-ready and unreachable, so that a node
+	// that flips between them does not keep its pods for ever.
+	unhealthy = "not-ready or unreachable"
+)
+
+func isHealthTaint(taint corev1.Taint) bool {
+	return taint.Effect == corev1.TaintEffectNoExecute && (taint.Key == corev1.TaintNodeNotReady || taint.Key == corev1.TaintNodeUnreachable)
+}
+
+func causeOf(key string) string {
+	if key == corev1.TaintNodeNotReady || key == corev1.TaintNodeUnreachable {
+		return unhealthy
+	}
+	return key
+}
+
+func noExecute(taints []corev1.Taint) (found []corev1.Taint) {
+	for _, taint := range taints {
+		if taint.Effect == corev1.TaintEffectNoExecute {
+			found = append(found, taint)
+		}
+	}
+	return found
+}
+
+// tainted is a node's annotation, which carries deadlines across restarts.
+type tainted struct {
+	Version int        `json:"version"`
+	Taints  []sighting `json:"taints"`
+	// Unready means that the node has been seen so under its health taint.
+	Unready bool `json:"unready,omitempty"`
+	// Turn is when the node last had a turn at early evictions.
+	Turn time.Time `json:"turn,omitzero"`
+}
+
+// sighting is one cause. Key, Value and Added tell the same taint from one that
+// went and came again unseen.
+type sighting struct {
+	Key   string    `json:"key"`
+	Value string    `json:"value,omitempty"`
+	Added time.Time `json:"added,omitzero"`
+	Since time.Time `json:"since"`
+}
+
+func sightingOf(taint corev1.Taint) sighting {
+	s := sighting{Key: taint.Key, Value: taint.Value}
+	if taint.TimeAdded != nil {
+		s.Added = taint.TimeAdded.UTC().Truncate(time.Second)
+	}
+	return s
+}
+
+func (s sighting) isOf(taint corev1.Taint) bool {
+	other := sightingOf(taint)
+	return s.Key == other.Key && s.Value == other.Value && s.Added.Equal(other.Added)
+}
+
+// recordOf is empty if the annotation is damaged. Deadlines then start anew, which is never early.
+func recordOf(node *corev1.Node) (record tainted) {
+	text, ok := node.Annotations[view.Tainted]
+	if !ok || json.Unmarshal([]byte(text), &record) != nil || record.Version != recordVersion {
+		return tainted{}
+	}
+	return record
+}
+
+// text is empty for a record that should be removed.
+func (t tainted) text() string {
+	if len(t.Taints) == 0 {
+		return ""
+	}
+	t.Version = recordVersion
+	text, _ := json.Marshal(t) // times from JSON or the clock always marshal
+	return string(text)
+}
+
+// since is zero if the record is not of this very taint or its twin.
+func (t tainted) since(taint corev1.Taint, all []corev1.Taint) time.Time {
+	for _, s := range t.Taints {
+		if causeOf(s.Key) == causeOf(taint.Key) && slices.ContainsFunc(all, s.isOf) {
+			return s.Since
+		}
+	}
+	return time.Time{}
+}
+
+// track returns the record for a node's NoExecute taints. watched has, for the
+// causes that this process has followed, whether they have lasted without a break.
+func (t tainted) track(taints []corev1.Taint, watched map[string]bool, now time.Time) tainted {
+	next, done := tainted{Turn: t.Turn, Unready: t.Unready}, sets.New[string]()
+	for _, taint := range taints {
+		cause := causeOf(taint.Key)
+		if done.Has(cause) {
+			continue
+		}
+		done.Insert(cause)
+		s := sightingOf(taint)
+		// Only the node controller's own time is trusted; it is cut to whole seconds.
+		if s.Since = now.UTC(); cause == unhealthy && !s.Added.IsZero() && s.Added.Add(time.Second).Before(now) {
+			s.Since = s.Added.Add(time.Second)
+		}
+		unbroken, followed := watched[cause]
+		if i := slices.IndexFunc(t.Taints, func(old sighting) bool { return causeOf(old.Key) == cause }); i >= 0 && !t.Taints[i].Since.IsZero() {
+			switch old := t.Taints[i]; {
+			case followed && !unbroken:
+			case slices.ContainsFunc(taints, old.isOf):
+				s = old
+			case unbroken && old.Key != s.Key:
+				s.Since = old.Since
+			}
+		}
+		next.Taints = append(next.Taints, s)
+	}
+	return next
+}

@@ -1,0 +1,155 @@
+package garbage
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/ptr"
+
+	"github.com/trimtab/trimtab/engine/internal/controller/hold"
+	"github.com/trimtab/trimtab/engine/internal/controller/view"
+	"github.com/trimtab/trimtab/engine/internal/decision"
+	"github.com/trimtab/trimtab/engine/internal/kube"
+	"github.com/trimtab/trimtab/sdk"
+)
+
+// heldSuffix is added to the name in a held claim's reference to its dead pod. The StatefulSet
+// controller makes no pod while one of its claims names an earlier pod of the same name.
+// The reference stays, so that removing it still rescues the claim.
+const heldSuffix = ".held.trimtab.dev"
+
+// ownerName is the name that the owner had.
+func ownerName(ref metav1.OwnerReference) string { return strings.TrimSuffix(ref.Name, heldSuffix) }
+
+func isClaim(it *item) bool { return it.kind.Name() == "persistentvolumeclaims" }
+
+func isPodOfClaim(ref metav1.OwnerReference, it *item) bool {
+	return isClaim(it) && isKind(ref, corev1.SchemeGroupVersion.WithKind("Pod"))
+}
+
+// isEphemeralClaimOf reports whether a claim is named as a pod's ephemeral volumes are. No other pod can use it.
+func isEphemeralClaimOf(ref metav1.OwnerReference, it *item) bool {
+	return isPodOfClaim(ref, it) && strings.HasPrefix(it.name, ref.Name+"-")
+}
+
+// ownersWhileHeld returns an object's dead references, with heldSuffix where that is needed.
+func ownersWhileHeld(it *item) []metav1.OwnerReference {
+	owners := slices.Clone(it.owners)
+	for i, ref := range owners {
+		if isPodOfClaim(ref, it) && !isEphemeralClaimOf(ref, it) {
+			owners[i] = metav1.OwnerReference{APIVersion: ref.APIVersion, Kind: ref.Kind, Name: ownerName(ref) + heldSuffix, UID: ref.UID}
+		}
+	}
+	return owners
+}
+
+// consult reports whether an object that is due must stay, for a module or for a stored hold.
+// awaited means that an owner is still there, and waits for it.
+func (c *Controller) consult(ctx context.Context, it *item, awaited bool) (_ kube.Result, stays bool, err error) {
+	detached, _ := c.detached.get(it.uid)
+	stored, wasHeld := recordOf(cmp.Or(detached.Record, it.record), it, c.host.Clock.Now())
+	if c.point.Empty() && !wasHeld {
+		return kube.Result{}, false, nil
+	}
+
+	// 1. Ask the modules. The read is live, since the caches keep no labels.
+	obj, err := c.live(ctx, it)
+	if obj == nil {
+		return kube.Result{}, true, err
+	}
+	if obj.ResourceVersion != it.version {
+		return kube.Result{}, true, apierrors.NewConflict(it.kind.GroupResource(), it.name, errors.New("the cache is behind"))
+	}
+	decided, err := c.decide(ctx, it, obj)
+	outcome, err := hold.OutcomeOf(decided, err, stored.Since, func(a sdk.GarbageCollectAnswer) *int64 { return a.AfterSeconds })
+	if err != nil {
+		return kube.Result{}, true, err
+	}
+	if ptr.Deref(decided.Answer.Keep, false) {
+		return kube.Result{}, true, c.keep(ctx, it, "its owners are gone, and it stays"+decision.Credit(decided.By))
+	}
+
+	// 2. Work out which holds stand.
+	next := stored
+	next.Holds = c.holds.Next(stored.Holds, outcome)
+	next.Asked = stored.Asked || (outcome.AsksForDelay() && len(next.Holds) > 0)
+
+	// 3. Keep the object if an owner was made again. With no hold, that owner would have made a new one.
+	// Of the objects that only waited for an answer, only a claim is kept: it may have the new owner's data.
+	if next.Asked || (isClaim(it) && (wasHeld || len(next.Holds) > 0)) {
+		owner, err := c.successor(ctx, it)
+		if err != nil {
+			return kube.Result{}, true, err
+		}
+		if owner != "" {
+			return kube.Result{}, true, c.keep(ctx, it, owner+" was made again while this was held, and may be using it, so it stays")
+		}
+	}
+	if len(next.Holds) == 0 {
+		return kube.Result{}, false, nil
+	}
+
+	// 4. Store the holds, and report them.
+	owners := it.owners
+	if !awaited {
+		owners = ownersWhileHeld(it)
+	}
+	renamed := !slices.EqualFunc(owners, it.owners, func(a, b metav1.OwnerReference) bool { return a.Name == b.Name })
+	if renamed || !hold.Equal(stored.Holds, next.Holds) {
+		if err := c.store(ctx, it, next, owners); err != nil {
+			return kube.Result{}, true, err
+		}
+	}
+	result, err := c.holds.Report(it.reference(), stored.Holds, next.Holds, outcome)
+	return result, true, err
+}
+
+func (c *Controller) keep(ctx context.Context, it *item, why string) error {
+	if err := c.setOwners(ctx, it, nil); err != nil {
+		return err
+	}
+	c.host.Events.Event(it.reference(), corev1.EventTypeNormal, "Kept", why)
+	return nil
+}
+
+// store writes the record on the object, or if that is refused, in the engine's namespace.
+func (c *Controller) store(ctx context.Context, it *item, r record, owners []metav1.OwnerReference) error {
+	if _, isDetached := c.detached.get(it.uid); !isDetached {
+		_, err := c.patch(ctx, it, change{Owners: &owners, Annotations: map[string]*string{view.Ownerless: new(r.text())}})
+		if !kube.IsRefusal(err) {
+			return err
+		}
+	}
+	return c.host.ReportRefusal(it.reference(), "store its hold", c.detached.put(ctx, it, r))
+}
+
+// dropSpentRecord deletes the detached record of an object that has gone, or has no dead owner any more.
+func (c *Controller) dropSpentRecord(ctx context.Context, uid types.UID) (kube.Result, error) {
+	stored, found := c.detached.get(uid)
+	if !found {
+		return kube.Result{}, nil
+	}
+	if c.graph.get(uid) == nil {
+		// Its kind may not have been listed yet.
+		live, err := c.client.Resource(stored.Resource).Namespace(stored.Object.Namespace).Get(kube.Unlogged(ctx), stored.Object.Name, metav1.GetOptions{})
+		if kube.UnlessGone(err) != nil || (err == nil && live.UID == uid) {
+			return kube.Result{After: lagRetry}, err
+		}
+	}
+	return kube.Result{}, c.detached.remove(ctx, uid)
+}
+
+// holdEnded is for an object that has gone, or has no dead owner any more.
+func (c *Controller) holdEnded(uid types.UID) {
+	c.holds.Forget(uid)
+	if _, found := c.detached.get(uid); found {
+		c.deletions.Add(uid)
+	}
+}

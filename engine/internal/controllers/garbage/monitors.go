@@ -1,0 +1,164 @@
+package garbage
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/client-go/metadata/metadatainformer"
+	"k8s.io/client-go/tools/cache"
+
+	"github.com/trimtab/trimtab/engine/internal/kube"
+)
+
+const (
+	rediscovery = 30 * time.Second
+	// syncPatience is how long a kind that neither lists nor fails holds up the rest.
+	syncPatience = 10 * time.Second
+)
+
+type monitor struct {
+	kind   *kube.Kind
+	stop   context.CancelFunc
+	synced cache.DoneChecker
+	failed atomic.Bool
+}
+
+func isCollected(k kube.Kind) bool { return k.Can("list", "watch", "delete") && !k.IsEvent() }
+
+// discover starts and stops monitors, which run until ctx ends. A group whose server is away keeps its own.
+func (c *Controller) discover(ctx context.Context) error {
+	catalog, err := c.host.Discover()
+	if err != nil || len(catalog.Failed) > 0 {
+		c.failedDiscoveries.Inc()
+	}
+	if err != nil {
+		return err
+	}
+	before := c.catalog.Swap(&catalog)
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for kind, m := range c.monitors {
+		if !slices.Contains(catalog.Preferred, kind) && catalog.Failed[kind.GroupVersion()] == nil {
+			m.stop()
+			delete(c.monitors, kind)
+		}
+	}
+	for _, kind := range catalog.Preferred {
+		if isCollected(kind) && c.monitors[kind] == nil {
+			c.monitors[kind] = c.startMonitor(ctx, kind)
+		}
+	}
+	if before != nil && !maps.Equal(before.Served, catalog.Served) {
+		c.revisit()
+	}
+	return nil
+}
+
+func (c *Controller) startMonitor(ctx context.Context, kind kube.Kind) *monitor {
+	informer := metadatainformer.NewFilteredMetadataInformer(c.client, kind.GroupVersionResource, "", 0, cache.Indexers{}, nil).Informer()
+	ctx, stop := context.WithCancel(ctx)
+	m := &monitor{kind: &kind, stop: stop}
+	// Neither fails before the informer has started.
+	_ = informer.SetTransform(func(obj any) (any, error) {
+		if whole, ok := obj.(*metav1.PartialObjectMetadata); ok {
+			return itemOf(m.kind, whole), nil
+		}
+		return obj, nil
+	})
+	_ = informer.SetWatchErrorHandlerWithContext(func(_ context.Context, _ *cache.Reflector, err error) {
+		if !m.failed.Swap(true) && !informer.HasSynced() {
+			c.failedDiscoveries.Inc()
+			c.host.Log.Warn("a kind cannot be listed, so its objects are not collected", "kind", kind.Name(), "error", err)
+		}
+	})
+	m.synced = kube.Watch(informer, c.changed)
+	c.monitoring.Go(func() {
+		informer.RunWithContext(kube.Unlogged(ctx))
+		c.graph.forget(m.kind)
+	})
+	return m
+}
+
+func (c *Controller) awaitMonitors(ctx context.Context) {
+	_ = wait.PollUntilContextTimeout(ctx, 20*time.Millisecond, syncPatience, true, func(context.Context) (bool, error) {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		for _, m := range c.monitors {
+			if !cache.IsDone(m.synced) && !m.failed.Load() {
+				return false, nil
+			}
+		}
+		return true, nil
+	})
+}
+
+// unsynced names the kinds whose objects the graph lacks.
+func (c *Controller) unsynced() (names []string) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for kind, m := range c.monitors {
+		if !cache.IsDone(m.synced) {
+			names = append(names, kind.Name())
+		}
+	}
+	slices.Sort(names)
+	return names
+}
+
+func (c *Controller) changed(was, is *item) {
+	switch it := cmp.Or(is, was); {
+	case c.isBait(it):
+		c.canary.Check()
+		return
+	case it.kind.Resource == "customresourcedefinitions" || it.kind.Resource == "apiservices":
+		// Discovery follows a moment later.
+		c.discoveries.AddAfter(struct{}{}, time.Second)
+	}
+	if was != nil && (is == nil || is.uid != was.uid) {
+		c.graph.remove(was.uid)
+		c.holdEnded(was.uid)
+		if dependents := c.graph.dependentsOf(was.uid); dependents != nil {
+			c.departed.Add(was.uid, was)
+			c.queue(dependents)
+		}
+	}
+	if is != nil {
+		if is.orphans {
+			c.orphaning.Add(is.uid, nil)
+		}
+		if c.graph.put(is); is.waits && (was == nil || !was.waits) {
+			c.queue(c.graph.dependentsOf(is.uid))
+		}
+		if is.orphans {
+			c.orphanings.Add(is.uid)
+		} else if !c.graph.isSettled(is) {
+			c.deletions.Add(is.uid)
+		} else if was != nil && was.owners != nil {
+			c.holdEnded(is.uid)
+		}
+		if was == nil || was.uid != is.uid {
+			// This may be the successor of a held object's owner.
+			c.queue(c.graph.heldFor(is.name))
+		}
+	}
+	if was == nil {
+		return
+	}
+	for _, ref := range was.owners {
+		if owner := c.graph.get(ref.UID); owner != nil && owner.waits {
+			c.deletions.Add(owner.uid)
+		}
+	}
+}
+
+func (c *Controller) queue(items []*item) {
+	for _, it := range items {
+		c.deletions.Add(it.uid)
+	}
+}

@@ -1,0 +1,196 @@
+package ipam
+
+import (
+	"context"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+	corev1 "k8s.io/api/core/v1"
+	networkingv1 "k8s.io/api/networking/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/trimtab/trimtab/engine/internal/controllers/ipam/pool"
+	"github.com/trimtab/trimtab/engine/internal/kube"
+)
+
+// auditPeriod bounds how often a cluster in which Services change is audited.
+const auditPeriod = 10 * time.Second
+
+// auditor reports each finding once, when it has lasted and a live read confirms it.
+type auditor struct {
+	*Services
+	due              atomic.Bool
+	open             map[Finding]*standing
+	findings, errors *prometheus.CounterVec
+	repairs          *prometheus.CounterVec
+}
+
+type standing struct {
+	since    time.Time
+	reported bool
+}
+
+func resourceOf(family pool.Family) string {
+	if family == pool.Ports {
+		return "nodeport"
+	}
+	return "address"
+}
+
+func newAuditor(c *Services) *auditor {
+	counter := func(name, help string, labels ...string) *prometheus.CounterVec {
+		return promauto.With(c.host.Metrics).NewCounterVec(prometheus.CounterOpts{Name: name, Help: help}, labels)
+	}
+	a := &auditor{
+		Services: c,
+		findings: counter("trimtab_ipam_findings_total", "What the audit found wrong with addresses and node ports.", "resource", "type"),
+		errors:   counter("trimtab_ipam_audit_errors_total", "Steps of the audit that failed.", "resource"),
+		repairs:  counter("trimtab_ipam_repairs_total", "IPAddresses made anew or deleted.", "type"),
+	}
+	// At zero from the start, so that an alert sees the first one as an increase.
+	for _, family := range []pool.Family{pool.IPv4, pool.Ports} {
+		a.errors.WithLabelValues(resourceOf(family))
+		for _, kind := range []string{duplicate, outOfRange, outsideItsPool, leaked, missing, wrongReference} {
+			if family != pool.Ports || kind == duplicate || kind == outOfRange || kind == outsideItsPool {
+				a.findings.WithLabelValues(resourceOf(family), kind)
+			}
+		}
+	}
+	return a
+}
+
+func (a *auditor) failed(ctx context.Context, err error, families ...pool.Family) {
+	if a.due.Store(true); ctx.Err() == nil {
+		a.host.Log.Warn("a step of the audit failed", "error", err)
+		for _, family := range families {
+			a.errors.WithLabelValues(resourceOf(family)).Inc()
+		}
+	}
+}
+
+func (a *auditor) pass(ctx context.Context) {
+	if !a.due.Swap(false) {
+		return
+	}
+	cached := Snapshot{cidrs: a.allCIDRs()}
+	cached.addresses, _ = a.addresses.List(labels.Everything()) // a lister's List does not fail
+	cached.services, _ = a.services.List(labels.Everything())
+	now, before := a.host.Clock.Now(), a.open
+	a.open = map[Finding]*standing{}
+	var ripe []Finding
+	for _, f := range append(cached.findings(a.nodePorts), a.strays(ctx, cached.services)...) {
+		s := before[f]
+		if s == nil {
+			s = &standing{since: now}
+		}
+		// An IPAddress is stored before its Service, and outlives it for a moment.
+		lasted, repairable := now.Sub(s.since) >= a.options.Grace, a.options.Repair && (f.Type == leaked || f.Type == missing)
+		if a.open[f] = s; (!s.reported && (lasted || (f.Type != leaked && f.Type != wrongReference))) || (lasted && repairable) {
+			ripe = append(ripe, f)
+		}
+		if !s.reported || repairable {
+			a.due.Store(true)
+		}
+	}
+	if ripe == nil {
+		return
+	}
+	live, err := Read(ctx, a.host.Client)
+	if err != nil {
+		a.failed(ctx, err, pool.IPv4, pool.Ports)
+		return
+	}
+	confirmed := sets.New(live.findings(a.nodePorts)...)
+	for _, f := range ripe {
+		if f.Type != outsideItsPool && !confirmed.Has(f) {
+			continue
+		}
+		if s := a.open[f]; !s.reported {
+			a.report(f)
+			s.reported = true
+		}
+		if a.options.Repair && now.Sub(a.open[f].since) >= a.options.Grace {
+			a.repair(ctx, f, live)
+		}
+	}
+}
+
+// subject is the object that gets a finding's Events.
+func (f Finding) subject() *corev1.ObjectReference {
+	if f.Type == leaked {
+		return &corev1.ObjectReference{APIVersion: "networking.k8s.io/v1", Kind: "IPAddress", Name: f.Value, UID: f.uid}
+	}
+	return &corev1.ObjectReference{APIVersion: "v1", Kind: "Service", Namespace: f.Namespace, Name: f.Service, UID: f.uid}
+}
+
+func (a *auditor) report(f Finding) {
+	a.host.Events.Event(f.subject(), corev1.EventTypeWarning, f.Type, f.Message)
+	a.host.Log.Warn("the audit found something", "type", f.Type, "namespace", f.Namespace, "service", f.Service, "message", f.Message)
+	a.findings.WithLabelValues(resourceOf(f.family), f.Type).Inc()
+}
+
+func (a *auditor) repair(ctx context.Context, f Finding, live Snapshot) {
+	var err error
+	switch client := a.host.Client.NetworkingV1().IPAddresses(); f.Type {
+	case leaked:
+		err = client.Delete(ctx, f.Value, kube.Exactly(live.addresses[slices.IndexFunc(live.addresses, func(ip *networkingv1.IPAddress) bool { return ip.UID == f.uid })]))
+	case missing:
+		_, err = client.Create(ctx, &networkingv1.IPAddress{
+			ObjectMeta: metav1.ObjectMeta{Name: f.Value, Labels: map[string]string{networkingv1.LabelManagedBy: apiServer, networkingv1.LabelIPAddressFamily: string(f.family)}},
+			Spec:       networkingv1.IPAddressSpec{ParentRef: new(parentFor(f.Namespace, f.Service))},
+		}, metav1.CreateOptions{})
+	default:
+		return
+	}
+	if err == nil {
+		a.host.Log.Info("repaired", "type", f.Type, "address", f.Value)
+		a.repairs.WithLabelValues(f.Type).Inc()
+	} else if !apierrors.IsNotFound(err) && !apierrors.IsAlreadyExists(err) && !apierrors.IsConflict(err) {
+		a.failed(ctx, a.host.ReportRefusal(f.subject(), "repair IPAddress "+f.Value, err), f.family)
+	}
+}
+
+// strays are what the modules would not give a Service today.
+func (a *auditor) strays(ctx context.Context, services []*corev1.Service) (all []Finding) {
+	if a.webhooks == nil || (a.ipPoint.Empty() && a.portPoint.Empty()) {
+		return nil
+	}
+	families := a.book.families()
+	for _, s := range services {
+		namespace, err := a.namespaces.Cached.Get(s.Namespace)
+		if err != nil || isExempt(s, a.host.Namespace) {
+			continue
+		}
+		for _, n := range slices.Concat(addressNeeds(s, nil, families), portNeeds(s, nil)) {
+			if n.requested == nil {
+				continue
+			}
+			// With no active module there is no webhook, so this is how a shadow meets an allocation.
+			if !a.ipPoint.Active() && !a.portPoint.Active() {
+				n.held, n.requested = n.requested, nil
+				_, _ = a.decide(ctx, s, namespace, n) // only a shadow can have anything to say
+				continue
+			}
+			r, err := a.decide(ctx, s, namespace, n)
+			if r.skipped {
+				a.due.Store(true) // the module that failed may answer in the next pass
+			}
+			switch {
+			case err != nil:
+				a.failed(ctx, err, n.family)
+			case r.denial != "":
+				all = append(all, findingOn(s, outsideItsPool, *n.requested, n.requested.String()+" would be denied: "+r.denial))
+			// Under whenFull: default, the API server's pick is as the module wanted.
+			case !r.allows(n.requested.number) && (!r.lenient || r.exclude.Has(n.requested.number)):
+				all = append(all, findingOn(s, outsideItsPool, *n.requested, r.refusal(*n.requested)))
+			}
+		}
+	}
+	return all
+}

@@ -1,0 +1,285 @@
+package ipam
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/netip"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+	corev1 "k8s.io/api/core/v1"
+	networkingv1 "k8s.io/api/networking/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/types"
+	corelisters "k8s.io/client-go/listers/core/v1"
+	networkinglisters "k8s.io/client-go/listers/networking/v1"
+	"k8s.io/utils/ptr"
+
+	"github.com/trimtab/trimtab/engine/internal/controller/view"
+	"github.com/trimtab/trimtab/engine/internal/controllers/ipam/pool"
+	"github.com/trimtab/trimtab/engine/internal/decision"
+	"github.com/trimtab/trimtab/engine/internal/decision/points"
+	"github.com/trimtab/trimtab/engine/internal/kube"
+	"github.com/trimtab/trimtab/sdk"
+)
+
+// Nodes gives each node its pod ranges, in the stock controller's place.
+type Nodes struct {
+	nodeConfig
+	host  *kube.Host
+	point *decision.Point[sdk.NodeCIDRInput, sdk.NodeCIDRAnswer]
+	nodes corelisters.NodeLister
+	cidrs networkinglisters.ServiceCIDRLister
+	// queue has one worker, so that no two picks overlap.
+	queue  *kube.Queue[string]
+	strays prometheus.Counter
+	// next is where the built-in rule starts its next search. So a freed range is used last, when
+	// routes to its old node have had time to go. Only the queue's worker uses it.
+	next map[pool.Family]*pool.Number
+
+	mu sync.Mutex
+	// given has each node's ranges from before they are written until the node goes.
+	given map[types.UID]assignment
+}
+
+// assignment is a node's ranges, and the modules that chose them.
+type assignment struct {
+	ranges []netip.Prefix
+	by     []decision.Voice
+}
+
+// NewNodes asks for the informers and the point.
+func NewNodes(host *kube.Host, set *decision.Set, options NodeOptions) (*Nodes, error) {
+	config, err := options.parse()
+	if err != nil {
+		return nil, err
+	}
+	c := &Nodes{nodeConfig: config, host: host, next: map[pool.Family]*pool.Number{}, given: map[types.UID]assignment{}}
+	nodes := host.Informers.Core().V1().Nodes()
+	c.point, c.nodes, c.cidrs = decision.Serve(set, points.NodeCIDR()), nodes.Lister(), host.Informers.Networking().V1().ServiceCIDRs().Lister()
+	c.queue = kube.NewQueue(host, kube.QueueOptions{Name: "node_cidrs", RetryStart: 100 * time.Millisecond, RetryMax: decision.SkippedRetry}, c.reconcile)
+	c.strays = promauto.With(host.Metrics).NewCounter(prometheus.CounterOpts{Name: "trimtab_ipam_stray_node_ranges_total", Help: "Nodes found with a pod range outside --cluster-cidr."})
+	c.point.OnChange(c.askAgain)
+	kube.Watch(nodes.Informer(), func(was, is *corev1.Node) {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		if was != nil && (is == nil || is.UID != was.UID) {
+			delete(c.given, was.UID)
+			c.askAgain()
+		}
+		if is != nil && len(is.Spec.PodCIDRs) > 0 {
+			c.given[is.UID] = assignment{ranges: prefixes(is.Spec.PodCIDRs)}
+		}
+		if is != nil && (was == nil || len(is.Spec.PodCIDRs) == 0) {
+			c.queue.Add(is.Name)
+		}
+	})
+	return c, nil
+}
+
+func (c *Nodes) askAgain() {
+	all, _ := c.nodes.List(labels.Everything()) // a lister's List does not fail
+	for _, node := range all {
+		if len(node.Spec.PodCIDRs) == 0 {
+			c.queue.AddBehind(node.Name)
+		}
+	}
+}
+
+// Run is for the leader. It starts from a live list, since the cache may lack
+// what the last leader wrote.
+func (c *Nodes) Run(ctx context.Context) error {
+	live, err := c.host.Client.CoreV1().Nodes().List(ctx, metav1.ListOptions{})
+	if err != nil {
+		return fmt.Errorf("list the nodes: %w", err)
+	}
+	c.mu.Lock()
+	for _, node := range live.Items {
+		if len(node.Spec.PodCIDRs) > 0 {
+			c.given[node.UID] = assignment{ranges: prefixes(node.Spec.PodCIDRs)}
+		}
+	}
+	c.mu.Unlock()
+	c.host.MarkRunning("node-ipam")
+	c.queue.Run(ctx)
+	return nil
+}
+
+func (c *Nodes) reconcile(ctx context.Context, name string) (kube.Result, error) {
+	node, _ := c.nodes.Get(name) // a lister's only error is NotFound
+	if node == nil {
+		return kube.Result{}, nil
+	}
+	if len(node.Spec.PodCIDRs) > 0 {
+		c.inspect(node)
+		return kube.Result{}, nil
+	}
+	chosen, err := c.choose(ctx, node)
+	if err != nil {
+		return kube.Result{}, err
+	}
+	return kube.Result{}, c.apply(ctx, node, chosen)
+}
+
+func (c *Nodes) warn(node *corev1.Node, reason, format string, args ...any) {
+	c.host.Events.Eventf(&corev1.ObjectReference{APIVersion: "v1", Kind: "Node", Name: node.Name, UID: node.UID}, corev1.EventTypeWarning, reason, format, args...)
+}
+
+// inspect only warns, since a node's ranges cannot be changed.
+func (c *Nodes) inspect(node *corev1.Node) {
+	serviceCIDRs, _ := c.cidrs.List(labels.Everything()) // a lister's List does not fail
+	for _, has := range prefixes(node.Spec.PodCIDRs) {
+		if !slices.ContainsFunc(c.cluster, func(cluster netip.Prefix) bool { return cluster.Contains(has.Addr()) && has.Bits() >= cluster.Bits() }) {
+			c.warn(node, "CIDROutOfRange", "the node's range %s is outside --cluster-cidr %s", has, c.cluster)
+			c.strays.Inc()
+		}
+		if len(c.occupied(pool.FamilyOf(has.Addr()), node.UID, serviceCIDRs).Within(pool.Whole(has))) > 0 {
+			c.warn(node, "CIDROverlap", "the node's range %s overlaps another node's, or a ServiceCIDR", has)
+		}
+	}
+}
+
+// choose gives a node the same ranges as before, since a write whose answer was lost may have been made.
+func (c *Nodes) choose(ctx context.Context, node *corev1.Node) (assignment, error) {
+	c.mu.Lock()
+	chosen, known := c.given[node.UID]
+	c.mu.Unlock()
+	if known {
+		return chosen, nil
+	}
+	// A node's range can never be changed, so the cache's list of ServiceCIDRs is not enough.
+	serviceCIDRs, err := c.host.Client.NetworkingV1().ServiceCIDRs().List(ctx, metav1.ListOptions{})
+	if err != nil {
+		return assignment{}, fmt.Errorf("list the ServiceCIDRs: %w", err)
+	}
+	for _, cluster := range c.cluster {
+		block, voices, err := c.pick(ctx, node, cluster, pointers(serviceCIDRs.Items))
+		if err != nil {
+			if !decision.Held(err) {
+				c.warn(node, "CIDRNotAvailable", "%s", err)
+			}
+			return assignment{}, err
+		}
+		chosen.ranges = append(chosen.ranges, block)
+		chosen.by = slices.Compact(append(chosen.by, voices...))
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.given[node.UID] = chosen
+	return chosen, nil
+}
+
+func (c *Nodes) apply(ctx context.Context, node *corev1.Node, chosen assignment) error {
+	meta := kube.MetaPatch{UID: node.UID}
+	if chosen.by != nil {
+		meta.Annotations = map[string]*string{view.DecidedBy: new(decision.Annotation(chosen.by))}
+	}
+	spec := corev1.NodeSpec{PodCIDR: chosen.ranges[0].String()}
+	for _, block := range chosen.ranges {
+		spec.PodCIDRs = append(spec.PodCIDRs, block.String())
+	}
+	_, err := kube.PatchSpec(ctx, c.host.Client.CoreV1().Nodes(), node.Name, meta, spec)
+	switch {
+	case apierrors.IsNotFound(err):
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		delete(c.given, node.UID)
+		return nil
+	case err != nil && !apierrors.IsConflict(err):
+		// The reason is stock's, which alerts may match.
+		c.warn(node, "CIDRAssignmentFailed", "cannot set spec.podCIDRs: %v", err)
+	}
+	return err
+}
+
+// nodeRule is the modules' checked answer about one range of a node.
+type nodeRule struct {
+	choices []pool.Choice
+	// builtIn means that no module named a range of this family, so the next unused one is taken.
+	builtIn  bool
+	maskSize int64
+	by       []decision.Voice
+}
+
+func (c *Nodes) decide(ctx context.Context, node *corev1.Node, cluster netip.Prefix) (nodeRule, error) {
+	family, whole := pool.FamilyOf(cluster.Addr()), pool.Spans{pool.Whole(cluster)}
+	in := &sdk.NodeCIDRInput{Node: view.Meta(node), Family: string(family), ClusterCIDRs: []string{cluster.String()}, MaskSize: int64(c.masks[family])}
+	read := func(a *sdk.NodeCIDRAnswer) (r nodeRule, err error) {
+		r.maskSize = ptr.Deref(a.MaskSize, in.MaskSize)
+		r.choices, err = pool.ParseChoices(a.Ranges, family, false, whole, "--cluster-cidr "+cluster.String())
+		r.builtIn = r.choices == nil && (a.Ranges == nil || len(a.Ranges) > 0)
+		return r, errors.Join(err, checkMask(r.maskSize, cluster))
+	}
+	decided, err := c.point.Decide(ctx, decision.Question[sdk.NodeCIDRInput, sdk.NodeCIDRAnswer]{
+		Subject: decision.About("v1", "Node", node, string(family)), Input: in,
+		Guard: func(a *sdk.NodeCIDRAnswer) error {
+			_, err := read(a)
+			return err
+		},
+		Effect: func(a *sdk.NodeCIDRAnswer) decision.Outcome {
+			r, _ := read(a)
+			ranges := describe(r.choices, family)
+			if r.builtIn {
+				ranges = "the next unused in " + cluster.String()
+			}
+			return decision.Outcome{"ranges": ranges, "maskSize": fmt.Sprint(r.maskSize)}
+		},
+	})
+	r, _ := read(&decided.Answer) // the guard has passed it
+	r.by = decided.By
+	return r, err
+}
+
+func (c *Nodes) pick(ctx context.Context, node *corev1.Node, cluster netip.Prefix, serviceCIDRs []*networkingv1.ServiceCIDR) (netip.Prefix, []decision.Voice, error) {
+	r, err := c.decide(ctx, node, cluster)
+	if err != nil {
+		return netip.Prefix{}, nil, err
+	}
+	family := pool.FamilyOf(cluster.Addr())
+	if r.builtIn {
+		r.choices = []pool.Choice{{Span: pool.Whole(cluster), Pick: pool.Lowest, From: c.next[family]}}
+	}
+	free := pool.Spans{pool.Whole(cluster)}.Without(c.occupied(family, node.UID, serviceCIDRs))
+	for _, choice := range r.choices {
+		first, found := choice.Block(free, node.Name, family.Bits()-int(r.maskSize))
+		if !found {
+			continue
+		}
+		block := netip.PrefixFrom(first.Addr(family), int(r.maskSize))
+		if r.builtIn {
+			c.next[family] = new(pool.Whole(block).End())
+		}
+		return block, r.by, nil
+	}
+	return netip.Prefix{}, nil, fmt.Errorf("no /%d is free in %s%s", r.maskSize, cluster, decision.Credit(r.by))
+}
+
+// occupied is what all but one node have, and the Services.
+func (c *Nodes) occupied(family pool.Family, but types.UID, serviceCIDRs []*networkingv1.ServiceCIDR) pool.Spans {
+	var spans []pool.Span
+	add := func(ranges ...netip.Prefix) {
+		for _, prefix := range ranges {
+			if pool.FamilyOf(prefix.Addr()) == family {
+				spans = append(spans, pool.Whole(prefix))
+			}
+		}
+	}
+	add(c.services...)
+	for _, n := range networksOf(serviceCIDRs) {
+		add(n.prefix)
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for uid, given := range c.given {
+		if uid != but {
+			add(given.ranges...)
+		}
+	}
+	return pool.Union(spans...)
+}

@@ -1,0 +1,75 @@
+package ipam
+
+import (
+	"context"
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	networkingv1 "k8s.io/api/networking/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/kubernetes"
+
+	"github.com/trimtab/trimtab/engine/internal/controllers/ipam/pool"
+)
+
+// Report is what `engine ips` shows.
+type Report struct {
+	Ranges   []RangeUse `json:"ranges"`
+	Findings []Finding  `json:"findings"`
+}
+
+// RangeUse is one range of a ServiceCIDR.
+type RangeUse struct {
+	Name       string         `json:"name"`
+	CIDR       string         `json:"cidr"`
+	Ready      bool           `json:"ready"`
+	Size       float64        `json:"size"`
+	Used       int            `json:"used"`
+	Namespaces map[string]int `json:"namespaces"`
+}
+
+// Survey reads the cluster. It runs no module, so what is outside its pool it
+// takes from the engine's Events. Leaks younger than grace are left out.
+// now must be on the API server's clock, since it is compared with creationTimestamps.
+func Survey(ctx context.Context, client kubernetes.Interface, nodePorts pool.Span, grace time.Duration, now time.Time) (Report, error) {
+	report := Report{Ranges: []RangeUse{}, Findings: []Finding{}}
+	snap, err := Read(ctx, client)
+	if err != nil {
+		return report, err
+	}
+	for _, n := range networksOf(snap.cidrs) {
+		use := RangeUse{Name: n.name, CIDR: n.prefix.String(), Ready: n.ready, Size: n.hosts.Size(), Namespaces: map[string]int{}}
+		for _, ip := range snap.addresses {
+			if s, ok := addressSlot(ip.Name); ok && n.has(s) && ip.Spec.ParentRef != nil {
+				use.Used++
+				use.Namespaces[ip.Spec.ParentRef.Namespace]++
+			}
+		}
+		report.Ranges = append(report.Ranges, use)
+	}
+	for _, f := range snap.findings(nodePorts) {
+		young := slices.ContainsFunc(snap.addresses, func(ip *networkingv1.IPAddress) bool {
+			return ip.Name == f.Value && (f.Type == leaked || f.Type == wrongReference) && now.Sub(ip.CreationTimestamp.Time) < grace
+		}) ||
+			(f.Type == missing && slices.ContainsFunc(snap.services, func(s *corev1.Service) bool { return s.UID == f.uid && now.Sub(s.CreationTimestamp.Time) < settleFor }))
+		if !young {
+			report.Findings = append(report.Findings, f)
+		}
+	}
+	events, err := client.CoreV1().Events("").List(ctx, metav1.ListOptions{FieldSelector: "reason=" + outsideItsPool})
+	if err != nil {
+		return report, err
+	}
+	for _, e := range events.Items {
+		value, _, _ := strings.Cut(e.Message, " ")
+		f := Finding{Type: outsideItsPool, Value: value, Namespace: e.InvolvedObject.Namespace, Service: e.InvolvedObject.Name, Message: e.Message}
+		if !slices.Contains(report.Findings, f) && slices.ContainsFunc(snap.services, func(s *corev1.Service) bool {
+			return s.UID == e.InvolvedObject.UID && slices.ContainsFunc(slotsOf(s), func(has slot) bool { return has.String() == value })
+		}) {
+			report.Findings = append(report.Findings, f)
+		}
+	}
+	return report, nil
+}

@@ -1,0 +1,222 @@
+// Package ipam allocates Service addresses, node ports and nodes' pod ranges, as
+// the modules on service.ip, service.nodeport and node.cidr say.
+//
+// The allocator for Services is inside the API server, so a webhook picks first
+// and hands its pick on as if the user had asked for it.
+package ipam
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	networkingv1 "k8s.io/api/networking/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	coordinationinformers "k8s.io/client-go/informers/coordination/v1"
+	"k8s.io/client-go/kubernetes"
+	typedcoordinationv1 "k8s.io/client-go/kubernetes/typed/coordination/v1"
+	corelisters "k8s.io/client-go/listers/core/v1"
+	networkinglisters "k8s.io/client-go/listers/networking/v1"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/cache"
+
+	"github.com/trimtab/trimtab/engine/internal/controllers/ipam/pool"
+	"github.com/trimtab/trimtab/engine/internal/decision"
+	"github.com/trimtab/trimtab/engine/internal/decision/points"
+	"github.com/trimtab/trimtab/engine/internal/kube"
+	"github.com/trimtab/trimtab/engine/internal/kube/admission"
+	"github.com/trimtab/trimtab/sdk"
+)
+
+const mutatorName = "service-ip"
+
+// ServiceOptions are the settings of the service-ip controller.
+type ServiceOptions struct {
+	// Replace also keeps ServiceCIDRs' finalizers and Ready conditions.
+	Replace bool
+	// NodePortRange is the API server's, which no API tells.
+	NodePortRange string
+	Repair        bool
+	// Grace is how long an IPAddress may wait for its Service.
+	Grace time.Duration
+}
+
+// Services is the webhook, the audit and the keeper of ServiceCIDRs.
+type Services struct {
+	host      *kube.Host
+	options   ServiceOptions
+	nodePorts pool.Span
+	// webhooks and the points are nil if there is only the audit.
+	webhooks  *admission.Server
+	ipPoint   *decision.Point[sdk.ServiceIPInput, sdk.ServiceIPAnswer]
+	portPoint *decision.Point[sdk.ServiceNodePortInput, sdk.ServiceNodePortAnswer]
+	// unlimited has no rate limit: each of its requests is one that a user waits for.
+	unlimited kubernetes.Interface
+	leases    typedcoordinationv1.LeaseInterface
+
+	services   corelisters.ServiceLister
+	namespaces kube.Namespaces
+	addresses  networkinglisters.IPAddressLister
+	cidrs      networkinglisters.ServiceCIDRLister
+	leaseCache cache.SharedIndexInformer
+	book       *book
+	// filled is closed once the book has all that the caches began with.
+	filled   chan struct{}
+	handlers []cache.DoneChecker
+
+	leading      atomic.Bool
+	registration *kube.Queue[struct{}]
+	keeper       *kube.Queue[string]
+	auditor      *auditor
+	// deletions is by name. Only the keeper's one worker uses it.
+	deletions map[string]deletion
+}
+
+// ParseNodePorts reads the value of --service-node-port-range.
+func ParseNodePorts(text string) (pool.Span, error) {
+	ports, family, err := pool.ParseSpan(text, false)
+	if err != nil || family != pool.Ports {
+		return ports, fmt.Errorf("--service-node-port-range is %q; want two ports, such as 30000-32767", text)
+	}
+	return ports, nil
+}
+
+// NewServices asks for the informers, and for the points if webhooks is not nil.
+func NewServices(host *kube.Host, set *decision.Set, webhooks *admission.Server, options ServiceOptions) (c *Services, err error) {
+	c = &Services{host: host, options: options, webhooks: webhooks, book: newBook(), filled: make(chan struct{}), deletions: map[string]deletion{}}
+	if c.nodePorts, err = ParseNodePorts(options.NodePortRange); err != nil {
+		return nil, err
+	}
+	if options.Grace <= 0 {
+		return nil, fmt.Errorf("--audit-grace is %s; it must be positive", options.Grace)
+	}
+	config := rest.CopyConfig(host.REST)
+	config.QPS = -1
+	if c.unlimited, err = kube.NewClient(config); err != nil {
+		return nil, err
+	}
+	c.leases, c.auditor = c.unlimited.CoordinationV1().Leases(host.Namespace), newAuditor(c)
+	c.keeper = kube.NewQueue(host, kube.QueueOptions{Name: "service_cidrs"}, c.keep)
+	c.registration = kube.NewQueue(host, kube.QueueOptions{Name: "service_webhook", RetryMax: time.Minute}, func(ctx context.Context, _ struct{}) (kube.Result, error) {
+		return kube.Result{}, c.register(ctx)
+	})
+	c.watch()
+	if webhooks != nil {
+		c.ipPoint, c.portPoint = decision.Serve(set, points.ServiceIP()), decision.Serve(set, points.ServiceNodePort())
+		c.ipPoint.OnChange(c.reloaded)
+		c.portPoint.OnChange(c.reloaded)
+		webhooks.Mutate(mutatorName, c.admit)
+		c.leaseCache = coordinationinformers.NewFilteredLeaseInformer(host.Control, host.Namespace, 0, cache.Indexers{}, func(options *metav1.ListOptions) {
+			options.LabelSelector = kube.WorkLabel + "=" + workReservation
+		})
+		c.handlers = append(c.handlers, kube.Watch(c.leaseCache, c.leaseChanged))
+	}
+	return c, nil
+}
+
+func (c *Services) watch() {
+	core, networking := c.host.Informers.Core().V1(), c.host.Informers.Networking().V1()
+	c.services, c.addresses, c.cidrs = core.Services().Lister(), networking.IPAddresses().Lister(), networking.ServiceCIDRs().Lister()
+	c.namespaces = kube.Namespaces{Cached: core.Namespaces().Lister(), Live: c.host.Control}
+	kube.Watch(core.Namespaces().Informer(), func(_, _ *corev1.Namespace) { c.auditor.due.Store(true) })
+	c.handlers = []cache.DoneChecker{
+		kube.Watch(core.Services().Informer(), func(was, is *corev1.Service) {
+			var now []int32
+			if is != nil {
+				now = nodePortsOf(is)
+				if was != nil && was.UID != is.UID {
+					c.book.setPorts(was.UID, nil)
+				}
+			}
+			s := cmp.Or(is, was)
+			for _, port := range c.book.setPorts(s.UID, now) {
+				if !slices.Contains(now, port) {
+					c.book.freed(portSlot(port), s.Namespace, s.Name)
+				}
+			}
+			c.auditor.due.Store(true)
+		}),
+		kube.Watch(networking.IPAddresses().Informer(), func(was, is *networkingv1.IPAddress) {
+			s, ok := addressSlot(cmp.Or(is, was).Name)
+			if !ok {
+				return
+			}
+			if c.book.setAddress(s, is != nil); is == nil && was.Spec.ParentRef != nil {
+				c.book.freed(s, was.Spec.ParentRef.Namespace, was.Spec.ParentRef.Name)
+				c.keepAll(true)
+			}
+			c.auditor.due.Store(true)
+		}),
+		kube.Watch(networking.ServiceCIDRs().Informer(), func(_, _ *networkingv1.ServiceCIDR) {
+			c.book.setNetworks(networksOf(c.allCIDRs()))
+			c.keepAll(false)
+			c.auditor.due.Store(true)
+		}),
+	}
+}
+
+func (c *Services) allCIDRs() []*networkingv1.ServiceCIDR {
+	all, _ := c.cidrs.List(labels.Everything()) // a lister's List does not fail
+	return all
+}
+
+// reloaded registers before it returns, so that a module is Active only once
+// the next Service will meet it.
+func (c *Services) reloaded() {
+	if c.auditor.due.Store(true); !c.leading.Load() {
+		return
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), admission.Timeout)
+	defer cancel()
+	// The queue tries again if this fails, and puts two that overlap in order.
+	_ = c.register(ctx)
+	c.registration.Add(struct{}{})
+}
+
+func (c *Services) register(ctx context.Context) error {
+	var hooks []admission.Hook
+	if c.ipPoint.Active() || c.portPoint.Active() {
+		hooks = []admission.Hook{{Resource: corev1.SchemeGroupVersion.WithResource("services"), Everywhere: true, When: createCondition, Update: updateCondition}}
+	}
+	return c.webhooks.Register(ctx, mutatorName, hooks)
+}
+
+// Serve is for every replica: it keeps the reservations that the webhook reads.
+func (c *Services) Serve(ctx context.Context) error {
+	if c.webhooks == nil {
+		return nil
+	}
+	var running sync.WaitGroup
+	defer running.Wait()
+	running.Go(func() { c.leaseCache.RunWithContext(ctx) })
+	if cache.WaitFor(ctx, "", c.handlers...) {
+		close(c.filled)
+		c.host.Every(ctx, holdFor/3, func() { c.expire(ctx) })
+	}
+	return nil
+}
+
+// Run is for the leader, and works until ctx ends.
+func (c *Services) Run(ctx context.Context) error {
+	var running sync.WaitGroup
+	defer running.Wait()
+	if c.webhooks != nil {
+		c.leading.Store(true)
+		defer c.leading.Store(false)
+		c.registration.Add(struct{}{})
+		running.Go(func() { c.registration.Run(ctx) })
+	}
+	if !cache.WaitFor(ctx, "", c.handlers...) {
+		return nil
+	}
+	c.host.MarkRunning("service-ip")
+	running.Go(func() { c.keeper.Run(ctx) })
+	c.host.Every(ctx, min(c.options.Grace/4+1, auditPeriod), func() { c.auditor.pass(ctx) })
+	return nil
+}

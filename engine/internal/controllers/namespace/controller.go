@@ -1,0 +1,195 @@
+// Package namespace empties and finalizes deleted namespaces, in the stock
+// controller's place, when and in the order that the modules on namespace.delete say.
+package namespace
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"sync"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/types"
+	corelisters "k8s.io/client-go/listers/core/v1"
+	"k8s.io/client-go/metadata"
+
+	"github.com/trimtab/trimtab/engine/internal/controller/hold"
+	"github.com/trimtab/trimtab/engine/internal/controller/view"
+	"github.com/trimtab/trimtab/engine/internal/decision"
+	"github.com/trimtab/trimtab/engine/internal/decision/points"
+	"github.com/trimtab/trimtab/engine/internal/kube"
+	"github.com/trimtab/trimtab/sdk"
+)
+
+const (
+	// qpsFactor is the stock controller's, since a namespace takes a request or more for each kind.
+	qpsFactor = 20
+	// admissionLag is how long after the deletion some API server may still admit
+	// new objects. It is stock's 5 s; the timestamp is cut to whole seconds.
+	admissionLag = 5 * time.Second
+	slowestPoll  = 15 * time.Second
+)
+
+// Options are the controller's settings.
+type Options struct {
+	Workers int
+	// Resync is how often every deleted namespace is queued. Zero is never.
+	Resync time.Duration
+	// HoldAfterUnload is how long a hold with no deadline stands without its module.
+	HoldAfterUnload time.Duration
+	// OrderTimeout is how long the resources that a module put first may keep the others waiting.
+	OrderTimeout time.Duration
+}
+
+// Controller is keyed by name.
+type Controller struct {
+	host       *kube.Host
+	point      *decision.Point[sdk.NamespaceDeleteInput, sdk.NamespaceDeleteAnswer]
+	client     metadata.Interface
+	queue      *kube.Queue[string]
+	options    Options
+	namespaces corelisters.NamespaceLister
+	holds      *hold.Tracker
+
+	mu sync.Mutex
+	// emptyingSince is when this leader began to empty each namespace.
+	emptyingSince map[types.UID]time.Time
+}
+
+// New asks for the informer and the point.
+func New(host *kube.Host, set *decision.Set, options Options) (c *Controller, err error) {
+	if options.Workers < 1 || options.OrderTimeout <= 0 {
+		return nil, errors.New("--concurrent-namespace-syncs and --namespace-order-timeout must be positive")
+	}
+	c = &Controller{host: host, options: options, point: decision.Serve(set, points.NamespaceDelete()), emptyingSince: map[types.UID]time.Time{}}
+	c.point.RequireAllModules()
+	c.holds = hold.NewTracker(host, hold.Options{
+		Point: points.NamespaceDelete().Point, AfterUnload: options.HoldAfterUnload, HowToEnd: "remove the annotation " + view.Hold,
+		DelayReason: "DeletionDelayed", DelayFormat: "nothing in it is removed until %s",
+	})
+	if c.client, err = host.Metadata(qpsFactor); err != nil {
+		return nil, err
+	}
+	c.queue = kube.NewQueue(host, kube.QueueOptions{Name: "namespace", Workers: options.Workers, RetryStart: 100 * time.Millisecond, RetryMax: time.Minute}, c.reconcile)
+	namespaces := host.Informers.Core().V1().Namespaces()
+	kube.Watch(namespaces.Informer(), func(was, is *corev1.Namespace) {
+		if was != nil && (is == nil || is.UID != was.UID || !isDue(is)) {
+			c.forget(was.UID)
+		}
+		// Not for a change of status, which is our own.
+		if is != nil && isDue(is) && (was == nil || was.UID != is.UID || !isDue(was) || !kube.SameMetadata(was, is)) {
+			c.queue.Add(is.Name)
+		}
+	})
+	c.namespaces = namespaces.Lister()
+	c.point.OnChange(c.queueAll)
+	return c, nil
+}
+
+func (c *Controller) queueAll() {
+	all, _ := c.namespaces.List(labels.Everything()) // a lister's List does not fail
+	for _, ns := range all {
+		if isDue(ns) {
+			c.queue.AddBehind(ns.Name)
+		}
+	}
+}
+
+// Run is for the leader, and works until ctx ends.
+func (c *Controller) Run(ctx context.Context) error {
+	c.host.MarkRunning("namespace")
+	kube.Together(ctx, c.queue.Run, func(ctx context.Context) {
+		if c.options.Resync > 0 {
+			c.host.Every(ctx, c.options.Resync, c.queueAll)
+		}
+	})
+	return nil
+}
+
+// isDue is true under anybody's finalizer, since its owner may be waiting for the namespace to be empty.
+func isDue(ns *corev1.Namespace) bool {
+	return ns.DeletionTimestamp != nil && len(ns.Spec.Finalizers) > 0
+}
+
+func (c *Controller) forget(uid types.UID) {
+	c.holds.Forget(uid)
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	delete(c.emptyingSince, uid)
+}
+
+// emptyingFor is how long this leader has been emptying a namespace.
+func (c *Controller) emptyingFor(uid types.UID, now time.Time) time.Duration {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.emptyingSince[uid].IsZero() {
+		c.emptyingSince[uid] = now
+	}
+	return now.Sub(c.emptyingSince[uid])
+}
+
+func (c *Controller) reconcile(ctx context.Context, name string) (kube.Result, error) {
+	// The read is live, since another namespace of the same name may have come since.
+	ns, err := kube.OrNil(c.host.Client.CoreV1().Namespaces().Get(ctx, name, metav1.GetOptions{}))
+	if ns == nil || !isDue(ns) {
+		return kube.Result{}, err
+	}
+	catalog, err := c.host.Discover()
+	if err != nil {
+		return kube.Result{}, err
+	}
+
+	decided, err := c.decide(ctx, ns, heldKinds(catalog))
+	outcome, err := hold.OutcomeOf(decided, err, deletedAt(ns), func(a sdk.NamespaceDeleteAnswer) *int64 { return a.AfterSeconds })
+	if err != nil {
+		return kube.Result{}, err
+	}
+	stored := holdsOf(ns)
+	holds := c.holds.Next(stored, outcome)
+	if err := c.storeHolds(ctx, ns, holds); err != nil {
+		return kube.Result{}, err
+	}
+	if len(holds) > 0 {
+		return c.holds.Report(&corev1.ObjectReference{APIVersion: "v1", Kind: "Namespace", Name: ns.Name, UID: ns.UID}, stored, holds, outcome)
+	}
+	c.holds.Forget(ns.UID)
+	return c.emptyAndFinalize(ctx, ns, catalog, &decided.Answer)
+}
+
+// deletedAt rounds up, since the API server cuts the time to whole seconds.
+func deletedAt(ns *corev1.Namespace) time.Time { return ns.DeletionTimestamp.Add(time.Second) }
+
+func (c *Controller) emptyAndFinalize(ctx context.Context, ns *corev1.Namespace, catalog kube.Catalog, answer *sdk.NamespaceDeleteAnswer) (kube.Result, error) {
+	began := c.host.Clock.Now()
+	elapsed := c.emptyingFor(ns.UID, began)
+	if elapsed > c.options.OrderTimeout && len(answer.First) > 0 {
+		// What comes first may be waiting for something that comes later.
+		c.host.Events.Eventf(ns, corev1.EventTypeWarning, "OrderAbandoned", "it is not empty after %s, so the rest no longer waits for the resources that a module put first", c.options.OrderTimeout)
+		answer = &sdk.NamespaceDeleteAnswer{}
+	}
+
+	left := c.empty(ctx, ns, stages(heldKinds(catalog), answer))
+	left.undiscovered = catalog.Failed
+	if setConditions(&ns.Status, left, began) {
+		if err := c.writeStatus(ctx, ns); err != nil {
+			return kube.Result{}, errors.Join(left.err(), err)
+		}
+	}
+	switch closed := deletedAt(ns).Add(admissionLag); {
+	case left.err() != nil:
+		return kube.Result{}, left.err()
+	case len(left.objects) > 0:
+		return kube.Result{After: min(max(elapsed/4, time.Second/2), slowestPoll)}, nil
+	case began.Before(closed):
+		return c.host.At(closed), nil
+	case !slices.Contains(ns.Spec.Finalizers, corev1.FinalizerKubernetes):
+		return kube.Result{}, nil
+	}
+
+	ns.Spec.Finalizers = slices.DeleteFunc(ns.Spec.Finalizers, func(f corev1.FinalizerName) bool { return f == corev1.FinalizerKubernetes })
+	_, err := c.host.Client.CoreV1().Namespaces().Finalize(ctx, ns, metav1.UpdateOptions{})
+	return kube.Result{}, c.host.ReportRefusal(ns, "finalize the namespace", kube.UnlessGone(err))
+}

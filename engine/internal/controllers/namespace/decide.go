@@ -1,0 +1,86 @@
+package namespace
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/utils/ptr"
+
+	"github.com/trimtab/trimtab/engine/internal/controller/view"
+	"github.com/trimtab/trimtab/engine/internal/decision"
+	"github.com/trimtab/trimtab/engine/internal/decision/points"
+	"github.com/trimtab/trimtab/engine/internal/dryrun"
+	"github.com/trimtab/trimtab/engine/internal/kube"
+	"github.com/trimtab/trimtab/engine/internal/suggest"
+	"github.com/trimtab/trimtab/sdk"
+)
+
+func heldKinds(catalog kube.Catalog) []kube.Kind {
+	return slices.DeleteFunc(slices.Clone(catalog.Preferred), func(k kube.Kind) bool { return !k.Namespaced || !k.Can("delete", "list") })
+}
+
+func (c *Controller) decide(ctx context.Context, ns *corev1.Namespace, kinds []kube.Kind) (decision.Decision[sdk.NamespaceDeleteAnswer], error) {
+	in := &sdk.NamespaceDeleteInput{Namespace: view.Meta(ns)}
+	for _, k := range kinds {
+		in.Resources = append(in.Resources, k.Name())
+	}
+	return c.point.Decide(ctx, decision.Question[sdk.NamespaceDeleteInput, sdk.NamespaceDeleteAnswer]{
+		Subject: decision.About("v1", "Namespace", ns, ""), Input: in,
+		Guard: func(a *sdk.NamespaceDeleteAnswer) error {
+			for _, name := range a.First {
+				if !slices.Contains(in.Resources, name) {
+					meant, _ := suggest.Closest(name, in.Resources)
+					return fmt.Errorf("first has %q, which is not in input.resources; the nearest is %s", name, cmp.Or(meant, "far off"))
+				}
+			}
+			return view.CheckSeconds("afterSeconds", a.AfterSeconds)
+		},
+		Effect: func(a *sdk.NamespaceDeleteAnswer) decision.Outcome {
+			var order []string
+			for all := stages(kinds, a); len(all) > 1; all = all[1:] {
+				var names []string
+				for _, k := range all[0] {
+					names = append(names, k.Name())
+				}
+				order = append(order, strings.Join(names, " + "))
+			}
+			return decision.Outcome{"emptied": fmt.Sprintf("after %ds", ptr.Deref(a.AfterSeconds, 0)), "first": strings.Join(order, ", ")}
+		},
+	})
+}
+
+// stages are emptied in turn. Pods come before the rest, so that none outlives
+// the policies that confine it.
+func stages(kinds []kube.Kind, answer *sdk.NamespaceDeleteAnswer) (all [][]kube.Kind) {
+	rest := slices.Clone(kinds)
+	for turn, name := range append(slices.Clip(answer.First), "pods") {
+		if i := slices.IndexFunc(rest, func(k kube.Kind) bool { return k.Name() == name }); i >= 0 {
+			if all == nil || turn == len(answer.First) || !ptr.Deref(answer.Together, false) {
+				all = append(all, nil)
+			}
+			all[len(all)-1] = append(all[len(all)-1], rest[i])
+			rest = slices.Delete(rest, i, i+1)
+		}
+	}
+	return append(all, rest)
+}
+
+// Review asks about each namespace, as if it were deleted.
+func Review(ctx context.Context, r *dryrun.Review) error {
+	if !r.Wants("namespaces") {
+		return nil
+	}
+	catalog, err := r.Host.Discover()
+	if err != nil {
+		return err
+	}
+	c, kinds := &Controller{point: decision.Serve(r.Set, points.NamespaceDelete())}, heldKinds(catalog)
+	return dryrun.Ask(ctx, r, "namespaces", r.Host.Client.CoreV1().Namespaces().List, func(ctx context.Context, ns *corev1.Namespace) error {
+		_, err := c.decide(ctx, ns, kinds)
+		return err
+	})
+}

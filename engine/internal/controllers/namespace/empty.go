@@ -1,0 +1,160 @@
+package namespace
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/trimtab/trimtab/engine/internal/kube"
+)
+
+const kindsAtOnce = 8
+
+// remains is what a pass could not remove.
+type remains struct {
+	mu sync.Mutex
+	// objects is by resource, and finalizers by name.
+	objects, finalizers map[string]int
+	// blocking counts the objects that the later stages wait for.
+	blocking     int
+	failures     []string
+	undiscovered map[schema.GroupVersion]error
+}
+
+func (r *remains) unknown() (groups []string) {
+	for version, err := range r.undiscovered {
+		groups = append(groups, fmt.Sprintf("%s: %v", version, err))
+	}
+	slices.Sort(groups)
+	return groups
+}
+
+func (r *remains) err() error {
+	if all := slices.Concat(r.failures, r.unknown()); len(all) > 0 {
+		return errors.New(strings.Join(all, "; "))
+	}
+	return nil
+}
+
+// waitsForLaterStage reports whether only Kubernetes' own finalizers keep an object,
+// which wait for its pods or dependents. Those may be in a later stage.
+func waitsForLaterStage(kind kube.Kind, obj metav1.Object) bool {
+	waiting := sets.New("kubernetes.io/pvc-protection", "resource.kubernetes.io/delete-protection", metav1.FinalizerDeleteDependents)
+	return kind.Name() != "pods" && len(obj.GetFinalizers()) > 0 && waiting.HasAll(obj.GetFinalizers()...)
+}
+
+// empty stops at the first stage that keeps anything that can go by itself.
+func (c *Controller) empty(ctx context.Context, ns *corev1.Namespace, stages [][]kube.Kind) *remains {
+	left := &remains{objects: map[string]int{}, finalizers: map[string]int{}}
+	for _, stage := range stages {
+		var group errgroup.Group
+		group.SetLimit(kindsAtOnce)
+		for _, kind := range stage {
+			group.Go(func() error {
+				// NotFound means that the kind has gone since it was discovered.
+				if err := c.emptyKind(kube.Unlogged(ctx), ns, kind, left); kube.UnlessGone(err) != nil {
+					left.mu.Lock()
+					defer left.mu.Unlock()
+					left.failures = append(left.failures, fmt.Sprintf("%s: %v", kind.Name(), err))
+				}
+				return nil
+			})
+		}
+		if _ = group.Wait(); left.blocking+len(left.failures) > 0 { // failures are in left
+			break
+		}
+	}
+	slices.Sort(left.failures)
+	return left
+}
+
+func (c *Controller) emptyKind(ctx context.Context, ns *corev1.Namespace, kind kube.Kind, left *remains) error {
+	client := c.client.Resource(kind.GroupVersionResource).Namespace(ns.Name)
+	// An aggregated server may not do all that it says it can.
+	if some, err := client.List(ctx, metav1.ListOptions{Limit: 1}); apierrors.IsMethodNotSupported(err) {
+		return nil
+	} else if err != nil || (len(some.Items) == 0 && some.Continue == "") {
+		return err
+	}
+	// A collection is deleted by the namespace's name. Somebody may have removed its finalizers, and made it again.
+	live, err := c.client.Resource(corev1.SchemeGroupVersion.WithResource("namespaces")).Get(ctx, ns.Name, metav1.GetOptions{})
+	if err != nil {
+		return err
+	}
+	if live.UID != ns.UID {
+		return errors.New("the namespace has been made again")
+	}
+
+	options := metav1.DeleteOptions{PropagationPolicy: new(metav1.DeletePropagationBackground)}
+	if kind.Can("deletecollection") {
+		err = client.DeleteCollection(ctx, options, metav1.ListOptions{})
+	}
+	if !kind.Can("deletecollection") || apierrors.IsMethodNotSupported(err) || apierrors.IsNotFound(err) {
+		err = kube.Each(ctx, client.List, func(obj metav1.Object) error {
+			options.Preconditions = metav1.NewUIDPreconditions(string(obj.GetUID()))
+			return kube.UnlessGone(client.Delete(ctx, obj.GetName(), options))
+		})
+	}
+	if kube.UnlessGone(err) != nil {
+		return err
+	}
+	return kube.Each(ctx, client.List, func(obj metav1.Object) error {
+		left.mu.Lock()
+		defer left.mu.Unlock()
+		left.objects[kind.Name()]++
+		if !waitsForLaterStage(kind, obj) {
+			left.blocking++
+		}
+		for _, finalizer := range obj.GetFinalizers() {
+			left.finalizers[finalizer]++
+		}
+		return nil
+	})
+}
+
+// setConditions has stock's types and reasons, and reports whether any changed.
+func setConditions(status *corev1.NamespaceStatus, left *remains, now time.Time) (changed bool) {
+	counted := func(counts map[string]int) (parts []string) {
+		for _, name := range slices.Sorted(maps.Keys(counts)) {
+			parts = append(parts, fmt.Sprintf("%s (%d)", name, counts[name]))
+		}
+		return parts
+	}
+	for _, c := range []struct {
+		kind            corev1.NamespaceConditionType
+		well, ill, what string
+		problems        []string
+	}{
+		{corev1.NamespaceDeletionDiscoveryFailure, "ResourcesDiscovered", "DiscoveryFailed", "API groups that do not answer", left.unknown()},
+		{corev1.NamespaceDeletionGVParsingFailure, "ParsedGroupVersions", "GroupVersionParsingFailed", "API groups that cannot be read", nil},
+		{corev1.NamespaceDeletionContentFailure, "ContentDeleted", "ContentDeletionFailed", "kinds that could not be deleted", left.failures},
+		{corev1.NamespaceContentRemaining, "ContentRemoved", "SomeResourcesRemain", "objects that remain", counted(left.objects)},
+		{corev1.NamespaceFinalizersRemaining, "ContentHasNoFinalizers", "SomeFinalizersRemain", "finalizers that remain", counted(left.finalizers)},
+	} {
+		next := corev1.NamespaceCondition{Type: c.kind, Status: corev1.ConditionFalse, Reason: c.well, Message: "no " + c.what, LastTransitionTime: metav1.NewTime(now)}
+		if len(c.problems) > 0 {
+			next.Status, next.Reason, next.Message = corev1.ConditionTrue, c.ill, c.what+": "+strings.Join(c.problems, ", ")
+		}
+		i := slices.IndexFunc(status.Conditions, func(old corev1.NamespaceCondition) bool { return old.Type == c.kind })
+		if i < 0 {
+			i, status.Conditions = len(status.Conditions), append(status.Conditions, corev1.NamespaceCondition{})
+		}
+		if status.Conditions[i].Status == next.Status {
+			next.LastTransitionTime = status.Conditions[i].LastTransitionTime
+		}
+		changed, status.Conditions[i] = changed || status.Conditions[i] != next, next
+	}
+	return changed
+}

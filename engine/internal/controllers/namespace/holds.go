@@ -1,0 +1,53 @@
+package namespace
+
+import (
+	"context"
+	"encoding/json"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/trimtab/trimtab/engine/internal/controller/hold"
+	"github.com/trimtab/trimtab/engine/internal/controller/view"
+)
+
+// record is the annotation view.Hold.
+type record struct {
+	Version int `json:"version"`
+	// Of is the namespace's UID, so that a copy of the annotation holds nothing.
+	Of    types.UID   `json:"of"`
+	Holds []hold.Hold `json:"holds"`
+}
+
+func holdsOf(ns *corev1.Namespace) []hold.Hold {
+	var stored record
+	if json.Unmarshal([]byte(ns.Annotations[view.Hold]), &stored) != nil || stored.Of != ns.UID {
+		return nil
+	}
+	return stored.Holds
+}
+
+// storeHolds changes ns in place. It writes through the status, which may change
+// annotations too, so that the engine needs no right to edit namespaces.
+func (c *Controller) storeHolds(ctx context.Context, ns *corev1.Namespace, holds []hold.Hold) error {
+	if hold.Equal(holdsOf(ns), holds) {
+		return nil
+	}
+	delete(ns.Annotations, view.Hold)
+	if len(holds) > 0 {
+		text, _ := json.Marshal(record{Version: 1, Of: ns.UID, Holds: holds}) // times from JSON or the clock always marshal
+		metav1.SetMetaDataAnnotation(&ns.ObjectMeta, view.Hold, string(text))
+	}
+	return c.writeStatus(ctx, ns)
+}
+
+// writeStatus changes ns in place.
+func (c *Controller) writeStatus(ctx context.Context, ns *corev1.Namespace) error {
+	written, err := c.host.Client.CoreV1().Namespaces().UpdateStatus(ctx, ns, metav1.UpdateOptions{})
+	if err != nil {
+		return c.host.ReportRefusal(ns, "write the namespace's status", err)
+	}
+	*ns = *written
+	return nil
+}

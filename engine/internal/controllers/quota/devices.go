@@ -1,0 +1,247 @@
+package quota
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	resourcev1 "k8s.io/api/resource/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	quotav1 "k8s.io/apiserver/pkg/quota/v1"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/tools/cache"
+
+	"github.com/trimtab/trimtab/engine/internal/kube"
+)
+
+// A DeviceClass can stand for an extended resource, such as nvidia.com/gpu. The devices that
+// a ResourceClaim asks of such a class then count as if a pod had requested that resource.
+
+// deviceKeys has, by DeviceClass, the extended resources' keys that its devices count under.
+type deviceKeys map[string][]corev1.ResourceName
+
+func (p pricing) keysOfClasses(classes []resourcev1.DeviceClass) deviceKeys {
+	keys := deviceKeys{}
+	for _, class := range classes {
+		implicit := corev1.ResourceName(corev1.ResourceImplicitExtendedClaimsPerClass + class.Name)
+		// The API server keeps this field only if its gate DRAExtendedResource is on.
+		if name := class.Spec.ExtendedResourceName; name != nil {
+			keys[class.Name] = []corev1.ResourceName{implicit, corev1.ResourceName(requestsPrefix + *name)}
+		} else if p.extendedResourcesByDefault {
+			keys[class.Name] = []corev1.ResourceName{implicit}
+		}
+	}
+	return keys
+}
+
+func (d deviceKeys) has(key corev1.ResourceName) bool {
+	for _, keys := range d {
+		if slices.Contains(keys, key) {
+			return true
+		}
+	}
+	return false
+}
+
+// kindsOf is the function of that name, with ResourceClaims if a key stands for devices.
+func (d deviceKeys) kindsOf(hard corev1.ResourceList) []kindName {
+	kinds := kindsOf(hard)
+	if len(d) > 0 && !slices.Contains(kinds, deviceClaims) && slices.ContainsFunc(quotav1.ResourceNames(hard), d.has) {
+		kinds = append(kinds, deviceClaims)
+	}
+	return kinds
+}
+
+// claimReader reads what a ResourceClaim's price depends on: the leader from its caches, and others from the API server.
+type claimReader interface {
+	// pod returns nil if there is none.
+	pod(ctx context.Context, namespace, name string) (*corev1.Pod, error)
+	claims(ctx context.Context, namespace string) ([]resourcev1.ResourceClaim, error)
+}
+
+// addExtendedResources charges a claim's devices as extended resources, less what its pod has paid.
+func (p pricing) addExtendedResources(ctx context.Context, usage corev1.ResourceList, claim *resourcev1.ResourceClaim, namespace string, now time.Time) error {
+	var extended corev1.ResourceList
+	for class, keys := range p.devices {
+		if amount, asked := usage[corev1.ResourceName(class+corev1.ResourceClaimsPerClass)]; asked {
+			for _, key := range keys {
+				extended = quotav1.Add(extended, corev1.ResourceList{key: amount})
+			}
+		}
+	}
+	if len(extended) == 0 {
+		return nil
+	}
+	pod, err := p.payingPod(ctx, claim, namespace)
+	if pod != nil {
+		extended = excess(extended, p.usageOf(pods, pod, now))
+	}
+	for key, amount := range extended {
+		usage[key] = amount
+	}
+	return err
+}
+
+// podOf returns the pod for whose extended resources the scheduler made a claim, as the claim itself says.
+func podOf(obj metav1.Object) *metav1.OwnerReference {
+	claim, ok := obj.(*resourcev1.ResourceClaim)
+	if !ok || claim.Annotations[resourcev1.ExtendedResourceClaimAnnotation] != "true" {
+		return nil
+	}
+	owner := metav1.GetControllerOfNoCopy(claim)
+	if owner == nil || owner.APIVersion != "v1" || owner.Kind != "Pod" {
+		return nil
+	}
+	return owner
+}
+
+// payingPod checks what podOf says, since a tenant can write that too. A pod pays
+// for one claim: the one in its status, or until that is set, its oldest.
+func (p pricing) payingPod(ctx context.Context, claim *resourcev1.ResourceClaim, namespace string) (*corev1.Pod, error) {
+	owner := podOf(claim)
+	if owner == nil {
+		return nil, nil
+	}
+	pod, err := p.reader.pod(ctx, namespace, owner.Name)
+	if pod == nil || pod.UID != owner.UID {
+		return nil, err
+	}
+	if chosen := pod.Status.ExtendedResourceClaimStatus; chosen != nil {
+		if chosen.ResourceClaimName != claim.Name {
+			return nil, nil
+		}
+		return pod, nil
+	}
+	others, err := p.reader.claims(ctx, namespace)
+	if err != nil {
+		return nil, err
+	}
+	for _, other := range others {
+		if its := podOf(&other); its != nil && its.UID == pod.UID && isOlder(&other, claim) {
+			return nil, nil
+		}
+	}
+	return pod, nil
+}
+
+// isOlder takes a claim that is not stored yet for the newest.
+func isOlder(stored, claim *resourcev1.ResourceClaim) bool {
+	if claim.ResourceVersion == "" {
+		return stored.Name != claim.Name
+	}
+	return cmp.Or(stored.CreationTimestamp.Compare(claim.CreationTimestamp.Time), strings.Compare(stored.Name, claim.Name)) < 0
+}
+
+type liveReader struct{ client kubernetes.Interface }
+
+func (r liveReader) pod(ctx context.Context, namespace, name string) (*corev1.Pod, error) {
+	pod, err := r.client.CoreV1().Pods(namespace).Get(ctx, name, metav1.GetOptions{})
+	if err != nil {
+		return nil, kube.UnlessGone(err)
+	}
+	return pod, nil
+}
+
+func (r liveReader) claims(ctx context.Context, namespace string) ([]resourcev1.ResourceClaim, error) {
+	list, err := r.client.ResourceV1().ResourceClaims(namespace).List(ctx, metav1.ListOptions{})
+	if err != nil {
+		return nil, err
+	}
+	return list.Items, nil
+}
+
+// withLiveDevices is for the webhook and for reviews, which have no caches of classes, pods or claims.
+func (p pricing) withLiveDevices(ctx context.Context, client kubernetes.Interface) (pricing, error) {
+	list, err := client.ResourceV1().DeviceClasses().List(ctx, metav1.ListOptions{})
+	if apierrors.IsNotFound(err) || apierrors.IsForbidden(err) {
+		return p, nil
+	} else if err != nil {
+		return p, fmt.Errorf("list the DeviceClasses: %w", err)
+	}
+	p.devices, p.reader = p.keysOfClasses(list.Items), liveReader{client}
+	return p, nil
+}
+
+// cachedReader starts no cache. A quota with an extended resource's key waits for both to fill,
+// and under any other quota that key is only shown to modules.
+type cachedReader struct{ kinds *kinds }
+
+func (r cachedReader) pod(_ context.Context, namespace, name string) (*corev1.Pod, error) {
+	found, _, err := r.kinds.objects(pods).GetByKey(namespace + "/" + name)
+	pod, _ := found.(*corev1.Pod)
+	return pod, err
+}
+
+func (r cachedReader) claims(_ context.Context, namespace string) (all []resourcev1.ResourceClaim, err error) {
+	found, err := r.kinds.objects(deviceClaims).ByIndex(cache.NamespaceIndex, namespace)
+	for _, obj := range found {
+		if claim, ok := obj.(*resourcev1.ResourceClaim); ok {
+			all = append(all, *claim)
+		}
+	}
+	return all, err
+}
+
+// deviceClasses is the leader's cache of DeviceClasses.
+type deviceClasses struct {
+	informer cache.SharedIndexInformer
+	// unavailable is set while the cluster lacks the kind, or the engine may not list it.
+	unavailable, forbidden atomic.Bool
+}
+
+// watch fills the cache once that is possible, until ctx ends. It calls changed whenever all may give another result.
+func (d *deviceClasses) watch(ctx context.Context, host *kube.Host, changed func()) {
+	for {
+		_, err := host.Client.ResourceV1().DeviceClasses().List(ctx, metav1.ListOptions{Limit: 1})
+		if err == nil {
+			break
+		}
+		retry := crdPoll
+		if apierrors.IsNotFound(err) || apierrors.IsForbidden(err) {
+			retry = rediscovery
+			d.forbidden.Store(apierrors.IsForbidden(err))
+			if !d.unavailable.Swap(true) {
+				changed()
+			}
+		}
+		select {
+		case <-ctx.Done():
+			return
+		case <-host.Clock.After(retry):
+		}
+	}
+	d.forbidden.Store(false)
+	kube.Watch(d.informer, func(_, _ *resourcev1.DeviceClass) { changed() })
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		d.informer.RunWithContext(ctx)
+	}()
+	if cache.WaitFor(ctx, "", d.informer.HasSyncedChecker()) {
+		changed()
+	}
+	<-done
+}
+
+// all is complete only if known.
+func (d *deviceClasses) all() (classes []resourcev1.DeviceClass, known bool) {
+	known = d.informer.HasSynced() || d.unavailable.Load()
+	for _, obj := range d.informer.GetStore().List() {
+		classes = append(classes, *obj.(*resourcev1.DeviceClass))
+	}
+	return classes, known
+}
+
+// cachedPricing is for the leader. Until it is known, claims may be priced too low.
+func (c *Controller) cachedPricing() (p pricing, known bool) {
+	classes, known := c.deviceClasses.all()
+	p = c.pricing
+	p.devices, p.reader = p.keysOfClasses(classes), cachedReader{c.kinds}
+	return p, known
+}

@@ -1,0 +1,187 @@
+package quota
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"math"
+	"slices"
+	"strconv"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	resourcev1 "k8s.io/api/resource/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/version"
+	quotav1 "k8s.io/apiserver/pkg/quota/v1"
+
+	"github.com/trimtab/trimtab/engine/internal/controller/view"
+	"github.com/trimtab/trimtab/engine/internal/decision"
+	"github.com/trimtab/trimtab/engine/internal/decision/points"
+	"github.com/trimtab/trimtab/engine/internal/kube"
+	"github.com/trimtab/trimtab/sdk"
+)
+
+// maxFigure is the largest Quantity that Kubernetes takes in every format.
+const maxFigure = math.MaxInt64
+
+// pricing is what the tariffs of all quotas share.
+type pricing struct {
+	point *decision.Point[sdk.QuotaUsageInput, sdk.QuotaUsageAnswer]
+	// resizeByContainer is for Kubernetes before 1.37, which charges the larger of
+	// each container's old and new size. The helpers now compare the pod's sums.
+	resizeByContainer bool
+	// extendedResourcesByDefault is for Kubernetes 1.36 and later, where every DeviceClass is an extended resource.
+	extendedResourcesByDefault bool
+
+	// These are set only where ResourceClaims are priced.
+	devices deviceKeys
+	reader  claimReader
+}
+
+func newPricing(host *kube.Host, set *decision.Set) (pricing, error) {
+	release, err := host.ServerVersion()
+	if err != nil {
+		return pricing{}, err
+	}
+	return pricing{
+		point:                      decision.Serve(set, points.QuotaUsage()),
+		resizeByContainer:          release.LessThan(version.MajorMinor(1, 37)),
+		extendedResourcesByDefault: release.AtLeast(version.MajorMinor(1, 36)),
+	}, nil
+}
+
+// item is an object as it was seen at some time.
+type item struct {
+	kind kindName
+	gvk  schema.GroupVersionKind
+	obj  metav1.Object
+	at   time.Time
+}
+
+// tariff prices objects under one quota. The webhook and the recount share it,
+// so they cannot disagree.
+type tariff struct {
+	pricing
+	hard      corev1.ResourceList
+	scopes    []corev1.ScopedResourceSelectorRequirement
+	quota     sdk.Quota
+	namespace sdk.Meta
+	// needsModules means that only modules charge one of the keys. Skipping one would make an object free.
+	needsModules bool
+}
+
+func (p pricing) tariff(quota metav1.Object, spec *corev1.ResourceQuotaSpec, namespace *corev1.Namespace) *tariff {
+	return &tariff{
+		pricing: p, hard: spec.Hard, scopes: scopesOf(spec), namespace: view.Meta(namespace),
+		quota:        sdk.Quota{Meta: view.Meta(quota), Hard: figures(spec.Hard)},
+		needsModules: slices.ContainsFunc(quotav1.ResourceNames(spec.Hard), func(key corev1.ResourceName) bool { return kindOf(key) == "" }),
+	}
+}
+
+func (t *tariff) kinds() []kindName { return t.devices.kindsOf(t.hard) }
+
+// price has only keys of the quota's hard, and no zeros.
+type price struct {
+	// counts is false for an object that is out of scope or exempt.
+	counts bool
+	cost   corev1.ResourceList
+	// full is the cost with no module.
+	full corev1.ResourceList
+	by   []decision.Voice
+	// skipped means that a module failed and was left out.
+	skipped bool
+}
+
+// price gives the full price along with any error.
+func (t *tariff) price(ctx context.Context, it item) (price, error) {
+	if !inScopes(it.obj, t.scopes) {
+		return price{}, nil
+	}
+	usage := t.usageOf(it.kind, it.obj, it.at)
+	if claim, ok := it.obj.(*resourcev1.ResourceClaim); ok {
+		if err := t.addExtendedResources(ctx, usage, claim, t.namespace.Name, it.at); err != nil {
+			full := t.masked(usage, nil)
+			return price{counts: true, cost: full, full: full}, fmt.Errorf("find the pod that pays for ResourceClaim %s: %w", claim.Name, err)
+		}
+	}
+	p := price{counts: true, full: t.masked(usage, nil)}
+	if p.cost = p.full; t.point.Empty() {
+		return p, nil
+	}
+	subject := decision.About(it.gvk.GroupVersion().String(), it.gvk.Kind, it.obj, "quota "+t.quota.Name)
+	subject.Namespace = t.namespace.Name // a request may leave it out
+	decided, err := t.point.Decide(ctx, decision.Question[sdk.QuotaUsageInput, sdk.QuotaUsageAnswer]{
+		Subject: subject, Input: t.input(it, usage), Guard: check, Effect: func(a *sdk.QuotaUsageAnswer) decision.Outcome { return t.effect(usage, a) },
+		HoldByDefault: t.needsModules,
+	})
+	switch answer := decided.Answer; {
+	case err != nil:
+		return p, err
+	case answer.Exempt != nil && *answer.Exempt:
+		p.counts, p.cost = false, nil
+	case len(answer.Usage) > 0:
+		p.cost = t.masked(usage, answer.Usage)
+	}
+	p.by, p.skipped = decided.By, decided.Skipped
+	return p, nil
+}
+
+func check(answer *sdk.QuotaUsageAnswer) error {
+	for _, key := range slices.Sorted(maps.Keys(answer.Usage)) {
+		if figure := answer.Usage[key]; figure < 0 || figure > maxFigure {
+			return fmt.Errorf("usage of %s is %g; want 0 to %.2g", key, figure, float64(maxFigure))
+		}
+	}
+	return nil
+}
+
+// masked sets a module's figures over usage. One that the module only repeated
+// stays exact, which a float cannot keep every Quantity.
+func (t *tariff) masked(usage corev1.ResourceList, over map[string]float64) (cost corev1.ResourceList) {
+	for key := range t.hard {
+		amount := usage[key]
+		if f, set := over[string(key)]; set && f != figure(amount) {
+			amount = resource.MustParse(strconv.FormatFloat(f, 'f', 3, 64))
+		}
+		if amount.Sign() > 0 {
+			if cost == nil {
+				cost = corev1.ResourceList{}
+			}
+			cost[key] = amount
+		}
+	}
+	return cost
+}
+
+// figure is the nearest float. AsApproximateFloat64 can be a digit off, which a
+// module's comparison with 0.3 would notice.
+func figure(amount resource.Quantity) float64 {
+	if whole, ok := amount.AsInt64(); ok {
+		return float64(whole)
+	}
+	f, _ := strconv.ParseFloat(amount.AsDec().String(), 64)
+	return min(f, math.MaxFloat64)
+}
+
+func figures(list corev1.ResourceList) map[string]float64 {
+	all := make(map[string]float64, len(list))
+	for key, amount := range list {
+		all[string(key)] = figure(amount)
+	}
+	return all
+}
+
+func (t *tariff) input(it item, usage corev1.ResourceList) *sdk.QuotaUsageInput {
+	object := sdk.QuotaObject{Meta: view.MetaOf(string(it.kind), it.obj), Resource: string(it.kind)}
+	if pod, ok := it.obj.(*corev1.Pod); ok {
+		object.Owner, object.Phase, object.NodeSelector = view.Owner(pod), string(pod.Status.Phase), pod.Spec.NodeSelector
+		object.NodeName, object.PriorityClass = view.Optional(pod.Spec.NodeName), view.Optional(pod.Spec.PriorityClassName)
+		for _, gate := range pod.Spec.SchedulingGates {
+			object.SchedulingGates = append(object.SchedulingGates, gate.Name)
+		}
+	}
+	return &sdk.QuotaUsageInput{Object: object, Namespace: t.namespace, Quota: t.quota, Usage: figures(usage)}
+}

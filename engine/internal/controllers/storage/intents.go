@@ -1,0 +1,304 @@
+package storage
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/rand"
+	"k8s.io/apimachinery/pkg/util/sets"
+	typedcorev1 "k8s.io/client-go/kubernetes/typed/core/v1"
+
+	"github.com/trimtab/trimtab/engine/internal/kube"
+)
+
+const (
+	workIntent = "intent"
+	// sheetSize is well inside a ConfigMap's 1 MiB.
+	sheetSize = 256 << 10
+	// linger bounds a burst's writes to ten a second, and its delay to this.
+	linger = 100 * time.Millisecond
+	// sealAnnotation gets its ConfigMap's own UID. A copy that is restored from a backup has another.
+	sealAnnotation = "trimtab.dev/written-as"
+	noBackupLabel  = "velero.io/exclude-from-backup"
+)
+
+// seal says who wrote a ConfigMap of intents.
+type seal int
+
+const (
+	// unsealed was never finished, so no backend has been called for it.
+	unsealed seal = iota
+	sealedHere
+	// sealedElsewhere is a copy.
+	sealedElsewhere
+	// neverSealed is from an engine that did not seal, so it may be either.
+	neverSealed
+)
+
+func sealOf(cm *corev1.ConfigMap) seal {
+	switch uid, present := cm.Annotations[sealAnnotation]; {
+	case !present:
+		return neverSealed
+	case uid == "":
+		return unsealed
+	case uid == string(cm.UID):
+		return sealedHere
+	}
+	return sealedElsewhere
+}
+
+// sheet is a ConfigMap of intents that were decided together, so that a burst of
+// claims does not double the writes. No key is ever added to it.
+type sheet struct {
+	name string
+	// keys is used only by the batcher of removals.
+	keys sets.Set[string]
+}
+
+// intents are the stored intents. They are not watched: the leader lists them
+// first, and knows what it writes.
+type intents struct {
+	client            typedcorev1.ConfigMapInterface
+	storing, removing kube.Batcher[*intent]
+
+	mu sync.Mutex
+	// open has this engine's intents by volume name. A volume has several only if
+	// two leaders decided its claim; all but one then end without a volume.
+	open map[string][]*intent
+	// stuck has, by key, those that this engine cannot carry out.
+	stuck map[string]stuckIntent
+}
+
+type stuckIntent struct {
+	sheet string
+	why   error
+}
+
+func newIntents(host *kube.Host) *intents {
+	s := &intents{client: host.Client.CoreV1().ConfigMaps(host.Namespace), open: map[string][]*intent{}}
+	s.storing = kube.Batcher[*intent]{Clock: host.Clock, Linger: linger, Write: s.storeAll}
+	s.removing = kube.Batcher[*intent]{Clock: host.Clock, Linger: linger, Write: s.removeAll}
+	return s
+}
+
+func (s *intents) get(volume string) *intent {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if open := s.open[volume]; len(open) > 0 {
+		return open[0]
+	}
+	return nil
+}
+
+func (s *intents) all() []*intent {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return slices.Concat(slices.Collect(maps.Values(s.open))...)
+}
+
+func (s *intents) copying(from origin) bool {
+	return slices.ContainsFunc(s.all(), func(in *intent) bool { return in.Origin != nil && *in.Origin == from })
+}
+
+// track reports whether the intent was new to this process.
+func (s *intents) track(in *intent) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	open := s.open[in.Volume.Name]
+	if slices.ContainsFunc(open, func(known *intent) bool { return known.sheet.name == in.sheet.name }) {
+		return false
+	}
+	s.open[in.Volume.Name] = append(open, in)
+	return true
+}
+
+func (s *intents) forget(in *intent) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	name := in.Volume.Name
+	if s.open[name] = slices.DeleteFunc(s.open[name], func(known *intent) bool { return known == in }); len(s.open[name]) == 0 {
+		delete(s.open, name)
+	}
+}
+
+// create tracks the intent even if it fails, since the write may have got
+// through. The next attempt finds out.
+func (s *intents) create(ctx context.Context, in *intent) error {
+	in.untouched, in.original = true, true
+	if err := s.storing.Do(ctx, in); err != nil {
+		return fmt.Errorf("store the intent: %w", err)
+	}
+	return nil
+}
+
+func (s *intents) storeAll(ctx context.Context, batch []*intent) []error {
+	errs := make([]error, len(batch))
+	for next := 0; next < len(batch); {
+		first, page := next, &sheet{name: "trimtab-intent-" + rand.String(12), keys: sets.New[string]()}
+		cm := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{
+			Name:        page.name,
+			Labels:      map[string]string{kube.WorkLabel: workIntent, noBackupLabel: "true"},
+			Annotations: map[string]string{sealAnnotation: ""},
+		}, Data: map[string]string{}}
+		for size := 0; next < len(batch); next++ {
+			in := batch[next]
+			text, _ := json.Marshal(in) // only invalid UTF-8 fails, which neither the API server nor a module's answer can hold
+			if size += len(text); size > sheetSize && next > first {
+				break
+			}
+			in.sheet, cm.Data[in.key()] = page, string(text)
+			page.keys.Insert(in.key())
+			s.track(in)
+		}
+		err := s.createAndSeal(ctx, cm)
+		for i := first; i < next; i++ {
+			errs[i] = err
+		}
+	}
+	return errs
+}
+
+func (s *intents) createAndSeal(ctx context.Context, cm *corev1.ConfigMap) error {
+	stored, err := s.client.Create(ctx, cm, metav1.CreateOptions{})
+	if err != nil {
+		return err
+	}
+	return kube.Patch(ctx, s.client, cm.Name, kube.MetaPatch{UID: stored.UID, Annotations: map[string]*string{sealAnnotation: new(string(stored.UID))}})
+}
+
+// replace stores next under old's key. It fails if that key has been removed.
+func (s *intents) replace(ctx context.Context, old, next *intent) error {
+	text, _ := json.Marshal(next) // it has been stored before
+	patch, _ := json.Marshal([]map[string]string{{"op": "replace", "path": "/data/" + old.key(), "value": string(text)}})
+	if _, err := s.client.Patch(ctx, old.sheet.name, types.JSONPatchType, patch, metav1.PatchOptions{}); err != nil {
+		return fmt.Errorf("update the intent: %w", err)
+	}
+	s.track(next)
+	s.forget(old)
+	return nil
+}
+
+// reread returns the intent as it is stored, or nil.
+func (s *intents) reread(ctx context.Context, in *intent) (*intent, seal, error) {
+	cm, err := kube.OrNil(s.client.Get(ctx, in.sheet.name, metav1.GetOptions{}))
+	if cm == nil || cm.Data[in.key()] == "" {
+		return nil, unsealed, err
+	}
+	stored, err := decodeIntent(in.key(), cm.Data[in.key()])
+	if err != nil {
+		return nil, unsealed, fmt.Errorf("the intent in ConfigMap %s: %w", cm.Name, err)
+	}
+	stored.sheet = in.sheet
+	return stored, sealOf(cm), nil
+}
+
+func (s *intents) remove(ctx context.Context, in *intent) error {
+	if err := s.removing.Do(ctx, in); err != nil {
+		return fmt.Errorf("remove the intent: %w", err)
+	}
+	s.forget(in)
+	return nil
+}
+
+func (s *intents) removeAll(ctx context.Context, batch []*intent) []error {
+	leaving, failed := map[*sheet][]string{}, map[*sheet]error{}
+	for _, in := range batch {
+		leaving[in.sheet] = append(leaving[in.sheet], in.key())
+	}
+	for page, keys := range leaving {
+		failed[page] = s.strike(ctx, page, keys)
+	}
+	errs := make([]error, len(batch))
+	for i, in := range batch {
+		errs[i] = failed[in.sheet]
+	}
+	return errs
+}
+
+func (s *intents) strike(ctx context.Context, page *sheet, keys []string) (err error) {
+	if sets.New(keys...).IsSuperset(page.keys) {
+		err = s.client.Delete(ctx, page.name, metav1.DeleteOptions{})
+	} else {
+		gone := map[string]*string{}
+		for _, key := range keys {
+			gone[key] = nil
+		}
+		patch, _ := json.Marshal(map[string]map[string]*string{"data": gone})
+		_, err = s.client.Patch(ctx, page.name, types.MergePatchType, patch, metav1.PatchOptions{})
+	}
+	if kube.UnlessGone(err) != nil {
+		return err
+	}
+	page.keys.Delete(keys...)
+	return nil
+}
+
+func (s *intents) isStored(ctx context.Context, sheet, key string) (bool, error) {
+	cm, err := kube.OrNil(s.client.Get(ctx, sheet, metav1.GetOptions{}))
+	return cm != nil && cm.Data[key] != "", err
+}
+
+// checkUndecided refuses a claim whose intent this engine cannot carry out: to
+// decide it again might give it a second volume.
+func (s *intents) checkUndecided(ctx context.Context, claim types.UID) error {
+	s.mu.Lock()
+	stuck, found := s.stuck[intentKey(claim)]
+	s.mu.Unlock()
+	if !found {
+		return nil
+	}
+	if stored, err := s.isStored(ctx, stuck.sheet, intentKey(claim)); err != nil || !stored {
+		return err
+	}
+	return fmt.Errorf("the claim has an intent in ConfigMap %s, and %w", stuck.sheet, stuck.why)
+}
+
+// recall takes up the stored intents that are this engine's.
+func (c *Controller) recall(ctx context.Context) error {
+	s := c.intents
+	stored, err := s.client.List(ctx, metav1.ListOptions{LabelSelector: kube.WorkLabel + "=" + workIntent})
+	if err != nil {
+		return fmt.Errorf("list the intents: %w", err)
+	}
+	stuck := map[string]stuckIntent{}
+	for _, cm := range stored.Items {
+		page := &sheet{name: cm.Name, keys: sets.KeySet(cm.Data)}
+		if len(cm.Data) == 0 {
+			// Two engines each struck out their own. The next recall tries again.
+			_ = s.strike(ctx, page, nil)
+		}
+		for key, text := range cm.Data {
+			in, err := decodeIntent(key, text)
+			if err == nil && (c.backends.byName[in.ClassBackend] == nil || (in.Node != "" && in.Node != c.options.NodeName)) {
+				continue // another instance's
+			}
+			if err == nil {
+				if b := c.backends.byName[in.Backend]; b == nil || b.node() != in.Node {
+					err = fmt.Errorf("it is for backend %s, which this engine lacks; add that, or if it has no volume %s, remove the key %s", in.Backend, in.Volume.Name, key)
+				}
+			}
+			if err != nil {
+				c.host.Log.Error("a volume may be left unfinished", "configMap", cm.Name, "key", key, "error", err)
+				stuck[key] = stuckIntent{sheet: cm.Name, why: err}
+				continue
+			}
+			// Whatever the original of a copy made was seen to long ago.
+			in.sheet, in.untouched = page, sealOf(&cm) == sealedElsewhere
+			if s.track(in) {
+				c.queue.Add(in.Volume.Name)
+			}
+		}
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.stuck = stuck
+	return nil
+}

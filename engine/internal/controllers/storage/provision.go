@@ -1,0 +1,158 @@
+package storage
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/rand"
+	"k8s.io/component-helpers/storage/volume"
+
+	"github.com/trimtab/trimtab/engine/internal/decision"
+	"github.com/trimtab/trimtab/engine/internal/kube"
+)
+
+// provision decides a claim that has neither a volume nor an intent.
+func (c *Controller) provision(ctx context.Context, claim *corev1.PersistentVolumeClaim) (kube.Result, error) {
+	if c.servedUnderAnotherName(claim) {
+		return kube.Result{After: c.options.RetryMax}, nil
+	}
+	if waiting, err := c.stillWaiting(ctx, claim); err != nil || !waiting {
+		return kube.Result{}, err
+	}
+	if err := c.intents.checkUndecided(ctx, claim.UID); err != nil {
+		return kube.Result{}, c.undecided(ctx, claim, err)
+	}
+	seen, err := c.observe(ctx, claim)
+	if err != nil {
+		return kube.Result{}, c.undecided(ctx, claim, err)
+	}
+	decided, err := c.point.Decide(ctx, seen.question())
+	if err != nil {
+		return kube.Result{}, c.undecided(ctx, claim, err)
+	}
+	if decided.Denial != "" {
+		c.host.Events.Eventf(claim, corev1.EventTypeWarning, "ProvisioningDenied", "module %s denied the claim: %s", decided.By[0], decided.Denial)
+		return kube.Result{}, nil
+	}
+	in, err := plan(seen, decided)
+	if err != nil {
+		return kube.Result{}, c.undecided(ctx, claim, err)
+	}
+	// A driver would answer the same name with the earlier request's volume. Each hostpath backend has its own disk.
+	if in.Backend != hostpathName && c.hasUnusedVolume(claim.UID) {
+		in.Request.Name += "-" + rand.String(5)
+	}
+	return c.apply(ctx, claim, in, decided.By)
+}
+
+// servedUnderAnotherName is for a restart that changed how volumes are named.
+func (c *Controller) servedUnderAnotherName(claim *corev1.PersistentVolumeClaim) bool {
+	// In this order, since an intent goes only once its volume is in the cache.
+	return slices.ContainsFunc(c.intents.all(), func(in *intent) bool { return in.claim().UID == claim.UID && !in.Unused }) ||
+		len(kube.Indexed[corev1.PersistentVolume](c.volumeCache, byClaim, string(claim.UID))) > 0
+}
+
+// stillWaiting asks the API server about a claim that somebody may have served
+// already. Its volume may be long deleted while the cache still shows it Pending.
+func (c *Controller) stillWaiting(ctx context.Context, claim *corev1.PersistentVolumeClaim) (bool, error) {
+	if _, doubtful := c.doubtful.Load(claim.UID); !doubtful {
+		return true, nil
+	}
+	name := c.options.volumeName(claim.UID)
+	if exists, err := c.volumeExists(ctx, name); err != nil || exists {
+		return false, err
+	}
+	live, err := c.liveClaim(ctx, &corev1.ObjectReference{Namespace: claim.Namespace, Name: claim.Name, UID: claim.UID})
+	return wants(live, name), err
+}
+
+func (c *Controller) volumeExists(ctx context.Context, name string) (bool, error) {
+	pv, err := kube.OrNil(c.host.Client.CoreV1().PersistentVolumes().Get(ctx, name, metav1.GetOptions{}))
+	return pv != nil, err
+}
+
+// liveClaim returns nil if that very claim has gone.
+func (c *Controller) liveClaim(ctx context.Context, ref *corev1.ObjectReference) (*corev1.PersistentVolumeClaim, error) {
+	claim, err := kube.OrNil(c.host.Client.CoreV1().PersistentVolumeClaims(ref.Namespace).Get(ctx, ref.Name, metav1.GetOptions{}))
+	if claim == nil || claim.UID != ref.UID {
+		return nil, err
+	}
+	return claim, nil
+}
+
+// wants reports whether the claim, which may be nil, could bind to the named volume.
+func wants(claim *corev1.PersistentVolumeClaim, name string) bool {
+	if claim == nil || claim.DeletionTimestamp != nil {
+		return false
+	}
+	return claim.Spec.VolumeName == "" || (claim.Spec.VolumeName == name && claim.Annotations[volume.AnnBindCompleted] == "")
+}
+
+// undecided tells the claim's owner why there is no intent, and returns the
+// error if a retry may help.
+func (c *Controller) undecided(ctx context.Context, claim *corev1.PersistentVolumeClaim, err error) error {
+	switch {
+	case errors.Is(err, errNotOurTurn):
+		return nil
+	case errors.Is(err, errPopulated):
+		c.host.Events.Event(claim, corev1.EventTypeNormal, "Provisioning", err.Error())
+		return nil
+	}
+	from, _ := originOf(claim)
+	c.metrics.provisionFailed.WithLabelValues(volume.GetPersistentVolumeClaimClass(claim), sourceLabel(from)).Inc()
+	// A module's error already has an Event of its own.
+	if !decision.Held(err) {
+		c.warnOwner(claim, volume.GetPersistentVolumeClaimClass(claim), err)
+	}
+	if errors.Is(err, errNodeGone) {
+		return c.reschedule(ctx, claim, claim.Annotations[volume.AnnSelectedNode])
+	}
+	return fmt.Errorf("claim %s/%s: %w", claim.Namespace, claim.Name, err)
+}
+
+// reschedule sends the claim's pod back to the scheduler, unless that has chosen anew.
+func (c *Controller) reschedule(ctx context.Context, claim *corev1.PersistentVolumeClaim, node string) error {
+	if claim.Annotations[volume.AnnSelectedNode] != node {
+		return nil
+	}
+	err := kube.Patch(ctx, c.host.Client.CoreV1().PersistentVolumeClaims(claim.Namespace), claim.Name, kube.MetaPatch{
+		ResourceVersion: claim.ResourceVersion, Annotations: map[string]*string{volume.AnnSelectedNode: nil},
+	})
+	return c.host.ReportRefusal(claim, "send its pod back to the scheduler", kube.UnlessGone(err))
+}
+
+// apply stores the intent, and makes its first attempt.
+func (c *Controller) apply(ctx context.Context, claim *corev1.PersistentVolumeClaim, in *intent, by []decision.Voice) (kube.Result, error) {
+	secrets, err := c.readSecret(ctx, in.Secret)
+	if err == nil && in.Origin != nil {
+		err = c.protect(ctx, *in.Origin)
+	}
+	if err == nil {
+		c.doubtful.Store(claim.UID, struct{}{})
+		err = c.intents.create(ctx, in)
+	}
+	if err != nil {
+		return kube.Result{}, c.undecided(ctx, claim, err)
+	}
+	c.host.Events.Eventf(claim, corev1.EventTypeNormal, "Provisioning", "provisioning volume %s on %s%s", in.Volume.Name, in.Backend, decision.Credit(by))
+	return c.fulfil(ctx, in, secrets)
+}
+
+func (c *Controller) readSecret(ctx context.Context, ref *corev1.SecretReference) (map[string]string, error) {
+	if ref == nil {
+		return nil, nil
+	}
+	secret, err := c.host.Client.CoreV1().Secrets(ref.Namespace).Get(kube.Unlogged(ctx), ref.Name, metav1.GetOptions{})
+	if err != nil {
+		return nil, fmt.Errorf("read Secret %s/%s: %w", ref.Namespace, ref.Name, err)
+	}
+	values := make(map[string]string, len(secret.Data))
+	for key, value := range secret.Data {
+		values[key] = string(value)
+	}
+	return values, nil
+}

@@ -1,0 +1,160 @@
+package storage
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/container-storage-interface/spec/lib/go/csi"
+	corev1 "k8s.io/api/core/v1"
+	storagev1 "k8s.io/api/storage/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/component-helpers/storage/volume"
+
+	"github.com/trimtab/trimtab/engine/internal/kube"
+)
+
+// owner returns the backend that deletes a volume, or nil if it is not ours.
+func (c *Controller) owner(pv *corev1.PersistentVolume) *backend {
+	b := c.backends.byProvisioner[pv.Annotations[volume.AnnMigratedTo]]
+	if by, dynamic := pv.Annotations[volume.AnnDynamicallyProvisioned]; b == nil && dynamic {
+		b = c.backends.byProvisioner[by]
+	} else if b == nil && pv.Spec.CSI != nil {
+		b = c.backends.byProvisioner[pv.Spec.CSI.Driver]
+	}
+	if b == nil || b.node() != pv.Annotations[nodeAnnotation] {
+		return nil
+	}
+	return b
+}
+
+// chore is what a PersistentVolume of ours needs next.
+type chore int
+
+const (
+	nothing chore = iota
+	addFinalizer
+	removeFinalizer
+	deleteVolume
+)
+
+// choreFor keeps the finalizer on every bound volume that is to be deleted, so
+// that its storage goes whether the claim or the volume is deleted first.
+func choreFor(pv *corev1.PersistentVolume) chore {
+	guarded, terminating := slices.Contains(pv.Finalizers, volume.PVDeletionProtectionFinalizer), pv.DeletionTimestamp != nil
+	switch {
+	case pv.Spec.PersistentVolumeReclaimPolicy != corev1.PersistentVolumeReclaimDelete:
+		if guarded {
+			return removeFinalizer
+		}
+	case pv.Status.Phase == corev1.VolumeBound && !guarded && !terminating:
+		return addFinalizer
+	case pv.Status.Phase == corev1.VolumeReleased && (guarded || !terminating):
+		return deleteVolume
+	}
+	return nothing
+}
+
+func (c *Controller) reclaim(ctx context.Context, pv *corev1.PersistentVolume) (err error) {
+	if c.owner(pv) == nil {
+		return nil
+	}
+	volumes, finalizer := c.host.Client.CoreV1().PersistentVolumes(), []string{volume.PVDeletionProtectionFinalizer}
+	switch choreFor(pv) {
+	case addFinalizer:
+		err = kube.Patch(ctx, volumes, pv.Name, kube.MetaPatch{ResourceVersion: pv.ResourceVersion, AddFinalizers: finalizer})
+	case removeFinalizer:
+		err = kube.Patch(ctx, volumes, pv.Name, kube.MetaPatch{ResourceVersion: pv.ResourceVersion, RemoveFinalizers: finalizer})
+	case deleteVolume:
+		return kube.UnlessGone(c.deleteIfStillDue(ctx, pv.Name))
+	case nothing:
+	}
+	return c.host.ReportRefusal(pv, "update the finalizer "+finalizer[0], kube.UnlessGone(err))
+}
+
+func (c *Controller) deleteIfStillDue(ctx context.Context, name string) error {
+	// Somebody may just have set Retain to save the data.
+	pv, err := c.host.Client.CoreV1().PersistentVolumes().Get(ctx, name, metav1.GetOptions{})
+	if err != nil || c.owner(pv) == nil || choreFor(pv) != deleteVolume {
+		return err
+	}
+	if retained, err := c.retainIfPassedOver(ctx, pv); retained || err != nil {
+		return err
+	}
+	return c.delete(ctx, c.owner(pv), pv)
+}
+
+// delete removes the storage first and the finalizer last, so that a crash at
+// any step leaves a volume that is deleted again.
+func (c *Controller) delete(ctx context.Context, b *backend, pv *corev1.PersistentVolume) error {
+	start, class := c.host.Clock.Now(), pv.Spec.StorageClassName
+	if err := c.deleteStorage(ctx, b, pv); err != nil {
+		c.metrics.deleteFailed.WithLabelValues(class).Inc()
+		c.host.Events.Event(pv, corev1.EventTypeWarning, "VolumeFailedDelete", err.Error())
+		return err
+	}
+	volumes := c.host.Client.CoreV1().PersistentVolumes()
+	err := volumes.Delete(ctx, pv.Name, metav1.DeleteOptions{Preconditions: metav1.NewUIDPreconditions(string(pv.UID))})
+	if err == nil && slices.Contains(pv.Finalizers, volume.PVDeletionProtectionFinalizer) {
+		err = kube.Patch(ctx, volumes, pv.Name, kube.MetaPatch{UID: pv.UID, RemoveFinalizers: []string{volume.PVDeletionProtectionFinalizer}})
+	}
+	if kube.UnlessGone(err) != nil {
+		return c.host.ReportRefusal(pv, "delete the PersistentVolume", err)
+	}
+	c.metrics.deleted.WithLabelValues(class).Inc()
+	c.metrics.deleteTime.WithLabelValues(class).Observe(c.host.Clock.Since(start).Seconds())
+	c.host.Log.Info("deleted", "volume", pv.Name, "backend", b.name)
+	return nil
+}
+
+func (c *Controller) deleteStorage(ctx context.Context, b *backend, pv *corev1.PersistentVolume) error {
+	on, id := handleOf(pv)
+	requested, _, _ := strings.Cut(pv.Name, unusedSuffix+"-")
+	if on != b.name || (b.hostpath != nil && id != b.hostpath.path(pv.Name) && id != b.hostpath.path(requested)) {
+		return fmt.Errorf("its source is not a volume that backend %s made, so nothing is deleted", b.name)
+	}
+	for _, other := range c.volumesNaming(on, id) {
+		if other.UID != pv.UID && choreFor(other) != deleteVolume {
+			return fmt.Errorf("PersistentVolume %s names the same storage, so nothing is deleted; delete that one, or set this one's reclaim policy to Retain", other.Name)
+		}
+	}
+	if b.can[csi.ControllerServiceCapability_RPC_PUBLISH_UNPUBLISH_VOLUME] {
+		if attached := kube.Indexed[storagev1.VolumeAttachment](c.attachmentCache, byVolume, pv.Name); len(attached) > 0 {
+			return fmt.Errorf("it is still attached to node %s", attached[0].Spec.NodeName)
+		}
+	}
+	ref, err := c.deletionSecret(pv)
+	if err != nil {
+		return err
+	}
+	// The Secret often goes with the claim's namespace, and the driver may not need it.
+	secrets, err := c.readSecret(ctx, ref)
+	if err != nil {
+		c.host.Log.Warn("deleting a volume without its Secret", "volume", pv.Name, "error", err)
+	}
+	return c.destroy(ctx, b, id, secrets)
+}
+
+// deletionSecret looks in the class only for volumes from before the annotations.
+func (c *Controller) deletionSecret(pv *corev1.PersistentVolume) (*corev1.SecretReference, error) {
+	name, hasName := pv.Annotations[deletionSecretName]
+	namespace, hasNamespace := pv.Annotations[deletionSecretNamespace]
+	if hasName && hasNamespace {
+		if name == "" || namespace == "" {
+			return nil, nil
+		}
+		return &corev1.SecretReference{Name: name, Namespace: namespace}, nil
+	}
+	class, _ := c.classes.Get(pv.Spec.StorageClassName)
+	if class == nil || pv.Spec.ClaimRef == nil || pv.Spec.HostPath != nil {
+		return nil, nil
+	}
+	claim := &corev1.PersistentVolumeClaim{ObjectMeta: metav1.ObjectMeta{Namespace: pv.Spec.ClaimRef.Namespace, Name: pv.Spec.ClaimRef.Name}}
+	return provisionerSecret().resolve(class.Parameters, pv.Name, claim)
+}
+
+func (c *Controller) destroy(ctx context.Context, b *backend, id string, secrets map[string]string) error {
+	_, err := call(ctx, c, b, "DeleteVolume", secrets, b.volumes.DeleteVolume, &csi.DeleteVolumeRequest{VolumeId: id, Secrets: secrets})
+	return err
+}

@@ -1,0 +1,200 @@
+package storage
+
+import (
+	"cmp"
+	"errors"
+	"slices"
+
+	"github.com/container-storage-interface/spec/lib/go/csi"
+	corev1 "k8s.io/api/core/v1"
+	storagev1 "k8s.io/api/storage/v1"
+	"k8s.io/component-helpers/storage/volume"
+
+	"github.com/trimtab/trimtab/engine/internal/kube"
+)
+
+// The indexes on claims hold only those that have no volume yet.
+const (
+	byVolume = "storage/volume"
+	byOrigin = "storage/origin"
+	// byInput files a claim under each thing whose change may change its decision.
+	byInput    = "storage/input"
+	everyClaim = "modules"
+)
+
+// These are the indexes on volumes.
+const (
+	// byClaim files our volumes under their claims' UIDs, and byAnyClaim files all.
+	byClaim, byAnyClaim = "storage/claim", "storage/any-claim"
+	byHandle            = "storage/handle"
+)
+
+func (c *Controller) watch() error {
+	core, storage := c.host.Informers.Core().V1(), c.host.Informers.Storage().V1()
+	c.claimCache, c.claims = core.PersistentVolumeClaims().Informer(), core.PersistentVolumeClaims().Lister()
+	c.volumes, c.nodes = core.PersistentVolumes().Lister(), core.Nodes().Lister()
+	c.classes = storage.StorageClasses().Lister()
+
+	kube.Watch(c.claimCache, c.claimChanged)
+	c.volumeCache = core.PersistentVolumes().Informer()
+	kube.Watch(c.volumeCache, c.volumeChanged)
+	kube.Watch(storage.StorageClasses().Informer(), func(was, is *storagev1.StorageClass) { c.askAgain("class/" + cmp.Or(is, was).Name) })
+	c.namespaces = c.host.WatchNamespaces(func(name string) { c.askAgain("namespace/" + name) })
+	c.point.OnChange(func() { c.askAgain(everyClaim) })
+	if c.backends.some(func(b *backend) bool { return b.topology }) {
+		c.csiNodes = storage.CSINodes().Lister()
+	}
+	kube.Watch(core.Nodes().Informer(), c.nodeChanged)
+	return errors.Join(c.indexClaims(), c.indexVolumes(), c.watchAttachments())
+}
+
+func (c *Controller) indexVolumes() error {
+	claimOf := func(pv *corev1.PersistentVolume) []string {
+		if pv.Spec.ClaimRef == nil {
+			return nil
+		}
+		return []string{string(pv.Spec.ClaimRef.UID)}
+	}
+	return errors.Join(
+		kube.Index(c.volumeCache, byAnyClaim, claimOf),
+		kube.Index(c.volumeCache, byClaim, func(pv *corev1.PersistentVolume) []string {
+			if c.backends.byProvisioner[pv.Annotations[volume.AnnDynamicallyProvisioned]] == nil {
+				return nil
+			}
+			return claimOf(pv)
+		}),
+		kube.Index(c.volumeCache, byHandle, func(pv *corev1.PersistentVolume) []string {
+			backend, id := handleOf(pv)
+			return []string{backend + "/" + id}
+		}),
+	)
+}
+
+// volumesNaming returns the PersistentVolumes of one volume on a backend.
+func (c *Controller) volumesNaming(backend, id string) []*corev1.PersistentVolume {
+	all := kube.Indexed[corev1.PersistentVolume](c.volumeCache, byHandle, backend+"/"+id)
+	// A path on another node is another volume.
+	return slices.DeleteFunc(all, func(pv *corev1.PersistentVolume) bool {
+		node := pv.Annotations[nodeAnnotation]
+		return node != "" && node != c.backends.byName[backend].node()
+	})
+}
+
+func (c *Controller) nodeChanged(was, is *corev1.Node) {
+	if is != nil {
+		return
+	}
+	for _, in := range c.intents.all() {
+		if in.SelectedNode == was.Name {
+			c.queue.Add(in.Volume.Name)
+		}
+	}
+}
+
+func (c *Controller) indexClaims() error {
+	ifWaiting := func(keys func(*corev1.PersistentVolumeClaim) []string) func(*corev1.PersistentVolumeClaim) []string {
+		return func(claim *corev1.PersistentVolumeClaim) []string {
+			if !c.isWaiting(claim) {
+				return nil
+			}
+			return keys(claim)
+		}
+	}
+	return errors.Join(
+		kube.Index(c.claimCache, byVolume, ifWaiting(func(claim *corev1.PersistentVolumeClaim) []string {
+			return []string{c.options.volumeName(claim.UID)}
+		})),
+		kube.Index(c.claimCache, byInput, ifWaiting(func(claim *corev1.PersistentVolumeClaim) []string {
+			return []string{everyClaim, "namespace/" + claim.Namespace, "class/" + volume.GetPersistentVolumeClaimClass(claim)}
+		})),
+		// Any provisioner's claims, since the finalizers on origins are shared.
+		kube.Index(c.claimCache, byOrigin, func(claim *corev1.PersistentVolumeClaim) []string {
+			if from, _ := originOf(claim); from != nil && claim.Spec.VolumeName == "" {
+				return []string{from.String()}
+			}
+			return nil
+		}),
+	)
+}
+
+func (c *Controller) watchAttachments() error {
+	if !c.backends.some(func(b *backend) bool { return b.can[csi.ControllerServiceCapability_RPC_PUBLISH_UNPUBLISH_VOLUME] }) {
+		return nil
+	}
+	attached := func(a *storagev1.VolumeAttachment) []string {
+		if name := a.Spec.Source.PersistentVolumeName; name != nil {
+			return []string{*name}
+		}
+		return nil
+	}
+	c.attachmentCache = c.host.Informers.Storage().V1().VolumeAttachments().Informer()
+	kube.Watch(c.attachmentCache, func(was, is *storagev1.VolumeAttachment) {
+		if is == nil {
+			for _, name := range attached(was) {
+				c.queue.Add(name)
+			}
+		}
+	})
+	return kube.Index(c.attachmentCache, byVolume, attached)
+}
+
+// isWaiting reports whether the binder has found no volume for a claim, and handed it to us.
+func (c *Controller) isWaiting(claim *corev1.PersistentVolumeClaim) bool {
+	if claim == nil || claim.Spec.VolumeName != "" || claim.DeletionTimestamp != nil {
+		return false
+	}
+	handedTo := cmp.Or(claim.Annotations[volume.AnnStorageProvisioner], claim.Annotations[volume.AnnBetaStorageProvisioner])
+	return handedTo != "" && (c.backends.byProvisioner[handedTo] != nil || c.backends.byProvisioner[claim.Annotations[volume.AnnMigratedTo]] != nil)
+}
+
+func (c *Controller) waiting(input string) []*corev1.PersistentVolumeClaim {
+	return kube.Indexed[corev1.PersistentVolumeClaim](c.claimCache, byInput, input)
+}
+
+func (c *Controller) askAgain(input string) {
+	for _, claim := range c.waiting(input) {
+		if name := c.options.volumeName(claim.UID); c.intents.get(name) == nil {
+			c.queue.AddBehind(name)
+		}
+	}
+}
+
+func (c *Controller) claimChanged(was, is *corev1.PersistentVolumeClaim) {
+	// After a broken watch, a claim that was made again arrives as an update.
+	if was != nil && is != nil && was.UID != is.UID {
+		c.claimChanged(was, nil)
+		was = nil
+	}
+	claim := cmp.Or(is, was)
+	name := c.options.volumeName(claim.UID)
+	switch {
+	case c.isWaiting(is):
+		c.queue.Add(name)
+	case c.isWaiting(was):
+		c.doubtful.Delete(claim.UID)
+		if claim.Spec.VolumeName != name {
+			c.queue.Add(name)
+		}
+	}
+	if from, _ := originOf(claim); from != nil && was != nil && was.Spec.VolumeName == "" && (is == nil || is.Spec.VolumeName != "") {
+		c.releases.Add(*from)
+	}
+	if is != nil && slices.Contains(is.Finalizers, cloneFinalizer) {
+		c.releases.Add(origin{Kind: claimKind, Namespace: is.Namespace, Name: is.Name})
+	}
+}
+
+func (c *Controller) volumeChanged(was, is *corev1.PersistentVolume) {
+	pv := cmp.Or(is, was)
+	awaited := kube.Indexed[corev1.PersistentVolumeClaim](c.claimCache, byVolume, pv.Name)
+	for _, claim := range awaited {
+		c.doubtful.Store(claim.UID, struct{}{})
+	}
+	switch {
+	case is != nil && c.owner(is) != nil && choreFor(is) != nothing, is == nil && len(awaited) > 0:
+		c.queue.Add(pv.Name)
+	case c.intents.get(pv.Name) != nil:
+		// Nobody waits for an intent's removal, so new claims go first.
+		c.queue.AddBehind(pv.Name)
+	}
+}

@@ -1,0 +1,131 @@
+// Package decision turns a module's files into a revision that can be asked, and
+// asks the revisions on a point as one chain. It knows no cluster.
+package decision
+
+import (
+	"cmp"
+	"errors"
+
+	"github.com/open-policy-agent/opa/v1/ast"
+
+	"github.com/trimtab/trimtab/engine/internal/modules/artifact"
+	"github.com/trimtab/trimtab/engine/internal/sandbox/guest"
+	"github.com/trimtab/trimtab/internal/wire"
+)
+
+// Terms are the parts of a point's contract that do not depend on its types.
+type Terms struct {
+	Point string
+	// Minor counts the additions to the point within ABI 1.
+	Minor   int
+	OnError artifact.OnError
+	// AnswerFields are separated by spaces.
+	AnswerFields string
+	InputSchema  string
+}
+
+// Contract is a point's types and what can be done with them. hack/gen writes
+// one for each point into the points package.
+type Contract[In, Out any] struct {
+	Terms
+	ReadInput    func(*wire.Reader) In
+	AppendInput  func([]byte, In) []byte
+	InputTerm    func(In) *ast.Term
+	ReadAnswer   func(*wire.Reader) Out
+	AppendAnswer func([]byte, Out) []byte
+	// Merge fills what first leaves unset from later, and changes neither. It
+	// leaves out the empty ones among maps and united lists.
+	Merge func(first, later Out) Out
+	// Verdict returns an answer's deny, or nil, and the address of its reason.
+	Verdict func(*Out) (deny, reason *string)
+}
+
+// Spec is a Contract of any types.
+type Spec interface {
+	terms() Terms
+	parseInput(artifact.Node) (guest.Input, error)
+	// expected and canonical give answers as JSON that is equal when they are.
+	expected(artifact.Node) (string, error)
+	canonical(answer string, keepReason bool) (string, error)
+}
+
+func (c *Contract[In, Out]) terms() Terms { return c.Terms }
+
+type input[In, Out any] struct {
+	contract *Contract[In, Out]
+	value    *In
+	// term is built once for all the Rego modules of a chain.
+	term *ast.Term
+}
+
+func (i *input[In, Out]) AppendJSON(b []byte) []byte { return i.contract.AppendInput(b, *i.value) }
+
+func (i *input[In, Out]) Term() *ast.Term {
+	if i.term == nil {
+		i.term = i.contract.InputTerm(*i.value)
+	}
+	return i.term
+}
+
+func (c *Contract[In, Out]) parseInput(node artifact.Node) (guest.Input, error) {
+	var in In
+	err := node.Read("input", func(r *wire.Reader) { in = c.ReadInput(r) })
+	return &input[In, Out]{contract: c, value: &in}, err
+}
+
+// parseAnswer checks what a module returned, and turns its {"error": ...} into one.
+func (c *Contract[In, Out]) parseAnswer(text string) (answer Out, err error) {
+	r := wire.NewReader(text, wire.Strict)
+	if !r.Null() {
+		answer = c.ReadAnswer(r)
+	}
+	if fault, ok := errors.AsType[*wire.Error](r.End()); ok {
+		if len(fault.Path) == 1 && fault.Path[0] == "error" {
+			return c.parseWithError(text)
+		}
+		return answer, errors.New("malformed answer: " + artifact.Explain("answer", fault))
+	}
+	if deny, _ := c.Verdict(&answer); deny != nil && *deny == "" {
+		return answer, errors.New("malformed answer: answer.deny is empty; give a message, or leave it out to allow")
+	}
+	return answer, nil
+}
+
+// parseWithError reads an answer that has the field error. A null there is no
+// error: many languages write an unset field so.
+func (c *Contract[In, Out]) parseWithError(text string) (answer Out, err error) {
+	r := wire.NewReader(text, wire.Tolerant)
+	others := []byte{'{'}
+	for name, ok := r.Member('{'); ok; name, ok = r.Member(',') {
+		if name != "error" {
+			others = wire.AppendText(wire.Field(others, ""), name)
+			others = append(append(others, ':'), r.Skip()...)
+		} else if !r.Null() {
+			return answer, errors.New(cmp.Or(r.Text(), "malformed answer: answer.error must be a message"))
+		}
+	}
+	if fault, ok := errors.AsType[*wire.Error](r.End()); ok {
+		return answer, errors.New("malformed answer: " + artifact.Explain("answer", fault))
+	}
+	return c.parseAnswer(string(others) + "}")
+}
+
+func (c *Contract[In, Out]) expected(node artifact.Node) (string, error) {
+	var answer Out
+	err := node.Read("answer", func(r *wire.Reader) { answer = c.ReadAnswer(r) })
+	return c.format(answer, false), err
+}
+
+func (c *Contract[In, Out]) canonical(text string, keepReason bool) (string, error) {
+	answer, err := c.parseAnswer(text)
+	return c.format(answer, keepReason), err
+}
+
+func (c *Contract[In, Out]) format(answer Out, keepReason bool) string {
+	if _, reason := c.Verdict(&answer); !keepReason {
+		*reason = ""
+	}
+	// Rego gives `parameters: {}` where a rule for one of its keys does not apply.
+	var nothing Out
+	return string(c.AppendAnswer(make([]byte, 0, 256), c.Merge(nothing, answer)))
+}

@@ -1,0 +1,198 @@
+package decision
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"path"
+	"slices"
+	"strings"
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/trimtab/trimtab/engine/internal/modules/artifact"
+	"github.com/trimtab/trimtab/engine/internal/truncate"
+)
+
+// Subject is the object that a decision is about.
+type Subject struct {
+	APIVersion string `json:"apiVersion"`
+	Kind       string `json:"kind"`
+	Namespace  string `json:"namespace,omitempty"`
+	Name       string `json:"name"`
+	UID        string `json:"uid,omitempty"`
+	// Detail tells apart the questions about one object, such as one for each taint.
+	Detail string `json:"detail,omitempty"`
+}
+
+// About returns the Subject for an object.
+func About(apiVersion, kind string, obj interface {
+	GetNamespace() string
+	GetName() string
+	GetUID() types.UID
+}, detail string,
+) Subject {
+	return Subject{apiVersion, kind, obj.GetNamespace(), obj.GetName(), string(obj.GetUID()), detail}
+}
+
+func (s Subject) String() string { return s.Kind + " " + path.Join(s.Namespace, s.Name) }
+
+// Voice is one module's part in a decision.
+type Voice struct {
+	Module   string `json:"module"`
+	Revision string `json:"revision"`
+	Reason   string `json:"reason,omitempty"`
+}
+
+func (v Voice) String() string {
+	s := v.Module + "@" + artifact.Short(v.Revision)
+	if v.Reason != "" {
+		s += " (" + v.Reason + ")"
+	}
+	return s
+}
+
+// Credit ends an Event's message with the modules that decided, if any did.
+func Credit(by []Voice) (text string) {
+	for i, voice := range by {
+		if i == 0 {
+			text = ", as decided by " + voice.String()
+		} else {
+			text += " and " + voice.String()
+		}
+	}
+	return text
+}
+
+// Annotation is how an object that is decided once keeps who decided it.
+func Annotation(by []Voice) string {
+	by = slices.Clone(by)
+	for i := range by {
+		// A stored intent may hold a reason of any length.
+		by[i].Reason = truncate.Text(by[i].Reason, truncate.Reason)
+	}
+	text, _ := json.Marshal(decidedBy{1, by}) // strings always marshal
+	return string(text)
+}
+
+// Voices reads an Annotation. A damaged one names nobody.
+func Voices(annotation string) []Voice {
+	var record decidedBy
+	_ = json.Unmarshal([]byte(annotation), &record)
+	return record.By
+}
+
+type decidedBy struct {
+	Version int     `json:"version"`
+	By      []Voice `json:"by"`
+}
+
+// Decision is the modules' merged answer. What Answer leaves unset is for the
+// built-in rule to fill.
+type Decision[Out any] struct {
+	Answer Out
+	// Denial is the message of the first module that denied; Answer is then zero.
+	Denial string
+	// By lists the modules that set a field of Answer, in the chain's order, or the one that denied.
+	By []Voice
+	// Answers has each module's own answer, in the chain's order. One that abstained is there too.
+	Answers []ModuleAnswer[Out]
+	// Reused means that a module failed, and its entry in Question.LastAnswers was used in its place.
+	Reused bool
+	// Skipped means that a module failed under `skip`. Its error may pass, so do
+	// not keep the answer for longer than SkippedRetry.
+	Skipped bool
+}
+
+// ModuleAnswer is one module's answer, without its reason.
+type ModuleAnswer[Out any] struct {
+	Module string `json:"module"`
+	Answer Out    `json:"answer"`
+}
+
+// SkippedRetry is how soon to ask again after a module was skipped.
+const SkippedRetry = 30 * time.Second
+
+// ModuleError is a trap, a spent budget, a malformed answer or a guard's refusal.
+type ModuleError struct {
+	Module, Revision string
+	Err              error
+}
+
+func (e *ModuleError) Error() string {
+	return fmt.Sprintf("module %s@%s: %v", e.Module, artifact.Short(e.Revision), truncate.Text(e.Err.Error(), truncate.LogValue))
+}
+
+func (e *ModuleError) Unwrap() error { return e.Err }
+
+// UnloadedError is the error at a point with RequireAllModules, while one of its modules has no revision that serves.
+type UnloadedError struct{ Module string }
+
+func (e *UnloadedError) Error() string {
+	return fmt.Sprintf("module %[1]s has no revision that serves, so it holds everything until it is mended or deleted; see engine status %[1]s", e.Module)
+}
+
+// Held reports whether err is a module's, of which the Observer has been told.
+func Held(err error) bool {
+	_, held := errors.AsType[*ModuleError](err)
+	return held
+}
+
+// Headline is the first line of an error: the cause, without a trace.
+func Headline(err error) string {
+	line, _, _ := strings.Cut(err.Error(), "\n")
+	return truncate.Text(line, truncate.Message)
+}
+
+// Verdict is what came of asking one module.
+type Verdict string
+
+// The verdicts are metric label values, so they stay as they are.
+const (
+	Answered  Verdict = "answered"
+	Abstained Verdict = "abstained"
+	Denied    Verdict = "denied"
+	Refused   Verdict = "refused" // by a guard
+	Failed    Verdict = "failed"
+)
+
+// JSON is an input, which is written out only if somebody wants it.
+type JSON interface{ AppendJSON([]byte) []byte }
+
+// Record describes one call to one module.
+type Record struct {
+	Point            string
+	Subject          Subject
+	Input            JSON
+	Module, Revision string
+	Shadow           bool
+	// Answer is as the module gave it, so it may be anything.
+	Answer  string
+	Verdict Verdict
+	Took    time.Duration
+	// Err and OnError are set when the verdict is Refused or Failed.
+	Err     *ModuleError
+	OnError artifact.OnError
+	// Reused means that the module's last answer stands in for the one that failed.
+	Reused bool
+	// Admission is "create" or "update" if a request waits for the decision.
+	Admission string
+}
+
+type admissionKey struct{}
+
+// WithAdmission marks the decisions made under ctx as those that a request waits for.
+// operation is "create" or "update".
+func WithAdmission(ctx context.Context, operation string) context.Context {
+	return context.WithValue(ctx, admissionKey{}, operation)
+}
+
+func admissionOf(ctx context.Context) string {
+	operation, _ := ctx.Value(admissionKey{}).(string)
+	return operation
+}
+
+// Observer is called on the decision path, so it must not block.
+type Observer func(Record)

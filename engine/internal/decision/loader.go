@@ -1,0 +1,252 @@
+package decision
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/trimtab/trimtab/engine/internal/modules/artifact"
+	"github.com/trimtab/trimtab/engine/internal/sandbox/guest"
+	"github.com/trimtab/trimtab/engine/internal/sandbox/rego"
+	"github.com/trimtab/trimtab/engine/internal/sandbox/wasm"
+	"github.com/trimtab/trimtab/engine/internal/suggest"
+)
+
+// The limits that hold unless a flag changes them.
+const (
+	DefaultTimeout     = 250 * time.Millisecond
+	DefaultMemoryLimit = 512 << 20
+)
+
+const shadowMemoryLimit = 128 << 20
+
+// Loader makes modules of sources. The server and the offline commands share
+// it, so what passes `engine test` loads in a cluster.
+type Loader struct {
+	specs   []Spec
+	timeout time.Duration
+	// Shadows have memory of their own, so that they cannot take an active module's.
+	wasm, shadowWasm *wasm.Runtime
+}
+
+// NewLoader returns a Loader for the given points. Close it after its modules.
+func NewLoader(ctx context.Context, specs []Spec, limits wasm.Config) (*Loader, error) {
+	runtime, err := wasm.NewRuntime(ctx, limits)
+	if err != nil {
+		return nil, err
+	}
+	limits.MemoryLimit = min(limits.MemoryLimit, shadowMemoryLimit)
+	forShadows, err := wasm.NewRuntime(ctx, limits)
+	if err != nil {
+		runtime.Close()
+		return nil, err
+	}
+	return &Loader{specs: specs, timeout: limits.Timeout, wasm: runtime, shadowWasm: forShadows}, nil
+}
+
+// Close frees the runtimes.
+func (l *Loader) Close() {
+	l.wasm.Close()
+	l.shadowWasm.Close()
+}
+
+// WasmMemory is the size of all Wasm instances' memories, in bytes.
+func (l *Loader) WasmMemory() int64 { return l.wasm.MemoryInUse() + l.shadowWasm.MemoryInUse() }
+
+// Points lists the names of all points.
+func (l *Loader) Points() []string {
+	names := make([]string, len(l.specs))
+	for i, spec := range l.specs {
+		names[i] = spec.terms().Point
+	}
+	return names
+}
+
+// CheckPoint returns an error if there is no point of that name.
+func (l *Loader) CheckPoint(point string) error {
+	_, err := l.spec(point)
+	return err
+}
+
+func (l *Loader) spec(point string) (Spec, error) {
+	if i := slices.Index(l.Points(), point); i >= 0 {
+		return l.specs[i], nil
+	}
+	return nil, fmt.Errorf("unknown point %q; %s", point, suggest.Hint(point, l.Points()))
+}
+
+// PointOf returns the point that a source is written for.
+func (l *Loader) PointOf(ctx context.Context, name string, src *artifact.Source) (string, error) {
+	file, binary := src.Wasm()
+	if file == "" {
+		return l.regoPoint(name, src)
+	}
+	code, err := l.wasm.Compile(ctx, name+"/"+file, binary)
+	if err != nil {
+		return "", err
+	}
+	defer code.Close()
+	return code.Point, nil
+}
+
+func (l *Loader) regoPoint(name string, src *artifact.Source) (string, error) {
+	packages := rego.Packages(src.Rego())
+	points := slices.DeleteFunc(slices.Clone(packages), func(p string) bool { return l.CheckPoint(p) != nil })
+	if len(points) == 1 {
+		return points[0], nil
+	}
+	file := name + "/" + slices.MinFunc(slices.Sorted(maps.Keys(src.Rego())), func(a, b string) int {
+		return cmp.Compare(len(src.Rego()[b]), len(src.Rego()[a]))
+	})
+	switch {
+	case len(points) > 1:
+		return "", fmt.Errorf("%s: the module has packages for %s; choose one with --point", file, strings.Join(points, " and "))
+	case len(packages) == 0:
+		return "", fmt.Errorf("%s:1: no package line; begin with one that names the point, such as: package %s", file, l.Points()[0])
+	}
+	return "", fmt.Errorf("%s: no package is named after a point: %w", file, l.CheckPoint(packages[0]))
+}
+
+// Request names a source to load.
+type Request struct {
+	Name string
+	// Point is empty to take the source's own word for it.
+	Point  string
+	Source *artifact.Source
+	Hooks  guest.Hooks
+	// Served means that the revision is in a history, so it passed the checks of its day.
+	// It is not checked again, since a stricter engine would else unload it.
+	Served bool
+}
+
+// Module is one revision of a module, ready to be asked.
+type Module struct {
+	Name, Point, Revision string
+
+	options artifact.Options
+	spec    Spec
+	hooks   guest.Hooks
+	code    guest.Code
+	program guest.Program
+	// calls counts the decisions in flight, which Close waits for.
+	calls sync.WaitGroup
+}
+
+// Load compiles a source and checks it against its point's contract. It does
+// not run the tests. Errors begin with the module's name and a file's.
+func (l *Loader) Load(ctx context.Context, req Request) (*Module, error) {
+	readOptions := req.Source.Options
+	if req.Served {
+		readOptions = req.Source.ServedOptions
+	}
+	options, err := readOptions()
+	if err != nil {
+		return nil, fmt.Errorf("%s/%w", req.Name, err)
+	}
+	m := &Module{Name: req.Name, Point: req.Point, Revision: req.Source.Revision, options: options, hooks: req.Hooks}
+	if file, binary := req.Source.Wasm(); file != "" {
+		err = l.compileWasm(ctx, m, req.Name+"/"+file, binary)
+	} else {
+		err = l.compileRego(m, req)
+	}
+	if err != nil {
+		return nil, err
+	}
+	if m.program, err = m.code.Configure(ctx, options.Settings, m.hooks); err != nil {
+		m.code.Close()
+		return nil, err
+	}
+	return m, nil
+}
+
+func (l *Loader) compileWasm(ctx context.Context, m *Module, file string, binary []byte) error {
+	runtime := l.wasm
+	if m.options.Shadow {
+		runtime = l.shadowWasm
+	}
+	code, err := runtime.Compile(ctx, file, binary)
+	if err != nil {
+		return err
+	}
+	m.code, m.Point = code, cmp.Or(m.Point, code.Point)
+	switch m.spec, err = l.spec(m.Point); {
+	case err != nil:
+	case code.Point != m.Point:
+		err = fmt.Errorf("it is built for %.80q, but the module is for %s", code.Point, m.Point)
+	case code.Minor > m.spec.terms().Minor:
+		err = fmt.Errorf("it needs minor version %d of %s, and this engine has %d; upgrade the engine", code.Minor, m.Point, m.spec.terms().Minor)
+	}
+	if err != nil {
+		code.Close()
+		return fmt.Errorf("%s: %w", file, err)
+	}
+	return nil
+}
+
+func (l *Loader) compileRego(m *Module, req Request) (err error) {
+	src := req.Source
+	if m.Point == "" {
+		if m.Point, err = l.regoPoint(m.Name, src); err != nil {
+			return err
+		}
+	}
+	if m.spec, err = l.spec(m.Point); err != nil {
+		return fmt.Errorf("%s: %w", m.Name, err)
+	}
+	files := map[string]string{}
+	for name, text := range src.Rego() {
+		files[m.Name+"/"+name] = text
+	}
+	terms := m.spec.terms()
+	m.code, err = rego.Compile(files, rego.Contract{
+		Point: terms.Point, InputSchema: terms.InputSchema, AnswerFields: strings.Fields(terms.AnswerFields), Unchecked: req.Served,
+	}, l.timeout)
+	return err
+}
+
+// Shadow reports whether the module is one.
+func (m *Module) Shadow() bool { return m.options.Shadow }
+
+// seat is the name under which the module would be active.
+func (m *Module) seat() string { return cmp.Or(m.options.Replaces, m.Name) }
+
+func (m *Module) ask(ctx context.Context, in guest.Input) reply {
+	start := time.Now()
+	text, err := m.program.Decide(ctx, in)
+	return reply{m, text, err, time.Since(start)}
+}
+
+// Close waits for the calls in flight, and frees the module.
+func (m *Module) Close() {
+	m.calls.Wait()
+	m.program.Close()
+	m.code.Close()
+}
+
+// Eval answers one input, before guards, as JSON.
+func (m *Module) Eval(ctx context.Context, input artifact.Node) (string, error) {
+	in, err := m.spec.parseInput(input)
+	if err != nil {
+		return "", err
+	}
+	answer, err := m.program.Decide(ctx, in)
+	if err == nil {
+		answer, err = m.spec.canonical(answer, true)
+	}
+	if err != nil {
+		return "", &ModuleError{Module: m.Name, Revision: m.Revision, Err: err}
+	}
+	return answer, nil
+}
+
+// Transient reports whether err came from the machine's load, so that the same
+// source may load when tried again.
+func Transient(err error) bool {
+	return errors.Is(err, guest.ErrTimeout) || errors.Is(err, guest.ErrNoRoom)
+}

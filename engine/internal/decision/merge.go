@@ -1,0 +1,132 @@
+package decision
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/trimtab/trimtab/engine/internal/modules/artifact"
+	"github.com/trimtab/trimtab/engine/internal/truncate"
+)
+
+// reply is what a module said, unchecked.
+type reply struct {
+	module *Module
+	text   string
+	err    error
+	took   time.Duration
+}
+
+// merger adds up the replies to one question, in the chain's order.
+type merger[In, Out any] struct {
+	contract       *Contract[In, Out]
+	question       Question[In, Out]
+	merged, denial Decision[Out]
+}
+
+func (p *Point[In, Out]) merge(q Question[In, Out], in *input[In, Out], replies []reply, observe Observer) (Decision[Out], error) {
+	sum := merger[In, Out]{contract: p.contract, question: q}
+	var held error
+	for _, r := range replies {
+		m := r.module
+		verdict, err := sum.addReply(r)
+		record := Record{
+			Point: p.contract.Point, Subject: q.Subject, Input: in, Module: m.Name, Revision: m.Revision, Shadow: m.options.Shadow,
+			Answer: r.text, Verdict: verdict, Took: r.took,
+		}
+		if err != nil {
+			record.Err = &ModuleError{Module: m.Name, Revision: m.Revision, Err: err}
+			record.OnError = sum.onError(m)
+			if record.OnError == artifact.Skip {
+				sum.merged.Skipped = true
+				record.Reused = sum.addLastAnswer(m)
+			} else if held == nil {
+				held = record.Err
+			}
+		}
+		observe(record)
+	}
+	switch {
+	case sum.denial.Denial != "":
+		return sum.denial, nil
+	case held != nil:
+		return Decision[Out]{}, held
+	}
+	return sum.merged, nil
+}
+
+func (s *merger[In, Out]) onError(m *Module) artifact.OnError {
+	if s.question.HoldByDefault {
+		return cmp.Or(m.options.OnError, artifact.Hold)
+	}
+	return cmp.Or(m.options.OnError, s.contract.OnError)
+}
+
+// addReply changes nothing if it returns an error.
+func (s *merger[In, Out]) addReply(r reply) (Verdict, error) {
+	if r.err != nil {
+		return Failed, r.err
+	}
+	if r.text == "null" || r.text == "{}" {
+		return s.addAbstention(r.module), nil
+	}
+	answer, err := s.contract.parseAnswer(r.text)
+	if err != nil {
+		return Failed, err
+	}
+	hasEmpty := strings.Contains(r.text, "{}") || strings.Contains(r.text, "[]") || strings.Contains(r.text, "null")
+	if hasEmpty && s.contract.format(answer, true) == "{}" {
+		return s.addAbstention(r.module), nil
+	}
+	return s.addAnswer(r.module, answer)
+}
+
+func (s *merger[In, Out]) addAbstention(m *Module) Verdict {
+	s.merged.Answers = append(s.merged.Answers, ModuleAnswer[Out]{Module: m.Name})
+	return Abstained
+}
+
+func (s *merger[In, Out]) addAnswer(m *Module, answer Out) (Verdict, error) {
+	deny, reason := s.contract.Verdict(&answer)
+	*reason = truncate.Text(*reason, truncate.Reason)
+	voice := Voice{Module: m.Name, Revision: m.Revision, Reason: *reason}
+	if deny != nil {
+		if s.denial.Denial == "" {
+			s.denial = Decision[Out]{Denial: truncate.Text(*deny, truncate.Message), By: []Voice{voice}}
+		}
+		return Denied, nil
+	}
+
+	next := s.contract.Merge(s.merged.Answer, answer)
+	if err := s.question.Guard(&next); err != nil {
+		return Refused, fmt.Errorf("answer refused: %w", err)
+	}
+
+	// A module whose fields were all set by earlier ones gets no credit, and its reason is not shown.
+	if s.contract.format(next, false) != s.contract.format(s.merged.Answer, false) {
+		s.merged.Answer = next
+		s.merged.By = append(s.merged.By, voice)
+	}
+	*reason = ""
+	s.merged.Answers = append(s.merged.Answers, ModuleAnswer[Out]{m.Name, answer})
+	return Answered, nil
+}
+
+// addLastAnswer reports whether the module had a last answer that still passes the guard.
+func (s *merger[In, Out]) addLastAnswer(m *Module) bool {
+	i := slices.IndexFunc(s.question.LastAnswers, func(last ModuleAnswer[Out]) bool { return last.Module == m.Name })
+	if i < 0 {
+		return false
+	}
+	answer := s.question.LastAnswers[i].Answer
+	if s.contract.format(answer, false) == "{}" {
+		return false
+	}
+	_, reason := s.contract.Verdict(&answer)
+	*reason = "its last answer, since it now fails"
+	_, err := s.addAnswer(m, answer)
+	s.merged.Reused = s.merged.Reused || err == nil
+	return err == nil
+}

@@ -1,0 +1,133 @@
+package decision
+
+import (
+	"context"
+	"slices"
+)
+
+// Point is where a controller asks the modules.
+type Point[In, Out any] struct {
+	set      *Set
+	contract *Contract[In, Out]
+}
+
+// Serve declares that this process decides at a point. Modules are loaded only
+// for such points, so call it before the registry starts.
+func Serve[In, Out any](set *Set, contract *Contract[In, Out]) *Point[In, Out] {
+	set.mu.Lock()
+	defer set.mu.Unlock()
+	set.chains[contract.Point] = set.chainOf(contract.Point)
+	return &Point[In, Out]{set: set, contract: contract}
+}
+
+// OnChange calls notify after each swap of one of the point's modules, shadows
+// included, so that they are asked about what is there already.
+func (p *Point[In, Out]) OnChange(notify func()) {
+	p.set.listen(p.contract.Point, notify)
+}
+
+// Generation rises whenever the point may answer the same input differently.
+// An answer that was remembered under another generation is out of date. Shadows do not raise it.
+func (p *Point[In, Out]) Generation() int64 {
+	p.set.mu.RLock()
+	defer p.set.mu.RUnlock()
+	return p.set.generations[p.contract.Point]
+}
+
+// RequireAllModules is for a point whose modules protect objects from deletion.
+// While one of them has no revision that serves, Decide returns an *UnloadedError.
+func (p *Point[In, Out]) RequireAllModules() {
+	p.set.mu.Lock()
+	defer p.set.mu.Unlock()
+	p.set.requiresAll.Insert(p.contract.Point)
+}
+
+// Active reports whether a module decides at the point.
+func (p *Point[In, Out]) Active() bool {
+	p.set.mu.RLock()
+	defer p.set.mu.RUnlock()
+	return len(p.set.chains[p.contract.Point].active) > 0 || p.set.lacks(p.contract.Point) != nil
+}
+
+// Empty reports whether nobody would see a question, so that a controller can
+// spare itself the input.
+func (p *Point[In, Out]) Empty() bool {
+	p.set.mu.RLock()
+	defer p.set.mu.RUnlock()
+	chain := p.set.chains[p.contract.Point]
+	return len(chain.active)+len(chain.shadows) == 0 && p.set.trial == nil && p.set.lacks(p.contract.Point) == nil
+}
+
+// Question is one decision to make. A shadow may use it long after Decide has
+// returned, and on another goroutine, so nothing that it holds may change.
+type Question[In, Out any] struct {
+	Subject Subject
+	Input   *In
+	// Guard sees the merged answer each time a module has added to it, so that a
+	// refusal names the module that caused it.
+	Guard func(*Out) error
+	// Effect is what comes of an answer that Guard has passed, with the built-in
+	// rule filled in: two answers differ only if their effects do.
+	Effect func(*Out) Outcome
+	// HoldByDefault makes `hold` the onError of each module that names none.
+	HoldByDefault bool
+	// LastAnswers are an earlier Decision's Answers about the same object.
+	// A module that fails under `skip` is taken to repeat its entry.
+	LastAnswers []ModuleAnswer[Out]
+}
+
+// Decide asks every active module on the point, and merges their answers. The
+// error is a *ModuleError if a module under `hold` failed and none denied; the
+// Observer has been told.
+func (p *Point[In, Out]) Decide(ctx context.Context, q Question[In, Out]) (Decision[Out], error) {
+	chain, err := p.set.acquire(p.contract.Point)
+	if err != nil {
+		return Decision[Out]{}, err
+	}
+	defer release(chain.active)
+	in := &input[In, Out]{contract: p.contract, value: q.Input}
+	replies := make([]reply, len(chain.active))
+	for i, m := range chain.active {
+		if replies[i] = m.ask(ctx, in); ctx.Err() != nil {
+			return Decision[Out]{}, ctx.Err()
+		}
+	}
+	decision, err := p.merge(q, in, replies, func(call Record) {
+		call.Admission = admissionOf(ctx)
+		p.set.observer(call)
+	})
+	for _, s := range chain.shadows {
+		s.offer(q.Subject, func(ctx context.Context) Trial {
+			return p.try(ctx, q, &input[In, Out]{contract: p.contract, value: q.Input}, replies, s.module)
+		})
+	}
+	if t := p.set.trial; t != nil {
+		t.report(p.try(ctx, q, in, replies, t.candidate))
+	}
+	return decision, err
+}
+
+// try decides again as if candidate were active. The others are not asked a second time.
+func (p *Point[In, Out]) try(ctx context.Context, q Question[In, Out], in *input[In, Out], replies []reply, candidate *Module) Trial {
+	judge := func(replies []reply) (r Result) {
+		switch decision, err := p.merge(q, in, replies, func(call Record) { r.Calls = append(r.Calls, call) }); {
+		case err != nil:
+			r.Outcome = Outcome{"held": "true"}
+		case decision.Denial != "":
+			r.Outcome = Outcome{"denied": decision.Denial}
+		default:
+			r.Outcome = q.Effect(&decision.Answer)
+		}
+		return r
+	}
+	t := Trial{Point: p.contract.Point, Subject: q.Subject, Input: in, Before: judge(replies)}
+	if t.After = t.Before; candidate == nil || candidate.Point != t.Point {
+		return t
+	}
+	with := slices.DeleteFunc(slices.Clone(replies), func(r reply) bool { return r.module.Name == candidate.seat() })
+	with = append(with, candidate.ask(ctx, in))
+	slices.SortFunc(with, func(a, b reply) int { return inOrder(a.module, b.module) })
+	t.After = judge(with)
+	t.Call = t.After.Calls[slices.IndexFunc(with, func(r reply) bool { return r.module == candidate })]
+	return t
+}

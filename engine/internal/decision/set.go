@@ -1,0 +1,216 @@
+package decision
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+
+	"k8s.io/apimachinery/pkg/util/sets"
+)
+
+// Set holds the serving revision of every module, as one chain a point.
+type Set struct {
+	observer Observer
+	compared func(Trial)
+	trial    *trial
+
+	mu      sync.RWMutex
+	modules map[string]*Module
+	shadows map[string]*shadow
+	// chains holds the served points. A chain is replaced, never changed.
+	chains    map[string]chain
+	listeners map[string][]func()
+	// generations is by point.
+	generations map[string]int64
+	retiring    sync.WaitGroup
+	// lacking has the modules that should serve and do not, with their points.
+	lacking map[string]lack
+	// unloaded has the point of each module that has a text, and no revision that serves on any replica.
+	unloaded map[string]string
+	// requiresAll has the points that an unloaded module stops.
+	requiresAll sets.Set[string]
+}
+
+// NewSet returns an empty Set, which tells observer of every call to a module.
+func NewSet(observer Observer) *Set {
+	return &Set{
+		observer: observer, compared: func(Trial) {}, modules: map[string]*Module{}, shadows: map[string]*shadow{},
+		chains: map[string]chain{}, listeners: map[string][]func(){}, generations: map[string]int64{},
+		lacking: map[string]lack{}, unloaded: map[string]string{}, requiresAll: sets.New[string](),
+	}
+}
+
+type chain struct {
+	active  []*Module
+	shadows []*shadow
+}
+
+func (s *Set) listen(point string, notify func()) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.listeners[point] = append(s.listeners[point], notify)
+}
+
+// Served lists the points that a controller has asked for with Serve.
+func (s *Set) Served() []string {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	return slices.Sorted(maps.Keys(s.chains))
+}
+
+// Swap makes m the serving revision of the module called name; nil unloads it.
+// The Set closes the old revision once its calls in flight have ended.
+func (s *Set) Swap(name string, m *Module) {
+	s.mu.Lock()
+	old := s.modules[name]
+	s.retire(name)
+	if m != nil {
+		if s.modules[name] = m; m.options.Shadow {
+			s.shadows[name] = s.startShadow(m)
+		}
+	}
+	var changed []func()
+	for point := range s.chains {
+		on := func(m *Module) bool { return m != nil && m.Point == point }
+		if !on(old) && !on(m) {
+			continue
+		}
+		s.chains[point] = s.chainOf(point)
+		if (on(old) && !old.options.Shadow) || (on(m) && !m.options.Shadow) {
+			s.generations[point]++
+		}
+		changed = append(changed, s.listeners[point]...)
+	}
+	s.mu.Unlock()
+	for _, notify := range changed {
+		notify()
+	}
+}
+
+// retire is called with the lock held.
+func (s *Set) retire(name string) {
+	if w := s.shadows[name]; w != nil {
+		w.stop()
+	} else if old := s.modules[name]; old != nil {
+		s.retiring.Go(old.Close)
+	}
+	delete(s.modules, name)
+	delete(s.shadows, name)
+}
+
+type lack struct {
+	point string
+	why   error
+}
+
+// Lack stops all decisions on a point, whatever onError says, while a module
+// that serves on other replicas cannot here. A nil why ends that.
+func (s *Set) Lack(name, point string, why error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if delete(s.lacking, name); why != nil {
+		s.lacking[name] = lack{point, fmt.Errorf("this replica lacks module %s: %w", name, why)}
+	}
+}
+
+// lacks is called with the lock held.
+func (s *Set) lacks(point string) error {
+	for _, l := range s.lacking {
+		if l.point == point {
+			return l.why
+		}
+	}
+	if !s.requiresAll.Has(point) {
+		return nil
+	}
+	// The names are sorted, so that each decision names the same module.
+	for _, name := range slices.Sorted(maps.Keys(s.unloaded)) {
+		if s.unloaded[name] == point {
+			return &UnloadedError{Module: name}
+		}
+	}
+	return nil
+}
+
+// SetUnloaded records that a module is meant to decide at a point, and has no revision that does.
+// An empty point ends that.
+func (s *Set) SetUnloaded(name, point string) {
+	s.mu.Lock()
+	before := s.unloaded[name]
+	delete(s.unloaded, name)
+	if point != "" {
+		s.unloaded[name] = point
+	}
+	var changed []func()
+	for _, affected := range []string{before, point} {
+		if before != point && s.requiresAll.Has(affected) {
+			s.generations[affected]++
+			changed = append(changed, s.listeners[affected]...)
+		}
+	}
+	s.mu.Unlock()
+	for _, notify := range changed {
+		notify()
+	}
+}
+
+// HoldingEverything returns the point of each unloaded module that stops one, by the module's name.
+func (s *Set) HoldingEverything() map[string]string {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	holding := maps.Clone(s.unloaded)
+	maps.DeleteFunc(holding, func(_, point string) bool { return !s.requiresAll.Has(point) })
+	return holding
+}
+
+func (s *Set) chainOf(point string) (c chain) {
+	for name, m := range s.modules {
+		switch {
+		case m.Point != point:
+		case m.options.Shadow:
+			c.shadows = append(c.shadows, s.shadows[name])
+		default:
+			c.active = append(c.active, m)
+		}
+	}
+	slices.SortFunc(c.active, inOrder)
+	return c
+}
+
+func inOrder(a, b *Module) int {
+	return cmp.Or(cmp.Compare(b.options.Priority, a.options.Priority), cmp.Compare(a.seat(), b.seat()))
+}
+
+// acquire returns a point's chain, whose modules stay open until release. They
+// are counted under the lock, so no count can rise after Swap has retired one.
+func (s *Set) acquire(point string) (chain, error) {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	if err := s.lacks(point); err != nil {
+		return chain{}, err
+	}
+	c := s.chains[point]
+	for _, m := range c.active {
+		m.calls.Add(1)
+	}
+	return c, nil
+}
+
+func release(chain []*Module) {
+	for _, m := range chain {
+		m.calls.Done()
+	}
+}
+
+// Close frees every module. Call it when nothing decides any more.
+func (s *Set) Close() {
+	s.mu.Lock()
+	for name := range s.modules {
+		s.retire(name)
+	}
+	clear(s.chains)
+	s.mu.Unlock()
+	s.retiring.Wait()
+}

@@ -1,0 +1,129 @@
+package decision
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"iter"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/trimtab/trimtab/engine/internal/modules/artifact"
+	"github.com/trimtab/trimtab/engine/internal/sandbox/guest"
+	"github.com/trimtab/trimtab/internal/wire"
+)
+
+// TestResult is the outcome of one case of tests.yaml.
+type TestResult struct {
+	Name string
+	// Took is the time of the decision alone.
+	Took time.Duration
+	Err  error
+}
+
+type testCase struct {
+	artifact.Test
+	in   guest.Input
+	want string
+}
+
+// Tests returns the module's cases, each of which runs as it is drawn. It
+// returns an error if tests.yaml is malformed.
+func (m *Module) Tests(ctx context.Context, src *artifact.Source) (iter.Seq[TestResult], error) {
+	tests, err := src.Tests()
+	cases := make([]testCase, len(tests))
+	for i := 0; i < len(tests) && err == nil; i++ {
+		cases[i].Test = tests[i]
+		if cases[i].in, err = m.spec.parseInput(tests[i].Input); err == nil {
+			cases[i].want, err = m.spec.expected(tests[i].Answer)
+		}
+	}
+	if err != nil {
+		return nil, fmt.Errorf("%s/%w", m.Name, err)
+	}
+	return func(yield func(TestResult) bool) {
+		for _, c := range cases {
+			got, took, err := m.runCase(ctx, c)
+			if err = c.judge(got, err); err != nil {
+				err = fmt.Errorf("%s/%w", m.Name, c.Errorf("test %q failed: %w", c.Name, err))
+			}
+			if !yield(TestResult{Name: c.Name, Took: took, Err: err}) {
+				return
+			}
+		}
+	}, nil
+}
+
+// Verify runs the tests, and returns the first failure.
+func (m *Module) Verify(ctx context.Context, src *artifact.Source) error {
+	results, err := m.Tests(ctx, src)
+	if err != nil {
+		return err
+	}
+	for result := range results {
+		if err := errors.Join(result.Err, ctx.Err()); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (m *Module) runCase(ctx context.Context, c testCase) (answer string, took time.Duration, err error) {
+	program := m.program
+	if c.Settings != "" {
+		if program, err = m.code.Configure(ctx, c.Settings, m.hooks); err != nil {
+			return "", 0, err
+		}
+		defer program.Close()
+	}
+	start := time.Now()
+	answer, err = program.Decide(ctx, c.in)
+	if took = time.Since(start); err == nil {
+		answer, err = m.spec.canonical(answer, false)
+	}
+	return answer, took, err
+}
+
+func (c testCase) judge(got string, err error) error {
+	switch {
+	case c.WantError && err == nil:
+		return fmt.Errorf("want an error, got %s", got)
+	case c.WantError:
+		return nil
+	case err == nil && got != c.want:
+		return Mismatch(differences("answer", c.want, got))
+	}
+	return err
+}
+
+// Mismatch is where an answer differs from its case's, a field a line.
+type Mismatch []string
+
+func (m Mismatch) Error() string { return strings.Join(m, "; ") }
+
+// differences lists where two JSON texts differ. An empty text is an absent value.
+func differences(path, want, got string) []string {
+	if want == got {
+		return nil
+	}
+	if !strings.HasPrefix(want, "{") || !strings.HasPrefix(got, "{") {
+		show := func(text string) string {
+			if text == "" {
+				return "nothing"
+			}
+			return text
+		}
+		return []string{fmt.Sprintf("%s: want %s, got %s", path, show(want), show(got))}
+	}
+	wanted := wire.Map(wire.NewReader(want, wire.Tolerant), (*wire.Reader).Skip)
+	found := wire.Map(wire.NewReader(got, wire.Tolerant), (*wire.Reader).Skip)
+	both := maps.Clone(wanted)
+	maps.Copy(both, found)
+	var lines []string
+	for _, key := range slices.Sorted(maps.Keys(both)) {
+		lines = append(lines, differences(path+"."+key, wanted[key], found[key])...)
+	}
+	return lines
+}

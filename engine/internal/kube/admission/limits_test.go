@@ -1,0 +1,28 @@
+package admission
+
+import (
+	"context"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"testing"
+
+	admissionv1 "k8s.io/api/admission/v1"
+	"k8s.io/utils/clock"
+
+	"github.com/trimtab/trimtab/engine/internal/kube"
+)
+
+func TestALargeReviewIsRefusedWithoutBeingReadToItsEnd(t *testing.T) {
+	judge := func(context.Context, *admissionv1.AdmissionRequest) ([]Change, error) {
+		t.Fatal("the request was judged")
+		return nil, nil
+	}
+	s := &Server{host: &kube.Host{Config: kube.Config{Clock: clock.RealClock{}}}, handlers: map[string]handler{"": {judge: judge}}}
+	body := strings.NewReader(`{"request":{"name":"` + strings.Repeat("x", 2*maxReview) + `"}}`)
+	response := httptest.NewRecorder()
+	s.review(response, httptest.NewRequest(http.MethodPost, "/", body))
+	if response.Code != http.StatusBadRequest || !strings.Contains(response.Body.String(), "at most 8 MiB") || body.Len() < maxReview {
+		t.Errorf("got %d %s, with %d bytes unread", response.Code, response.Body, body.Len())
+	}
+}

@@ -1,0 +1,277 @@
+// Package admission serves admission webhooks on every replica, makes and renews
+// their certificates, and registers them for just what needs them.
+package admission
+
+import (
+	"bytes"
+	"context"
+	"crypto/subtle"
+	"crypto/tls"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"log/slog"
+	"maps"
+	"net"
+	"net/http"
+	"net/url"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+	admissionv1 "k8s.io/api/admission/v1"
+	registrationv1 "k8s.io/api/admissionregistration/v1"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	coreinformers "k8s.io/client-go/informers/core/v1"
+	"k8s.io/client-go/tools/cache"
+	"k8s.io/client-go/util/retry"
+
+	"github.com/trimtab/trimtab/engine/internal/decision"
+	"github.com/trimtab/trimtab/engine/internal/kube"
+	"github.com/trimtab/trimtab/engine/internal/truncate"
+)
+
+const (
+	// Timeout is how long the API server waits for a verdict.
+	Timeout = 10 * time.Second
+	// maxReview is two objects of the API server's largest, with room to spare.
+	maxReview = 8 << 20
+)
+
+// Options say where the webhooks are served, and how the API server gets there.
+type Options struct {
+	Address string
+	// One of URL and Service is set. The Service is in the engine's namespace, on port 443.
+	URL, Service  string
+	FailurePolicy string
+	// Owner, if set, is a ClusterRole with which the configurations go.
+	Owner string
+}
+
+// Reachable reports whether the API server has been given a way to the engine.
+func (o Options) Reachable() bool { return o.URL != "" || o.Service != "" }
+
+// Validate checks the options without using them.
+func (o Options) Validate() error {
+	if o.FailurePolicy != string(registrationv1.Fail) && o.FailurePolicy != string(registrationv1.Ignore) {
+		return fmt.Errorf("--webhook-failure-policy is %q; want Fail or Ignore", o.FailurePolicy)
+	}
+	if o.URL == "" {
+		return nil
+	}
+	if u, err := url.Parse(o.URL); err != nil || u.Scheme != "https" || u.Hostname() == "" || (u.Path != "" && u.Path != "/") || u.RawQuery != "" {
+		return fmt.Errorf("--webhook-url is %q; want https://HOST:PORT", o.URL)
+	}
+	if o.Service != "" {
+		return errors.New("give --webhook-url or --webhook-service, not both")
+	}
+	return nil
+}
+
+// Validator returns nil to admit a request. An API error is a refusal in those
+// words; any other means that the request could not be judged.
+type Validator func(context.Context, *admissionv1.AdmissionRequest) error
+
+// Mutator is a Validator that may also change the object.
+type Mutator func(context.Context, *admissionv1.AdmissionRequest) ([]Change, error)
+
+// Change is one operation of a JSON patch.
+type Change struct {
+	Op    string `json:"op"`
+	Path  string `json:"path"`
+	Value any    `json:"value"`
+}
+
+// Set sets the field at a JSON pointer.
+func Set(path string, value any) Change { return Change{"add", path, value} }
+
+type handler struct {
+	judge   Mutator
+	mutates bool
+}
+
+// Server is one replica's webhooks.
+type Server struct {
+	host     *kube.Host
+	options  Options
+	hostname string
+	listener net.Listener
+	// name is that of the Secret and of the webhook configuration.
+	name     string
+	handlers map[string]handler
+	took     *prometheus.HistogramVec
+	renewals *kube.Queue[struct{}]
+
+	mu          sync.Mutex
+	credentials credentials
+	leaf        *tls.Certificate
+
+	registration
+}
+
+// New binds the address and fetches or makes the credentials. The caller closes the Server.
+func New(ctx context.Context, host *kube.Host, options Options) (s *Server, err error) {
+	s = &Server{
+		host: host, options: options, name: "trimtab-" + host.Instance, handlers: map[string]handler{},
+		hostname: options.Service + "." + host.Namespace + ".svc",
+		took: promauto.With(host.Metrics).NewHistogramVec(prometheus.HistogramOpts{
+			Name: "trimtab_webhook_duration_seconds", Help: "Time to judge a request, by result: admitted, refused or failed.", Buckets: prometheus.ExponentialBuckets(0.0005, 3, 10),
+		}, []string{"webhook", "result"}),
+	}
+	if u, err := url.Parse(options.URL); err == nil && options.URL != "" {
+		s.hostname = u.Hostname()
+	}
+	s.renewals = kube.NewQueue(host, kube.QueueOptions{Name: "webhook_certificate"}, func(ctx context.Context, _ struct{}) (kube.Result, error) {
+		return kube.Result{After: time.Hour}, s.refresh(ctx)
+	})
+	s.prepareRegistration()
+	if _, err := s.owners(ctx); err != nil {
+		return nil, err
+	}
+	if err := s.refresh(ctx); err != nil {
+		return nil, err
+	}
+	if s.listener, err = net.Listen("tcp", options.Address); err != nil {
+		return nil, fmt.Errorf("--webhook-address: %w", err)
+	}
+	return s, nil
+}
+
+// Close frees the address.
+func (s *Server) Close() { _ = s.listener.Close() }
+
+// Handle names a validator. Call it before Serve.
+func (s *Server) Handle(name string, validator Validator) {
+	s.handlers[name] = handler{judge: func(ctx context.Context, r *admissionv1.AdmissionRequest) ([]Change, error) {
+		return nil, validator(ctx, r)
+	}}
+}
+
+// Mutate names a mutator. Call it before Serve.
+func (s *Server) Mutate(name string, mutator Mutator) { s.handlers[name] = handler{mutator, true} }
+
+// refresh reads the Secret, and renews it if need be. Any replica may.
+func (s *Server) refresh(ctx context.Context) error {
+	ctx = kube.Unlogged(ctx)
+	secrets := s.host.Control.CoreV1().Secrets(s.host.Namespace)
+	raced := func(err error) bool { return apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) }
+	err := retry.OnError(retry.DefaultRetry, raced, func() error {
+		secret, err := secrets.Get(ctx, s.name, metav1.GetOptions{})
+		if apierrors.IsNotFound(err) {
+			secret = &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: s.name, Labels: map[string]string{"trimtab.dev/store": "webhook"}}}
+		} else if err != nil {
+			return err
+		}
+		data, renewed, err := renew(secret.Data, s.host.Clock.Now())
+		if err == nil && !maps.EqualFunc(data, secret.Data, bytes.Equal) {
+			if secret.Data = data; secret.UID == "" {
+				_, err = secrets.Create(ctx, secret, metav1.CreateOptions{})
+			} else {
+				_, err = secrets.Update(ctx, secret, metav1.UpdateOptions{})
+			}
+			// The reference keeps the Secret's data away from the recorder.
+			about := &corev1.ObjectReference{APIVersion: "v1", Kind: "Secret", Namespace: s.host.Namespace, Name: s.name, UID: secret.UID}
+			err = s.host.ReportRefusal(about, "write the Secret", err)
+		}
+		if err == nil {
+			s.mu.Lock()
+			s.credentials = renewed
+			s.mu.Unlock()
+			s.repairs.Add(struct{}{})
+		}
+		return err
+	})
+	if err != nil {
+		return fmt.Errorf("keep the webhooks' certificate in Secret %s/%s: %w", s.host.Namespace, s.name, err)
+	}
+	return nil
+}
+
+func (s *Server) current() credentials {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.credentials
+}
+
+func (s *Server) certificate(*tls.ClientHelloInfo) (_ *tls.Certificate, err error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	leaf, err := s.credentials.leaf(s.leaf, s.hostname, s.host.Clock.Now())
+	if err == nil {
+		s.leaf = leaf
+	}
+	return leaf, err
+}
+
+func (s *Server) onlyOurs(options *metav1.ListOptions) {
+	options.FieldSelector = "metadata.name=" + s.name
+}
+
+// Serve answers until ctx ends, and then finishes the requests in flight.
+func (s *Server) Serve(ctx context.Context) error {
+	var running sync.WaitGroup
+	defer running.Wait()
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	secret := coreinformers.NewFilteredSecretInformer(s.host.Control, s.host.Namespace, 0, cache.Indexers{}, s.onlyOurs)
+	kube.Watch(secret, func(_, _ *corev1.Secret) { s.renewals.Add(struct{}{}) })
+	running.Go(func() { secret.RunWithContext(kube.Unlogged(ctx)) })
+	running.Go(func() { s.renewals.Run(ctx) })
+
+	mux := http.NewServeMux()
+	mux.HandleFunc("POST /{name}/{token}", s.review)
+	server := &http.Server{
+		Handler: mux, ReadTimeout: Timeout, IdleTimeout: 5 * time.Minute,
+		TLSConfig: &tls.Config{GetCertificate: s.certificate, MinVersion: tls.VersionTLS12},
+		ErrorLog:  slog.NewLogLogger(s.host.Log.Handler(), slog.LevelWarn),
+	}
+	running.Go(func() {
+		<-ctx.Done()
+		grace, cancel := context.WithTimeout(context.WithoutCancel(ctx), Timeout)
+		defer cancel()
+		_ = server.Shutdown(grace)
+	})
+	s.host.Log.Info("serving webhooks", "address", s.listener.Addr().String())
+	if err := server.ServeTLS(s.listener, "", ""); !errors.Is(err, http.ErrServerClosed) {
+		return fmt.Errorf("serve the webhooks: %w", err)
+	}
+	return nil
+}
+
+func (s *Server) review(w http.ResponseWriter, r *http.Request) {
+	name := r.PathValue("name")
+	judge := s.handlers[name].judge
+	if judge == nil || subtle.ConstantTimeCompare([]byte(r.PathValue("token")), []byte(s.current().token)) != 1 {
+		http.NotFound(w, r)
+		return
+	}
+	start := s.host.Clock.Now()
+	var review admissionv1.AdmissionReview
+	if err := json.NewDecoder(http.MaxBytesReader(w, r.Body, maxReview)).Decode(&review); err != nil || review.Request == nil {
+		http.Error(w, "want an AdmissionReview of at most 8 MiB", http.StatusBadRequest)
+		return
+	}
+	changes, err := judge(decision.WithAdmission(r.Context(), strings.ToLower(string(review.Request.Operation))), review.Request)
+	response, result := &admissionv1.AdmissionResponse{UID: review.Request.UID, Allowed: err == nil}, "admitted"
+	if err == nil && len(changes) > 0 {
+		response.PatchType = new(admissionv1.PatchTypeJSONPatch)
+		response.Patch, err = json.Marshal(changes)
+	}
+	defer func() { s.took.WithLabelValues(name, result).Observe(s.host.Clock.Since(start).Seconds()) }()
+	if refusal, ok := err.(*apierrors.StatusError); ok { //nolint:errorlint // a wrapped one is the engine's own request failing
+		response.Result, result = refusal.ErrStatus.DeepCopy(), "refused"
+		response.Result.Message = truncate.Text(response.Result.Message, truncate.Message)
+	} else if err != nil {
+		// An HTTP error leaves the outcome to --webhook-failure-policy.
+		result = "failed"
+		s.host.Log.Warn("could not judge a request", "webhook", name, "namespace", review.Request.Namespace, "error", err)
+		http.Error(w, truncate.Text(err.Error(), truncate.Message), http.StatusInternalServerError)
+		return
+	}
+	w.Header().Set("Content-Type", "application/json")
+	_ = json.NewEncoder(w).Encode(admissionv1.AdmissionReview{TypeMeta: review.TypeMeta, Response: response})
+}

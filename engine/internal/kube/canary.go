@@ -1,0 +1,133 @@
+package kube
+
+import (
+	"context"
+	"fmt"
+	"sync/atomic"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+)
+
+const (
+	workCanary = "canary"
+	// A stock controller takes its bait within milliseconds.
+	canaryWait = time.Second
+	// canaryRetry is how soon the engine takes over once the stock controller is off.
+	canaryRetry = 15 * time.Second
+)
+
+// Bait is an object that the engine ignores and a stock controller acts on.
+type Bait interface {
+	Set(ctx context.Context, meta metav1.ObjectMeta) error
+	// Look returns nil if the bait is not set.
+	Look(ctx context.Context, name string) (bait runtime.Object, taken bool, err error)
+	Remove(ctx context.Context, name string) error
+}
+
+// BaitSelector finds every engine's Bait.
+const BaitSelector = WorkLabel + "=" + workCanary
+
+// IsBait reports whether an object is any engine's Bait.
+func IsBait(obj metav1.Object) bool { return obj.GetLabels()[WorkLabel] == workCanary }
+
+// CanaryOptions describe a Canary.
+type CanaryOptions struct {
+	// Controller is its name in --replace, and Stock what switches its counterpart off.
+	Controller, Stock string
+	Bait              Bait
+	// Changed is called each time that the stock controller is found to be off, or on.
+	Changed func()
+}
+
+// Canary tells whether a stock controller is off. Its bait stays in place, so
+// one that starts is noticed at once, at no cost in writes.
+type Canary struct {
+	host        *Host
+	options     CanaryOptions
+	queue       *Queue[struct{}]
+	alone, seen atomic.Bool
+	atWork, off prometheus.Gauge
+	// Only the queue's one worker uses this.
+	since time.Time
+}
+
+// NewCanary returns a Canary that says no until Run has looked.
+func (h *Host) NewCanary(options CanaryOptions) *Canary {
+	c := &Canary{host: h, options: options, atWork: promauto.With(h.Metrics).NewGauge(prometheus.GaugeOpts{
+		Name: "trimtab_stock_controller_at_work", Help: "1 while a controller in --replace has stopped because its stock counterpart runs.",
+		ConstLabels: prometheus.Labels{"controller": options.Controller},
+	})}
+	c.off = promauto.With(h.Metrics).NewGauge(prometheus.GaugeOpts{
+		Name: "trimtab_stock_controller_off", Help: "1 while the canary of a controller in --replace shows that its stock counterpart is off.",
+		ConstLabels: prometheus.Labels{"controller": options.Controller},
+	})
+	c.queue = NewQueue(h, QueueOptions{Name: options.Controller + "_canary", RetryMax: canaryRetry}, c.look)
+	c.Check()
+	return c
+}
+
+// Name is the bait's, in the engine's namespace. It is a valid Service name.
+func (c *Canary) Name() string { return DNSLabel("trimtab-canary-" + c.host.Instance) }
+
+// Alone reports whether the engine may write.
+func (c *Canary) Alone() bool { return c.alone.Load() }
+
+// AtWork reports whether the stock controller was seen. At first, neither this nor Alone is true.
+func (c *Canary) AtWork() bool { return c.seen.Load() }
+
+// Check is for whenever the bait may have changed.
+func (c *Canary) Check() { c.queue.Add(struct{}{}) }
+
+// Run works until ctx ends.
+func (c *Canary) Run(ctx context.Context) { c.queue.Run(ctx) }
+
+func (c *Canary) look(ctx context.Context, _ struct{}) (Result, error) {
+	bait, taken, err := c.options.Bait.Look(ctx, c.Name())
+	now := c.host.Clock.Now()
+	switch {
+	case err != nil:
+		return Result{}, err
+	case bait == nil:
+		c.since = now
+		meta := metav1.ObjectMeta{Namespace: c.host.Namespace, Name: c.Name(), Labels: map[string]string{WorkLabel: workCanary}}
+		if err := c.options.Bait.Set(ctx, meta); err != nil {
+			return Result{}, fmt.Errorf("check whether the stock %s controller is off: %w", c.options.Controller, err)
+		}
+		return Result{After: canaryWait}, nil
+	case c.since.IsZero() || (taken && c.AtWork() && now.Sub(c.since) >= canaryRetry):
+		// Old bait says only what was true then.
+		if err := c.options.Bait.Remove(ctx, c.Name()); err != nil {
+			return Result{}, err
+		}
+		c.Check()
+		return Result{}, nil
+	case taken:
+		c.alone.Store(false)
+		c.atWork.Set(1)
+		c.off.Set(0)
+		if !c.seen.Swap(true) {
+			message := fmt.Sprintf("the stock %[1]s controller is at work, so the engine leaves its job alone; "+
+				"start kube-controller-manager with --controllers=*,%[2]s, or take %[1]s out of --replace", c.options.Controller, c.options.Stock)
+			c.host.Log.Error(message)
+			c.host.Events.Event(bait, corev1.EventTypeWarning, "StockControllerAtWork", message)
+			c.since = now
+			c.options.Changed()
+		}
+		return Result{After: canaryRetry - now.Sub(c.since)}, nil
+	case now.Sub(c.since) < canaryWait:
+		return Result{After: canaryWait - now.Sub(c.since)}, nil
+	}
+	c.seen.Store(false)
+	c.atWork.Set(0)
+	if !c.alone.Swap(true) {
+		c.host.Log.Info("the stock " + c.options.Controller + " controller is off, so the engine does its job")
+		c.options.Changed()
+	}
+	c.off.Set(1)
+	return Result{}, nil
+}

@@ -1,0 +1,245 @@
+package kube
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"time"
+
+	coordinationv1 "k8s.io/api/coordination/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/uuid"
+	"k8s.io/apimachinery/pkg/util/wait"
+	coordinationinformers "k8s.io/client-go/informers/coordination/v1"
+	"k8s.io/client-go/tools/cache"
+	"k8s.io/client-go/tools/leaderelection"
+	"k8s.io/client-go/tools/leaderelection/resourcelock"
+	"k8s.io/utils/ptr"
+)
+
+// LeaderPrefix and the instance name the leader's Lease.
+const LeaderPrefix = "trimtab-leader-"
+
+// ControllerPrefix and a controller's name name the Lease that says which instance runs it.
+const ControllerPrefix = "trimtab-controller-"
+
+// yieldPoll is how often a candidate or leader asks whether it should give way.
+const yieldPoll = 500 * time.Millisecond
+
+var errLostLease = errors.New("lost the leader's Lease; another replica may be at work, so this one stops")
+
+// ErrRestart means that the process should drop its Host, with all caches and controllers, and make new ones.
+var ErrRestart = errors.New("starting anew")
+
+// Candidate is work that only one process may do.
+type Candidate struct {
+	Election Election
+	// Yield returns an error while another process is better placed to lead.
+	// This one then does not stand, or if it leads, ends its work with ErrRestart.
+	Yield func() error
+	Work  func(context.Context) error
+}
+
+// campaign is a Candidate for one Lease.
+type campaign struct {
+	Candidate
+	// fenced is for a Lease that a replica may renew only while it leads its instance.
+	fenced                    bool
+	namespace, name, identity string
+	// newLeader is told of each other identity that is seen to hold the Lease.
+	newLeader func(identity string)
+}
+
+// Lead calls Work once this replica is the instance's leader, and returns when
+// Work has. The Lease is given up only then, so two leaders never overlap.
+// Losing it is an error: what the process remembers may no longer be true.
+func (h *Host) Lead(ctx context.Context, candidate Candidate) error {
+	work := candidate.Work
+	if !candidate.Election.Enabled {
+		h.leading.Set(1)
+		return work(ctx)
+	}
+	hostname, err := os.Hostname()
+	if err != nil {
+		return err
+	}
+	c := campaign{
+		Candidate: candidate, newLeader: func(string) {},
+		namespace: cmp.Or(candidate.Election.Namespace, h.Namespace), name: LeaderPrefix + h.Instance, identity: hostname + "_" + string(uuid.NewUUID()),
+	}
+	c.Work = func(ctx context.Context) error {
+		h.Log.Info("leading", "lease", c.name)
+		h.leading.Set(1)
+		defer h.leading.Set(0)
+		return work(ctx)
+	}
+	defer h.release(ctx, c)
+	return h.stand(ctx, c)
+}
+
+// LeadController is for the instance's leader. It calls Work once no other instance runs a cluster-wide controller.
+//
+// The Lease's holder is the instance and not the replica, and a leader that stops does not give it up.
+// So the instance's next leader goes on at once, while another instance waits for the Lease to run out.
+func (h *Host) LeadController(ctx context.Context, controller string, candidate Candidate) error {
+	if !candidate.Election.Enabled {
+		return candidate.Work(ctx)
+	}
+	c := campaign{Candidate: candidate, fenced: true, namespace: h.Namespace, name: ControllerPrefix + controller, identity: h.Instance}
+	c.newLeader = func(instance string) {
+		h.Log.Warn("another instance runs a controller, so this one waits", "controller", controller, "instance", instance)
+	}
+	err := h.stand(ctx, c)
+	if errors.Is(err, ErrRestart) {
+		h.release(ctx, c)
+	}
+	return err
+}
+
+// stand returns when ctx ends, or when the Lease has been won and the work has returned.
+func (h *Host) stand(ctx context.Context, c campaign) error {
+	vacated := make(chan struct{}, 1)
+	watching, stopWatching := context.WithCancel(ctx)
+	defer stopWatching()
+	go h.watchVacancy(watching, c.namespace, c.name, vacated)
+
+	for poll(ctx, func() bool { return c.Yield() == nil }) {
+		won, resign, err := h.startElector(ctx, c)
+		if err != nil {
+			return err
+		}
+		term := h.awaitTerm(ctx, c, won, vacated)
+		if term == nil {
+			// A new elector tries at once, where the old would sleep for up to two retry periods.
+			resign()
+			h.fence.remove(c.name)
+			continue
+		}
+
+		stopWatching()
+		err = during(ctx, term, c.Candidate)
+		resign()
+		if !errors.Is(err, errLostLease) {
+			h.fence.remove(c.name)
+		}
+		return err
+	}
+	return nil
+}
+
+// poll returns true once the condition holds, and false if ctx ends first.
+func poll(ctx context.Context, condition func() bool) bool {
+	err := wait.PollUntilContextCancel(ctx, yieldPoll, true, func(context.Context) (bool, error) { return condition(), nil })
+	return err == nil && ctx.Err() == nil
+}
+
+// startElector's elector outlasts ctx, since it must renew the Lease while the work finishes.
+func (h *Host) startElector(ctx context.Context, c campaign) (_ <-chan context.Context, resign func(), _ error) {
+	lock := &resourcelock.LeaseLock{
+		LeaseMeta:  metav1.ObjectMeta{Namespace: c.namespace, Name: c.name},
+		Client:     h.Unfenced.CoordinationV1(),
+		LockConfig: resourcelock.ResourceLockConfig{Identity: c.identity},
+	}
+	won := make(chan context.Context, 1)
+	elector, err := leaderelection.NewLeaderElector(leaderelection.LeaderElectionConfig{
+		Lock:          fencingLock{Interface: lock, fence: h.fence, campaign: c},
+		LeaseDuration: c.Election.LeaseDuration, RenewDeadline: c.Election.RenewDeadline, RetryPeriod: c.Election.RetryPeriod,
+		Callbacks: leaderelection.LeaderCallbacks{
+			OnStartedLeading: func(term context.Context) { won <- term },
+			OnStoppedLeading: func() {},
+			OnNewLeader: func(identity string) {
+				if identity != c.identity && identity != "" {
+					c.newLeader(identity)
+				}
+			},
+		},
+	})
+	if err != nil {
+		return nil, nil, fmt.Errorf("leader election: %w", err)
+	}
+	running, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	resigned := make(chan struct{})
+	go func() {
+		elector.Run(running)
+		close(resigned)
+	}()
+	return won, func() { cancel(); <-resigned }, nil
+}
+
+// awaitTerm returns nil if the elector should be stopped without having won.
+func (h *Host) awaitTerm(ctx context.Context, c campaign, won <-chan context.Context, vacated <-chan struct{}) context.Context {
+	ticker := h.Clock.NewTicker(yieldPoll)
+	defer ticker.Stop()
+	for c.Yield() == nil {
+		select {
+		case term := <-won:
+			return term
+		case <-ctx.Done():
+			return nil
+		case <-vacated:
+			return nil
+		case <-ticker.C():
+		}
+	}
+	return nil
+}
+
+func during(ctx, term context.Context, c Candidate) error {
+	working, stop := context.WithCancelCause(ctx)
+	defer stop(nil)
+	defer context.AfterFunc(term, func() { stop(errLostLease) })()
+	yielded := make(chan error, 1)
+	go poll(working, func() bool {
+		why := c.Yield()
+		if why != nil {
+			yielded <- fmt.Errorf("%w: %w", ErrRestart, why)
+			stop(nil)
+		}
+		return why != nil
+	})
+
+	err := c.Work(working)
+	if term.Err() != nil {
+		return errLostLease
+	}
+	select {
+	case why := <-yielded:
+		return why
+	default:
+		return err
+	}
+}
+
+// watchVacancy is only a shortcut, so it is quiet about its errors.
+func (h *Host) watchVacancy(ctx context.Context, namespace, name string, vacated chan<- struct{}) {
+	leases := coordinationinformers.NewFilteredLeaseInformer(h.Control, namespace, 0, cache.Indexers{}, func(options *metav1.ListOptions) {
+		options.FieldSelector = "metadata.name=" + name
+	})
+	Watch(leases, func(was, is *coordinationv1.Lease) {
+		if was != nil && is != nil && ptr.Deref(is.Spec.HolderIdentity, "") == "" {
+			select {
+			case vacated <- struct{}{}:
+			default:
+			}
+		}
+	})
+	leases.RunWithContext(Unlogged(ctx))
+}
+
+// release lets the next leader start at once. client-go's ReleaseOnCancel is
+// not used: after a failed renewal it tries to release before it stops the work.
+func (h *Host) release(ctx context.Context, c campaign) {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 2*time.Second)
+	defer cancel()
+	leases := h.Unfenced.CoordinationV1().Leases(c.namespace)
+	lease, err := leases.Get(ctx, c.name, metav1.GetOptions{})
+	if err == nil && lease.Spec.HolderIdentity != nil && *lease.Spec.HolderIdentity == c.identity {
+		lease.Spec.HolderIdentity = new("")
+		_, err = leases.Update(ctx, lease, metav1.UpdateOptions{})
+	}
+	if UnlessGone(err) != nil {
+		h.Log.Warn("could not give up the leader's Lease; it will expire", "error", err)
+	}
+}

@@ -1,0 +1,78 @@
+package kube
+
+import (
+	"context"
+	"encoding/json"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+)
+
+// MetaPatch changes an object's metadata. A nil value removes its key.
+type MetaPatch struct {
+	// UID and ResourceVersion, where set, are preconditions.
+	UID              types.UID          `json:"uid,omitempty"`
+	ResourceVersion  string             `json:"resourceVersion,omitempty"`
+	Labels           map[string]*string `json:"labels,omitempty"`
+	Annotations      map[string]*string `json:"annotations,omitempty"`
+	AddFinalizers    []string           `json:"finalizers,omitempty"`
+	RemoveFinalizers []string           `json:"$deleteFromPrimitiveList/finalizers,omitempty"`
+}
+
+// Patcher is a typed client of a built-in kind.
+type Patcher[T any] interface {
+	Patch(ctx context.Context, name string, kind types.PatchType, data []byte, options metav1.PatchOptions, subresources ...string) (T, error)
+}
+
+type patch[Part any] struct {
+	Metadata MetaPatch `json:"metadata"`
+	Spec     *Part     `json:"spec,omitempty"`
+	Status   *Part     `json:"status,omitempty"`
+}
+
+func send[T, Part any](ctx context.Context, client Patcher[T], name string, p patch[Part], subresources ...string) (none T, _ error) {
+	data, err := json.Marshal(p)
+	if err != nil {
+		return none, err
+	}
+	return client.Patch(ctx, name, types.StrategicMergePatchType, data, metav1.PatchOptions{}, subresources...)
+}
+
+// Patch applies meta to the named object. It leaves others' finalizers alone.
+func Patch[T any](ctx context.Context, client Patcher[T], name string, meta MetaPatch) error {
+	_, err := send(ctx, client, name, patch[struct{}]{Metadata: meta})
+	return err
+}
+
+// PatchSpec also sets the fields that spec marshals. A list merges if its kind
+// gives it a key, as for conditions, and is else replaced whole.
+func PatchSpec[T, Spec any](ctx context.Context, client Patcher[T], name string, meta MetaPatch, spec Spec) (T, error) {
+	return send(ctx, client, name, patch[Spec]{Metadata: meta, Spec: &spec})
+}
+
+// PatchStatus is PatchSpec for the status subresource.
+func PatchStatus[T, Status any](ctx context.Context, client Patcher[T], name string, meta MetaPatch, status Status) (T, error) {
+	return send(ctx, client, name, patch[Status]{Metadata: meta, Status: &status}, "status")
+}
+
+// Exactly deletes only the very object that was seen, unchanged since.
+func Exactly(seen metav1.Object) metav1.DeleteOptions {
+	return metav1.DeleteOptions{Preconditions: &metav1.Preconditions{UID: new(seen.GetUID()), ResourceVersion: new(seen.GetResourceVersion())}}
+}
+
+// UnlessGone drops the error of a request whose object is no more.
+func UnlessGone(err error) error {
+	if apierrors.IsNotFound(err) {
+		return nil
+	}
+	return err
+}
+
+// OrNil takes a client's results, and gives nil for an object that is no more.
+func OrNil[T any](obj *T, err error) (*T, error) {
+	if err != nil {
+		return nil, UnlessGone(err)
+	}
+	return obj, nil
+}

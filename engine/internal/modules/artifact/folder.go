@@ -1,0 +1,132 @@
+package artifact
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+)
+
+// builtName is the file that a folder of Go or Rust source becomes.
+const builtName = "plugin.wasm"
+
+// ReadFolder reads the module in dir. If that holds Go source, it is built, and
+// any Wasm beside it is taken for an old build and left out.
+func ReadFolder(ctx context.Context, dir string, progress io.Writer) (*Source, error) {
+	entries, err := os.ReadDir(dir)
+	if err != nil {
+		return nil, fmt.Errorf("a module is a folder: %w", err)
+	}
+	var isGo, isRego bool
+	for _, entry := range entries {
+		r, _ := roleOf(entry.Name())
+		isRego = isRego || r == regoFile
+		isGo = isGo || (strings.HasSuffix(entry.Name(), ".go") && !strings.HasSuffix(entry.Name(), "_test.go"))
+	}
+	if isGo && isRego {
+		return nil, fmt.Errorf("%s holds both Go and Rego source, and a module is one or the other", dir)
+	}
+	if isRego {
+		if err := checkLayout(dir, progress); err != nil {
+			return nil, err
+		}
+	}
+	var built []byte
+	if isGo {
+		_, _ = fmt.Fprintf(progress, "building %s for Wasm\n", dir)
+		if built, err = buildGo(ctx, dir); err != nil {
+			return nil, err
+		}
+	}
+	return ReadBuilt(dir, built)
+}
+
+// ReadBuilt reads the module in dir. Unless built is nil, it takes the place of any Wasm there.
+func ReadBuilt(dir string, built []byte) (*Source, error) {
+	entries, err := os.ReadDir(dir)
+	if err != nil {
+		return nil, err
+	}
+	files := Files{}
+	for _, entry := range entries {
+		plain, _ := cutPacking(entry.Name())
+		r, misnamed := roleOf(plain)
+		if entry.IsDir() || (r == wasmFile && built != nil) {
+			continue
+		}
+		if r == ignored && misnamed == nil {
+			// Read warns of these. A build may have embedded them, so they are not ignored then.
+			if built == nil {
+				files[entry.Name()] = readHead(filepath.Join(dir, entry.Name()))
+			}
+			continue
+		}
+		if files[entry.Name()], err = readFile(filepath.Join(dir, entry.Name())); err != nil {
+			return nil, err
+		}
+	}
+	if built != nil {
+		files[builtName] = built
+	}
+	s, err := Read(files)
+	if err != nil {
+		return nil, fmt.Errorf("%s/%w", filepath.Clean(dir), err)
+	}
+	if built == nil {
+		s.Warnings = append(s.Warnings, subfolderWarnings(dir, entries)...)
+	}
+	return s, nil
+}
+
+// checkLayout catches the habits of OPA's own projects, under which rules or
+// tests would be left out without a word.
+func checkLayout(dir string, progress io.Writer) error {
+	return fs.WalkDir(os.DirFS(dir), ".", func(name string, entry fs.DirEntry, _ error) error {
+		if entry == nil || name == "." {
+			return nil
+		}
+		switch r, _ := roleOf(entry.Name()); {
+		case entry.IsDir() && strings.HasPrefix(entry.Name(), "."):
+			return fs.SkipDir
+		case !entry.IsDir() && r != ignored && name != entry.Name():
+			return fmt.Errorf("%s: a ConfigMap has no folders, so this would be left out; move it up into %s", filepath.Join(dir, name), dir)
+		case strings.HasSuffix(name, "_test.rego"):
+			_, _ = fmt.Fprintf(progress, "note: %s is loaded as rules, and its tests are not run; the engine runs tests.yaml\n", filepath.Join(dir, name))
+		}
+		return nil
+	})
+}
+
+// readFile stops just past MaxSize, which is enough for Read to refuse the file.
+func readFile(path string) ([]byte, error) {
+	f, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = f.Close() }()
+	return io.ReadAll(io.LimitReader(f, MaxSize+1))
+}
+
+func buildGo(ctx context.Context, dir string) ([]byte, error) {
+	scratch, err := os.MkdirTemp("", "trimtab-build-")
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = os.RemoveAll(scratch) }()
+	out := filepath.Join(scratch, builtName)
+	// No paths, build id or VCS stamp, so that the same source gives the same revision.
+	cmd := exec.CommandContext(ctx, "go", "build", "-buildmode=c-shared", "-trimpath", "-buildvcs=false", "-ldflags=-buildid=", "-o", out, ".")
+	cmd.Dir, cmd.Env = dir, append(os.Environ(), "GOOS=wasip1", "GOARCH=wasm", "CGO_ENABLED=0")
+	if output, err := cmd.CombinedOutput(); errors.Is(err, exec.ErrNotFound) {
+		return nil, fmt.Errorf("%s holds Go source, and go is not on PATH", dir)
+	} else if err != nil {
+		return nil, fmt.Errorf("%s does not build: %w\n%s", dir, err, bytes.TrimSpace(output))
+	}
+	return readFile(out)
+}

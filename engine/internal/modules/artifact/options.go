@@ -1,0 +1,114 @@
+package artifact
+
+import (
+	"errors"
+	"slices"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/trimtab/trimtab/internal/wire"
+)
+
+// OnError says what becomes of a decision when a module fails.
+type OnError string
+
+const (
+	// Hold leaves the object as it is, to be tried again.
+	Hold OnError = "hold"
+	// Skip goes on as if the module had abstained.
+	Skip OnError = "skip"
+)
+
+// Options is module.yaml.
+type Options struct {
+	Priority int64
+	// OnError is empty for the point's default.
+	OnError OnError
+	// Shadow is asked off the decision path, as if it stood in the place of Replaces.
+	Shadow   bool
+	Replaces string
+	// Settings is JSON: an empty object if there are none.
+	Settings string
+}
+
+// Options parses module.yaml, or returns the defaults if there is none.
+func (s *Source) Options() (Options, error) {
+	return s.options(func(settings Node) error { return settings.checkColons(true) })
+}
+
+// ServedOptions is Options for a revision that has served. It does not look for an author's mistakes.
+func (s *Source) ServedOptions() (Options, error) {
+	return s.options(func(Node) error { return nil })
+}
+
+func (s *Source) options(checkSettings func(Node) error) (Options, error) {
+	o := Options{Settings: "{}"}
+	root, err := ParseYAML(s.only(optionsFile))
+	if err != nil {
+		return o, err
+	}
+	fields, err := root.fields("priority", "onError", "mode", "replaces", "settings")
+	if err != nil {
+		return o, err
+	}
+	return o, errors.Join(
+		checkSettings(fields["settings"]),
+		fields["priority"].Read("priority", func(r *wire.Reader) { o.Priority = r.Int() }),
+		fields["onError"].Read("onError", func(r *wire.Reader) {
+			if o.OnError = OnError(r.Text()); o.OnError != Hold && o.OnError != Skip {
+				r.Fail("want hold or skip, got " + string(o.OnError))
+			}
+		}),
+		fields["mode"].Read("mode", func(r *wire.Reader) {
+			mode := r.Text()
+			if o.Shadow = mode == "shadow"; !o.Shadow && mode != "active" {
+				r.Fail("want active or shadow, got " + mode)
+			}
+		}),
+		fields["replaces"].Read("replaces", func(r *wire.Reader) {
+			if o.Replaces = r.Text(); !o.Shadow {
+				r.Fail("only a shadow replaces a module; add mode: shadow, or remove this")
+			} else if validation.IsDNS1123Subdomain(o.Replaces) != nil {
+				r.Fail("want a module's name, got " + o.Replaces)
+			}
+		}),
+		fields["settings"].Read("settings", func(r *wire.Reader) { o.Settings = r.Skip() }),
+	)
+}
+
+// checkColons refuses key:value without its space, which YAML takes for one word.
+// Settings have no schema, so nothing else would notice.
+func (n Node) checkColons(wantMapping bool) error {
+	if n.absent() {
+		return nil
+	}
+	if n.node.Kind == yaml.ScalarNode && n.node.Style == 0 && wantMapping && strings.Contains(n.node.Value, ":") {
+		return n.Errorf("%q is read as one word; put a plain space after the colon, or quote it", n.node.Value)
+	}
+	var errs []error
+	for i, child := range n.node.Content {
+		bareKey := n.node.Kind == yaml.MappingNode && i%2 == 0 && n.node.Content[i+1].Value == "" && n.node.Content[i+1].Tag == "!!null"
+		// A word alone on the line below its key was meant as a mapping.
+		below := n.node.Kind == yaml.MappingNode && i%2 == 1 && child.Line > n.node.Content[i-1].Line
+		errs = append(errs, Node{n.file, child}.checkColons(bareKey || below))
+	}
+	return errors.Join(errs...)
+}
+
+// Shadow reports whether files ask to be a shadow. It reads only the mode, so a mistake in another key does not hide that.
+func (f Files) Shadow() bool {
+	return slices.ContainsFunc(f.Names(), func(name string) bool {
+		if r, _ := roleOf(name); r != optionsFile {
+			return false
+		}
+		text, _ := plainText(f[name]) // what is not text asks for nothing
+		root, err := ParseYAML(name, text)
+		if err != nil || root.absent() {
+			return false
+		}
+		members, _ := root.members()
+		return slices.ContainsFunc(members, func(m member) bool { return m.name() == "mode" && resolve(m.value.node).Value == "shadow" })
+	})
+}

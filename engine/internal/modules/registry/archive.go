@@ -1,0 +1,83 @@
+package registry
+
+import (
+	"archive/tar"
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+
+	"github.com/klauspost/compress/zstd"
+
+	"github.com/trimtab/trimtab/engine/internal/modules/artifact"
+)
+
+// stowed is a source as the history keeps it. A replica holds it so too, since
+// Wasm is several times larger unpacked, and is needed only to compile.
+type stowed struct {
+	revision string
+	shadow   bool
+	packed   []byte
+}
+
+func stow(src *artifact.Source) (*stowed, error) {
+	packed, err := archive(src.Files)
+	if err != nil {
+		return nil, err
+	}
+	// The compressor leaves room for the unpacked size.
+	return &stowed{src.Revision, src.Files.Shadow(), bytes.Clone(packed)}, nil
+}
+
+func (s *stowed) open() (*artifact.Source, error) {
+	files, err := unarchive(s.packed)
+	if err != nil {
+		return nil, fmt.Errorf("its archive is damaged: %w", err)
+	}
+	src, err := artifact.Read(files)
+	if err == nil && src.Revision != s.revision {
+		return nil, fmt.Errorf("its archive holds revision %s", artifact.Short(src.Revision))
+	}
+	return src, err
+}
+
+// archive gives the same bytes for the same files, so replicas share parts.
+func archive(files artifact.Files) ([]byte, error) {
+	var plain bytes.Buffer
+	w := tar.NewWriter(&plain)
+	for _, name := range files.Names() {
+		if err := w.WriteHeader(&tar.Header{Name: name, Size: int64(len(files[name])), Mode: 0o644}); err != nil {
+			return nil, err
+		}
+		if _, err := w.Write(files[name]); err != nil {
+			return nil, err
+		}
+	}
+	if err := w.Close(); err != nil {
+		return nil, err
+	}
+	return artifact.Compress(plain.Bytes(), false), nil
+}
+
+func unarchive(packed []byte) (artifact.Files, error) {
+	plain, err := zstd.NewReader(bytes.NewReader(packed), zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxMemory(maxArchive))
+	if err != nil {
+		return nil, err
+	}
+	defer plain.Close()
+	files, room := artifact.Files{}, int64(artifact.MaxSize)
+	for r := tar.NewReader(io.LimitReader(plain, maxArchive)); ; {
+		header, err := r.Next()
+		if errors.Is(err, io.EOF) {
+			return files, nil
+		} else if err != nil {
+			return nil, err
+		}
+		if room -= max(header.Size, 0); room < 0 {
+			return nil, errors.New("it is too large")
+		}
+		if files[header.Name], err = io.ReadAll(r); err != nil {
+			return nil, err
+		}
+	}
+}

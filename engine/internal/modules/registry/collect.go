@@ -1,0 +1,76 @@
+package registry
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/trimtab/trimtab/engine/internal/kube"
+)
+
+const (
+	collectPeriod = time.Minute
+	// collectGrace covers a sync tool that applies parts well before their module.
+	collectGrace = 10 * time.Minute
+)
+
+// collector deletes the parts that nothing names, and dead replicas' Leases.
+type collector struct {
+	registry *Registry
+	// unneeded is since when each part has been so, by resourceVersion.
+	unneeded map[string]time.Time
+}
+
+func (c *collector) collect(ctx context.Context) {
+	r := c.registry
+	live, dead := r.replicas()
+	if !r.writes(live) {
+		c.unneeded = nil
+		return
+	}
+	logged := func(name string, err error) {
+		if err != nil && !apierrors.IsNotFound(err) && !apierrors.IsConflict(err) && ctx.Err() == nil {
+			r.host.Log.Warn("could not collect", "name", name, "error", err)
+		}
+	}
+	entries := r.entries()
+	for _, part := range c.overdue(entries, r.host.Clock.Now()) {
+		logged(part.Name, r.configMaps.Delete(ctx, part.Name, kube.Exactly(part)))
+	}
+	for _, p := range dead {
+		if !slices.ContainsFunc(p.Suspects, func(revision string) bool { return inUse(revision, entries) }) {
+			logged(p.Name, r.self.leases.Delete(ctx, p.Name, kube.Exactly(p)))
+		}
+	}
+}
+
+func (c *collector) overdue(entries []*entry, now time.Time) (parts []*entry) {
+	needed := map[string]bool{}
+	for _, e := range entries {
+		for _, digest := range e.parts {
+			needed[partName(digest)] = true
+		}
+	}
+	before := c.unneeded
+	c.unneeded = map[string]time.Time{}
+	for _, e := range entries {
+		if e.Labels[storeLabel] != storePart || needed[e.Name] {
+			continue
+		}
+		since, seen := before[e.ResourceVersion]
+		if !seen {
+			since = now
+		}
+		if c.unneeded[e.ResourceVersion] = since; now.Sub(since) >= collectGrace {
+			parts = append(parts, e)
+		}
+	}
+	return parts
+}
+
+// inUse reports whether a replica might load the revision again.
+func inUse(revision string, entries []*entry) bool {
+	return slices.ContainsFunc(entries, func(e *entry) bool { return e.status.Observed == revision || e.history.has(revision) })
+}

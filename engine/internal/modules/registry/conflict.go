@@ -1,0 +1,57 @@
+package registry
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/util/retry"
+
+	"github.com/trimtab/trimtab/engine/internal/kube"
+)
+
+// A command that lists modules and then writes must not lose a text that arrives
+// in between. A resourceVersion cannot tell, since the engine's status changes it too.
+
+// checkUnchanged returns an error unless cm has the text that it had in a listing.
+func checkUnchanged(cm *corev1.ConfigMap, listing []Listed) error {
+	fingerprint := newEntry(cm).fingerprint
+	if slices.ContainsFunc(listing, func(m Listed) bool { return m.ConfigMap == cm.Name && m.entry.fingerprint == fingerprint }) {
+		return nil
+	}
+	return fmt.Errorf("conflict: ConfigMap %s was changed meanwhile, and is left as it is", cm.Name)
+}
+
+// CheckServesItsText returns an error if a ConfigMap has another text than the revision
+// that serves. Just after an edit, its status does not show that yet.
+func (s Store) CheckServesItsText(ctx context.Context, m Listed) error {
+	// A ConfigMap that has lost its label has no text.
+	if m.entry.files == nil {
+		return nil
+	}
+	text, err := readSource(ctx, s.Client.CoreV1().ConfigMaps(s.Namespace), m.entry.files)
+	if err != nil {
+		return fmt.Errorf("read ConfigMap %s: %w", m.ConfigMap, err)
+	}
+	if text.Revision != m.Active {
+		return fmt.Errorf("conflict: ConfigMap %s has a new text, which the engine has not loaded yet", m.ConfigMap)
+	}
+	return nil
+}
+
+// Delete deletes a ConfigMap, unless its text has changed since it was listed.
+func (s Store) Delete(ctx context.Context, m Listed) error {
+	client := s.Client.CoreV1().ConfigMaps(s.Namespace)
+	return kube.UnlessGone(retry.RetryOnConflict(retry.DefaultBackoff, func() error {
+		cm, err := client.Get(ctx, m.ConfigMap, metav1.GetOptions{})
+		if err != nil {
+			return err
+		}
+		if err := checkUnchanged(cm, []Listed{m}); err != nil {
+			return err
+		}
+		return client.Delete(ctx, cm.Name, kube.Exactly(cm))
+	}))
+}

@@ -1,0 +1,116 @@
+package registry
+
+import (
+	"archive/tar"
+	"bytes"
+	"context"
+	"encoding/json"
+	"strings"
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	typedcorev1 "k8s.io/client-go/kubernetes/typed/core/v1"
+
+	"github.com/trimtab/trimtab/engine/internal/modules/artifact"
+)
+
+// shelf serves ConfigMaps from memory, and counts the requests.
+type shelf struct {
+	typedcorev1.ConfigMapInterface
+	all  []*corev1.ConfigMap
+	gets int
+}
+
+func (s *shelf) Get(_ context.Context, name string, _ metav1.GetOptions) (*corev1.ConfigMap, error) {
+	s.gets++
+	for _, cm := range s.all {
+		if cm.Name == name {
+			return cm, nil
+		}
+	}
+	return nil, apierrors.NewNotFound(corev1.Resource("configmaps"), name)
+}
+
+// FuzzAPackedModuleReadsBack packs into small parts, and reads the module as the engine does.
+func FuzzAPackedModuleReadsBack(f *testing.F) {
+	f.Add("p.wasm", []byte("\x00asm, and enough more to need several parts"), []byte("priority: 1"), uint8(0))
+	f.Add("p.rego", []byte("package a\n# <\u2028>"), []byte{}, uint8(200))
+	f.Fuzz(func(t *testing.T, name string, code, options []byte, size uint8) {
+		want, err := artifact.Read(artifact.Files{name: code, "module.yaml": options})
+		if err != nil {
+			return
+		}
+		all, err := Bundle{Name: "m", Source: want}.pack(16 + int(size) + (len(code)+len(options))/100)
+		if err != nil || len(all) > maxParts {
+			return
+		}
+		var stored []*corev1.ConfigMap
+		if text, err := json.Marshal(all); err != nil || json.Unmarshal(text, &stored) != nil {
+			t.Fatalf("the ConfigMaps do not survive JSON: %v", err)
+		}
+		if got, err := readSource(t.Context(), &shelf{all: stored}, newEntry(stored[len(stored)-1]).files); err != nil || got.Revision != want.Revision {
+			t.Fatalf("%q is read back as %+v, %v", want.Files, got, err)
+		}
+	})
+}
+
+// FuzzManifest checks that a manifest gives exactly the parts that the collector keeps for it, or an error that names it.
+func FuzzManifest(f *testing.F) {
+	digests, parts := split("", []byte("one two "), 4)
+	f.Add(encode(manifest{Version: formatVersion, Parts: digests}))
+	f.Add(`{"version":2,"parts":["../x"]}`)
+	f.Fuzz(func(t *testing.T, text string) {
+		e := newEntry(&corev1.ConfigMap{
+			ObjectMeta: metav1.ObjectMeta{Labels: map[string]string{pointLabel: "p"}}, Data: map[string]string{"p.wasm" + manifestSuffix: text},
+		})
+		got, err := readSource(t.Context(), &shelf{all: parts}, e.files)
+		if err != nil {
+			if !strings.HasPrefix(err.Error(), "p.wasm") {
+				t.Fatalf("%v does not name the file", err)
+			}
+			return
+		}
+		want := strings.NewReplacer(digests[0], "one ", digests[1], "two ").Replace(strings.Join(e.parts, ""))
+		if string(got.Files["p.wasm"]) != want {
+			t.Fatalf("got %q, want %q", got.Files, want)
+		}
+	})
+}
+
+// FuzzArchive changes the tar file itself, which changes to compressed bytes seldom reach.
+func FuzzArchive(f *testing.F) {
+	f.Add(tarOf(f, &tar.Header{Name: "p.rego", Size: 9}, &tar.Header{Name: strings.Repeat("long", 30), Size: 1}))
+	f.Fuzz(func(t *testing.T, plain []byte) {
+		files, err := unarchive(artifact.Compress(plain, false))
+		if err != nil {
+			return
+		}
+		size := 0
+		for _, content := range files {
+			size += len(content)
+		}
+		if size > artifact.MaxSize {
+			t.Fatalf("unpacked %d bytes", size)
+		}
+		if packed, err := archive(files); err == nil {
+			if again, err := unarchive(packed); err != nil || again.Digest() != files.Digest() {
+				t.Fatalf("%q is read back as %q, %v", files, again, err)
+			}
+		}
+	})
+}
+
+// tarOf gives each file zeros.
+func tarOf(t testing.TB, headers ...*tar.Header) []byte {
+	var plain bytes.Buffer
+	w := tar.NewWriter(&plain)
+	for _, header := range headers {
+		if err := w.WriteHeader(header); err != nil {
+			t.Fatal(err)
+		}
+		_, _ = w.Write(make([]byte, max(header.Size, 0)))
+	}
+	return plain.Bytes()
+}

@@ -1,0 +1,173 @@
+package registry
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	typedcorev1 "k8s.io/client-go/kubernetes/typed/core/v1"
+	"k8s.io/client-go/util/retry"
+
+	"github.com/trimtab/trimtab/engine/internal/modules/artifact"
+)
+
+const (
+	storeHistory = "history"
+	historyKey   = "history.json"
+	keptGood     = 5
+	// The API server takes a ConfigMap of 1 MiB.
+	historyPartSize = 1_000_000
+	// maxArchive leaves room for the archive's headers.
+	maxArchive = artifact.MaxSize + 4<<20
+)
+
+// history is a module's last good revisions. They have parts of their own, so
+// that a GitOps tool that prunes the module's old parts cannot take them.
+type history struct {
+	Version int    `json:"version"`
+	Module  string `json:"module"`
+	// Source is the ConfigMap that the newest revision came from.
+	Source string `json:"source"`
+	// Pinned is the fingerprint of a text that was rolled back.
+	Pinned string `json:"pinned,omitempty"`
+	// Deleted is when the module was unloaded for want of a ConfigMap. It is zero while there is one.
+	Deleted time.Time `json:"deleted,omitzero"`
+	// Revisions has the newest first.
+	Revisions []savedRevision `json:"revisions"`
+}
+
+// savedRevision is a tar archive of the files that count, under zstd.
+type savedRevision struct {
+	Revision string      `json:"revision"`
+	Point    string      `json:"point"`
+	Saved    metav1.Time `json:"saved"`
+	Parts    []string    `json:"parts"`
+	Shadow   bool        `json:"shadow,omitempty"`
+	// RolledBack keeps it from being the last good one, until it is saved anew.
+	RolledBack bool `json:"rolledBack,omitempty"`
+}
+
+// historyName is valid for any module, whose name may come from a label.
+func historyName(module string) string {
+	readable := regexp.MustCompile(`[^a-z0-9]+`).ReplaceAllString(strings.ToLower(module), "-")
+	return fmt.Sprintf("trimtab-history-%.36s-%.10s", readable, digestOf([]byte(module)))
+}
+
+// historyIn returns nil for a damaged history, which the next save replaces.
+func historyIn(cm *corev1.ConfigMap) *history {
+	var h history
+	if json.Unmarshal([]byte(cm.Data[historyKey]), &h) != nil || cm.Name != historyName(h.Module) {
+		return nil
+	}
+	return &h
+}
+
+func (h *history) isDeleted() bool { return h != nil && !h.Deleted.IsZero() }
+
+func (h *history) has(revision string) bool {
+	return h != nil && slices.ContainsFunc(h.Revisions, func(s savedRevision) bool { return s.Revision == revision })
+}
+
+// hasOn reports whether the revision has passed the checks of that point.
+func (h *history) hasOn(point, revision string) bool {
+	return h != nil && slices.ContainsFunc(h.Revisions, func(s savedRevision) bool { return s.Revision == revision && s.Point == point })
+}
+
+// liveHistory does not use the cache: one that lags behind this replica's own
+// save would take it back to an older revision. A missing history is empty with
+// no ConfigMap, and a damaged one is empty with one.
+func (r *Registry) liveHistory(ctx context.Context, module string) (*history, *corev1.ConfigMap, error) {
+	cm, err := r.configMaps.Get(ctx, historyName(module), metav1.GetOptions{})
+	switch {
+	case apierrors.IsNotFound(err):
+		return &history{}, nil, nil
+	case err != nil:
+		return nil, nil, fmt.Errorf("the history of %s %w: %w", module, errUnreachable, err)
+	}
+	h := historyIn(cm)
+	switch {
+	case h == nil:
+		return &history{}, cm, nil
+	case h.Version > formatVersion:
+		return nil, nil, fmt.Errorf("the history of %s has format version %d, and this engine reads %d; upgrade the engine", module, h.Version, formatVersion)
+	}
+	return h, cm, nil
+}
+
+// isSaved reports whether the history is as save would leave it, parts and all.
+func (r *Registry) isSaved(h *history, from string, rev *revision) bool {
+	if h == nil || h.Source != from || len(h.Revisions) == 0 || h.Revisions[0].RolledBack || !rev.is(h.Revisions[0].Point, h.Revisions[0].Revision) {
+		return false
+	}
+	return r.hasParts(h.Revisions[0])
+}
+
+func (r *Registry) hasParts(saved savedRevision) bool {
+	return !slices.ContainsFunc(saved.Parts, func(digest string) bool { return r.cached(partName(digest)) == nil })
+}
+
+// restoreParts stores a serving revision's parts again, if somebody has deleted one.
+func (r *Registry) restoreParts(ctx context.Context, saved savedRevision, rev *revision) error {
+	if r.hasParts(saved) {
+		return nil
+	}
+	digests, parts := split(r.host.Namespace, rev.source.packed, historyPartSize)
+	if !slices.Equal(digests, saved.Parts) {
+		return nil // Another version of the engine packed it.
+	}
+	return storeParts(ctx, r.configMaps, parts)
+}
+
+// save makes rev the newest in a module's history. Replicas may do so at once.
+func (r *Registry) save(ctx context.Context, module string, from *entry, rev *revision) error {
+	if r.isSaved(r.cachedHistory(module), from.Name, rev) {
+		return nil
+	}
+	digests, parts := split(r.host.Namespace, rev.source.packed, historyPartSize)
+	if err := storeParts(ctx, r.configMaps, parts); err != nil {
+		return err
+	}
+	newest := savedRevision{Revision: rev.source.revision, Point: rev.point, Saved: metav1.NewTime(r.host.Clock.Now()), Parts: digests, Shadow: rev.source.shadow}
+	raced := func(err error) bool { return apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) }
+	return retry.OnError(retry.DefaultRetry, raced, func() error {
+		h, cm, err := r.liveHistory(ctx, module)
+		if err != nil || r.isSaved(h, from.Name, rev) {
+			return err
+		} else if h.pins(from) {
+			return errEdited
+		}
+		older := slices.DeleteFunc(h.Revisions, func(s savedRevision) bool { return s.Revision == newest.Revision })
+		next := &corev1.ConfigMap{
+			ObjectMeta: metav1.ObjectMeta{Name: historyName(module), Labels: map[string]string{storeLabel: storeHistory}},
+			Data: map[string]string{historyKey: encode(history{
+				Version: formatVersion, Module: module, Source: from.Name,
+				Revisions: append([]savedRevision{newest}, older[:min(len(older), keptGood-1)]...),
+			})},
+		}
+		if cm == nil {
+			_, err = r.configMaps.Create(ctx, next, metav1.CreateOptions{})
+			return err
+		}
+		next.ResourceVersion = cm.ResourceVersion
+		_, err = r.configMaps.Update(ctx, next, metav1.UpdateOptions{})
+		return err
+	})
+}
+
+// restore returns a saved revision both as it is stored and unpacked.
+func restore(ctx context.Context, client typedcorev1.ConfigMapInterface, saved savedRevision) (*stowed, *artifact.Source, error) {
+	packed, err := join(ctx, client, saved.Parts, maxArchive)
+	if err != nil {
+		return nil, nil, err
+	}
+	stored := &stowed{saved.Revision, saved.Shadow, packed}
+	src, err := stored.open()
+	return stored, src, err
+}

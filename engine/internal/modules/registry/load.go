@@ -1,0 +1,360 @@
+package registry
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/trimtab/trimtab/engine/internal/decision"
+	"github.com/trimtab/trimtab/engine/internal/kube"
+	"github.com/trimtab/trimtab/engine/internal/modules/artifact"
+	"github.com/trimtab/trimtab/engine/internal/sandbox/guest"
+	"github.com/trimtab/trimtab/engine/internal/truncate"
+)
+
+const (
+	maxMessage = 512
+	// maxSlowLoads is how often a text may run out of time before that is taken
+	// for the module's fault rather than the machine's.
+	maxSlowLoads = 3
+	// slowRetry is when such a text gets another chance.
+	slowRetry = 5 * time.Minute
+)
+
+var errEdited = errors.New("the ConfigMap or its history changed meanwhile")
+
+// revision is a source that serves on a point.
+type revision struct {
+	point  string
+	source *stowed
+}
+
+func (r *revision) is(point, id string) bool {
+	return r != nil && r.point == point && r.source.revision == id
+}
+
+// module is this replica's state for one name. Only that name's worker uses it.
+type module struct {
+	name    string
+	serving *revision
+	text    text
+	// missingSince is when the module was first seen to have no ConfigMap.
+	missingSince time.Time
+	// lackingSince is when its last good revision first failed to load.
+	lackingSince time.Time
+}
+
+// text is what came of one text of the ConfigMap, so that it is tried only once.
+type text struct {
+	fingerprint string
+	source      *stowed
+	// warnings name the files that are ignored, and look as if they should count.
+	warnings  []string
+	err       error
+	slowLoads int
+	// rejected is set when err will not change, or not before retryAt if that is set.
+	rejected bool
+	retryAt  time.Time
+	// waiting is the last error that a retry may cure.
+	waiting error
+}
+
+func (r *Registry) module(name string) *module {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.modules[name] == nil {
+		r.modules[name] = &module{name: name}
+	}
+	return r.modules[name]
+}
+
+// reconcile serves the ConfigMap's text if it is good, and else the last good revision.
+func (r *Registry) reconcile(ctx context.Context, name string) (kube.Result, error) {
+	if !r.isLoaded() && r.onlyShadow(name) {
+		// It must not hold a worker while the modules that decide are waited for.
+		r.block(name, nil)
+		return kube.Result{After: 100 * time.Millisecond}, nil
+	}
+	m := r.module(name)
+	current, _ := r.sources(name)
+	if current == nil {
+		return r.retire(ctx, m)
+	}
+	m.missingSince = time.Time{}
+	if m.text.fingerprint != current.fingerprint {
+		m.text = text{fingerprint: current.fingerprint}
+	}
+	// This comes before the load too, since deletions must wait while a first revision compiles.
+	r.noteUnloaded(m, current)
+	defer r.noteUnloaded(m, current)
+	if kept := r.cached(historyName(name)); kept != nil && kept.history.isDeleted() {
+		if err := r.setDeleted(ctx, kept, time.Time{}); err != nil {
+			return kube.Result{}, err
+		}
+	}
+
+	// Time may have cured it, or another replica have found the text good.
+	if t := &m.text; t.rejected && (r.cachedHistory(name).has(t.source.revision) || (!t.retryAt.IsZero() && !r.host.Clock.Now().Before(t.retryAt))) {
+		t.rejected, t.retryAt = false, time.Time{}
+	}
+
+	if err := r.unpin(ctx, name, current); err != nil {
+		return kube.Result{}, err
+	}
+	served, err := r.serveText(ctx, m, current)
+	if errors.Is(err, errEdited) {
+		return kube.Result{}, nil
+	}
+	var blocked error
+	if !served {
+		blocked = r.serveLastGood(ctx, m, current)
+	}
+	// A rollback to a revision that does not load must not stop the one that does.
+	if blocked != nil && m.serving != nil && r.cachedHistory(name).pins(current) {
+		err, blocked = errors.Join(err, blocked), nil
+	}
+	// Nothing that a shadow does may hold up a decision.
+	if h := r.cachedHistory(name); blocked != nil && h.lastGood() >= 0 && h.Revisions[h.lastGood()].Shadow {
+		err, blocked = errors.Join(err, blocked), nil
+	}
+	r.noteLack(m, blocked)
+	// At the start, nobody can tell yet whether other replicas serve this text.
+	if m.text.waiting = err; blocked == nil && m.serving == nil && m.text.err == nil && !r.isLoaded() {
+		blocked = err
+	}
+	r.block(name, blocked)
+	r.report(m)
+	var result kube.Result
+	if !m.text.retryAt.IsZero() {
+		result.After = m.text.retryAt.Sub(r.host.Clock.Now())
+	}
+	return result, errors.Join(err, blocked, r.self.publish(ctx, false))
+}
+
+// noteUnloaded tells the Set whether the text is meant to decide, while no revision of the module serves.
+func (r *Registry) noteUnloaded(m *module, from *entry) {
+	serves := m.serving != nil && m.serving.point == from.point
+	rolledBack := m.serving != nil && r.cachedHistory(m.name).pins(from)
+	if serves || rolledBack || m.text.isShadow(from) {
+		r.set.SetUnloaded(m.name, "")
+	} else {
+		r.set.SetUnloaded(m.name, from.point)
+	}
+}
+
+// isShadow prefers the source, which has been unpacked.
+func (t *text) isShadow(from *entry) bool {
+	if t.source != nil {
+		return t.source.shadow
+	}
+	return from.files.Shadow()
+}
+
+// serveText puts a fault of the text into m.text, and returns only an error
+// that a retry may cure.
+func (r *Registry) serveText(ctx context.Context, m *module, from *entry) (served bool, err error) {
+	if from.module == "" || m.text.rejected {
+		return false, nil
+	}
+	if m.text.source == nil {
+		// Read again at each event while it fails: a missing part may have come.
+		src, err := readSource(ctx, r.configMaps, from.files)
+		if err == nil {
+			m.text.warnings = src.Warnings
+			m.text.source, err = stow(src)
+		}
+		if errors.Is(err, errUnreachable) {
+			return false, err
+		} else if err != nil {
+			r.fail(m, fmt.Errorf("%s/%w", m.name, err))
+			return false, nil
+		}
+		m.text.err = nil
+	}
+	next := &revision{point: from.point, source: m.text.source}
+	if !slices.Contains(r.served, next.point) || r.cachedHistory(m.name).pins(from) {
+		return false, nil
+	}
+	if err := r.condemned(m.name, next.source.revision); err != nil {
+		r.fail(m, err)
+		return false, nil
+	}
+	if m.serving.is(next.point, next.source.revision) {
+		m.text.err = nil
+		return true, r.save(ctx, m.name, from, next)
+	}
+	return r.reload(ctx, m, from, next)
+}
+
+func (r *Registry) reload(ctx context.Context, m *module, from *entry, next *revision) (served bool, err error) {
+	start := r.host.Clock.Now()
+	loaded, err := r.compileAndTest(ctx, m, next)
+	switch {
+	case ctx.Err() != nil && err != nil, errors.Is(err, errUnreachable):
+		return false, err
+	case decision.Transient(err):
+		if m.text.slowLoads++; m.text.slowLoads >= maxSlowLoads {
+			r.fail(m, err)
+			m.text.rejected, m.text.retryAt = true, r.host.Clock.Now().Add(slowRetry)
+		}
+		return false, err
+	case err != nil:
+		r.fail(m, err)
+		m.text.rejected = true
+		return false, nil
+	}
+	// A slow replica must not save its revision over one that came after it.
+	if now, _ := r.sources(m.name); now == nil || now.fingerprint != from.fingerprint {
+		loaded.Close()
+		return false, errEdited
+	}
+	if err := r.save(ctx, m.name, from, next); err != nil {
+		loaded.Close()
+		return false, fmt.Errorf("save revision %s of %s: %w", artifact.Short(next.source.revision), m.name, err)
+	}
+	m.text.err = nil
+	r.swap(m, next, loaded)
+	r.metrics.reloads.WithLabelValues(m.name, "success").Inc()
+	r.metrics.reloadTime.Observe(r.host.Clock.Since(start).Seconds())
+	return true, nil
+}
+
+// compileAndTest trusts a revision in the history: it has passed its tests, and
+// a busy machine must not fail it now.
+func (r *Registry) compileAndTest(ctx context.Context, m *module, next *revision) (*decision.Module, error) {
+	src, err := next.source.open()
+	if err != nil {
+		return nil, err
+	}
+	if r.cachedHistory(m.name).hasOn(next.point, src.Revision) {
+		return r.compile(ctx, decision.Request{Name: m.name, Point: next.point, Source: src, Served: true})
+	}
+	defer r.self.suspect(next.source.revision)()
+	r.report(m)
+	if err := r.self.publish(ctx, false); err != nil {
+		return nil, fmt.Errorf("%w: %w", errUnreachable, err)
+	}
+	loaded, err := r.compile(ctx, decision.Request{Name: m.name, Point: next.point, Source: src})
+	if err != nil {
+		return nil, err
+	}
+	if err := loaded.Verify(ctx, src); err != nil {
+		loaded.Close()
+		return nil, err
+	}
+	return loaded, nil
+}
+
+func (r *Registry) compile(ctx context.Context, request decision.Request) (*decision.Module, error) {
+	if file, _ := request.Source.Wasm(); file != "" {
+		defer r.tidy.AskAfter(time.Second)
+	}
+	id := request.Source.Revision
+	log := r.host.Log.With("module", request.Name, "revision", artifact.Short(id))
+	request.Hooks = guest.Hooks{
+		Print: func(text string) { log.Info("module output", "text", text) },
+		Stuck: func() func() {
+			acquit := r.self.suspect(id)
+			log.Error("a call ignores its timeout", "marked", r.self.publish(context.WithoutCancel(ctx), false) == nil)
+			return acquit
+		},
+	}
+	return r.loader.Load(ctx, request)
+}
+
+// serveLastGood returns an error if there is such a revision and it does not serve.
+func (r *Registry) serveLastGood(ctx context.Context, m *module, from *entry) error {
+	h, stored, err := r.liveHistory(ctx, m.name)
+	if err != nil {
+		if m.serving != nil || r.cached(historyName(m.name)) == nil {
+			r.host.Log.Warn("keeping the revision that serves", "module", m.name, "error", err)
+			return nil
+		}
+		return err
+	}
+	if len(h.Revisions) == 0 && m.serving != nil {
+		return r.save(ctx, m.name, from, m.serving) // somebody deleted the history
+	}
+	if len(h.Revisions) == 0 && stored != nil && slices.Contains(r.served, from.point) {
+		return lackError{from.point, fmt.Errorf("the last good revision is lost, since ConfigMap %s is damaged; mend the module, or delete that to go on without it", stored.Name)}
+	}
+	i := slices.IndexFunc(h.Revisions, func(s savedRevision) bool { return !s.RolledBack && r.condemned(m.name, s.Revision) == nil })
+	if i < 0 || !slices.Contains(r.served, h.Revisions[i].Point) {
+		r.swap(m, nil, nil)
+		return nil
+	}
+	good := h.Revisions[i]
+	if m.serving.is(good.Point, good.Revision) {
+		if i > 0 || h.pins(from) {
+			return r.restoreParts(ctx, good, m.serving)
+		}
+		return r.save(ctx, m.name, from, m.serving)
+	}
+	var loaded *decision.Module
+	kept, src, err := restore(ctx, r.configMaps, good)
+	if err == nil {
+		loaded, err = r.compile(ctx, decision.Request{Name: m.name, Point: good.Point, Source: src, Served: true})
+	}
+	if err != nil {
+		return lackError{good.Point, fmt.Errorf("the last good revision, %s, does not load: %w", artifact.Short(good.Revision), err)}
+	}
+	r.swap(m, &revision{point: good.Point, source: kept}, loaded)
+	return nil
+}
+
+func (r *Registry) swap(m *module, next *revision, loaded *decision.Module) {
+	switch {
+	case next != nil:
+		r.host.Log.Info("module loaded", "module", m.name, "point", next.point, "revision", artifact.Short(next.source.revision))
+	case m.serving != nil:
+		r.host.Log.Info("module unloaded", "module", m.name)
+	}
+	r.set.Swap(m.name, loaded)
+	m.serving = next
+}
+
+func (r *Registry) fail(m *module, err error) {
+	if m.text.err == nil || m.text.err.Error() != err.Error() {
+		r.host.Log.Error("module did not load", "module", m.name, "error", err)
+		r.metrics.reloads.WithLabelValues(m.name, "failure").Inc()
+	}
+	m.text.err = err
+}
+
+func (r *Registry) report(m *module) {
+	line := moduleReport{Fingerprint: m.text.fingerprint}
+	if m.text.source != nil {
+		line.Observed = m.text.source.revision
+	} else {
+		// Files that cannot be unpacked have no revision, so their digest as stored stands in.
+		_, line.Observed, _ = strings.Cut(m.text.fingerprint, "/")
+	}
+	if len(m.text.warnings) > 0 {
+		line.Warning = shorten("warning: " + strings.Join(m.text.warnings, "; "))
+	}
+	if m.serving != nil {
+		line.Active = m.serving.source.revision
+	}
+	if tally, shadow := r.set.Tallies()[m.name]; shadow {
+		line.Shadow = &tally
+	}
+	r.mu.Lock()
+	err := r.blocked[m.name]
+	r.mu.Unlock()
+	if m.text.err != nil {
+		line.Error = shorten(decision.Headline(m.text.err))
+		if err != nil && !errors.Is(err, errNotLoaded) {
+			line.Error += "; and " + shorten(decision.Headline(err))
+		}
+	}
+	if waiting := cmp.Or(m.text.waiting, err); m.text.err == nil && waiting != nil && !errors.Is(waiting, errNotLoaded) {
+		line.Waiting = shorten(decision.Headline(waiting))
+	}
+	r.self.edit(func(all *report) { all.Modules[m.name] = line })
+}
+
+func shorten(message string) string { return truncate.Text(message, maxMessage) }

@@ -1,0 +1,105 @@
+package registry
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/trimtab/trimtab/engine/internal/decision"
+)
+
+// lackPatience rides out a moment's lack of memory or of the API server.
+const lackPatience = 15 * time.Second
+
+var errNotLoaded = errors.New("not loaded yet")
+
+func (r *Registry) awaitFirstLoad() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.blocked = map[string]error{}
+	for _, name := range r.names() {
+		if r.loads.Add(name); !r.onlyShadow(name) {
+			r.blocked[name] = errNotLoaded
+		}
+	}
+	r.openIfUnblocked()
+}
+
+// onlyShadow reports whether neither a module's text nor its last good revision would decide.
+func (r *Registry) onlyShadow(name string) bool {
+	text, _ := r.sources(name)
+	h := r.cachedHistory(name)
+	if i := h.lastGood(); i >= 0 && !h.Revisions[i].Shadow {
+		return false
+	}
+	return text == nil && h != nil || text != nil && text.files.Shadow()
+}
+
+// block records why a module cannot serve as it should; nil clears that.
+func (r *Registry) block(module string, why error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if delete(r.blocked, module); why != nil {
+		r.blocked[module] = why
+	}
+	r.openIfUnblocked()
+}
+
+func (r *Registry) openIfUnblocked() {
+	if len(r.blocked) == 0 && !r.isLoaded() {
+		close(r.loaded)
+	}
+}
+
+func (r *Registry) isLoaded() bool {
+	select {
+	case <-r.loaded:
+		return true
+	default:
+		return false
+	}
+}
+
+// lackError says that a revision which should serve on a point does not.
+type lackError struct {
+	point string
+	error
+}
+
+// noteLack stops the point's decisions while err is a lackError. If that lasts,
+// it ends the process, which may be leading: a new one would not.
+func (r *Registry) noteLack(m *module, err error) {
+	lack, lacking := errors.AsType[lackError](err)
+	r.set.Lack(m.name, lack.point, lack.error)
+	switch {
+	case !lacking:
+		m.lackingSince = time.Time{}
+	case m.lackingSince.IsZero():
+		m.lackingSince = r.host.Clock.Now()
+	case r.isLoaded() && r.host.Clock.Since(m.lackingSince) > lackPatience:
+		r.giveUp(fmt.Errorf("stopping, so that a replica that has module %s leads: %w", m.name, err))
+	}
+}
+
+// Loaded is closed when the first load is complete. Decide nothing before.
+func (r *Registry) Loaded() <-chan struct{} { return r.loaded }
+
+// Ready returns an error that names each module that this replica lacks.
+func (r *Registry) Ready() error {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.blocked == nil {
+		return errors.New("the modules are not listed yet")
+	}
+	var lines []string
+	for _, name := range slices.Sorted(maps.Keys(r.blocked)) {
+		lines = append(lines, "module "+name+": "+decision.Headline(r.blocked[name]))
+	}
+	if lines != nil {
+		return errors.New(strings.Join(lines, "\n"))
+	}
+	return nil
+}

@@ -1,0 +1,252 @@
+package registry
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"runtime/debug"
+	"slices"
+	"sync"
+	"time"
+
+	coordinationv1 "k8s.io/api/coordination/v1"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	coordinationinformers "k8s.io/client-go/informers/coordination/v1"
+	coreinformers "k8s.io/client-go/informers/core/v1"
+	typedcorev1 "k8s.io/client-go/kubernetes/typed/core/v1"
+	"k8s.io/client-go/tools/cache"
+
+	"github.com/trimtab/trimtab/engine/internal/decision"
+	"github.com/trimtab/trimtab/engine/internal/kube"
+)
+
+const (
+	byModule = "module"
+	bySource = "source"
+)
+
+// Registry keeps a decision.Set equal to the modules in the cluster.
+type Registry struct {
+	host   *kube.Host
+	loader *decision.Loader
+	set    *decision.Set
+	served []string
+	// howToServe names, for each point, the flags that make an engine serve it.
+	howToServe map[string]string
+
+	configMaps     typedcorev1.ConfigMapInterface
+	configMapCache cache.SharedIndexInformer
+	leaseCache     cache.SharedIndexInformer
+	loads          *kube.Queue[string]
+	statuses       *kube.Queue[string]
+	tidy           kube.Chore
+	self           *self
+	metrics        *metrics
+
+	mu      sync.Mutex
+	modules map[string]*module
+	// blocked says why a module that should serve does not. It is nil until the
+	// caches are complete.
+	blocked map[string]error
+	loaded  chan struct{}
+	giveUp  context.CancelCauseFunc
+}
+
+// New returns a Registry for the points that set serves by now.
+func New(host *kube.Host, loader *decision.Loader, set *decision.Set, howToServe map[string]string) (*Registry, error) {
+	selecting := func(selector string) func(*metav1.ListOptions) {
+		return func(options *metav1.ListOptions) { options.LabelSelector = selector }
+	}
+	r := &Registry{
+		host: host, loader: loader, set: set, served: set.Served(), howToServe: howToServe,
+		configMaps:     host.Control.CoreV1().ConfigMaps(host.Namespace),
+		configMapCache: coreinformers.NewFilteredConfigMapInformer(host.Control, host.Namespace, 0, cache.Indexers{}, selecting("!"+kube.WorkLabel)),
+		leaseCache:     coordinationinformers.NewFilteredLeaseInformer(host.Control, host.Namespace, 0, cache.Indexers{}, selecting(storeLabel+"="+storeReplica)),
+		self:           newSelf(host.Unfenced.CoordinationV1().Leases(host.Namespace), host.Clock, set.Served()),
+		modules:        map[string]*module{},
+		loaded:         make(chan struct{}),
+	}
+	r.metrics = newMetrics(r)
+	// Two workers, so that one slow compile does not hold up every other module.
+	r.loads = kube.NewQueue(host, kube.QueueOptions{Name: "modules", Workers: 2, RetryStart: 250 * time.Millisecond, RetryMax: 30 * time.Second}, r.reconcile)
+	r.statuses = kube.NewQueue(host, kube.QueueOptions{Name: "module_status", RetryMax: 30 * time.Second}, r.writeStatus)
+	// Compiling Wasm leaves tens of MiB of garbage, which an idle process would hold for minutes.
+	r.tidy = host.NewChore("module_memory", debug.FreeOSMemory)
+	kube.Watch(r.configMapCache, r.configMapChanged)
+	kube.Watch(r.leaseCache, r.leaseChanged)
+	return r, errors.Join(
+		r.configMapCache.SetTransform(func(obj any) (any, error) {
+			if cm, ok := obj.(*corev1.ConfigMap); ok {
+				return newEntry(cm), nil
+			}
+			return obj, nil
+		}),
+		r.leaseCache.SetTransform(func(obj any) (any, error) {
+			if lease, ok := obj.(*coordinationv1.Lease); ok {
+				return newReplica(lease), nil
+			}
+			return obj, nil
+		}),
+		kube.Index(r.configMapCache, byModule, func(e *entry) []string {
+			if e.module == "" {
+				return nil
+			}
+			return []string{e.module}
+		}),
+		kube.Index(r.configMapCache, bySource, func(e *entry) []string {
+			if e.history == nil {
+				return nil
+			}
+			return []string{e.history.Source}
+		}),
+	)
+}
+
+// Tell adds to this replica's Lease the settings that shape modules' inputs.
+func (r *Registry) Tell(settings map[string]string) {
+	r.self.edit(func(all *report) { all.Settings = settings })
+}
+
+// Run loads modules until ctx ends. It fails at the start, when this replica cannot load
+// what the others serve, or with kube.ErrRestart when its caches may be from before a restore of etcd.
+func (r *Registry) Run(ctx context.Context) error {
+	if err := r.self.publish(ctx, true); apierrors.IsNotFound(err) {
+		return fmt.Errorf("namespace %[1]s does not exist; run kubectl create namespace %[1]s, or name another with --namespace", r.host.Namespace)
+	} else if err != nil {
+		return err
+	}
+	outer := ctx
+	ctx, r.giveUp = context.WithCancelCause(ctx)
+	defer r.giveUp(nil)
+	r.self.outdated = func(evidence error) {
+		r.host.StopWrites()
+		r.giveUp(evidence)
+	}
+	r.host.ConfirmAfterOutage(func(ctx context.Context) error { return r.self.publish(ctx, true) })
+	var running sync.WaitGroup
+	defer func() {
+		running.Wait()
+		if err := r.self.leave(ctx); err != nil {
+			r.host.Log.Warn("could not remove this replica's Lease; it will expire", "error", err)
+		}
+	}()
+	running.Go(func() { r.configMapCache.RunWithContext(ctx) })
+	running.Go(func() { r.leaseCache.RunWithContext(ctx) })
+	running.Go(func() { r.host.Every(ctx, renewPeriod, func() { r.renew(ctx) }) })
+	if cache.WaitFor(ctx, "", r.configMapCache.HasSyncedChecker(), r.leaseCache.HasSyncedChecker()) {
+		r.awaitFirstLoad()
+		collector := &collector{registry: r}
+		running.Go(func() { r.loads.Run(ctx) })
+		running.Go(func() { r.statuses.Run(ctx) })
+		running.Go(func() { r.tidy.Run(ctx) })
+		r.host.Every(ctx, collectPeriod, func() { collector.collect(ctx) })
+	}
+	if outer.Err() != nil {
+		return nil
+	}
+	return context.Cause(ctx)
+}
+
+// renew also looks at every status, since a Lease expires without an event.
+func (r *Registry) renew(ctx context.Context) {
+	r.self.edit(func(all *report) {
+		for name, tally := range r.set.Tallies() {
+			if line := all.Modules[name]; line.Shadow != nil {
+				line.Shadow = &tally
+				all.Modules[name] = line
+			}
+		}
+	})
+	if err := r.self.publish(ctx, true); err != nil && ctx.Err() == nil {
+		r.host.Log.Warn("will retry", "error", err)
+	}
+	for _, name := range r.names() {
+		r.statuses.Add(name)
+	}
+}
+
+func (r *Registry) configMapChanged(was, is *entry) {
+	var names []string
+	for _, e := range []*entry{was, is} {
+		switch {
+		case e == nil:
+			continue
+		case e.Labels[storeLabel] == storePart && (was == nil || is == nil):
+			names = r.names()
+		case e.history != nil:
+			names = append(names, e.history.Module)
+		case e.module != "":
+			names = append(names, e.module)
+		}
+		for _, kept := range kube.Indexed[entry](r.configMapCache, bySource, e.Name) {
+			names = append(names, kept.history.Module)
+		}
+	}
+	for _, name := range names {
+		r.loads.Add(name)
+		r.statuses.Add(name)
+	}
+}
+
+func (r *Registry) leaseChanged(was, is *replica) {
+	r.self.hear(was, is)
+	if was != nil && is != nil && was.text == is.text {
+		return
+	}
+	for _, name := range r.names() {
+		r.statuses.Add(name)
+		if is == nil && len(was.Suspects) > 0 {
+			r.loads.Add(name)
+		}
+	}
+}
+
+// names lists the modules that have a ConfigMap or a history.
+func (r *Registry) names() []string {
+	names := r.configMapCache.GetIndexer().ListIndexFuncValues(byModule)
+	for _, e := range r.entries() {
+		if e.history != nil {
+			names = append(names, e.history.Module)
+		}
+	}
+	slices.Sort(names)
+	return slices.Compact(names)
+}
+
+func (r *Registry) entries() (all []*entry) {
+	for _, obj := range r.configMapCache.GetStore().List() {
+		all = append(all, obj.(*entry))
+	}
+	return all
+}
+
+func (r *Registry) cached(name string) *entry {
+	obj, _, _ := r.configMapCache.GetStore().GetByKey(r.host.Namespace + "/" + name)
+	e, _ := obj.(*entry)
+	return e
+}
+
+func (r *Registry) cachedHistory(module string) *history {
+	if e := r.cached(historyName(module)); e != nil {
+		return e.history
+	}
+	return nil
+}
+
+// sources returns the ConfigMap that is a module's text, or nil, and those that
+// it supersedes. One that lost its label is still the module's, with no text.
+func (r *Registry) sources(module string) (current *entry, older []*entry) {
+	all := kube.Indexed[entry](r.configMapCache, byModule, module)
+	if h := r.cachedHistory(module); h != nil && !h.isDeleted() {
+		if e := r.cached(h.Source); e != nil && e.module == "" {
+			all = append(all, e)
+		}
+	}
+	if len(all) == 0 {
+		return nil, nil
+	}
+	all = newestFirst(all)
+	return all[0], all[1:]
+}

@@ -1,0 +1,303 @@
+package registry
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"slices"
+	"strings"
+	"sync"
+	"syscall"
+	"time"
+
+	coordinationv1 "k8s.io/api/coordination/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/rand"
+	"k8s.io/apimachinery/pkg/util/wait"
+	typedcoordinationv1 "k8s.io/client-go/kubernetes/typed/coordination/v1"
+	"k8s.io/utils/clock"
+
+	"github.com/trimtab/trimtab/engine/internal/decision"
+	"github.com/trimtab/trimtab/engine/internal/kube"
+)
+
+const (
+	storeReplica     = "replica"
+	reportAnnotation = "trimtab.dev/report"
+	leaseDuration    = 15 * time.Second
+	renewPeriod      = leaseDuration / 3
+)
+
+// report is what a replica says of itself in its Lease.
+type report struct {
+	Version int `json:"version"`
+	// Host and PID let a restarted process see at once that its forerunner is dead.
+	Host    string                  `json:"host"`
+	PID     int                     `json:"pid"`
+	Points  []string                `json:"points"`
+	Modules map[string]moduleReport `json:"modules"`
+	// Settings let the commands ask modules what this replica would.
+	Settings map[string]string `json:"settings,omitempty"`
+	// Candidate means that the replica could lead: it has its caches and modules, and its drivers answer.
+	Candidate bool `json:"candidate,omitempty"`
+	// Suspects are the revisions that are doing something that might end the
+	// process. The Lease of a replica that died so is the evidence.
+	Suspects []string `json:"suspects,omitempty"`
+}
+
+type moduleReport struct {
+	// Fingerprint says which text of the ConfigMap the rest is about.
+	Fingerprint string `json:"fingerprint,omitempty"`
+	Observed    string `json:"observed,omitempty"`
+	Active      string `json:"active,omitempty"`
+	Error       string `json:"error,omitempty"`
+	// Waiting is why a text that has not failed does not serve yet.
+	Waiting string `json:"waiting,omitempty"`
+	// Warning is about a text that loads.
+	Warning string `json:"warning,omitempty"`
+	// Shadow is set if the revision that serves is one.
+	Shadow *decision.Tally `json:"shadow,omitempty"`
+}
+
+// replica is what the cache keeps of a replica's Lease.
+type replica struct {
+	metav1.ObjectMeta
+	report
+	text    string
+	renewed time.Time
+}
+
+func newReplica(lease *coordinationv1.Lease) *replica {
+	p := &replica{text: lease.Annotations[reportAnnotation], ObjectMeta: metav1.ObjectMeta{
+		Name: lease.Name, Namespace: lease.Namespace, UID: lease.UID, ResourceVersion: lease.ResourceVersion,
+	}}
+	_ = json.Unmarshal([]byte(p.text), &p.report) // a damaged report serves no point, and is soon renewed
+	if lease.Spec.RenewTime != nil {
+		p.renewed = lease.Spec.RenewTime.Time
+	}
+	return p
+}
+
+// self is this process's Lease. Each start has a new one.
+type self struct {
+	name    string
+	started time.Time
+	clock   clock.PassiveClock
+	leases  typedcoordinationv1.LeaseInterface
+
+	mu     sync.Mutex
+	report report
+	// heard is when each Lease was last seen to change, on this process's clock.
+	heard map[string]time.Time
+
+	writing sync.Mutex
+	written string
+	left    bool
+	// stored is the Lease as last written, and failing means that the last write was not.
+	stored  *coordinationv1.Lease
+	failing bool
+	// outdated is called with the evidence that this process's caches may no longer be the cluster's.
+	outdated func(error)
+}
+
+func newSelf(leases typedcoordinationv1.LeaseInterface, clock clock.PassiveClock, points []string) *self {
+	host, _ := os.Hostname() // without one, a dead forerunner is known by its Lease's expiry
+	return &self{
+		name: "trimtab-replica-" + rand.String(10), started: clock.Now(), clock: clock, leases: leases, heard: map[string]time.Time{},
+		report: report{Version: formatVersion, Host: host, PID: os.Getpid(), Points: points, Modules: map[string]moduleReport{}},
+	}
+}
+
+func (s *self) edit(change func(*report)) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	change(&s.report)
+}
+
+// suspect marks a revision until the result is called. Neither publishes.
+func (s *self) suspect(revision string) (acquit func()) {
+	s.edit(func(r *report) { r.Suspects = append(r.Suspects, revision) })
+	return func() {
+		s.edit(func(r *report) {
+			i := slices.Index(r.Suspects, revision)
+			r.Suspects = slices.Delete(r.Suspects, i, i+1)
+		})
+	}
+}
+
+// publish writes the Lease if the report has changed, or to renew it.
+func (s *self) publish(ctx context.Context, renew bool) error {
+	s.writing.Lock()
+	defer s.writing.Unlock()
+	var text, host string
+	s.edit(func(r *report) { text, host = encode(*r), r.Host })
+	if s.left || (text == s.written && !renew) {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, renewPeriod)
+	defer cancel()
+	lease := &coordinationv1.Lease{
+		ObjectMeta: metav1.ObjectMeta{Name: s.name, Labels: map[string]string{storeLabel: storeReplica}, Annotations: map[string]string{reportAnnotation: text}},
+		Spec: coordinationv1.LeaseSpec{
+			HolderIdentity: &host, LeaseDurationSeconds: new(int32(leaseDuration.Seconds())), RenewTime: new(metav1.NewMicroTime(s.clock.Now())),
+		},
+	}
+	stored, err := s.write(ctx, lease)
+	if err == nil && s.failing && s.stored != nil && s.clock.Since(s.stored.Spec.RenewTime.Time) > leaseDuration {
+		err = errOutage
+	}
+	if errors.Is(err, kube.ErrRestart) {
+		s.outdated(err)
+	}
+	s.failing = err != nil
+	if err != nil {
+		return fmt.Errorf("write this replica's Lease: %w", err)
+	}
+	s.stored, s.written = stored, text
+	return nil
+}
+
+// When etcd is restored from a backup, watches go on without an error, and caches keep
+// what the cluster has forgotten. A replica sees it in its own Lease, which it writes every few seconds.
+var (
+	errRestored = fmt.Errorf("%w: this replica's Lease is missing or older than it was written, as after a restore of etcd", kube.ErrRestart)
+	errOutage   = fmt.Errorf("%w: the API server was out of reach for over %s, and may have been restored meanwhile", kube.ErrRestart, leaseDuration)
+)
+
+// write returns errRestored unless the Lease is at least as new as this process left it.
+func (s *self) write(ctx context.Context, lease *coordinationv1.Lease) (*coordinationv1.Lease, error) {
+	if s.stored == nil {
+		return s.leases.Create(ctx, lease, metav1.CreateOptions{})
+	}
+	written, err := s.patch(ctx, lease, s.stored.ResourceVersion)
+	if apierrors.IsConflict(err) {
+		// The answer to an earlier write may have been lost.
+		if written, err = s.leases.Get(ctx, s.name, metav1.GetOptions{}); err == nil {
+			if written.Spec.RenewTime.Before(s.stored.Spec.RenewTime) {
+				return nil, errRestored
+			}
+			written, err = s.patch(ctx, lease, written.ResourceVersion)
+		}
+	}
+	if apierrors.IsNotFound(err) {
+		return nil, errRestored
+	}
+	return written, err
+}
+
+func (s *self) patch(ctx context.Context, lease *coordinationv1.Lease, resourceVersion string) (*coordinationv1.Lease, error) {
+	lease.ResourceVersion = resourceVersion
+	patch, err := json.Marshal(lease)
+	if err != nil {
+		return nil, err
+	}
+	return s.leases.Patch(ctx, s.name, types.MergePatchType, patch, metav1.PatchOptions{})
+}
+
+// leave removes the Lease, so that no status waits for it to expire.
+func (s *self) leave(ctx context.Context) error {
+	s.writing.Lock()
+	defer s.writing.Unlock()
+	s.left = true
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 2*time.Second)
+	defer cancel()
+	return kube.UnlessGone(s.leases.Delete(ctx, s.name, metav1.DeleteOptions{}))
+}
+
+func (s *self) hear(was, is *replica) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	switch {
+	case is == nil:
+		delete(s.heard, was.Name)
+	case was != nil && !is.renewed.Equal(was.renewed):
+		s.heard[is.Name] = s.clock.Now()
+	}
+}
+
+// alive goes by this process's own clock where it has heard a renewal, so that
+// a replica whose clock is off still counts.
+func (s *self) alive(p *replica) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if p.Name == s.name {
+		return true
+	}
+	if heard, ok := s.heard[p.Name]; ok {
+		return s.clock.Since(heard) < leaseDuration
+	}
+	forerunner := p.Host != "" && p.Host == s.report.Host && p.renewed.Before(s.started) && (p.PID == s.report.PID || !running(p.PID))
+	return !forerunner && s.clock.Since(p.renewed) < leaseDuration
+}
+
+func running(pid int) bool {
+	process, err := os.FindProcess(pid)
+	if err != nil {
+		return false
+	}
+	defer func() { _ = process.Release() }()
+	err = process.Signal(syscall.Signal(0))
+	return err == nil || os.IsPermission(err)
+}
+
+// replicas returns the cached Leases, each list sorted by name.
+func (r *Registry) replicas() (live, dead []*replica) {
+	byName := map[string]*replica{}
+	for _, obj := range r.leaseCache.GetStore().List() {
+		byName[obj.(*replica).Name] = obj.(*replica)
+	}
+	for _, name := range slices.Sorted(maps.Keys(byName)) {
+		if p := byName[name]; r.self.alive(p) {
+			live = append(live, p)
+		} else {
+			dead = append(dead, p)
+		}
+	}
+	return live, dead
+}
+
+// condemned returns an error for a revision that two replicas died of.
+func (r *Registry) condemned(module, revision string) error {
+	var victims []string
+	_, dead := r.replicas()
+	for _, p := range dead {
+		if slices.Contains(p.Suspects, revision) {
+			victims = append(victims, p.Name)
+		}
+	}
+	if len(victims) < 2 {
+		return nil
+	}
+	return fmt.Errorf("%s: the engine died twice while it ran this revision; change the module, or to try it again: kubectl -n %s delete lease %s",
+		module, r.host.Namespace, strings.Join(victims, " "))
+}
+
+// Peers returns the other live replicas, of every instance.
+func (r *Registry) Peers() (peers []Engine) {
+	live, _ := r.replicas()
+	for _, p := range live {
+		if p.Name != r.self.name {
+			peers = append(peers, Engine{Points: p.Points, Settings: p.Settings, Candidate: p.Candidate})
+		}
+	}
+	return peers
+}
+
+// SetCandidate tells the other replicas whether this one could lead.
+func (r *Registry) SetCandidate(ctx context.Context, candidate bool) {
+	r.self.edit(func(all *report) { all.Candidate = candidate })
+	_ = r.self.publish(ctx, false) // The next renewal tries again.
+}
+
+// ConfirmCaches renews this replica's Lease, which shows that etcd was not restored since the caches were filled.
+// If it was, Run returns. ConfirmCaches reports false if ctx ended first.
+func (r *Registry) ConfirmCaches(ctx context.Context) bool {
+	return wait.PollUntilContextCancel(ctx, time.Second, true, func(ctx context.Context) (bool, error) {
+		return r.self.publish(ctx, true) == nil, nil
+	}) == nil
+}

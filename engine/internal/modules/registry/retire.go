@@ -1,0 +1,101 @@
+package registry
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/trimtab/trimtab/engine/internal/kube"
+)
+
+// unloadDelay lets a tool delete a ConfigMap and create it again without a
+// moment in which the module is missing.
+const unloadDelay = 10 * time.Second
+
+// deletedHistoryLife lets a module that comes back broken have its last good revision.
+const deletedHistoryLife = 24 * time.Hour
+
+// retire unloads a module that has had no ConfigMap for unloadDelay. A replica
+// that starts meanwhile stays blocked until then: it cannot tell whether the
+// module is coming back or went long ago.
+func (r *Registry) retire(ctx context.Context, m *module) (kube.Result, error) {
+	kept := r.cached(historyName(m.name))
+	// A module that never loaded has no history, and may be holding everything.
+	if m.serving != nil || m.text.fingerprint != "" || (kept != nil && !kept.history.isDeleted()) {
+		if m.missingSince.IsZero() {
+			m.missingSince = r.host.Clock.Now()
+			r.host.Log.Info("a module's ConfigMap is gone; waiting in case it comes back", "module", m.name, "wait", unloadDelay)
+		}
+		if left := unloadDelay - r.host.Clock.Since(m.missingSince); left > 0 {
+			return kube.Result{After: left}, nil
+		}
+		if err := r.confirmGone(ctx, m.name, kept); err != nil {
+			return kube.Result{}, err
+		}
+	}
+	result, err := r.expireHistory(ctx, kept)
+	if err != nil {
+		return kube.Result{}, err
+	}
+
+	r.swap(m, nil, nil)
+	r.set.SetUnloaded(m.name, "")
+	r.noteLack(m, nil)
+	r.mu.Lock()
+	delete(r.modules, m.name)
+	r.mu.Unlock()
+	r.block(m.name, nil)
+	r.self.edit(func(all *report) { delete(all.Modules, m.name) })
+	return result, r.self.publish(ctx, false)
+}
+
+// expireHistory marks the history of a deleted module, and deletes it deletedHistoryLife later.
+func (r *Registry) expireHistory(ctx context.Context, kept *entry) (kube.Result, error) {
+	if kept == nil {
+		return kube.Result{}, nil
+	}
+	now := r.host.Clock.Now()
+	if h := kept.history; h != nil && !h.isDeleted() {
+		return kube.Result{}, r.setDeleted(ctx, kept, now)
+	} else if h != nil && now.Sub(h.Deleted) < deletedHistoryLife {
+		return r.host.At(h.Deleted.Add(deletedHistoryLife)), nil
+	}
+	return kube.Result{}, kube.UnlessGone(r.configMaps.Delete(ctx, kept.Name, kube.Exactly(kept)))
+}
+
+// setDeleted writes only if the history is as the cache has it. A zero time means that the module is back.
+func (r *Registry) setDeleted(ctx context.Context, kept *entry, at time.Time) error {
+	h, cm, err := r.liveHistory(ctx, kept.history.Module)
+	if err != nil || cm == nil {
+		return err
+	}
+	h.Deleted = at.UTC()
+	cm.ResourceVersion = kept.ResourceVersion
+	cm.Data = map[string]string{historyKey: encode(*h)}
+	_, err = r.configMaps.Update(ctx, cm, metav1.UpdateOptions{})
+	return err
+}
+
+// confirmGone asks the API server, since a stalled watch looks like a deletion.
+func (r *Registry) confirmGone(ctx context.Context, module string, kept *entry) error {
+	queries := []metav1.ListOptions{{FieldSelector: "metadata.name=" + module, LabelSelector: pointLabel + ",!" + moduleLabel}}
+	if validation.IsValidLabelValue(module) == nil {
+		queries = append(queries, metav1.ListOptions{LabelSelector: pointLabel + "," + moduleLabel + "=" + module})
+	}
+	if kept != nil && kept.history != nil && !kept.history.isDeleted() {
+		queries = append(queries, metav1.ListOptions{FieldSelector: "metadata.name=" + kept.history.Source, LabelSelector: "!" + pointLabel})
+	}
+	for _, query := range queries {
+		found, err := r.configMaps.List(ctx, query)
+		if err != nil {
+			return err
+		}
+		if len(found.Items) > 0 {
+			return fmt.Errorf("the cache has yet to show ConfigMap %s", found.Items[0].Name)
+		}
+	}
+	return nil
+}

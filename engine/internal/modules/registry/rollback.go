@@ -1,0 +1,147 @@
+package registry
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/util/retry"
+
+	"github.com/trimtab/trimtab/engine/internal/modules/artifact"
+)
+
+// pins reports whether a rollback keeps this text from serving.
+func (h *history) pins(from *entry) bool {
+	return h != nil && h.Pinned != "" && h.Pinned == from.fingerprint
+}
+
+// lastGood is the index of the newest revision that was not rolled back, or -1.
+func (h *history) lastGood() int {
+	if h == nil {
+		return -1
+	}
+	return slices.IndexFunc(h.Revisions, func(s savedRevision) bool { return !s.RolledBack })
+}
+
+// unpin ends a rollback whose text has changed, even to one that does not load.
+func (r *Registry) unpin(ctx context.Context, module string, from *entry) error {
+	if h := r.cachedHistory(module); h == nil || h.Pinned == "" || h.pins(from) || from.module == "" {
+		return nil
+	}
+	h, cm, err := r.liveHistory(ctx, module)
+	if err != nil || h.Pinned == "" {
+		return err
+	}
+	// This replica's cache may have the pin before it has the text that it is about.
+	live, err := r.configMaps.List(ctx, metav1.ListOptions{LabelSelector: pointLabel})
+	if err != nil {
+		return err
+	}
+	if now := textOf(module, live.Items); now == nil || h.pins(now) {
+		return nil
+	}
+	h.Pinned = ""
+	cm.Data[historyKey] = encode(*h)
+	_, err = r.configMaps.Update(ctx, cm, metav1.UpdateOptions{})
+	return err
+}
+
+func textOf(module string, all []corev1.ConfigMap) *entry {
+	var own []*entry
+	for i := range all {
+		if e := newEntry(&all[i]); e.module == module {
+			own = append(own, e)
+		}
+	}
+	if own == nil {
+		return nil
+	}
+	return newestFirst(own)[0]
+}
+
+// Rollback pins an earlier revision of a module: the one that to begins, or else
+// the one before that which serves. It returns the revision.
+func (s Store) Rollback(ctx context.Context, module, to string) (revision string, err error) {
+	return s.editHistory(ctx, module, func(h *history, text *entry) error {
+		serving, target := h.lastGood(), h.lastGood()+1
+		begins := func(r savedRevision) bool { return strings.HasPrefix(r.Revision, to) }
+		switch {
+		case to != "":
+			if target = slices.IndexFunc(h.Revisions, begins); target < 0 || slices.ContainsFunc(h.Revisions[target+1:], begins) {
+				return fmt.Errorf("%q does not begin exactly one kept revision; engine status %s lists them", to, module)
+			}
+		case text.status.State == Failed && serving >= 0:
+			return fmt.Errorf("the text of %s did not load, so revision %s serves already; to go further back, give --to", module, artifact.Short(h.Revisions[serving].Revision))
+		default:
+			// Those that an earlier rollback turned down are passed over.
+			for target < len(h.Revisions) && h.Revisions[target].RolledBack {
+				target++
+			}
+			if target == len(h.Revisions) {
+				return fmt.Errorf("%s has no earlier revision", module)
+			}
+		}
+		if now, then := h.Revisions[max(serving, 0)], h.Revisions[target]; to == "" && (now.Point != then.Point || now.Shadow != then.Shadow) {
+			return fmt.Errorf("the revision before had another point or mode; if that is meant, give --to %s", artifact.Short(then.Revision))
+		}
+		if _, _, err := restore(ctx, s.Client.CoreV1().ConfigMaps(s.Namespace), h.Revisions[target]); err != nil {
+			return fmt.Errorf("revision %s cannot be read, so nothing was changed: %w", artifact.Short(h.Revisions[target].Revision), err)
+		}
+		for i := range target + 1 {
+			h.Revisions[i].RolledBack = i < target
+		}
+		h.Pinned = text.fingerprint
+		return nil
+	})
+}
+
+// UndoRollback lets the ConfigMap's text serve again.
+func (s Store) UndoRollback(ctx context.Context, module string) error {
+	_, err := s.editHistory(ctx, module, func(h *history, text *entry) error {
+		if !h.pins(text) {
+			return fmt.Errorf("%s is not rolled back", module)
+		}
+		h.Pinned = ""
+		return nil
+	})
+	return err
+}
+
+func (s Store) editHistory(ctx context.Context, module string, edit func(*history, *entry) error) (lastGood string, err error) {
+	client := s.Client.CoreV1().ConfigMaps(s.Namespace)
+	err = retry.RetryOnConflict(retry.DefaultBackoff, func() error {
+		all, err := client.List(ctx, metav1.ListOptions{LabelSelector: pointLabel})
+		if err != nil {
+			return err
+		}
+		text := textOf(module, all.Items)
+		if text == nil {
+			return fmt.Errorf("no module %s in namespace %s", module, s.Namespace)
+		}
+		cm, err := client.Get(ctx, historyName(module), metav1.GetOptions{})
+		if apierrors.IsNotFound(err) {
+			return fmt.Errorf("no revision of %s has ever served", module)
+		} else if err != nil {
+			return err
+		}
+		h := historyIn(cm)
+		switch {
+		case h == nil || len(h.Revisions) == 0:
+			return fmt.Errorf("ConfigMap %s, the history of %s, is damaged", cm.Name, module)
+		case h.Version > formatVersion:
+			return errors.New("a newer engine wrote the history; upgrade this command")
+		}
+		if err := edit(h, text); err != nil {
+			return err
+		}
+		lastGood, cm.Data[historyKey] = h.Revisions[max(h.lastGood(), 0)].Revision, encode(*h)
+		_, err = client.Update(ctx, cm, metav1.UpdateOptions{})
+		return err
+	})
+	return lastGood, err
+}

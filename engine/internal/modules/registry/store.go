@@ -1,0 +1,164 @@
+package registry
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/kubernetes"
+
+	"github.com/trimtab/trimtab/engine/internal/decision"
+	"github.com/trimtab/trimtab/engine/internal/kube"
+	"github.com/trimtab/trimtab/engine/internal/modules/artifact"
+)
+
+// Store is an engine's namespace, as the commands see it.
+type Store struct {
+	Client    kubernetes.Interface
+	Namespace string
+}
+
+// Listed is one ConfigMap of a module, as `engine status` shows it.
+type Listed struct {
+	Name      string `json:"name"`
+	ConfigMap string `json:"configMap"`
+	Point     string `json:"point"`
+	State     State  `json:"state"`
+	Observed  string `json:"observed"`
+	Active    string `json:"active"`
+	Message   string `json:"message"`
+	// Shadow is summed over the live replicas, since each loaded the revision.
+	Shadow *decision.Tally `json:"shadow,omitempty"`
+	// History has the newest first.
+	History []Kept `json:"history,omitempty"`
+
+	lastGood *savedRevision
+	// entry is the ConfigMap as it was listed.
+	entry *entry
+}
+
+// Kept is a revision that has served.
+type Kept struct {
+	Revision   string    `json:"revision"`
+	Saved      time.Time `json:"saved"`
+	Shadow     bool      `json:"shadow,omitempty"`
+	RolledBack bool      `json:"rolledBack,omitempty"`
+}
+
+// List returns the modules, by name.
+func (s Store) List(ctx context.Context) ([]Listed, error) {
+	found, err := s.Client.CoreV1().ConfigMaps(s.Namespace).List(ctx, metav1.ListOptions{
+		LabelSelector: "!" + kube.WorkLabel + "," + storeLabel + "!=" + storePart,
+	})
+	if err != nil {
+		return nil, err
+	}
+	var entries []*entry
+	madeFrom, histories := map[string]*history{}, map[string]*history{}
+	for i := range found.Items {
+		e := newEntry(&found.Items[i])
+		if entries = append(entries, e); e.history != nil && len(e.history.Revisions) > 0 && !e.history.isDeleted() {
+			madeFrom[e.history.Source], histories[e.history.Module] = e.history, e.history
+		}
+	}
+	modules := []Listed{}
+	for _, e := range entries {
+		if h := madeFrom[e.Name]; e.module == "" && h != nil {
+			e.module, e.point = h.Module, h.Revisions[0].Point
+		}
+		if e.module == "" {
+			continue
+		}
+		m := Listed{
+			Name: e.module, ConfigMap: e.Name, Point: e.point,
+			State: cmp.Or(e.status.State, Pending), Observed: e.status.Observed, Active: e.status.Active, Message: e.status.Message,
+			entry: e,
+		}
+		if h := histories[e.module]; h != nil && m.State != Superseded {
+			for i, r := range h.Revisions {
+				m.History = append(m.History, Kept{r.Revision, r.Saved.UTC(), r.Shadow, r.RolledBack})
+				if r.Revision == m.Active || (m.lastGood == nil && i == h.lastGood()) {
+					m.lastGood = &h.Revisions[i]
+				}
+			}
+		}
+		modules = append(modules, m)
+	}
+	slices.SortStableFunc(modules, func(a, b Listed) int { return cmp.Compare(a.Name, b.Name) })
+	return modules, nil
+}
+
+// Serving returns the point and mode of the revision that serves. The point is empty if none does.
+func (m Listed) Serving() (point string, shadow bool) {
+	if m.lastGood == nil {
+		return "", false
+	}
+	return m.lastGood.Point, m.lastGood.Shadow
+}
+
+// Source returns the files of the revision that serves.
+func (s Store) Source(ctx context.Context, m Listed) (*artifact.Source, error) {
+	if m.lastGood == nil {
+		return nil, fmt.Errorf("no revision of %s has ever served", m.Name)
+	}
+	_, src, err := restore(ctx, s.Client.CoreV1().ConfigMaps(s.Namespace), *m.lastGood)
+	if err != nil {
+		return nil, fmt.Errorf("read revision %s of %s: %w", artifact.Short(m.lastGood.Revision), m.Name, err)
+	}
+	return src, nil
+}
+
+// Unlabelled returns the command that would make the named ConfigMap a module,
+// if it holds code, or else nothing.
+func (s Store) Unlabelled(ctx context.Context, name string) string {
+	if cm, err := s.Client.CoreV1().ConfigMaps(s.Namespace).Get(ctx, name, metav1.GetOptions{}); err != nil || cm.Labels[pointLabel] != "" || !holdsModule(cm) {
+		return ""
+	}
+	return "kubectl -n " + s.Namespace + " label configmap " + name + " " + pointLabel + "=POINT"
+}
+
+// Engine is what a live replica says of itself.
+type Engine struct {
+	Points []string
+	// Settings are those of its flags that shape modules' inputs, by name.
+	Settings map[string]string
+	// Candidate means that it could lead.
+	Candidate bool
+	// shadows are by name@revision.
+	shadows map[string]decision.Tally
+}
+
+// Engines returns the replicas that have renewed their Lease lately.
+func (s Store) Engines(ctx context.Context, now time.Time) (live []Engine, err error) {
+	found, err := s.Client.CoordinationV1().Leases(s.Namespace).List(ctx, metav1.ListOptions{LabelSelector: storeLabel + "=" + storeReplica})
+	if err != nil {
+		return nil, err
+	}
+	for i := range found.Items {
+		p := newReplica(&found.Items[i])
+		if now.Sub(p.renewed) >= leaseDuration {
+			continue
+		}
+		e := Engine{Points: p.Points, Settings: p.Settings, shadows: map[string]decision.Tally{}}
+		for name, line := range p.Modules {
+			if line.Shadow != nil {
+				e.shadows[name+"@"+line.Active] = *line.Shadow
+			}
+		}
+		live = append(live, e)
+	}
+	return live, nil
+}
+
+// Count adds the engines' tallies to a shadow.
+func (m *Listed) Count(engines []Engine) {
+	for _, e := range engines {
+		if t, counted := e.shadows[m.Name+"@"+m.Active]; counted {
+			sum := *cmp.Or(m.Shadow, &decision.Tally{})
+			m.Shadow = &decision.Tally{Compared: sum.Compared + t.Compared, Differed: sum.Differed + t.Differed, Failed: sum.Failed + t.Failed, Dropped: sum.Dropped + t.Dropped}
+		}
+	}
+}

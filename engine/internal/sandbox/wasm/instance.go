@@ -1,0 +1,178 @@
+package wasm
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/tetratelabs/wazero"
+	"github.com/tetratelabs/wazero/api"
+	"github.com/tetratelabs/wazero/experimental"
+
+	"github.com/trimtab/trimtab/engine/internal/sandbox/guest"
+	"github.com/trimtab/trimtab/engine/internal/sandbox/wasm/fuel"
+)
+
+// instance is one running copy of a module. It takes one call at a time.
+type instance struct {
+	runtime *Runtime
+	module  api.Module
+	memory  *memory
+	print   func(string)
+	// self is the context of every call into the guest; refuel finds the instance in it.
+	self          context.Context
+	alloc, answer api.Function
+	stack         [2]uint64
+	input         []byte
+	clock         clock
+
+	// The call in progress.
+	caller   context.Context
+	budget   time.Duration
+	deadline time.Time
+	stopped  error
+	output   output
+}
+
+type instanceKey struct{}
+
+// refuel is what rewritten code calls when its fuel is gone.
+func refuel(ctx context.Context, _ []uint64) {
+	ctx.Value(instanceKey{}).(*instance).stopIfOver()
+}
+
+// Write takes stdout and stderr. One fd_write may pass millions of buffers.
+func (i *instance) Write(p []byte) (int, error) {
+	i.stopIfOver()
+	i.output.add(p)
+	return len(p), nil
+}
+
+func (i *instance) stopIfOver() {
+	if i.stopped = i.caller.Err(); i.stopped == nil && time.Until(i.deadline) < 0 {
+		i.stopped = guest.Timeout(i.budget)
+	}
+	if i.stopped != nil {
+		panic(i.stopped) // wazero's way for a host function to end the call
+	}
+}
+
+func (c *Code) instantiate(ctx context.Context, printer func(string)) (*instance, error) {
+	mem, err := newMemory(c.runtime, c.initialMemory)
+	if err != nil {
+		return nil, err
+	}
+	i := &instance{runtime: c.runtime, memory: mem, print: printer}
+	i.self = context.WithValue(context.Background(), instanceKey{}, i)
+	config := wazero.NewModuleConfig().WithName("").WithStartFunctions().
+		WithStdout(i).WithStderr(i).
+		WithNanotime(i.clock.read, 1).WithNanosleep(i.clock.sleep)
+	i.begin(ctx, c.runtime.startBudget())
+	i.module, err = c.runtime.wazero.InstantiateModule(experimental.WithMemoryAllocator(i.self, mem), c.compiled, config)
+	if err == nil {
+		if initialize := i.module.ExportedFunction(exportInitialize); initialize != nil {
+			_, err = initialize.Call(i.self)
+		}
+	}
+	if err = i.end(err); err != nil {
+		i.close()
+		return nil, fmt.Errorf("at start: %w", err)
+	}
+	i.alloc, i.answer = i.module.ExportedFunction(exportAlloc), i.module.ExportedFunction(exportDecide)
+	return i, nil
+}
+
+func (i *instance) close() {
+	if i.module != nil {
+		_ = i.module.Close(i.self)
+	}
+	i.memory.release()
+}
+
+func (i *instance) describe(ctx context.Context) (string, error) {
+	i.begin(ctx, i.runtime.startBudget())
+	text, err := i.result(i.module.ExportedFunction(exportDescribe))
+	return text, i.end(err)
+}
+
+func (i *instance) configure(ctx context.Context, settings []byte) error {
+	i.begin(ctx, i.runtime.startBudget())
+	refusal, err := i.call(i.module.ExportedFunction(exportConfigure), settings)
+	if err = i.end(err); err == nil && refusal != "" {
+		return fmt.Errorf("it refuses its settings: %s", refusal)
+	}
+	return err
+}
+
+func (i *instance) decide(ctx context.Context, in guest.Input) (string, error) {
+	i.input = in.AppendJSON(i.input[:0])
+	i.begin(ctx, i.runtime.config.Timeout)
+	answer, err := i.call(i.answer, i.input)
+	return answer, i.end(err)
+}
+
+func (i *instance) call(function api.Function, argument []byte) (string, error) {
+	i.stack[0] = uint64(len(argument))
+	if err := i.alloc.CallWithStack(i.self, i.stack[:]); err != nil {
+		return "", err
+	}
+	ptr := uint32(i.stack[0])
+	if !i.module.Memory().Write(ptr, argument) {
+		return "", fmt.Errorf("%s returned a buffer outside the guest's memory", exportAlloc)
+	}
+	i.stack = [2]uint64{uint64(ptr), uint64(len(argument))}
+	return i.result(function)
+}
+
+func (i *instance) result(function api.Function) (string, error) {
+	if err := function.CallWithStack(i.self, i.stack[:]); err != nil {
+		return "", err
+	}
+	ptr, size := uint32(i.stack[0]>>32), uint32(i.stack[0])
+	if size > guest.MaxAnswer {
+		return "", guest.ErrAnswerTooLarge
+	}
+	view, ok := i.module.Memory().Read(ptr, size)
+	if !ok {
+		return "", errors.New("it returned a buffer outside its memory")
+	}
+	return string(view), nil
+}
+
+func (i *instance) begin(caller context.Context, budget time.Duration) {
+	i.caller, i.budget, i.deadline = caller, budget, time.Now().Add(budget)
+	i.memory.refused = nil
+}
+
+// end passes on what the guest printed, and explains err: the cause on the
+// first line, and below it the guest's own words, or else the Wasm trace.
+func (i *instance) end(err error) error {
+	i.caller = nil
+	printed := i.output.take()
+	if printed != "" {
+		i.print(printed)
+	}
+	if err == nil {
+		return nil
+	}
+	trap, trace, _ := strings.Cut(err.Error(), "\n")
+	var cause error
+	switch {
+	case i.stopped != nil:
+		cause, printed = i.stopped, ""
+	case i.memory.refused != nil:
+		cause = i.memory.refused
+	case i.module != nil && int32(i.module.ExportedGlobal(fuel.StackExport).Get()) < 0:
+		cause = errors.New("stack overflow: its calls nest too deeply")
+	case printed != "":
+		cause = fmt.Errorf("%s (%s)", headline(printed), trap)
+	default:
+		return err
+	}
+	if printed != "" {
+		trace = printed
+	}
+	return fmt.Errorf("%w\n%s", cause, trace)
+}
