@@ -37,7 +37,7 @@ type parts struct {
 }
 
 // runner works on the leader. One that has a Serve method works on every replica too.
-type runner interface{ Run(context.Context) error }
+type runner interface{ Lead(context.Context) error }
 
 type controller struct {
 	name string
@@ -83,9 +83,9 @@ type tasks struct {
 func (t *tasks) add(name string, r runner) {
 	// Each instance has backends and a webhook configuration of its own.
 	if name == storageName || name == "" {
-		t.leader = append(t.leader, r.Run)
+		t.leader = append(t.leader, r.Lead)
 	} else {
-		t.clusterWide[name] = r.Run
+		t.clusterWide[name] = r.Lead
 	}
 	if s, ok := r.(interface{ Serve(context.Context) error }); ok {
 		t.everyReplica = append(t.everyReplica, s.Serve)
@@ -118,7 +118,7 @@ func assemble(ctx context.Context, p parts) (_ *tasks, err error) {
 		if late, ok := made.(interface {
 			Lists() []schema.GroupVersionResource
 		}); ok && (p.flags.Changed("controllers") || p.replaces(c.name)) {
-			p.host.AwaitRights(ctx, c.name, late.Lists()...)
+			p.host.AwaitPermissions(ctx, c.name, late.Lists()...)
 		}
 		t.add(c.name, made)
 	}

@@ -84,7 +84,7 @@ exit status is 1 if anything differs, or if the module fails on an object or a t
 			}
 			if len(report.Differences) > 0 || report.FailedTest != "" {
 				cmd.SilenceErrors = true // the report says it all
-				return verdict{fmt.Errorf("%d objects differ", report.Totals.Differing)}
+				return negativeResult{fmt.Errorf("%d objects differ", report.Totals.Differing)}
 			}
 			return nil
 		})
@@ -99,7 +99,7 @@ func diff(cmd *cobra.Command, target *cluster, f folder) (*diffReport, error) {
 		return nil, err
 	}
 	defer module.Close()
-	q, err := inquire(cmd, target, f.loader)
+	q, err := openDryRun(cmd, target, f.loader)
 	if err != nil {
 		return nil, err
 	}

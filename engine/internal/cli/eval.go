@@ -40,7 +40,7 @@ func evalCommand() *cobra.Command {
 		return flags.load(cmd, args[0], func(module *decision.Module, _ *artifact.Source) error {
 			answer, err := module.Eval(cmd.Context(), input)
 			if decision.Held(err) {
-				return verdict{err}
+				return negativeResult{err}
 			} else if err != nil {
 				return err
 			}

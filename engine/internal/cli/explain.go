@@ -47,7 +47,7 @@ func explainCommand() *cobra.Command {
 				return fmt.Errorf("--point: %w", err)
 			}
 		}
-		q, err := inquire(cmd, target, loader)
+		q, err := openDryRun(cmd, target, loader)
 		if err != nil {
 			return err
 		}
@@ -59,7 +59,7 @@ func explainCommand() *cobra.Command {
 			}
 			*only = own[0].Point
 		}
-		namespace, _, _ := target.loading().Namespace() // inquire has read the same file
+		namespace, _, _ := target.loading().Namespace() // openDryRun has read the same file
 		found, err := q.explain(cmd.Context(), strings.Join(args, "/"), namespace, *only)
 		switch {
 		case err != nil:
@@ -74,7 +74,7 @@ func explainCommand() *cobra.Command {
 	return cmd
 }
 
-func (q *inquiry) explain(ctx context.Context, reference, namespace, only string) (*explanation, error) {
+func (q *dryRunSession) explain(ctx context.Context, reference, namespace, only string) (*explanation, error) {
 	found, err := q.find(ctx, reference, namespace)
 	if err != nil {
 		return nil, err
@@ -100,8 +100,8 @@ func (q *inquiry) explain(ctx context.Context, reference, namespace, only string
 	return found, nil
 }
 
-// find takes kinds as kubectl does, and narrows the inquiry to the object.
-func (q *inquiry) find(ctx context.Context, reference, namespace string) (*explanation, error) {
+// find takes kinds as kubectl does, and narrows the dryRunSession to the object.
+func (q *dryRunSession) find(ctx context.Context, reference, namespace string) (*explanation, error) {
 	kind, name, _ := strings.Cut(reference, "/")
 	if kind == "" || name == "" || strings.Contains(name, "/") {
 		return nil, fmt.Errorf("%q names no object; want KIND/NAME, such as pod/web-0, and -n for its namespace", reference)
@@ -143,6 +143,6 @@ func (q *inquiry) find(ctx context.Context, reference, namespace string) (*expla
 			}
 		}
 	}
-	found.DecidedBy = decision.Voices(record)
+	found.DecidedBy = decision.ParseAnnotation(record)
 	return found, nil
 }

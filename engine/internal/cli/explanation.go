@@ -15,9 +15,9 @@ import (
 type explanation struct {
 	Object decision.Subject `json:"object"`
 	// DecidedBy is from when the object was made.
-	DecidedBy []decision.Voice `json:"decidedBy,omitempty"`
-	Decisions []explained      `json:"decisions"`
-	Skipped   []skipped        `json:"skipped,omitempty"`
+	DecidedBy []decision.Contributor `json:"decidedBy,omitempty"`
+	Decisions []explained            `json:"decisions"`
+	Skipped   []skipped              `json:"skipped,omitempty"`
 }
 
 type explained struct {
@@ -69,8 +69,8 @@ func (e *explanation) print(cmd *cobra.Command) error {
 		}
 		cmd.Println("modules:" + map[bool]string{true: " none, so the built-in rule decides"}[len(d.Modules) == 0])
 		for _, c := range d.Modules {
-			verdict := string(c.Verdict) + map[decision.Verdict]string{decision.Answered: ", and the guards agree", decision.Refused: " by a guard"}[c.Verdict]
-			if cmd.Printf("  %s %s\n", decision.Voice{Module: c.Module, Revision: c.Revision}, verdict); c.Verdict != decision.Abstained && len(c.Answer) > 0 {
+			negativeResult := string(c.Verdict) + map[decision.Verdict]string{decision.Answered: ", and the guards agree", decision.Refused: " by a guard"}[c.Verdict]
+			if cmd.Printf("  %s %s\n", decision.Contributor{Module: c.Module, Revision: c.Revision}, negativeResult); c.Verdict != decision.Abstained && len(c.Answer) > 0 {
 				cmd.Printf("    %s\n", c.Answer)
 			}
 			if c.Error != "" {

@@ -29,7 +29,7 @@ immutable ConfigMaps named by digest, which come first.`,
 				return err
 			}
 			if err := module.Verify(cmd.Context(), src); err != nil {
-				return verdict{err}
+				return negativeResult{err}
 			}
 			all, err := registry.Bundle{Namespace: ns.String(), Name: module.Name, Point: module.Point, Source: src}.Pack()
 			if err != nil {

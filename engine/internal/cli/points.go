@@ -24,53 +24,53 @@ type point struct {
 	flags string
 	// once means that an object keeps what it was first given.
 	once   bool
-	review func(context.Context, *dryrun.Review, *runOptions) error
+	review func(context.Context, *dryrun.Walk, *runOptions) error
 }
 
 func allPoints() []point {
 	const webhooks = "--webhook-service or --webhook-url, and "
 	return []point{
 		{points.StorageProvision().Point, "--hostpath-root or --csi-address, and storage in --controllers if that is given", true,
-			func(ctx context.Context, r *dryrun.Review, o *runOptions) error {
-				return storage.Review(ctx, r, *o.storage, o.provisioners)
+			func(ctx context.Context, r *dryrun.Walk, o *runOptions) error {
+				return storage.Preview(ctx, r, *o.storage, o.provisioners)
 			}},
 		{points.QuotaUsage().Point, webhooks + "quota in --controllers if that is given; or with --replace=quota", false,
-			func(ctx context.Context, r *dryrun.Review, o *runOptions) error { return quota.Review(ctx, r, o.quota) }},
+			func(ctx context.Context, r *dryrun.Walk, o *runOptions) error { return quota.Preview(ctx, r, o.quota) }},
 		{points.EvictionPod().Point, "eviction in --controllers", false,
-			func(ctx context.Context, r *dryrun.Review, o *runOptions) error {
-				return eviction.ReviewPods(ctx, r, *o.eviction)
+			func(ctx context.Context, r *dryrun.Walk, o *runOptions) error {
+				return eviction.PreviewPods(ctx, r, *o.eviction)
 			}},
 		{points.EvictionZone().Point, "eviction in --controllers", false,
-			func(ctx context.Context, r *dryrun.Review, o *runOptions) error {
-				return eviction.ReviewZones(ctx, r, *o.eviction)
+			func(ctx context.Context, r *dryrun.Walk, o *runOptions) error {
+				return eviction.PreviewZones(ctx, r, *o.eviction)
 			}},
 		{points.ServiceIP().Point, webhooks + "service-ip in --controllers if that is given", true,
-			func(ctx context.Context, r *dryrun.Review, o *runOptions) error {
-				return ipam.ReviewServices(ctx, r, *o.services, false)
+			func(ctx context.Context, r *dryrun.Walk, o *runOptions) error {
+				return ipam.PreviewServices(ctx, r, *o.services, false)
 			}},
 		{points.ServiceNodePort().Point, webhooks + "service-ip in --controllers if that is given", true,
-			func(ctx context.Context, r *dryrun.Review, o *runOptions) error {
-				return ipam.ReviewServices(ctx, r, *o.services, true)
+			func(ctx context.Context, r *dryrun.Walk, o *runOptions) error {
+				return ipam.PreviewServices(ctx, r, *o.services, true)
 			}},
 		{points.NodeCIDR().Point, "--replace=node-ipam", true,
-			func(ctx context.Context, r *dryrun.Review, o *runOptions) error {
+			func(ctx context.Context, r *dryrun.Walk, o *runOptions) error {
 				if o.nodes.ClusterCIDRs == nil {
 					return errors.New("only a running engine can say what the pods' range is; start one with --replace=node-ipam")
 				}
-				return ipam.ReviewNodes(ctx, r, o.nodes)
+				return ipam.PreviewNodes(ctx, r, o.nodes)
 			}},
 		{points.EndpointsSelect().Point, "endpoints in --controllers", false,
-			func(ctx context.Context, r *dryrun.Review, o *runOptions) error {
-				return endpoints.Review(ctx, r, o.endpoints)
+			func(ctx context.Context, r *dryrun.Walk, o *runOptions) error {
+				return endpoints.Preview(ctx, r, o.endpoints)
 			}},
 		{points.CronJobRun().Point, "cronjob in --controllers", false,
-			func(ctx context.Context, r *dryrun.Review, o *runOptions) error {
-				return cronjob.Review(ctx, r, o.replaces(cronJobName))
+			func(ctx context.Context, r *dryrun.Walk, o *runOptions) error {
+				return cronjob.Preview(ctx, r, o.replaces(cronJobName))
 			}},
 		{points.GarbageCollect().Point, "--replace=garbage", false,
-			func(ctx context.Context, r *dryrun.Review, _ *runOptions) error { return garbage.Review(ctx, r) }},
+			func(ctx context.Context, r *dryrun.Walk, _ *runOptions) error { return garbage.Preview(ctx, r) }},
 		{points.NamespaceDelete().Point, "--replace=namespace", false,
-			func(ctx context.Context, r *dryrun.Review, _ *runOptions) error { return namespaces.Review(ctx, r) }},
+			func(ctx context.Context, r *dryrun.Walk, _ *runOptions) error { return namespaces.Preview(ctx, r) }},
 	}
 }
 

@@ -113,7 +113,7 @@ func (d *delivery) report(cmd *cobra.Command, bundle registry.Bundle, status reg
 	case fine:
 		return nil
 	case status.Active != "":
-		return verdict{fmt.Errorf("%s\n%s is %s; revision %s goes on serving", status.Message, subject, status.State, artifact.Short(status.Active))}
+		return negativeResult{fmt.Errorf("%s\n%s is %s; revision %s goes on serving", status.Message, subject, status.State, artifact.Short(status.Active))}
 	}
-	return verdict{fmt.Errorf("%s\n%s is %s", status.Message, subject, status.State)}
+	return negativeResult{fmt.Errorf("%s\n%s is %s", status.Message, subject, status.State)}
 }

@@ -43,7 +43,7 @@ rollback goes one revision further; engine status NAME lists them.`,
 			return err
 		}
 		liveEngines(cmd, store)
-		m, err := d.settle(cmd, store, args[0], func(m registry.Listed) bool {
+		m, err := d.awaitModule(cmd, store, args[0], func(m registry.Listed) bool {
 			return m.State != registry.Pending && (m.State == registry.RolledBack) != *undo && (*undo || m.Active == revision)
 		})
 		if err != nil {
@@ -57,7 +57,7 @@ rollback goes one revision further; engine status NAME lists them.`,
 	return cmd
 }
 
-func (d *delivery) settle(cmd *cobra.Command, store registry.Store, name string, done func(registry.Listed) bool) (last registry.Listed, err error) {
+func (d *delivery) awaitModule(cmd *cobra.Command, store registry.Store, name string, done func(registry.Listed) bool) (last registry.Listed, err error) {
 	err = wait.PollUntilContextTimeout(cmd.Context(), 100*time.Millisecond, d.timeout, true, func(ctx context.Context) (bool, error) {
 		all, err := store.List(ctx)
 		if err == nil {

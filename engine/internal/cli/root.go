@@ -52,11 +52,11 @@ differs, 2 the command could not run, as when a folder does not compile.`,
 	return root
 }
 
-// verdict is the error of a command that ran, and found the module wanting.
-type verdict struct{ error }
+// negativeResult is the error of a command that ran, and found the module wanting.
+type negativeResult struct{ error }
 
-func (verdict) ExitStatus() int { return 1 }
-func (v verdict) Unwrap() error { return v.error }
+func (negativeResult) ExitStatus() int { return 1 }
+func (v negativeResult) Unwrap() error { return v.error }
 
 func oneModule(cmd *cobra.Command, args []string) error {
 	if len(args) != 1 {

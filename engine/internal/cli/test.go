@@ -57,7 +57,7 @@ func testCommand() *cobra.Command {
 				return err
 			}
 			if report.Failed > 0 {
-				return verdict{fmt.Errorf("%d of %d tests failed", report.Failed, len(report.Cases))}
+				return negativeResult{fmt.Errorf("%d of %d tests failed", report.Failed, len(report.Cases))}
 			}
 			return nil
 		})

@@ -47,12 +47,12 @@ Modules, PolicyQuotas and volumes are never deleted.`,
 	dryRun := cmd.Flags().Bool("dry-run", false, "only say what would be done")
 	timeout := cmd.Flags().Duration("timeout", time.Minute, "how long to wait for the engines to stop")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		q, err := inquire(cmd, target, nil)
+		q, err := openDryRun(cmd, target, nil)
 		if err != nil {
 			return err
 		}
 		defer q.close()
-		ctx, job := cmd.Context(), &uninstall.Job{Review: &q.Review, DryRun: *dryRun}
+		ctx, job := cmd.Context(), &uninstall.Job{Walk: &q.Walk, DryRun: *dryRun}
 		job.Report = uninstall.Report{Taken: []uninstall.Step{}, Left: []uninstall.Step{}, Failed: []uninstall.Step{}}
 		// A mistyped namespace would pass for an installation that is the only one.
 		if _, err := q.Host.Client.CoreV1().Namespaces().Get(ctx, q.store.Namespace, metav1.GetOptions{}); err != nil {
@@ -62,7 +62,7 @@ Modules, PolicyQuotas and volumes are never deleted.`,
 		if err != nil {
 			return err
 		}
-		steps := []func(context.Context, *uninstall.Job) error{admission.Withdraw, eviction.Withdraw, storage.Withdraw, quota.Withdraw, endpoints.Withdraw, cronjob.Withdraw, garbage.Withdraw, namespaces.Withdraw, withdrawOwn}
+		steps := []func(context.Context, *uninstall.Job) error{admission.Uninstall, eviction.Uninstall, storage.Uninstall, quota.Uninstall, endpoints.Uninstall, cronjob.Uninstall, garbage.Uninstall, namespaces.Uninstall, deleteOwnObjects}
 		errs := []error{stopEngines(ctx, job, q.store, own, *timeout)}
 		if errs[0] != nil {
 			steps = nil
@@ -76,7 +76,7 @@ Modules, PolicyQuotas and volumes are never deleted.`,
 		if *output != "" {
 			errs = append(errs, output.print(cmd.OutOrStdout(), job.Report))
 		} else {
-			printWithdrawal(cmd, job)
+			printUninstall(cmd, job)
 		}
 		if len(job.Report.Failed) > 0 {
 			errs = append(errs, fmt.Errorf("%d steps failed; run this again", len(job.Report.Failed)))
@@ -88,12 +88,12 @@ Modules, PolicyQuotas and volumes are never deleted.`,
 
 // survey returns the chart's Deployments, and finds out whether there is another
 // installation. It fails, before anything is changed, for an engine that cannot be stopped.
-func survey(ctx context.Context, job *uninstall.Job, q *inquiry) (own []appsv1.Deployment, err error) {
+func survey(ctx context.Context, job *uninstall.Job, q *dryRunSession) (own []appsv1.Deployment, err error) {
 	deployments, err := q.Host.Client.AppsV1().Deployments("").List(ctx, metav1.ListOptions{LabelSelector: "app.kubernetes.io/name=trimtab"})
 	if err != nil {
 		return nil, err
 	}
-	leases, err := dryrun.Fill(ctx, job.Review, "leases", q.Host.Client.CoordinationV1().Leases("").List)
+	leases, err := dryrun.Fill(ctx, job.Walk, "leases", q.Host.Client.CoordinationV1().Leases("").List)
 	if err != nil {
 		return nil, err
 	}
@@ -139,14 +139,14 @@ func stopEngines(ctx context.Context, job *uninstall.Job, store registry.Store, 
 	return nil
 }
 
-// withdrawOwn deletes the Leases and the canaries.
-func withdrawOwn(ctx context.Context, job *uninstall.Job) error {
+// deleteOwnObjects deletes the Leases and the canaries.
+func deleteOwnObjects(ctx context.Context, job *uninstall.Job) error {
 	core, leases := job.Host.Client.CoreV1(), job.Host.Client.CoordinationV1().Leases(job.Host.Namespace)
 	services, quotas, configMaps := core.Services(job.Host.Namespace), core.ResourceQuotas(job.Host.Namespace), core.ConfigMaps(job.Host.Namespace)
 	return errors.Join(
-		uninstall.Delete(ctx, job, "Service", dryrun.Labelled(services.List, kube.BaitSelector), services.Delete),
-		uninstall.Delete(ctx, job, "ResourceQuota", dryrun.Labelled(quotas.List, kube.BaitSelector), quotas.Delete),
-		uninstall.Delete(ctx, job, "ConfigMap", dryrun.Labelled(configMaps.List, kube.BaitSelector), configMaps.Delete),
+		uninstall.Delete(ctx, job, "Service", dryrun.Labelled(services.List, kube.ProbeSelector), services.Delete),
+		uninstall.Delete(ctx, job, "ResourceQuota", dryrun.Labelled(quotas.List, kube.ProbeSelector), quotas.Delete),
+		uninstall.Delete(ctx, job, "ConfigMap", dryrun.Labelled(configMaps.List, kube.ProbeSelector), configMaps.Delete),
 		uninstall.Delete(ctx, job, "Lease", func(ctx context.Context, options metav1.ListOptions) (*coordinationv1.LeaseList, error) {
 			page, err := leases.List(ctx, options)
 			page.Items = slices.DeleteFunc(page.Items, func(l coordinationv1.Lease) bool { return !isOwnLease(l.Name) })
@@ -155,7 +155,7 @@ func withdrawOwn(ctx context.Context, job *uninstall.Job) error {
 	)
 }
 
-func printWithdrawal(cmd *cobra.Command, job *uninstall.Job) {
+func printUninstall(cmd *cobra.Command, job *uninstall.Job) {
 	titles := []string{map[bool]string{true: "WOULD DO", false: "DONE"}[job.DryRun], "STAYS", "FAILED"}
 	for i, steps := range [][]uninstall.Step{job.Report.Taken, job.Report.Left, job.Report.Failed} {
 		if len(steps) == 0 {

@@ -39,14 +39,14 @@ func About(apiVersion, kind string, obj interface {
 
 func (s Subject) String() string { return s.Kind + " " + path.Join(s.Namespace, s.Name) }
 
-// Voice is one module's part in a decision.
-type Voice struct {
+// Contributor is one module's part in a decision.
+type Contributor struct {
 	Module   string `json:"module"`
 	Revision string `json:"revision"`
 	Reason   string `json:"reason,omitempty"`
 }
 
-func (v Voice) String() string {
+func (v Contributor) String() string {
 	s := v.Module + "@" + artifact.Short(v.Revision)
 	if v.Reason != "" {
 		s += " (" + v.Reason + ")"
@@ -54,20 +54,20 @@ func (v Voice) String() string {
 	return s
 }
 
-// Credit ends an Event's message with the modules that decided, if any did.
-func Credit(by []Voice) (text string) {
-	for i, voice := range by {
+// DescribeContributors ends an Event's message with the modules that decided, if any did.
+func DescribeContributors(by []Contributor) (text string) {
+	for i, contributor := range by {
 		if i == 0 {
-			text = ", as decided by " + voice.String()
+			text = ", as decided by " + contributor.String()
 		} else {
-			text += " and " + voice.String()
+			text += " and " + contributor.String()
 		}
 	}
 	return text
 }
 
 // Annotation is how an object that is decided once keeps who decided it.
-func Annotation(by []Voice) string {
+func Annotation(by []Contributor) string {
 	by = slices.Clone(by)
 	for i := range by {
 		// A stored intent may hold a reason of any length.
@@ -77,16 +77,16 @@ func Annotation(by []Voice) string {
 	return string(text)
 }
 
-// Voices reads an Annotation. A damaged one names nobody.
-func Voices(annotation string) []Voice {
+// ParseAnnotation reads an Annotation. A damaged one names nobody.
+func ParseAnnotation(annotation string) []Contributor {
 	var record decidedBy
 	_ = json.Unmarshal([]byte(annotation), &record)
 	return record.By
 }
 
 type decidedBy struct {
-	Version int     `json:"version"`
-	By      []Voice `json:"by"`
+	Version int           `json:"version"`
+	By      []Contributor `json:"by"`
 }
 
 // Decision is the modules' merged answer. What Answer leaves unset is for the
@@ -96,7 +96,7 @@ type Decision[Out any] struct {
 	// Denial is the message of the first module that denied; Answer is then zero.
 	Denial string
 	// By lists the modules that set a field of Answer, in the chain's order, or the one that denied.
-	By []Voice
+	By []Contributor
 	// Answers has each module's own answer, in the chain's order. One that abstained is there too.
 	Answers []ModuleAnswer[Out]
 	// Reused means that a module failed, and its entry in Question.LastAnswers was used in its place.

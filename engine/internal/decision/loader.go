@@ -213,8 +213,8 @@ func (l *Loader) compileRego(m *Module, req Request) (err error) {
 // Shadow reports whether the module is one.
 func (m *Module) Shadow() bool { return m.options.Shadow }
 
-// seat is the name under which the module would be active.
-func (m *Module) seat() string { return cmp.Or(m.options.Replaces, m.Name) }
+// effectiveName is the name under which the module would be active.
+func (m *Module) effectiveName() string { return cmp.Or(m.options.Replaces, m.Name) }
 
 func (m *Module) ask(ctx context.Context, in guest.Input) reply {
 	start := time.Now()

@@ -91,10 +91,10 @@ func (s *merger[In, Out]) addAbstention(m *Module) Verdict {
 func (s *merger[In, Out]) addAnswer(m *Module, answer Out) (Verdict, error) {
 	deny, reason := s.contract.Verdict(&answer)
 	*reason = truncate.Text(*reason, truncate.Reason)
-	voice := Voice{Module: m.Name, Revision: m.Revision, Reason: *reason}
+	contributor := Contributor{Module: m.Name, Revision: m.Revision, Reason: *reason}
 	if deny != nil {
 		if s.denial.Denial == "" {
-			s.denial = Decision[Out]{Denial: truncate.Text(*deny, truncate.Message), By: []Voice{voice}}
+			s.denial = Decision[Out]{Denial: truncate.Text(*deny, truncate.Message), By: []Contributor{contributor}}
 		}
 		return Denied, nil
 	}
@@ -107,7 +107,7 @@ func (s *merger[In, Out]) addAnswer(m *Module, answer Out) (Verdict, error) {
 	// A module whose fields were all set by earlier ones gets no credit, and its reason is not shown.
 	if s.contract.format(next, false) != s.contract.format(s.merged.Answer, false) {
 		s.merged.Answer = next
-		s.merged.By = append(s.merged.By, voice)
+		s.merged.By = append(s.merged.By, contributor)
 	}
 	*reason = ""
 	s.merged.Answers = append(s.merged.Answers, ModuleAnswer[Out]{m.Name, answer})

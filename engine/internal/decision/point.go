@@ -124,7 +124,7 @@ func (p *Point[In, Out]) try(ctx context.Context, q Question[In, Out], in *input
 	if t.After = t.Before; candidate == nil || candidate.Point != t.Point {
 		return t
 	}
-	with := slices.DeleteFunc(slices.Clone(replies), func(r reply) bool { return r.module.Name == candidate.seat() })
+	with := slices.DeleteFunc(slices.Clone(replies), func(r reply) bool { return r.module.Name == candidate.effectiveName() })
 	with = append(with, candidate.ask(ctx, in))
 	slices.SortFunc(with, func(a, b reply) int { return inOrder(a.module, b.module) })
 	t.After = judge(with)

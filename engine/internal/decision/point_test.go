@@ -100,8 +100,8 @@ func outcome(d decision.Decision[answer], err error) string {
 		return err.Error()
 	}
 	var by []string
-	for _, voice := range d.By {
-		by = append(by, voice.Module)
+	for _, contributor := range d.By {
+		by = append(by, contributor.Module)
 	}
 	if d.Denial != "" {
 		return fmt.Sprint("denied: ", d.Denial, " by ", by)

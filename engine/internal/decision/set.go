@@ -180,7 +180,7 @@ func (s *Set) chainOf(point string) (c chain) {
 }
 
 func inOrder(a, b *Module) int {
-	return cmp.Or(cmp.Compare(b.options.Priority, a.options.Priority), cmp.Compare(a.seat(), b.seat()))
+	return cmp.Or(cmp.Compare(b.options.Priority, a.options.Priority), cmp.Compare(a.effectiveName(), b.effectiveName()))
 }
 
 // acquire returns a point's chain, whose modules stay open until release. They

@@ -34,12 +34,12 @@ type shadow struct {
 	stop   context.CancelFunc
 
 	mu      sync.Mutex
-	waiting []*errand
-	newest  map[Subject]*errand
+	waiting []*shadowTask
+	newest  map[Subject]*shadowTask
 	tally   Tally
 }
 
-type errand struct {
+type shadowTask struct {
 	subject Subject
 	try     func(context.Context) Trial
 }
@@ -47,7 +47,7 @@ type errand struct {
 // startShadow is called with the Set's lock held. The worker closes the module.
 func (s *Set) startShadow(m *Module) *shadow {
 	ctx, stop := context.WithCancel(context.Background())
-	w := &shadow{module: m, wake: make(chan struct{}, 1), stop: stop, newest: map[Subject]*errand{}}
+	w := &shadow{module: m, wake: make(chan struct{}, 1), stop: stop, newest: map[Subject]*shadowTask{}}
 	s.retiring.Go(func() {
 		defer m.Close()
 		w.work(ctx, s.compared)
@@ -66,7 +66,7 @@ func (w *shadow) offer(subject Subject, try func(context.Context) Trial) {
 	case len(w.waiting) >= shadowBacklog:
 		w.tally.Dropped++
 	default:
-		e := &errand{subject, try}
+		e := &shadowTask{subject, try}
 		w.waiting, w.newest[subject] = append(w.waiting, e), e
 	}
 	select {

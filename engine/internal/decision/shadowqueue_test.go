@@ -9,7 +9,7 @@ import (
 )
 
 func idleShadow() *shadow {
-	return &shadow{wake: make(chan struct{}, 1), newest: map[Subject]*errand{}}
+	return &shadow{wake: make(chan struct{}, 1), newest: map[Subject]*shadowTask{}}
 }
 
 func TestABusyShadowKeepsTheNewestQuestionAboutAnObject(t *testing.T) {

@@ -15,36 +15,36 @@ import (
 
 const (
 	workCanary = "canary"
-	// A stock controller takes its bait within milliseconds.
+	// A stock controller takes its probe within milliseconds.
 	canaryWait = time.Second
 	// canaryRetry is how soon the engine takes over once the stock controller is off.
 	canaryRetry = 15 * time.Second
 )
 
-// Bait is an object that the engine ignores and a stock controller acts on.
-type Bait interface {
+// Probe is an object that the engine ignores and a stock controller acts on.
+type Probe interface {
 	Set(ctx context.Context, meta metav1.ObjectMeta) error
-	// Look returns nil if the bait is not set.
-	Look(ctx context.Context, name string) (bait runtime.Object, taken bool, err error)
+	// Look returns nil if the probe is not set.
+	Look(ctx context.Context, name string) (probe runtime.Object, taken bool, err error)
 	Remove(ctx context.Context, name string) error
 }
 
-// BaitSelector finds every engine's Bait.
-const BaitSelector = WorkLabel + "=" + workCanary
+// ProbeSelector finds every engine's Probe.
+const ProbeSelector = WorkLabel + "=" + workCanary
 
-// IsBait reports whether an object is any engine's Bait.
-func IsBait(obj metav1.Object) bool { return obj.GetLabels()[WorkLabel] == workCanary }
+// IsProbe reports whether an object is any engine's Probe.
+func IsProbe(obj metav1.Object) bool { return obj.GetLabels()[WorkLabel] == workCanary }
 
 // CanaryOptions describe a Canary.
 type CanaryOptions struct {
 	// Controller is its name in --replace, and Stock what switches its counterpart off.
 	Controller, Stock string
-	Bait              Bait
+	Probe             Probe
 	// Changed is called each time that the stock controller is found to be off, or on.
 	Changed func()
 }
 
-// Canary tells whether a stock controller is off. Its bait stays in place, so
+// Canary tells whether a stock controller is off. Its probe stays in place, so
 // one that starts is noticed at once, at no cost in writes.
 type Canary struct {
 	host        *Host
@@ -71,7 +71,7 @@ func (h *Host) NewCanary(options CanaryOptions) *Canary {
 	return c
 }
 
-// Name is the bait's, in the engine's namespace. It is a valid Service name.
+// Name is the probe's, in the engine's namespace. It is a valid Service name.
 func (c *Canary) Name() string { return DNSLabel("trimtab-canary-" + c.host.Instance) }
 
 // Alone reports whether the engine may write.
@@ -80,28 +80,28 @@ func (c *Canary) Alone() bool { return c.alone.Load() }
 // AtWork reports whether the stock controller was seen. At first, neither this nor Alone is true.
 func (c *Canary) AtWork() bool { return c.seen.Load() }
 
-// Check is for whenever the bait may have changed.
+// Check is for whenever the probe may have changed.
 func (c *Canary) Check() { c.queue.Add(struct{}{}) }
 
 // Run works until ctx ends.
 func (c *Canary) Run(ctx context.Context) { c.queue.Run(ctx) }
 
 func (c *Canary) look(ctx context.Context, _ struct{}) (Result, error) {
-	bait, taken, err := c.options.Bait.Look(ctx, c.Name())
+	probe, taken, err := c.options.Probe.Look(ctx, c.Name())
 	now := c.host.Clock.Now()
 	switch {
 	case err != nil:
 		return Result{}, err
-	case bait == nil:
+	case probe == nil:
 		c.since = now
 		meta := metav1.ObjectMeta{Namespace: c.host.Namespace, Name: c.Name(), Labels: map[string]string{WorkLabel: workCanary}}
-		if err := c.options.Bait.Set(ctx, meta); err != nil {
+		if err := c.options.Probe.Set(ctx, meta); err != nil {
 			return Result{}, fmt.Errorf("check whether the stock %s controller is off: %w", c.options.Controller, err)
 		}
 		return Result{After: canaryWait}, nil
 	case c.since.IsZero() || (taken && c.AtWork() && now.Sub(c.since) >= canaryRetry):
-		// Old bait says only what was true then.
-		if err := c.options.Bait.Remove(ctx, c.Name()); err != nil {
+		// Old probe says only what was true then.
+		if err := c.options.Probe.Remove(ctx, c.Name()); err != nil {
 			return Result{}, err
 		}
 		c.Check()
@@ -114,7 +114,7 @@ func (c *Canary) look(ctx context.Context, _ struct{}) (Result, error) {
 			message := fmt.Sprintf("the stock %[1]s controller is at work, so the engine leaves its job alone; "+
 				"start kube-controller-manager with --controllers=*,%[2]s, or take %[1]s out of --replace", c.options.Controller, c.options.Stock)
 			c.host.Log.Error(message)
-			c.host.Events.Event(bait, corev1.EventTypeWarning, "StockControllerAtWork", message)
+			c.host.Events.Event(probe, corev1.EventTypeWarning, "StockControllerAtWork", message)
 			c.since = now
 			c.options.Changed()
 		}

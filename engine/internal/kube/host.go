@@ -89,7 +89,7 @@ func NewHost(config Config) (*Host, error) {
 		Config:      config,
 		Client:      client,
 		Control:     control,
-		Informers:   informers.NewSharedInformerFactoryWithOptions(client, 0, informers.WithTransform(new(twins).trim)),
+		Informers:   informers.NewSharedInformerFactoryWithOptions(client, 0, informers.WithTransform(new(podInterner).trim)),
 		Events:      truncatingRecorder{broadcaster.NewRecorder(scheme.Scheme, corev1.EventSource{Component: "trimtab"})},
 		broadcaster: broadcaster,
 		refusals:    refused,

@@ -239,7 +239,7 @@ func (h *Host) release(ctx context.Context, c campaign) {
 		lease.Spec.HolderIdentity = new("")
 		_, err = leases.Update(ctx, lease, metav1.UpdateOptions{})
 	}
-	if UnlessGone(err) != nil {
+	if IgnoreNotFound(err) != nil {
 		h.Log.Warn("could not give up the leader's Lease; it will expire", "error", err)
 	}
 }

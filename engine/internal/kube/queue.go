@@ -51,28 +51,28 @@ type QueueOptions struct {
 // Queue calls a reconcile function for each key added, never twice at once for
 // one key, and again with back-off while it fails.
 type Queue[K comparable] struct {
-	host      *Host
-	options   QueueOptions
-	reconcile func(context.Context, K) (Result, error)
-	lanes     *lanes[K]
-	keys      workqueue.TypedRateLimitingInterface[K]
+	host          *Host
+	options       QueueOptions
+	reconcile     func(context.Context, K) (Result, error)
+	priorityQueue *priorityQueue[K]
+	keys          workqueue.TypedRateLimitingInterface[K]
 }
 
 // NewQueue returns a Queue that collects keys until Run is called.
 func NewQueue[K comparable](host *Host, options QueueOptions, reconcile func(context.Context, K) (Result, error)) *Queue[K] {
-	lanes := newLanes[K]()
-	plain := workqueue.NewTypedWithConfig(workqueue.TypedQueueConfig[K]{Name: options.Name, MetricsProvider: host.queues, Clock: host.Clock, Queue: lanes})
+	priorityQueue := newPriorityQueue[K]()
+	plain := workqueue.NewTypedWithConfig(workqueue.TypedQueueConfig[K]{Name: options.Name, MetricsProvider: host.queues, Clock: host.Clock, Queue: priorityQueue})
 	delaying := workqueue.NewTypedDelayingQueueWithConfig(workqueue.TypedDelayingQueueConfig[K]{Name: options.Name, MetricsProvider: host.queues, Clock: host.Clock, Queue: plain})
 	backoff := workqueue.NewTypedItemExponentialFailureRateLimiter[K](cmp.Or(options.RetryStart, 5*time.Millisecond), cmp.Or(options.RetryMax, 5*time.Minute))
 	return &Queue[K]{
-		host: host, options: options, reconcile: reconcile, lanes: lanes,
+		host: host, options: options, reconcile: reconcile, priorityQueue: priorityQueue,
 		keys: workqueue.NewTypedRateLimitingQueueWithConfig(backoff, workqueue.TypedRateLimitingQueueConfig[K]{DelayingQueue: delaying}),
 	}
 }
 
 // Add queues a key whose object has just changed.
 func (q *Queue[K]) Add(key K) {
-	q.lanes.mark(key, false)
+	q.priorityQueue.mark(key, false)
 	q.keys.Add(key)
 }
 
@@ -85,7 +85,7 @@ func (q *Queue[K]) AddAfter(key K, delay time.Duration) { q.keys.AddAfter(key, d
 // AddBehind queues a key behind fresh events, so that a reload or a sweep of
 // thousands of objects does not delay what users are waiting for.
 func (q *Queue[K]) AddBehind(key K) {
-	q.lanes.mark(key, true)
+	q.priorityQueue.mark(key, true)
 	q.keys.Add(key)
 }
 
@@ -146,25 +146,25 @@ func (q *Queue[K]) next(running, work context.Context) bool {
 	return true
 }
 
-// Chore is work that is asked for often and needs doing once, off the asker's goroutine.
-type Chore struct{ queue *Queue[struct{}] }
+// Trigger is work that is asked for often and needs doing once, off the asker's goroutine.
+type Trigger struct{ queue *Queue[struct{}] }
 
-// NewChore returns a Chore that waits until Run is called. Its name labels a queue's metrics.
-func (h *Host) NewChore(name string, do func()) Chore {
-	return Chore{NewQueue(h, QueueOptions{Name: name}, func(context.Context, struct{}) (Result, error) {
+// NewTrigger returns a Trigger that waits until Run is called. Its name labels a queue's metrics.
+func (h *Host) NewTrigger(name string, do func()) Trigger {
+	return Trigger{NewQueue(h, QueueOptions{Name: name}, func(context.Context, struct{}) (Result, error) {
 		do()
 		return Result{}, nil
 	})}
 }
 
 // Ask has the work done once more, from its start.
-func (c Chore) Ask() { c.queue.Add(struct{}{}) }
+func (c Trigger) Ask() { c.queue.Add(struct{}{}) }
 
 // AskAfter is Ask once the delay has passed.
-func (c Chore) AskAfter(delay time.Duration) { c.queue.AddAfter(struct{}{}, delay) }
+func (c Trigger) AskAfter(delay time.Duration) { c.queue.AddAfter(struct{}{}, delay) }
 
 // Run works until ctx ends.
-func (c Chore) Run(ctx context.Context) { c.queue.Run(ctx) }
+func (c Trigger) Run(ctx context.Context) { c.queue.Run(ctx) }
 
 // Together runs each on a goroutine of its own, and returns when all have.
 func Together(ctx context.Context, runs ...func(context.Context)) {

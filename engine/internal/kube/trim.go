@@ -67,17 +67,17 @@ func trimPod(pod *corev1.Pod) {
 	})
 }
 
-// maxShapes bounds what twins remembers. A cluster with more workloads shares a little less.
+// maxShapes bounds what podInterner remembers. A cluster with more workloads shares a little less.
 const maxShapes = 2048
 
-// twins is the shared caches' transform. The pods of one workload differ in little
+// podInterner is the shared caches' transform. The pods of one workload differ in little
 // but their names, nodes and addresses, so they share the rest.
-type twins struct {
+type podInterner struct {
 	mu     sync.Mutex
 	shapes map[string]*corev1.Pod
 }
 
-func (t *twins) trim(obj any) (any, error) {
+func (t *podInterner) trim(obj any) (any, error) {
 	obj, err := Trim(obj)
 	pod, ok := obj.(*corev1.Pod)
 	if !ok {

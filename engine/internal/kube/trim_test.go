@@ -12,7 +12,7 @@ import (
 )
 
 func TestTwinsShareAndLoseNothing(t *testing.T) {
-	random, shared := rand.New(rand.NewPCG(1, 1)), &twins{}
+	random, shared := rand.New(rand.NewPCG(1, 1)), &podInterner{}
 	few := func() string { return fmt.Sprint(random.IntN(2)) }
 	containers := map[*corev1.Container]bool{}
 	for i := range 500 {

@@ -61,8 +61,8 @@ func Exactly(seen metav1.Object) metav1.DeleteOptions {
 	return metav1.DeleteOptions{Preconditions: &metav1.Preconditions{UID: new(seen.GetUID()), ResourceVersion: new(seen.GetResourceVersion())}}
 }
 
-// UnlessGone drops the error of a request whose object is no more.
-func UnlessGone(err error) error {
+// IgnoreNotFound drops the error of a request whose object is no more.
+func IgnoreNotFound(err error) error {
 	if apierrors.IsNotFound(err) {
 		return nil
 	}
@@ -72,7 +72,7 @@ func UnlessGone(err error) error {
 // OrNil takes a client's results, and gives nil for an object that is no more.
 func OrNil[T any](obj *T, err error) (*T, error) {
 	if err != nil {
-		return nil, UnlessGone(err)
+		return nil, IgnoreNotFound(err)
 	}
 	return obj, nil
 }

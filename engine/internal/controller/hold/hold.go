@@ -53,7 +53,7 @@ func OutcomeOf[Out any](decided decision.Decision[Out], err error, start time.Ti
 		return Outcome{}, err
 	}
 
-	outcome := Outcome{skipped: decided.Skipped, credit: decision.Credit(decided.By)}
+	outcome := Outcome{skipped: decided.Skipped, credit: decision.DescribeContributors(decided.By)}
 	delay := view.Seconds(afterSeconds(decided.Answer))
 	for _, own := range decided.Answers {
 		outcome.answered = append(outcome.answered, own.Module)

@@ -50,7 +50,7 @@ type Controller struct {
 	jobs       cache.SharedIndexInformer
 	queue      *kube.Queue[cache.ObjectName]
 	skew       prometheus.Histogram
-	reloaded   kube.Chore
+	reloaded   kube.Trigger
 	// unwritten has, by UID, the status that could not be written, so that its slot does not run again.
 	unwritten sync.Map
 	// unexpected has the UIDs of the Jobs that have had their UnexpectedJob Event.
@@ -58,7 +58,7 @@ type Controller struct {
 	edits      editTracker
 }
 
-// New asks for the point. The caches are filled by Run.
+// New asks for the point. The caches are filled by Lead.
 func New(host *kube.Host, set *decision.Set, options Options) (*Controller, error) {
 	if options.Workers < 1 {
 		return nil, errors.New("--concurrent-cron-job-syncs must be positive")
@@ -68,19 +68,19 @@ func New(host *kube.Host, set *decision.Set, options Options) (*Controller, erro
 	})}
 	c.edits.seen = map[cache.ObjectName]seenSchedule{}
 	c.queue = kube.NewQueue(host, kube.QueueOptions{Name: "cronjob", Workers: options.Workers, RetryMax: 30 * time.Second}, c.reconcile)
-	c.reloaded = host.NewChore("cronjob_modules", func() { c.revisit("") })
+	c.reloaded = host.NewTrigger("cronjob_modules", func() { c.revisit("") })
 	c.point.OnChange(c.reloaded.Ask)
 	return c, nil
 }
 
-// Lists are the resources that Run will watch.
+// Lists are the resources that Lead will watch.
 func (*Controller) Lists() []schema.GroupVersionResource {
 	batch := batchv1.SchemeGroupVersion.WithResource
 	return []schema.GroupVersionResource{batch("cronjobs"), batch("jobs"), corev1.SchemeGroupVersion.WithResource("namespaces")}
 }
 
-// Run is for the leader, and works until ctx ends.
-func (c *Controller) Run(ctx context.Context) error {
+// Lead is for the leader, and works until ctx ends.
+func (c *Controller) Lead(ctx context.Context) error {
 	if filled, err := c.host.FillLate(ctx, "cronjob", c.Lists(), c.watch); !filled {
 		return err
 	}
@@ -148,13 +148,13 @@ func (c *Controller) reconcile(ctx context.Context, key cache.ObjectName) (resul
 	if !c.replace && !c.runs(cj) {
 		return result, nil
 	}
-	p := &pass{Controller: c, cj: cj, status: *cj.Status.DeepCopy(), jobs: kube.Indexed[batchv1.Job](c.jobs, byOwner, cj.Namespace+"/"+string(cj.UID))}
+	p := &cronJobSync{Controller: c, cj: cj, status: *cj.Status.DeepCopy(), jobs: kube.Indexed[batchv1.Job](c.jobs, byOwner, cj.Namespace+"/"+string(cj.UID))}
 	p.editTimes = c.edits.observe(cj, c.host.Clock.Now())
 	p.editedAt = later(p.editedAt, storedEdit(cj))
 	if lost, ok := c.unwritten.Load(cj.UID); ok && lastHandled(cj, p.status).Before(lost.(batchv1.CronJobStatus).LastScheduleTime.Time) {
 		p.status.LastScheduleTime, p.status.Active = lost.(batchv1.CronJobStatus).LastScheduleTime, lost.(batchv1.CronJobStatus).Active
 	}
-	if err := p.tidy(ctx); err != nil {
+	if err := p.updateActive(ctx); err != nil {
 		return result, err
 	}
 	if c.runs(cj) {

@@ -46,8 +46,8 @@ func (c *Controller) decide(ctx context.Context, cj *batchv1.CronJob, s schedule
 	})
 }
 
-// Review asks about the next slot of each CronJob that the engine runs.
-func Review(ctx context.Context, r *dryrun.Review, replace bool) (err error) {
+// Preview asks about the next slot of each CronJob that the engine runs.
+func Preview(ctx context.Context, r *dryrun.Walk, replace bool) (err error) {
 	if !r.Wants("cronjobs.batch") {
 		return nil
 	}
@@ -69,9 +69,9 @@ func Review(ctx context.Context, r *dryrun.Review, replace bool) (err error) {
 	})
 }
 
-// Withdraw names the CronJobs that only the engine runs, and removes our annotation.
-func Withdraw(ctx context.Context, job *uninstall.Job) error {
-	return dryrun.Ask(ctx, job.Review, "cronjobs.batch", job.Host.Client.BatchV1().CronJobs("").List, func(ctx context.Context, cj *batchv1.CronJob) error {
+// Uninstall names the CronJobs that only the engine runs, and removes our annotation.
+func Uninstall(ctx context.Context, job *uninstall.Job) error {
+	return dryrun.Ask(ctx, job.Walk, "cronjobs.batch", job.Host.Client.BatchV1().CronJobs("").List, func(ctx context.Context, cj *batchv1.CronJob) error {
 		if _, annotated := cj.Annotations[view.ScheduleEdited]; annotated {
 			job.TakeIfAlone(decision.About("batch/v1", "CronJob", cj, ""), "remove the annotation "+view.ScheduleEdited, func() error {
 				patch := kube.MetaPatch{UID: cj.UID, Annotations: map[string]*string{view.ScheduleEdited: nil}}

@@ -74,7 +74,7 @@ func storedEdit(cj *batchv1.CronJob) time.Time {
 
 // editAnnotation is the patch that keeps the time of an edit until a later slot has been handled.
 // It is nil if the CronJob needs none.
-func (p *pass) editAnnotation() map[string]*string {
+func (p *cronJobSync) editAnnotation() map[string]*string {
 	stored, annotated := p.cj.Annotations[view.ScheduleEdited]
 	if p.editedAt.After(lastHandled(p.cj, p.status)) {
 		if wanted := p.editedAt.UTC().Format(time.RFC3339); wanted != stored {
@@ -88,7 +88,7 @@ func (p *pass) editAnnotation() map[string]*string {
 
 // missedEdit reports whether the schedule was edited while no engine watched.
 // The sign is a last run at a time that is not on the schedule.
-func (p *pass) missedEdit(s schedule) bool {
+func (p *cronJobSync) missedEdit(s schedule) bool {
 	_, anyTimeFits := s.Schedule.(cron.ConstantDelaySchedule)
 	lastRun := p.status.LastScheduleTime
 	if anyTimeFits || lastRun == nil || p.unwatchedUntil.IsZero() || p.editedAt.After(lastRun.Time) {

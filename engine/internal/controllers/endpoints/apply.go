@@ -44,7 +44,7 @@ func (c *Controller) cachedSlices(key cache.ObjectName, managers ...string) []*d
 
 // slicesOf returns the slices that the job may write. A running stock controller
 // would wait for ever for one that was relabelled, so only in its place are its slices ours.
-func (c *Controller) slicesOf(ctx context.Context, service *corev1.Service, l *listing, j job) ([]*discoveryv1.EndpointSlice, error) {
+func (c *Controller) slicesOf(ctx context.Context, service *corev1.Service, l *indexedService, j desiredWork) ([]*discoveryv1.EndpointSlice, error) {
 	managers := []string{ours, stocks}
 	if !j.adopts {
 		managers = managers[:1]
@@ -147,14 +147,14 @@ func (c *Controller) deleteSlices(ctx context.Context, key cache.ObjectName, ser
 	for _, slice := range p.remove {
 		// Before the call, since its event may come first.
 		c.tracker.ExpectDeletion(slice)
-		if err := client.Delete(ctx, slice.Name, kube.Exactly(slice)); kube.UnlessGone(err) != nil {
+		if err := client.Delete(ctx, slice.Name, kube.Exactly(slice)); kube.IgnoreNotFound(err) != nil {
 			c.tracker.Update(slice)
 			return fmt.Errorf("delete EndpointSlice %s: %w", slice.Name, err)
 		}
 		c.changes.WithLabelValues("delete").Inc()
 	}
 	for _, slice := range p.leftovers {
-		if err := client.Delete(ctx, slice.Name, *metav1.NewPreconditionDeleteOptions(string(slice.UID))); kube.UnlessGone(err) != nil {
+		if err := client.Delete(ctx, slice.Name, *metav1.NewPreconditionDeleteOptions(string(slice.UID))); kube.IgnoreNotFound(err) != nil {
 			return fmt.Errorf("delete EndpointSlice %s: %w", slice.Name, err)
 		}
 	}
@@ -178,7 +178,7 @@ func eventTarget(key cache.ObjectName, service *corev1.Service) runtime.Object {
 }
 
 // announce makes an Event when the hints come or go, or the modules' reasons change.
-func (c *Controller) announce(l *listing, service *corev1.Service, want selection, decided decision.Decision[sdk.EndpointsSelectAnswer]) {
+func (c *Controller) announce(l *indexedService, service *corev1.Service, want selection, decided decision.Decision[sdk.EndpointsSelectAnswer]) {
 	l.auto.Store(want.auto)
 	kind, reason, note := corev1.EventTypeWarning, "TopologyAwareHintsDisabled", want.unhinted
 	switch {
@@ -191,7 +191,7 @@ func (c *Controller) announce(l *listing, service *corev1.Service, want selectio
 		c.host.Events.Event(service, kind, reason, note)
 		l.hintsNote = note
 	}
-	if credit := decision.Credit(decided.By); credit != l.modulesNote {
+	if credit := decision.DescribeContributors(decided.By); credit != l.modulesNote {
 		c.host.Events.Eventf(service, corev1.EventTypeNormal, "EndpointsSelected", "left out: %d, hinted: %d%s", len(decided.Answer.Exclude), len(decided.Answer.Hints), credit)
 		l.modulesNote = credit
 	}

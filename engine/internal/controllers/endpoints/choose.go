@@ -69,7 +69,7 @@ func choose(seen *observed, answer *sdk.EndpointsSelectAnswer, existing []*disco
 			}
 		}
 		if want.auto {
-			if why := spread(all, answer.Hints, hintedIn(existing, family), seen.census); why != "" {
+			if why := spread(all, answer.Hints, hintedIn(existing, family), seen.zoneCapacity); why != "" {
 				want.unhinted = cmp.Or(want.unhinted, topologycache.FormatWithAddressType(why, family))
 			}
 		}

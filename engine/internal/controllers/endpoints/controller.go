@@ -56,25 +56,25 @@ type Controller struct {
 	options Options
 	point   *decision.Point[sdk.EndpointsSelectInput, sdk.EndpointsSelectAnswer]
 
-	services   corelisters.ServiceLister
-	nodes      corelisters.NodeLister
-	namespaces kube.Namespaces
-	slices     cache.SharedIndexInformer
-	roster     *roster
-	census     atomic.Pointer[census]
+	services      corelisters.ServiceLister
+	nodes         corelisters.NodeLister
+	namespaces    kube.Namespaces
+	slices        cache.SharedIndexInformer
+	selectorIndex *selectorIndex
+	zoneCapacity  atomic.Pointer[zoneCapacity]
 
-	queue    *kube.Queue[cache.ObjectName]
-	recount  kube.Chore
-	legacy   *legacy
-	tracker  *sliceutil.EndpointSliceTracker
-	triggers *sliceutil.TriggerTimeTracker
+	queue           *kube.Queue[cache.ObjectName]
+	recount         kube.Trigger
+	endpointsWriter *endpointsWriter
+	tracker         *sliceutil.EndpointSliceTracker
+	triggers        *sliceutil.TriggerTimeTracker
 	// canary is nil beside stock.
 	canary *kube.Canary
 
 	changes, syncs *prometheus.CounterVec
 }
 
-// New asks for the point. The caches are filled by Run, so that a replica that
+// New asks for the point. The caches are filled by Lead, so that a replica that
 // does not lead holds no pods.
 func New(host *kube.Host, set *decision.Set, options Options) (c *Controller, err error) {
 	if options.Workers < 1 || options.MaxPerSlice < 1 || options.MaxPerSlice > apiMaximum {
@@ -88,33 +88,33 @@ func New(host *kube.Host, set *decision.Set, options Options) (c *Controller, er
 	}
 	with := promauto.With(host.Metrics)
 	c = &Controller{
-		host: host, options: options, point: decision.Serve(set, points.EndpointsSelect()), roster: newRoster(),
+		host: host, options: options, point: decision.Serve(set, points.EndpointsSelect()), selectorIndex: newSelectorIndex(),
 		tracker: sliceutil.NewEndpointSliceTracker(), triggers: sliceutil.NewTriggerTimeTracker(),
 		changes: with.NewCounterVec(prometheus.CounterOpts{Name: "endpoint_slice_controller_changes", Help: "Writes of EndpointSlices, by operation: create, update or delete."}, []string{"operation"}),
 		syncs:   with.NewCounterVec(prometheus.CounterOpts{Name: "endpoint_slice_controller_syncs", Help: "Passes over a Service, by result: success, stale or error."}, []string{"result"}),
 	}
 	c.queue = kube.NewQueue(host, kube.QueueOptions{Name: "endpoint_slice", Workers: options.Workers, RetryStart: 100 * time.Millisecond, RetryMax: 30 * time.Second}, c.count)
-	c.recount = host.NewChore("endpoint_zones", c.countZones)
-	if c.legacy, err = newLegacy(host, options, c.queue.Len); err != nil {
+	c.recount = host.NewTrigger("endpoint_zones", c.countZones)
+	if c.endpointsWriter, err = newEndpointsWriter(host, options, c.queue.Len); err != nil {
 		return nil, err
 	}
 	if options.Replace {
 		c.canary = host.NewCanary(kube.CanaryOptions{
-			Controller: "endpoints", Stock: "-endpointslice-controller,-endpoints-controller", Bait: bait{host, c.legacy.client}, Changed: c.revisitServices,
+			Controller: "endpoints", Stock: "-endpointslice-controller,-endpoints-controller", Probe: probe{host, c.endpointsWriter.client}, Changed: c.revisitServices,
 		})
 	}
-	c.point.OnChange(func() { c.revisit(func(*listing) bool { return true }) })
+	c.point.OnChange(func() { c.revisit(func(*indexedService) bool { return true }) })
 	return c, nil
 }
 
-// Lists are the resources that Run will watch.
+// Lists are the resources that Lead will watch.
 func (*Controller) Lists() []schema.GroupVersionResource {
 	core := corev1.SchemeGroupVersion.WithResource
 	return []schema.GroupVersionResource{core("services"), core("pods"), core("nodes"), core("namespaces"), core("endpoints"), discoveryv1.SchemeGroupVersion.WithResource("endpointslices")}
 }
 
-// Run is for the leader, and works until ctx ends.
-func (c *Controller) Run(ctx context.Context) error {
+// Lead is for the leader, and works until ctx ends.
+func (c *Controller) Lead(ctx context.Context) error {
 	var running sync.WaitGroup
 	defer running.Wait()
 	filled, err := c.host.FillLate(ctx, "endpoints", c.Lists(), func() ([]cache.DoneChecker, error) {
@@ -122,18 +122,18 @@ func (c *Controller) Run(ctx context.Context) error {
 		if err != nil {
 			return nil, err
 		}
-		running.Go(func() { c.legacy.cache.RunWithContext(ctx) })
+		running.Go(func() { c.endpointsWriter.cache.RunWithContext(ctx) })
 		if c.canary != nil {
 			running.Go(func() { c.canary.Run(ctx) })
 		}
-		return append(synced, c.watchLegacy()), nil
+		return append(synced, c.watchEndpoints()), nil
 	})
 	if !filled {
 		return err
 	}
-	c.census.Store(c.takeCensus())
+	c.zoneCapacity.Store(c.countCapacity())
 	c.host.MarkRunning("endpoints")
-	kube.Together(ctx, c.queue.Run, c.recount.Run, c.legacy.queue.Run)
+	kube.Together(ctx, c.queue.Run, c.recount.Run, c.endpointsWriter.queue.Run)
 	return nil
 }
 

@@ -43,11 +43,11 @@ type observed struct {
 	lacksNode bool
 	// invalidAddresses names each pod with an address that no slice may have, and the address.
 	invalidAddresses []string
-	census           *census
+	zoneCapacity     *zoneCapacity
 }
 
 func (c *Controller) observe(service *corev1.Service, pods []*corev1.Pod) *observed {
-	seen := &observed{service: service, members: make([]member, 0, len(pods)), census: c.census.Load()}
+	seen := &observed{service: service, members: make([]member, 0, len(pods)), zoneCapacity: c.zoneCapacity.Load()}
 	for _, pod := range pods {
 		m := member{pod: pod, serving: sliceutil.IsPodReady(pod), terminating: pod.DeletionTimestamp != nil}
 		if !sliceutil.ShouldPodBeInEndpoints(pod, true) {
@@ -123,7 +123,7 @@ func (c *Controller) decide(ctx context.Context, seen *observed) (none decision.
 			ExternalTrafficPolicy: string(s.Spec.ExternalTrafficPolicy),
 		},
 		Namespace: view.Meta(namespace),
-		Endpoints: make([]sdk.Endpoint, len(seen.members)), Zones: seen.census.zones,
+		Endpoints: make([]sdk.Endpoint, len(seen.members)), Zones: seen.zoneCapacity.zones,
 	}
 	for i, m := range seen.members {
 		in.Endpoints[i] = sdk.Endpoint{Pod: m.pod.Name, Labels: m.pod.Labels, Node: m.pod.Spec.NodeName, Zone: m.zone, Ready: m.ready, Serving: m.serving, Terminating: m.terminating}
@@ -200,9 +200,9 @@ func without(members []member, pods []string) []member {
 	return slices.DeleteFunc(slices.Clone(members), func(m member) bool { return excluded.Has(m.pod.Name) })
 }
 
-// standStill is the answer while a module holds: the pods that are published
+// keepPublished is the answer while a module holds: the pods that are published
 // stay so, with their hints, as long as they last. If none is ready, all are.
-func (o *observed) standStill(existing []*discoveryv1.EndpointSlice) sdk.EndpointsSelectAnswer {
+func (o *observed) keepPublished(existing []*discoveryv1.EndpointSlice) sdk.EndpointsSelectAnswer {
 	answer := sdk.EndpointsSelectAnswer{Hints: map[string]sdk.Hint{}}
 	for _, slice := range existing {
 		for _, e := range slice.Endpoints {

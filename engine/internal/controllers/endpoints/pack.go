@@ -40,8 +40,8 @@ func template(service *corev1.Service, manager string) metav1.ObjectMeta {
 	}
 }
 
-// bin is a slice while it is packed. Its endpoints are indexes into its group's.
-type bin struct {
+// packedSlice is a slice while it is packed. Its endpoints are indexes into its group's.
+type packedSlice struct {
 	was       *discoveryv1.EndpointSlice
 	group     *group
 	endpoints []int
@@ -60,7 +60,7 @@ func pack(want selection, existing []*discoveryv1.EndpointSlice, meta metav1.Obj
 			p.remove = append(p.remove, slice)
 		}
 	}
-	var bins []*bin
+	var bins []*packedSlice
 	var spare []*discoveryv1.EndpointSlice
 	for _, g := range want.groups {
 		key := groupKey(g.family, g.ports)
@@ -87,13 +87,13 @@ func pack(want selection, existing []*discoveryv1.EndpointSlice, meta metav1.Obj
 	return p
 }
 
-func packGroup(g *group, existing []*discoveryv1.EndpointSlice, labels map[string]string, limit int) (bins []*bin, emptied []*discoveryv1.EndpointSlice) {
+func packGroup(g *group, existing []*discoveryv1.EndpointSlice, labels map[string]string, limit int) (bins []*packedSlice, emptied []*discoveryv1.EndpointSlice) {
 	unplaced := make(map[string]int, len(g.endpoints))
 	for i := range g.endpoints {
 		unplaced[g.endpoints[i].TargetRef.Name] = i
 	}
 	for _, slice := range existing {
-		b := &bin{was: slice, group: g, changed: !maps.Equal(slice.Labels, labels), endpoints: make([]int, 0, len(slice.Endpoints))}
+		b := &packedSlice{was: slice, group: g, changed: !maps.Equal(slice.Labels, labels), endpoints: make([]int, 0, len(slice.Endpoints))}
 		for j := range slice.Endpoints {
 			e := &slice.Endpoints[j]
 			pod := ptr.Deref(e.TargetRef, corev1.ObjectReference{}).Name
@@ -111,11 +111,11 @@ func packGroup(g *group, existing []*discoveryv1.EndpointSlice, labels map[strin
 		}
 	}
 	rest := slices.Sorted(maps.Values(unplaced))
-	fill := func(b *bin) {
+	fill := func(b *packedSlice) {
 		room := min(max(limit-len(b.endpoints), 0), len(rest))
 		b.endpoints, rest, b.changed = append(b.endpoints, rest[:room]...), rest[room:], true
 	}
-	slices.SortStableFunc(bins, func(a, b *bin) int { return len(b.endpoints) - len(a.endpoints) })
+	slices.SortStableFunc(bins, func(a, b *packedSlice) int { return len(b.endpoints) - len(a.endpoints) })
 	for _, b := range bins {
 		if b.changed {
 			fill(b)
@@ -123,16 +123,16 @@ func packGroup(g *group, existing []*discoveryv1.EndpointSlice, labels map[strin
 	}
 	for reusable := len(emptied); len(rest) > 0 || bins == nil; reusable-- {
 		// An emptied slice costs a write either way, so filling that is free.
-		i := slices.IndexFunc(bins, func(b *bin) bool { return len(b.endpoints)+len(rest) <= limit })
+		i := slices.IndexFunc(bins, func(b *packedSlice) bool { return len(b.endpoints)+len(rest) <= limit })
 		if i < 0 || reusable > 0 {
-			i, bins = len(bins), append(bins, &bin{group: g})
+			i, bins = len(bins), append(bins, &packedSlice{group: g})
 		}
 		fill(bins[i])
 	}
 	return bins, emptied
 }
 
-func (b *bin) slice(meta metav1.ObjectMeta, labels map[string]string) *discoveryv1.EndpointSlice {
+func (b *packedSlice) slice(meta metav1.ObjectMeta, labels map[string]string) *discoveryv1.EndpointSlice {
 	meta.Labels = labels
 	slice := &discoveryv1.EndpointSlice{ObjectMeta: meta, AddressType: b.group.family, Ports: b.group.ports, Endpoints: make([]discoveryv1.Endpoint, len(b.endpoints))}
 	for i, index := range b.endpoints {

@@ -28,7 +28,7 @@ func zoned(zones ...string) *observed {
 			ObjectMeta: metav1.ObjectMeta{Name: "web", UID: "web"},
 			Spec:       corev1.ServiceSpec{IPFamilies: []corev1.IPFamily{corev1.IPv4Protocol}, Ports: []corev1.ServicePort{{TargetPort: intstr.FromInt32(80)}}},
 		},
-		census: &census{zones: []sdk.ZoneCapacity{{Name: "a"}, {Name: "b"}, {Name: "c"}}, shares: []float64{third, third, third}},
+		zoneCapacity: &zoneCapacity{zones: []sdk.ZoneCapacity{{Name: "a"}, {Name: "b"}, {Name: "c"}}, shares: []float64{third, third, third}},
 	}
 	for i, zone := range zones {
 		seen.members = append(seen.members, podAt(i, zone))
@@ -195,7 +195,7 @@ func (c counting) Matches(l labels.Labels) bool {
 }
 
 func TestAPodMeetsFewOfItsNamespacesServices(t *testing.T) {
-	r, matches := newRoster(), 0
+	r, matches := newSelectorIndex(), 0
 	r.pods = cache.NewIndexer(cache.MetaNamespaceKeyFunc, cache.Indexers{cache.NamespaceIndex: cache.MetaNamespaceIndexFunc})
 	selectors := []string{"canary", "name in (s7, s8)"}
 	for i := range 500 {

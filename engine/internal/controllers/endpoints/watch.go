@@ -31,10 +31,10 @@ func (c *Controller) watch() ([]cache.DoneChecker, error) {
 	c.services, c.nodes = core.Services().Lister(), core.Nodes().Lister()
 	c.namespaces = c.host.WatchNamespaces(func(name string) {
 		if !c.point.Empty() {
-			c.revisit(func(l *listing) bool { return l.key.Namespace == name })
+			c.revisit(func(l *indexedService) bool { return l.key.Namespace == name })
 		}
 	})
-	c.slices, c.roster.pods = c.host.Informers.Discovery().V1().EndpointSlices().Informer(), core.Pods().Informer().GetIndexer()
+	c.slices, c.selectorIndex.pods = c.host.Informers.Discovery().V1().EndpointSlices().Informer(), core.Pods().Informer().GetIndexer()
 	if err := kube.Index(c.slices, byService, func(s *discoveryv1.EndpointSlice) []string { return []string{serviceOf(s).String()} }); err != nil {
 		return nil, err
 	}
@@ -47,19 +47,19 @@ func (c *Controller) watch() ([]cache.DoneChecker, error) {
 	}, nil
 }
 
-func (c *Controller) watchLegacy() cache.DoneChecker {
-	return kube.Watch(c.legacy.cache, func(was, is *stored) {
+func (c *Controller) watchEndpoints() cache.DoneChecker {
+	return kube.Watch(c.endpointsWriter.cache, func(was, is *stored) {
 		key := cache.MetaObjectToName(cmp.Or(is, was))
-		if c.legacy.heard(key, was, is) || c.aboutBait(key) {
+		if c.endpointsWriter.heard(key, was, is) || c.isAboutProbe(key) {
 			return
 		}
-		if c.canary != nil || is.isManaged() || c.roster.find(key) != nil {
+		if c.canary != nil || is.isManaged() || c.selectorIndex.find(key) != nil {
 			c.queue.AddAfter(key, outsideDelay)
 		}
 	})
 }
 
-func (c *Controller) aboutBait(key cache.ObjectName) bool {
+func (c *Controller) isAboutProbe(key cache.ObjectName) bool {
 	if c.canary == nil || key != cache.NewObjectName(c.host.Namespace, c.canary.Name()) {
 		return false
 	}
@@ -68,7 +68,7 @@ func (c *Controller) aboutBait(key cache.ObjectName) bool {
 }
 
 func (c *Controller) serviceChanged(was, is *corev1.Service) {
-	if key := cache.MetaObjectToName(cmp.Or(is, was)); !c.aboutBait(key) {
+	if key := cache.MetaObjectToName(cmp.Or(is, was)); !c.isAboutProbe(key) {
 		c.queue.Add(key)
 	}
 }
@@ -79,7 +79,7 @@ func (c *Controller) podChanged(was, is *corev1.Pod) {
 		(was.DeletionTimestamp == nil) == (is.DeletionTimestamp == nil) && sliceutil.ShouldPodBeInEndpoints(was, true) == sliceutil.ShouldPodBeInEndpoints(is, true) {
 		return
 	}
-	for _, key := range c.roster.move(was, is) {
+	for _, key := range c.selectorIndex.move(was, is) {
 		if c.options.BatchPeriod > 0 {
 			c.queue.AddAfter(key, c.options.BatchPeriod)
 		} else {
@@ -94,16 +94,16 @@ func (c *Controller) nodeChanged(was, is *corev1.Node) {
 	}
 	c.recount.Ask()
 	if was == nil {
-		c.revisit(func(l *listing) bool { return l.lacksNode.Load() })
+		c.revisit(func(l *indexedService) bool { return l.lacksNode.Load() })
 	} else if is == nil || weigh(was).zone != weigh(is).zone {
-		c.revisit(func(*listing) bool { return true })
+		c.revisit(func(*indexedService) bool { return true })
 	}
 }
 
 func (c *Controller) countZones() {
-	if now := c.takeCensus(); !reflect.DeepEqual(c.census.Swap(now), now) {
+	if now := c.countCapacity(); !reflect.DeepEqual(c.zoneCapacity.Swap(now), now) {
 		asked := !c.point.Empty()
-		c.revisit(func(l *listing) bool { return asked || l.auto.Load() })
+		c.revisit(func(l *indexedService) bool { return asked || l.auto.Load() })
 	}
 }
 
@@ -121,10 +121,10 @@ func (c *Controller) sliceChanged(was, is *discoveryv1.EndpointSlice) {
 
 func (c *Controller) noteSlice(slice *discoveryv1.EndpointSlice, foreign bool) {
 	key, manager := serviceOf(slice), managerOf(slice)
-	if (manager != ours && manager != stocks) || key.Name == "" || c.aboutBait(key) {
+	if (manager != ours && manager != stocks) || key.Name == "" || c.isAboutProbe(key) {
 		return
 	}
-	switch l := c.roster.find(key); {
+	switch l := c.selectorIndex.find(key); {
 	case l != nil && (l.waiting.Load() || (foreign && manager == stocks && !c.replacing())):
 		c.queue.Add(key)
 	case foreign && (l != nil || manager == ours):
@@ -132,8 +132,8 @@ func (c *Controller) noteSlice(slice *discoveryv1.EndpointSlice, foreign bool) {
 	}
 }
 
-func (c *Controller) revisit(wanted func(*listing) bool) {
-	for _, key := range c.roster.where(wanted) {
+func (c *Controller) revisit(wanted func(*indexedService) bool) {
+	for _, key := range c.selectorIndex.where(wanted) {
 		c.queue.AddBehind(key)
 	}
 }
@@ -144,7 +144,7 @@ func (c *Controller) revisitServices() {
 	for _, service := range all {
 		c.queue.Add(cache.MetaObjectToName(service))
 	}
-	for _, obj := range c.legacy.cache.GetStore().List() {
+	for _, obj := range c.endpointsWriter.cache.GetStore().List() {
 		c.queue.AddBehind(cache.MetaObjectToName(obj.(*stored)))
 	}
 }

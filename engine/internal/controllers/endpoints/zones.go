@@ -33,19 +33,19 @@ func weigh(node *corev1.Node) weight {
 	return weight{node.Labels[corev1.LabelTopologyZone], node.Status.Allocatable.Cpu().MilliValue(), ready && !control && !master}
 }
 
-// census is where traffic is taken to come from. It is replaced, never changed.
-type census struct {
+// zoneCapacity is where traffic is taken to come from. It is replaced, never changed.
+type zoneCapacity struct {
 	zones []sdk.ZoneCapacity
 	// shares is nil if a node that counts has no zone or no CPU.
 	shares []float64
 }
 
-func (c *Controller) takeCensus() *census {
+func (c *Controller) countCapacity() *zoneCapacity {
 	nodes, _ := c.nodes.List(labels.Everything()) // a lister's List does not fail
-	return censusOf(nodes)
+	return capacityOf(nodes)
 }
 
-func censusOf(nodes []*corev1.Node) *census {
+func capacityOf(nodes []*corev1.Node) *zoneCapacity {
 	byZone, complete := map[string]int64{}, true
 	var total int64
 	for _, node := range nodes {
@@ -55,7 +55,7 @@ func censusOf(nodes []*corev1.Node) *census {
 			total += w.milliCPU
 		}
 	}
-	c := &census{}
+	c := &zoneCapacity{}
 	for _, name := range slices.Sorted(maps.Keys(byZone)) {
 		c.zones = append(c.zones, sdk.ZoneCapacity{Name: name, CPU: float64(byZone[name]) / 1000})
 		if complete {
@@ -78,8 +78,8 @@ func hintedIn(existing []*discoveryv1.EndpointSlice, family discoveryv1.AddressT
 	return zones
 }
 
-// allotment is one zone's endpoints while they are spread.
-type allotment struct {
+// zoneShare is one zone's endpoints while they are spread.
+type zoneShare struct {
 	name          string
 	least, target float64
 	// fixed counts the endpoints that a module hinted here.
@@ -87,12 +87,12 @@ type allotment struct {
 	movable []*discoveryv1.Endpoint
 }
 
-func (a *allotment) size() float64 { return float64(a.fixed + len(a.movable)) }
+func (a *zoneShare) size() float64 { return float64(a.fixed + len(a.movable)) }
 
 // spread gives each zone its share of the ready endpoints, by Kubernetes' rule,
 // or says why not. topologycache deals them out anew, in map order, each time
 // that it dislikes a slice; here they keep the zone they had unless they must move.
-func spread(ready []*discoveryv1.Endpoint, given map[string]sdk.Hint, had map[types.UID]string, c *census) (whyNot string) {
+func spread(ready []*discoveryv1.Endpoint, given map[string]sdk.Hint, had map[types.UID]string, c *zoneCapacity) (whyNot string) {
 	switch {
 	case len(c.shares) < 2:
 		return topologycache.InsufficientNodeInfo
@@ -101,11 +101,11 @@ func spread(ready []*discoveryv1.Endpoint, given map[string]sdk.Hint, had map[ty
 	case slices.ContainsFunc(ready, func(e *discoveryv1.Endpoint) bool { return e.Zone == nil }):
 		return topologycache.NoZoneSpecified
 	}
-	var zones []*allotment
-	zone := func(name string) *allotment {
-		i := slices.IndexFunc(zones, func(a *allotment) bool { return a.name == name })
+	var zones []*zoneShare
+	zone := func(name string) *zoneShare {
+		i := slices.IndexFunc(zones, func(a *zoneShare) bool { return a.name == name })
 		if i < 0 {
-			i, zones = len(zones), append(zones, &allotment{name: name})
+			i, zones = len(zones), append(zones, &zoneShare{name: name})
 		}
 		return zones[i]
 	}
@@ -145,9 +145,9 @@ func spread(ready []*discoveryv1.Endpoint, given map[string]sdk.Hint, had map[ty
 
 // rebalance moves one endpoint, if a zone is overloaded or, unless all are
 // settled, if that brings two zones clearly nearer their shares.
-func rebalance(zones []*allotment, settled bool) bool {
-	var from, to *allotment
-	starved := func(a *allotment) bool { return a.size() < a.least }
+func rebalance(zones []*zoneShare, settled bool) bool {
+	var from, to *zoneShare
+	starved := func(a *zoneShare) bool { return a.size() < a.least }
 	for _, a := range zones {
 		if len(a.movable) > 0 && a.size() > a.least && (from == nil || a.size()-a.target > from.size()-from.target) {
 			from = a

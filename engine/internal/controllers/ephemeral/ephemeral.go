@@ -66,8 +66,8 @@ func claimsOf(pod *corev1.Pod) (keys []string) {
 	return keys
 }
 
-// Run is for the leader, and works until ctx ends.
-func (c *Controller) Run(ctx context.Context) error {
+// Lead is for the leader, and works until ctx ends.
+func (c *Controller) Lead(ctx context.Context) error {
 	c.host.MarkRunning("ephemeral")
 	c.queue.Run(ctx)
 	return nil

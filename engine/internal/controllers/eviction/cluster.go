@@ -18,7 +18,7 @@ import (
 
 const byNode = "eviction/node"
 
-// cluster is all that the warden reads and writes. Reads give nil for what is
+// cluster is all that the reconciler reads and writes. Reads give nil for what is
 // gone. Each write has the version that was read as a precondition.
 type cluster interface {
 	// These four read the caches. The caller may change the slice from nodes.
@@ -120,7 +120,7 @@ func (c *apiCluster) setConditions(ctx context.Context, node *corev1.Node, chang
 func (c *apiCluster) setTolerations(ctx context.Context, pod *corev1.Pod, plan tolerationPlan) error {
 	meta := kube.MetaPatch{ResourceVersion: pod.ResourceVersion, Annotations: map[string]*string{view.Tolerations: view.Optional(plan.annotation)}}
 	_, err := kube.PatchSpec(ctx, c.client.CoreV1().Pods(pod.Namespace), pod.Name, meta, field("tolerations", plan.tolerations...))
-	return kube.UnlessGone(err)
+	return kube.IgnoreNotFound(err)
 }
 
 func (c *apiCluster) setPodCondition(ctx context.Context, pod *corev1.Pod, condition corev1.PodCondition) (*corev1.Pod, error) {

@@ -28,22 +28,22 @@ import (
 
 const workers = 8
 
-// Controller feeds the warden from informers and queues.
+// Controller feeds the reconciler from informers and queues.
 type Controller struct {
-	*warden
+	*reconciler
 	api       *apiCluster
 	nodeQueue *kube.Queue[string]
 	podQueue  *kube.Queue[cache.ObjectName]
-	reloaded  kube.Chore
+	reloaded  kube.Trigger
 }
 
-// New asks for the points. The caches are filled by Run, so that a replica that
+// New asks for the points. The caches are filled by Lead, so that a replica that
 // does not lead holds no pods.
 func New(host *kube.Host, set *decision.Set, options Options) (*Controller, error) {
 	if err := options.validate(); err != nil {
 		return nil, err
 	}
-	c := &Controller{warden: newWarden(host, set, options), api: &apiCluster{client: host.Client}}
+	c := &Controller{reconciler: newReconciler(host, set, options), api: &apiCluster{client: host.Client}}
 	c.nodeQueue = kube.NewQueue(host, kube.QueueOptions{Name: "eviction_nodes", Workers: workers, RetryMax: 30 * time.Second},
 		func(ctx context.Context, name string) (kube.Result, error) {
 			next, err := c.reconcile(ctx, name)
@@ -51,19 +51,19 @@ func New(host *kube.Host, set *decision.Set, options Options) (*Controller, erro
 		})
 	c.podQueue = kube.NewQueue(host, kube.QueueOptions{Name: "eviction_tolerations", Workers: workers / 2, RetryMax: time.Minute}, c.reconcilePod)
 	c.cluster, c.revisit = c.api, c.nodeQueue.Add
-	c.reloaded = host.NewChore("eviction_modules", func() { c.revisitPods(c.api.podCache.GetStore().List()) })
+	c.reloaded = host.NewTrigger("eviction_modules", func() { c.revisitPods(c.api.podCache.GetStore().List()) })
 	c.podPoint.OnChange(c.reloaded.Ask)
 	return c, nil
 }
 
-// Lists are the resources that Run will watch.
+// Lists are the resources that Lead will watch.
 func (*Controller) Lists() []schema.GroupVersionResource {
 	core := corev1.SchemeGroupVersion.WithResource
 	return []schema.GroupVersionResource{core("pods"), core("nodes"), core("namespaces")}
 }
 
-// Run is for the leader, and works until ctx ends.
-func (c *Controller) Run(ctx context.Context) error {
+// Lead is for the leader, and works until ctx ends.
+func (c *Controller) Lead(ctx context.Context) error {
 	if filled, err := c.host.FillLate(ctx, "eviction", c.Lists(), c.watch); !filled {
 		return err
 	}
@@ -165,6 +165,6 @@ func (c *Controller) reconcilePod(ctx context.Context, name cache.ObjectName) (k
 	if !exists {
 		return kube.Result{}, nil
 	}
-	again, err := c.prepare(ctx, obj.(*corev1.Pod))
+	again, err := c.syncTolerations(ctx, obj.(*corev1.Pod))
 	return c.host.At(again), err
 }

@@ -19,17 +19,17 @@ import (
 // budgetRetry is how often an eviction that a disruption budget refused is tried again.
 const budgetRetry = 5 * time.Second
 
-// sentence is when a pod must leave because of one taint.
-type sentence struct {
-	verdict
+// scheduledEviction is when a pod must leave because of one taint.
+type scheduledEviction struct {
+	podDecision
 	taint corev1.Taint
 	// since is the taint's; deadline is ours, and stock the pod's own toleration's.
 	since, deadline, stock time.Time
 }
 
-// sentences returns a pod's, soonest first. Beside stock, it leaves out those
+// scheduleEvictions returns a pod's, soonest first. Beside stock, it leaves out those
 // that stock will carry out alone.
-func (w *warden) sentences(ctx context.Context, pod *corev1.Pod, node *corev1.Node, known memo) (all []sentence, err error) {
+func (w *reconciler) scheduleEvictions(ctx context.Context, pod *corev1.Pod, node *corev1.Node, known memo) (all []scheduledEviction, err error) {
 	if pod.DeletionTimestamp != nil || (!w.options.Replace && isDaemon(pod)) {
 		return nil, nil
 	}
@@ -39,7 +39,7 @@ func (w *warden) sentences(ctx context.Context, pod *corev1.Pod, node *corev1.No
 		if since.IsZero() || hasRecovered(node, taint, since) {
 			continue
 		}
-		v, err := w.judge(ctx, pod, node, taint, known)
+		v, err := w.decidePod(ctx, pod, node, taint, known)
 		if err != nil {
 			return nil, err
 		}
@@ -52,9 +52,9 @@ func (w *warden) sentences(ctx context.Context, pod *corev1.Pod, node *corev1.No
 			}
 			return start(pod, since).Add(time.Duration(seconds) * time.Second)
 		}
-		all = append(all, sentence{verdict: v, taint: taint, since: since, deadline: at(v.after), stock: at(v.own)})
+		all = append(all, scheduledEviction{podDecision: v, taint: taint, since: since, deadline: at(v.after), stock: at(v.own)})
 	}
-	slices.SortStableFunc(all, func(a, b sentence) int { return a.deadline.Compare(b.deadline) })
+	slices.SortStableFunc(all, func(a, b scheduledEviction) int { return a.deadline.Compare(b.deadline) })
 	return all, nil
 }
 
@@ -65,7 +65,7 @@ func hasRecovered(node *corev1.Node, taint corev1.Taint, since time.Time) bool {
 }
 
 // evictFrom removes the pods that are due, and returns when to come back.
-func (w *warden) evictFrom(ctx context.Context, node *corev1.Node, m *memory) (next time.Time, _ error) {
+func (w *reconciler) evictFrom(ctx context.Context, node *corev1.Node, m *nodeState) (next time.Time, _ error) {
 	if len(recordOf(node).Taints)+len(m.waiting) == 0 {
 		return time.Time{}, nil
 	}
@@ -73,7 +73,7 @@ func (w *warden) evictFrom(ctx context.Context, node *corev1.Node, m *memory) (n
 	known, waited := m.memo, m.waiting
 	m.memo, m.waiting = memo{}, map[types.UID]bool{}
 	for _, pod := range w.cluster.podsOn(node.Name) {
-		all, err := w.sentences(ctx, pod, node, known)
+		all, err := w.scheduleEvictions(ctx, pod, node, known)
 		if len(all) > 0 {
 			m.waiting[pod.UID] = true
 		} else if waited[pod.UID] && err == nil && pod.DeletionTimestamp == nil && w.options.Replace {
@@ -84,7 +84,7 @@ func (w *warden) evictFrom(ctx context.Context, node *corev1.Node, m *memory) (n
 			if last, ok := known[key]; ok {
 				m.memo[key] = last
 			}
-			if known[key].verdict.doubtful {
+			if known[key].podDecision.skipped {
 				next = kube.Earlier(next, w.host.Clock.Now().Add(decision.SkippedRetry))
 			}
 		}
@@ -94,7 +94,7 @@ func (w *warden) evictFrom(ctx context.Context, node *corev1.Node, m *memory) (n
 				break
 			}
 			var retry time.Time
-			if node, retry, err = w.carryOut(ctx, pod, node, m, s); retry.IsZero() {
+			if node, retry, err = w.evictPod(ctx, pod, node, m, s); retry.IsZero() {
 				break
 			}
 			next = kube.Earlier(next, retry)
@@ -104,9 +104,9 @@ func (w *warden) evictFrom(ctx context.Context, node *corev1.Node, m *memory) (n
 	return next, errors.Join(errs...)
 }
 
-// carryOut removes a pod that is due, unless a brake holds it. It returns when to
+// evictPod removes a pod that is due, unless a brake holds it. It returns when to
 // try again, and the node as it now is.
-func (w *warden) carryOut(ctx context.Context, pod *corev1.Pod, node *corev1.Node, m *memory, s sentence) (_ *corev1.Node, retry time.Time, err error) {
+func (w *reconciler) evictPod(ctx context.Context, pod *corev1.Pod, node *corev1.Node, m *nodeState, s scheduledEviction) (_ *corev1.Node, retry time.Time, err error) {
 	now, cause := w.host.Clock.Now(), causeOf(s.taint.Key)
 	early := now.Before(s.stock)
 	// Held back, an early eviction stops being early at stock's time.
@@ -120,8 +120,8 @@ func (w *warden) carryOut(ctx context.Context, pod *corev1.Pod, node *corev1.Nod
 	generationStart := w.generationStart()
 	paced := early || (cause == unhealthy && s.deadline.Before(generationStart))
 	// A turn is for the pods that were due when it was taken, give or take their bindings' second.
-	if turn := m.turns[cause]; paced && (turn.Before(s.since) || s.deadline.After(turn.Add(time.Second))) {
-		took, retry, err := w.takeTurn(ctx, w.early, node, func(now time.Time) error {
+	if tokenTime := m.tokenTimes[cause]; paced && (tokenTime.Before(s.since) || s.deadline.After(tokenTime.Add(time.Second))) {
+		took, retry, err := w.takeToken(ctx, w.early, node, func(now time.Time) error {
 			written, err := w.edit(ctx, node, m, nodeEdit{taints: node.Spec.Taints}, now)
 			if err == nil {
 				node = written
@@ -131,18 +131,18 @@ func (w *warden) carryOut(ctx context.Context, pod *corev1.Pod, node *corev1.Nod
 		if !took {
 			return node, held(retry), err
 		}
-		m.turns[cause] = w.host.Clock.Now()
+		m.tokenTimes[cause] = w.host.Clock.Now()
 	}
 	// Stock itself acts on an administrator's taint whatever the zones' health.
 	if early || cause == unhealthy || !w.options.Replace {
-		if stop, err := w.isBraked(ctx, node, paced); stop || err != nil {
+		if stop, err := w.isPaused(ctx, node, paced); stop || err != nil {
 			return node, held(now.Add(w.options.MonitorPeriod)), err
 		}
 	}
 	live, err := w.stillDue(ctx, pod, s)
 	if live == nil {
 		// The caches are behind, and their events will bring the node back. Or a module has changed its mind.
-		m.memo[memoKey{string(pod.UID), s.taint.Key}] = remembered{verdict: s.verdict}
+		m.memo[memoKey{string(pod.UID), s.taint.Key}] = remembered{podDecision: s.podDecision}
 		return node, now.Add(w.options.MonitorPeriod), err
 	}
 	err = w.cluster.remove(ctx, live, s.method, now)
@@ -166,16 +166,18 @@ func (w *warden) carryOut(ctx context.Context, pod *corev1.Pod, node *corev1.Nod
 
 // isPastBackstop reports whether a disruption budget has held a pod for long enough.
 // Beside stock, the raised toleration is the backstop.
-func (w *warden) isPastBackstop(s sentence, generationStart, now time.Time) bool {
+func (w *reconciler) isPastBackstop(s scheduledEviction, generationStart, now time.Time) bool {
 	// A reload can move the deadline far into the past, and the budget must still get its time.
 	waited := min(now.Sub(s.deadline), now.Sub(generationStart))
 	return w.options.Replace && waited >= w.options.Backstop && !now.Before(s.stock)
 }
 
-// isBraked looks at the cached brakes, and then at live ones.
-func (w *warden) isBraked(ctx context.Context, node *corev1.Node, early bool) (bool, error) {
-	stops := func(b *brakes) bool { return b.allDown || (early && b.rate(topology.GetZoneKey(node), w.options) <= 0) }
-	if stops(w.brakes.Load()) || w.options.count(w.cluster.nodes()).allDown() {
+// isPaused looks at the cached brakes, and then at live ones.
+func (w *reconciler) isPaused(ctx context.Context, node *corev1.Node, early bool) (bool, error) {
+	stops := func(b *zoneRates) bool {
+		return b.allDown || (early && b.rate(topology.GetZoneKey(node), w.options) <= 0)
+	}
+	if stops(w.zoneRates.Load()) || w.options.count(w.cluster.nodes()).allDown() {
 		return true, nil
 	}
 	w.pacing.Lock()
@@ -185,8 +187,8 @@ func (w *warden) isBraked(ctx context.Context, node *corev1.Node, early bool) (b
 }
 
 // stillDue judges the pod again from live reads alone, and returns it if the
-// sentence stands.
-func (w *warden) stillDue(ctx context.Context, cached *corev1.Pod, s sentence) (*corev1.Pod, error) {
+// scheduledEviction stands.
+func (w *reconciler) stillDue(ctx context.Context, cached *corev1.Pod, s scheduledEviction) (*corev1.Pod, error) {
 	pod, err := w.cluster.livePod(ctx, cached)
 	if pod == nil {
 		return nil, err
@@ -195,8 +197,8 @@ func (w *warden) stillDue(ctx context.Context, cached *corev1.Pod, s sentence) (
 	if node == nil {
 		return nil, err
 	}
-	all, err := w.sentences(ctx, pod, node, memo{{string(pod.UID), s.taint.Key}: {verdict: s.verdict}})
-	if !slices.ContainsFunc(all, func(live sentence) bool {
+	all, err := w.scheduleEvictions(ctx, pod, node, memo{{string(pod.UID), s.taint.Key}: {podDecision: s.podDecision}})
+	if !slices.ContainsFunc(all, func(live scheduledEviction) bool {
 		return live.taint.Key == s.taint.Key && live.method == s.method && live.deadline.Equal(s.deadline) && live.stock.Equal(s.stock)
 	}) {
 		return nil, err
@@ -204,9 +206,9 @@ func (w *warden) stillDue(ctx context.Context, cached *corev1.Pod, s sentence) (
 	return pod, nil
 }
 
-func (w *warden) announce(pod *corev1.Pod, node *corev1.Node, s sentence, now time.Time) {
+func (w *reconciler) announce(pod *corev1.Pod, node *corev1.Node, s scheduledEviction, now time.Time) {
 	why := fmt.Sprintf("%s, %ds after node %s was tainted %s", s.method, s.after, node.Name, s.taint.Key)
-	w.host.Events.Eventf(pod, corev1.EventTypeNormal, "TaintManagerEviction", "Marking for deletion Pod %s/%s (%s)%s", pod.Namespace, pod.Name, why, decision.Credit(s.by))
+	w.host.Events.Eventf(pod, corev1.EventTypeNormal, "TaintManagerEviction", "Marking for deletion Pod %s/%s (%s)%s", pod.Namespace, pod.Name, why, decision.DescribeContributors(s.by))
 	w.host.Log.Info("evicted", "namespace", pod.Namespace, "pod", pod.Name, "why", why, "by", s.by)
 	w.metrics.deleted.Inc()
 	w.metrics.deleteTime.Observe(now.Sub(s.deadline).Seconds())

@@ -18,11 +18,11 @@ func (m *model) answer(point, answer string) {
 	m.load(point, "package "+point+"\nanswer := "+answer)
 }
 
-// prepareAll does the work of the pods' queue.
-func (m *model) prepareAll() {
+// syncAllTolerations does the work of the pods' queue.
+func (m *model) syncAllTolerations() {
 	for _, pods := range m.pods {
 		for _, pod := range pods {
-			if _, err := m.warden.prepare(m.t.Context(), pod); err != nil {
+			if _, err := m.reconciler.syncTolerations(m.t.Context(), pod); err != nil {
 				m.t.Fatal(err)
 			}
 		}
@@ -47,10 +47,10 @@ func TestAFailingModulesLastAnswerStandsUntilItAnswersAgain(t *testing.T) {
 
 	// Only the pods' annotations outlast a restart.
 	m.load("m", "package eviction.pod\nanswer := {\"never\": true}")
-	m.prepareAll()
+	m.syncAllTolerations()
 	m.load("m", "package eviction.pod\nanswer := "+failing)
 	m.restart()
-	m.prepareAll()
+	m.syncAllTolerations()
 	m.run(60)
 	wantPaced(t, *removed, 0)
 
@@ -62,12 +62,12 @@ func TestAFailingModulesLastAnswerStandsUntilItAnswersAgain(t *testing.T) {
 func TestALastAnswerOutlastsATaintThatIsLiftedForAMoment(t *testing.T) {
 	m, removed := failedZone(t, `{"never": true}`, 20)
 	m.run(60)
-	m.prepareAll()
+	m.syncAllTolerations()
 	m.load("m", "package eviction.pod\nanswer := "+failing)
 	for _, ready := range []corev1.ConditionStatus{corev1.ConditionTrue, corev1.ConditionFalse} {
 		m.report("0", ready)
 		m.run(10)
-		m.prepareAll()
+		m.syncAllTolerations()
 	}
 	m.run(120)
 	wantPaced(t, *removed, 0)
@@ -87,10 +87,10 @@ func TestAFailingModuleDoesNotLowerRaisedTolerations(t *testing.T) {
 	m.deliver()
 	pod := m.addPod("n", new(int64(20)))
 	m.answer("eviction.pod", `{"afterSeconds": 900}`)
-	m.prepareAll()
+	m.syncAllTolerations()
 	m.answer("eviction.pod", failing)
 	m.restart()
-	m.prepareAll()
+	m.syncAllTolerations()
 	if got := *pod.Spec.Tolerations[0].TolerationSeconds; got != 900 {
 		t.Errorf("the pod tolerates %d s", got)
 	}
@@ -142,7 +142,7 @@ func TestTheBackstopEndsARefusedEviction(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			m, removed := failedZone(t, `{"method": "evict"}`, 20)
-			m.warden.cluster = refusingCluster{m, refusal}
+			m.reconciler.cluster = refusingCluster{m, refusal}
 			m.run(3600)
 			wantPaced(t, *removed, 0)
 			m.run(100)
@@ -155,19 +155,19 @@ func TestTheBackstopEndsARefusedEviction(t *testing.T) {
 type racingCluster struct{ *model }
 
 func (c racingCluster) liveRenewal(_ context.Context, node string) (time.Time, error) {
-	c.warden.leaseRenewed(node, c.clock.Now())
+	c.reconciler.leaseRenewed(node, c.clock.Now())
 	return c.clock.Now(), nil
 }
 
 func TestNoNodeIsDeclaredSilentForTheEnginesOwnDeafness(t *testing.T) {
 	for name, deafen := range map[string]func(*model){
 		"the watch catches up during the pass": func(m *model) {
-			m.warden.cluster, m.stalled = racingCluster{m}, true
+			m.reconciler.cluster, m.stalled = racingCluster{m}, true
 			m.run(120)
 		},
 		"the whole control plane was frozen": func(m *model) {
 			m.clock.Step(2 * time.Minute)
-			m.warden.monitor(t.Context())
+			m.reconciler.monitor(t.Context())
 		},
 	} {
 		t.Run(name, func(t *testing.T) {

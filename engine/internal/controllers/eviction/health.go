@@ -21,7 +21,7 @@ const (
 
 // leaseRenewed notes a heartbeat. The Lease's own time only tells a new one from
 // an old, since a node's clock may be anything.
-func (w *warden) leaseRenewed(node string, renewed time.Time) {
+func (w *reconciler) leaseRenewed(node string, renewed time.Time) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	m := w.nodes[node]
@@ -31,8 +31,8 @@ func (w *warden) leaseRenewed(node string, renewed time.Time) {
 	m.renewed, m.heard = renewed, w.host.Clock.Now()
 }
 
-// forgive gives every node a fresh grace period.
-func (w *warden) forgive() {
+// resetGracePeriods gives every node a fresh grace period.
+func (w *reconciler) resetGracePeriods() {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	for _, m := range w.nodes {
@@ -41,8 +41,8 @@ func (w *warden) forgive() {
 }
 
 // isSilent is called with mu held.
-func (w *warden) isSilent(node *corev1.Node, now time.Time) bool {
-	m := w.remember(node)
+func (w *reconciler) isSilent(node *corev1.Node, now time.Time) bool {
+	m := w.stateOf(node)
 	if readiness(node) != nil {
 		return now.Sub(m.heard) > w.options.MonitorGrace
 	}
@@ -53,30 +53,30 @@ func (w *warden) isSilent(node *corev1.Node, now time.Time) bool {
 }
 
 // monitor is one health pass. It looks at no pod.
-func (w *warden) monitor(ctx context.Context) {
+func (w *reconciler) monitor(ctx context.Context) {
 	w.pacing.Lock()
 	defer w.pacing.Unlock()
 	began, nodes := w.host.Clock.Now(), w.cluster.nodes()
 	if w.options.Replace {
-		w.forgiveAfterPause(began)
+		w.resetGracePeriodsAfterPause(began)
 		w.declareSilent(ctx, nodes)
 	}
-	before := w.brakes.Load()
+	before := w.zoneRates.Load()
 	if before == nil {
-		w.resumePacers(nodes)
+		w.resumeLimiters(nodes)
 		w.mu.Lock()
 		w.podGenerationStart = began
 		w.mu.Unlock()
 	}
-	b := w.brakesFor(ctx, nodes, before)
-	if w.brakes.Store(b); b != before {
+	b := w.zoneRatesFor(ctx, nodes, before)
+	if w.zoneRates.Store(b); b != before {
 		w.confirmed = nil
 		switch wasDown := before != nil && before.allDown; {
 		case b.allDown && !wasDown:
 			w.host.Log.Warn("every zone is down, so nothing is evicted for a node's health")
 		case wasDown && !b.allDown:
 			w.host.Log.Info("a node is ready again, so evictions may go on")
-			w.forgive()
+			w.resetGracePeriods()
 		}
 		w.metrics.showZones(b, w.options)
 		for _, node := range nodes {
@@ -89,23 +89,23 @@ func (w *warden) monitor(ctx context.Context) {
 	w.metrics.passTime.Observe(w.lastPass.Sub(began).Seconds())
 }
 
-// forgiveAfterPause is for a process that was frozen. It heard no heartbeat meanwhile,
+// resetGracePeriodsAfterPause is for a process that was frozen. It heard no heartbeat meanwhile,
 // and if the control plane was frozen with it, no kubelet could send one.
-func (w *warden) forgiveAfterPause(now time.Time) {
+func (w *reconciler) resetGracePeriodsAfterPause(now time.Time) {
 	pause := now.Sub(w.lastPass) - w.options.MonitorPeriod
 	if !w.lastPass.IsZero() && pause > w.options.MonitorGrace/2 {
 		w.host.Log.Warn("the engine was paused, so all nodes get a fresh grace period", "pause", pause)
-		w.forgive()
+		w.resetGracePeriods()
 	}
 }
 
-// resumePacers keeps a restart from giving a zone an extra turn.
-func (w *warden) resumePacers(nodes []*corev1.Node) {
+// resumeLimiters keeps a restart from giving a zone an extra turn.
+func (w *reconciler) resumeLimiters(nodes []*corev1.Node) {
 	now := w.host.Clock.Now()
 	for _, node := range nodes {
 		record, zone := recordOf(node), topology.GetZoneKey(node)
-		if !record.Turn.After(now) {
-			w.early.note(zone, record.Turn)
+		if !record.TokenTime.After(now) {
+			w.early.note(zone, record.TokenTime)
 		}
 		for _, s := range record.Taints {
 			if causeOf(s.Key) == unhealthy && !s.Since.After(now) {
@@ -116,7 +116,7 @@ func (w *warden) resumePacers(nodes []*corev1.Node) {
 }
 
 // declareSilent sets the conditions of silent nodes to Unknown, in nodes too.
-func (w *warden) declareSilent(ctx context.Context, nodes []*corev1.Node) {
+func (w *reconciler) declareSilent(ctx context.Context, nodes []*corev1.Node) {
 	var silent []int
 	now := w.host.Clock.Now()
 	w.mu.Lock()
@@ -160,7 +160,7 @@ func (w *warden) declareSilent(ctx context.Context, nodes []*corev1.Node) {
 	})
 	// While the API server is away, no kubelet can renew either.
 	if cutOff.Load() {
-		w.forgive()
+		w.resetGracePeriods()
 	}
 }
 

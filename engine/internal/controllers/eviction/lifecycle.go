@@ -14,12 +14,12 @@ import (
 )
 
 // keepTaints makes a node's taints follow its conditions, in the stock controller's place.
-func (w *warden) keepTaints(ctx context.Context, node *corev1.Node, m *memory) (_ *corev1.Node, retry time.Time, err error) {
-	e, waiting := planNode(node, w.brakes.Load().allDown, w.host.Clock.Now())
+func (w *reconciler) keepTaints(ctx context.Context, node *corev1.Node, m *nodeState) (_ *corev1.Node, retry time.Time, err error) {
+	e, waiting := planNode(node, w.zoneRates.Load().allDown, w.host.Clock.Now())
 	if node, err = w.edit(ctx, node, m, e, time.Time{}); err != nil || waiting == "" {
 		return node, time.Time{}, err
 	}
-	took, retry, err := w.takeTurn(ctx, w.tainting, node, func(now time.Time) error {
+	took, retry, err := w.takeToken(ctx, w.tainting, node, func(now time.Time) error {
 		written, err := w.edit(ctx, node, m, nodeEdit{taints: append(slices.Clone(node.Spec.Taints), healthTaint(waiting, now))}, time.Time{})
 		if err == nil {
 			node = written
@@ -95,7 +95,7 @@ func planNode(node *corev1.Node, allDown bool, now time.Time) (e nodeEdit, waiti
 
 // markPods takes a silent node's pods out of their Services. A kubelet that still
 // speaks has the last word on them, even if it says that it is not ready.
-func (w *warden) markPods(ctx context.Context, node *corev1.Node, m *memory) error {
+func (w *reconciler) markPods(ctx context.Context, node *corev1.Node, m *nodeState) error {
 	ready := readiness(node)
 	if ready == nil || ready.Status != corev1.ConditionUnknown {
 		m.marked = corev1.NodeCondition{}

@@ -12,7 +12,7 @@ func TestAWaitIsCutToACentury(t *testing.T) {
 		t.Errorf("the longest wait is %s", got)
 	}
 	start := time.Now()
-	if at, ever := (pacer{"a": start}).next("a", math.SmallestNonzeroFloat64); !ever || at.Sub(start) != century {
+	if at, ever := (zoneLimiter{"a": start}).next("a", math.SmallestNonzeroFloat64); !ever || at.Sub(start) != century {
 		t.Errorf("at the slowest rate, the next turn comes after %s", at.Sub(start))
 	}
 }

@@ -39,11 +39,11 @@ func newMetrics(registry prometheus.Registerer, replace bool) *metrics {
 	}
 }
 
-func (m *metrics) showZones(b *brakes, o Options) {
+func (m *metrics) showZones(b *zoneRates, o Options) {
 	for _, gauge := range []*prometheus.GaugeVec{m.health, m.size, m.unready, m.rate} {
 		gauge.Reset()
 	}
-	for key, zone := range b.census {
+	for key, zone := range b.zoneHealth {
 		m.health.WithLabelValues(key).Set(100 * float64(zone.Nodes-zone.Unready) / float64(zone.Nodes))
 		m.size.WithLabelValues(key).Set(float64(zone.Nodes))
 		m.unready.WithLabelValues(key).Set(float64(zone.Unready))

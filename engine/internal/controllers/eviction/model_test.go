@@ -37,14 +37,14 @@ func stockOptions() Options {
 // model is nodes and pods in memory, for tests of time. Its cache of nodes and
 // its heartbeats can stall. What depends on the API server is tested in test/e2e.
 type model struct {
-	t       testing.TB
-	clock   *clocktesting.FakeClock
-	options Options
-	loader  *decision.Loader
-	set     *decision.Set
-	warden  *warden
-	modules map[string]string
-	asked   int
+	t          testing.TB
+	clock      *clocktesting.FakeClock
+	options    Options
+	loader     *decision.Loader
+	set        *decision.Set
+	reconciler *reconciler
+	modules    map[string]string
+	asked      int
 
 	mu           sync.Mutex
 	version      int
@@ -81,13 +81,13 @@ func (m *model) restart() {
 	}
 	m.set = decision.NewSet(func(decision.Record) { m.asked++ })
 	host := &kube.Host{Config: kube.Config{Log: slog.New(slog.DiscardHandler), Clock: m.clock, Metrics: prometheus.NewRegistry(), Namespace: "trimtab"}, Events: &record.FakeRecorder{}}
-	m.warden = newWarden(host, m.set, m.options)
-	m.warden.cluster, m.warden.revisit = m, func(string) {}
+	m.reconciler = newReconciler(host, m.set, m.options)
+	m.reconciler.cluster, m.reconciler.revisit = m, func(string) {}
 	for name, text := range m.modules {
 		m.load(name, text)
 	}
 	m.cached, m.events, m.stalled = maps.Clone(m.live), nil, false
-	m.warden.monitor(m.t.Context())
+	m.reconciler.monitor(m.t.Context())
 }
 
 func (m *model) load(name, text string) {
@@ -142,7 +142,7 @@ func (m *model) deliver() {
 		return
 	}
 	for _, node := range m.events {
-		m.warden.nodeChanged(m.cached[node.Name], node)
+		m.reconciler.nodeChanged(m.cached[node.Name], node)
 		m.cached[node.Name] = node
 	}
 	m.events = nil
@@ -158,15 +158,15 @@ func (m *model) run(seconds int) {
 				m.renewed[name] = m.clock.Now()
 			}
 			if !m.stalled {
-				m.warden.leaseRenewed(name, m.renewed[name])
+				m.reconciler.leaseRenewed(name, m.renewed[name])
 			}
 		}
 		if m.deliver(); m.clock.Now().Second()%5 == 0 {
-			m.warden.monitor(m.t.Context())
+			m.reconciler.monitor(m.t.Context())
 		}
 		for _, name := range names {
 			m.deliver()
-			if _, err := m.warden.reconcile(m.t.Context(), name); err != nil && !apierrors.IsConflict(err) {
+			if _, err := m.reconciler.reconcile(m.t.Context(), name); err != nil && !apierrors.IsConflict(err) {
 				m.t.Fatal(err)
 			}
 		}

@@ -40,33 +40,33 @@ func noExecute(taints []corev1.Taint) (found []corev1.Taint) {
 
 // tainted is a node's annotation, which carries deadlines across restarts.
 type tainted struct {
-	Version int        `json:"version"`
-	Taints  []sighting `json:"taints"`
+	Version int           `json:"version"`
+	Taints  []taintRecord `json:"taints"`
 	// Unready means that the node has been seen so under its health taint.
 	Unready bool `json:"unready,omitempty"`
-	// Turn is when the node last had a turn at early evictions.
-	Turn time.Time `json:"turn,omitzero"`
+	// TokenTime is when the node last had a turn at early evictions.
+	TokenTime time.Time `json:"turn,omitzero"`
 }
 
-// sighting is one cause. Key, Value and Added tell the same taint from one that
+// taintRecord is one cause. Key, Value and Added tell the same taint from one that
 // went and came again unseen.
-type sighting struct {
+type taintRecord struct {
 	Key   string    `json:"key"`
 	Value string    `json:"value,omitempty"`
 	Added time.Time `json:"added,omitzero"`
 	Since time.Time `json:"since"`
 }
 
-func sightingOf(taint corev1.Taint) sighting {
-	s := sighting{Key: taint.Key, Value: taint.Value}
+func taintRecordOf(taint corev1.Taint) taintRecord {
+	s := taintRecord{Key: taint.Key, Value: taint.Value}
 	if taint.TimeAdded != nil {
 		s.Added = taint.TimeAdded.UTC().Truncate(time.Second)
 	}
 	return s
 }
 
-func (s sighting) isOf(taint corev1.Taint) bool {
-	other := sightingOf(taint)
+func (s taintRecord) isOf(taint corev1.Taint) bool {
+	other := taintRecordOf(taint)
 	return s.Key == other.Key && s.Value == other.Value && s.Added.Equal(other.Added)
 }
 
@@ -102,20 +102,20 @@ func (t tainted) since(taint corev1.Taint, all []corev1.Taint) time.Time {
 // track returns the record for a node's NoExecute taints. watched has, for the
 // causes that this process has followed, whether they have lasted without a break.
 func (t tainted) track(taints []corev1.Taint, watched map[string]bool, now time.Time) tainted {
-	next, done := tainted{Turn: t.Turn, Unready: t.Unready}, sets.New[string]()
+	next, done := tainted{TokenTime: t.TokenTime, Unready: t.Unready}, sets.New[string]()
 	for _, taint := range taints {
 		cause := causeOf(taint.Key)
 		if done.Has(cause) {
 			continue
 		}
 		done.Insert(cause)
-		s := sightingOf(taint)
+		s := taintRecordOf(taint)
 		// Only the node controller's own time is trusted; it is cut to whole seconds.
 		if s.Since = now.UTC(); cause == unhealthy && !s.Added.IsZero() && s.Added.Add(time.Second).Before(now) {
 			s.Since = s.Added.Add(time.Second)
 		}
 		unbroken, followed := watched[cause]
-		if i := slices.IndexFunc(t.Taints, func(old sighting) bool { return causeOf(old.Key) == cause }); i >= 0 && !t.Taints[i].Since.IsZero() {
+		if i := slices.IndexFunc(t.Taints, func(old taintRecord) bool { return causeOf(old.Key) == cause }); i >= 0 && !t.Taints[i].Since.IsZero() {
 			switch old := t.Taints[i]; {
 			case followed && !unbroken:
 			case slices.ContainsFunc(taints, old.isOf):

@@ -107,7 +107,7 @@ func alsoToleratesForEver(pod *corev1.Pod, taint corev1.Taint) bool {
 }
 
 // need is how long stock must wait for a verdict to be carried out. Nil is for ever.
-func (o Options) need(v verdict) *int64 {
+func (o Options) need(v podDecision) *int64 {
 	switch {
 	case v.never:
 		return nil
@@ -125,16 +125,16 @@ type tolerationPlan struct {
 	again time.Time
 }
 
-// wish is how long stock should wait under one taint.
-type wish struct {
+// desiredToleration is how long stock should wait under one taint.
+type desiredToleration struct {
 	taint   corev1.Taint
 	seconds *int64
 	// answers is nil unless they keep the pod longer than its own toleration.
 	answers []podAnswer
 }
 
-func (o Options) wishFor(taint corev1.Taint, v verdict) wish {
-	w := wish{taint: taint, seconds: o.need(v)}
+func (o Options) desiredTolerationFor(taint corev1.Taint, v podDecision) desiredToleration {
+	w := desiredToleration{taint: taint, seconds: o.need(v)}
 	if w.seconds == nil || *w.seconds > v.own {
 		w.answers = slices.DeleteFunc(slices.Clone(v.answers), func(a podAnswer) bool { return a.Answer == sdk.EvictionPodAnswer{} })
 	}
@@ -147,13 +147,13 @@ func (o Options) wishFor(taint corev1.Taint, v verdict) wish {
 
 // planTolerations only ever raises: what is sooner, the engine does itself, under
 // its brakes. present has the NoExecute taints that the node has now. It is pure.
-func planTolerations(pod *corev1.Pod, wishes []wish, present []corev1.Taint, by string, now time.Time) tolerationPlan {
+func planTolerations(pod *corev1.Pod, desired []desiredToleration, present []corev1.Taint, by string, now time.Time) tolerationPlan {
 	before, next := raisesOf(pod), slices.Clone(pod.Spec.Tolerations)
 	for i := range next {
 		next[i].TolerationSeconds = before.own(pod.Spec.Tolerations, i)
 	}
 	own := slices.Clone(next)
-	for _, w := range wishes {
+	for _, w := range desired {
 		i := tolerating(next, w.taint)
 		if i < 0 && !ptr.Equal(w.seconds, new(int64)) {
 			// A toleration cannot be removed, and one of no seconds is as good as none.
@@ -169,7 +169,7 @@ func planTolerations(pod *corev1.Pod, wishes []wish, present []corev1.Taint, by 
 	}
 
 	plan, record := tolerationPlan{tolerations: next}, raised{Version: recordVersion, By: by, Answers: map[string][]podAnswer{}}
-	for _, w := range wishes {
+	for _, w := range desired {
 		if len(w.answers) > 0 {
 			record.Answers[answerKey(w.taint)] = w.answers
 		}
@@ -207,14 +207,14 @@ func planTolerations(pod *corev1.Pod, wishes []wish, present []corev1.Taint, by 
 	return plan
 }
 
-// prepare raises a pod's tolerations ahead of any taint, or restores them.
+// syncTolerations raises a pod's tolerations ahead of any taint, or restores them.
 // In stock's place it only stores the answers about the taints that the node has, or has had.
-func (w *warden) prepare(ctx context.Context, pod *corev1.Pod) (again time.Time, err error) {
+func (w *reconciler) syncTolerations(ctx context.Context, pod *corev1.Pod) (again time.Time, err error) {
 	node, record := w.cluster.node(pod.Spec.NodeName), raisesOf(pod)
 	if node == nil || pod.DeletionTimestamp != nil || (record.By != "" && record.By != w.host.Namespace) || record.Version > recordVersion {
 		return time.Time{}, nil
 	}
-	var wishes []wish
+	var desired []desiredToleration
 	var asked, present []corev1.Taint
 	if w.options.Replace {
 		asked = record.withAnswered(noExecute(node.Spec.Taints))
@@ -225,16 +225,16 @@ func (w *warden) prepare(ctx context.Context, pod *corev1.Pod) (again time.Time,
 		}
 	}
 	for _, taint := range asked {
-		v, err := w.judge(ctx, pod, node, taint, nil)
+		v, err := w.decidePod(ctx, pod, node, taint, nil)
 		if err != nil {
 			return time.Time{}, err
 		}
-		wishes = append(wishes, w.options.wishFor(taint, v))
-		if v.doubtful {
+		desired = append(desired, w.options.desiredTolerationFor(taint, v))
+		if v.skipped {
 			again = w.host.Clock.Now().Add(decision.SkippedRetry)
 		}
 	}
-	plan := planTolerations(pod, wishes, present, w.host.Namespace, w.host.Clock.Now())
+	plan := planTolerations(pod, desired, present, w.host.Namespace, w.host.Clock.Now())
 	if plan.annotation != pod.Annotations[view.Tolerations] || !slices.EqualFunc(plan.tolerations, pod.Spec.Tolerations, sameToleration) {
 		err = w.host.ReportRefusal(pod, "update the tolerations of pod "+pod.Name, w.cluster.setTolerations(ctx, pod, plan))
 	}

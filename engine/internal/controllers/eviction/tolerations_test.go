@@ -25,9 +25,9 @@ func TestWhateverIsRaisedSettlesAndIsRestored(t *testing.T) {
 			pod.Spec.Tolerations = append(pod.Spec.Tolerations, toleration)
 		}
 		original := pod.DeepCopy()
-		settle := func(wishes []wish, present []corev1.Taint) {
+		settle := func(desired []desiredToleration, present []corev1.Taint) {
 			for round := range 4 {
-				plan := planTolerations(pod, wishes, present, "trimtab", now)
+				plan := planTolerations(pod, desired, present, "trimtab", now)
 				if round == 3 && (plan.annotation != pod.Annotations[view.Tolerations] || !slices.EqualFunc(plan.tolerations, pod.Spec.Tolerations, sameToleration)) {
 					t.Fatalf("seed %d: it never settles: %s", seed, plan.annotation)
 				}
@@ -40,9 +40,9 @@ func TestWhateverIsRaisedSettlesAndIsRestored(t *testing.T) {
 			}
 		}
 		for range 3 {
-			wishes := []wish{{taint: taints[0], seconds: seconds()}, {taint: taints[1], seconds: seconds()}, {taint: taints[2], seconds: seconds()}}
-			settle(wishes, taints[:random.IntN(3)])
-			for _, w := range wishes {
+			desired := []desiredToleration{{taint: taints[0], seconds: seconds()}, {taint: taints[1], seconds: seconds()}, {taint: taints[2], seconds: seconds()}}
+			settle(desired, taints[:random.IntN(3)])
+			for _, w := range desired {
 				has := new(int64)
 				if i := tolerating(pod.Spec.Tolerations, w.taint); i >= 0 {
 					has = pod.Spec.Tolerations[i].TolerationSeconds
@@ -65,12 +65,12 @@ func TestEveryTolerationInUseIsLiftedAndAValueIsRaisedWhereItIs(t *testing.T) {
 		{Key: "other", Effect: corev1.TaintEffectNoExecute, TolerationSeconds: new(int64(7200))},
 	}}}
 	asked := withValues(Options{AskAhead: []string{"maintenance"}}.aheadOf(), pod)
-	wishes := []wish{{taint: asked[len(asked)-1], seconds: new(int64(3600))}}
-	if got := planTolerations(pod, wishes, nil, "", time.Now()).tolerations; *got[0].TolerationSeconds != 3600 {
+	desired := []desiredToleration{{taint: asked[len(asked)-1], seconds: new(int64(3600))}}
+	if got := planTolerations(pod, desired, nil, "", time.Now()).tolerations; *got[0].TolerationSeconds != 3600 {
 		t.Errorf("ahead of time: %v", got)
 	}
-	present := []corev1.Taint{wishes[0].taint, {Key: "other", Effect: corev1.TaintEffectNoExecute}}
-	if got := planTolerations(pod, wishes, present, "", time.Now()).tolerations; got[0].TolerationSeconds != nil || got[1].TolerationSeconds != nil {
+	present := []corev1.Taint{desired[0].taint, {Key: "other", Effect: corev1.TaintEffectNoExecute}}
+	if got := planTolerations(pod, desired, present, "", time.Now()).tolerations; got[0].TolerationSeconds != nil || got[1].TolerationSeconds != nil {
 		t.Errorf("under a running timer: %v", got)
 	}
 }

@@ -23,8 +23,8 @@ const (
 	fewUnready = 2
 )
 
-// census is the health of every zone, by Kubernetes' zone key.
-type census map[string]sdk.Zone
+// zoneHealth is the health of every zone, by Kubernetes' zone key.
+type zoneHealth map[string]sdk.Zone
 
 func zoneName(node *corev1.Node) string {
 	return cmp.Or(node.Labels[corev1.LabelFailureDomainBetaZone], node.Labels[corev1.LabelTopologyZone])
@@ -40,8 +40,8 @@ func isReady(node *corev1.Node) bool {
 	return ready != nil && ready.Status == corev1.ConditionTrue
 }
 
-func (o Options) count(nodes []*corev1.Node) census {
-	all := census{}
+func (o Options) count(nodes []*corev1.Node) zoneHealth {
+	all := zoneHealth{}
 	for _, node := range nodes {
 		if _, excluded := node.Labels[excludedLabel]; excluded {
 			continue
@@ -68,7 +68,7 @@ func (o Options) count(nodes []*corev1.Node) census {
 }
 
 // allDown suggests that it is the control plane that is cut off, not the nodes.
-func (c census) allDown() bool {
+func (c zoneHealth) allDown() bool {
 	for _, zone := range c {
 		if zone.State != fullyDown {
 			return false
@@ -90,11 +90,11 @@ func (o Options) stockRate(zone sdk.Zone) float64 {
 
 type zoneAnswer = decision.ModuleAnswer[sdk.EvictionZoneAnswer]
 
-// brakes are what the zones' health allows. They are replaced, never changed.
-type brakes struct {
-	census  census
-	allDown bool
-	rates   map[string]float64
+// zoneRates are what the zones' health allows. They are replaced, never changed.
+type zoneRates struct {
+	zoneHealth zoneHealth
+	allDown    bool
+	rates      map[string]float64
 	// answers are by zone, kept for when a module next fails.
 	answers map[string][]zoneAnswer
 	// modules is the generation that the rates are for, or -1 to ask again.
@@ -102,27 +102,27 @@ type brakes struct {
 }
 
 // rate is for a node's zone. One with only excluded nodes is not in the census.
-func (b *brakes) rate(zone string, o Options) float64 {
+func (b *zoneRates) rate(zone string, o Options) float64 {
 	if rate, counted := b.rates[zone]; counted || b.allDown {
 		return rate
 	}
 	return o.Rate
 }
 
-// brakesFor asks the modules only if something has changed since before.
-func (w *warden) brakesFor(ctx context.Context, nodes []*corev1.Node, before *brakes) *brakes {
-	b := &brakes{census: w.options.count(nodes), rates: map[string]float64{}, answers: map[string][]zoneAnswer{}, modules: w.generation()}
-	if before != nil && before.modules == b.modules && maps.Equal(before.census, b.census) {
+// zoneRatesFor asks the modules only if something has changed since before.
+func (w *reconciler) zoneRatesFor(ctx context.Context, nodes []*corev1.Node, before *zoneRates) *zoneRates {
+	b := &zoneRates{zoneHealth: w.options.count(nodes), rates: map[string]float64{}, answers: map[string][]zoneAnswer{}, modules: w.generation()}
+	if before != nil && before.modules == b.modules && maps.Equal(before.zoneHealth, b.zoneHealth) {
 		return before
 	}
 	if before != nil {
 		maps.Copy(b.answers, before.answers)
-		maps.DeleteFunc(b.answers, func(key string, _ []zoneAnswer) bool { return b.census[key].Nodes == 0 })
+		maps.DeleteFunc(b.answers, func(key string, _ []zoneAnswer) bool { return b.zoneHealth[key].Nodes == 0 })
 	}
-	if b.allDown = b.census.allDown(); b.allDown {
+	if b.allDown = b.zoneHealth.allDown(); b.allDown {
 		return b
 	}
-	keys, zones := b.census.sorted()
+	keys, zones := b.zoneHealth.sorted()
 	for i, key := range keys {
 		// A zone is no object, so its Events go to the engine's namespace.
 		subject := decision.Subject{APIVersion: "v1", Kind: "Namespace", Namespace: w.host.Namespace, Name: w.host.Namespace, Detail: "zone " + zones[i].Name}
@@ -136,14 +136,14 @@ func (w *warden) brakesFor(ctx context.Context, nodes []*corev1.Node, before *br
 			b.modules = -1
 		}
 		b.rates[key], b.answers[key] = rate, decided.Answers
-		if before != nil && (before.rates[key] != b.rates[key] || before.census[key].State != zones[i].State) {
+		if before != nil && (before.rates[key] != b.rates[key] || before.zoneHealth[key].State != zones[i].State) {
 			w.host.Log.Info("zone", "name", zones[i].Name, "state", zones[i].State, "nodesPerSecond", b.rates[key], "by", decided.By)
 		}
 	}
 	return b
 }
 
-func (w *warden) askZone(ctx context.Context, subject decision.Subject, zone sdk.Zone, all []sdk.Zone, last []zoneAnswer) (float64, decision.Decision[sdk.EvictionZoneAnswer], error) {
+func (w *reconciler) askZone(ctx context.Context, subject decision.Subject, zone sdk.Zone, all []sdk.Zone, last []zoneAnswer) (float64, decision.Decision[sdk.EvictionZoneAnswer], error) {
 	in := &sdk.EvictionZoneInput{Zone: zone, Zones: all, NodesPerSecond: w.options.stockRate(zone)}
 	rate := func(a *sdk.EvictionZoneAnswer) float64 { return *cmp.Or(a.NodesPerSecond, &in.NodesPerSecond) }
 	decided, err := w.zonePoint.Decide(ctx, decision.Question[sdk.EvictionZoneInput, sdk.EvictionZoneAnswer]{
@@ -166,17 +166,17 @@ func checkZone(answer *sdk.EvictionZoneAnswer) error {
 	return nil
 }
 
-// pacer is when each zone's last node had its turn. The burst is one.
-type pacer map[string]time.Time
+// zoneLimiter is when each zone's last node had its turn. The burst is one.
+type zoneLimiter map[string]time.Time
 
-func (p pacer) note(zone string, at time.Time) {
+func (p zoneLimiter) note(zone string, at time.Time) {
 	if at.After(p[zone]) {
 		p[zone] = at
 	}
 }
 
 // next is when a zone's next turn is. There is none at a rate of zero.
-func (p pacer) next(zone string, rate float64) (at time.Time, ever bool) {
+func (p zoneLimiter) next(zone string, rate float64) (at time.Time, ever bool) {
 	if rate <= 0 {
 		return time.Time{}, false
 	}

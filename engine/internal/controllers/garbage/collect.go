@@ -53,7 +53,7 @@ func (c *Controller) persist(ctx context.Context, it *item, try func(*item) erro
 	})
 	// Only the object's own: an owner's is wrapped.
 	if status, ok := err.(*apierrors.StatusError); ok { //nolint:errorlint // see above
-		return c.host.ReportRefusal(it.reference(), "collect "+it.subject().String(), kube.UnlessGone(status))
+		return c.host.ReportRefusal(it.reference(), "collect "+it.subject().String(), kube.IgnoreNotFound(status))
 	}
 	return err
 }
@@ -115,7 +115,7 @@ func (c *Controller) collect(ctx context.Context, it *item) (kube.Result, error)
 	var living []metav1.OwnerReference
 	var spared, awaited bool
 	for _, ref := range it.owners {
-		s, err := c.standingOf(ctx, ref, it.namespace)
+		s, err := c.stateOfOwner(ctx, ref, it.namespace)
 		if elsewhere := c.graph.get(ref.UID); errors.Is(err, errAcrossScopes) || (s == gone && elsewhere != nil && elsewhere.namespace != "" && elsewhere.namespace != it.namespace) {
 			c.host.Events.Eventf(it.reference(), corev1.EventTypeWarning, "OwnerRefInvalidNamespace", "its owner %s %s is not in its namespace", ref.Kind, ref.Name)
 		}
@@ -135,7 +135,7 @@ func (c *Controller) collect(ctx context.Context, it *item) (kube.Result, error)
 	} else if living != nil || spared {
 		return kube.Result{}, c.setOwners(ctx, it, living)
 	}
-	if result, stays, err := c.consult(ctx, it, awaited); stays || err != nil {
+	if result, stays, err := c.applyHolds(ctx, it, awaited); stays || err != nil {
 		return result, err
 	}
 	return kube.Result{}, c.delete(ctx, it, awaited)

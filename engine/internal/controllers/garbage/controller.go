@@ -68,7 +68,7 @@ type Controller struct {
 	monitors   map[kube.Kind]*monitor
 }
 
-// New asks for the point. The caches are filled by Run.
+// New asks for the point. The caches are filled by Lead.
 func New(host *kube.Host, set *decision.Set, options Options) (c *Controller, err error) {
 	if options.Workers < 1 {
 		return nil, errors.New("--concurrent-gc-syncs must be at least 1")
@@ -91,7 +91,7 @@ func New(host *kube.Host, set *decision.Set, options Options) (c *Controller, er
 	}
 	c.deletions = kube.NewQueue(host, kube.QueueOptions{Name: "garbage_collector_attempt_to_delete", Workers: options.Workers}, c.reconcile)
 	c.orphanings = kube.NewQueue(host, kube.QueueOptions{Name: "garbage_collector_attempt_to_orphan", Workers: options.Workers, RetryMax: rediscovery}, c.orphan)
-	c.canary = host.NewCanary(kube.CanaryOptions{Controller: "garbage", Stock: "-garbage-collector-controller", Bait: &bait{host: host}, Changed: c.revisit})
+	c.canary = host.NewCanary(kube.CanaryOptions{Controller: "garbage", Stock: "-garbage-collector-controller", Probe: &probe{host: host}, Changed: c.revisit})
 	c.point.OnChange(c.revisit)
 	c.namespaces = host.WatchNamespaces(func(string) {
 		if !c.point.Empty() {
@@ -101,8 +101,8 @@ func New(host *kube.Host, set *decision.Set, options Options) (c *Controller, er
 	return c, nil
 }
 
-// Run is for the leader, and works until ctx ends.
-func (c *Controller) Run(ctx context.Context) error {
+// Lead is for the leader, and works until ctx ends.
+func (c *Controller) Lead(ctx context.Context) error {
 	held, err := c.detached.load(ctx)
 	if err != nil {
 		return err

@@ -50,9 +50,9 @@ func ownersWhileHeld(it *item) []metav1.OwnerReference {
 	return owners
 }
 
-// consult reports whether an object that is due must stay, for a module or for a stored hold.
+// applyHolds reports whether an object that is due must stay, for a module or for a stored hold.
 // awaited means that an owner is still there, and waits for it.
-func (c *Controller) consult(ctx context.Context, it *item, awaited bool) (_ kube.Result, stays bool, err error) {
+func (c *Controller) applyHolds(ctx context.Context, it *item, awaited bool) (_ kube.Result, stays bool, err error) {
 	detached, _ := c.detached.get(it.uid)
 	stored, wasHeld := recordOf(cmp.Or(detached.Record, it.record), it, c.host.Clock.Now())
 	if c.point.Empty() && !wasHeld {
@@ -73,7 +73,7 @@ func (c *Controller) consult(ctx context.Context, it *item, awaited bool) (_ kub
 		return kube.Result{}, true, err
 	}
 	if ptr.Deref(decided.Answer.Keep, false) {
-		return kube.Result{}, true, c.keep(ctx, it, "its owners are gone, and it stays"+decision.Credit(decided.By))
+		return kube.Result{}, true, c.keep(ctx, it, "its owners are gone, and it stays"+decision.DescribeContributors(decided.By))
 	}
 
 	// 2. Work out which holds stand.
@@ -139,7 +139,7 @@ func (c *Controller) dropSpentRecord(ctx context.Context, uid types.UID) (kube.R
 	if c.graph.get(uid) == nil {
 		// Its kind may not have been listed yet.
 		live, err := c.client.Resource(stored.Resource).Namespace(stored.Object.Namespace).Get(kube.Unlogged(ctx), stored.Object.Name, metav1.GetOptions{})
-		if kube.UnlessGone(err) != nil || (err == nil && live.UID == uid) {
+		if kube.IgnoreNotFound(err) != nil || (err == nil && live.UID == uid) {
 			return kube.Result{After: lagRetry}, err
 		}
 	}

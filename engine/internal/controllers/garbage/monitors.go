@@ -113,7 +113,7 @@ func (c *Controller) unsynced() (names []string) {
 
 func (c *Controller) changed(was, is *item) {
 	switch it := cmp.Or(is, was); {
-	case c.isBait(it):
+	case c.isProbe(it):
 		c.canary.Check()
 		return
 	case it.kind.Resource == "customresourcedefinitions" || it.kind.Resource == "apiservices":

@@ -12,11 +12,11 @@ import (
 	"github.com/trimtab/trimtab/engine/internal/kube"
 )
 
-// standing is what an owner means for its dependent.
-type standing int
+// ownerState is what an owner means for its dependent.
+type ownerState int
 
 const (
-	present standing = iota
+	present ownerState = iota
 	// waiting is deleted in the foreground.
 	waiting
 	gone
@@ -27,7 +27,7 @@ const (
 // errAcrossScopes cannot pass, so it is not retried.
 var errAcrossScopes = errors.New("an object outside any namespace cannot have an owner inside one, so it is never collected")
 
-func (c *Controller) standingOf(ctx context.Context, ref metav1.OwnerReference, namespace string) (standing, error) {
+func (c *Controller) stateOfOwner(ctx context.Context, ref metav1.OwnerReference, namespace string) (ownerState, error) {
 	if c.graph.holds(ref, namespace) {
 		return present, nil
 	}
@@ -46,10 +46,10 @@ func (c *Controller) standingOf(ctx context.Context, ref metav1.OwnerReference, 
 	if _, spared := c.orphaning.Get(ref.UID); spared && s == gone {
 		return released, err
 	}
-	return s.(standing), err
+	return s.(ownerState), err
 }
 
-func (c *Controller) read(ctx context.Context, ref metav1.OwnerReference, namespace string) (standing, error) {
+func (c *Controller) read(ctx context.Context, ref metav1.OwnerReference, namespace string) (ownerState, error) {
 	went, _ := c.departed.Get(ref.UID)
 	seenToGo := went != nil && went.(*item).isNamedBy(ref, namespace)
 	kind, served, extinct := c.kindOf(ref)
@@ -111,7 +111,7 @@ func (c *Controller) successor(ctx context.Context, it *item) (string, error) {
 		live, err := c.liveOwner(ctx, kind, it.namespace, ownerName(ref))
 		if err == nil && live.UID != ref.UID {
 			return ref.Kind + " " + ownerName(ref), nil
-		} else if kube.UnlessGone(err) != nil {
+		} else if kube.IgnoreNotFound(err) != nil {
 			return "", fmt.Errorf("read the owner %s %s: %w", ref.Kind, ref.Name, err)
 		}
 	}

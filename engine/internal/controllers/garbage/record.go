@@ -135,7 +135,7 @@ func (d *detachedRecords) put(ctx context.Context, it *item, r record) error {
 }
 
 func (d *detachedRecords) remove(ctx context.Context, uid types.UID) error {
-	if err := d.client.Delete(ctx, detachedName(uid), metav1.DeleteOptions{}); kube.UnlessGone(err) != nil {
+	if err := d.client.Delete(ctx, detachedName(uid), metav1.DeleteOptions{}); kube.IgnoreNotFound(err) != nil {
 		return err
 	}
 	d.mu.Lock()

@@ -20,9 +20,9 @@ import (
 	"github.com/trimtab/trimtab/engine/internal/kube/admission"
 )
 
-// grant is a need with its rule, and then what it was given.
-type grant struct {
-	need
+// allocation is a need with its rule, and then what it was given.
+type allocation struct {
+	allocationRequest
 	rule rule
 	got  *slot
 }
@@ -52,26 +52,26 @@ func (c *Services) admit(ctx context.Context, review *admissionv1.AdmissionReque
 			return nil, apierrors.NewAlreadyExists(corev1.Resource("services"), s.Name)
 		}
 	}
-	grants, err := c.judge(ctx, s, old)
+	allocations, err := c.allocateFor(ctx, s, old)
 	if err != nil || (review.DryRun != nil && *review.DryRun) {
 		return nil, err
 	}
-	if err := c.fill(ctx, s, grants); err != nil {
+	if err := c.fill(ctx, s, allocations); err != nil {
 		return nil, err
 	}
-	return changes(s, old, grants), nil
+	return changes(s, old, allocations), nil
 }
 
 func forbid(s *corev1.Service, why string) error {
 	return apierrors.NewForbidden(corev1.Resource("services"), s.Name, errors.New(why))
 }
 
-func (c *Services) judge(ctx context.Context, s, old *corev1.Service) (grants []grant, err error) {
+func (c *Services) allocateFor(ctx context.Context, s, old *corev1.Service) (allocations []allocation, err error) {
 	namespace, err := c.namespaces.Get(ctx, s.Namespace)
 	if err != nil {
 		return nil, err
 	}
-	for _, n := range slices.Concat(addressNeeds(s, old, c.book.families()), portNeeds(s, old)) {
+	for _, n := range slices.Concat(addressRequests(s, old, c.allocator.families()), portRequests(s, old)) {
 		r, err := c.decide(ctx, s, namespace, n)
 		switch {
 		case ctx.Err() != nil:
@@ -83,14 +83,14 @@ func (c *Services) judge(ctx context.Context, s, old *corev1.Service) (grants []
 		case n.requested != nil && !r.allows(n.requested.number):
 			return nil, forbid(s, r.refusal(*n.requested))
 		}
-		grants = append(grants, grant{need: n, rule: r, got: n.requested})
+		allocations = append(allocations, allocation{allocationRequest: n, rule: r, got: n.requested})
 	}
-	return grants, nil
+	return allocations, nil
 }
 
 // exists asks the API server only if the cache or a reservation suggests so.
 func (c *Services) exists(ctx context.Context, s *corev1.Service) (bool, error) {
-	if _, err := c.services.Services(s.Namespace).Get(s.Name); s.Name == "" || (err != nil && !c.book.holdsFor(s.Namespace+"/"+s.Name+"/")) {
+	if _, err := c.services.Services(s.Namespace).Get(s.Name); s.Name == "" || (err != nil && !c.allocator.reservationLasts(s.Namespace+"/"+s.Name+"/")) {
 		return false, nil
 	}
 	_, err := c.unlimited.CoreV1().Services(s.Namespace).Get(ctx, s.Name, metav1.GetOptions{})
@@ -103,7 +103,7 @@ func (c *Services) exists(ctx context.Context, s *corev1.Service) (bool, error) 
 }
 
 // fill reserves for every grant that the modules bind, or for none.
-func (c *Services) fill(ctx context.Context, s *corev1.Service, grants []grant) (err error) {
+func (c *Services) fill(ctx context.Context, s *corev1.Service, allocations []allocation) (err error) {
 	// A retry under the same name gets the same reservations.
 	owner, key := s.Namespace+"/"+s.GenerateName+"*"+rand.String(8), ""
 	if s.Name != "" {
@@ -113,7 +113,7 @@ func (c *Services) fill(ctx context.Context, s *corev1.Service, grants []grant) 
 	defer func() {
 		if err != nil {
 			// While this request waited for a later slot, another may have taken an earlier one over.
-			stillOurs := func(h hold) bool { return strings.HasPrefix(h.holder, owner+"/") }
+			stillOurs := func(h reservation) bool { return strings.HasPrefix(h.holder, owner+"/") }
 			for _, made := range reserved {
 				c.release(context.WithoutCancel(ctx), made, stillOurs)
 			}
@@ -122,25 +122,25 @@ func (c *Services) fill(ctx context.Context, s *corev1.Service, grants []grant) 
 	own := func(candidate slot) bool {
 		return slices.Contains(reserved, candidate) || (candidate.family == pool.Ports && slices.Contains(nodePortsOf(s), candidate.number.Port()))
 	}
-	for i := range grants {
-		g := &grants[i]
+	for i := range allocations {
+		g := &allocations[i]
 		// The second address cannot be set without the first.
-		needed := g.family != pool.Ports && i+1 < len(grants) && grants[i+1].family != pool.Ports && grants[i+1].rule.binding
+		needed := g.family != pool.Ports && i+1 < len(allocations) && allocations[i+1].family != pool.Ports && allocations[i+1].rule.binding
 		if g.got != nil || (!g.rule.binding && !needed) {
 			continue
 		}
 		// As in the API server, one port number over two protocols gets one node port.
-		if twin := slices.IndexFunc(grants, func(o grant) bool {
+		if twin := slices.IndexFunc(allocations, func(o allocation) bool {
 			return g.family == pool.Ports && o.got != nil && o.port.Port == g.port.Port && o.port.Protocol != g.port.Protocol && g.rule.allows(o.got.number)
 		}); twin >= 0 {
-			g.got = grants[twin].got
+			g.got = allocations[twin].got
 			continue
 		}
 		holder := fmt.Sprintf("%s/%s/%d", owner, g.family, g.index)
 		g.got, err = c.reserve(ctx, g.family, g.rule, holder, key, own)
 		// The API server would know nothing of what is excluded.
 		if needed = needed || len(g.rule.exclude) > 0; err == nil && g.got == nil && g.rule.lenient && needed {
-			g.got, err = c.reserve(ctx, g.family, rule{choices: c.ground(g.family).stockChoices(), allowed: g.rule.allowed}, holder, key, own)
+			g.got, err = c.reserve(ctx, g.family, rule{choices: c.allocatableRanges(g.family).stockChoices(), allowed: g.rule.allowed}, holder, key, own)
 		}
 		switch {
 		case err != nil:
@@ -149,17 +149,17 @@ func (c *Services) fill(ctx context.Context, s *corev1.Service, grants []grant) 
 			reserved = append(reserved, *g.got)
 		case !g.rule.lenient || needed:
 			what := map[bool]string{true: "node port", false: "address"}[g.family == pool.Ports]
-			return forbid(s, fmt.Sprintf("no %s is free in %s%s", what, g.rule.text, decision.Credit(g.rule.by)))
+			return forbid(s, fmt.Sprintf("no %s is free in %s%s", what, g.rule.text, decision.DescribeContributors(g.rule.by)))
 		}
 	}
 	return nil
 }
 
 // changes is the plan: what to set on the Service.
-func changes(s, old *corev1.Service, grants []grant) (all []admission.Change) {
+func changes(s, old *corev1.Service, allocations []allocation) (all []admission.Change) {
 	addresses, given := slices.Clone(givenAddresses(s, old)), len(givenAddresses(s, old))
-	var by []decision.Voice
-	for _, g := range grants {
+	var by []decision.Contributor
+	for _, g := range allocations {
 		if g.got == nil || g.requested != nil {
 			continue
 		}

@@ -26,12 +26,12 @@ const auditPeriod = 10 * time.Second
 type auditor struct {
 	*Services
 	due              atomic.Bool
-	open             map[Finding]*standing
+	open             map[Finding]*openFinding
 	findings, errors *prometheus.CounterVec
 	repairs          *prometheus.CounterVec
 }
 
-type standing struct {
+type openFinding struct {
 	since    time.Time
 	reported bool
 }
@@ -74,7 +74,7 @@ func (a *auditor) failed(ctx context.Context, err error, families ...pool.Family
 	}
 }
 
-func (a *auditor) pass(ctx context.Context) {
+func (a *auditor) auditOnce(ctx context.Context) {
 	if !a.due.Swap(false) {
 		return
 	}
@@ -82,12 +82,12 @@ func (a *auditor) pass(ctx context.Context) {
 	cached.addresses, _ = a.addresses.List(labels.Everything()) // a lister's List does not fail
 	cached.services, _ = a.services.List(labels.Everything())
 	now, before := a.host.Clock.Now(), a.open
-	a.open = map[Finding]*standing{}
+	a.open = map[Finding]*openFinding{}
 	var ripe []Finding
-	for _, f := range append(cached.findings(a.nodePorts), a.strays(ctx, cached.services)...) {
+	for _, f := range append(cached.findings(a.nodePorts), a.outsidePools(ctx, cached.services)...) {
 		s := before[f]
 		if s == nil {
-			s = &standing{since: now}
+			s = &openFinding{since: now}
 		}
 		// An IPAddress is stored before its Service, and outlives it for a moment.
 		lasted, repairable := now.Sub(s.since) >= a.options.Grace, a.options.Repair && (f.Type == leaked || f.Type == missing)
@@ -156,18 +156,18 @@ func (a *auditor) repair(ctx context.Context, f Finding, live Snapshot) {
 	}
 }
 
-// strays are what the modules would not give a Service today.
-func (a *auditor) strays(ctx context.Context, services []*corev1.Service) (all []Finding) {
+// outsidePools are what the modules would not give a Service today.
+func (a *auditor) outsidePools(ctx context.Context, services []*corev1.Service) (all []Finding) {
 	if a.webhooks == nil || (a.ipPoint.Empty() && a.portPoint.Empty()) {
 		return nil
 	}
-	families := a.book.families()
+	families := a.allocator.families()
 	for _, s := range services {
 		namespace, err := a.namespaces.Cached.Get(s.Namespace)
 		if err != nil || isExempt(s, a.host.Namespace) {
 			continue
 		}
-		for _, n := range slices.Concat(addressNeeds(s, nil, families), portNeeds(s, nil)) {
+		for _, n := range slices.Concat(addressRequests(s, nil, families), portRequests(s, nil)) {
 			if n.requested == nil {
 				continue
 			}

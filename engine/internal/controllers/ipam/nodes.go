@@ -37,8 +37,8 @@ type Nodes struct {
 	nodes corelisters.NodeLister
 	cidrs networkinglisters.ServiceCIDRLister
 	// queue has one worker, so that no two picks overlap.
-	queue  *kube.Queue[string]
-	strays prometheus.Counter
+	queue        *kube.Queue[string]
+	outsidePools prometheus.Counter
 	// next is where the built-in rule starts its next search. So a freed range is used last, when
 	// routes to its old node have had time to go. Only the queue's worker uses it.
 	next map[pool.Family]*pool.Number
@@ -51,7 +51,7 @@ type Nodes struct {
 // assignment is a node's ranges, and the modules that chose them.
 type assignment struct {
 	ranges []netip.Prefix
-	by     []decision.Voice
+	by     []decision.Contributor
 }
 
 // NewNodes asks for the informers and the point.
@@ -64,7 +64,7 @@ func NewNodes(host *kube.Host, set *decision.Set, options NodeOptions) (*Nodes, 
 	nodes := host.Informers.Core().V1().Nodes()
 	c.point, c.nodes, c.cidrs = decision.Serve(set, points.NodeCIDR()), nodes.Lister(), host.Informers.Networking().V1().ServiceCIDRs().Lister()
 	c.queue = kube.NewQueue(host, kube.QueueOptions{Name: "node_cidrs", RetryStart: 100 * time.Millisecond, RetryMax: decision.SkippedRetry}, c.reconcile)
-	c.strays = promauto.With(host.Metrics).NewCounter(prometheus.CounterOpts{Name: "trimtab_ipam_stray_node_ranges_total", Help: "Nodes found with a pod range outside --cluster-cidr."})
+	c.outsidePools = promauto.With(host.Metrics).NewCounter(prometheus.CounterOpts{Name: "trimtab_ipam_stray_node_ranges_total", Help: "Nodes found with a pod range outside --cluster-cidr."})
 	c.point.OnChange(c.askAgain)
 	kube.Watch(nodes.Informer(), func(was, is *corev1.Node) {
 		c.mu.Lock()
@@ -92,9 +92,9 @@ func (c *Nodes) askAgain() {
 	}
 }
 
-// Run is for the leader. It starts from a live list, since the cache may lack
+// Lead is for the leader. It starts from a live list, since the cache may lack
 // what the last leader wrote.
-func (c *Nodes) Run(ctx context.Context) error {
+func (c *Nodes) Lead(ctx context.Context) error {
 	live, err := c.host.Client.CoreV1().Nodes().List(ctx, metav1.ListOptions{})
 	if err != nil {
 		return fmt.Errorf("list the nodes: %w", err)
@@ -137,7 +137,7 @@ func (c *Nodes) inspect(node *corev1.Node) {
 	for _, has := range prefixes(node.Spec.PodCIDRs) {
 		if !slices.ContainsFunc(c.cluster, func(cluster netip.Prefix) bool { return cluster.Contains(has.Addr()) && has.Bits() >= cluster.Bits() }) {
 			c.warn(node, "CIDROutOfRange", "the node's range %s is outside --cluster-cidr %s", has, c.cluster)
-			c.strays.Inc()
+			c.outsidePools.Inc()
 		}
 		if len(c.occupied(pool.FamilyOf(has.Addr()), node.UID, serviceCIDRs).Within(pool.Whole(has))) > 0 {
 			c.warn(node, "CIDROverlap", "the node's range %s overlaps another node's, or a ServiceCIDR", has)
@@ -204,7 +204,7 @@ type nodeRule struct {
 	// builtIn means that no module named a range of this family, so the next unused one is taken.
 	builtIn  bool
 	maskSize int64
-	by       []decision.Voice
+	by       []decision.Contributor
 }
 
 func (c *Nodes) decide(ctx context.Context, node *corev1.Node, cluster netip.Prefix) (nodeRule, error) {
@@ -236,7 +236,7 @@ func (c *Nodes) decide(ctx context.Context, node *corev1.Node, cluster netip.Pre
 	return r, err
 }
 
-func (c *Nodes) pick(ctx context.Context, node *corev1.Node, cluster netip.Prefix, serviceCIDRs []*networkingv1.ServiceCIDR) (netip.Prefix, []decision.Voice, error) {
+func (c *Nodes) pick(ctx context.Context, node *corev1.Node, cluster netip.Prefix, serviceCIDRs []*networkingv1.ServiceCIDR) (netip.Prefix, []decision.Contributor, error) {
 	r, err := c.decide(ctx, node, cluster)
 	if err != nil {
 		return netip.Prefix{}, nil, err
@@ -257,7 +257,7 @@ func (c *Nodes) pick(ctx context.Context, node *corev1.Node, cluster netip.Prefi
 		}
 		return block, r.by, nil
 	}
-	return netip.Prefix{}, nil, fmt.Errorf("no /%d is free in %s%s", r.maskSize, cluster, decision.Credit(r.by))
+	return netip.Prefix{}, nil, fmt.Errorf("no /%d is free in %s%s", r.maskSize, cluster, decision.DescribeContributors(r.by))
 }
 
 // occupied is what all but one node have, and the Services.

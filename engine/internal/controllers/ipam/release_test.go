@@ -108,9 +108,9 @@ func TestAFailingRequestKeepsOffAReservationThatWasTakenOver(t *testing.T) {
 		}
 	}
 	lowest := rule{binding: true, allowed: pool.Spans{r.nodePorts}, choices: []pool.Choice{{Span: r.nodePorts, Pick: pool.Lowest}}}
-	grants := []grant{{need: need{family: pool.Ports}, rule: lowest}, {need: need{family: pool.Ports, index: 1}, rule: lowest}}
+	allocations := []allocation{{allocationRequest: allocationRequest{family: pool.Ports}, rule: lowest}, {allocationRequest: allocationRequest{family: pool.Ports, index: 1}, rule: lowest}}
 	service := &corev1.Service{ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: "web"}}
-	if err := r.fill(t.Context(), service, grants); !apierrors.IsForbidden(err) {
+	if err := r.fill(t.Context(), service, allocations); !apierrors.IsForbidden(err) {
 		t.Errorf("got %v; want the refusal of the second reservation", err)
 	}
 }

@@ -37,7 +37,7 @@ func (c *Services) leaseReference(s slot) *corev1.ObjectReference {
 	return &corev1.ObjectReference{APIVersion: "coordination.k8s.io/v1", Kind: "Lease", Namespace: c.host.Namespace, Name: leaseName(s)}
 }
 
-func (b *book) holdsFor(prefix string) bool {
+func (b *allocator) reservationLasts(prefix string) bool {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	for _, h := range b.holds {
@@ -51,12 +51,12 @@ func (b *book) holdsFor(prefix string) bool {
 // pick marks a slot as held at once, so that this replica's requests never race
 // for one. It returns the hold that was there. With no slot, wait says whether
 // one may yet be taken back.
-func (b *book) pick(family pool.Family, r rule, holder, key string, own func(slot) bool, now time.Time) (picked *slot, before hold, wait bool) {
+func (b *allocator) pick(family pool.Family, r rule, holder, key string, own func(slot) bool, now time.Time) (picked *slot, before reservation, wait bool) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	take := func(s slot) (*slot, hold, bool) {
+	take := func(s slot) (*slot, reservation, bool) {
 		before := b.holds[s]
-		b.holds[s] = hold{holder: holder, since: now, uid: before.uid, version: before.version}
+		b.holds[s] = reservation{holder: holder, since: now, uid: before.uid, version: before.version}
 		return &s, before, false
 	}
 	for s, h := range b.holds {
@@ -80,14 +80,14 @@ func (b *book) pick(family pool.Family, r rule, holder, key string, own func(slo
 	for s, h := range b.holds {
 		wait = wait || (s.family == family && r.allows(s.number) && !own(s) && now.Sub(h.since) < settleFor)
 	}
-	return nil, hold{}, wait
+	return nil, reservation{}, wait
 }
 
 // reserve returns nil if the rule's ranges are full. The Lease's name is what
 // keeps two replicas from giving out one slot.
 func (c *Services) reserve(ctx context.Context, family pool.Family, r rule, holder, key string, own func(slot) bool) (*slot, error) {
 	for began := c.host.Clock.Now(); ctx.Err() == nil; {
-		s, before, wait := c.book.pick(family, r, holder, key, own, c.host.Clock.Now())
+		s, before, wait := c.allocator.pick(family, r, holder, key, own, c.host.Clock.Now())
 		if s == nil {
 			if !wait {
 				return nil, nil
@@ -110,7 +110,7 @@ func (c *Services) reserve(ctx context.Context, family pool.Family, r rule, hold
 		} else {
 			lease, err = c.leases.Update(ctx, lease, metav1.UpdateOptions{})
 		}
-		if c.book.settle(*s, holder, lease, err); err == nil {
+		if c.allocator.confirmReservations(*s, holder, lease, err); err == nil {
 			return s, nil
 		} else if !apierrors.IsAlreadyExists(err) && !apierrors.IsConflict(err) && !apierrors.IsNotFound(err) {
 			return nil, c.host.ReportRefusal(c.leaseReference(*s), "reserve "+s.String(), err)
@@ -119,16 +119,16 @@ func (c *Services) reserve(ctx context.Context, family pool.Family, r rule, hold
 	return nil, ctx.Err()
 }
 
-// settle records what came of writing a Lease, unless the cache has spoken since.
-func (b *book) settle(s slot, holder string, lease *coordinationv1.Lease, err error) {
+// confirmReservations records what came of writing a Lease, unless the cache has spoken since.
+func (b *allocator) confirmReservations(s slot, holder string, lease *coordinationv1.Lease, err error) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	switch h, held := b.holds[s]; {
 	case !held || h.holder != holder:
 	case err == nil:
-		b.holds[s] = hold{holder, h.since, lease.UID, lease.ResourceVersion}
+		b.holds[s] = reservation{holder, h.since, lease.UID, lease.ResourceVersion}
 	case apierrors.IsAlreadyExists(err) || apierrors.IsConflict(err):
-		b.holds[s] = hold{since: h.since} // somebody's; the cache will say whose
+		b.holds[s] = reservation{since: h.since} // somebody's; the cache will say whose
 	default:
 		delete(b.holds, s)
 	}
@@ -143,11 +143,11 @@ func (c *Services) leaseChanged(was, is *coordinationv1.Lease) {
 	if err != nil || lease.Spec.HolderIdentity == nil {
 		return
 	}
-	s, b := slot{family, number}, c.book
+	s, b := slot{family, number}, c.allocator
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if is != nil {
-		b.holds[s] = hold{*is.Spec.HolderIdentity, c.host.Clock.Now(), is.UID, is.ResourceVersion}
+		b.holds[s] = reservation{*is.Spec.HolderIdentity, c.host.Clock.Now(), is.UID, is.ResourceVersion}
 	} else if h := b.holds[s]; h.uid == was.UID || h.holder == "" {
 		delete(b.holds, s)
 	}
@@ -155,14 +155,14 @@ func (c *Services) leaseChanged(was, is *coordinationv1.Lease) {
 
 // release deletes a reservation if isOver says so. Another request may take the slot over at
 // any time, so the Lease is deleted only at the version that isOver was asked about.
-func (c *Services) release(ctx context.Context, s slot, isOver func(hold) bool) {
-	c.book.mu.Lock()
-	h := c.book.holds[s]
+func (c *Services) release(ctx context.Context, s slot, isOver func(reservation) bool) {
+	c.allocator.mu.Lock()
+	h := c.allocator.holds[s]
 	over := isOver(h)
 	if over && h.uid == "" {
-		delete(c.book.holds, s)
+		delete(c.allocator.holds, s)
 	}
-	c.book.mu.Unlock()
+	c.allocator.mu.Unlock()
 	if !over || h.uid == "" {
 		return
 	}
@@ -175,7 +175,7 @@ func (c *Services) release(ctx context.Context, s slot, isOver func(hold) bool) 
 
 // freed forgets the reservation of a slot that its holder has had and given up,
 // as when the API server rolls a create back. The Lease is then there to take over.
-func (b *book) freed(s slot, namespace, name string) {
+func (b *allocator) freed(s slot, namespace, name string) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	h := b.holds[s]
@@ -188,15 +188,15 @@ func (b *book) freed(s slot, namespace, name string) {
 
 // expire deletes the reservations that are over. Any replica may.
 func (c *Services) expire(ctx context.Context) {
-	expired := func(h hold) bool { return c.host.Clock.Since(h.since) > holdFor }
+	expired := func(h reservation) bool { return c.host.Clock.Since(h.since) > holdFor }
 	var over []slot
-	c.book.mu.Lock()
-	for s, h := range c.book.holds {
+	c.allocator.mu.Lock()
+	for s, h := range c.allocator.holds {
 		if expired(h) {
 			over = append(over, s)
 		}
 	}
-	c.book.mu.Unlock()
+	c.allocator.mu.Unlock()
 	for _, s := range over {
 		c.release(ctx, s, expired)
 	}

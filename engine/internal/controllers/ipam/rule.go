@@ -28,13 +28,13 @@ type rule struct {
 	denial  string
 	// text names the choices for people.
 	text string
-	by   []decision.Voice
+	by   []decision.Contributor
 	// skipped means that a module failed, and was passed over.
 	skipped bool
 }
 
 // ruleFor is the guard of both Service points.
-func (g ground) ruleFor(a *sdk.ServiceIPAnswer) (r rule, err error) {
+func (g allocatableRanges) ruleFor(a *sdk.ServiceIPAnswer) (r rule, err error) {
 	if r.choices, err = pool.ParseChoices(a.Ranges, g.family, true, g.all, g.name); err != nil {
 		return r, err
 	}
@@ -69,7 +69,7 @@ func (g ground) ruleFor(a *sdk.ServiceIPAnswer) (r rule, err error) {
 
 // stockChoices keeps off the start of each range while it can, as the API server
 // does, since users pick their fixed addresses and ports there.
-func (g ground) stockChoices() (choices []pool.Choice) {
+func (g allocatableRanges) stockChoices() (choices []pool.Choice) {
 	for _, s := range g.ready {
 		band := math.Min(math.Max(16, math.Ceil(s.Size()/16)), 256)
 		if g.family == pool.Ports {
@@ -92,22 +92,22 @@ func (r rule) allows(n pool.Number) bool {
 
 func (r rule) refusal(s slot) string {
 	if r.exclude.Has(s.number) {
-		return fmt.Sprintf("%s is excluded%s", s, decision.Credit(r.by))
+		return fmt.Sprintf("%s is excluded%s", s, decision.DescribeContributors(r.by))
 	}
-	return fmt.Sprintf("%s is outside %s%s", s, r.text, decision.Credit(r.by))
+	return fmt.Sprintf("%s is outside %s%s", s, r.text, decision.DescribeContributors(r.by))
 }
 
-func (c *Services) ground(family pool.Family) ground {
+func (c *Services) allocatableRanges(family pool.Family) allocatableRanges {
 	if family != pool.Ports {
-		return c.book.ground(family)
+		return c.allocator.allocatableRanges(family)
 	}
-	return ground{family: family, all: pool.Spans{c.nodePorts}, ready: pool.Spans{c.nodePorts}, name: "--service-node-port-range " + c.options.NodePortRange}
+	return allocatableRanges{family: family, all: pool.Spans{c.nodePorts}, ready: pool.Spans{c.nodePorts}, name: "--service-node-port-range " + c.options.NodePortRange}
 }
 
 // decide is observe, decide and check for one need. The webhook and the audit share it.
-func (c *Services) decide(ctx context.Context, s *corev1.Service, namespace *corev1.Namespace, n need) (rule, error) {
+func (c *Services) decide(ctx context.Context, s *corev1.Service, namespace *corev1.Namespace, n allocationRequest) (rule, error) {
 	service := sdk.Service{Meta: view.Meta(s), Type: string(s.Spec.Type)}
-	g := c.ground(n.family)
+	g := c.allocatableRanges(n.family)
 	var decided decision.Decision[sdk.ServiceIPAnswer]
 	var err error
 	guard := func(a *sdk.ServiceIPAnswer) error {

@@ -65,7 +65,7 @@ type Services struct {
 	addresses  networkinglisters.IPAddressLister
 	cidrs      networkinglisters.ServiceCIDRLister
 	leaseCache cache.SharedIndexInformer
-	book       *book
+	allocator  *allocator
 	// filled is closed once the book has all that the caches began with.
 	filled   chan struct{}
 	handlers []cache.DoneChecker
@@ -89,7 +89,7 @@ func ParseNodePorts(text string) (pool.Span, error) {
 
 // NewServices asks for the informers, and for the points if webhooks is not nil.
 func NewServices(host *kube.Host, set *decision.Set, webhooks *admission.Server, options ServiceOptions) (c *Services, err error) {
-	c = &Services{host: host, options: options, webhooks: webhooks, book: newBook(), filled: make(chan struct{}), deletions: map[string]deletion{}}
+	c = &Services{host: host, options: options, webhooks: webhooks, allocator: newAllocator(), filled: make(chan struct{}), deletions: map[string]deletion{}}
 	if c.nodePorts, err = ParseNodePorts(options.NodePortRange); err != nil {
 		return nil, err
 	}
@@ -131,13 +131,13 @@ func (c *Services) watch() {
 			if is != nil {
 				now = nodePortsOf(is)
 				if was != nil && was.UID != is.UID {
-					c.book.setPorts(was.UID, nil)
+					c.allocator.setPorts(was.UID, nil)
 				}
 			}
 			s := cmp.Or(is, was)
-			for _, port := range c.book.setPorts(s.UID, now) {
+			for _, port := range c.allocator.setPorts(s.UID, now) {
 				if !slices.Contains(now, port) {
-					c.book.freed(portSlot(port), s.Namespace, s.Name)
+					c.allocator.freed(portSlot(port), s.Namespace, s.Name)
 				}
 			}
 			c.auditor.due.Store(true)
@@ -147,14 +147,14 @@ func (c *Services) watch() {
 			if !ok {
 				return
 			}
-			if c.book.setAddress(s, is != nil); is == nil && was.Spec.ParentRef != nil {
-				c.book.freed(s, was.Spec.ParentRef.Namespace, was.Spec.ParentRef.Name)
+			if c.allocator.setAddress(s, is != nil); is == nil && was.Spec.ParentRef != nil {
+				c.allocator.freed(s, was.Spec.ParentRef.Namespace, was.Spec.ParentRef.Name)
 				c.keepAll(true)
 			}
 			c.auditor.due.Store(true)
 		}),
 		kube.Watch(networking.ServiceCIDRs().Informer(), func(_, _ *networkingv1.ServiceCIDR) {
-			c.book.setNetworks(networksOf(c.allCIDRs()))
+			c.allocator.setNetworks(networksOf(c.allCIDRs()))
 			c.keepAll(false)
 			c.auditor.due.Store(true)
 		}),
@@ -202,8 +202,8 @@ func (c *Services) Serve(ctx context.Context) error {
 	return nil
 }
 
-// Run is for the leader, and works until ctx ends.
-func (c *Services) Run(ctx context.Context) error {
+// Lead is for the leader, and works until ctx ends.
+func (c *Services) Lead(ctx context.Context) error {
 	var running sync.WaitGroup
 	defer running.Wait()
 	if c.webhooks != nil {
@@ -217,6 +217,6 @@ func (c *Services) Run(ctx context.Context) error {
 	}
 	c.host.MarkRunning("service-ip")
 	running.Go(func() { c.keeper.Run(ctx) })
-	c.host.Every(ctx, min(c.options.Grace/4+1, auditPeriod), func() { c.auditor.pass(ctx) })
+	c.host.Every(ctx, min(c.options.Grace/4+1, auditPeriod), func() { c.auditor.auditOnce(ctx) })
 	return nil
 }

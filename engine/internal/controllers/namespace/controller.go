@@ -98,8 +98,8 @@ func (c *Controller) queueAll() {
 	}
 }
 
-// Run is for the leader, and works until ctx ends.
-func (c *Controller) Run(ctx context.Context) error {
+// Lead is for the leader, and works until ctx ends.
+func (c *Controller) Lead(ctx context.Context) error {
 	c.host.MarkRunning("namespace")
 	kube.Together(ctx, c.queue.Run, func(ctx context.Context) {
 		if c.options.Resync > 0 {
@@ -191,5 +191,5 @@ func (c *Controller) emptyAndFinalize(ctx context.Context, ns *corev1.Namespace,
 
 	ns.Spec.Finalizers = slices.DeleteFunc(ns.Spec.Finalizers, func(f corev1.FinalizerName) bool { return f == corev1.FinalizerKubernetes })
 	_, err := c.host.Client.CoreV1().Namespaces().Finalize(ctx, ns, metav1.UpdateOptions{})
-	return kube.Result{}, c.host.ReportRefusal(ns, "finalize the namespace", kube.UnlessGone(err))
+	return kube.Result{}, c.host.ReportRefusal(ns, "finalize the namespace", kube.IgnoreNotFound(err))
 }

@@ -69,8 +69,8 @@ func stages(kinds []kube.Kind, answer *sdk.NamespaceDeleteAnswer) (all [][]kube.
 	return append(all, rest)
 }
 
-// Review asks about each namespace, as if it were deleted.
-func Review(ctx context.Context, r *dryrun.Review) error {
+// Preview asks about each namespace, as if it were deleted.
+func Preview(ctx context.Context, r *dryrun.Walk) error {
 	if !r.Wants("namespaces") {
 		return nil
 	}

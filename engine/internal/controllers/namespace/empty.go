@@ -22,8 +22,8 @@ import (
 
 const kindsAtOnce = 8
 
-// remains is what a pass could not remove.
-type remains struct {
+// remaining is what a pass could not remove.
+type remaining struct {
 	mu sync.Mutex
 	// objects is by resource, and finalizers by name.
 	objects, finalizers map[string]int
@@ -33,7 +33,7 @@ type remains struct {
 	undiscovered map[schema.GroupVersion]error
 }
 
-func (r *remains) unknown() (groups []string) {
+func (r *remaining) unknown() (groups []string) {
 	for version, err := range r.undiscovered {
 		groups = append(groups, fmt.Sprintf("%s: %v", version, err))
 	}
@@ -41,7 +41,7 @@ func (r *remains) unknown() (groups []string) {
 	return groups
 }
 
-func (r *remains) err() error {
+func (r *remaining) err() error {
 	if all := slices.Concat(r.failures, r.unknown()); len(all) > 0 {
 		return errors.New(strings.Join(all, "; "))
 	}
@@ -56,15 +56,15 @@ func waitsForLaterStage(kind kube.Kind, obj metav1.Object) bool {
 }
 
 // empty stops at the first stage that keeps anything that can go by itself.
-func (c *Controller) empty(ctx context.Context, ns *corev1.Namespace, stages [][]kube.Kind) *remains {
-	left := &remains{objects: map[string]int{}, finalizers: map[string]int{}}
+func (c *Controller) empty(ctx context.Context, ns *corev1.Namespace, stages [][]kube.Kind) *remaining {
+	left := &remaining{objects: map[string]int{}, finalizers: map[string]int{}}
 	for _, stage := range stages {
 		var group errgroup.Group
 		group.SetLimit(kindsAtOnce)
 		for _, kind := range stage {
 			group.Go(func() error {
 				// NotFound means that the kind has gone since it was discovered.
-				if err := c.emptyKind(kube.Unlogged(ctx), ns, kind, left); kube.UnlessGone(err) != nil {
+				if err := c.emptyKind(kube.Unlogged(ctx), ns, kind, left); kube.IgnoreNotFound(err) != nil {
 					left.mu.Lock()
 					defer left.mu.Unlock()
 					left.failures = append(left.failures, fmt.Sprintf("%s: %v", kind.Name(), err))
@@ -80,7 +80,7 @@ func (c *Controller) empty(ctx context.Context, ns *corev1.Namespace, stages [][
 	return left
 }
 
-func (c *Controller) emptyKind(ctx context.Context, ns *corev1.Namespace, kind kube.Kind, left *remains) error {
+func (c *Controller) emptyKind(ctx context.Context, ns *corev1.Namespace, kind kube.Kind, left *remaining) error {
 	client := c.client.Resource(kind.GroupVersionResource).Namespace(ns.Name)
 	// An aggregated server may not do all that it says it can.
 	if some, err := client.List(ctx, metav1.ListOptions{Limit: 1}); apierrors.IsMethodNotSupported(err) {
@@ -104,10 +104,10 @@ func (c *Controller) emptyKind(ctx context.Context, ns *corev1.Namespace, kind k
 	if !kind.Can("deletecollection") || apierrors.IsMethodNotSupported(err) || apierrors.IsNotFound(err) {
 		err = kube.Each(ctx, client.List, func(obj metav1.Object) error {
 			options.Preconditions = metav1.NewUIDPreconditions(string(obj.GetUID()))
-			return kube.UnlessGone(client.Delete(ctx, obj.GetName(), options))
+			return kube.IgnoreNotFound(client.Delete(ctx, obj.GetName(), options))
 		})
 	}
-	if kube.UnlessGone(err) != nil {
+	if kube.IgnoreNotFound(err) != nil {
 		return err
 	}
 	return kube.Each(ctx, client.List, func(obj metav1.Object) error {
@@ -125,7 +125,7 @@ func (c *Controller) emptyKind(ctx context.Context, ns *corev1.Namespace, kind k
 }
 
 // setConditions has stock's types and reasons, and reports whether any changed.
-func setConditions(status *corev1.NamespaceStatus, left *remains, now time.Time) (changed bool) {
+func setConditions(status *corev1.NamespaceStatus, left *remaining, now time.Time) (changed bool) {
 	counted := func(counts map[string]int) (parts []string) {
 		for _, name := range slices.Sorted(maps.Keys(counts)) {
 			parts = append(parts, fmt.Sprintf("%s (%d)", name, counts[name]))

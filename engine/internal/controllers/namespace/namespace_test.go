@@ -66,7 +66,7 @@ func TestAConditionKeepsItsTimeUntilItsStatusChanges(t *testing.T) {
 		changed      bool
 		since        int
 	}{{0, 2, true, 0}, {1, 2, false, 0}, {2, 1, true, 0}, {3, 0, true, 3}} {
-		left := &remains{}
+		left := &remaining{}
 		if step.pods > 0 {
 			left.objects = map[string]int{"pods": step.pods}
 		}

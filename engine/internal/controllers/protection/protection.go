@@ -71,8 +71,8 @@ func New(host *kube.Host) (*Controller, error) {
 	}))
 }
 
-// Run is for the leader, and works until ctx ends.
-func (c *Controller) Run(ctx context.Context) error {
+// Lead is for the leader, and works until ctx ends.
+func (c *Controller) Lead(ctx context.Context) error {
 	c.host.MarkRunning("protection")
 	kube.Together(ctx, c.claimQueue.Run, c.volumeQueue.Run)
 	return nil
@@ -156,5 +156,5 @@ func flip[T any](ctx context.Context, client kube.Patcher[T], obj metav1.Object,
 	if obj.GetDeletionTimestamp() != nil {
 		patch.AddFinalizers, patch.RemoveFinalizers = nil, patch.AddFinalizers
 	}
-	return kube.UnlessGone(kube.Patch(ctx, client, obj.GetName(), patch))
+	return kube.IgnoreNotFound(kube.Patch(ctx, client, obj.GetName(), patch))
 }

@@ -31,17 +31,17 @@ type request struct {
 	uid     types.UID
 	dryRun  bool
 	pricing pricing
-	// quotes are by quota, so that a retry asks the modules no second time.
-	quotes map[quoteKey]quote
+	// costs are by quota, so that a retry asks the modules no second time.
+	costs map[costKey]requestCost
 }
 
-type quoteKey struct {
+type costKey struct {
 	uid        types.UID
 	generation int64
 }
 
-// quote is what a request means under one quota.
-type quote struct {
+// requestCost is what a request means under one quota.
+type requestCost struct {
 	is, was price
 	// refusal does not depend on how much is used.
 	refusal error
@@ -49,7 +49,7 @@ type quote struct {
 
 // admit is the webhook. It charges the new price less the old.
 func (c *Controller) admit(ctx context.Context, review *admissionv1.AdmissionRequest) (err error) {
-	r := &request{dryRun: review.DryRun != nil && *review.DryRun, pricing: c.pricing, quotes: map[quoteKey]quote{}}
+	r := &request{dryRun: review.DryRun != nil && *review.DryRun, pricing: c.pricing, costs: map[costKey]requestCost{}}
 	if r.is, err = decode(review, review.Object.Raw, c.host.Clock.Now()); err != nil {
 		return err
 	}
@@ -72,12 +72,12 @@ func (c *Controller) admit(ctx context.Context, review *admissionv1.AdmissionReq
 	}
 	// Here, rather than at the desk, the modules are asked about many requests at once.
 	for _, q := range c.policyQuotas.cached(review.Namespace) {
-		r.quote(ctx, q, namespace)
+		r.requestCost(ctx, q, namespace)
 	}
 	if err := ctx.Err(); err != nil {
 		return err
 	}
-	return c.desk(review.Namespace).Do(context.WithoutCancel(ctx), r)
+	return c.batcherFor(review.Namespace).Do(context.WithoutCancel(ctx), r)
 }
 
 func decode(review *admissionv1.AdmissionRequest, raw []byte, now time.Time) (item, error) {
@@ -99,45 +99,45 @@ func decode(review *admissionv1.AdmissionRequest, raw []byte, now time.Time) (it
 	return item{k, schema.GroupVersionKind(review.Kind), obj, now}, nil
 }
 
-func (r *request) quote(ctx context.Context, q *policyQuota, namespace *corev1.Namespace) (quoted quote) {
-	key := quoteKey{q.UID, q.Generation}
-	if known, ok := r.quotes[key]; ok {
+func (r *request) requestCost(ctx context.Context, q *policyQuota, namespace *corev1.Namespace) (priced requestCost) {
+	key := costKey{q.UID, q.Generation}
+	if known, ok := r.costs[key]; ok {
 		return known
 	}
-	defer func() { r.quotes[key] = quoted }()
+	defer func() { r.costs[key] = priced }()
 	if !slices.Contains(r.pricing.devices.kindsOf(q.Spec.Hard), r.is.kind) {
-		return quote{}
+		return requestCost{}
 	}
 	var err error
-	t := r.pricing.tariff(q, &q.Spec, namespace)
-	if quoted.is, err = t.price(ctx, r.is); err == nil && r.was != nil {
+	t := r.pricing.evaluator(q, &q.Spec, namespace)
+	if priced.is, err = t.price(ctx, r.is); err == nil && r.was != nil {
 		// An update may be what mends an object that a module fails on.
-		if quoted.was, err = t.price(ctx, *r.was); err != nil {
-			quoted.was, err = price{counts: true}, nil
+		if priced.was, err = t.price(ctx, *r.was); err != nil {
+			priced.was, err = price{counts: true}, nil
 		}
 	}
 	if err != nil {
-		return quote{refusal: r.forbid("failed quota: %s: %s", q.Name, decision.Headline(err))}
+		return requestCost{refusal: r.forbid("failed quota: %s: %s", q.Name, decision.Headline(err))}
 	}
 	// A pod that is older than the quota may stay as it is.
-	if pod, ok := r.is.obj.(*corev1.Pod); ok && quoted.is.counts && !quoted.was.counts {
+	if pod, ok := r.is.obj.(*corev1.Pod); ok && priced.is.counts && !priced.was.counts {
 		if lacking := unspecified(pod, q.Spec.Hard); lacking != "" {
-			quoted.refusal = r.forbid("failed quota: %s: must specify %s", q.Name, lacking)
+			priced.refusal = r.forbid("failed quota: %s: must specify %s", q.Name, lacking)
 		}
 	}
-	return quoted
+	return priced
 }
 
 // increase returns what a request adds to a quota's use, or refuses it. It is pure.
-func (r *request) increase(name string, s status, quoted quote) (corev1.ResourceList, error) {
-	if quoted.refusal != nil {
-		return nil, quoted.refusal
+func (r *request) increase(name string, s status, priced requestCost) (corev1.ResourceList, error) {
+	if priced.refusal != nil {
+		return nil, priced.refusal
 	}
-	paid := quoted.was.cost
+	paid := priced.was.cost
 	if i := s.reserved(r.uid); i >= 0 {
 		paid = quotav1.Max(paid, s.Reservations[i].Usage)
 	}
-	more := quotav1.Mask(excess(quoted.is.cost, paid), quotav1.ResourceNames(s.Hard))
+	more := quotav1.Mask(excess(priced.is.cost, paid), quotav1.ResourceNames(s.Hard))
 	var unknown []string
 	for _, key := range slices.Sorted(maps.Keys(more)) {
 		if _, known := s.Used[key]; !known {
@@ -165,7 +165,7 @@ func (r *request) increase(name string, s status, quoted quote) (corev1.Resource
 	if len(s.Reservations) > 0 {
 		notes = fmt.Sprintf("; used includes %d recent requests, which free their share if they were not stored", len(s.Reservations))
 	}
-	for _, voice := range quoted.is.by {
+	for _, voice := range priced.is.by {
 		notes += "; priced by " + voice.String()
 	}
 	return nil, r.forbid("exceeded quota: %s, requested: %s, used: %s, limited: %s%s", name, list(more), list(s.Used), list(s.Hard), notes)

@@ -10,19 +10,19 @@ import (
 	typedcorev1 "k8s.io/client-go/kubernetes/typed/core/v1"
 )
 
-// bait is a ResourceQuota, whose status the stock controller would fill.
-type bait struct {
+// probe is a ResourceQuota, whose status the stock controller would fill.
+type probe struct {
 	quotas typedcorev1.ResourceQuotaInterface
 }
 
-func (b bait) Set(ctx context.Context, meta metav1.ObjectMeta) error {
+func (b probe) Set(ctx context.Context, meta metav1.ObjectMeta) error {
 	_, err := b.quotas.Create(ctx, &corev1.ResourceQuota{
 		ObjectMeta: meta, Spec: corev1.ResourceQuotaSpec{Hard: corev1.ResourceList{corev1.ResourceServicesLoadBalancers: count(1_000_000)}},
 	}, metav1.CreateOptions{})
 	return err
 }
 
-func (b bait) Look(ctx context.Context, name string) (runtime.Object, bool, error) {
+func (b probe) Look(ctx context.Context, name string) (runtime.Object, bool, error) {
 	q, err := b.quotas.Get(ctx, name, metav1.GetOptions{})
 	if apierrors.IsNotFound(err) {
 		return nil, false, nil
@@ -30,6 +30,6 @@ func (b bait) Look(ctx context.Context, name string) (runtime.Object, bool, erro
 	return q, len(q.Status.Hard) > 0, err
 }
 
-func (b bait) Remove(ctx context.Context, name string) error {
+func (b probe) Remove(ctx context.Context, name string) error {
 	return b.quotas.Delete(ctx, name, metav1.DeleteOptions{})
 }

@@ -54,8 +54,8 @@ type Controller struct {
 	deviceClasses deviceClasses
 	// queue is keyed by namespace.
 	queue *kube.Queue[string]
-	// survey keeps the kinds and the webhook in step with the quotas' specs.
-	survey *kube.Queue[struct{}]
+	// discoveryQueue keeps the kinds and the webhook in step with the quotas' specs.
+	discoveryQueue *kube.Queue[struct{}]
 
 	// webhooks is nil if PolicyQuotas are not served.
 	webhooks     *admission.Server
@@ -68,9 +68,9 @@ type Controller struct {
 	resourceQuotas     cache.MutationCache
 	canary             *kube.Canary
 
-	mu    sync.Mutex
-	books map[string]*books
-	desks map[string]*kube.Batcher[*request]
+	mu             sync.Mutex
+	namespaceState map[string]*namespaceState
+	batchers       map[string]*kube.Batcher[*request]
 }
 
 // New asks for the informers and the point. webhooks may be nil under Replace.
@@ -80,7 +80,7 @@ func New(host *kube.Host, set *decision.Set, webhooks *admission.Server, options
 	}
 	c = &Controller{
 		host: host, options: options, webhooks: webhooks,
-		books: map[string]*books{}, desks: map[string]*kube.Batcher[*request]{},
+		namespaceState: map[string]*namespaceState{}, batchers: map[string]*kube.Batcher[*request]{},
 	}
 	if c.pricing, err = newPricing(host, set); err != nil {
 		return nil, err
@@ -93,17 +93,17 @@ func New(host *kube.Host, set *decision.Set, webhooks *admission.Server, options
 	}
 	c.deviceClasses.informer = resourceinformers.NewDeviceClassInformer(host.Client, 0, nil)
 	c.queue = kube.NewQueue(host, kube.QueueOptions{Name: "quota", Workers: options.Workers, RetryMax: time.Minute}, c.reconcile)
-	c.survey = kube.NewQueue(host, kube.QueueOptions{Name: "quota_kinds", RetryMax: rediscovery}, c.surveyKinds)
+	c.discoveryQueue = kube.NewQueue(host, kube.QueueOptions{Name: "quota_kinds", RetryMax: rediscovery}, c.syncKinds)
 	c.point.OnChange(c.recountAll)
 	c.namespaces = host.WatchNamespaces(c.queue.Add)
 	c.namespaces.Live = host.Control // the webhook must not wait behind the recount
-	kube.Watch(host.Informers.Core().V1().Namespaces().Informer(), c.dropDesk)
+	kube.Watch(host.Informers.Core().V1().Namespaces().Informer(), c.dropBatcher)
 	if webhooks != nil {
 		webhooks.Handle(validatorName, c.admit)
 		kube.Watch(c.policyQuotas.informer, func(was, is *policyQuota) {
 			c.queue.Add(cmp.Or(is, was).Namespace)
 			if was == nil || is == nil || was.Generation != is.Generation || was.UID != is.UID {
-				c.survey.Add(struct{}{})
+				c.discoveryQueue.Add(struct{}{})
 			}
 		})
 	}
@@ -117,43 +117,43 @@ func (c *Controller) watchResourceQuotas() {
 	c.resourceQuotaCache = c.host.Informers.Core().V1().ResourceQuotas().Informer()
 	c.resourceQuotas = cache.NewIntegerResourceVersionMutationCache(logr.Discard(), c.resourceQuotaCache.GetStore(), c.resourceQuotaCache.GetIndexer(), time.Minute, false)
 	c.canary = c.host.NewCanary(kube.CanaryOptions{
-		Controller: "quota", Stock: "-resourcequota-controller", Bait: bait{c.host.Control.CoreV1().ResourceQuotas(c.host.Namespace)}, Changed: c.recountAll,
+		Controller: "quota", Stock: "-resourcequota-controller", Probe: probe{c.host.Control.CoreV1().ResourceQuotas(c.host.Namespace)}, Changed: c.recountAll,
 	})
 	kube.Watch(c.resourceQuotaCache, func(was, is *corev1.ResourceQuota) {
-		if q := cmp.Or(is, was); c.isBait(q) {
+		if q := cmp.Or(is, was); c.isProbe(q) {
 			c.canary.Check()
 		} else {
 			c.queue.Add(q.Namespace)
 		}
 		if was == nil || is == nil || !quotav1.Equals(was.Spec.Hard, is.Spec.Hard) {
-			c.survey.Add(struct{}{})
+			c.discoveryQueue.Add(struct{}{})
 		}
 	})
 }
 
-// isBait is not fooled by a tenant's label.
-func (c *Controller) isBait(q *corev1.ResourceQuota) bool {
-	return q.Namespace == c.host.Namespace && kube.IsBait(q)
+// isProbe is not fooled by a tenant's label.
+func (c *Controller) isProbe(q *corev1.ResourceQuota) bool {
+	return q.Namespace == c.host.Namespace && kube.IsProbe(q)
 }
 
 // Serve is for every replica: it keeps the cache that the webhook reads.
 func (c *Controller) Serve(ctx context.Context) error {
 	if c.webhooks != nil {
-		c.policyQuotas.watch(ctx, c.host, func() { c.survey.Add(struct{}{}) })
+		c.policyQuotas.watch(ctx, c.host, func() { c.discoveryQueue.Add(struct{}{}) })
 	}
 	return nil
 }
 
-// Run is for the leader, and works until ctx ends.
-func (c *Controller) Run(ctx context.Context) error {
+// Lead is for the leader, and works until ctx ends.
+func (c *Controller) Lead(ctx context.Context) error {
 	c.kinds.ctx = ctx
 	c.host.MarkRunning("quota")
 	var running sync.WaitGroup
 	running.Go(func() { c.queue.Run(ctx) })
-	running.Go(func() { c.survey.Run(ctx) })
+	running.Go(func() { c.discoveryQueue.Run(ctx) })
 	running.Go(func() {
 		c.deviceClasses.watch(ctx, c.host, func() {
-			c.survey.Add(struct{}{})
+			c.discoveryQueue.Add(struct{}{})
 			c.recountAll()
 		})
 	})
@@ -171,7 +171,7 @@ func (c *Controller) quotasIn(namespace string) (_ []*policyQuota, stock []*core
 	if c.canary != nil && c.canary.Alone() {
 		found, _ := c.resourceQuotas.ByIndex(cache.NamespaceIndex, namespace) // the index exists
 		for _, obj := range found {
-			if q := obj.(*corev1.ResourceQuota); !c.isBait(q) {
+			if q := obj.(*corev1.ResourceQuota); !c.isProbe(q) {
 				stock = append(stock, q)
 			}
 		}
@@ -195,19 +195,19 @@ func (c *Controller) eachQuota(visit func(namespace string, hard corev1.Resource
 	}
 }
 
-func (c *Controller) surveyKinds(ctx context.Context, _ struct{}) (result kube.Result, err error) {
-	needed, namespaces, curious := sets.New[kindName](), sets.New[string](), false
+func (c *Controller) syncKinds(ctx context.Context, _ struct{}) (result kube.Result, err error) {
+	needed, namespaces, needsDiscovery := sets.New[kindName](), sets.New[string](), false
 	prices, _ := c.cachedPricing() // once the classes are known, this runs again
 	c.eachQuota(func(namespace string, hard corev1.ResourceList) {
 		needed.Insert(prices.devices.kindsOf(hard)...)
 		namespaces.Insert(namespace)
 		for key := range hard {
 			// A key that Kubernetes does not know may be a kind that lacks count/.
-			curious = curious || !isShared(kindOf(key)) || prices.devices.has(key)
+			needsDiscovery = needsDiscovery || !isShared(kindOf(key)) || prices.devices.has(key)
 		}
 	})
 	changed := false
-	if curious {
+	if needsDiscovery {
 		result.After = rediscovery
 		changed, err = c.kinds.discover()
 	}
@@ -226,29 +226,29 @@ func (c *Controller) surveyKinds(ctx context.Context, _ struct{}) (result kube.R
 
 func (c *Controller) recountAll() {
 	c.mu.Lock()
-	for _, b := range c.books {
-		b.news.everything = true
+	for _, b := range c.namespaceState {
+		b.pendingChanges.everything = true
 	}
 	c.mu.Unlock()
 	c.eachQuota(func(namespace string, _ corev1.ResourceList) { c.queue.AddBehind(namespace) })
 }
 
-func (c *Controller) dropDesk(was, is *corev1.Namespace) {
+func (c *Controller) dropBatcher(was, is *corev1.Namespace) {
 	if is == nil {
 		c.mu.Lock()
 		defer c.mu.Unlock()
-		delete(c.desks, was.Name)
+		delete(c.batchers, was.Name)
 	}
 }
 
 func (c *Controller) objectChanged(k kindName, was, is metav1.Object) {
 	obj := cmp.Or(is, was)
 	c.mu.Lock()
-	b := c.books[obj.GetNamespace()]
+	b := c.namespaceState[obj.GetNamespace()]
 	if b != nil {
-		b.news.changed[objectKey{k, obj.GetName()}] = struct{}{}
+		b.pendingChanges.changed[objectKey{k, obj.GetName()}] = struct{}{}
 		if was != nil && (is == nil || is.GetUID() != was.GetUID()) {
-			b.news.deleted = append(b.news.deleted, was.GetUID())
+			b.pendingChanges.deleted = append(b.pendingChanges.deleted, was.GetUID())
 		}
 	}
 	c.mu.Unlock()

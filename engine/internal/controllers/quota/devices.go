@@ -143,7 +143,7 @@ type liveReader struct{ client kubernetes.Interface }
 func (r liveReader) pod(ctx context.Context, namespace, name string) (*corev1.Pod, error) {
 	pod, err := r.client.CoreV1().Pods(namespace).Get(ctx, name, metav1.GetOptions{})
 	if err != nil {
-		return nil, kube.UnlessGone(err)
+		return nil, kube.IgnoreNotFound(err)
 	}
 	return pod, nil
 }

@@ -32,8 +32,8 @@ type kind struct {
 	informer cache.SharedIndexInformer
 	// stop is nil for an informer that other controllers share.
 	stop context.CancelFunc
-	// trouble is the last error in filling the cache.
-	trouble atomic.Pointer[error]
+	// listError is the last error in filling the cache.
+	listError atomic.Pointer[error]
 }
 
 func (k *kind) gvk() schema.GroupVersionKind { return k.GroupVersion().WithKind(k.Kind) }
@@ -126,7 +126,7 @@ func (ks *kinds) watch(name kindName) *kind {
 	}
 	// These fail only for a shared informer that has started, and so has filled.
 	_ = k.informer.SetWatchErrorHandlerWithContext(func(ctx context.Context, r *cache.Reflector, err error) {
-		k.trouble.Store(&err)
+		k.listError.Store(&err)
 		cache.DefaultWatchErrorHandler(ctx, r, err)
 	})
 	kube.WatchObjects(k.informer, func(was, is metav1.Object) { ks.changed(name, was, is) })

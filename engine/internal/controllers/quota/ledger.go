@@ -36,7 +36,7 @@ type line struct {
 // ledger is one quota's running sum, so that an event costs the same however
 // many objects the namespace has.
 type ledger struct {
-	tariff *tariff
+	evaluator *evaluator
 	// counted has the kinds whose caches the lines came from.
 	counted []*kind
 	lines   map[objectKey]line
@@ -53,8 +53,8 @@ type ledger struct {
 
 // recount starts anew from the caches. The lines of old, which may be nil, stand
 // in for objects that a module under `hold` fails on.
-func recount(ctx context.Context, t *tariff, counted []*kind, old *ledger, now time.Time) (l *ledger, held error) {
-	l = &ledger{tariff: t, counted: counted, lines: map[objectKey]line{}, sum: corev1.ResourceList{}, again: map[objectKey]time.Time{}, podOf: map[objectKey]objectKey{}}
+func recount(ctx context.Context, t *evaluator, counted []*kind, old *ledger, now time.Time) (l *ledger, held error) {
+	l = &ledger{evaluator: t, counted: counted, lines: map[objectKey]line{}, sum: corev1.ResourceList{}, again: map[objectKey]time.Time{}, podOf: map[objectKey]objectKey{}}
 	for _, k := range counted {
 		objects, _ := k.informer.GetIndexer().ByIndex(cache.NamespaceIndex, t.namespace.Name) // the index exists
 		for _, obj := range objects {
@@ -98,7 +98,7 @@ func (l *ledger) refresh(ctx context.Context, key objectKey, now time.Time) erro
 	if i < 0 {
 		return nil
 	}
-	found, _, _ := l.counted[i].informer.GetStore().GetByKey(l.tariff.namespace.Name + "/" + key.name)
+	found, _, _ := l.counted[i].informer.GetStore().GetByKey(l.evaluator.namespace.Name + "/" + key.name)
 	obj, _ := found.(metav1.Object)
 	return l.enter(ctx, l.counted[i], key, obj, now)
 }
@@ -116,7 +116,7 @@ func (l *ledger) enter(ctx context.Context, k *kind, key objectKey, obj metav1.O
 	if owner := podOf(obj); owner != nil {
 		l.podOf[key] = objectKey{pods, owner.Name}
 	}
-	p, err := l.tariff.price(ctx, item{k.name, k.gvk(), obj, now})
+	p, err := l.evaluator.price(ctx, item{k.name, k.gvk(), obj, now})
 	is := line{uid: obj.GetUID(), version: obj.GetResourceVersion(), cost: p.cost, full: p.full}
 	if err != nil {
 		if l.again[key], is.guessed = (time.Time{}), true; was.uid == is.uid {
@@ -167,14 +167,14 @@ func (l *ledger) used(more, before corev1.ResourceList) corev1.ResourceList {
 			break
 		}
 	}
-	for key := range l.tariff.hard {
+	for key := range l.evaluator.hard {
 		if of := kindOf(key); of == "" || slices.ContainsFunc(l.counted, func(k *kind) bool { return k.name == of }) {
 			used[key] = total[key]
 		} else if amount, had := before[key]; had {
 			used[key] = amount
 		}
 	}
-	return inFormatOf(l.tariff.hard, used)
+	return inFormatOf(l.evaluator.hard, used)
 }
 
 // due is when a price changes with no event, or zero.

@@ -30,11 +30,11 @@ func podNamed(name, amount string) *corev1.Pod {
 	return &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: "ns", Name: name, UID: types.UID(name)}, Spec: corev1.PodSpec{Containers: []corev1.Container{asking(amount)}}}
 }
 
-// podCache is a cache that the test fills by hand, and a tariff on its CPU.
-func podCache() (*kind, *tariff) {
+// podCache is a cache that the test fills by hand, and a evaluator on its CPU.
+func podCache() (*kind, *evaluator) {
 	k := &kind{name: pods, informer: cache.NewSharedIndexInformer(&cache.ListWatch{}, &corev1.Pod{}, 0, cache.Indexers{cache.NamespaceIndex: cache.MetaNamespaceIndexFunc})}
 	namespace := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: "ns"}}
-	return k, pricing{point: decision.Serve(decision.NewSet(nil), points.QuotaUsage())}.tariff(namespace, &corev1.ResourceQuotaSpec{Hard: cpu("1")}, namespace)
+	return k, pricing{point: decision.Serve(decision.NewSet(nil), points.QuotaUsage())}.evaluator(namespace, &corev1.ResourceQuotaSpec{Hard: cpu("1")}, namespace)
 }
 
 func TestASidecarCountsWithTheInitContainersAfterIt(t *testing.T) {
@@ -120,15 +120,17 @@ func TestAChargeIsKeptUntilItsObjectComesOrAllIsQuiet(t *testing.T) {
 
 func TestARepeatedUpdateIsChargedOnceAndUndoneExactly(t *testing.T) {
 	was := item{kind: pods, obj: podNamed("a", "1")}
-	d := &draft{quota: &policyQuota{}, status: status{Hard: cpu("4"), Used: cpu("1")}}
+	d := &pendingStatus{quota: &policyQuota{}, status: status{Hard: cpu("4"), Used: cpu("1")}}
 	for _, step := range []struct{ to, used string }{{"3", "3"}, {"3", "3"}, {"2", "3"}, {"5", "3"}, {"4", "4"}} {
 		r := &request{is: was, was: &was, uid: "a"}
-		err := r.judge([]*draft{d}, time.Time{}, func(*policyQuota) quote { return quote{is: price{cost: cpu(step.to)}, was: price{cost: cpu("1")}} })
+		err := r.judge([]*pendingStatus{d}, time.Time{}, func(*policyQuota) requestCost {
+			return requestCost{is: price{cost: cpu(step.to)}, was: price{cost: cpu("1")}}
+		})
 		if (err != nil) != (step.to == "5") || d.status.Used.Cpu().String() != step.used || len(d.status.Reservations) != 1 {
 			t.Fatalf("a resize to %s gives %v, and %+v", step.to, err, d.status)
 		}
 	}
-	if d.undo(d.bookings); d.status.Used.Cpu().String() != "1" || len(d.status.Reservations) != 0 {
+	if d.undo(d.madeReservations); d.status.Used.Cpu().String() != "1" || len(d.status.Reservations) != 0 {
 		t.Errorf("undone, it is %+v", d.status)
 	}
 }

@@ -92,7 +92,7 @@ func readField[T any](notes *[]string, path string, text json.RawMessage) (value
 }
 
 // reportMalformed makes an Event for each field that is newly malformed.
-func (p *pass) reportMalformed(q *policyQuota, a *account) {
+func (p *namespaceSync) reportMalformed(q *policyQuota, a *quotaState) {
 	notes := slices.Concat(q.malformed.spec, q.malformed.status)
 	for _, note := range notes {
 		if !slices.Contains(a.malformed, note) {

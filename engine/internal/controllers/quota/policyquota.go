@@ -186,7 +186,7 @@ func (s *policyQuotas) live(ctx context.Context, namespace string) ([]*policyQuo
 	if text, _ := result.Raw(); err == nil {
 		err = json.Unmarshal(text, &list)
 	}
-	if kube.UnlessGone(err) != nil {
+	if kube.IgnoreNotFound(err) != nil {
 		return nil, fmt.Errorf("list the PolicyQuotas: %w", err)
 	}
 	for _, q := range list.Items {

@@ -27,7 +27,7 @@ import (
 // maxFigure is the largest Quantity that Kubernetes takes in every format.
 const maxFigure = math.MaxInt64
 
-// pricing is what the tariffs of all quotas share.
+// pricing is what the evaluators of all quotas share.
 type pricing struct {
 	point *decision.Point[sdk.QuotaUsageInput, sdk.QuotaUsageAnswer]
 	// resizeByContainer is for Kubernetes before 1.37, which charges the larger of
@@ -61,9 +61,9 @@ type item struct {
 	at   time.Time
 }
 
-// tariff prices objects under one quota. The webhook and the recount share it,
+// evaluator prices objects under one quota. The webhook and the recount share it,
 // so they cannot disagree.
-type tariff struct {
+type evaluator struct {
 	pricing
 	hard      corev1.ResourceList
 	scopes    []corev1.ScopedResourceSelectorRequirement
@@ -73,15 +73,15 @@ type tariff struct {
 	needsModules bool
 }
 
-func (p pricing) tariff(quota metav1.Object, spec *corev1.ResourceQuotaSpec, namespace *corev1.Namespace) *tariff {
-	return &tariff{
+func (p pricing) evaluator(quota metav1.Object, spec *corev1.ResourceQuotaSpec, namespace *corev1.Namespace) *evaluator {
+	return &evaluator{
 		pricing: p, hard: spec.Hard, scopes: scopesOf(spec), namespace: view.Meta(namespace),
 		quota:        sdk.Quota{Meta: view.Meta(quota), Hard: figures(spec.Hard)},
 		needsModules: slices.ContainsFunc(quotav1.ResourceNames(spec.Hard), func(key corev1.ResourceName) bool { return kindOf(key) == "" }),
 	}
 }
 
-func (t *tariff) kinds() []kindName { return t.devices.kindsOf(t.hard) }
+func (t *evaluator) kinds() []kindName { return t.devices.kindsOf(t.hard) }
 
 // price has only keys of the quota's hard, and no zeros.
 type price struct {
@@ -90,13 +90,13 @@ type price struct {
 	cost   corev1.ResourceList
 	// full is the cost with no module.
 	full corev1.ResourceList
-	by   []decision.Voice
+	by   []decision.Contributor
 	// skipped means that a module failed and was left out.
 	skipped bool
 }
 
 // price gives the full price along with any error.
-func (t *tariff) price(ctx context.Context, it item) (price, error) {
+func (t *evaluator) price(ctx context.Context, it item) (price, error) {
 	if !inScopes(it.obj, t.scopes) {
 		return price{}, nil
 	}
@@ -140,7 +140,7 @@ func check(answer *sdk.QuotaUsageAnswer) error {
 
 // masked sets a module's figures over usage. One that the module only repeated
 // stays exact, which a float cannot keep every Quantity.
-func (t *tariff) masked(usage corev1.ResourceList, over map[string]float64) (cost corev1.ResourceList) {
+func (t *evaluator) masked(usage corev1.ResourceList, over map[string]float64) (cost corev1.ResourceList) {
 	for key := range t.hard {
 		amount := usage[key]
 		if f, set := over[string(key)]; set && f != figure(amount) {
@@ -174,7 +174,7 @@ func figures(list corev1.ResourceList) map[string]float64 {
 	return all
 }
 
-func (t *tariff) input(it item, usage corev1.ResourceList) *sdk.QuotaUsageInput {
+func (t *evaluator) input(it item, usage corev1.ResourceList) *sdk.QuotaUsageInput {
 	object := sdk.QuotaObject{Meta: view.MetaOf(string(it.kind), it.obj), Resource: string(it.kind)}
 	if pod, ok := it.obj.(*corev1.Pod); ok {
 		object.Owner, object.Phase, object.NodeSelector = view.Owner(pod), string(pod.Status.Phase), pod.Spec.NodeSelector

@@ -9,8 +9,8 @@ import (
 )
 
 // keyWarnings names the keys of a quota that nothing can be charged to.
-func (p *pass) keyWarnings(a *account) (warnings []string) {
-	for _, key := range slices.Sorted(maps.Keys(a.ledger.tariff.hard)) {
+func (p *namespaceSync) keyWarnings(a *quotaState) (warnings []string) {
+	for _, key := range slices.Sorted(maps.Keys(a.ledger.evaluator.hard)) {
 		if warning := p.keyWarning(a, key); warning != "" {
 			warnings = append(warnings, warning)
 		}
@@ -18,14 +18,14 @@ func (p *pass) keyWarnings(a *account) (warnings []string) {
 	return slices.Compact(warnings)
 }
 
-func (p *pass) keyWarning(a *account, key corev1.ResourceName) string {
-	t := a.ledger.tariff
+func (p *namespaceSync) keyWarning(a *quotaState, key corev1.ResourceName) string {
+	t := a.ledger.evaluator
 	k, charged := kindOf(key), a.ledger.sum[key]
-	trouble, uncounted := a.problems[k]
+	listError, uncounted := a.problems[k]
 	conflict := scopeConflict(key, t.scopes)
 	switch {
-	case trouble != "":
-		return trouble
+	case listError != "":
+		return listError
 	case uncounted:
 		return fmt.Sprintf("%s matches nothing: the cluster has no such kind to count%s", key, didYouMean(p.suggester(t).likelyKey(key)))
 	case conflict != "":
@@ -45,7 +45,7 @@ func (p *pass) keyWarning(a *account, key corev1.ResourceName) string {
 	return fmt.Sprintf("%s matches nothing: only a module can charge it, and none is loaded%s", key, didYouMean(suggestions.firstThatWorks(requestsPrefix+string(key))))
 }
 
-func (p *pass) suggester(t *tariff) suggester {
+func (p *namespaceSync) suggester(t *evaluator) suggester {
 	return suggester{kinds: p.kinds.names(), scopes: t.scopes}
 }
 
@@ -65,8 +65,8 @@ func scopeConflict(key corev1.ResourceName, scopes []corev1.ScopedResourceSelect
 }
 
 // deviceWarning says why ResourceClaims are not counted under an extended resource's key, if they should be.
-func (p *pass) deviceWarning(a *account, key corev1.ResourceName) string {
-	if a.ledger.tariff.devices.has(key) {
+func (p *namespaceSync) deviceWarning(a *quotaState, key corev1.ResourceName) string {
+	if a.ledger.evaluator.devices.has(key) {
 		return a.problems[deviceClaims]
 	}
 	mayBeDevices := kindOf(key) == pods && isExtended(string(bare(key))) && key != pods.countKey()
@@ -77,7 +77,7 @@ func (p *pass) deviceWarning(a *account, key corev1.ResourceName) string {
 }
 
 // coverageWarnings names what a PolicyQuota counts and cannot enforce.
-func (p *pass) coverageWarnings(a *account) (warnings []string) {
+func (p *namespaceSync) coverageWarnings(a *quotaState) (warnings []string) {
 	for _, k := range a.ledger.counted {
 		if !p.webhooks.Covers(k.GroupResource(), p.namespace.Name) {
 			warnings = append(warnings, fmt.Sprintf("%s are counted and never refused here, since the control plane or the engine may need them to start", k.name))
@@ -87,7 +87,7 @@ func (p *pass) coverageWarnings(a *account) (warnings []string) {
 }
 
 // warn makes an Event of each warning that is new.
-func (p *pass) warn(quota *corev1.ObjectReference, a *account, warnings []string) {
+func (p *namespaceSync) warn(quota *corev1.ObjectReference, a *quotaState, warnings []string) {
 	for _, warning := range warnings {
 		if !slices.Contains(a.warned, warning) {
 			p.host.Events.Event(quota, corev1.EventTypeWarning, "IneffectiveKey", warning)

@@ -38,13 +38,13 @@ func warningsOf(key string, scopes []corev1.ResourceQuotaScope) []string {
 		c.kinds.catalog[k] = served{}
 	}
 	spec := &corev1.ResourceQuotaSpec{Hard: corev1.ResourceList{corev1.ResourceName(key): count(1)}, Scopes: scopes}
-	a := &account{ledger: &ledger{tariff: c.tariff(&corev1.Namespace{}, spec, &corev1.Namespace{})}, problems: map[kindName]string{}}
+	a := &quotaState{ledger: &ledger{evaluator: c.evaluator(&corev1.Namespace{}, spec, &corev1.Namespace{})}, problems: map[kindName]string{}}
 	for _, k := range kindsOf(spec.Hard) {
 		if _, exists := c.kinds.catalog[k]; !exists {
 			a.problems[k] = ""
 		}
 	}
-	return (&pass{Controller: c}).keyWarnings(a)
+	return (&namespaceSync{Controller: c}).keyWarnings(a)
 }
 
 func suggestionFor(key string, scopes []corev1.ResourceQuotaScope) string {

@@ -27,7 +27,7 @@ const wentElsewhere = "the claim went to another volume, which may share its sto
 func (c *Controller) markUnused(ctx context.Context, in *intent) error {
 	unused := *in
 	unused.Unused, unused.Volume = true, in.Volume.DeepCopy()
-	unused.Volume.Name = fmt.Sprintf("%s%s-%.4x", in.Volume.Name, unusedSuffix, sha256.Sum256([]byte(in.sheet.name)))
+	unused.Volume.Name = fmt.Sprintf("%s%s-%.4x", in.Volume.Name, unusedSuffix, sha256.Sum256([]byte(in.intentConfigMap.name)))
 	if err := c.intents.replace(ctx, in, &unused); err != nil {
 		return err
 	}

@@ -28,8 +28,8 @@ import (
 	"github.com/trimtab/trimtab/sdk"
 )
 
-// recallPeriod is how soon an intent is found that a deposed leader stored late.
-const recallPeriod = 5 * time.Minute
+// reloadIntentsPeriod is how soon an intent is found that a deposed leader stored late.
+const reloadIntentsPeriod = 5 * time.Minute
 
 // Controller is the provision and delete loop.
 type Controller struct {
@@ -55,8 +55,8 @@ type Controller struct {
 	queue    *kube.Queue[string]
 	releases *kube.Queue[origin]
 	intents  *intents
-	// doubtful holds the UIDs of waiting claims that may have been served already.
-	doubtful sync.Map
+	// maybeServed holds the UIDs of waiting claims that may have been served already.
+	maybeServed sync.Map
 	// protecting keeps a release from undoing the protection of a new copy.
 	protecting sync.Mutex
 }
@@ -79,14 +79,14 @@ func New(host *kube.Host, set *decision.Set, backends *Backends, options Options
 	return c, c.watch()
 }
 
-// Run works until ctx ends. The caches and the modules must be complete, and
+// Lead works until ctx ends. The caches and the modules must be complete, and
 // this process the leader.
-func (c *Controller) Run(ctx context.Context) error {
-	if err := c.recall(ctx); err != nil {
+func (c *Controller) Lead(ctx context.Context) error {
+	if err := c.loadIntents(ctx); err != nil {
 		return err
 	}
 	for _, claim := range c.waiting(everyClaim) {
-		c.doubtful.Store(claim.UID, struct{}{})
+		c.maybeServed.Store(claim.UID, struct{}{})
 	}
 	c.host.MarkRunning("storage")
 	var running sync.WaitGroup
@@ -105,8 +105,8 @@ func (c *Controller) Run(ctx context.Context) error {
 	if c.backends.some(func(b *backend) bool { return b.can[csi.ControllerServiceCapability_RPC_CREATE_DELETE_SNAPSHOT] }) {
 		repeat(c.options.SnapshotSweep, c.sweepSnapshots)
 	}
-	c.host.Every(ctx, recallPeriod, func() {
-		if err := c.recall(ctx); err != nil && ctx.Err() == nil {
+	c.host.Every(ctx, reloadIntentsPeriod, func() {
+		if err := c.loadIntents(ctx); err != nil && ctx.Err() == nil {
 			c.host.Log.Warn("will retry", "error", err)
 		}
 	})
@@ -119,7 +119,7 @@ func (c *Controller) reconcile(ctx context.Context, name string) (kube.Result, e
 		if pv == nil {
 			return c.resume(ctx, in)
 		}
-		if err := c.settle(ctx, in, pv); err != nil {
+		if err := c.finishIntent(ctx, in, pv); err != nil {
 			return kube.Result{}, err
 		}
 	}

@@ -206,9 +206,9 @@ func (c *Controller) refused(ctx context.Context, in *intent, cause error) (kube
 	return kube.Result{}, fmt.Errorf("the backend refuses the request, so the claim will be decided anew: %w", failure)
 }
 
-// settle ends an intent whose PersistentVolume exists. If another engine made
+// finishIntent ends an intent whose PersistentVolume exists. If another engine made
 // that one on another backend or node, the intent's own volume is spare.
-func (c *Controller) settle(ctx context.Context, in *intent, pv *corev1.PersistentVolume) error {
+func (c *Controller) finishIntent(ctx context.Context, in *intent, pv *corev1.PersistentVolume) error {
 	if on, _ := handleOf(pv); on == "" || (on == in.Backend && pv.Annotations[nodeAnnotation] == in.Node) {
 		return c.close(ctx, in)
 	}
@@ -266,7 +266,7 @@ func (c *Controller) complete(in *intent, made *csi.Volume) (*corev1.PersistentV
 	pv := in.Volume.DeepCopy()
 	if by, decided := pv.Annotations[view.DecidedBy]; decided {
 		// An intent may have been stored with reasons too long for an annotation.
-		pv.Annotations[view.DecidedBy] = decision.Annotation(decision.Voices(by))
+		pv.Annotations[view.DecidedBy] = decision.Annotation(decision.ParseAnnotation(by))
 	}
 	size := cmp.Or(made.CapacityBytes, in.Request.CapacityRange.GetRequiredBytes())
 	pv.Spec.Capacity = corev1.ResourceList{corev1.ResourceStorage: *resource.NewQuantity(size, resource.BinarySI)}

@@ -33,7 +33,7 @@ type intent struct {
 	// Volume lacks what the backend's answer gives.
 	Volume *corev1.PersistentVolume `json:"volume"`
 
-	sheet *sheet
+	intentConfigMap *intentConfigMap
 	// untouched is true while this process knows that no call can have made a
 	// volume. Only the volume's worker uses it.
 	untouched bool
@@ -58,7 +58,7 @@ func (in *intent) key() string { return intentKey(in.claim().UID) }
 
 // whereKept tells somebody who has mended a module why that changes nothing.
 func (in *intent) whereKept() string {
-	return "the same request is repeated until the backend answers, or the key " + in.key() + " is removed from the engine's ConfigMap " + in.sheet.name
+	return "the same request is repeated until the backend answers, or the key " + in.key() + " is removed from the engine's ConfigMap " + in.intentConfigMap.name
 }
 
 func intentKey(claim types.UID) string { return string(claim) + ".json" }

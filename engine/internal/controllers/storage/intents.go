@@ -21,8 +21,8 @@ import (
 
 const (
 	workIntent = "intent"
-	// sheetSize is well inside a ConfigMap's 1 MiB.
-	sheetSize = 256 << 10
+	// maxConfigMapSize is well inside a ConfigMap's 1 MiB.
+	maxConfigMapSize = 256 << 10
 	// linger bounds a burst's writes to ten a second, and its delay to this.
 	linger = 100 * time.Millisecond
 	// sealAnnotation gets its ConfigMap's own UID. A copy that is restored from a backup has another.
@@ -55,9 +55,9 @@ func sealOf(cm *corev1.ConfigMap) seal {
 	return sealedElsewhere
 }
 
-// sheet is a ConfigMap of intents that were decided together, so that a burst of
+// intentConfigMap is a ConfigMap of intents that were decided together, so that a burst of
 // claims does not double the writes. No key is ever added to it.
-type sheet struct {
+type intentConfigMap struct {
 	name string
 	// keys is used only by the batcher of removals.
 	keys sets.Set[string]
@@ -78,8 +78,8 @@ type intents struct {
 }
 
 type stuckIntent struct {
-	sheet string
-	why   error
+	intentConfigMap string
+	why             error
 }
 
 func newIntents(host *kube.Host) *intents {
@@ -113,7 +113,7 @@ func (s *intents) track(in *intent) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	open := s.open[in.Volume.Name]
-	if slices.ContainsFunc(open, func(known *intent) bool { return known.sheet.name == in.sheet.name }) {
+	if slices.ContainsFunc(open, func(known *intent) bool { return known.intentConfigMap.name == in.intentConfigMap.name }) {
 		return false
 	}
 	s.open[in.Volume.Name] = append(open, in)
@@ -142,7 +142,7 @@ func (s *intents) create(ctx context.Context, in *intent) error {
 func (s *intents) storeAll(ctx context.Context, batch []*intent) []error {
 	errs := make([]error, len(batch))
 	for next := 0; next < len(batch); {
-		first, page := next, &sheet{name: "trimtab-intent-" + rand.String(12), keys: sets.New[string]()}
+		first, page := next, &intentConfigMap{name: "trimtab-intent-" + rand.String(12), keys: sets.New[string]()}
 		cm := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{
 			Name:        page.name,
 			Labels:      map[string]string{kube.WorkLabel: workIntent, noBackupLabel: "true"},
@@ -151,10 +151,10 @@ func (s *intents) storeAll(ctx context.Context, batch []*intent) []error {
 		for size := 0; next < len(batch); next++ {
 			in := batch[next]
 			text, _ := json.Marshal(in) // only invalid UTF-8 fails, which neither the API server nor a module's answer can hold
-			if size += len(text); size > sheetSize && next > first {
+			if size += len(text); size > maxConfigMapSize && next > first {
 				break
 			}
-			in.sheet, cm.Data[in.key()] = page, string(text)
+			in.intentConfigMap, cm.Data[in.key()] = page, string(text)
 			page.keys.Insert(in.key())
 			s.track(in)
 		}
@@ -178,7 +178,7 @@ func (s *intents) createAndSeal(ctx context.Context, cm *corev1.ConfigMap) error
 func (s *intents) replace(ctx context.Context, old, next *intent) error {
 	text, _ := json.Marshal(next) // it has been stored before
 	patch, _ := json.Marshal([]map[string]string{{"op": "replace", "path": "/data/" + old.key(), "value": string(text)}})
-	if _, err := s.client.Patch(ctx, old.sheet.name, types.JSONPatchType, patch, metav1.PatchOptions{}); err != nil {
+	if _, err := s.client.Patch(ctx, old.intentConfigMap.name, types.JSONPatchType, patch, metav1.PatchOptions{}); err != nil {
 		return fmt.Errorf("update the intent: %w", err)
 	}
 	s.track(next)
@@ -188,7 +188,7 @@ func (s *intents) replace(ctx context.Context, old, next *intent) error {
 
 // reread returns the intent as it is stored, or nil.
 func (s *intents) reread(ctx context.Context, in *intent) (*intent, seal, error) {
-	cm, err := kube.OrNil(s.client.Get(ctx, in.sheet.name, metav1.GetOptions{}))
+	cm, err := kube.OrNil(s.client.Get(ctx, in.intentConfigMap.name, metav1.GetOptions{}))
 	if cm == nil || cm.Data[in.key()] == "" {
 		return nil, unsealed, err
 	}
@@ -196,7 +196,7 @@ func (s *intents) reread(ctx context.Context, in *intent) (*intent, seal, error)
 	if err != nil {
 		return nil, unsealed, fmt.Errorf("the intent in ConfigMap %s: %w", cm.Name, err)
 	}
-	stored.sheet = in.sheet
+	stored.intentConfigMap = in.intentConfigMap
 	return stored, sealOf(cm), nil
 }
 
@@ -209,21 +209,21 @@ func (s *intents) remove(ctx context.Context, in *intent) error {
 }
 
 func (s *intents) removeAll(ctx context.Context, batch []*intent) []error {
-	leaving, failed := map[*sheet][]string{}, map[*sheet]error{}
+	leaving, failed := map[*intentConfigMap][]string{}, map[*intentConfigMap]error{}
 	for _, in := range batch {
-		leaving[in.sheet] = append(leaving[in.sheet], in.key())
+		leaving[in.intentConfigMap] = append(leaving[in.intentConfigMap], in.key())
 	}
 	for page, keys := range leaving {
-		failed[page] = s.strike(ctx, page, keys)
+		failed[page] = s.removeKeys(ctx, page, keys)
 	}
 	errs := make([]error, len(batch))
 	for i, in := range batch {
-		errs[i] = failed[in.sheet]
+		errs[i] = failed[in.intentConfigMap]
 	}
 	return errs
 }
 
-func (s *intents) strike(ctx context.Context, page *sheet, keys []string) (err error) {
+func (s *intents) removeKeys(ctx context.Context, page *intentConfigMap, keys []string) (err error) {
 	if sets.New(keys...).IsSuperset(page.keys) {
 		err = s.client.Delete(ctx, page.name, metav1.DeleteOptions{})
 	} else {
@@ -234,15 +234,15 @@ func (s *intents) strike(ctx context.Context, page *sheet, keys []string) (err e
 		patch, _ := json.Marshal(map[string]map[string]*string{"data": gone})
 		_, err = s.client.Patch(ctx, page.name, types.MergePatchType, patch, metav1.PatchOptions{})
 	}
-	if kube.UnlessGone(err) != nil {
+	if kube.IgnoreNotFound(err) != nil {
 		return err
 	}
 	page.keys.Delete(keys...)
 	return nil
 }
 
-func (s *intents) isStored(ctx context.Context, sheet, key string) (bool, error) {
-	cm, err := kube.OrNil(s.client.Get(ctx, sheet, metav1.GetOptions{}))
+func (s *intents) isStored(ctx context.Context, intentConfigMap, key string) (bool, error) {
+	cm, err := kube.OrNil(s.client.Get(ctx, intentConfigMap, metav1.GetOptions{}))
 	return cm != nil && cm.Data[key] != "", err
 }
 
@@ -255,14 +255,14 @@ func (s *intents) checkUndecided(ctx context.Context, claim types.UID) error {
 	if !found {
 		return nil
 	}
-	if stored, err := s.isStored(ctx, stuck.sheet, intentKey(claim)); err != nil || !stored {
+	if stored, err := s.isStored(ctx, stuck.intentConfigMap, intentKey(claim)); err != nil || !stored {
 		return err
 	}
-	return fmt.Errorf("the claim has an intent in ConfigMap %s, and %w", stuck.sheet, stuck.why)
+	return fmt.Errorf("the claim has an intent in ConfigMap %s, and %w", stuck.intentConfigMap, stuck.why)
 }
 
-// recall takes up the stored intents that are this engine's.
-func (c *Controller) recall(ctx context.Context) error {
+// loadIntents takes up the stored intents that are this engine's.
+func (c *Controller) loadIntents(ctx context.Context) error {
 	s := c.intents
 	stored, err := s.client.List(ctx, metav1.ListOptions{LabelSelector: kube.WorkLabel + "=" + workIntent})
 	if err != nil {
@@ -270,10 +270,10 @@ func (c *Controller) recall(ctx context.Context) error {
 	}
 	stuck := map[string]stuckIntent{}
 	for _, cm := range stored.Items {
-		page := &sheet{name: cm.Name, keys: sets.KeySet(cm.Data)}
+		page := &intentConfigMap{name: cm.Name, keys: sets.KeySet(cm.Data)}
 		if len(cm.Data) == 0 {
 			// Two engines each struck out their own. The next recall tries again.
-			_ = s.strike(ctx, page, nil)
+			_ = s.removeKeys(ctx, page, nil)
 		}
 		for key, text := range cm.Data {
 			in, err := decodeIntent(key, text)
@@ -287,11 +287,11 @@ func (c *Controller) recall(ctx context.Context) error {
 			}
 			if err != nil {
 				c.host.Log.Error("a volume may be left unfinished", "configMap", cm.Name, "key", key, "error", err)
-				stuck[key] = stuckIntent{sheet: cm.Name, why: err}
+				stuck[key] = stuckIntent{intentConfigMap: cm.Name, why: err}
 				continue
 			}
 			// Whatever the original of a copy made was seen to long ago.
-			in.sheet, in.untouched = page, sealOf(&cm) == sealedElsewhere
+			in.intentConfigMap, in.untouched = page, sealOf(&cm) == sealedElsewhere
 			if s.track(in) {
 				c.queue.Add(in.Volume.Name)
 			}

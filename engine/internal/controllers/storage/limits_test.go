@@ -32,18 +32,18 @@ func TestTopologiesAreNotMultipliedOutWithoutEnd(t *testing.T) {
 	}
 }
 
-// sheetCounter notes how many keys each new ConfigMap has.
-type sheetCounter struct {
+// configMapCounter notes how many keys each new ConfigMap has.
+type configMapCounter struct {
 	typedcorev1.ConfigMapInterface
 	keys []int
 }
 
-func (c *sheetCounter) Create(_ context.Context, cm *corev1.ConfigMap, _ metav1.CreateOptions) (*corev1.ConfigMap, error) {
+func (c *configMapCounter) Create(_ context.Context, cm *corev1.ConfigMap, _ metav1.CreateOptions) (*corev1.ConfigMap, error) {
 	c.keys = append(c.keys, len(cm.Data))
 	return cm, nil
 }
 
-func (*sheetCounter) Patch(context.Context, string, types.PatchType, []byte, metav1.PatchOptions, ...string) (*corev1.ConfigMap, error) {
+func (*configMapCounter) Patch(context.Context, string, types.PatchType, []byte, metav1.PatchOptions, ...string) (*corev1.ConfigMap, error) {
 	return &corev1.ConfigMap{}, nil
 }
 
@@ -51,11 +51,11 @@ func TestALargeBatchOfIntentsIsSplit(t *testing.T) {
 	var batch []*intent
 	for i := range 5 {
 		batch = append(batch, &intent{
-			Request: request{&csi.CreateVolumeRequest{Name: strings.Repeat("x", sheetSize/3)}},
+			Request: request{&csi.CreateVolumeRequest{Name: strings.Repeat("x", maxConfigMapSize/3)}},
 			Volume:  &corev1.PersistentVolume{Spec: corev1.PersistentVolumeSpec{ClaimRef: &corev1.ObjectReference{UID: types.UID(fmt.Sprint(i))}}},
 		})
 	}
-	client := &sheetCounter{}
+	client := &configMapCounter{}
 	s := &intents{client: client, open: map[string][]*intent{}}
 	if err := errors.Join(s.storeAll(t.Context(), batch)...); err != nil || !slices.Equal(client.keys, []int{2, 2, 1}) {
 		t.Errorf("the ConfigMaps have %v intents, %v", client.keys, err)

@@ -43,14 +43,14 @@ type observed struct {
 	node       *corev1.Node
 	attributes *storagev1.VolumeAttributesClass
 	content    *content
-	// terrains has each backend that has a topology.
-	terrains map[*backend]terrain
+	// topologies has each backend that has a topology.
+	topologies map[*backend]driverTopology
 	// here is the labels of --node-name's node.
 	here segment
 }
 
 func (c *Controller) observe(ctx context.Context, claim *corev1.PersistentVolumeClaim) (seen *observed, err error) {
-	seen = &observed{options: c.options, backends: c.backends, claim: claim, terrains: map[*backend]terrain{}}
+	seen = &observed{options: c.options, backends: c.backends, claim: claim, topologies: map[*backend]driverTopology{}}
 	if seen.class, err = c.classes.Get(volume.GetPersistentVolumeClaimClass(claim)); err != nil {
 		return nil, err
 	}
@@ -99,13 +99,13 @@ func (c *Controller) observeNodes(ctx context.Context, seen *observed, chosen st
 	}
 	for _, b := range c.backends.byName {
 		if b.topology {
-			seen.terrains[b] = c.survey(ctx, b.name, seen.node)
+			seen.topologies[b] = c.observeTopology(ctx, b.name, seen.node)
 		}
 	}
-	return seen.terrains[seen.backend].err
+	return seen.topologies[seen.backend].err
 }
 
-func (c *Controller) survey(ctx context.Context, driver string, chosen *corev1.Node) (t terrain) {
+func (c *Controller) observeTopology(ctx context.Context, driver string, chosen *corev1.Node) (t driverTopology) {
 	distinct := map[string]segment{}
 	registrations, _ := c.csiNodes.List(labels.Everything()) // a lister's List does not fail
 	for _, registration := range registrations {
@@ -123,7 +123,7 @@ func (c *Controller) survey(ctx context.Context, driver string, chosen *corev1.N
 			t.chosen, err = segmentOf(chosen, registration, driver)
 		}
 		if err != nil {
-			return terrain{err: err}
+			return driverTopology{err: err}
 		}
 		distinct[t.chosen.String()] = t.chosen
 	}
@@ -177,7 +177,7 @@ func (o *observed) preference(b *backend) ([]segment, error) {
 	if b == o.backend {
 		allowed = allowedBy(o.class)
 	}
-	return o.terrains[b].preference(o.claim.Name, allowed, o.options.StrictTopology)
+	return o.topologies[b].preference(o.claim.Name, allowed, o.options.StrictTopology)
 }
 
 func (o *observed) question() decision.Question[sdk.StorageProvisionInput, sdk.StorageProvisionAnswer] {

@@ -149,7 +149,7 @@ func capabilities(seen *observed, b *backend, fsType string, mountOptions []stri
 func planTopology(seen *observed, b *backend, class *storagev1.StorageClass, zones []string) (*csi.TopologyRequirement, error) {
 	var places []segment
 	var err error
-	switch t := seen.terrains[b]; {
+	switch t := seen.topologies[b]; {
 	case !b.topology:
 		return nil, nil
 	case zones != nil:

@@ -25,10 +25,10 @@ func scene() *observed {
 	disk, flat := &backend{name: "disk", topology: true}, &backend{name: "flat"}
 	place := func(zone, rack string) segment { return segment{"disk/zone": zone, "disk/rack": rack} }
 	return &observed{
-		options:  Options{VolumeNamePrefix: "pvc", VolumeNameUUIDLength: -1, ImmediateTopology: true},
-		backends: &Backends{byName: map[string]*backend{"disk": disk, "flat": flat}},
-		backend:  disk,
-		terrains: map[*backend]terrain{disk: {registered: []segment{place("c", "1"), place("a", "2"), place("b", "1"), place("a", "1")}}},
+		options:    Options{VolumeNamePrefix: "pvc", VolumeNameUUIDLength: -1, ImmediateTopology: true},
+		backends:   &Backends{byName: map[string]*backend{"disk": disk, "flat": flat}},
+		backend:    disk,
+		topologies: map[*backend]driverTopology{disk: {registered: []segment{place("c", "1"), place("a", "2"), place("b", "1"), place("a", "1")}}},
 		claim: &corev1.PersistentVolumeClaim{
 			ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: "data", UID: "0a-1b"},
 			Spec: corev1.PersistentVolumeClaimSpec{
@@ -91,11 +91,11 @@ func TestWhateverZonesPassTheGuardAreThoseRequested(t *testing.T) {
 	for range 500 {
 		seen, zones := scene(), strings.Split("abcd", "")
 		random.Shuffle(len(zones), func(i, j int) { zones[i], zones[j] = zones[j], zones[i] })
-		a, land := answer{Zones: zones[:1+random.IntN(3)]}, seen.terrains[seen.backend]
+		a, land := answer{Zones: zones[:1+random.IntN(3)]}, seen.topologies[seen.backend]
 		want := a.Zones
 		if seen.options.StrictTopology = random.IntN(2) == 0; random.IntN(2) == 0 {
 			seen.node, land.chosen = &corev1.Node{}, land.registered[random.IntN(4)]
-			seen.terrains[seen.backend] = land
+			seen.topologies[seen.backend] = land
 			want = zonesOf(append([]segment{land.chosen}, land.narrow(land.registered, a.Zones)...))
 		}
 		if seen.check(&a) != nil {
@@ -121,7 +121,7 @@ func TestWhateverZonesPassTheGuardAreThoseRequested(t *testing.T) {
 }
 
 func TestAnIntentReadsBackAsItWasPlanned(t *testing.T) {
-	want, err := plan(scene(), decision.Decision[answer]{By: []decision.Voice{{Module: "m"}}})
+	want, err := plan(scene(), decision.Decision[answer]{By: []decision.Contributor{{Module: "m"}}})
 	if err != nil {
 		t.Fatal(err)
 	}

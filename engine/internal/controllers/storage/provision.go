@@ -59,7 +59,7 @@ func (c *Controller) servedUnderAnotherName(claim *corev1.PersistentVolumeClaim)
 // stillWaiting asks the API server about a claim that somebody may have served
 // already. Its volume may be long deleted while the cache still shows it Pending.
 func (c *Controller) stillWaiting(ctx context.Context, claim *corev1.PersistentVolumeClaim) (bool, error) {
-	if _, doubtful := c.doubtful.Load(claim.UID); !doubtful {
+	if _, maybeServed := c.maybeServed.Load(claim.UID); !maybeServed {
 		return true, nil
 	}
 	name := c.options.volumeName(claim.UID)
@@ -122,23 +122,23 @@ func (c *Controller) reschedule(ctx context.Context, claim *corev1.PersistentVol
 	err := kube.Patch(ctx, c.host.Client.CoreV1().PersistentVolumeClaims(claim.Namespace), claim.Name, kube.MetaPatch{
 		ResourceVersion: claim.ResourceVersion, Annotations: map[string]*string{volume.AnnSelectedNode: nil},
 	})
-	return c.host.ReportRefusal(claim, "send its pod back to the scheduler", kube.UnlessGone(err))
+	return c.host.ReportRefusal(claim, "send its pod back to the scheduler", kube.IgnoreNotFound(err))
 }
 
 // apply stores the intent, and makes its first attempt.
-func (c *Controller) apply(ctx context.Context, claim *corev1.PersistentVolumeClaim, in *intent, by []decision.Voice) (kube.Result, error) {
+func (c *Controller) apply(ctx context.Context, claim *corev1.PersistentVolumeClaim, in *intent, by []decision.Contributor) (kube.Result, error) {
 	secrets, err := c.readSecret(ctx, in.Secret)
 	if err == nil && in.Origin != nil {
 		err = c.protect(ctx, *in.Origin)
 	}
 	if err == nil {
-		c.doubtful.Store(claim.UID, struct{}{})
+		c.maybeServed.Store(claim.UID, struct{}{})
 		err = c.intents.create(ctx, in)
 	}
 	if err != nil {
 		return kube.Result{}, c.undecided(ctx, claim, err)
 	}
-	c.host.Events.Eventf(claim, corev1.EventTypeNormal, "Provisioning", "provisioning volume %s on %s%s", in.Volume.Name, in.Backend, decision.Credit(by))
+	c.host.Events.Eventf(claim, corev1.EventTypeNormal, "Provisioning", "provisioning volume %s on %s%s", in.Volume.Name, in.Backend, decision.DescribeContributors(by))
 	return c.fulfil(ctx, in, secrets)
 }
 

@@ -29,19 +29,19 @@ func (c *Controller) owner(pv *corev1.PersistentVolume) *backend {
 	return b
 }
 
-// chore is what a PersistentVolume of ours needs next.
-type chore int
+// volumeAction is what a PersistentVolume of ours needs next.
+type volumeAction int
 
 const (
-	nothing chore = iota
+	nothing volumeAction = iota
 	addFinalizer
 	removeFinalizer
 	deleteVolume
 )
 
-// choreFor keeps the finalizer on every bound volume that is to be deleted, so
+// actionFor keeps the finalizer on every bound volume that is to be deleted, so
 // that its storage goes whether the claim or the volume is deleted first.
-func choreFor(pv *corev1.PersistentVolume) chore {
+func actionFor(pv *corev1.PersistentVolume) volumeAction {
 	guarded, terminating := slices.Contains(pv.Finalizers, volume.PVDeletionProtectionFinalizer), pv.DeletionTimestamp != nil
 	switch {
 	case pv.Spec.PersistentVolumeReclaimPolicy != corev1.PersistentVolumeReclaimDelete:
@@ -61,22 +61,22 @@ func (c *Controller) reclaim(ctx context.Context, pv *corev1.PersistentVolume) (
 		return nil
 	}
 	volumes, finalizer := c.host.Client.CoreV1().PersistentVolumes(), []string{volume.PVDeletionProtectionFinalizer}
-	switch choreFor(pv) {
+	switch actionFor(pv) {
 	case addFinalizer:
 		err = kube.Patch(ctx, volumes, pv.Name, kube.MetaPatch{ResourceVersion: pv.ResourceVersion, AddFinalizers: finalizer})
 	case removeFinalizer:
 		err = kube.Patch(ctx, volumes, pv.Name, kube.MetaPatch{ResourceVersion: pv.ResourceVersion, RemoveFinalizers: finalizer})
 	case deleteVolume:
-		return kube.UnlessGone(c.deleteIfStillDue(ctx, pv.Name))
+		return kube.IgnoreNotFound(c.deleteIfStillDue(ctx, pv.Name))
 	case nothing:
 	}
-	return c.host.ReportRefusal(pv, "update the finalizer "+finalizer[0], kube.UnlessGone(err))
+	return c.host.ReportRefusal(pv, "update the finalizer "+finalizer[0], kube.IgnoreNotFound(err))
 }
 
 func (c *Controller) deleteIfStillDue(ctx context.Context, name string) error {
 	// Somebody may just have set Retain to save the data.
 	pv, err := c.host.Client.CoreV1().PersistentVolumes().Get(ctx, name, metav1.GetOptions{})
-	if err != nil || c.owner(pv) == nil || choreFor(pv) != deleteVolume {
+	if err != nil || c.owner(pv) == nil || actionFor(pv) != deleteVolume {
 		return err
 	}
 	if retained, err := c.retainIfPassedOver(ctx, pv); retained || err != nil {
@@ -99,7 +99,7 @@ func (c *Controller) delete(ctx context.Context, b *backend, pv *corev1.Persiste
 	if err == nil && slices.Contains(pv.Finalizers, volume.PVDeletionProtectionFinalizer) {
 		err = kube.Patch(ctx, volumes, pv.Name, kube.MetaPatch{UID: pv.UID, RemoveFinalizers: []string{volume.PVDeletionProtectionFinalizer}})
 	}
-	if kube.UnlessGone(err) != nil {
+	if kube.IgnoreNotFound(err) != nil {
 		return c.host.ReportRefusal(pv, "delete the PersistentVolume", err)
 	}
 	c.metrics.deleted.WithLabelValues(class).Inc()
@@ -115,7 +115,7 @@ func (c *Controller) deleteStorage(ctx context.Context, b *backend, pv *corev1.P
 		return fmt.Errorf("its source is not a volume that backend %s made, so nothing is deleted", b.name)
 	}
 	for _, other := range c.volumesNaming(on, id) {
-		if other.UID != pv.UID && choreFor(other) != deleteVolume {
+		if other.UID != pv.UID && actionFor(other) != deleteVolume {
 			return fmt.Errorf("PersistentVolume %s names the same storage, so nothing is deleted; delete that one, or set this one's reclaim policy to Retain", other.Name)
 		}
 	}

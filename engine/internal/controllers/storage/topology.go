@@ -86,8 +86,8 @@ func multiplyOut(terms []corev1.TopologySelectorTerm) (all []segment, err error)
 	return all, nil
 }
 
-// terrain is where one driver runs.
-type terrain struct {
+// driverTopology is where one driver runs.
+type driverTopology struct {
 	// registered has the distinct segments of the nodes that run the driver.
 	registered []segment
 	// chosen is the segment of the scheduler's node; nil under Immediate binding.
@@ -97,7 +97,7 @@ type terrain struct {
 }
 
 // preference returns the segments that a claim's volume may be in, best first.
-func (t terrain) preference(claim string, allowed []corev1.TopologySelectorTerm, strict bool) ([]segment, error) {
+func (t driverTopology) preference(claim string, allowed []corev1.TopologySelectorTerm, strict bool) ([]segment, error) {
 	candidates, err := multiplyOut(allowed)
 	if err = cmp.Or(t.err, err); err != nil {
 		return nil, err
@@ -152,7 +152,7 @@ func zonesOf(segments []segment) (zones []string) {
 }
 
 // narrow keeps the segments in zones, in that order, but the chosen node's first.
-func (t terrain) narrow(segments []segment, zones []string) []segment {
+func (t driverTopology) narrow(segments []segment, zones []string) []segment {
 	rank := func(s segment) int {
 		if t.chosen != nil && s.covers(t.chosen) {
 			return -1

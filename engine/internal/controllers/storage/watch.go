@@ -171,7 +171,7 @@ func (c *Controller) claimChanged(was, is *corev1.PersistentVolumeClaim) {
 	case c.isWaiting(is):
 		c.queue.Add(name)
 	case c.isWaiting(was):
-		c.doubtful.Delete(claim.UID)
+		c.maybeServed.Delete(claim.UID)
 		if claim.Spec.VolumeName != name {
 			c.queue.Add(name)
 		}
@@ -188,10 +188,10 @@ func (c *Controller) volumeChanged(was, is *corev1.PersistentVolume) {
 	pv := cmp.Or(is, was)
 	awaited := kube.Indexed[corev1.PersistentVolumeClaim](c.claimCache, byVolume, pv.Name)
 	for _, claim := range awaited {
-		c.doubtful.Store(claim.UID, struct{}{})
+		c.maybeServed.Store(claim.UID, struct{}{})
 	}
 	switch {
-	case is != nil && c.owner(is) != nil && choreFor(is) != nothing, is == nil && len(awaited) > 0:
+	case is != nil && c.owner(is) != nil && actionFor(is) != nothing, is == nil && len(awaited) > 0:
 		c.queue.Add(pv.Name)
 	case c.intents.get(pv.Name) != nil:
 		// Nobody waits for an intent's removal, so new claims go first.

@@ -162,7 +162,7 @@ func (k kind[C, List, W]) sweep(ctx context.Context, s *Server) error {
 			continue
 		}
 		s.host.Log.Warn("removing the webhook configuration of an earlier --instance", "name", meta.Name)
-		if err := k.client.Delete(ctx, meta.Name, kube.Exactly(meta)); kube.UnlessGone(err) != nil {
+		if err := k.client.Delete(ctx, meta.Name, kube.Exactly(meta)); kube.IgnoreNotFound(err) != nil {
 			return s.host.ReportRefusal(referenceTo(k.name, meta), "delete the webhook configuration "+meta.Name, err)
 		}
 	}

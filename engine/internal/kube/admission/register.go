@@ -80,9 +80,9 @@ func (s *Server) Register(ctx context.Context, handler string, hooks []Hook) err
 	return err
 }
 
-// Run is for the leader. It puts the configuration right when somebody edits it,
+// Lead is for the leader. It puts the configuration right when somebody edits it,
 // or the certificate changes.
-func (s *Server) Run(ctx context.Context) error {
+func (s *Server) Lead(ctx context.Context) error {
 	var running sync.WaitGroup
 	defer running.Wait()
 	watch := func(ours cache.SharedIndexInformer) {

@@ -16,14 +16,14 @@ import (
 	"github.com/trimtab/trimtab/engine/internal/uninstall"
 )
 
-// Withdraw deletes the installation's webhook configurations and certificates.
-func Withdraw(ctx context.Context, job *uninstall.Job) error {
+// Uninstall deletes the installation's webhook configurations and certificates.
+func Uninstall(ctx context.Context, job *uninstall.Job) error {
 	api, own := job.Host.Client.AdmissionregistrationV1(), namespaceLabel+"="+job.Host.Namespace
 	validating, mutating, secrets := api.ValidatingWebhookConfigurations(), api.MutatingWebhookConfigurations(), job.Host.Client.CoreV1().Secrets(job.Host.Namespace)
 	return errors.Join(
 		uninstall.Delete(ctx, job, validatingKind, dryrun.Labelled(validating.List, own), validating.Delete),
 		uninstall.Delete(ctx, job, mutatingKind, dryrun.Labelled(mutating.List, own), mutating.Delete),
-		dryrun.Ask(kube.Unlogged(ctx), job.Review, "secrets", secrets.List, func(ctx context.Context, secret *corev1.Secret) error {
+		dryrun.Ask(kube.Unlogged(ctx), job.Walk, "secrets", secrets.List, func(ctx context.Context, secret *corev1.Secret) error {
 			if strings.HasPrefix(secret.Name, "trimtab-") && secret.Data[tokenKey] != nil {
 				job.Take(decision.About("v1", "Secret", secret, ""), "delete it", func() error { return secrets.Delete(ctx, secret.Name, kube.Exactly(secret)) })
 			}

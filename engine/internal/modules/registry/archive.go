@@ -12,24 +12,24 @@ import (
 	"github.com/trimtab/trimtab/engine/internal/modules/artifact"
 )
 
-// stowed is a source as the history keeps it. A replica holds it so too, since
+// packedSource is a source as the history keeps it. A replica holds it so too, since
 // Wasm is several times larger unpacked, and is needed only to compile.
-type stowed struct {
+type packedSource struct {
 	revision string
 	shadow   bool
 	packed   []byte
 }
 
-func stow(src *artifact.Source) (*stowed, error) {
+func packSource(src *artifact.Source) (*packedSource, error) {
 	packed, err := archive(src.Files)
 	if err != nil {
 		return nil, err
 	}
 	// The compressor leaves room for the unpacked size.
-	return &stowed{src.Revision, src.Files.Shadow(), bytes.Clone(packed)}, nil
+	return &packedSource{src.Revision, src.Files.Shadow(), bytes.Clone(packed)}, nil
 }
 
-func (s *stowed) open() (*artifact.Source, error) {
+func (s *packedSource) open() (*artifact.Source, error) {
 	files, err := unarchive(s.packed)
 	if err != nil {
 		return nil, fmt.Errorf("its archive is damaged: %w", err)

@@ -44,7 +44,7 @@ func (s Store) CheckServesItsText(ctx context.Context, m Listed) error {
 // Delete deletes a ConfigMap, unless its text has changed since it was listed.
 func (s Store) Delete(ctx context.Context, m Listed) error {
 	client := s.Client.CoreV1().ConfigMaps(s.Namespace)
-	return kube.UnlessGone(retry.RetryOnConflict(retry.DefaultBackoff, func() error {
+	return kube.IgnoreNotFound(retry.RetryOnConflict(retry.DefaultBackoff, func() error {
 		cm, err := client.Get(ctx, m.ConfigMap, metav1.GetOptions{})
 		if err != nil {
 			return err

@@ -162,12 +162,12 @@ func (r *Registry) save(ctx context.Context, module string, from *entry, rev *re
 }
 
 // restore returns a saved revision both as it is stored and unpacked.
-func restore(ctx context.Context, client typedcorev1.ConfigMapInterface, saved savedRevision) (*stowed, *artifact.Source, error) {
+func restore(ctx context.Context, client typedcorev1.ConfigMapInterface, saved savedRevision) (*packedSource, *artifact.Source, error) {
 	packed, err := join(ctx, client, saved.Parts, maxArchive)
 	if err != nil {
 		return nil, nil, err
 	}
-	stored := &stowed{saved.Revision, saved.Shadow, packed}
+	stored := &packedSource{saved.Revision, saved.Shadow, packed}
 	src, err := stored.open()
 	return stored, src, err
 }

@@ -30,7 +30,7 @@ var errEdited = errors.New("the ConfigMap or its history changed meanwhile")
 // revision is a source that serves on a point.
 type revision struct {
 	point  string
-	source *stowed
+	source *packedSource
 }
 
 func (r *revision) is(point, id string) bool {
@@ -51,7 +51,7 @@ type module struct {
 // text is what came of one text of the ConfigMap, so that it is tried only once.
 type text struct {
 	fingerprint string
-	source      *stowed
+	source      *packedSource
 	// warnings name the files that are ignored, and look as if they should count.
 	warnings  []string
 	err       error
@@ -165,7 +165,7 @@ func (r *Registry) serveText(ctx context.Context, m *module, from *entry) (serve
 		src, err := readSource(ctx, r.configMaps, from.files)
 		if err == nil {
 			m.text.warnings = src.Warnings
-			m.text.source, err = stow(src)
+			m.text.source, err = packSource(src)
 		}
 		if errors.Is(err, errUnreachable) {
 			return false, err
@@ -179,7 +179,7 @@ func (r *Registry) serveText(ctx context.Context, m *module, from *entry) (serve
 	if !slices.Contains(r.served, next.point) || r.cachedHistory(m.name).pins(from) {
 		return false, nil
 	}
-	if err := r.condemned(m.name, next.source.revision); err != nil {
+	if err := r.crashLooping(m.name, next.source.revision); err != nil {
 		r.fail(m, err)
 		return false, nil
 	}
@@ -282,7 +282,7 @@ func (r *Registry) serveLastGood(ctx context.Context, m *module, from *entry) er
 	if len(h.Revisions) == 0 && stored != nil && slices.Contains(r.served, from.point) {
 		return lackError{from.point, fmt.Errorf("the last good revision is lost, since ConfigMap %s is damaged; mend the module, or delete that to go on without it", stored.Name)}
 	}
-	i := slices.IndexFunc(h.Revisions, func(s savedRevision) bool { return !s.RolledBack && r.condemned(m.name, s.Revision) == nil })
+	i := slices.IndexFunc(h.Revisions, func(s savedRevision) bool { return !s.RolledBack && r.crashLooping(m.name, s.Revision) == nil })
 	if i < 0 || !slices.Contains(r.served, h.Revisions[i].Point) {
 		r.swap(m, nil, nil)
 		return nil

@@ -41,7 +41,7 @@ type Registry struct {
 	leaseCache     cache.SharedIndexInformer
 	loads          *kube.Queue[string]
 	statuses       *kube.Queue[string]
-	tidy           kube.Chore
+	tidy           kube.Trigger
 	self           *self
 	metrics        *metrics
 
@@ -73,7 +73,7 @@ func New(host *kube.Host, loader *decision.Loader, set *decision.Set, howToServe
 	r.loads = kube.NewQueue(host, kube.QueueOptions{Name: "modules", Workers: 2, RetryStart: 250 * time.Millisecond, RetryMax: 30 * time.Second}, r.reconcile)
 	r.statuses = kube.NewQueue(host, kube.QueueOptions{Name: "module_status", RetryMax: 30 * time.Second}, r.writeStatus)
 	// Compiling Wasm leaves tens of MiB of garbage, which an idle process would hold for minutes.
-	r.tidy = host.NewChore("module_memory", debug.FreeOSMemory)
+	r.tidy = host.NewTrigger("module_memory", debug.FreeOSMemory)
 	kube.Watch(r.configMapCache, r.configMapChanged)
 	kube.Watch(r.leaseCache, r.leaseChanged)
 	return r, errors.Join(

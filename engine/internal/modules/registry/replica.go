@@ -206,7 +206,7 @@ func (s *self) leave(ctx context.Context) error {
 	s.left = true
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 2*time.Second)
 	defer cancel()
-	return kube.UnlessGone(s.leases.Delete(ctx, s.name, metav1.DeleteOptions{}))
+	return kube.IgnoreNotFound(s.leases.Delete(ctx, s.name, metav1.DeleteOptions{}))
 }
 
 func (s *self) hear(was, is *replica) {
@@ -261,8 +261,8 @@ func (r *Registry) replicas() (live, dead []*replica) {
 	return live, dead
 }
 
-// condemned returns an error for a revision that two replicas died of.
-func (r *Registry) condemned(module, revision string) error {
+// crashLooping returns an error for a revision that two replicas died of.
+func (r *Registry) crashLooping(module, revision string) error {
 	var victims []string
 	_, dead := r.replicas()
 	for _, p := range dead {

@@ -63,7 +63,7 @@ func (r *Registry) expireHistory(ctx context.Context, kept *entry) (kube.Result,
 	} else if h != nil && now.Sub(h.Deleted) < deletedHistoryLife {
 		return r.host.At(h.Deleted.Add(deletedHistoryLife)), nil
 	}
-	return kube.Result{}, kube.UnlessGone(r.configMaps.Delete(ctx, kept.Name, kube.Exactly(kept)))
+	return kube.Result{}, kube.IgnoreNotFound(r.configMaps.Delete(ctx, kept.Name, kube.Exactly(kept)))
 }
 
 // setDeleted writes only if the history is as the cache has it. A zero time means that the module is back.

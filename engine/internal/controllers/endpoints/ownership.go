@@ -1,0 +1,140 @@
+package endpoints
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	discoveryv1 "k8s.io/api/discovery/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/client-go/tools/cache"
+
+	"github.com/trimtab/trimtab/engine/internal/kube"
+)
+
+// desiredWork is what the engine has to do for a Service.
+type desiredWork struct {
+	// selector is nil if the engine publishes nothing.
+	selector labels.Selector
+	manager  string
+	// annotated means that the selector is the annotation's.
+	annotated bool
+	// adopts means that slices under stock's name are kept up too.
+	adopts bool
+	// leaving means that the Service is stock's again. Our slices follow its
+	// selector until stock's have every address.
+	leaving bool
+	// frozen means that the annotation does not parse. No pod is added, and those
+	// that are published are kept up to date until they go.
+	frozen bool
+}
+
+func (c *Controller) desiredWorkFor(service *corev1.Service, key cache.ObjectName) (desiredWork, error) {
+	j, err := c.ownership(service, c.replacing())
+	if err != nil && len(service.Spec.Selector) == 0 {
+		// Any pod of the namespace may be a published one.
+		j.selector, j.frozen = labels.Everything(), true
+	}
+	if j.selector != nil || service == nil || len(service.Spec.Selector) == 0 || service.Spec.Type == corev1.ServiceTypeExternalName {
+		return j, err
+	}
+	// The selectorIndex knows of slices that the cache has yet to show.
+	if (c.canary == nil && c.selectorIndex.find(key) != nil) || c.cachedSlices(key, ours) != nil {
+		return desiredWork{selector: labels.SelectorFromValidatedSet(service.Spec.Selector), manager: ours, leaving: true}, err
+	}
+	return desiredWork{}, err
+}
+
+// ownership is the job that follows from the Service alone. An annotation that does
+// not parse is an error even while spec.selector wins, so that it is mended in time.
+func (c *Controller) ownership(service *corev1.Service, replacing bool) (desiredWork, error) {
+	if service == nil || service.Spec.Type == corev1.ServiceTypeExternalName || (service.Namespace == c.host.Namespace && kube.IsProbe(service)) {
+		return desiredWork{}, nil
+	}
+	var selector labels.Selector
+	var err error
+	text, annotated := service.Annotations[selectorAnnotation]
+	if annotated {
+		selector, err = parseSelector(text)
+	}
+	switch {
+	case len(service.Spec.Selector) > 0 && replacing:
+		return desiredWork{selector: labels.SelectorFromValidatedSet(service.Spec.Selector), manager: stocks, adopts: true}, err
+	case len(service.Spec.Selector) > 0 || !annotated:
+		return desiredWork{}, err
+	}
+	return desiredWork{selector: selector, manager: ours, annotated: true, adopts: replacing}, err
+}
+
+func parseSelector(text string) (labels.Selector, error) {
+	if strings.TrimSpace(text) == "" {
+		return nil, errors.New("it is empty, which would select every pod; want a selector such as app=web")
+	}
+	return labels.Parse(text)
+}
+
+// stopPublishing removes our own slices and Endpoints from a Service that is no longer ours.
+// Those under stock's name stay, as they do under stock.
+func (c *Controller) stopPublishing(ctx context.Context, key cache.ObjectName, service *corev1.Service) error {
+	// If the cache lacks a slice of ours, its event brings us back.
+	left := c.cachedSlices(key, ours)
+	// In stock's place, Endpoints also go with their Service, and with slices of a release that did not label them.
+	if c.endpointsWriter.isManaged(key) || (c.replacing() && (service == nil || left != nil)) {
+		c.endpointsWriter.publish(key, endpointsRequest{service: service, remove: true})
+	} else {
+		c.endpointsWriter.cancel(key)
+	}
+	if err := c.deleteSlices(ctx, key, service, plan{remove: left}); err != nil {
+		c.reportFailure(key, service, err)
+		return err
+	}
+	c.selectorIndex.drop(key)
+	c.tracker.DeleteService(key.Namespace, key.Name)
+	c.triggers.DeleteService(key.Namespace, key.Name)
+	return nil
+}
+
+// stockHasTakenOver reports whether stock's slices have all that is wanted. The cache
+// may still show slices that we deleted when the Service came to us, so a live read confirms it.
+func (c *Controller) stockHasTakenOver(ctx context.Context, key cache.ObjectName, want selection) (bool, error) {
+	if !covered(want, c.cachedSlices(key, stocks)) {
+		return false, nil
+	}
+	live, err := liveSlices(ctx, c.host.Client, key, stocks)
+	return err == nil && covered(want, live), err
+}
+
+// publishedPods returns those of the pods that a slice has.
+func publishedPods(pods []*corev1.Pod, in []*discoveryv1.EndpointSlice) []*corev1.Pod {
+	published := sets.New[types.UID]()
+	for _, slice := range in {
+		for _, e := range slice.Endpoints {
+			if e.TargetRef != nil {
+				published.Insert(e.TargetRef.UID)
+			}
+		}
+	}
+	return slices.DeleteFunc(pods, func(pod *corev1.Pod) bool { return !published.Has(pod.UID) })
+}
+
+// covered reports whether theirs have exactly the addresses that are wanted.
+func covered(want selection, theirs []*discoveryv1.EndpointSlice) bool {
+	var wanted, found []string
+	for _, g := range want.groups {
+		for _, e := range g.endpoints {
+			wanted = append(wanted, e.Addresses...)
+		}
+	}
+	for _, slice := range theirs {
+		for _, e := range slice.Endpoints {
+			found = append(found, e.Addresses...)
+		}
+	}
+	slices.Sort(wanted)
+	slices.Sort(found)
+	return theirs != nil && slices.Equal(slices.Compact(wanted), slices.Compact(found))
+}

@@ -1,0 +1,89 @@
+package endpoints
+
+import (
+	"context"
+	"errors"
+
+	corev1 "k8s.io/api/core/v1"
+	discoveryv1 "k8s.io/api/discovery/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/tools/cache"
+
+	"github.com/trimtab/trimtab/engine/internal/decision"
+	"github.com/trimtab/trimtab/engine/internal/dryrun"
+	"github.com/trimtab/trimtab/engine/internal/kube"
+	"github.com/trimtab/trimtab/engine/internal/uninstall"
+)
+
+// Uninstall deletes our slices and Endpoints, unless they are all that a Service has.
+func Uninstall(ctx context.Context, desiredWork *uninstall.Job) error {
+	return errors.Join(withdrawSlices(ctx, desiredWork), withdrawEndpoints(ctx, desiredWork))
+}
+
+func withdrawSlices(ctx context.Context, desiredWork *uninstall.Job) error {
+	client := desiredWork.Host.Client
+	list := dryrun.Labelled(client.DiscoveryV1().EndpointSlices("").List, discoveryv1.LabelManagedBy+"="+ours)
+	return dryrun.Ask(ctx, desiredWork.Review, "endpointslices", list, func(ctx context.Context, slice *discoveryv1.EndpointSlice) error {
+		about := decision.About("discovery.k8s.io/v1", "EndpointSlice", slice, "")
+		why, err := whySliceStays(ctx, client, serviceOf(slice))
+		switch {
+		case err != nil:
+			return err
+		case why != "":
+			desiredWork.Leave(about, why)
+		default:
+			desiredWork.TakeIfAlone(about, "delete it", func() error {
+				return client.DiscoveryV1().EndpointSlices(slice.Namespace).Delete(ctx, slice.Name, kube.Exactly(slice))
+			})
+		}
+		return nil
+	})
+}
+
+// whySliceStays is empty if a Service can do without our slices.
+func whySliceStays(ctx context.Context, client kubernetes.Interface, key cache.ObjectName) (string, error) {
+	service, err := kube.OrNil(client.CoreV1().Services(key.Namespace).Get(ctx, key.Name, metav1.GetOptions{}))
+	if service == nil || service.Spec.Type == corev1.ServiceTypeExternalName {
+		return "", err
+	}
+	if len(service.Spec.Selector) == 0 {
+		return needsSelector(service), nil
+	}
+	theirs, err := liveSlices(ctx, client, key, stocks)
+	if err != nil || len(theirs) > 0 {
+		return "", err
+	}
+	return "the stock controller has no slice for Service " + key.Name + " yet; switch it on, and run this again", nil
+}
+
+func needsSelector(service *corev1.Service) string {
+	return "it will go stale; give Service " + service.Name + " a spec.selector, and run this again"
+}
+
+// withdrawEndpoints leaves those of a Service with a selector to stock, which rewrites them.
+func withdrawEndpoints(ctx context.Context, desiredWork *uninstall.Job) error {
+	client, err := newEndpointsClient(desiredWork.Host)
+	if err != nil {
+		return err
+	}
+	core := client.CoreV1()
+	marks := labels.Set{managedLabel: "true", discoveryv1.LabelSkipMirror: "true", legacyManagerLabel: legacyManager}
+	list := dryrun.Labelled(core.Endpoints("").List, marks.String())
+	return dryrun.Ask(ctx, desiredWork.Review, "endpoints", list, func(ctx context.Context, object metav1.Object) error {
+		about := decision.About("v1", "Endpoints", object, "")
+		service, err := kube.OrNil(core.Services(object.GetNamespace()).Get(ctx, object.GetName(), metav1.GetOptions{}))
+		switch {
+		case err != nil:
+			return err
+		case service == nil || service.Spec.Type == corev1.ServiceTypeExternalName:
+			desiredWork.TakeIfAlone(about, "delete it", func() error {
+				return core.Endpoints(object.GetNamespace()).Delete(ctx, object.GetName(), kube.Exactly(object))
+			})
+		case len(service.Spec.Selector) == 0:
+			desiredWork.Leave(about, needsSelector(service))
+		}
+		return nil
+	})
+}

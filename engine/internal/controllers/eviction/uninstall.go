@@ -1,0 +1,60 @@
+package eviction
+
+import (
+	"context"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/client-go/util/retry"
+
+	"github.com/trimtab/trimtab/engine/internal/controller/view"
+	"github.com/trimtab/trimtab/engine/internal/decision"
+	"github.com/trimtab/trimtab/engine/internal/dryrun"
+	"github.com/trimtab/trimtab/engine/internal/kube"
+	"github.com/trimtab/trimtab/engine/internal/uninstall"
+)
+
+// Uninstall gives pods their own tolerations back, and removes the nodes' records.
+func Uninstall(ctx context.Context, job *uninstall.Job) (err error) {
+	api, core := &apiCluster{client: job.Host.Client}, job.Host.Client.CoreV1()
+	if api.nodeCache, err = job.Nodes(ctx); err != nil {
+		return err
+	}
+	for _, node := range api.nodes() {
+		if node.Annotations[view.Tainted] != "" {
+			job.TakeIfAlone(decision.About("v1", "Node", node, ""), "remove the annotation "+view.Tainted, func() error {
+				return kube.Patch(ctx, core.Nodes(), node.Name, kube.MetaPatch{Annotations: map[string]*string{view.Tainted: nil}})
+			})
+		}
+	}
+	return dryrun.Ask(ctx, job.Walk, "pods", core.Pods("").List, func(ctx context.Context, pod *corev1.Pod) error {
+		switch record, about := raisesOf(pod), decision.About("v1", "Pod", pod, ""); {
+		case record.By != job.Host.Namespace:
+		case record.Version > recordVersion:
+			job.Leave(about, "a newer engine raised its tolerations; upgrade this command")
+		default:
+			job.Take(about, "restore its tolerations", func() error {
+				return retry.RetryOnConflict(retry.DefaultBackoff, func() error { return restore(ctx, job.Host, api, pod) })
+			})
+		}
+		return nil
+	})
+}
+
+// restore takes two steps on a tainted node, where stock's timer is running.
+func restore(ctx context.Context, host *kube.Host, api *apiCluster, pod *corev1.Pod) error {
+	var present []corev1.Taint
+	if node := api.node(pod.Spec.NodeName); node != nil {
+		present = noExecute(node.Spec.Taints)
+	}
+	for {
+		live, err := api.livePod(ctx, pod)
+		if err != nil || live == nil {
+			return err
+		}
+		plan := planTolerations(live, nil, present, host.Namespace, host.Clock.Now())
+		if err := api.setTolerations(ctx, live, plan); err != nil || plan.again.IsZero() {
+			return err
+		}
+		host.Clock.Sleep(plan.again.Sub(host.Clock.Now()))
+	}
+}

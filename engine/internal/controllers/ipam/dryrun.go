@@ -1,0 +1,127 @@
+package ipam
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	networkinglisters "k8s.io/client-go/listers/networking/v1"
+
+	"github.com/trimtab/trimtab/engine/internal/controllers/ipam/pool"
+	"github.com/trimtab/trimtab/engine/internal/decision"
+	"github.com/trimtab/trimtab/engine/internal/decision/points"
+	"github.com/trimtab/trimtab/engine/internal/dryrun"
+)
+
+// PreviewServices asks what each Service would get if it were made today, with
+// nothing requested: its addresses, or else its node ports.
+func PreviewServices(ctx context.Context, r *dryrun.Walk, options ServiceOptions, ports bool) (err error) {
+	if !r.Wants("services") {
+		return nil
+	}
+	c := &Services{options: options, allocator: newAllocator(), ipPoint: decision.Serve(r.Set, points.ServiceIP()), portPoint: decision.Serve(r.Set, points.ServiceNodePort())}
+	if c.nodePorts, err = ParseNodePorts(options.NodePortRange); err != nil {
+		return err
+	}
+	if c.namespaces, err = r.Namespaces(ctx); err != nil {
+		return err
+	}
+	if !ports {
+		if err := c.allocator.read(ctx, r); err != nil {
+			return err
+		}
+	}
+	return dryrun.Ask(ctx, r, "services", r.Host.Client.CoreV1().Services(r.Namespace()).List, func(ctx context.Context, s *corev1.Service) error {
+		if isExempt(s, r.Host.Namespace) {
+			return nil
+		}
+		namespace, err := c.namespaces.Get(ctx, s.Namespace)
+		if err != nil {
+			return err
+		}
+		allocationRequests := portRequests(s, nil)
+		if !ports {
+			allocationRequests = addressRequests(s, nil, c.allocator.families())
+		}
+		for _, n := range allocationRequests {
+			n.held, n.requested = n.requested, nil
+			if _, err := c.decide(ctx, s, namespace, n); dryrun.Tolerate(err) != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}
+
+func (b *allocator) read(ctx context.Context, r *dryrun.Walk) error {
+	cidrs, err := dryrun.Fill(ctx, r, "servicecidrs", r.Host.Client.NetworkingV1().ServiceCIDRs().List)
+	if err != nil {
+		return err
+	}
+	all, _ := networkinglisters.NewServiceCIDRLister(cidrs).List(labels.Everything()) // a lister's List does not fail
+	b.setNetworks(networksOf(all))
+	addresses, err := dryrun.Fill(ctx, r, "ipaddresses", r.Host.Client.NetworkingV1().IPAddresses().List)
+	for _, name := range addresses.ListKeys() {
+		if s, ok := addressSlot(name); ok {
+			b.setAddress(s, true)
+		}
+	}
+	return err
+}
+
+// PreviewNodes asks what each node would get if it joined today.
+func PreviewNodes(ctx context.Context, r *dryrun.Walk, options NodeOptions) error {
+	if !r.Wants("nodes") {
+		return nil
+	}
+	config, err := options.parse()
+	if err != nil {
+		return err
+	}
+	c := &Nodes{nodeConfig: config, point: decision.Serve(r.Set, points.NodeCIDR())}
+	return dryrun.Ask(ctx, r, "nodes", r.Host.Client.CoreV1().Nodes().List, func(ctx context.Context, node *corev1.Node) error {
+		for _, cluster := range c.cluster {
+			if _, err := c.decide(ctx, node, cluster); dryrun.Tolerate(err) != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}
+
+func describe(choices []pool.Choice, family pool.Family) string {
+	var texts []string
+	for _, c := range choices {
+		how := c.Pick
+		if c.From != nil {
+			how = "from " + c.From.Text(family)
+		}
+		texts = append(texts, c.First.Text(family)+"-"+c.Last.Text(family)+" "+how)
+	}
+	return cmp.Or(strings.Join(texts, ", "), "none")
+}
+
+func (r rule) outcome(n allocationRequest) decision.Outcome {
+	outcome := decision.Outcome{}
+	if has := cmp.Or(n.requested, n.held); has != nil {
+		outcome[has.String()] = map[bool]string{true: "allowed", false: "not allowed"}[r.allows(has.number)]
+	}
+	if n.requested != nil {
+		return outcome
+	}
+	if outcome["ranges"] = "the API server's"; !r.binding {
+		return outcome
+	}
+	outcome["ranges"], outcome["whenFull"] = describe(r.choices, n.family), map[bool]string{true: "default", false: "deny"}[r.lenient]
+	var holes []string
+	for _, s := range r.exclude {
+		holes = append(holes, s.First.Text(n.family)+"-"+s.Last.Text(n.family))
+	}
+	if holes != nil {
+		outcome["exclude"] = strings.Join(slices.Compact(holes), ", ")
+	}
+	return outcome
+}

@@ -1,0 +1,137 @@
+package storage
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	storagev1 "k8s.io/api/storage/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/resource"
+	storagelisters "k8s.io/client-go/listers/storage/v1"
+	"k8s.io/component-helpers/storage/volume"
+	csitranslation "k8s.io/csi-translation-lib"
+	"k8s.io/utils/ptr"
+
+	"github.com/trimtab/trimtab/engine/internal/decision"
+	"github.com/trimtab/trimtab/engine/internal/decision/points"
+	"github.com/trimtab/trimtab/engine/internal/dryrun"
+	"github.com/trimtab/trimtab/sdk"
+)
+
+// Provisioners are the names in a class that these backends answer to.
+func (all *Backends) Provisioners() []string { return slices.Sorted(maps.Keys(all.byProvisioner)) }
+
+// Preview asks what each claim would get if it were made today. With no
+// provisioners, it takes every class for the engine's.
+func Preview(ctx context.Context, r *dryrun.Walk, options Options, provisioners []string) (err error) {
+	if !r.Wants("persistentvolumeclaims") {
+		return nil
+	}
+	c := &Controller{host: r.Host, options: options, point: decision.Serve(r.Set, points.StorageProvision())}
+	// The source of a copy may be long gone, and modules see only its name.
+	c.contentOf = func(_ context.Context, claim *corev1.PersistentVolumeClaim) (*content, error) {
+		from, err := originOf(claim)
+		if from == nil {
+			return nil, err
+		}
+		return &content{origin: *from}, nil
+	}
+	if c.namespaces, err = r.Namespaces(ctx); err != nil {
+		return err
+	}
+	if c.nodes, err = r.Nodes(ctx); err != nil {
+		return err
+	}
+	classes, err := dryrun.Fill(ctx, r, "storageclasses", r.Host.Client.StorageV1().StorageClasses().List)
+	if err != nil {
+		return err
+	}
+	registrations, err := dryrun.Fill(ctx, r, "csinodes", r.Host.Client.StorageV1().CSINodes().List)
+	if err != nil {
+		return err
+	}
+	c.classes, c.csiNodes = storagelisters.NewStorageClassLister(classes), storagelisters.NewCSINodeLister(registrations)
+	if provisioners == nil {
+		for _, obj := range classes.List() {
+			provisioners = append(provisioners, obj.(*storagev1.StorageClass).Provisioner)
+		}
+	}
+	c.backends = offlineBackends(provisioners, registrations.List(), options)
+	return dryrun.Ask(ctx, r, "persistentvolumeclaims", r.Host.Client.CoreV1().PersistentVolumeClaims(r.Namespace()).List,
+		func(ctx context.Context, claim *corev1.PersistentVolumeClaim) error {
+			if _, err := c.classes.Get(volume.GetPersistentVolumeClaimClass(claim)); err != nil {
+				return nil //nolint:nilerr // a claim with no class is nobody's to provision
+			}
+			seen, err := c.observe(ctx, asMade(claim))
+			switch {
+			case errors.Is(err, errNotOurTurn), errors.Is(err, errPopulated):
+				return nil
+			case apierrors.IsForbidden(err):
+				return err
+			case err != nil:
+				r.Skip(decision.About("v1", claimKind, claim, ""), err)
+				return nil
+			}
+			_, err = c.point.Decide(ctx, seen.question())
+			return err
+		})
+}
+
+// asMade is a claim without what its binding added.
+func asMade(claim *corev1.PersistentVolumeClaim) *corev1.PersistentVolumeClaim {
+	delete(claim.Annotations, volume.AnnBindCompleted)
+	delete(claim.Annotations, volume.AnnBoundByController)
+	return claim
+}
+
+// offlineBackends describes backends whose sockets are out of reach. One has a topology if a node says so.
+func offlineBackends(provisioners []string, registrations []any, options Options) *Backends {
+	all := &Backends{byName: map[string]*backend{}, byProvisioner: map[string]*backend{}}
+	for _, provisioner := range provisioners {
+		name := strings.TrimPrefix(provisioner, ownPrefix)
+		if driver, err := csitranslation.New().GetCSINameFromInTreeName(name); err == nil {
+			name = driver
+		} else if strings.HasPrefix(name, "kubernetes.io/") {
+			continue
+		}
+		if all.byName[name] == nil {
+			all.byName[name] = &backend{name: name, topology: !options.IgnoreTopology && slices.ContainsFunc(registrations, func(obj any) bool {
+				return slices.ContainsFunc(obj.(*storagev1.CSINode).Spec.Drivers, func(d storagev1.CSINodeDriver) bool { return d.Name == name && len(d.TopologyKeys) > 0 })
+			})}
+		}
+		all.byProvisioner[provisioner] = all.byName[name]
+	}
+	return all
+}
+
+func (o *observed) effect(answer *sdk.StorageProvisionAnswer) decision.Outcome {
+	b, _ := o.backendFor(answer) // the guard has passed it
+	class, fsType, err := editedClass(o, b, answer)
+	if err != nil {
+		return decision.Outcome{"error": err.Error()}
+	}
+	outcome := decision.Outcome{
+		"backend": b.name, "capacity": resource.NewQuantity(ptr.Deref(answer.CapacityBytes, o.requestBytes()), resource.BinarySI).String(),
+		"reclaimPolicy": string(*class.ReclaimPolicy), "fsType": fsType, "mountOptions": strings.Join(class.MountOptions, ","),
+	}
+	for key, value := range class.Parameters {
+		if !isFSTypeKey(key) {
+			outcome["parameters."+key] = value
+		}
+	}
+	if where, err := planTopology(o, b, class, answer.Zones); err != nil {
+		outcome["error"] = err.Error()
+	} else {
+		var places []segment
+		for _, t := range where.GetPreferred() {
+			places = append(places, t.Segments)
+		}
+		outcome["zones"] = strings.Join(zonesOf(places), ", ")
+	}
+	maps.DeleteFunc(outcome, func(_, value string) bool { return value == "" })
+	return outcome
+}

@@ -1,0 +1,80 @@
+// Package uninstall is what `engine uninstall` gives each domain, to take back
+// what it left on other objects.
+package uninstall
+
+import (
+	"context"
+	"sync"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+
+	"github.com/trimtab/trimtab/engine/internal/decision"
+	"github.com/trimtab/trimtab/engine/internal/dryrun"
+	"github.com/trimtab/trimtab/engine/internal/kube"
+)
+
+// Step is one thing done or left.
+type Step struct {
+	Object decision.Subject `json:"object"`
+	What   string           `json:"what"`
+}
+
+// Report has what was taken back, what stays, and what could not be done.
+type Report struct {
+	Taken  []Step `json:"taken"`
+	Left   []Step `json:"left"`
+	Failed []Step `json:"failed"`
+}
+
+// Job is one uninstall. Its methods may be called concurrently.
+type Job struct {
+	*dryrun.Walk
+	DryRun bool
+	// Alone means that there is no other installation, so a mark that names none is ours.
+	Alone bool
+
+	mu     sync.Mutex
+	Report Report
+}
+
+// Take calls do, unless this is a dry run. One failure does not stop the rest.
+func (j *Job) Take(object decision.Subject, what string, do func() error) {
+	var err error
+	if !j.DryRun {
+		err = do()
+	}
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	if kube.IgnoreNotFound(err) != nil {
+		j.Report.Failed = append(j.Report.Failed, Step{object, what + ": " + err.Error()})
+	} else {
+		j.Report.Taken = append(j.Report.Taken, Step{object, what})
+	}
+}
+
+// TakeIfAlone is Take for a mark that any installation may have made.
+func (j *Job) TakeIfAlone(object decision.Subject, what string, do func() error) {
+	if j.Alone {
+		j.Take(object, what, do)
+	} else {
+		j.Leave(object, "an installation in another namespace may need it, so did not "+what)
+	}
+}
+
+// Leave notes what a person has to see to.
+func (j *Job) Leave(object decision.Subject, why string) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	j.Report.Left = append(j.Report.Left, Step{object, why})
+}
+
+// Delete takes every object of a list.
+func Delete[L runtime.Object](ctx context.Context, j *Job, kind string, list dryrun.List[L], remove func(context.Context, string, metav1.DeleteOptions) error) error {
+	return dryrun.Ask(ctx, j.Walk, kind, list, func(ctx context.Context, obj metav1.Object) error {
+		j.Take(decision.About("", kind, obj, ""), "delete it", func() error {
+			return remove(ctx, obj.GetName(), *metav1.NewPreconditionDeleteOptions(string(obj.GetUID())))
+		})
+		return nil
+	})
+}
