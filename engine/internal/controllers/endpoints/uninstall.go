@@ -18,23 +18,23 @@ import (
 )
 
 // Uninstall deletes our slices and Endpoints, unless they are all that a Service has.
-func Uninstall(ctx context.Context, desiredWork *uninstall.Job) error {
-	return errors.Join(withdrawSlices(ctx, desiredWork), withdrawEndpoints(ctx, desiredWork))
+func Uninstall(ctx context.Context, job *uninstall.Job) error {
+	return errors.Join(withdrawSlices(ctx, job), withdrawEndpoints(ctx, job))
 }
 
-func withdrawSlices(ctx context.Context, desiredWork *uninstall.Job) error {
-	client := desiredWork.Host.Client
+func withdrawSlices(ctx context.Context, job *uninstall.Job) error {
+	client := job.Host.Client
 	list := dryrun.Labelled(client.DiscoveryV1().EndpointSlices("").List, discoveryv1.LabelManagedBy+"="+ours)
-	return dryrun.Ask(ctx, desiredWork.Review, "endpointslices", list, func(ctx context.Context, slice *discoveryv1.EndpointSlice) error {
+	return dryrun.Ask(ctx, job.Walk, "endpointslices", list, func(ctx context.Context, slice *discoveryv1.EndpointSlice) error {
 		about := decision.About("discovery.k8s.io/v1", "EndpointSlice", slice, "")
 		why, err := whySliceStays(ctx, client, serviceOf(slice))
 		switch {
 		case err != nil:
 			return err
 		case why != "":
-			desiredWork.Leave(about, why)
+			job.Leave(about, why)
 		default:
-			desiredWork.TakeIfAlone(about, "delete it", func() error {
+			job.TakeIfAlone(about, "delete it", func() error {
 				return client.DiscoveryV1().EndpointSlices(slice.Namespace).Delete(ctx, slice.Name, kube.Exactly(slice))
 			})
 		}
@@ -63,26 +63,26 @@ func needsSelector(service *corev1.Service) string {
 }
 
 // withdrawEndpoints leaves those of a Service with a selector to stock, which rewrites them.
-func withdrawEndpoints(ctx context.Context, desiredWork *uninstall.Job) error {
-	client, err := newEndpointsClient(desiredWork.Host)
+func withdrawEndpoints(ctx context.Context, job *uninstall.Job) error {
+	client, err := newEndpointsClient(job.Host)
 	if err != nil {
 		return err
 	}
 	core := client.CoreV1()
 	marks := labels.Set{managedLabel: "true", discoveryv1.LabelSkipMirror: "true", legacyManagerLabel: legacyManager}
 	list := dryrun.Labelled(core.Endpoints("").List, marks.String())
-	return dryrun.Ask(ctx, desiredWork.Review, "endpoints", list, func(ctx context.Context, object metav1.Object) error {
+	return dryrun.Ask(ctx, job.Walk, "endpoints", list, func(ctx context.Context, object metav1.Object) error {
 		about := decision.About("v1", "Endpoints", object, "")
 		service, err := kube.OrNil(core.Services(object.GetNamespace()).Get(ctx, object.GetName(), metav1.GetOptions{}))
 		switch {
 		case err != nil:
 			return err
 		case service == nil || service.Spec.Type == corev1.ServiceTypeExternalName:
-			desiredWork.TakeIfAlone(about, "delete it", func() error {
+			job.TakeIfAlone(about, "delete it", func() error {
 				return core.Endpoints(object.GetNamespace()).Delete(ctx, object.GetName(), kube.Exactly(object))
 			})
 		case len(service.Spec.Selector) == 0:
-			desiredWork.Leave(about, needsSelector(service))
+			job.Leave(about, needsSelector(service))
 		}
 		return nil
 	})
