@@ -14,8 +14,10 @@ import (
 	"k8s.io/kube-openapi/pkg/validation/validate"
 	"sigs.k8s.io/yaml"
 
+	"github.com/trimtab/trimtab/engine/internal/app"
 	"github.com/trimtab/trimtab/engine/internal/decision/points"
 	"github.com/trimtab/trimtab/engine/internal/modules/scaffold"
+	"github.com/trimtab/trimtab/engine/internal/printable"
 )
 
 // run returns all that a command printed.
@@ -23,8 +25,8 @@ func run(t *testing.T, args ...string) (string, error) {
 	t.Helper()
 	var out strings.Builder
 	root := Root()
-	root.SetOut(printable{&out})
-	root.SetErr(printable{&out})
+	root.SetOut(printable.Writer{To: &out})
+	root.SetErr(printable.Writer{To: &out})
 	root.SetArgs(args)
 	err := root.ExecuteContext(t.Context())
 	return out.String(), err
@@ -59,10 +61,10 @@ func starts(t *testing.T, flags ...string) string {
 
 func TestEveryPointHasAStarterThatPasses(t *testing.T) {
 	t.Setenv("GOPROXY", "off")
-	if len(allPoints()) != len(points.All()) {
+	if len(app.Points()) != len(points.All()) {
 		t.Fatal("a point is missing from allPoints")
 	}
-	for _, point := range pointNames() {
+	for _, point := range app.PointNames() {
 		starts(t, "--point", point)
 		starts(t, "--point", point, "--lang", "go")
 	}

@@ -7,14 +7,15 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/trimtab/trimtab/engine/internal/app"
 	"github.com/trimtab/trimtab/engine/internal/modules/scaffold"
 )
 
 // addCompletions fills in cobra's own, by the names of flags and arguments.
 func addCompletions(root *cobra.Command) {
 	choices := map[string][]string{
-		"point": pointNames(), "output": {string(asJSON), string(asYAML)}, "lang": scaffold.Languages(), "from": scaffold.Shipped(),
-		"controllers": controllerNames(), "replace": controllerNames(), "logging-format": {"text", "json"}, "webhook-failure-policy": {"Fail", "Ignore"},
+		"point": app.PointNames(), "output": {string(asJSON), string(asYAML)}, "lang": scaffold.Languages(), "from": scaffold.Shipped(),
+		"controllers": app.ControllerNames(), "replace": app.ControllerNames(), "logging-format": {"text", "json"}, "webhook-failure-policy": {"Fail", "Ignore"},
 	}
 	for _, cmd := range root.Commands() {
 		for name, values := range choices {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/trimtab/trimtab/engine/internal/app"
 	"github.com/trimtab/trimtab/engine/internal/decision"
 	"github.com/trimtab/trimtab/engine/internal/modules/artifact"
 )
@@ -104,29 +105,29 @@ func diff(cmd *cobra.Command, target *cluster, f folder) (*diffReport, error) {
 		return nil, err
 	}
 	defer q.close()
-	p := pointNamed(module.Point)
-	if !q.served(p.name) {
-		cmd.PrintErrf("warning: no engine in namespace %s (--namespace is the engine's) serves %s, so this is for one in the stock controller's place, with default settings\n", q.store.Namespace, p.name)
+	p := app.PointNamed(module.Point)
+	if !q.served(p.Name) {
+		cmd.PrintErrf("warning: no engine in namespace %s (--namespace is the engine's) serves %s, so this is for one in the stock controller's place, with default settings\n", q.store.Namespace, p.Name)
 	}
 	for _, m := range q.modules {
-		if m.Name == module.Name && m.Point != p.name {
+		if m.Name == module.Name && m.Point != p.Name {
 			cmd.PrintErrf("warning: %s is on %s now; what its leaving changes there is not shown\n", m.Name, m.Point)
 		}
 	}
-	report := &diffReport{Module: module.Name, Revision: module.Revision, Point: p.name, DecidedOnce: p.once, Differences: []difference{}, Beside: []string{}, objects: map[decision.Subject]bool{}}
+	report := &diffReport{Module: module.Name, Revision: module.Revision, Point: p.Name, DecidedOnce: p.DecidedOnce, Differences: []difference{}, Beside: []string{}, objects: map[decision.Subject]bool{}}
 	if err := module.Verify(ctx, f.Source); err != nil {
 		report.FailedTest = decision.Headline(err)
 	}
 	options, _ := f.Source.Options() // it has loaded
 	for _, m := range q.modules {
-		if on, shadow := m.Serving(); on == p.name && !shadow && m.Name == cmp.Or(options.Replaces, module.Name) {
+		if on, shadow := m.Serving(); on == p.Name && !shadow && m.Name == cmp.Or(options.Replaces, module.Name) {
 			report.Replaces = m.Name + "@" + artifact.Short(m.Active)
-		} else if on == p.name && !shadow {
+		} else if on == p.Name && !shadow {
 			report.Beside = append(report.Beside, m.Name)
 		}
 	}
 	q.Set.Try(module, report.add)
-	if err := q.walk(ctx, p); err != nil {
+	if err := q.walk(ctx, p.Name); err != nil {
 		return nil, err
 	}
 	report.Skipped = append([]skipped{}, q.skipped...)

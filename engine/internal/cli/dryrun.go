@@ -2,7 +2,6 @@ package cli
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"log/slog"
 	"slices"
@@ -12,10 +11,10 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/spf13/cobra"
-	"github.com/spf13/pflag"
 	"k8s.io/client-go/rest"
 	"k8s.io/utils/clock"
 
+	"github.com/trimtab/trimtab/engine/internal/app"
 	"github.com/trimtab/trimtab/engine/internal/decision"
 	"github.com/trimtab/trimtab/engine/internal/dryrun"
 	"github.com/trimtab/trimtab/engine/internal/kube"
@@ -23,32 +22,7 @@ import (
 	"github.com/trimtab/trimtab/engine/internal/sandbox/guest"
 )
 
-// These settings need no flag: a replica may learn them from its drivers.
-const provisionersSetting, instanceSetting = "provisioners", "instance"
-
-// shaping are the flags of engine run that a review needs to ask what the engine would.
-func shaping() []string {
-	return []string{
-		"replace", "cluster-cidr", "node-cidr-mask-size-ipv4", "node-cidr-mask-size-ipv6", "service-node-port-range", "eviction-taints", "strict-topology",
-		"immediate-topology", "node-eviction-rate", "secondary-node-eviction-rate", "large-cluster-size-threshold", "unhealthy-zone-threshold",
-		"decision-timeout", "wasm-memory-limit",
-	}
-}
-
-func (o *runOptions) shapingSettings() map[string]string {
-	settings := map[string]string{}
-	for _, name := range shaping() {
-		flag := o.flags.Lookup(name)
-		if list, many := flag.Value.(pflag.SliceValue); many && flag.Changed {
-			settings[name] = strings.Join(list.GetSlice(), ",")
-		} else if flag.Changed {
-			settings[name] = flag.Value.String()
-		}
-	}
-	return settings
-}
-
-// adoptLimits takes the running engine's, unless others are given. The dryRunSession
+// adoptLimits takes the running engine's, unless others are given. The session
 // that follows reports what is wrong with the cluster.
 func adoptLimits(cmd *cobra.Command, target *cluster) {
 	store, err := target.store()
@@ -83,7 +57,7 @@ type skipped struct {
 	Reason string           `json:"reason"`
 }
 
-// openDryRun returns an dryRunSession that the caller closes.
+// openDryRun returns a session that the caller closes.
 func openDryRun(cmd *cobra.Command, target *cluster, loader *decision.Loader) (*dryRunSession, error) {
 	config, err := target.config()
 	if err != nil {
@@ -136,34 +110,10 @@ func (q *dryRunSession) served(point string) bool {
 	return slices.ContainsFunc(q.engines, func(e registry.Engine) bool { return slices.Contains(e.Points, point) })
 }
 
-// options are those of the engines that serve a point. With none, they are
-// those of one that serves all it can.
-func (q *dryRunSession) options(point string) (*runOptions, error) {
-	flags := pflag.NewFlagSet("run", pflag.ContinueOnError)
-	o := runFlags(flags)
-	if !q.served(point) {
-		o.replace = controllerNames()
-	}
-	var errs []error
-	for _, e := range q.engines {
-		for name, value := range e.Settings {
-			switch {
-			case !slices.Contains(e.Points, point) || value == "":
-			case name == provisionersSetting:
-				o.provisioners = append(o.provisioners, strings.Split(value, ",")...)
-			case slices.Contains(shaping(), name) && (name == "replace" || !flags.Changed(name)):
-				errs = append(errs, flags.Set(name, value))
-			}
-		}
-	}
-	o.spreadReplace()
-	return o, errors.Join(errs...)
-}
-
 // walk loads the point's active modules, and asks them about every object in scope.
-func (q *dryRunSession) walk(ctx context.Context, p point) error {
+func (q *dryRunSession) walk(ctx context.Context, point string) error {
 	for _, m := range q.modules {
-		if on, shadow := m.Serving(); on != p.name || shadow {
+		if on, shadow := m.Serving(); on != point || shadow {
 			continue
 		}
 		src, err := q.store.Source(ctx, m)
@@ -174,15 +124,11 @@ func (q *dryRunSession) walk(ctx context.Context, p point) error {
 		if q.Only != nil {
 			hooks.Print = func(text string) { q.cmd.PrintErrf("%s: %s\n", m.Name, strings.TrimSuffix(text, "\n")) }
 		}
-		module, err := q.loader.Load(ctx, decision.Request{Name: m.Name, Point: p.name, Source: src, Hooks: hooks, Served: true})
+		module, err := q.loader.Load(ctx, decision.Request{Name: m.Name, Point: point, Source: src, Hooks: hooks, Served: true})
 		if err != nil {
 			return fmt.Errorf("load the cluster's module: %w", err)
 		}
 		q.Set.Swap(m.Name, module)
 	}
-	o, err := q.options(p.name)
-	if err != nil {
-		return err
-	}
-	return p.review(ctx, &q.Walk, o)
+	return app.Preview(ctx, &q.Walk, point, q.engines)
 }

@@ -12,9 +12,11 @@ import (
 	"k8s.io/client-go/discovery/cached/memory"
 	"k8s.io/client-go/restmapper"
 
+	"github.com/trimtab/trimtab/engine/internal/app"
 	"github.com/trimtab/trimtab/engine/internal/controller/view"
 	"github.com/trimtab/trimtab/engine/internal/decision"
 	"github.com/trimtab/trimtab/engine/internal/dryrun"
+	"github.com/trimtab/trimtab/engine/internal/telemetry"
 )
 
 func explainCommand() *cobra.Command {
@@ -80,19 +82,19 @@ func (q *dryRunSession) explain(ctx context.Context, reference, namespace, only 
 		return nil, err
 	}
 	q.Set.Try(nil, func(t decision.Trial) {
-		e := explained{Point: t.Point, Detail: t.Subject.Detail, DecidedOnce: pointNamed(t.Point).once, Input: t.Input.AppendJSON(nil), Modules: []call{}, Outcome: t.Before.Outcome}
+		e := explained{Point: t.Point, Detail: t.Subject.Detail, DecidedOnce: app.PointNamed(t.Point).DecidedOnce, Input: t.Input.AppendJSON(nil), Modules: []telemetry.Call{}, Outcome: t.Before.Outcome}
 		for _, r := range t.Before.Calls {
-			e.Modules = append(e.Modules, callOf(r))
+			e.Modules = append(e.Modules, telemetry.CallOf(r))
 		}
 		found.Decisions = append(found.Decisions, e) // one object, so one goroutine
 	})
 	if q.engines == nil && only == "" {
 		return nil, fmt.Errorf("no engine is running in namespace %s; name another with --engine-namespace, or give --point", q.store.Namespace)
 	}
-	for _, p := range allPoints() {
-		if p.name == only || (only == "" && q.served(p.name)) {
-			if err := q.walk(ctx, p); err != nil {
-				return nil, fmt.Errorf("%s: %w", p.name, err)
+	for _, p := range app.Points() {
+		if p.Name == only || (only == "" && q.served(p.Name)) {
+			if err := q.walk(ctx, p.Name); err != nil {
+				return nil, fmt.Errorf("%s: %w", p.Name, err)
 			}
 		}
 	}
@@ -100,7 +102,7 @@ func (q *dryRunSession) explain(ctx context.Context, reference, namespace, only 
 	return found, nil
 }
 
-// find takes kinds as kubectl does, and narrows the dryRunSession to the object.
+// find takes kinds as kubectl does, and narrows the session to the object.
 func (q *dryRunSession) find(ctx context.Context, reference, namespace string) (*explanation, error) {
 	kind, name, _ := strings.Cut(reference, "/")
 	if kind == "" || name == "" || strings.Contains(name, "/") {

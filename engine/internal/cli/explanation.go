@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/trimtab/trimtab/engine/internal/decision"
+	"github.com/trimtab/trimtab/engine/internal/telemetry"
 )
 
 type explanation struct {
@@ -25,28 +26,8 @@ type explained struct {
 	Detail      string           `json:"detail,omitempty"`
 	DecidedOnce bool             `json:"decidedOnce"`
 	Input       json.RawMessage  `json:"input"`
-	Modules     []call           `json:"modules"`
+	Modules     []telemetry.Call `json:"modules"`
 	Outcome     decision.Outcome `json:"outcome"`
-}
-
-// call is one module's part, in an explanation and in the decision log.
-type call struct {
-	Module   string           `json:"module"`
-	Revision string           `json:"revision"`
-	Answer   json.RawMessage  `json:"answer,omitempty"`
-	Verdict  decision.Verdict `json:"verdict"`
-	Error    string           `json:"error,omitempty"`
-}
-
-func callOf(r decision.Record) call {
-	c := call{Module: r.Module, Revision: r.Revision, Answer: json.RawMessage(r.Answer), Verdict: r.Verdict}
-	if r.Answer != "" && !json.Valid(c.Answer) {
-		c.Answer, _ = json.Marshal(r.Answer) // a string always marshals
-	}
-	if r.Err != nil {
-		c.Error = r.Err.Err.Error()
-	}
-	return c
 }
 
 func (e *explanation) print(cmd *cobra.Command) error {
@@ -107,7 +88,7 @@ func (e *explanation) printCases(cmd *cobra.Command, module string) error {
 		return fmt.Errorf("a case is for one point; give --point, one of: %s", strings.Join(points, ", "))
 	}
 	for _, d := range e.Decisions {
-		i := slices.IndexFunc(d.Modules, func(c call) bool { return c.Module == module })
+		i := slices.IndexFunc(d.Modules, func(c telemetry.Call) bool { return c.Module == module })
 		if i < 0 && module != "" {
 			continue
 		}

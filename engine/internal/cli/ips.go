@@ -13,22 +13,14 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
-	"github.com/spf13/pflag"
 	"k8s.io/client-go/rest"
 
 	"github.com/trimtab/trimtab/engine/internal/controllers/ipam"
 )
 
-func auditFlags(flags *pflag.FlagSet) *ipam.ServiceOptions {
-	o := &ipam.ServiceOptions{}
-	flags.StringVar(&o.NodePortRange, "service-node-port-range", "30000-32767", "the API server's flag of this name")
-	flags.DurationVar(&o.Grace, "audit-grace", time.Minute, "how long an IPAddress may be without its Service before it is a leak")
-	return o
-}
-
 func ipsCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "ips", Short: "Show how full each ServiceCIDR is, and what is wrong with addresses and node ports", Example: "  engine ips", Args: cobra.NoArgs}
-	target, audit, output := clusterFlags(cmd.Flags()), auditFlags(cmd.Flags()), formatFlag(cmd, "")
+	target, audit, output := clusterFlags(cmd.Flags()), ipam.BindAuditFlags(cmd.Flags()), formatFlag(cmd, "")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		nodePorts, err := ipam.ParseNodePorts(audit.NodePortRange)
 		if err != nil {

@@ -16,6 +16,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/spf13/pflag"
 
+	"github.com/trimtab/trimtab/engine/internal/app"
 	"github.com/trimtab/trimtab/test/controlplane"
 )
 
@@ -69,14 +70,14 @@ func everyMetric(t *testing.T) map[string]family {
 	flags := pflag.NewFlagSet("run", pflag.ContinueOnError)
 	o := runFlags(flags)
 	must(t, flags.Parse([]string{
-		"--kubeconfig", cluster.Kubeconfig, "--namespace=default", "--replace", strings.Join(controllerNames(), ","), "--hostpath-root", t.TempDir(),
+		"--kubeconfig", cluster.Kubeconfig, "--namespace=default", "--replace", strings.Join(app.ControllerNames(), ","), "--hostpath-root", t.TempDir(),
 		"--cluster-cidr=10.244.0.0/16", "--webhook-address=127.0.0.1:0", "--webhook-url=https://127.0.0.1:1",
 	}))
 	must(t, o.complete())
 	ctx, stop := context.WithCancel(t.Context())
 	defer stop()
 	all := &catalog{Registry: prometheus.NewRegistry(), families: map[string]family{}}
-	must(t, serve(ctx, o, slog.New(slog.NewTextHandler(stopAt{"msg=leading", stop}, nil)), all, nil))
+	must(t, o.serve(ctx, slog.New(slog.NewTextHandler(stopAt{"msg=leading", stop}, nil)), all, nil))
 	return all.families
 }
 

@@ -7,6 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/trimtab/trimtab/engine/internal/app"
 	"github.com/trimtab/trimtab/engine/internal/modules/scaffold"
 )
 
@@ -21,13 +22,13 @@ a checkout nor a network. Rust also needs serde and serde_json from cargo.`,
 		Example: "  engine new fast-disks --point storage.provision\n  engine new fast-disks --point storage.provision --lang go\n  engine new our-timeouts --from pool-timeouts",
 		Args:    oneFolder,
 	}
-	point := cmd.Flags().String("point", "", "the point to answer at, of: "+strings.Join(pointNames(), ", "))
+	point := cmd.Flags().String("point", "", "the point to answer at, of: "+strings.Join(app.PointNames(), ", "))
 	language := cmd.Flags().String("lang", "", "one of "+strings.Join(scaffold.Languages(), ", ")+" (default rego)")
 	from := cmd.Flags().String("from", "", "a shipped `module` to copy, of: "+strings.Join(scaffold.Shipped(), ", "))
 	cmd.MarkFlagsMutuallyExclusive("point", "from")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if *point == "" && *from == "" {
-			return errors.New("give --from and a shipped module, or --point and one of: " + strings.Join(pointNames(), ", "))
+			return errors.New("give --from and a shipped module, or --point and one of: " + strings.Join(app.PointNames(), ", "))
 		}
 		files, err := scaffold.Module{Dir: args[0], Point: *point, From: *from, Language: *language}.Write()
 		if err != nil {

@@ -8,34 +8,12 @@ import (
 	"io"
 	"strings"
 	"text/tabwriter"
-	"unicode"
 
 	"github.com/spf13/cobra"
 	"sigs.k8s.io/yaml"
+
+	"github.com/trimtab/trimtab/engine/internal/printable"
 )
-
-// printable keeps text from modules and objects from steering the terminal. Its
-// escapes are JSON's, so JSON that passes through means the same.
-type printable struct{ io.Writer }
-
-func steers(r rune) bool {
-	return (unicode.IsControl(r) && r != '\n' && r != '\t') || unicode.Is(unicode.Bidi_Control, r) || r == 0xfffe || r == 0xffff
-}
-
-func (p printable) Write(text []byte) (int, error) {
-	var clean strings.Builder
-	for _, r := range string(text) {
-		if steers(r) {
-			fmt.Fprintf(&clean, `\u%04x`, r)
-		} else {
-			clean.WriteRune(r)
-		}
-	}
-	if _, err := io.WriteString(p.Writer, clean.String()); err != nil {
-		return 0, err
-	}
-	return len(text), nil
-}
 
 // table keeps each cell on its line and in its column, whatever it holds.
 type table struct{ *tabwriter.Writer }
@@ -50,7 +28,7 @@ func (t table) row(cells ...string) {
 	var line []string
 	for _, cell := range cells {
 		var clean strings.Builder
-		_, _ = printable{&clean}.Write([]byte(strings.Join(strings.Fields(cell), " ")))
+		_, _ = printable.Writer{To: &clean}.Write([]byte(strings.Join(strings.Fields(cell), " ")))
 		line = append(line, clean.String())
 	}
 	_, _ = fmt.Fprintln(t, strings.Join(line, "\t"))
@@ -85,7 +63,7 @@ func (f *format) Set(value string) error {
 // fitsYAML is false for text that only JSON's escapes keep whole. JSON is YAML too.
 func fitsYAML(value any) bool {
 	text, _ := json.Marshal(value) // printing it reports the error
-	return !bytes.ContainsFunc(text, steers)
+	return !bytes.ContainsFunc(text, printable.Escapes)
 }
 
 // printField prints one key of a YAML mapping.

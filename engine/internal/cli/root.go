@@ -10,6 +10,8 @@ import (
 	"syscall"
 
 	"github.com/spf13/cobra"
+
+	"github.com/trimtab/trimtab/engine/internal/printable"
 )
 
 // Root returns the command tree.
@@ -34,8 +36,8 @@ differs, 2 the command could not run, as when a folder does not compile.`,
 			return applySettings(cmd)
 		},
 	}
-	root.SetOut(printable{os.Stdout})
-	root.SetErr(printable{os.Stderr})
+	root.SetOut(printable.Writer{To: os.Stdout})
+	root.SetErr(printable.Writer{To: os.Stderr})
 	root.SetErrPrefix("error:")
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		if strings.HasPrefix(err.Error(), "unknown shorthand flag") {

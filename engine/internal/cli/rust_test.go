@@ -8,6 +8,8 @@ import (
 	"regexp"
 	"strings"
 	"testing"
+
+	"github.com/trimtab/trimtab/engine/internal/app"
 )
 
 // manualsCrate lays out the module of docs/rust.md under a name, and then writes pairs over it.
@@ -86,7 +88,7 @@ func TestLanguagesRustModules(t *testing.T) {
 
 func TestLanguagesEveryPointHasARustStarter(t *testing.T) {
 	t.Setenv("CARGO_TARGET_DIR", t.TempDir())
-	for _, point := range pointNames() {
+	for _, point := range app.PointNames() {
 		starts(t, "--point", point, "--lang", "rust")
 	}
 }

@@ -49,7 +49,7 @@ func TestAnEmptyListIsASetting(t *testing.T) {
 			}
 			options, err := parseRun(t, c.config, c.args...)
 			must(t, err)
-			if diff := cmp.Diff(c.want, options.controllers, cmpopts.EquateEmpty()); diff != "" {
+			if diff := cmp.Diff(c.want, options.engine.Enabled(), cmpopts.EquateEmpty()); diff != "" {
 				t.Errorf("the controllers (-want +got):\n%s", diff)
 			}
 		})
@@ -68,13 +68,5 @@ func TestSettingsThatCannotBeHonouredAreRefused(t *testing.T) {
 		if _, err := parseRun(t, c.config); err == nil || !strings.Contains(err.Error(), c.want) {
 			t.Errorf("%q: got %v, want %q", c.config, err, c.want)
 		}
-	}
-}
-
-func TestDiffAndExplainLearnTheMaskSize(t *testing.T) {
-	options, err := parseRun(t, "", "--replace=node-ipam", "--cluster-cidr=10.244.0.0/16", "--node-cidr-mask-size=26")
-	must(t, err)
-	if got := options.shapingSettings()["node-cidr-mask-size-ipv4"]; got != "26" {
-		t.Errorf("the published mask size is %q", got)
 	}
 }

@@ -16,13 +16,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/wait"
 
-	"github.com/trimtab/trimtab/engine/internal/controllers/cronjob"
-	"github.com/trimtab/trimtab/engine/internal/controllers/endpoints"
-	"github.com/trimtab/trimtab/engine/internal/controllers/eviction"
-	"github.com/trimtab/trimtab/engine/internal/controllers/garbage"
-	namespaces "github.com/trimtab/trimtab/engine/internal/controllers/namespace"
-	"github.com/trimtab/trimtab/engine/internal/controllers/quota"
-	"github.com/trimtab/trimtab/engine/internal/controllers/storage"
+	"github.com/trimtab/trimtab/engine/internal/app"
 	"github.com/trimtab/trimtab/engine/internal/decision"
 	"github.com/trimtab/trimtab/engine/internal/dryrun"
 	"github.com/trimtab/trimtab/engine/internal/kube"
@@ -62,7 +56,7 @@ Modules, PolicyQuotas and volumes are never deleted.`,
 		if err != nil {
 			return err
 		}
-		steps := []func(context.Context, *uninstall.Job) error{admission.Uninstall, eviction.Uninstall, storage.Uninstall, quota.Uninstall, endpoints.Uninstall, cronjob.Uninstall, garbage.Uninstall, namespaces.Uninstall, deleteOwnObjects}
+		steps := uninstallSteps()
 		errs := []error{stopEngines(ctx, job, q.store, own, *timeout)}
 		if errs[0] != nil {
 			steps = nil
@@ -84,6 +78,17 @@ Modules, PolicyQuotas and volumes are never deleted.`,
 		return errors.Join(errs...)
 	}
 	return cmd
+}
+
+// uninstallSteps begins with the webhooks, which refuse requests while no engine runs.
+func uninstallSteps() []func(context.Context, *uninstall.Job) error {
+	steps := []func(context.Context, *uninstall.Job) error{admission.Uninstall}
+	for _, c := range app.Controllers() {
+		if c.Uninstall != nil {
+			steps = append(steps, c.Uninstall)
+		}
+	}
+	return append(steps, deleteOwnObjects)
 }
 
 // survey returns the chart's Deployments, and finds out whether there is another
@@ -110,7 +115,7 @@ func survey(ctx context.Context, job *uninstall.Job, q *dryRunSession) (own []ap
 		}
 	}
 	for _, e := range q.engines {
-		if instance := e.Settings[instanceSetting]; !job.DryRun && !slices.ContainsFunc(own, func(d appsv1.Deployment) bool { return d.Name == instance }) {
+		if instance := e.Settings[app.InstanceSetting]; !job.DryRun && !slices.ContainsFunc(own, func(d appsv1.Deployment) bool { return d.Name == instance }) {
 			return nil, fmt.Errorf("the engine %q runs in namespace %s and is not the chart's, so nothing was changed; stop it, and run this again", instance, q.store.Namespace)
 		}
 	}

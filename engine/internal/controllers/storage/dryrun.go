@@ -25,9 +25,21 @@ import (
 // Provisioners are the names in a class that these backends answer to.
 func (all *Backends) Provisioners() []string { return slices.Sorted(maps.Keys(all.byProvisioner)) }
 
-// Preview asks what each claim would get if it were made today. With no
-// provisioners, it takes every class for the engine's.
-func Preview(ctx context.Context, r *dryrun.Walk, options Options, provisioners []string) (err error) {
+// Instance describes the running engine that a dry run stands for.
+type Instance struct {
+	// Provisioners is nil if no engine runs. Every class then counts as the engine's.
+	Provisioners []string
+	// Taken are the provisioners whose claims were already asked about, for another instance.
+	Taken []string
+}
+
+// HasClaims reports whether the instance has a provisioner that is not taken.
+func (i Instance) HasClaims() bool {
+	return slices.ContainsFunc(i.Provisioners, func(name string) bool { return !slices.Contains(i.Taken, name) })
+}
+
+// Preview asks what each claim would get if it were made today.
+func Preview(ctx context.Context, r *dryrun.Walk, options Options, instance Instance) (err error) {
 	if !r.Wants("persistentvolumeclaims") {
 		return nil
 	}
@@ -55,6 +67,7 @@ func Preview(ctx context.Context, r *dryrun.Walk, options Options, provisioners 
 		return err
 	}
 	c.classes, c.csiNodes = storagelisters.NewStorageClassLister(classes), storagelisters.NewCSINodeLister(registrations)
+	provisioners := instance.Provisioners
 	if provisioners == nil {
 		for _, obj := range classes.List() {
 			provisioners = append(provisioners, obj.(*storagev1.StorageClass).Provisioner)
@@ -63,7 +76,8 @@ func Preview(ctx context.Context, r *dryrun.Walk, options Options, provisioners 
 	c.backends = offlineBackends(provisioners, registrations.List(), options)
 	return dryrun.Ask(ctx, r, "persistentvolumeclaims", r.Host.Client.CoreV1().PersistentVolumeClaims(r.Namespace()).List,
 		func(ctx context.Context, claim *corev1.PersistentVolumeClaim) error {
-			if _, err := c.classes.Get(volume.GetPersistentVolumeClaimClass(claim)); err != nil {
+			class, err := c.classes.Get(volume.GetPersistentVolumeClaimClass(claim))
+			if err != nil || slices.Contains(instance.Taken, class.Provisioner) {
 				return nil //nolint:nilerr // a claim with no class is nobody's to provision
 			}
 			seen, err := c.observe(ctx, asMade(claim))

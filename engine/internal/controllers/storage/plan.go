@@ -37,9 +37,6 @@ func plan(seen *observed, decided decision.Decision[sdk.StorageProvisionAnswer])
 	if err != nil {
 		return nil, err
 	}
-	if fsType = cmp.Or(fsType, seen.options.DefaultFSType); seen.volumeMode() == corev1.PersistentVolumeBlock {
-		fsType = ""
-	}
 	in := &intent{Version: intentVersion, Backend: b.name, ClassBackend: seen.backend.name, Node: b.node()}
 	if in.Request.CreateVolumeRequest, err = planRequest(seen, b, class, fsType, answer); err != nil {
 		return nil, err
@@ -85,10 +82,14 @@ func editedClass(seen *observed, b *backend, answer *sdk.StorageProvisionAnswer)
 		// The other driver's own sidecar may be running, and must not adopt the volume.
 		class.Provisioner = ownPrefix + b.name
 	}
-	if class, err = translate(class); err == nil {
-		fsType, err = fsTypeIn(class.Parameters)
+	if class, err = translate(class); err != nil {
+		return nil, "", err
 	}
-	return class, fsType, err
+	fsType, err = fsTypeIn(class.Parameters)
+	if seen.volumeMode() == corev1.PersistentVolumeBlock {
+		return class, "", err
+	}
+	return class, cmp.Or(fsType, seen.options.DefaultFSType), err
 }
 
 func planRequest(seen *observed, b *backend, class *storagev1.StorageClass, fsType string, answer *sdk.StorageProvisionAnswer) (req *csi.CreateVolumeRequest, err error) {

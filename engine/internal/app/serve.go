@@ -1,4 +1,4 @@
-package cli
+package app
 
 import (
 	"cmp"
@@ -10,26 +10,42 @@ import (
 	"net"
 	"net/http"
 	"net/http/pprof"
-	"slices"
 	"strings"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promauto"
+	"k8s.io/client-go/rest"
 	"k8s.io/klog/v2"
 
 	"github.com/trimtab/trimtab/engine/internal/controllers/storage"
+	"github.com/trimtab/trimtab/engine/internal/decision"
 	"github.com/trimtab/trimtab/engine/internal/kube"
 )
 
-type metricsRegistry interface {
+// Metrics is a Prometheus registry.
+type Metrics interface {
 	prometheus.Registerer
 	prometheus.Gatherer
 }
 
-// serve wires the engine together, and runs it until ctx ends.
-func serve(ctx context.Context, o *runOptions, log *slog.Logger, metrics metricsRegistry, stdout io.Writer) (err error) {
+// Config is what the process is started with.
+type Config struct {
+	Options *Options
+	REST    *rest.Config
+	// Namespace is where the modules are.
+	Namespace string
+	NewLoader func(context.Context) (*decision.Loader, error)
+	Log       *slog.Logger
+	Metrics   Metrics
+	// Stdout takes the decision log, if that is "-".
+	Stdout io.Writer
+}
+
+// Serve runs the engine until ctx ends.
+func Serve(ctx context.Context, config Config) (err error) {
+	o, log, metrics := config.Options, config.Log, config.Metrics
 	defer func() {
 		if ctx.Err() != nil {
 			log.Info("stopped")
@@ -37,33 +53,28 @@ func serve(ctx context.Context, o *runOptions, log *slog.Logger, metrics metrics
 		}
 	}()
 	klog.SetSlogLogger(log) // client-go has no other way to be told
-	config, err := o.cluster.config()
-	if err != nil {
-		return err
-	}
-	config.QPS, config.Burst = o.qps, o.burst
-	log.Info("starting", "version", buildVersion(), "server", config.Host, "namespace", o.cluster.namespace)
 
 	metrics.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
-	p := &process{options: o, config: config, log: log, metrics: metrics, stdout: stdout}
+	p := &process{Config: config}
 	stopProbes, err := listen(o, metrics, log, p.ready)
 	if err != nil {
 		return err
 	}
 	defer stopProbes()
 
-	p.instance = o.storage.NodeName
-	if slices.Contains(o.controllers, storageName) {
-		if p.backends, err = storage.Open(ctx, *o.storage, log); err != nil {
+	p.instance = o.storage().NodeName
+	if o.runs(storage.Name) {
+		if p.backends, err = storage.Open(ctx, o.storage().Options, log); err != nil {
 			return err
 		}
 		defer p.backends.Close()
+		o.storage().Backends = p.backends
 		// Sidecars of different drivers must not wait for one another's Lease.
 		p.instance = strings.Trim(strings.ToLower(p.backends.FirstDriver())+"."+p.instance, ".")
 	}
 	p.instance = cmp.Or(o.instance, p.instance, "default")
 
-	if p.loader, err = o.limits.loader(ctx); err != nil {
+	if p.loader, err = config.NewLoader(ctx); err != nil {
 		return err
 	}
 	defer p.loader.Close()
@@ -79,7 +90,7 @@ func serve(ctx context.Context, o *runOptions, log *slog.Logger, metrics metrics
 	}
 }
 
-func listen(o *runOptions, metrics prometheus.Gatherer, log *slog.Logger, ready func() error) (stop func(), err error) {
+func listen(o *Options, metrics prometheus.Gatherer, log *slog.Logger, ready func() error) (stop func(), err error) {
 	if o.metricsAddress == "" {
 		return func() {}, nil
 	}

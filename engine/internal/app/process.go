@@ -1,32 +1,27 @@
-package cli
+package app
 
 import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
-	"log/slog"
 	"strings"
 	"sync/atomic"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"golang.org/x/sync/errgroup"
-	"k8s.io/client-go/rest"
 	"k8s.io/utils/clock"
 
+	"github.com/trimtab/trimtab/engine/internal/controller"
 	"github.com/trimtab/trimtab/engine/internal/controllers/storage"
 	"github.com/trimtab/trimtab/engine/internal/decision"
 	"github.com/trimtab/trimtab/engine/internal/kube"
 	"github.com/trimtab/trimtab/engine/internal/modules/registry"
+	"github.com/trimtab/trimtab/engine/internal/telemetry"
 )
 
 // process is what outlasts a kube.ErrRestart. Nothing in it was read from the cluster.
 type process struct {
-	options  *runOptions
-	config   *rest.Config
-	log      *slog.Logger
-	metrics  prometheus.Registerer
-	stdout   io.Writer
+	Config
 	instance string
 	loader   *decision.Loader
 	// backends is nil without the storage controller.
@@ -49,11 +44,11 @@ func (p *process) ready() error {
 
 // run lists the cluster, and works until ctx ends or it must start anew.
 func (p *process) run(ctx context.Context) error {
-	o := p.options
-	metrics := &runMetrics{Registerer: p.metrics}
+	o := p.Options
+	metrics := &runMetrics{Registerer: p.Metrics}
 	defer metrics.unregisterAll()
 	host, err := kube.NewHost(kube.Config{
-		REST: p.config, Log: p.log, Clock: clock.RealClock{}, Metrics: metrics, Namespace: o.cluster.namespace.String(), Instance: p.instance,
+		REST: p.REST, Log: p.Log, Clock: clock.RealClock{}, Metrics: metrics, Namespace: p.Namespace, Instance: p.instance,
 	})
 	if err != nil {
 		return err
@@ -64,14 +59,14 @@ func (p *process) run(ctx context.Context) error {
 		return err
 	}
 
-	decisions, err := openDecisionLog(host, o.decisionLog, p.stdout)
+	decisions, err := telemetry.OpenDecisionLog(host, o.decisionLog, p.Stdout)
 	if err != nil {
 		return err
 	}
-	defer decisions.close()
-	set := observedSet(host, decisions)
+	defer decisions.Close()
+	set := telemetry.ObservedSet(host, decisions)
 	defer set.Close()
-	work, err := assemble(ctx, parts{runOptions: o, host: host, set: set, backends: p.backends})
+	work, err := assemble(ctx, o, controller.Env{Host: host, Modules: set})
 	if err != nil {
 		return err
 	}
@@ -81,8 +76,8 @@ func (p *process) run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	settings := o.shapingSettings()
-	settings[instanceSetting] = host.Instance
+	settings := o.settings()
+	settings[InstanceSetting] = host.Instance
 	if p.backends != nil {
 		settings[provisionersSetting] = strings.Join(p.backends.Provisioners(), ",")
 	}
@@ -117,7 +112,7 @@ func (p *process) operate(ctx context.Context, host *kube.Host, modules *registr
 			<-ctx.Done()
 			return nil
 		}
-		l := &leadership{options: p.options, host: host, modules: modules, backends: p.backends, work: work}
+		l := &leadership{options: p.Options, host: host, modules: modules, backends: p.backends, work: work}
 		return together(append(work.everyReplica, l.run))(ctx)
 	})
 	return group.Wait()

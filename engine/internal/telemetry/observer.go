@@ -1,4 +1,4 @@
-package cli
+package telemetry
 
 import (
 	"github.com/prometheus/client_golang/prometheus"
@@ -11,8 +11,8 @@ import (
 	"github.com/trimtab/trimtab/engine/internal/modules/artifact"
 )
 
-// observedSet returns a Set whose calls reach the metrics, the Events and the logs.
-func observedSet(host *kube.Host, decisions *decisionLog) *decision.Set {
+// ObservedSet returns a Set whose calls reach the metrics, the Events and the logs.
+func ObservedSet(host *kube.Host, decisions *DecisionLog) *decision.Set {
 	observe := newObserver(host)
 	set := decision.NewSet(func(r decision.Record) {
 		observe(r)

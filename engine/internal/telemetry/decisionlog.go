@@ -1,4 +1,4 @@
-package cli
+package telemetry
 
 import (
 	"encoding/json"
@@ -13,6 +13,7 @@ import (
 
 	"github.com/trimtab/trimtab/engine/internal/decision"
 	"github.com/trimtab/trimtab/engine/internal/kube"
+	"github.com/trimtab/trimtab/engine/internal/printable"
 )
 
 // maxUnwritten bounds the lines that wait for a slow reader. Later ones are dropped.
@@ -23,7 +24,7 @@ type logLine struct {
 	Point  string           `json:"point"`
 	Object decision.Subject `json:"object"`
 	Input  json.RawMessage  `json:"input"`
-	call
+	Call
 	Seconds float64 `json:"durationSeconds"`
 	Shadow  bool    `json:"shadow,omitempty"`
 	// Changes are what a shadow would have changed.
@@ -39,8 +40,8 @@ func (l logLine) size() int {
 	return n
 }
 
-// decisionLog never makes a decision wait. A nil one logs nothing.
-type decisionLog struct {
+// DecisionLog never makes a decision wait. A nil one logs nothing.
+type DecisionLog struct {
 	host    *kube.Host
 	dropped prometheus.Counter
 	wake    chan struct{}
@@ -53,8 +54,8 @@ type decisionLog struct {
 	bytes int
 }
 
-// openDecisionLog appends to a file, or for "-" writes to stdout. The caller closes it.
-func openDecisionLog(host *kube.Host, path string, stdout io.Writer) (*decisionLog, error) {
+// OpenDecisionLog appends to a file, or for "-" writes to stdout. The caller closes it.
+func OpenDecisionLog(host *kube.Host, path string, stdout io.Writer) (*DecisionLog, error) {
 	dropped := promauto.With(host.Metrics).NewCounter(prometheus.CounterOpts{
 		Name: "trimtab_decision_log_dropped_total", Help: "Lines that the decision log lost, since it was too slow or could not be written.",
 	})
@@ -68,9 +69,9 @@ func openDecisionLog(host *kube.Host, path string, stdout io.Writer) (*decisionL
 		if err != nil {
 			return nil, fmt.Errorf("--decision-log: %w", err)
 		}
-		out, finish = printable{file}, file.Close
+		out, finish = printable.Writer{To: file}, file.Close
 	}
-	l := &decisionLog{host: host, dropped: dropped, wake: make(chan struct{}, 1), done: make(chan struct{})}
+	l := &DecisionLog{host: host, dropped: dropped, wake: make(chan struct{}, 1), done: make(chan struct{})}
 	go func() {
 		l.drain(out)
 		_ = finish() // each write has been checked
@@ -79,11 +80,11 @@ func openDecisionLog(host *kube.Host, path string, stdout io.Writer) (*decisionL
 	return l, nil
 }
 
-func (l *decisionLog) add(r decision.Record, changes []decision.Change) {
+func (l *DecisionLog) add(r decision.Record, changes []decision.Change) {
 	if l == nil {
 		return
 	}
-	line := logLine{l.host.Clock.Now().UTC(), r.Point, r.Subject, r.Input.AppendJSON(nil), callOf(r), r.Took.Seconds(), r.Shadow, changes}
+	line := logLine{l.host.Clock.Now().UTC(), r.Point, r.Subject, r.Input.AppendJSON(nil), CallOf(r), r.Took.Seconds(), r.Shadow, changes}
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.closed || l.bytes >= maxUnwritten {
@@ -97,7 +98,7 @@ func (l *decisionLog) add(r decision.Record, changes []decision.Change) {
 	}
 }
 
-func (l *decisionLog) drain(out io.Writer) {
+func (l *DecisionLog) drain(out io.Writer) {
 	failing := false
 	for range l.wake {
 		l.mu.Lock()
@@ -122,8 +123,8 @@ func (l *decisionLog) drain(out io.Writer) {
 	}
 }
 
-// close gives what is waiting a moment to be written.
-func (l *decisionLog) close() {
+// Close gives what is waiting a moment to be written.
+func (l *DecisionLog) Close() {
 	if l == nil {
 		return
 	}

@@ -1,10 +1,9 @@
-package cli
+package app
 
 import (
 	"context"
 	"fmt"
 	"slices"
-	"strings"
 	"sync/atomic"
 	"time"
 
@@ -18,7 +17,7 @@ const driverCheckPeriod = 2 * time.Second
 
 // leadership decides when this replica runs the controllers.
 type leadership struct {
-	options *runOptions
+	options *Options
 	host    *kube.Host
 	modules *registry.Registry
 	// backends may be nil.
@@ -60,7 +59,7 @@ func (l *leadership) lead(ctx context.Context) error {
 func (l *leadership) checkDrivers(ctx context.Context) {
 	var err error
 	if l.backends != nil {
-		err = l.backends.Check(ctx, l.options.storage.Timeout)
+		err = l.backends.Check(ctx, l.options.storage().Timeout)
 	}
 	switch {
 	case ctx.Err() != nil:
@@ -80,7 +79,7 @@ func (l *leadership) yieldInstance() error {
 		return nil
 	}
 	for _, peer := range l.modules.Peers() {
-		if peer.Candidate && peer.Settings[instanceSetting] == l.host.Instance {
+		if peer.Candidate && peer.Settings[InstanceSetting] == l.host.Instance {
 			return *err
 		}
 	}
@@ -93,8 +92,8 @@ func (l *leadership) yieldController(name string) error {
 		return nil
 	}
 	for _, peer := range l.modules.Peers() {
-		instance, replaced := peer.Settings[instanceSetting], strings.Split(peer.Settings["replace"], ",")
-		if peer.Candidate && instance != l.host.Instance && slices.Contains(replaced, name) {
+		instance := peer.Settings[InstanceSetting]
+		if peer.Candidate && instance != l.host.Instance && replacesIn(peer.Settings, name) {
 			return fmt.Errorf("instance %s has %s in --replace", instance, name)
 		}
 	}

@@ -1,4 +1,4 @@
-package cli
+package telemetry
 
 import (
 	"bufio"
@@ -32,11 +32,11 @@ func TestTheDecisionLogHoldsNoMoreThanItsLimit(t *testing.T) {
 		synctest.Test(t, func(t *testing.T) {
 			reader, writer := io.Pipe()
 			metrics := prometheus.NewRegistry()
-			log, err := openDecisionLog(&kube.Host{Config: kube.Config{Clock: clock.RealClock{}, Metrics: metrics}}, "-", writer)
+			log, err := OpenDecisionLog(&kube.Host{Config: kube.Config{Clock: clock.RealClock{}, Metrics: metrics}}, "-", writer)
 			if err != nil {
 				t.Fatal(err)
 			}
-			defer log.close()
+			defer log.Close()
 			c.record.Input = noInput{}
 			for round, lines := 1, bufio.NewReader(reader); round <= 2; round++ {
 				for range 20 {

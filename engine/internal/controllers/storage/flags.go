@@ -1,4 +1,4 @@
-package cli
+package storage
 
 import (
 	"errors"
@@ -9,37 +9,43 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"github.com/trimtab/trimtab/engine/internal/controllers/storage"
+	"github.com/trimtab/trimtab/engine/internal/controller"
 )
 
-// storageFlags have csi-provisioner's names and defaults, so that its arguments
+// bindFlags uses csi-provisioner's names and defaults, so that its arguments
 // can stay when the engine takes its place.
-func storageFlags(flags *pflag.FlagSet) *storage.Options {
-	o := &storage.Options{}
+func bindFlags(flags *pflag.FlagSet) controller.Options {
+	o := &Flags{}
 	flags.StringVar(&o.HostpathRoot, "hostpath-root", "", "the `folder` in which the hostpath backend makes volumes")
 	flags.StringVar(&o.NodeName, "node-name", "", "the node that has that folder; its volumes get node affinity")
 	flags.StringSliceVar(&o.CSIAddresses, "csi-address", nil, "a CSI driver's controller `socket`; may be repeated")
 	flags.DurationVar(&o.Timeout, "timeout", 10*time.Second, "how long one call to a storage backend may take")
-	flags.DurationVar(&o.RetryStart, "retry-interval-start", time.Second, "the wait after a volume's first failure, which doubles with each")
+	flags.DurationVar(&o.RetryStart, "retry-interval-start", time.Second,
+		"the wait after a volume's first failure, which doubles with each")
 	flags.DurationVar(&o.RetryMax, "retry-interval-max", 5*time.Minute, "the longest such wait")
 	flags.IntVar(&o.Workers, "worker-threads", 100, "how many volumes are worked on at once")
 	flags.IntVar(&o.ProtectionWorkers, "cloning-protection-threads", 1, "how many workers release the sources of copies")
-	flags.DurationVar(&o.SnapshotSweep, "snapshot-orphan-sweep-interval", 5*time.Minute, "how often to release snapshots that a crash left protected; 0 is never")
-	flags.DurationVar(&o.OrphanCheck, "orphan-check-interval", time.Hour, "how often to report volumes that no PersistentVolume names; 0 is never")
+	flags.DurationVar(&o.SnapshotSweep, "snapshot-orphan-sweep-interval", 5*time.Minute,
+		"how often to release snapshots that a crash left protected; 0 is never")
+	flags.DurationVar(&o.OrphanCheck, "orphan-check-interval", time.Hour,
+		"how often to report volumes that no PersistentVolume names; 0 is never")
 	flags.StringVar(&o.VolumeNamePrefix, "volume-name-prefix", "pvc", "how volumes' names begin")
 	flags.IntVar(&o.VolumeNameUUIDLength, "volume-name-uuid-length", -1, "how many digits of the claim's UID follow; -1 is the whole UID")
 	flags.StringVar(&o.DefaultFSType, "default-fstype", "", "the file system where neither class nor module gives one")
 	flags.BoolVar(&o.StrictTopology, "strict-topology", false, "offer the driver only the chosen node's topology")
-	flags.BoolVar(&o.ImmediateTopology, "immediate-topology", true, "offer the driver the cluster's topology for claims that bind at once")
+	flags.BoolVar(&o.ImmediateTopology, "immediate-topology", true,
+		"offer the driver the cluster's topology for claims that bind at once")
 	flags.BoolVar(&o.ExtraCreateMetadata, "extra-create-metadata", false, "pass the claim's and the volume's names to the driver")
 	flags.BoolVar(&o.ControllerPublishReadOnly, "controller-publish-readonly", false, "mark ReadOnlyMany volumes read-only")
-	flags.BoolVar(&o.PreventVolumeModeConversion, "prevent-volume-mode-conversion", true, "refuse to restore a snapshot in another volumeMode")
+	flags.BoolVar(&o.PreventVolumeModeConversion, "prevent-volume-mode-conversion", true,
+		"refuse to restore a snapshot in another volumeMode")
 
 	hidden := func(name, bare string, set func(string) error) {
 		flags.Func(name, "", set)
 		flags.Lookup(name).Hidden, flags.Lookup(name).NoOptDefVal = true, bare
 	}
-	hidden("feature-gates", "", func(gates string) error { return setGates(o, gates) })
+	flags.Var(featureGates{&o.Options}, "feature-gates", "")
+	flags.Lookup("feature-gates").Hidden = true
 	// The engine always does what these ask for.
 	for _, name := range []string{"automaxprocs", "logtostderr", "alsologtostderr"} {
 		hidden(name, "true", func(string) error { return nil })
@@ -67,22 +73,16 @@ func storageFlags(flags *pflag.FlagSet) *storage.Options {
 	return o
 }
 
-// sidecarNames gives csi-provisioner's flags the names that the engine has for them.
-func sidecarNames(_ *pflag.FlagSet, name string) pflag.NormalizedName {
-	switch name {
-	case "leader-election", "leader-election-lease-duration", "leader-election-renew-deadline", "leader-election-retry-period":
-		name = strings.Replace(name, "election", "elect", 1)
-	case "leader-election-namespace":
-		name = "leader-elect-resource-namespace"
-	case "http-endpoint":
-		name = "metrics-address"
-	case "master":
-		name = "server"
-	}
-	return pflag.NormalizedName(name)
+// featureGates is the value of --feature-gates.
+type featureGates struct{ options *Options }
+
+func (featureGates) Type() string { return "gates" }
+
+func (g featureGates) String() string {
+	return fmt.Sprintf("Topology=%t,VolumeAttributesClass=%t", !g.options.IgnoreTopology, !g.options.IgnoreAttributesClass)
 }
 
-func setGates(o *storage.Options, gates string) error {
+func (g featureGates) Set(gates string) error {
 	for gate := range strings.FieldsFuncSeq(gates, func(r rune) bool { return r == ',' }) {
 		name, value, _ := strings.Cut(gate, "=")
 		on, err := strconv.ParseBool(strings.TrimSpace(value))
@@ -91,9 +91,9 @@ func setGates(o *storage.Options, gates string) error {
 		}
 		switch name = strings.TrimSpace(name); name {
 		case "Topology":
-			o.IgnoreTopology = !on
+			g.options.IgnoreTopology = !on
 		case "VolumeAttributesClass":
-			o.IgnoreAttributesClass = !on
+			g.options.IgnoreAttributesClass = !on
 		case "HonorPVReclaimPolicy", "ReleaseLeaderElectionOnExit":
 			if !on {
 				return fmt.Errorf("%s is always on in the engine", name)

@@ -1,0 +1,83 @@
+package app
+
+import (
+	"context"
+	"slices"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/trimtab/trimtab/engine/internal/controller"
+	"github.com/trimtab/trimtab/engine/internal/kube/admission"
+)
+
+type task = func(context.Context) error
+
+// tasks start once the caches and the modules are complete.
+type tasks struct {
+	everyReplica, leader []task
+	// clusterWide has, by name, the controllers that only one instance's leader may run.
+	clusterWide map[string]task
+	webhooks    *admission.Server
+}
+
+func (t *tasks) add(d controller.Descriptor, c controller.Controller) {
+	if d.PerInstance {
+		t.leader = append(t.leader, c.Lead)
+	} else {
+		t.clusterWide[d.Name] = c.Lead
+	}
+	if server, ok := c.(controller.Server); ok {
+		t.everyReplica = append(t.everyReplica, server.Serve)
+	}
+}
+
+// assemble builds the controllers that are on. The caller closes the result.
+func assemble(ctx context.Context, o *Options, env controller.Env) (_ *tasks, err error) {
+	t := &tasks{clusterWide: map[string]task{}}
+	enabled := slices.DeleteFunc(Controllers(), func(d controller.Descriptor) bool { return !o.runs(d.Name) })
+	switch {
+	case !slices.ContainsFunc(enabled, func(d controller.Descriptor) bool { return d.Default == controller.WithWebhooks }):
+	case !o.webhook.Reachable():
+		env.Host.Log.Warn("neither PolicyQuotas nor modules for Services are served; give --webhook-service or --webhook-url")
+	default:
+		if t.webhooks, err = admission.New(ctx, env.Host, o.webhook); err != nil {
+			return nil, err
+		}
+		env.Webhooks = t.webhooks
+		// Each instance has a webhook configuration of its own.
+		t.add(controller.Descriptor{PerInstance: true}, t.webhooks)
+	}
+	for _, d := range enabled {
+		built, err := o.ofController[d.Name].Build(env)
+		if err != nil {
+			t.close()
+			return nil, err
+		}
+		// A controller that was asked for by name must not let a rollout pass without its rights.
+		if late, ok := built.(controller.LateLister); ok && (o.flags.Changed("controllers") || o.replaces(d.Name)) {
+			env.Host.AwaitPermissions(ctx, d.Name, late.Lists()...)
+		}
+		t.add(d, built)
+	}
+	if len(enabled) > 0 {
+		t.leader = append(t.leader, func(ctx context.Context) error { return admission.DropUnserved(ctx, env.Host, env.Webhooks) })
+	}
+	return t, nil
+}
+
+func (t *tasks) close() {
+	if t.webhooks != nil {
+		t.webhooks.Close()
+	}
+}
+
+// together runs tasks at once, and stops all when one fails.
+func together(all []task) task {
+	return func(ctx context.Context) error {
+		group, ctx := errgroup.WithContext(ctx)
+		for _, run := range all {
+			group.Go(func() error { return run(ctx) })
+		}
+		return group.Wait()
+	}
+}

@@ -1,0 +1,72 @@
+// Package app has the life cycle of the engine's process, and the one list of its controllers.
+package app
+
+import (
+	"slices"
+
+	"github.com/trimtab/trimtab/engine/internal/controller"
+	"github.com/trimtab/trimtab/engine/internal/controllers/cronjob"
+	"github.com/trimtab/trimtab/engine/internal/controllers/endpoints"
+	"github.com/trimtab/trimtab/engine/internal/controllers/ephemeral"
+	"github.com/trimtab/trimtab/engine/internal/controllers/eviction"
+	"github.com/trimtab/trimtab/engine/internal/controllers/garbage"
+	"github.com/trimtab/trimtab/engine/internal/controllers/ipam"
+	"github.com/trimtab/trimtab/engine/internal/controllers/namespace"
+	"github.com/trimtab/trimtab/engine/internal/controllers/protection"
+	"github.com/trimtab/trimtab/engine/internal/controllers/quota"
+	"github.com/trimtab/trimtab/engine/internal/controllers/storage"
+)
+
+// Controllers lists every controller. A new one needs a line here.
+func Controllers() []controller.Descriptor {
+	return []controller.Descriptor{
+		storage.Descriptor(),
+		quota.Descriptor(),
+		eviction.Descriptor(),
+		ipam.ServiceDescriptor(),
+		ipam.NodeDescriptor(),
+		endpoints.Descriptor(),
+		cronjob.Descriptor(),
+		ephemeral.Descriptor(),
+		protection.Descriptor(),
+		garbage.Descriptor(),
+		namespace.Descriptor(),
+	}
+}
+
+// ControllerNames are the values of --controllers and --replace.
+func ControllerNames() (names []string) {
+	for _, c := range Controllers() {
+		names = append(names, c.Name)
+	}
+	return names
+}
+
+// Points are those of all controllers.
+func Points() (all []controller.PointInfo) {
+	for _, c := range Controllers() {
+		all = append(all, c.Points...)
+	}
+	return all
+}
+
+// PointNames are the values of --point.
+func PointNames() (names []string) {
+	for _, p := range Points() {
+		names = append(names, p.Name)
+	}
+	return names
+}
+
+// PointNamed takes a name that a decision.Loader has checked.
+func PointNamed(name string) controller.PointInfo {
+	return Points()[slices.Index(PointNames(), name)]
+}
+
+func howToServe() map[string]string {
+	flags := map[string]string{}
+	for _, p := range Points() {
+		flags[p.Name] = p.ServedWith
+	}
+	return flags
+}

@@ -1,0 +1,104 @@
+// Package controller says what a controller is. The controllers are in the folder controllers, and package app lists them.
+package controller
+
+import (
+	"context"
+	"time"
+
+	"github.com/spf13/pflag"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/trimtab/trimtab/engine/internal/decision"
+	"github.com/trimtab/trimtab/engine/internal/dryrun"
+	"github.com/trimtab/trimtab/engine/internal/kube"
+	"github.com/trimtab/trimtab/engine/internal/kube/admission"
+	"github.com/trimtab/trimtab/engine/internal/uninstall"
+)
+
+// Descriptor is all that the rest of the engine knows about a controller.
+type Descriptor struct {
+	// Name is the controller's name in --controllers and --replace.
+	Name    string
+	Default Default
+	// PerInstance means that every instance's leader runs the controller.
+	// Otherwise only one instance does.
+	PerInstance bool
+	Points      []PointInfo
+	// Options declares the controller's flags.
+	// Each replica publishes all that were set, so that a dry run has the same options.
+	Options func(*pflag.FlagSet) Options
+	// Uninstall is nil for a controller that leaves nothing on other objects.
+	Uninstall func(context.Context, *uninstall.Job) error
+}
+
+// Default says when a controller runs if --controllers is not given.
+type Default int
+
+const (
+	// OnlyReplacing marks a controller that cannot run beside the stock one.
+	OnlyReplacing Default = iota
+	// UnlessSidecar is off in an engine that serves one CSI driver or one node.
+	UnlessSidecar
+	// WithWebhooks is on if the API server can reach the engine. Such a controller gets Env.Webhooks.
+	WithWebhooks
+	// WithBackend is on if the engine has a storage backend.
+	WithBackend
+)
+
+// PointInfo describes a point that a controller serves.
+type PointInfo struct {
+	Name string
+	// DecidedOnce means that an object keeps what it was first given.
+	DecidedOnce bool
+	// ServedWith tells an operator which flags make an engine serve the point.
+	ServedWith string
+}
+
+// Options are the values of one controller's flags.
+type Options interface {
+	// Complete checks the flags, and fills in what depends on the mode. It is called before any other method.
+	Complete(Mode) error
+	Build(Env) (Controller, error)
+}
+
+// Previewer is what the Options of a controller with points also implement.
+type Previewer interface {
+	// Preview asks a point about live objects, for diff and explain. It writes nothing.
+	Preview(ctx context.Context, walk *dryrun.Walk, point string) error
+}
+
+// Mode is what the engine's own flags mean for one controller.
+type Mode struct {
+	// On is false if the controller will not be built.
+	On bool
+	// Replace means that the stock controller is off.
+	Replace bool
+	// Webhooks means that the API server can reach the engine's webhooks.
+	Webhooks bool
+	// HoldAfterUnload is how long a hold with no deadline stands without its module.
+	HoldAfterUnload time.Duration
+}
+
+// Env is what a controller is built from.
+type Env struct {
+	Host    *kube.Host
+	Modules *decision.Set
+	// Webhooks is nil if the API server cannot reach the engine.
+	Webhooks *admission.Server
+}
+
+// Controller works on the leader.
+type Controller interface {
+	Lead(context.Context) error
+}
+
+// Server is a Controller that also works on every replica.
+type Server interface {
+	Serve(context.Context) error
+}
+
+// LateLister is a Controller that starts some informers only after the engine is ready.
+type LateLister interface {
+	// Lists names their resources, so that missing rights show before then.
+	Lists() []schema.GroupVersionResource
+}

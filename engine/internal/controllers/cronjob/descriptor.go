@@ -1,0 +1,46 @@
+package cronjob
+
+import (
+	"context"
+
+	"github.com/spf13/pflag"
+
+	"github.com/trimtab/trimtab/engine/internal/controller"
+	"github.com/trimtab/trimtab/engine/internal/decision/points"
+	"github.com/trimtab/trimtab/engine/internal/dryrun"
+)
+
+// Descriptor describes the cronjob controller to the engine.
+func Descriptor() controller.Descriptor {
+	return controller.Descriptor{
+		Name:    "cronjob",
+		Default: controller.UnlessSidecar,
+		Points: []controller.PointInfo{
+			{Name: points.CronJobRun().Point, ServedWith: "cronjob in --controllers"},
+		},
+		Options:   bindFlags,
+		Uninstall: Uninstall,
+	}
+}
+
+func bindFlags(flags *pflag.FlagSet) controller.Options {
+	o := &Options{}
+	flags.IntVar(&o.Workers, "concurrent-cron-job-syncs", 5, "how many CronJobs are worked on at once")
+	return o
+}
+
+// Complete implements controller.Options.
+func (o *Options) Complete(mode controller.Mode) error {
+	o.Replace = mode.Replace
+	return nil
+}
+
+// Build implements controller.Options.
+func (o *Options) Build(env controller.Env) (controller.Controller, error) {
+	return New(env.Host, env.Modules, *o)
+}
+
+// Preview implements controller.Previewer.
+func (o *Options) Preview(ctx context.Context, walk *dryrun.Walk, _ string) error {
+	return Preview(ctx, walk, o.Replace)
+}

@@ -1,0 +1,51 @@
+package endpoints
+
+import (
+	"context"
+
+	"github.com/spf13/pflag"
+
+	"github.com/trimtab/trimtab/engine/internal/controller"
+	"github.com/trimtab/trimtab/engine/internal/decision/points"
+	"github.com/trimtab/trimtab/engine/internal/dryrun"
+)
+
+// Descriptor describes the endpoints controller to the engine.
+func Descriptor() controller.Descriptor {
+	return controller.Descriptor{
+		Name:    "endpoints",
+		Default: controller.UnlessSidecar,
+		Points: []controller.PointInfo{
+			{Name: points.EndpointsSelect().Point, ServedWith: "endpoints in --controllers"},
+		},
+		Options:   bindFlags,
+		Uninstall: Uninstall,
+	}
+}
+
+func bindFlags(flags *pflag.FlagSet) controller.Options {
+	o := &Options{}
+	flags.IntVar(&o.Workers, "concurrent-service-endpoint-syncs", 5, "how many Services are published at once")
+	flags.IntVar(&o.EndpointsWorkers, "concurrent-endpoint-syncs", 5, "how many Endpoints objects are written at once")
+	flags.DurationVar(&o.BatchPeriod, "endpointslice-updates-batch-period", 0,
+		"how long a pod's change waits for others to share a write of EndpointSlices")
+	flags.DurationVar(&o.EndpointsBatchPeriod, "endpoint-updates-batch-period", 0, "the same, for Endpoints objects")
+	flags.IntVar(&o.MaxPerSlice, "max-endpoints-per-slice", 100, "how many endpoints an EndpointSlice is given")
+	return o
+}
+
+// Complete implements controller.Options.
+func (o *Options) Complete(mode controller.Mode) error {
+	o.Replace = mode.Replace
+	return nil
+}
+
+// Build implements controller.Options.
+func (o *Options) Build(env controller.Env) (controller.Controller, error) {
+	return New(env.Host, env.Modules, *o)
+}
+
+// Preview implements controller.Previewer.
+func (o *Options) Preview(ctx context.Context, walk *dryrun.Walk, _ string) error {
+	return Preview(ctx, walk, *o)
+}

@@ -1,0 +1,63 @@
+package eviction
+
+import (
+	"context"
+	"time"
+
+	"github.com/spf13/pflag"
+
+	"github.com/trimtab/trimtab/engine/internal/controller"
+	"github.com/trimtab/trimtab/engine/internal/decision/points"
+	"github.com/trimtab/trimtab/engine/internal/dryrun"
+)
+
+// Descriptor describes the eviction controller to the engine.
+func Descriptor() controller.Descriptor {
+	return controller.Descriptor{
+		Name:    "eviction",
+		Default: controller.UnlessSidecar,
+		Points: []controller.PointInfo{
+			{Name: points.EvictionPod().Point, ServedWith: "eviction in --controllers"},
+			{Name: points.EvictionZone().Point, ServedWith: "eviction in --controllers"},
+		},
+		Options:   bindFlags,
+		Uninstall: Uninstall,
+	}
+}
+
+// bindFlags uses kube-controller-manager's names and defaults, but for the last two.
+func bindFlags(flags *pflag.FlagSet) controller.Options {
+	o := &Options{}
+	flags.Float64Var(&o.Rate, "node-eviction-rate", 0.1, "nodes a second whose pods may go, in a healthy zone")
+	flags.Float64Var(&o.SecondaryRate, "secondary-node-eviction-rate", 0.01, "the same, in a large zone that is unhealthy")
+	flags.Int64Var(&o.LargeZone, "large-cluster-size-threshold", 50,
+		"a zone with more nodes than this is large; a small unhealthy one stops")
+	flags.Float64Var(&o.UnhealthyShare, "unhealthy-zone-threshold", 0.55,
+		"the share of unready nodes, at least three, that makes a zone unhealthy")
+	flags.DurationVar(&o.MonitorPeriod, "node-monitor-period", 5*time.Second, "how often nodes' health is looked at")
+	flags.DurationVar(&o.MonitorGrace, "node-monitor-grace-period", 50*time.Second, "how long a node may be silent")
+	flags.DurationVar(&o.StartupGrace, "node-startup-grace-period", time.Minute, "how long a new node may take to report")
+	flags.StringSliceVar(&o.AskAhead, "eviction-taints", nil,
+		"beside stock: more `key[=value]` taints, besides not-ready and unreachable, that modules may put off")
+	flags.DurationVar(&o.Backstop, "eviction-backstop", time.Hour, "how long a disruption budget may hold a pod past its deadline")
+	return o
+}
+
+// Complete implements controller.Options.
+func (o *Options) Complete(mode controller.Mode) error {
+	o.Replace = mode.Replace
+	return nil
+}
+
+// Build implements controller.Options.
+func (o *Options) Build(env controller.Env) (controller.Controller, error) {
+	return New(env.Host, env.Modules, *o)
+}
+
+// Preview implements controller.Previewer.
+func (o *Options) Preview(ctx context.Context, walk *dryrun.Walk, point string) error {
+	if point == points.EvictionZone().Point {
+		return PreviewZones(ctx, walk, *o)
+	}
+	return PreviewPods(ctx, walk, *o)
+}

@@ -1,0 +1,58 @@
+package garbage
+
+import (
+	"context"
+	"errors"
+
+	"github.com/spf13/pflag"
+
+	"github.com/trimtab/trimtab/engine/internal/controller"
+	"github.com/trimtab/trimtab/engine/internal/decision/points"
+	"github.com/trimtab/trimtab/engine/internal/dryrun"
+)
+
+// Descriptor describes the garbage controller to the engine.
+func Descriptor() controller.Descriptor {
+	return controller.Descriptor{
+		Name:    "garbage",
+		Default: controller.OnlyReplacing,
+		Points: []controller.PointInfo{
+			{Name: points.GarbageCollect().Point, ServedWith: "--replace=garbage"},
+		},
+		Options:   bindFlags,
+		Uninstall: Uninstall,
+	}
+}
+
+type flagValues struct {
+	Options
+	// enabled is kube-controller-manager's switch. The engine takes it so that stock's arguments can stay.
+	enabled bool
+}
+
+func bindFlags(flags *pflag.FlagSet) controller.Options {
+	o := &flagValues{}
+	flags.IntVar(&o.Workers, "concurrent-gc-syncs", 20, "how many objects are collected at once")
+	flags.BoolVar(&o.enabled, "enable-garbage-collector", true, "")
+	flags.Lookup("enable-garbage-collector").Hidden = true
+	return o
+}
+
+// Complete implements controller.Options.
+func (o *flagValues) Complete(mode controller.Mode) error {
+	if mode.Replace && !o.enabled {
+		return errors.New("--enable-garbage-collector is false, so nothing is to be collected; drop the flag, or take garbage out of --replace")
+	}
+	o.HoldAfterUnload = mode.HoldAfterUnload
+	return nil
+}
+
+// Build implements controller.Options.
+func (o *flagValues) Build(env controller.Env) (controller.Controller, error) {
+	return New(env.Host, env.Modules, o.Options)
+}
+
+// Preview implements controller.Previewer.
+func (o *flagValues) Preview(ctx context.Context, walk *dryrun.Walk, _ string) error {
+	return Preview(ctx, walk)
+}

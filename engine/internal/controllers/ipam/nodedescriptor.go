@@ -1,0 +1,85 @@
+package ipam
+
+import (
+	"context"
+	"errors"
+
+	"github.com/spf13/pflag"
+
+	"github.com/trimtab/trimtab/engine/internal/controller"
+	"github.com/trimtab/trimtab/engine/internal/decision/points"
+	"github.com/trimtab/trimtab/engine/internal/dryrun"
+)
+
+// NodeDescriptor describes the node-ipam controller to the engine.
+func NodeDescriptor() controller.Descriptor {
+	return controller.Descriptor{
+		Name:    "node-ipam",
+		Default: controller.OnlyReplacing,
+		Points: []controller.PointInfo{
+			{Name: points.NodeCIDR().Point, DecidedOnce: true, ServedWith: "--replace=node-ipam"},
+		},
+		Options: bindNodeFlags,
+	}
+}
+
+// nodeFlags are kube-controller-manager's flags for its node-ipam-controller.
+type nodeFlags struct {
+	NodeOptions
+	flags *pflag.FlagSet
+	// mask is --node-cidr-mask-size, which stands for the flag of either family.
+	mask      int
+	allocate  bool
+	allocator string
+}
+
+func bindNodeFlags(flags *pflag.FlagSet) controller.Options {
+	o := &nodeFlags{flags: flags}
+	flags.StringSliceVar(&o.ClusterCIDRs, "cluster-cidr", nil, "the `range` of pods' addresses, or one for each family")
+	flags.StringSliceVar(&o.ServiceCIDRs, "service-cluster-ip-range", nil,
+		"a `range` that no node is given, besides those of the ServiceCIDRs")
+	flags.IntVar(&o.mask, "node-cidr-mask-size", 0,
+		"the size of a node's range, in a cluster of one family (default 24 for IPv4, 64 for IPv6)")
+	flags.IntVar(&o.MaskIPv4, "node-cidr-mask-size-ipv4", DefaultMaskIPv4, "the size of a node's IPv4 range")
+	flags.IntVar(&o.MaskIPv6, "node-cidr-mask-size-ipv6", DefaultMaskIPv6, "the size of a node's IPv6 range")
+
+	// The engine has one value for each of these. It takes them so that stock's arguments can stay.
+	flags.BoolVar(&o.allocate, "allocate-node-cidrs", true, "")
+	flags.StringVar(&o.allocator, "cidr-allocator-type", "RangeAllocator", "")
+	flags.Lookup("allocate-node-cidrs").Hidden = true
+	flags.Lookup("cidr-allocator-type").Hidden = true
+	return o
+}
+
+// Complete implements controller.Options.
+func (o *nodeFlags) Complete(mode controller.Mode) error {
+	switch {
+	case !mode.Replace:
+		return nil
+	case !o.allocate:
+		return errors.New("--allocate-node-cidrs is false, so nodes are to get no ranges; drop the flag, or take node-ipam out of --replace")
+	case o.allocator != "RangeAllocator":
+		return errors.New("--cidr-allocator-type: the engine has only RangeAllocator; keep the stock controller for any other")
+	case o.mask == 0:
+		return nil
+	case len(o.ClusterCIDRs) > 1:
+		return errors.New("--cluster-cidr has two families, so give --node-cidr-mask-size-ipv4 and -ipv6 in place of --node-cidr-mask-size")
+	case o.flags.Changed("node-cidr-mask-size-ipv4") || o.flags.Changed("node-cidr-mask-size-ipv6"):
+		return errors.New("give --node-cidr-mask-size, or its -ipv4 or -ipv6, not both")
+	}
+	o.MaskIPv4, o.MaskIPv6 = o.mask, o.mask
+	return nil
+}
+
+// Build implements controller.Options.
+func (o *nodeFlags) Build(env controller.Env) (controller.Controller, error) {
+	return NewNodes(env.Host, env.Modules, o.NodeOptions)
+}
+
+// Preview implements controller.Previewer.
+func (o *nodeFlags) Preview(ctx context.Context, walk *dryrun.Walk, _ string) error {
+	if o.ClusterCIDRs == nil {
+		return errors.New("only a running engine can say what the pods' range is; start one with --replace=node-ipam")
+	}
+	return PreviewNodes(ctx, walk, o.NodeOptions)
+}

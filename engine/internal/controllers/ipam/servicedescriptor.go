@@ -1,0 +1,56 @@
+package ipam
+
+import (
+	"context"
+	"time"
+
+	"github.com/spf13/pflag"
+
+	"github.com/trimtab/trimtab/engine/internal/controller"
+	"github.com/trimtab/trimtab/engine/internal/decision/points"
+	"github.com/trimtab/trimtab/engine/internal/dryrun"
+)
+
+// ServiceDescriptor describes the service-ip controller to the engine.
+func ServiceDescriptor() controller.Descriptor {
+	const webhooks = "--webhook-service or --webhook-url, and "
+	return controller.Descriptor{
+		Name:    "service-ip",
+		Default: controller.WithWebhooks,
+		Points: []controller.PointInfo{
+			{Name: points.ServiceIP().Point, DecidedOnce: true, ServedWith: webhooks + "service-ip in --controllers if that is given"},
+			{Name: points.ServiceNodePort().Point, DecidedOnce: true, ServedWith: webhooks + "service-ip in --controllers if that is given"},
+		},
+		Options: bindServiceFlags,
+	}
+}
+
+// BindAuditFlags declares the flags that engine run and engine ips share.
+func BindAuditFlags(flags *pflag.FlagSet) *ServiceOptions {
+	o := &ServiceOptions{}
+	flags.StringVar(&o.NodePortRange, "service-node-port-range", "30000-32767", "the API server's flag of this name")
+	flags.DurationVar(&o.Grace, "audit-grace", time.Minute, "how long an IPAddress may be without its Service before it is a leak")
+	return o
+}
+
+func bindServiceFlags(flags *pflag.FlagSet) controller.Options {
+	o := BindAuditFlags(flags)
+	flags.BoolVar(&o.Repair, "repair", false, "make a missing IPAddress anew and delete a leaked one, after --audit-grace")
+	return o
+}
+
+// Complete implements controller.Options.
+func (o *ServiceOptions) Complete(mode controller.Mode) error {
+	o.Replace = mode.Replace
+	return nil
+}
+
+// Build implements controller.Options.
+func (o *ServiceOptions) Build(env controller.Env) (controller.Controller, error) {
+	return NewServices(env.Host, env.Modules, env.Webhooks, *o)
+}
+
+// Preview implements controller.Previewer.
+func (o *ServiceOptions) Preview(ctx context.Context, walk *dryrun.Walk, point string) error {
+	return PreviewServices(ctx, walk, *o, point == points.ServiceNodePort().Point)
+}

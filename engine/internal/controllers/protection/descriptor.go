@@ -1,0 +1,29 @@
+package protection
+
+import (
+	"github.com/spf13/pflag"
+
+	"github.com/trimtab/trimtab/engine/internal/controller"
+)
+
+// Descriptor describes the protection controller to the engine.
+func Descriptor() controller.Descriptor {
+	return controller.Descriptor{
+		Name:    "protection",
+		Default: controller.OnlyReplacing,
+		Options: func(*pflag.FlagSet) controller.Options { return &options{} },
+	}
+}
+
+// options is empty, since the controller has no flags.
+type options struct{}
+
+// Complete implements controller.Options.
+func (o *options) Complete(controller.Mode) error {
+	return nil
+}
+
+// Build implements controller.Options.
+func (o *options) Build(env controller.Env) (controller.Controller, error) {
+	return New(env.Host)
+}

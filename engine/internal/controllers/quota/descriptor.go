@@ -1,0 +1,55 @@
+package quota
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/spf13/pflag"
+
+	"github.com/trimtab/trimtab/engine/internal/controller"
+	"github.com/trimtab/trimtab/engine/internal/decision/points"
+	"github.com/trimtab/trimtab/engine/internal/dryrun"
+)
+
+// Descriptor describes the quota controller to the engine.
+func Descriptor() controller.Descriptor {
+	const webhooks = "--webhook-service or --webhook-url, and "
+	return controller.Descriptor{
+		Name:    "quota",
+		Default: controller.WithWebhooks,
+		Points: []controller.PointInfo{
+			{Name: points.QuotaUsage().Point, ServedWith: webhooks + "quota in --controllers if that is given; or with --replace=quota"},
+		},
+		Options:   bindFlags,
+		Uninstall: Uninstall,
+	}
+}
+
+func bindFlags(flags *pflag.FlagSet) controller.Options {
+	o := &Options{}
+	flags.DurationVar(&o.ReservationTTL, "quota-reservation-ttl", 15*time.Second,
+		"how long a request that was admitted and never stored holds its quota")
+	flags.IntVar(&o.Workers, "concurrent-resource-quota-syncs", 5, "how many namespaces are counted at once")
+	flags.DurationVar(&o.Resync, "resource-quota-sync-period", 5*time.Minute, "how often every object is priced anew")
+	return o
+}
+
+// Complete implements controller.Options.
+func (o *Options) Complete(mode controller.Mode) error {
+	if mode.On && !mode.Replace && !mode.Webhooks {
+		return errors.New("the quota controller enforces PolicyQuotas by webhook; give --webhook-service, or outside a cluster --webhook-url")
+	}
+	o.Replace = mode.Replace
+	return nil
+}
+
+// Build implements controller.Options.
+func (o *Options) Build(env controller.Env) (controller.Controller, error) {
+	return New(env.Host, env.Modules, env.Webhooks, *o)
+}
+
+// Preview implements controller.Previewer.
+func (o *Options) Preview(ctx context.Context, walk *dryrun.Walk, _ string) error {
+	return Preview(ctx, walk, *o)
+}

@@ -1,0 +1,51 @@
+package storage
+
+import (
+	"context"
+
+	"github.com/trimtab/trimtab/engine/internal/controller"
+	"github.com/trimtab/trimtab/engine/internal/decision/points"
+	"github.com/trimtab/trimtab/engine/internal/dryrun"
+)
+
+// Name is the controller's name in --controllers.
+const Name = "storage"
+
+// Descriptor describes the storage controller to the engine.
+func Descriptor() controller.Descriptor {
+	return controller.Descriptor{
+		Name:        Name,
+		Default:     controller.WithBackend,
+		PerInstance: true,
+		Points: []controller.PointInfo{
+			{Name: points.StorageProvision().Point, DecidedOnce: true, ServedWith: "--hostpath-root or --csi-address, and storage in --controllers if that is given"},
+		},
+		Options:   bindFlags,
+		Uninstall: Uninstall,
+	}
+}
+
+// Flags are the controller's options, with what an engine learns from its backends.
+type Flags struct {
+	Options
+	// Backends must be set before Build. They belong to the process, which outlasts its controllers.
+	Backends *Backends
+	// Instance is set before Preview.
+	Instance Instance
+}
+
+// Complete implements controller.Options.
+func (o *Flags) Complete(mode controller.Mode) error {
+	o.Replace = mode.Replace
+	return nil
+}
+
+// Build implements controller.Options.
+func (o *Flags) Build(env controller.Env) (controller.Controller, error) {
+	return New(env.Host, env.Modules, o.Backends, o.Options)
+}
+
+// Preview implements controller.Previewer.
+func (o *Flags) Preview(ctx context.Context, walk *dryrun.Walk, _ string) error {
+	return Preview(ctx, walk, o.Options, o.Instance)
+}

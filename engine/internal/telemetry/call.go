@@ -1,0 +1,29 @@
+// Package telemetry reports calls to modules as metrics, Events and lines of the decision log.
+package telemetry
+
+import (
+	"encoding/json"
+
+	"github.com/trimtab/trimtab/engine/internal/decision"
+)
+
+// Call is one call to a module, as the decision log and engine explain print it.
+type Call struct {
+	Module   string           `json:"module"`
+	Revision string           `json:"revision"`
+	Answer   json.RawMessage  `json:"answer,omitempty"`
+	Verdict  decision.Verdict `json:"verdict"`
+	Error    string           `json:"error,omitempty"`
+}
+
+// CallOf keeps an answer that is not JSON as a string.
+func CallOf(r decision.Record) Call {
+	c := Call{Module: r.Module, Revision: r.Revision, Answer: json.RawMessage(r.Answer), Verdict: r.Verdict}
+	if r.Answer != "" && !json.Valid(c.Answer) {
+		c.Answer, _ = json.Marshal(r.Answer) // a string always marshals
+	}
+	if r.Err != nil {
+		c.Error = r.Err.Err.Error()
+	}
+	return c
+}
