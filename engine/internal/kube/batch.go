@@ -11,9 +11,9 @@ import (
 // Batcher lets concurrent callers share one write. A caller that is alone never waits.
 type Batcher[T any] struct {
 	Clock clock.Clock
-	// Linger is how long a busy Batcher waits for more to write at once.
+	// Linger is how long a busy Batcher waits between writes, to collect more items.
 	Linger time.Duration
-	// Write gets at least one item, and gives each item's error.
+	// Write gets at least one item, and returns one error for each item.
 	Write func(context.Context, []T) []error
 
 	mu      sync.Mutex
@@ -27,7 +27,8 @@ type Batcher[T any] struct {
 func (b *Batcher[T]) Do(ctx context.Context, item T) error {
 	result := make(chan error, 1)
 	b.mu.Lock()
-	b.waiting, b.results = append(b.waiting, item), append(b.results, result)
+	b.waiting = append(b.waiting, item)
+	b.results = append(b.results, result)
 	if !b.running {
 		b.running = true
 		go b.run(ctx)

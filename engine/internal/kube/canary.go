@@ -15,7 +15,7 @@ import (
 
 const (
 	workCanary = "canary"
-	// A stock controller takes its probe within milliseconds.
+	// canaryWait is how long a stock controller gets to act on the probe. One that is running needs only milliseconds.
 	canaryWait = time.Second
 	// canaryRetry is how soon the engine takes over once the stock controller is off.
 	canaryRetry = 15 * time.Second
@@ -24,7 +24,7 @@ const (
 // Probe is an object that the engine ignores and a stock controller acts on.
 type Probe interface {
 	Set(ctx context.Context, meta metav1.ObjectMeta) error
-	// Look returns nil if the probe is not set.
+	// Look returns a nil probe if none exists. taken reports whether the stock controller has acted on it.
 	Look(ctx context.Context, name string) (probe runtime.Object, taken bool, err error)
 	Remove(ctx context.Context, name string) error
 }
@@ -37,7 +37,7 @@ func IsProbe(obj metav1.Object) bool { return obj.GetLabels()[WorkLabel] == work
 
 // CanaryOptions describe a Canary.
 type CanaryOptions struct {
-	// Controller is its name in --replace, and Stock what switches its counterpart off.
+	// Controller is the name in --replace. Stock is the entry in kube-controller-manager's --controllers that turns the stock one off.
 	Controller, Stock string
 	Probe             Probe
 	// Changed is called each time that the stock controller is found to be off, or on.
@@ -45,18 +45,18 @@ type CanaryOptions struct {
 }
 
 // Canary tells whether a stock controller is off. Its probe stays in place, so
-// one that starts is noticed at once, at no cost in writes.
+// a stock controller that starts later is noticed at once, without further writes.
 type Canary struct {
 	host        *Host
 	options     CanaryOptions
 	queue       *Queue[struct{}]
 	alone, seen atomic.Bool
 	atWork, off prometheus.Gauge
-	// Only the queue's one worker uses this.
+	// since is when the probe was created, or when the stock controller was first seen. Only the queue's one worker uses it.
 	since time.Time
 }
 
-// NewCanary returns a Canary that says no until Run has looked.
+// NewCanary returns a Canary whose Alone is false until Run has checked the probe.
 func (h *Host) NewCanary(options CanaryOptions) *Canary {
 	c := &Canary{host: h, options: options, atWork: promauto.With(h.Metrics).NewGauge(prometheus.GaugeOpts{
 		Name: "trimtab_stock_controller_at_work", Help: "1 while a controller in --replace has stopped because its stock counterpart runs.",
@@ -71,16 +71,16 @@ func (h *Host) NewCanary(options CanaryOptions) *Canary {
 	return c
 }
 
-// Name is the probe's, in the engine's namespace. It is a valid Service name.
+// Name returns the name of the probe, which is in the engine's namespace. It is a valid Service name.
 func (c *Canary) Name() string { return DNSLabel("trimtab-canary-" + c.host.Instance) }
 
-// Alone reports whether the engine may write.
+// Alone reports whether the stock controller is known to be off, so that the engine may write.
 func (c *Canary) Alone() bool { return c.alone.Load() }
 
 // AtWork reports whether the stock controller was seen. At first, neither this nor Alone is true.
 func (c *Canary) AtWork() bool { return c.seen.Load() }
 
-// Check is for whenever the probe may have changed.
+// Check reads the probe again. Call it whenever the probe may have changed.
 func (c *Canary) Check() { c.queue.Add(struct{}{}) }
 
 // Run works until ctx ends.
@@ -100,7 +100,7 @@ func (c *Canary) look(ctx context.Context, _ struct{}) (Result, error) {
 		}
 		return Result{After: canaryWait}, nil
 	case c.since.IsZero() || (taken && c.AtWork() && now.Sub(c.since) >= canaryRetry):
-		// Old probe says only what was true then.
+		// An old probe shows only that the stock controller ran in the past. Delete it, so that a new one is created.
 		if err := c.options.Probe.Remove(ctx, c.Name()); err != nil {
 			return Result{}, err
 		}
@@ -110,7 +110,8 @@ func (c *Canary) look(ctx context.Context, _ struct{}) (Result, error) {
 		c.alone.Store(false)
 		c.atWork.Set(1)
 		c.off.Set(0)
-		if !c.seen.Swap(true) {
+		alreadySeen := c.seen.Swap(true)
+		if !alreadySeen {
 			message := fmt.Sprintf("the stock %[1]s controller is at work, so the engine leaves its job alone; "+
 				"start kube-controller-manager with --controllers=*,%[2]s, or take %[1]s out of --replace", c.options.Controller, c.options.Stock)
 			c.host.Log.Error(message)
@@ -124,7 +125,8 @@ func (c *Canary) look(ctx context.Context, _ struct{}) (Result, error) {
 	}
 	c.seen.Store(false)
 	c.atWork.Set(0)
-	if !c.alone.Swap(true) {
+	alreadyAlone := c.alone.Swap(true)
+	if !alreadyAlone {
 		c.host.Log.Info("the stock " + c.options.Controller + " controller is off, so the engine does its job")
 		c.options.Changed()
 	}

@@ -24,13 +24,14 @@ func (e Election) Validate() error {
 		return errors.New("--leader-elect-retry-period must be positive, and --leader-elect-renew-deadline more than 1.2 times that")
 	case e.storedDuration() < e.RenewDeadline+e.RetryPeriod:
 		// After a renewal the leader waits one retry period, and only then starts on its deadline.
-		return fmt.Errorf("--leader-elect-lease-duration, in whole seconds, must be at least --leader-elect-renew-deadline plus --leader-elect-retry-period, %s here, or two replicas could lead at once",
+		return fmt.Errorf("--leader-elect-lease-duration, in whole seconds, must be at least "+
+			"--leader-elect-renew-deadline plus --leader-elect-retry-period, %s here, or two replicas could lead at once",
 			e.RenewDeadline+e.RetryPeriod)
 	}
 	return nil
 }
 
-// storedDuration is what the other replicas wait, since a Lease holds whole seconds.
+// storedDuration is how long the other replicas wait. It is rounded down, since a Lease holds whole seconds.
 func (e Election) storedDuration() time.Duration { return e.LeaseDuration.Truncate(time.Second) }
 
 // requestTimeout leaves time for another try when one request hangs.

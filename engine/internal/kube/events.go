@@ -36,8 +36,8 @@ func spamKey(event *corev1.Event) string {
 	return strings.Join([]string{about.Kind, about.Namespace, about.Name, string(about.UID), event.Type, event.Reason}, "/")
 }
 
-// IsRefusal reports whether the API server answered a write, and would not do it.
-// A conflict or a missing object is no refusal: it only means that a cache was behind.
+// IsRefusal reports whether the API server received a write and refused it.
+// A conflict or a missing object is no refusal: it only means that a cache was stale.
 func IsRefusal(err error) bool {
 	_, answered := errors.AsType[*apierrors.StatusError](err)
 	routine := apierrors.IsConflict(err) || apierrors.IsNotFound(err) || apierrors.IsAlreadyExists(err) ||
@@ -45,7 +45,7 @@ func IsRefusal(err error) bool {
 	return answered && !routine
 }
 
-// ReportRefusal takes the error of a write, and returns it with the action, such as "delete the pod".
+// ReportRefusal wraps the error of a write with the action, such as "delete the pod".
 // If the API server refused the write, the object gets a WriteRefused Event with the cause.
 func (h *Host) ReportRefusal(object runtime.Object, action string, err error) error {
 	if err == nil {

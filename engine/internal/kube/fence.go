@@ -15,19 +15,19 @@ import (
 
 var errFenced = errors.New("the leader's Lease may have run out, so this replica writes nothing")
 
-// fence stops a process's writes once a Lease that it holds may have run out.
+// fence stops a process's writes once a Lease that it holds may have expired.
 // The election notices too late: a frozen process wakes its workers and its elector at the same moment.
 type fence struct {
 	clock clock.PassiveClock
 
 	mu sync.Mutex
-	// deadlines are by the Lease's name.
+	// deadlines maps a Lease's name to the time at which writes must stop.
 	deadlines map[string]time.Time
 	closed    bool
 
 	// failures counts the requests that did not reach the API server, which may have been restored meanwhile.
 	failures atomic.Int64
-	// confirming guards the rest. confirmed is the count of failures after which confirm last succeeded.
+	// confirming guards the fields below. confirmed is the value that failures had when confirm last succeeded.
 	confirming sync.Mutex
 	confirmed  int64
 	confirm    func(context.Context) error
@@ -39,7 +39,7 @@ func (f *fence) extend(lease string, deadline time.Time) {
 	f.deadlines[lease] = deadline
 }
 
-// remove is for a Lease whose work has ended.
+// remove forgets a Lease whose work has ended.
 func (f *fence) remove(lease string) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
@@ -61,7 +61,7 @@ func (f *fence) confirmAfterFailure(ctx context.Context) error {
 		return nil
 	}
 	if err := f.confirm(ctx); err != nil {
-		// It is not wrapped, or the caller would take it for the answer to its own request.
+		// The error is not wrapped. Otherwise the caller would mistake it for the response to its own request.
 		return fmt.Errorf("nothing is written until the caches are confirmed: %s", err.Error())
 	}
 	f.confirmed = failures
@@ -88,8 +88,8 @@ func (f *fence) checkDeadlines() error {
 // Writes to the API server are checked already. Call it before a write to anything else.
 func (h *Host) CheckLease(ctx context.Context) error { return h.fence.check(ctx) }
 
-// ConfirmAfterOutage has confirm called before the first write that follows a failed request.
-// It returns nil if the caches are still the cluster's, and may use only the Unfenced client.
+// ConfirmAfterOutage registers confirm, which is called before the first write that follows a failed request.
+// confirm must return nil if the caches still match the cluster. It may use only the Unfenced client.
 func (h *Host) ConfirmAfterOutage(confirm func(context.Context) error) {
 	h.fence.confirming.Lock()
 	defer h.fence.confirming.Unlock()
@@ -117,7 +117,7 @@ func (t fencedTransport) RoundTrip(r *http.Request) (*http.Response, error) {
 	}
 	if err := t.fence.check(r.Context()); err != nil {
 		if r.Body != nil {
-			_ = r.Body.Close() // A RoundTripper must, also on an error.
+			_ = r.Body.Close() // A RoundTripper must close the body, also on an error.
 		}
 		return nil, err
 	}
@@ -134,8 +134,10 @@ func (t failureCounter) WrappedRoundTripper() http.RoundTripper { return t.next 
 
 func (t failureCounter) RoundTrip(r *http.Request) (*http.Response, error) {
 	response, err := t.next.RoundTrip(r)
-	// A load balancer answers 502, 503 or 504 for a server that is away.
-	if (err != nil && r.Context().Err() == nil) || (err == nil && response.StatusCode >= http.StatusBadGateway) {
+	unreachable := err != nil && r.Context().Err() == nil
+	// A load balancer answers 502, 503 or 504 when the server is down.
+	unavailable := err == nil && response.StatusCode >= http.StatusBadGateway
+	if unreachable || unavailable {
 		t.fence.failures.Add(1)
 	}
 	return response, err
@@ -162,8 +164,10 @@ func (l fencingLock) Update(ctx context.Context, record resourcelock.LeaderElect
 	return l.write(ctx, record, l.Interface.Update)
 }
 
-// write counts from before the request, since the other replicas may start their wait as soon as it is stored.
-func (l fencingLock) write(ctx context.Context, record resourcelock.LeaderElectionRecord, send func(context.Context, resourcelock.LeaderElectionRecord) error) error {
+// write counts the new deadline from before the request, since the other replicas may start their wait as soon as the Lease is stored.
+func (l fencingLock) write(
+	ctx context.Context, record resourcelock.LeaderElectionRecord, send func(context.Context, resourcelock.LeaderElectionRecord) error,
+) error {
 	ctx, cancel := context.WithTimeout(ctx, l.campaign.Election.requestTimeout())
 	defer cancel()
 	if l.campaign.fenced {

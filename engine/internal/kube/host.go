@@ -1,5 +1,5 @@
 // Package kube is what every controller runs on: shared informers, work queues
-// with retry, leader election, Events and probes. It knows no domain.
+// with retry, leader election, Events and probes. It contains nothing that is specific to one controller.
 package kube
 
 import (
@@ -29,7 +29,7 @@ type Config struct {
 	Log     *slog.Logger
 	Clock   clock.WithTicker
 	Metrics prometheus.Registerer
-	// Namespace holds the modules, the Leases and the work in flight.
+	// Namespace holds the modules, the Leases and the records of work in progress.
 	Namespace string
 	// Instance names a deployment; its replicas share one leader.
 	Instance string
@@ -40,9 +40,9 @@ type Host struct {
 	Config
 	// Client is for the controllers, which share its rate limit.
 	Client kubernetes.Interface
-	// Control has a limit of its own, so that a busy controller cannot delay a reload or a webhook.
+	// Control has its own rate limit, so that a busy controller cannot delay a reload or a webhook.
 	Control kubernetes.Interface
-	// Unfenced is the only client that writes after the leader's Lease may have run out. It is for Leases,
+	// Unfenced is the only client that writes after the leader's Lease may have expired. It is for Leases,
 	// and has a rate limit of its own.
 	Unfenced  kubernetes.Interface
 	Informers informers.SharedInformerFactory
@@ -56,14 +56,17 @@ type Host struct {
 	running     *prometheus.GaugeVec
 }
 
-// Enough for a burst of reloads, whatever --kube-api-qps allows the controllers.
-const controlQPS, controlBurst = 100, 200
+// This rate limit is enough for a burst of reloads, whatever --kube-api-qps allows the controllers.
+const (
+	controlQPS   = 100
+	controlBurst = 200
+)
 
 // NewHost makes no request. The caller closes the Host.
 func NewHost(config Config) (*Host, error) {
 	refused := newRefusals(config.Metrics)
 	config.REST = rest.CopyConfig(config.REST)
-	config.REST.Wrap(func(next http.RoundTripper) http.RoundTripper { return noting{refused, next} })
+	config.REST.Wrap(func(next http.RoundTripper) http.RoundTripper { return refusalTransport{refused, next} })
 	leases := &fence{clock: config.Clock, deadlines: map[string]time.Time{}}
 	config.REST.Wrap(func(next http.RoundTripper) http.RoundTripper { return failureCounter{leases, next} })
 	unfenced, err := newControlClient(config.REST)
@@ -96,7 +99,9 @@ func NewHost(config Config) (*Host, error) {
 		Unfenced:    unfenced,
 		fence:       leases,
 		leading: promauto.With(config.Metrics).NewGauge(prometheus.GaugeOpts{
-			Name: "leader_election_master_status", Help: "1 on the replica that leads, 0 on the others.", ConstLabels: prometheus.Labels{"name": LeaderPrefix + config.Instance},
+			Name:        "leader_election_master_status",
+			Help:        "1 on the replica that leads, 0 on the others.",
+			ConstLabels: prometheus.Labels{"name": LeaderPrefix + config.Instance},
 		}),
 		running: promauto.With(config.Metrics).NewGaugeVec(prometheus.GaugeOpts{
 			Name: "trimtab_controller_running", Help: "1 once this replica runs a controller, with its caches full.",
@@ -119,11 +124,11 @@ func NewClient(config *rest.Config) (kubernetes.Interface, error) {
 	return kubernetes.NewForConfig(config)
 }
 
-// Unlogged is for requests that carry secrets. It silences the libraries, which
-// at a high -v print whole responses.
+// Unlogged returns a context that turns off the libraries' logging. Use it for requests
+// that carry secrets, because the libraries print whole responses at a high -v.
 func Unlogged(ctx context.Context) context.Context { return logr.NewContext(ctx, logr.Discard()) }
 
-// MarkRunning is for a controller that has filled its caches, and begins its work.
+// MarkRunning records that a controller has synced its caches and started its work.
 func (h *Host) MarkRunning(controller string) {
 	h.running.WithLabelValues(controller).Set(1)
 	h.Log.Info("running a controller", "controller", controller)

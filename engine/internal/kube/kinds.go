@@ -18,22 +18,22 @@ type Kind struct {
 	schema.GroupVersionResource
 	Kind       string
 	Namespaced bool
-	// verbs is a string, so that Kinds compare.
+	// verbs is a string, so that Kind is comparable.
 	verbs string
 }
 
-// Name is such as pods or deployments.apps.
+// Name returns the resource and its group, such as pods or deployments.apps.
 func (k Kind) Name() string { return k.GroupResource().String() }
 
-// GVK is its group, version and kind.
+// GVK returns the group, version and kind.
 func (k Kind) GVK() schema.GroupVersionKind { return k.GroupVersion().WithKind(k.Kind) }
 
-// Can reports whether it has all the verbs.
+// Can reports whether the resource supports all the verbs.
 func (k Kind) Can(verbs ...string) bool {
 	return !slices.ContainsFunc(verbs, func(verb string) bool { return !slices.Contains(strings.Fields(k.verbs), verb) })
 }
 
-// IsEvent reports whether it is either kind of Event, which come and go too fast to watch.
+// IsEvent reports whether k is either kind of Event. Events change too often to watch.
 func (k Kind) IsEvent() bool { return k.Name() == "events" || k.Name() == "events.events.k8s.io" }
 
 // Catalog is what an API server serves.
@@ -42,11 +42,11 @@ type Catalog struct {
 	Preferred []Kind
 	// Served has every version.
 	Served map[schema.GroupVersionKind]Kind
-	// Failed has the groups whose server is away.
+	// Failed has the groups whose server did not respond.
 	Failed map[schema.GroupVersion]error
 }
 
-// Discover fails only if the API server itself does.
+// Discover lists the kinds that the API server serves. A group that fails is recorded in Failed, and is not an error.
 func (h *Host) Discover() (Catalog, error) {
 	groups, lists, err := h.Control.Discovery().ServerGroupsAndResources()
 	c := Catalog{Served: map[schema.GroupVersionKind]Kind{}}
@@ -55,19 +55,27 @@ func (h *Host) Discover() (Catalog, error) {
 	} else if err != nil {
 		return c, fmt.Errorf("discover the kinds: %w", err)
 	}
-	byVersion, seen := map[string][]metav1.APIResource{}, map[string]bool{}
+	byVersion := map[string][]metav1.APIResource{}
 	for _, list := range lists {
 		byVersion[list.GroupVersion] = list.APIResources
 	}
+	seen := map[string]bool{}
 	for _, group := range groups {
 		for _, version := range append([]metav1.GroupVersionForDiscovery{group.PreferredVersion}, group.Versions...) {
 			for _, r := range byVersion[version.GroupVersion] {
 				if strings.Contains(r.Name, "/") {
 					continue
 				}
-				k := Kind{schema.GroupVersionResource{Group: group.Name, Version: version.Version, Resource: r.Name}, r.Kind, r.Namespaced, strings.Join(r.Verbs, " ")}
-				if c.Served[k.GVK()] = k; !seen[k.Name()] {
-					c.Preferred, seen[k.Name()] = append(c.Preferred, k), true
+				k := Kind{
+					GroupVersionResource: schema.GroupVersionResource{Group: group.Name, Version: version.Version, Resource: r.Name},
+					Kind:                 r.Kind,
+					Namespaced:           r.Namespaced,
+					verbs:                strings.Join(r.Verbs, " "),
+				}
+				c.Served[k.GVK()] = k
+				if !seen[k.Name()] {
+					seen[k.Name()] = true
+					c.Preferred = append(c.Preferred, k)
 				}
 			}
 		}
@@ -76,10 +84,11 @@ func (h *Host) Discover() (Catalog, error) {
 	return c, nil
 }
 
-// Metadata returns a client for any kind, with a rate limit of its own: times that of the controllers.
+// Metadata returns a client for any kind. It has its own rate limit, which is the controllers' limit multiplied by times.
 func (h *Host) Metadata(times int) (metadata.Interface, error) {
 	config := rest.CopyConfig(h.REST)
-	config.QPS, config.Burst = config.QPS*float32(times), config.Burst*times
+	config.QPS *= float32(times)
+	config.Burst *= times
 	config.WarningHandlerWithContext = rest.NoWarnings{} // some kinds are always deprecated
 	return metadata.NewForConfig(config)
 }

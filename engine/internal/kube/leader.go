@@ -19,13 +19,13 @@ import (
 	"k8s.io/utils/ptr"
 )
 
-// LeaderPrefix and the instance name the leader's Lease.
+// LeaderPrefix, followed by the instance's name, is the name of the leader's Lease.
 const LeaderPrefix = "trimtab-leader-"
 
-// ControllerPrefix and a controller's name name the Lease that says which instance runs it.
+// ControllerPrefix, followed by a controller's name, is the name of the Lease that says which instance runs it.
 const ControllerPrefix = "trimtab-controller-"
 
-// yieldPoll is how often a candidate or leader asks whether it should give way.
+// yieldPoll is how often a candidate or leader calls Candidate.Yield.
 const yieldPoll = 500 * time.Millisecond
 
 var errLostLease = errors.New("lost the leader's Lease; another replica may be at work, so this one stops")
@@ -37,7 +37,7 @@ var ErrRestart = errors.New("starting anew")
 type Candidate struct {
 	Election Election
 	// Yield returns an error while another process is better placed to lead.
-	// This one then does not stand, or if it leads, ends its work with ErrRestart.
+	// This process then stays out of the election. If it already leads, its work ends with ErrRestart.
 	Yield func() error
 	Work  func(context.Context) error
 }
@@ -48,13 +48,13 @@ type campaign struct {
 	// fenced is for a Lease that a replica may renew only while it leads its instance.
 	fenced                    bool
 	namespace, name, identity string
-	// newLeader is told of each other identity that is seen to hold the Lease.
+	// newLeader is called when another identity is seen to hold the Lease.
 	newLeader func(identity string)
 }
 
 // Lead calls Work once this replica is the instance's leader, and returns when
-// Work has. The Lease is given up only then, so two leaders never overlap.
-// Losing it is an error: what the process remembers may no longer be true.
+// Work has returned. The Lease is released only then, so two leaders never overlap.
+// Losing the Lease is an error, because the state in this process's memory may be out of date.
 func (h *Host) Lead(ctx context.Context, candidate Candidate) error {
 	work := candidate.Work
 	if !candidate.Election.Enabled {
@@ -66,8 +66,11 @@ func (h *Host) Lead(ctx context.Context, candidate Candidate) error {
 		return err
 	}
 	c := campaign{
-		Candidate: candidate, newLeader: func(string) {},
-		namespace: cmp.Or(candidate.Election.Namespace, h.Namespace), name: LeaderPrefix + h.Instance, identity: hostname + "_" + string(uuid.NewUUID()),
+		Candidate: candidate,
+		newLeader: func(string) {},
+		namespace: cmp.Or(candidate.Election.Namespace, h.Namespace),
+		name:      LeaderPrefix + h.Instance,
+		identity:  hostname + "_" + string(uuid.NewUUID()),
 	}
 	c.Work = func(ctx context.Context) error {
 		h.Log.Info("leading", "lease", c.name)
@@ -76,13 +79,13 @@ func (h *Host) Lead(ctx context.Context, candidate Candidate) error {
 		return work(ctx)
 	}
 	defer h.release(ctx, c)
-	return h.stand(ctx, c)
+	return h.runCampaign(ctx, c)
 }
 
-// LeadController is for the instance's leader. It calls Work once no other instance runs a cluster-wide controller.
+// LeadController calls Work once no other instance runs a cluster-wide controller. Only the instance's leader may call it.
 //
-// The Lease's holder is the instance and not the replica, and a leader that stops does not give it up.
-// So the instance's next leader goes on at once, while another instance waits for the Lease to run out.
+// The Lease's holder is the instance and not the replica, and a leader that stops does not release it.
+// So the instance's next leader continues at once, while another instance waits for the Lease to expire.
 func (h *Host) LeadController(ctx context.Context, controller string, candidate Candidate) error {
 	if !candidate.Election.Enabled {
 		return candidate.Work(ctx)
@@ -91,15 +94,15 @@ func (h *Host) LeadController(ctx context.Context, controller string, candidate 
 	c.newLeader = func(instance string) {
 		h.Log.Warn("another instance runs a controller, so this one waits", "controller", controller, "instance", instance)
 	}
-	err := h.stand(ctx, c)
+	err := h.runCampaign(ctx, c)
 	if errors.Is(err, ErrRestart) {
 		h.release(ctx, c)
 	}
 	return err
 }
 
-// stand returns when ctx ends, or when the Lease has been won and the work has returned.
-func (h *Host) stand(ctx context.Context, c campaign) error {
+// runCampaign waits to win the Lease, and then does the work. It returns when the work has returned, or when ctx ends before that.
+func (h *Host) runCampaign(ctx context.Context, c campaign) error {
 	vacated := make(chan struct{}, 1)
 	watching, stopWatching := context.WithCancel(ctx)
 	defer stopWatching()
@@ -119,7 +122,7 @@ func (h *Host) stand(ctx context.Context, c campaign) error {
 		}
 
 		stopWatching()
-		err = during(ctx, term, c.Candidate)
+		err = workDuringTerm(ctx, term, c.Candidate)
 		resign()
 		if !errors.Is(err, errLostLease) {
 			h.fence.remove(c.name)
@@ -135,7 +138,8 @@ func poll(ctx context.Context, condition func() bool) bool {
 	return err == nil && ctx.Err() == nil
 }
 
-// startElector's elector outlasts ctx, since it must renew the Lease while the work finishes.
+// startElector starts an elector that runs until resign is called.
+// The elector outlasts ctx, since it must renew the Lease while the work finishes.
 func (h *Host) startElector(ctx context.Context, c campaign) (_ <-chan context.Context, resign func(), _ error) {
 	lock := &resourcelock.LeaseLock{
 		LeaseMeta:  metav1.ObjectMeta{Namespace: c.namespace, Name: c.name},
@@ -145,7 +149,9 @@ func (h *Host) startElector(ctx context.Context, c campaign) (_ <-chan context.C
 	won := make(chan context.Context, 1)
 	elector, err := leaderelection.NewLeaderElector(leaderelection.LeaderElectionConfig{
 		Lock:          fencingLock{Interface: lock, fence: h.fence, campaign: c},
-		LeaseDuration: c.Election.LeaseDuration, RenewDeadline: c.Election.RenewDeadline, RetryPeriod: c.Election.RetryPeriod,
+		LeaseDuration: c.Election.LeaseDuration,
+		RenewDeadline: c.Election.RenewDeadline,
+		RetryPeriod:   c.Election.RetryPeriod,
 		Callbacks: leaderelection.LeaderCallbacks{
 			OnStartedLeading: func(term context.Context) { won <- term },
 			OnStoppedLeading: func() {},
@@ -165,10 +171,15 @@ func (h *Host) startElector(ctx context.Context, c campaign) (_ <-chan context.C
 		elector.Run(running)
 		close(resigned)
 	}()
-	return won, func() { cancel(); <-resigned }, nil
+	resign = func() {
+		cancel()
+		<-resigned
+	}
+	return won, resign, nil
 }
 
-// awaitTerm returns nil if the elector should be stopped without having won.
+// awaitTerm waits to win the Lease, and returns a context that ends when the Lease is lost.
+// It returns nil if the elector should be stopped without having won.
 func (h *Host) awaitTerm(ctx context.Context, c campaign, won <-chan context.Context, vacated <-chan struct{}) context.Context {
 	ticker := h.Clock.NewTicker(yieldPoll)
 	defer ticker.Stop()
@@ -186,10 +197,13 @@ func (h *Host) awaitTerm(ctx context.Context, c campaign, won <-chan context.Con
 	return nil
 }
 
-func during(ctx, term context.Context, c Candidate) error {
+// workDuringTerm calls Work, and cancels it if the Lease is lost or the candidate should yield.
+func workDuringTerm(ctx, term context.Context, c Candidate) error {
 	working, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
-	defer context.AfterFunc(term, func() { stop(errLostLease) })()
+	unregister := context.AfterFunc(term, func() { stop(errLostLease) })
+	defer unregister()
+
 	yielded := make(chan error, 1)
 	go poll(working, func() bool {
 		why := c.Yield()
@@ -212,11 +226,12 @@ func during(ctx, term context.Context, c Candidate) error {
 	}
 }
 
-// watchVacancy is only a shortcut, so it is quiet about its errors.
+// watchVacancy signals when the Lease is released. It only speeds up the election, so it does not log its errors.
 func (h *Host) watchVacancy(ctx context.Context, namespace, name string, vacated chan<- struct{}) {
-	leases := coordinationinformers.NewFilteredLeaseInformer(h.Control, namespace, 0, cache.Indexers{}, func(options *metav1.ListOptions) {
+	byName := func(options *metav1.ListOptions) {
 		options.FieldSelector = "metadata.name=" + name
-	})
+	}
+	leases := coordinationinformers.NewFilteredLeaseInformer(h.Control, namespace, 0, cache.Indexers{}, byName)
 	Watch(leases, func(was, is *coordinationv1.Lease) {
 		if was != nil && is != nil && ptr.Deref(is.Spec.HolderIdentity, "") == "" {
 			select {

@@ -15,7 +15,8 @@ type queueMetrics struct {
 }
 
 func newQueueMetrics(registry prometheus.Registerer) *queueMetrics {
-	with, byName := promauto.With(registry), []string{"name"}
+	with := promauto.With(registry)
+	byName := []string{"name"}
 	gauge := func(name, help string) *prometheus.GaugeVec {
 		return with.NewGaugeVec(prometheus.GaugeOpts{Name: name, Help: help}, byName)
 	}
@@ -23,7 +24,8 @@ func newQueueMetrics(registry prometheus.Registerer) *queueMetrics {
 		return with.NewCounterVec(prometheus.CounterOpts{Name: name, Help: help}, byName)
 	}
 	histogram := func(name, help string) *prometheus.HistogramVec {
-		return with.NewHistogramVec(prometheus.HistogramOpts{Name: name, Help: help, Buckets: prometheus.ExponentialBuckets(1e-8, 10, 10)}, byName)
+		buckets := prometheus.ExponentialBuckets(1e-8, 10, 10)
+		return with.NewHistogramVec(prometheus.HistogramOpts{Name: name, Help: help, Buckets: buckets}, byName)
 	}
 	return &queueMetrics{
 		depth:      gauge("workqueue_depth", "Keys waiting in the queue."),

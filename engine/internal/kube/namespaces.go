@@ -10,17 +10,17 @@ import (
 	"k8s.io/client-go/tools/cache"
 )
 
-// Namespaces is for the namespace that most points have in their input.
+// Namespaces looks up the Namespace object that most points have in their input.
 type Namespaces struct {
 	Cached corelisters.NamespaceLister
-	// Live is asked about one that the cache lacks.
+	// Live is used for a namespace that is not in the cache.
 	Live kubernetes.Interface
 	// Synced is nil if no informer is behind Cached.
 	Synced cache.DoneChecker
 }
 
-// WatchNamespaces calls changed for a namespace whose labels or annotations
-// have, since the modules may then decide otherwise about what is in it.
+// WatchNamespaces calls changed when a namespace's labels or annotations change,
+// because the modules may then decide differently about the objects in it.
 func (h *Host) WatchNamespaces(changed func(name string)) Namespaces {
 	informer := h.Informers.Core().V1().Namespaces()
 	synced := Watch(informer.Informer(), func(was, is *corev1.Namespace) {
@@ -31,7 +31,7 @@ func (h *Host) WatchNamespaces(changed func(name string)) Namespaces {
 	return Namespaces{Cached: informer.Lister(), Live: h.Client, Synced: synced}
 }
 
-// Get finds a namespace that is newer than the cache, too.
+// Get returns a namespace, even one that is too new to be in the cache.
 func (n Namespaces) Get(ctx context.Context, name string) (*corev1.Namespace, error) {
 	namespace, err := CachedOrLive(ctx, n.Cached.Get, n.Live.CoreV1().Namespaces().Get, name)
 	if err != nil {

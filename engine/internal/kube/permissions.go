@@ -23,7 +23,8 @@ func (h *Host) Unlistable(ctx context.Context, resources ...schema.GroupVersionR
 		if r.Group == "" {
 			root = "/api"
 		}
-		err := h.Control.Discovery().RESTClient().Get().AbsPath(root, r.Version, r.Resource).Param("limit", "1").Do(Unlogged(ctx)).Error()
+		request := h.Control.Discovery().RESTClient().Get().AbsPath(root, r.Version, r.Resource).Param("limit", "1")
+		err := request.Do(Unlogged(ctx)).Error()
 		if apierrors.IsForbidden(err) {
 			names = append(names, r.GroupResource().String())
 		}
@@ -31,16 +32,17 @@ func (h *Host) Unlistable(ctx context.Context, resources ...schema.GroupVersionR
 	return names
 }
 
-// AwaitPermissions keeps a controller that is on by default from filling the log
-// where it was given no rights. It reports false if ctx ended first.
+// AwaitPermissions waits until the engine may list the resources, and reports false if ctx ended first.
+// It warns only once, so that a default controller without permissions does not fill the log.
 func (h *Host) AwaitPermissions(ctx context.Context, controller string, resources ...schema.GroupVersionResource) bool {
-	for told := false; ctx.Err() == nil; told = true {
+	for warned := false; ctx.Err() == nil; warned = true {
 		lacking := h.Unlistable(ctx, resources...)
 		if lacking == nil {
 			break
 		}
-		if !told {
-			h.Log.Warn("a controller waits for its rights; grant them, or leave it out of --controllers", "controller", controller, "cannotList", strings.Join(lacking, ","))
+		if !warned {
+			h.Log.Warn("a controller waits for its rights; grant them, or leave it out of --controllers",
+				"controller", controller, "cannotList", strings.Join(lacking, ","))
 		}
 		select {
 		case <-ctx.Done():
@@ -50,9 +52,11 @@ func (h *Host) AwaitPermissions(ctx context.Context, controller string, resource
 	return ctx.Err() == nil
 }
 
-// FillLate starts the caches of a controller that only the leader needs them for, so
-// that the other replicas hold no pods. watch asks for them. It reports false if ctx ended first.
-func (h *Host) FillLate(ctx context.Context, controller string, resources []schema.GroupVersionResource, watch func() ([]cache.DoneChecker, error)) (bool, error) {
+// FillLate starts and syncs caches that only the leader needs, so that the other replicas hold no pods.
+// watch must register the informers. FillLate reports false if ctx ended first.
+func (h *Host) FillLate(
+	ctx context.Context, controller string, resources []schema.GroupVersionResource, watch func() ([]cache.DoneChecker, error),
+) (bool, error) {
 	if !h.AwaitPermissions(ctx, controller, resources...) {
 		return false, nil
 	}
@@ -64,7 +68,7 @@ func (h *Host) FillLate(ctx context.Context, controller string, resources []sche
 	return cache.WaitFor(ctx, "", synced...), nil
 }
 
-// DNSLabel makes a DNS subdomain fit where a label must do. Different names stay different.
+// DNSLabel turns a DNS subdomain into a DNS label. It adds a hash to a name that it changes, so that different names stay different.
 func DNSLabel(name string) string {
 	if validation.IsDNS1035Label(name) == nil {
 		return name

@@ -2,21 +2,28 @@ package kube
 
 import "sync"
 
-// fairShare gives every sixteenth turn to the slow lane, so that steady fresh
-// events cannot hold a reload's requeues back for ever.
+// fairShare makes every sixteenth Pop take a low-priority key, so that a steady
+// stream of events cannot delay a reload's requeues for ever.
 const fairShare = 16
 
-// priorityQueue orders a workqueue: fresh keys first, and those added behind after.
+// These are the values of mark's argument.
+const (
+	highPriority = false
+	lowPriority  = true
+)
+
+// priorityQueue orders a workqueue: keys from Add come first, and keys from AddBehind after them.
 // The workqueue calls Touch, Push, Len and Pop under its own lock.
 type priorityQueue[K comparable] struct {
 	fresh []K
-	// slow may hold keys that have moved up; waiting has those that have not.
+	// slow holds the low-priority keys in order. It may also hold keys that have since moved to fresh.
+	// waiting has only those that have not moved.
 	slow    []K
 	waiting map[K]struct{}
-	turns   int
+	pops    int
 
 	mu sync.Mutex
-	// behind carries the lane from Add to the Push or Touch that it causes.
+	// behind carries a key's priority from Add to the Push or Touch that it causes.
 	behind map[K]bool
 }
 
@@ -24,57 +31,60 @@ func newPriorityQueue[K comparable]() *priorityQueue[K] {
 	return &priorityQueue[K]{waiting: map[K]struct{}{}, behind: map[K]bool{}}
 }
 
-// mark never demotes a key that is already marked fresh.
-func (l *priorityQueue[K]) mark(key K, behind bool) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if _, marked := l.behind[key]; !marked || !behind {
-		l.behind[key] = behind
+// mark records the priority of a key that is about to be added. It never lowers a priority that is already marked.
+func (q *priorityQueue[K]) mark(key K, behind bool) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if _, marked := q.behind[key]; !marked || !behind {
+		q.behind[key] = behind
 	}
 }
 
-func (l *priorityQueue[K]) takeMark(key K) (behind bool) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	behind = l.behind[key]
-	delete(l.behind, key)
+func (q *priorityQueue[K]) takeMark(key K) (behind bool) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	behind = q.behind[key]
+	delete(q.behind, key)
 	return behind
 }
 
-func (l *priorityQueue[K]) Push(key K) {
-	if l.takeMark(key) {
-		l.slow, l.waiting[key] = append(l.slow, key), struct{}{}
+func (q *priorityQueue[K]) Push(key K) {
+	behind := q.takeMark(key)
+	if behind {
+		q.slow = append(q.slow, key)
+		q.waiting[key] = struct{}{}
 	} else {
-		l.fresh = append(l.fresh, key)
+		q.fresh = append(q.fresh, key)
 	}
 }
 
-func (l *priorityQueue[K]) Touch(key K) {
-	behind := l.takeMark(key)
-	if _, slow := l.waiting[key]; slow && !behind {
-		l.fresh = append(l.fresh, key)
-		l.leaveSlow(key)
+func (q *priorityQueue[K]) Touch(key K) {
+	behind := q.takeMark(key)
+	if _, slow := q.waiting[key]; slow && !behind {
+		q.fresh = append(q.fresh, key)
+		q.leaveSlow(key)
 	}
 }
 
-func (l *priorityQueue[K]) leaveSlow(key K) {
-	if delete(l.waiting, key); len(l.waiting) == 0 {
-		l.slow = nil
+func (q *priorityQueue[K]) leaveSlow(key K) {
+	delete(q.waiting, key)
+	if len(q.waiting) == 0 {
+		q.slow = nil
 	}
 }
 
-func (l *priorityQueue[K]) Len() int { return len(l.fresh) + len(l.waiting) }
+func (q *priorityQueue[K]) Len() int { return len(q.fresh) + len(q.waiting) }
 
-func (l *priorityQueue[K]) Pop() (key K) {
-	l.turns++
-	if len(l.waiting) == 0 || (len(l.fresh) > 0 && l.turns%fairShare != 0) {
-		key, l.fresh = l.fresh[0], l.fresh[1:]
+func (q *priorityQueue[K]) Pop() (key K) {
+	q.pops++
+	if len(q.waiting) == 0 || (len(q.fresh) > 0 && q.pops%fairShare != 0) {
+		key, q.fresh = q.fresh[0], q.fresh[1:]
 		return key
 	}
 	for {
-		key, l.slow = l.slow[0], l.slow[1:]
-		if _, ok := l.waiting[key]; ok {
-			l.leaveSlow(key)
+		key, q.slow = q.slow[0], q.slow[1:]
+		if _, ok := q.waiting[key]; ok {
+			q.leaveSlow(key)
 			return key
 		}
 	}

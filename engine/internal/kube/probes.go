@@ -9,7 +9,7 @@ import (
 )
 
 // Probes serves /metrics, /healthz and /readyz. The process is healthy as long
-// as it answers: a restart would not cure an API server that is away.
+// as it answers: a restart would not help while the API server is down.
 func Probes(metrics prometheus.Gatherer, ready func() error) *http.ServeMux {
 	answer := func(check func() error) http.HandlerFunc {
 		return func(w http.ResponseWriter, _ *http.Request) {
@@ -23,7 +23,7 @@ func Probes(metrics prometheus.Gatherer, ready func() error) *http.ServeMux {
 	mux := http.NewServeMux()
 	mux.Handle("GET /metrics", promhttp.HandlerFor(metrics, promhttp.HandlerOpts{}))
 	mux.Handle("GET /healthz", answer(func() error { return nil }))
-	// Where the liveness probe of a csi-provisioner sidecar points.
+	// The liveness probe of a csi-provisioner sidecar uses this path.
 	mux.Handle("GET /healthz/leader-election", answer(func() error { return nil }))
 	mux.Handle("GET /readyz", answer(ready))
 	return mux

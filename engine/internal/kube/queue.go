@@ -15,14 +15,14 @@ import (
 // well inside a pod's default 30 s, and longer than most backend calls.
 const shutdownGrace = 5 * time.Second
 
-// Result is what a reconcile asks for. It holds beside an error too, so that
-// back-off for one thing does not pass the deadline of another.
+// Result is what a reconcile asks for. It also applies when the reconcile returns an error,
+// so that the back-off after one failure does not make the key miss an unrelated deadline.
 type Result struct {
 	// After, if positive, is when to look at the key again.
 	After time.Duration
 }
 
-// Earlier returns the sooner of two times, taking zero for never.
+// Earlier returns the sooner of two times. The zero time means never.
 func Earlier(a, b time.Time) time.Time {
 	if a.IsZero() || (!b.IsZero() && b.Before(a)) {
 		return b
@@ -30,7 +30,7 @@ func Earlier(a, b time.Time) time.Time {
 	return a
 }
 
-// At asks to look at the key again at a time, which may be past. Zero is never.
+// At returns a Result that reconciles the key again at next, which may be in the past. The zero time means never.
 func (h *Host) At(next time.Time) Result {
 	if next.IsZero() {
 		return Result{}
@@ -61,18 +61,34 @@ type Queue[K comparable] struct {
 // NewQueue returns a Queue that collects keys until Run is called.
 func NewQueue[K comparable](host *Host, options QueueOptions, reconcile func(context.Context, K) (Result, error)) *Queue[K] {
 	priorityQueue := newPriorityQueue[K]()
-	plain := workqueue.NewTypedWithConfig(workqueue.TypedQueueConfig[K]{Name: options.Name, MetricsProvider: host.queues, Clock: host.Clock, Queue: priorityQueue})
-	delaying := workqueue.NewTypedDelayingQueueWithConfig(workqueue.TypedDelayingQueueConfig[K]{Name: options.Name, MetricsProvider: host.queues, Clock: host.Clock, Queue: plain})
-	backoff := workqueue.NewTypedItemExponentialFailureRateLimiter[K](cmp.Or(options.RetryStart, 5*time.Millisecond), cmp.Or(options.RetryMax, 5*time.Minute))
+	plain := workqueue.NewTypedWithConfig(workqueue.TypedQueueConfig[K]{
+		Name:            options.Name,
+		MetricsProvider: host.queues,
+		Clock:           host.Clock,
+		Queue:           priorityQueue,
+	})
+	delaying := workqueue.NewTypedDelayingQueueWithConfig(workqueue.TypedDelayingQueueConfig[K]{
+		Name:            options.Name,
+		MetricsProvider: host.queues,
+		Clock:           host.Clock,
+		Queue:           plain,
+	})
+	retryStart := cmp.Or(options.RetryStart, 5*time.Millisecond)
+	retryMax := cmp.Or(options.RetryMax, 5*time.Minute)
+	backoff := workqueue.NewTypedItemExponentialFailureRateLimiter[K](retryStart, retryMax)
+	keys := workqueue.NewTypedRateLimitingQueueWithConfig(backoff, workqueue.TypedRateLimitingQueueConfig[K]{DelayingQueue: delaying})
 	return &Queue[K]{
-		host: host, options: options, reconcile: reconcile, priorityQueue: priorityQueue,
-		keys: workqueue.NewTypedRateLimitingQueueWithConfig(backoff, workqueue.TypedRateLimitingQueueConfig[K]{DelayingQueue: delaying}),
+		host:          host,
+		options:       options,
+		reconcile:     reconcile,
+		priorityQueue: priorityQueue,
+		keys:          keys,
 	}
 }
 
 // Add queues a key whose object has just changed.
 func (q *Queue[K]) Add(key K) {
-	q.priorityQueue.mark(key, false)
+	q.priorityQueue.mark(key, highPriority)
 	q.keys.Add(key)
 }
 
@@ -82,15 +98,15 @@ func (q *Queue[K]) Len() int { return q.keys.Len() }
 // AddAfter queues a key once the delay has passed.
 func (q *Queue[K]) AddAfter(key K, delay time.Duration) { q.keys.AddAfter(key, delay) }
 
-// AddBehind queues a key behind fresh events, so that a reload or a sweep of
+// AddBehind queues a key with low priority, so that a reload or a resync of
 // thousands of objects does not delay what users are waiting for.
 func (q *Queue[K]) AddBehind(key K) {
-	q.priorityQueue.mark(key, true)
+	q.priorityQueue.mark(key, lowPriority)
 	q.keys.Add(key)
 }
 
 // Run works until ctx ends, and then lets the calls in flight finish. They are
-// cancelled at once if leadership was lost, and else after a grace period.
+// cancelled at once if leadership was lost, and otherwise after shutdownGrace.
 func (q *Queue[K]) Run(ctx context.Context) {
 	work, cancel := context.WithCancel(context.WithoutCancel(ctx))
 	defer cancel()
@@ -107,7 +123,10 @@ func (q *Queue[K]) Run(ctx context.Context) {
 		cancel()
 	}
 	idle := make(chan struct{})
-	go func() { workers.Wait(); close(idle) }()
+	go func() {
+		workers.Wait()
+		close(idle)
+	}()
 	grace := q.host.Clock.NewTimer(shutdownGrace)
 	defer grace.Stop()
 	select {
@@ -136,7 +155,7 @@ func (q *Queue[K]) next(running, work context.Context) bool {
 		q.keys.Forget(key)
 	case running.Err() != nil:
 	case apierrors.IsConflict(err):
-		// The cache was behind; that is routine.
+		// A conflict only means that the cache was stale, so it is not worth a warning.
 		q.host.Log.Debug("will retry", "queue", q.options.Name, "key", key, "error", err)
 		q.keys.AddRateLimited(key)
 	default:
@@ -146,7 +165,7 @@ func (q *Queue[K]) next(running, work context.Context) bool {
 	return true
 }
 
-// Trigger is work that is asked for often and needs doing once, off the asker's goroutine.
+// Trigger runs a function on its own goroutine. Requests that arrive before a run starts share that run.
 type Trigger struct{ queue *Queue[struct{}] }
 
 // NewTrigger returns a Trigger that waits until Run is called. Its name labels a queue's metrics.
@@ -157,7 +176,7 @@ func (h *Host) NewTrigger(name string, do func()) Trigger {
 	})}
 }
 
-// Ask has the work done once more, from its start.
+// Ask requests a run. If one is in progress, another follows it.
 func (c Trigger) Ask() { c.queue.Add(struct{}{}) }
 
 // AskAfter is Ask once the delay has passed.
@@ -166,7 +185,7 @@ func (c Trigger) AskAfter(delay time.Duration) { c.queue.AddAfter(struct{}{}, de
 // Run works until ctx ends.
 func (c Trigger) Run(ctx context.Context) { c.queue.Run(ctx) }
 
-// Together runs each on a goroutine of its own, and returns when all have.
+// Together runs each function on its own goroutine, and waits for all of them.
 func Together(ctx context.Context, runs ...func(context.Context)) {
 	var running sync.WaitGroup
 	for _, run := range runs {

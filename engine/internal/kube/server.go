@@ -17,7 +17,7 @@ import (
 // oldestMinor is the first Kubernetes whose controllers the built-in rules follow.
 const oldestMinor = 34
 
-// ServerVersion is the one that the API server acts as. One that is too old is an error.
+// ServerVersion returns the API server's version, or the version that it emulates. A version that is too old is an error.
 func (h *Host) ServerVersion() (*version.Version, error) {
 	info, err := h.Control.Discovery().ServerVersion()
 	if err != nil {
@@ -34,7 +34,7 @@ func (h *Host) ServerVersion() (*version.Version, error) {
 	return v, err
 }
 
-// refusals notes the lists that the API server forbids. An informer only logs those, and waits.
+// refusals records the lists that the API server forbids. An informer only logs those, and waits.
 type refusals struct {
 	count *prometheus.CounterVec
 
@@ -48,17 +48,22 @@ func newRefusals(metrics prometheus.Registerer) *refusals {
 	}, []string{"resource"})}
 }
 
-type noting struct {
+// refusalTransport records in refusals whether each list or watch was forbidden.
+type refusalTransport struct {
 	*refusals
 	next http.RoundTripper
 }
 
-func (n noting) WrappedRoundTripper() http.RoundTripper { return n.next }
+func (n refusalTransport) WrappedRoundTripper() http.RoundTripper { return n.next }
 
-func (n noting) RoundTrip(r *http.Request) (*http.Response, error) {
+func (n refusalTransport) RoundTrip(r *http.Request) (*http.Response, error) {
 	response, err := n.next.RoundTrip(r)
-	if err != nil || r.Method != http.MethodGet || (!strings.Contains(r.URL.RawQuery, "watch=") && !strings.Contains(r.URL.RawQuery, "limit=")) {
+	if err != nil || r.Method != http.MethodGet {
 		return response, err
+	}
+	isListOrWatch := strings.Contains(r.URL.RawQuery, "watch=") || strings.Contains(r.URL.RawQuery, "limit=")
+	if !isListOrWatch {
+		return response, nil
 	}
 	resource := path.Base(r.URL.Path)
 	if _, rest, grouped := strings.Cut(r.URL.Path, "/apis/"); grouped {
@@ -67,7 +72,8 @@ func (n noting) RoundTrip(r *http.Request) (*http.Response, error) {
 	}
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	if delete(n.resources, resource); response.StatusCode == http.StatusForbidden {
+	delete(n.resources, resource)
+	if response.StatusCode == http.StatusForbidden {
 		n.resources[resource] = struct{}{}
 		n.count.WithLabelValues(resource).Inc()
 	}

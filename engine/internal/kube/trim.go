@@ -10,8 +10,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
-// Trim drops what no controller reads. Cached objects are therefore partial, so
-// patch them and never update from one. It changes nothing that an object may share.
+// Trim drops the fields that no controller reads. Cached objects are therefore partial, so
+// patch them and never update from one. Trim does not modify maps or slices, which other objects may share.
 func Trim(obj any) (any, error) {
 	if meta, ok := obj.(metav1.Object); ok {
 		meta.SetManagedFields(nil)
@@ -24,7 +24,8 @@ func Trim(obj any) (any, error) {
 	switch obj := obj.(type) {
 	case *corev1.Node:
 		obj.Status = corev1.NodeStatus{
-			Conditions: obj.Status.Conditions, NodeInfo: corev1.NodeSystemInfo{KubeletVersion: obj.Status.NodeInfo.KubeletVersion},
+			Conditions:  obj.Status.Conditions,
+			NodeInfo:    corev1.NodeSystemInfo{KubeletVersion: obj.Status.NodeInfo.KubeletVersion},
 			Allocatable: corev1.ResourceList{corev1.ResourceCPU: obj.Status.Allocatable[corev1.ResourceCPU]},
 		}
 	case *batchv1.Job:
@@ -35,7 +36,7 @@ func Trim(obj any) (any, error) {
 	return obj, nil
 }
 
-// kept returns what edit leaves of each item that it keeps, with no spare room.
+// kept returns the items that edit keeps, as edit changed them. It copies them to a new slice, to avoid spare capacity.
 func kept[T any](items []T, edit func(T) (T, bool)) []T {
 	var room [4]T
 	all := room[:0]
@@ -49,29 +50,44 @@ func kept[T any](items []T, edit func(T) (T, bool)) []T {
 
 func trimPod(pod *corev1.Pod) {
 	spec, status := &pod.Spec, &pod.Status
-	pod.GenerateName, spec.EphemeralContainers, spec.SecurityContext, spec.TopologySpreadConstraints = "", nil, nil, nil
-	status.EphemeralContainerStatuses, status.HostIP, status.HostIPs, status.StartTime = nil, "", nil, nil
+	pod.GenerateName = ""
+	spec.EphemeralContainers = nil
+	spec.SecurityContext = nil
+	spec.TopologySpreadConstraints = nil
+	status.EphemeralContainerStatuses = nil
+	status.HostIP = ""
+	status.HostIPs = nil
+	status.StartTime = nil
+
 	spec.Volumes = kept(spec.Volumes, func(v corev1.Volume) (corev1.Volume, bool) {
-		return v, v.PersistentVolumeClaim != nil || v.Ephemeral != nil || v.EmptyDir != nil || v.HostPath != nil
+		usesClaim := v.PersistentVolumeClaim != nil || v.Ephemeral != nil
+		isLocal := v.EmptyDir != nil || v.HostPath != nil
+		return v, usesClaim || isLocal
 	})
+
 	container := func(c corev1.Container) (corev1.Container, bool) {
 		return corev1.Container{Name: c.Name, Resources: c.Resources, RestartPolicy: c.RestartPolicy, Ports: c.Ports}, true
 	}
-	spec.InitContainers, spec.Containers = kept(spec.InitContainers, container), kept(spec.Containers, container)
+	spec.InitContainers = kept(spec.InitContainers, container)
+	spec.Containers = kept(spec.Containers, container)
+
 	size := func(s corev1.ContainerStatus) (corev1.ContainerStatus, bool) {
 		return corev1.ContainerStatus{Name: s.Name, Resources: s.Resources, AllocatedResources: s.AllocatedResources}, true
 	}
-	status.InitContainerStatuses, status.ContainerStatuses = kept(status.InitContainerStatuses, size), kept(status.ContainerStatuses, size)
+	status.InitContainerStatuses = kept(status.InitContainerStatuses, size)
+	status.ContainerStatuses = kept(status.ContainerStatuses, size)
+
 	status.Conditions = kept(status.Conditions, func(c corev1.PodCondition) (corev1.PodCondition, bool) {
-		return c, !slices.Contains([]corev1.PodConditionType{corev1.PodInitialized, corev1.ContainersReady, corev1.PodReadyToStartContainers}, c.Type)
+		unused := []corev1.PodConditionType{corev1.PodInitialized, corev1.ContainersReady, corev1.PodReadyToStartContainers}
+		return c, !slices.Contains(unused, c.Type)
 	})
 }
 
-// maxShapes bounds what podInterner remembers. A cluster with more workloads shares a little less.
+// maxShapes bounds how many distinct pods podInterner remembers. In a cluster with more workloads, pods share a little less memory.
 const maxShapes = 2048
 
 // podInterner is the shared caches' transform. The pods of one workload differ in little
-// but their names, nodes and addresses, so they share the rest.
+// but their names, nodes and addresses, so it makes them share the memory of the other fields.
 type podInterner struct {
 	mu     sync.Mutex
 	shapes map[string]*corev1.Pod
@@ -88,7 +104,9 @@ func (t *podInterner) trim(obj any) (any, error) {
 		Spec:       pod.Spec,
 		Status:     corev1.PodStatus{InitContainerStatuses: pod.Status.InitContainerStatuses, ContainerStatuses: pod.Status.ContainerStatuses},
 	}
-	shape.Spec.NodeName, shape.Spec.Hostname, shape.Spec.Volumes = "", "", nil
+	shape.Spec.NodeName = ""
+	shape.Spec.Hostname = ""
+	shape.Spec.Volumes = nil
 	key, err := shape.Marshal()
 	if err != nil {
 		return nil, err
@@ -104,10 +122,16 @@ func (t *podInterner) trim(obj any) (any, error) {
 		t.shapes[string(key)] = new(shape)
 		return pod, nil
 	}
+
 	own := pod.Spec
-	pod.Namespace, pod.OwnerReferences, pod.Spec = first.Namespace, first.OwnerReferences, first.Spec
-	pod.Spec.NodeName, pod.Spec.Hostname, pod.Spec.Volumes = own.NodeName, own.Hostname, own.Volumes
-	pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses = first.Status.InitContainerStatuses, first.Status.ContainerStatuses
+	pod.Namespace = first.Namespace
+	pod.OwnerReferences = first.OwnerReferences
+	pod.Spec = first.Spec
+	pod.Spec.NodeName = own.NodeName
+	pod.Spec.Hostname = own.Hostname
+	pod.Spec.Volumes = own.Volumes
+	pod.Status.InitContainerStatuses = first.Status.InitContainerStatuses
+	pod.Status.ContainerStatuses = first.Status.ContainerStatuses
 	if maps.Equal(pod.Labels, first.Labels) {
 		pod.Labels = first.Labels
 	}

@@ -10,9 +10,9 @@ import (
 	"k8s.io/client-go/tools/pager"
 )
 
-// Watch calls changed for each event of an informer. was is nil for a new
-// object, and is is nil for a deleted one. The result is done once changed has
-// seen all that the cache began with.
+// Watch calls changed for each event of an informer. The first argument is nil for a new
+// object, and the second is nil for a deleted one. The result is done once changed has
+// seen every object of the initial list.
 func Watch[T any](informer cache.SharedInformer, changed func(was, is *T)) cache.DoneChecker {
 	return watch(informer, changed)
 }
@@ -37,12 +37,12 @@ func watch[T any](informer cache.SharedInformer, changed func(was, is T)) cache.
 		},
 	})
 	if err != nil {
-		return informer.HasSyncedChecker() // it has stopped
+		return informer.HasSyncedChecker() // the informer has stopped
 	}
 	return registration.HasSyncedChecker()
 }
 
-// Indexed returns the objects that an index of the informer files under key.
+// Indexed returns the objects that have the key in one of the informer's indexes.
 func Indexed[T any](informer cache.SharedIndexInformer, index, key string) []*T {
 	found, _ := informer.GetIndexer().ByIndex(index, key) // the only error is for an unknown index
 	objects := make([]*T, len(found))
@@ -57,8 +57,10 @@ func Index[T any](informer cache.SharedIndexInformer, index string, keys func(*T
 	return informer.AddIndexers(cache.Indexers{index: func(obj any) ([]string, error) { return keys(obj.(*T)), nil }})
 }
 
-// CachedOrLive does not take the cache's word that an object is missing.
-func CachedOrLive[T any](ctx context.Context, cached func(string) (*T, error), live func(context.Context, string, metav1.GetOptions) (*T, error), name string) (*T, error) {
+// CachedOrLive reads an object from the cache. If that fails it asks the API server, because the cache may be stale.
+func CachedOrLive[T any](
+	ctx context.Context, cached func(string) (*T, error), live func(context.Context, string, metav1.GetOptions) (*T, error), name string,
+) (*T, error) {
 	if obj, err := cached(name); err == nil {
 		return obj, nil
 	}
@@ -66,15 +68,17 @@ func CachedOrLive[T any](ctx context.Context, cached func(string) (*T, error), l
 }
 
 // Each visits the live objects of a client's List, a page at a time.
-func Each[T metav1.Object, L runtime.Object](ctx context.Context, list func(context.Context, metav1.ListOptions) (L, error), visit func(T) error) error {
+func Each[T metav1.Object, L runtime.Object](
+	ctx context.Context, list func(context.Context, metav1.ListOptions) (L, error), visit func(T) error,
+) error {
 	pages := pager.New(func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
 		return list(ctx, options)
 	})
 	return pages.EachListItem(ctx, metav1.ListOptions{}, func(obj runtime.Object) error { return visit(obj.(T)) })
 }
 
-// WorkLabel marks a controller's work in flight, which comes and goes too often
-// for the registry to watch.
+// WorkLabel marks the objects that record a controller's work in progress.
+// They change too often for the registry to watch them.
 const WorkLabel = "trimtab.dev/work"
 
 // SameMetadata reports whether two objects have the same labels and annotations.

@@ -39,14 +39,14 @@ func send[T, Part any](ctx context.Context, client Patcher[T], name string, p pa
 	return client.Patch(ctx, name, types.StrategicMergePatchType, data, metav1.PatchOptions{}, subresources...)
 }
 
-// Patch applies meta to the named object. It leaves others' finalizers alone.
+// Patch applies meta to the named object. It keeps the finalizers that meta does not name.
 func Patch[T any](ctx context.Context, client Patcher[T], name string, meta MetaPatch) error {
 	_, err := send(ctx, client, name, patch[struct{}]{Metadata: meta})
 	return err
 }
 
-// PatchSpec also sets the fields that spec marshals. A list merges if its kind
-// gives it a key, as for conditions, and is else replaced whole.
+// PatchSpec is like Patch, and also sets the fields that spec marshals. A list with a
+// merge key, such as conditions, is merged. Any other list is replaced.
 func PatchSpec[T, Spec any](ctx context.Context, client Patcher[T], name string, meta MetaPatch, spec Spec) (T, error) {
 	return send(ctx, client, name, patch[Spec]{Metadata: meta, Spec: &spec})
 }
@@ -56,12 +56,15 @@ func PatchStatus[T, Status any](ctx context.Context, client Patcher[T], name str
 	return send(ctx, client, name, patch[Status]{Metadata: meta, Status: &status}, "status")
 }
 
-// Exactly deletes only the very object that was seen, unchanged since.
+// Exactly returns options that delete an object only if it has not been changed or recreated since it was seen.
 func Exactly(seen metav1.Object) metav1.DeleteOptions {
-	return metav1.DeleteOptions{Preconditions: &metav1.Preconditions{UID: new(seen.GetUID()), ResourceVersion: new(seen.GetResourceVersion())}}
+	return metav1.DeleteOptions{Preconditions: &metav1.Preconditions{
+		UID:             new(seen.GetUID()),
+		ResourceVersion: new(seen.GetResourceVersion()),
+	}}
 }
 
-// IgnoreNotFound drops the error of a request whose object is no more.
+// IgnoreNotFound returns nil for a NotFound error, and any other error unchanged.
 func IgnoreNotFound(err error) error {
 	if apierrors.IsNotFound(err) {
 		return nil
@@ -69,7 +72,7 @@ func IgnoreNotFound(err error) error {
 	return err
 }
 
-// OrNil takes a client's results, and gives nil for an object that is no more.
+// OrNil takes a client's results, and turns NotFound into a nil object with no error.
 func OrNil[T any](obj *T, err error) (*T, error) {
 	if err != nil {
 		return nil, IgnoreNotFound(err)

@@ -1,5 +1,5 @@
-// Package uninstall is what `engine uninstall` gives each domain, to take back
-// what it left on other objects.
+// Package uninstall helps each controller undo its changes to other objects
+// during `engine uninstall`, and collects the report.
 package uninstall
 
 import (
@@ -14,13 +14,13 @@ import (
 	"github.com/trimtab/trimtab/engine/internal/kube"
 )
 
-// Step is one thing done or left.
+// Step is one line of a Report: an object, and what was done to it or why it was left.
 type Step struct {
 	Object decision.Subject `json:"object"`
 	What   string           `json:"what"`
 }
 
-// Report has what was taken back, what stays, and what could not be done.
+// Report lists what was undone, what was left in place, and what failed.
 type Report struct {
 	Taken  []Step `json:"taken"`
 	Left   []Step `json:"left"`
@@ -31,14 +31,14 @@ type Report struct {
 type Job struct {
 	*dryrun.Walk
 	DryRun bool
-	// Alone means that there is no other installation, so a mark that names none is ours.
+	// Alone means that there is no other installation, so a finalizer or annotation that names no installation is ours.
 	Alone bool
 
 	mu     sync.Mutex
 	Report Report
 }
 
-// Take calls do, unless this is a dry run. One failure does not stop the rest.
+// Take calls do, unless this is a dry run, and adds the result to the report. A failure does not stop the uninstall.
 func (j *Job) Take(object decision.Subject, what string, do func() error) {
 	var err error
 	if !j.DryRun {
@@ -53,7 +53,7 @@ func (j *Job) Take(object decision.Subject, what string, do func() error) {
 	}
 }
 
-// TakeIfAlone is Take for a mark that any installation may have made.
+// TakeIfAlone is Take for a change that another installation may have made.
 func (j *Job) TakeIfAlone(object decision.Subject, what string, do func() error) {
 	if j.Alone {
 		j.Take(object, what, do)
@@ -62,15 +62,17 @@ func (j *Job) TakeIfAlone(object decision.Subject, what string, do func() error)
 	}
 }
 
-// Leave notes what a person has to see to.
+// Leave reports an object that is left for the user to handle.
 func (j *Job) Leave(object decision.Subject, why string) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	j.Report.Left = append(j.Report.Left, Step{object, why})
 }
 
-// Delete takes every object of a list.
-func Delete[L runtime.Object](ctx context.Context, j *Job, kind string, list dryrun.List[L], remove func(context.Context, string, metav1.DeleteOptions) error) error {
+// Delete deletes every object of a list, through Take.
+func Delete[L runtime.Object](
+	ctx context.Context, j *Job, kind string, list dryrun.List[L], remove func(context.Context, string, metav1.DeleteOptions) error,
+) error {
 	return dryrun.Ask(ctx, j.Walk, kind, list, func(ctx context.Context, obj metav1.Object) error {
 		j.Take(decision.About("", kind, obj, ""), "delete it", func() error {
 			return remove(ctx, obj.GetName(), *metav1.NewPreconditionDeleteOptions(string(obj.GetUID())))

@@ -22,10 +22,14 @@ import (
 
 const (
 	day = 24 * time.Hour
-	// An authority gets a successor when it has renewAt left, and stops signing
-	// at retireAt. The API server has all the time between to learn of the new one.
-	authorityLife, renewAt, retireAt = 365 * day, 120 * day, 60 * day
-	leafLife                         = 2 * day
+
+	authorityLife = 365 * day
+	// An authority gets a successor when it has renewAt left, and stops signing when it has
+	// retireAt left. The API server has the time in between to learn of the new one.
+	renewAt  = 120 * day
+	retireAt = 60 * day
+
+	leafLife = 2 * day
 	// clockSkew is how far the API server's clock may be behind.
 	clockSkew = time.Hour
 
@@ -38,13 +42,13 @@ const (
 type credentials struct {
 	// authorities are valid now, and the one that expires first is first.
 	authorities []tls.Certificate
-	// token is in the webhooks' paths. The API server shows no certificate, so
-	// without it any pod that finds the Service could reserve another tenant's quota.
+	// token is in the webhooks' paths. The API server presents no client certificate, so
+	// without the token any pod that finds the Service could reserve another tenant's quota.
 	token string
 }
 
-// renew returns a Secret's data with what has expired or is damaged left out and
-// what is missing added, and the credentials in that.
+// renew returns a copy of a Secret's data, and the credentials in that copy.
+// It removes expired or damaged entries, and adds missing ones.
 func renew(data map[string][]byte, now time.Time) (map[string][]byte, credentials, error) {
 	var c credentials
 	data = maps.Clone(data)
@@ -64,8 +68,12 @@ func renew(data map[string][]byte, now time.Time) (map[string][]byte, credential
 	slices.SortFunc(c.authorities, func(a, b tls.Certificate) int { return a.Leaf.NotAfter.Compare(b.Leaf.NotAfter) })
 	if n := len(c.authorities); n == 0 || c.authorities[n-1].Leaf.NotAfter.Sub(now) < renewAt {
 		pair, err := sign(&x509.Certificate{
-			Subject: pkix.Name{CommonName: "trimtab webhooks"}, NotBefore: now.Add(-clockSkew), NotAfter: now.Add(authorityLife),
-			IsCA: true, BasicConstraintsValid: true, KeyUsage: x509.KeyUsageCertSign,
+			Subject:               pkix.Name{CommonName: "trimtab webhooks"},
+			NotBefore:             now.Add(-clockSkew),
+			NotAfter:              now.Add(authorityLife),
+			IsCA:                  true,
+			BasicConstraintsValid: true,
+			KeyUsage:              x509.KeyUsageCertSign,
 		}, nil)
 		if err != nil {
 			return nil, c, err
@@ -89,7 +97,7 @@ func certificatePEM(pair tls.Certificate) []byte {
 	return pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: pair.Certificate[0]})
 }
 
-// bundle is what the API server trusts.
+// bundle returns the certificates that the API server must trust, as PEM.
 func (c credentials) bundle() []byte {
 	var all bytes.Buffer
 	for _, authority := range c.authorities {
@@ -98,7 +106,7 @@ func (c credentials) bundle() []byte {
 	return all.Bytes()
 }
 
-// leaf returns current if it will do, and else a new serving certificate.
+// leaf returns a serving certificate. It reuses current if that has the right signer and more than half of its life left.
 func (c credentials) leaf(current *tls.Certificate, host string, now time.Time) (*tls.Certificate, error) {
 	i := slices.IndexFunc(c.authorities, func(a tls.Certificate) bool { return a.Leaf.NotAfter.Sub(now) > retireAt })
 	if i < 0 {
@@ -109,8 +117,11 @@ func (c credentials) leaf(current *tls.Certificate, host string, now time.Time) 
 		return current, nil
 	}
 	template := &x509.Certificate{
-		Subject: pkix.Name{CommonName: "trimtab"}, NotBefore: now.Add(-clockSkew), NotAfter: now.Add(leafLife),
-		KeyUsage: x509.KeyUsageDigitalSignature, ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth},
+		Subject:     pkix.Name{CommonName: "trimtab"},
+		NotBefore:   now.Add(-clockSkew),
+		NotAfter:    now.Add(leafLife),
+		KeyUsage:    x509.KeyUsageDigitalSignature,
+		ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth},
 	}
 	if ip := net.ParseIP(host); ip != nil {
 		template.IPAddresses = []net.IP{ip}
@@ -121,7 +132,7 @@ func (c credentials) leaf(current *tls.Certificate, host string, now time.Time) 
 	return &pair, err
 }
 
-// sign makes a key and its certificate, which with no signer signs itself.
+// sign makes a key and its certificate. If signer is nil, the certificate is self-signed.
 func sign(template *x509.Certificate, signer *tls.Certificate) (tls.Certificate, error) {
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
 	if err != nil {

@@ -16,17 +16,25 @@ import (
 	"github.com/trimtab/trimtab/engine/internal/kube"
 )
 
-// namespaceLabel says which installation a configuration is of.
+// namespaceLabel says which installation a configuration belongs to.
 const namespaceLabel = "trimtab.dev/namespace"
 
-const validatingKind, mutatingKind = "ValidatingWebhookConfiguration", "MutatingWebhookConfiguration"
+const (
+	validatingKind = "ValidatingWebhookConfiguration"
+	mutatingKind   = "MutatingWebhookConfiguration"
+)
 
 // referenceTo names a configuration for its Events.
 func referenceTo(kind string, configuration metav1.Object) *corev1.ObjectReference {
-	return &corev1.ObjectReference{APIVersion: registrationv1.SchemeGroupVersion.String(), Kind: kind, Name: configuration.GetName(), UID: configuration.GetUID()}
+	return &corev1.ObjectReference{
+		APIVersion: registrationv1.SchemeGroupVersion.String(),
+		Kind:       kind,
+		Name:       configuration.GetName(),
+		UID:        configuration.GetUID(),
+	}
 }
 
-// owners reads the ClusterRole of --webhook-owner each time. One that was deleted and made again
+// owners reads the ClusterRole of --webhook-owner each time. One that was deleted and recreated
 // has a new UID, and the garbage collector would delete a configuration that named the old one.
 func (s *Server) owners(ctx context.Context) ([]metav1.OwnerReference, error) {
 	if s.options.Owner == "" {
@@ -48,7 +56,7 @@ type configurations[C, List any] interface {
 	Delete(context.Context, string, metav1.DeleteOptions) error
 }
 
-// kind has what differs between the two.
+// kind has what differs between validating and mutating configurations.
 type kind[C, List, W any] struct {
 	name   string
 	client configurations[C, List]
@@ -81,9 +89,18 @@ func (s *Server) writeMutating(ctx context.Context, like []registrationv1.Valida
 	var want []w
 	for _, v := range like {
 		want = append(want, w{
-			Name: v.Name, ClientConfig: v.ClientConfig, Rules: v.Rules, FailurePolicy: v.FailurePolicy, MatchPolicy: v.MatchPolicy,
-			NamespaceSelector: v.NamespaceSelector, ObjectSelector: v.ObjectSelector, SideEffects: v.SideEffects, TimeoutSeconds: v.TimeoutSeconds,
-			AdmissionReviewVersions: v.AdmissionReviewVersions, MatchConditions: v.MatchConditions, ReinvocationPolicy: new(registrationv1.NeverReinvocationPolicy),
+			Name:                    v.Name,
+			ClientConfig:            v.ClientConfig,
+			Rules:                   v.Rules,
+			FailurePolicy:           v.FailurePolicy,
+			MatchPolicy:             v.MatchPolicy,
+			NamespaceSelector:       v.NamespaceSelector,
+			ObjectSelector:          v.ObjectSelector,
+			SideEffects:             v.SideEffects,
+			TimeoutSeconds:          v.TimeoutSeconds,
+			AdmissionReviewVersions: v.AdmissionReviewVersions,
+			MatchConditions:         v.MatchConditions,
+			ReinvocationPolicy:      new(registrationv1.NeverReinvocationPolicy),
 		})
 	}
 	return kind[c, l, w]{
@@ -104,7 +121,8 @@ func (k kind[C, List, W]) write(ctx context.Context, s *Server, want []W, sweep 
 	var owners []metav1.OwnerReference
 	if want != nil {
 		var err error
-		if owners, err = s.owners(ctx); err != nil {
+		owners, err = s.owners(ctx)
+		if err != nil {
 			return err
 		}
 	}
@@ -113,17 +131,26 @@ func (k kind[C, List, W]) write(ctx context.Context, s *Server, want []W, sweep 
 	if err != nil {
 		have = new(C)
 	}
-	switch meta, hooks := k.parts(have); {
-	case missing && want == nil, err == nil && want != nil && equality.Semantic.DeepEqual(*hooks, want) && (owners == nil || slices.Equal(meta.OwnerReferences, owners)):
+	meta, hooks := k.parts(have)
+	sameHooks := err == nil && want != nil && equality.Semantic.DeepEqual(*hooks, want)
+	sameOwners := owners == nil || slices.Equal(meta.OwnerReferences, owners)
+	switch {
+	case missing && want == nil, sameHooks && sameOwners:
 		return nil
 	case err == nil && cmp.Or(meta.Labels[namespaceLabel], s.host.Namespace) != s.host.Namespace:
 		if want == nil {
 			return nil
 		}
-		err = fmt.Errorf("%s is of the installation in namespace %s; give this one another --instance, or release name", s.name, meta.Labels[namespaceLabel])
+		err = fmt.Errorf("%s is of the installation in namespace %s; give this one another --instance, or release name",
+			s.name, meta.Labels[namespaceLabel])
 	case missing:
-		// AKS would otherwise edit the namespace selectors, and we would edit them back.
-		*meta = metav1.ObjectMeta{Name: s.name, OwnerReferences: owners, Labels: map[string]string{namespaceLabel: s.host.Namespace}, Annotations: map[string]string{"admissions.enforcer/disabled": "true"}}
+		// Without the annotation, AKS would edit the namespace selectors, and we would edit them back.
+		*meta = metav1.ObjectMeta{
+			Name:            s.name,
+			OwnerReferences: owners,
+			Labels:          map[string]string{namespaceLabel: s.host.Namespace},
+			Annotations:     map[string]string{"admissions.enforcer/disabled": "true"},
+		}
 		*hooks = want
 		_, err = k.client.Create(ctx, have, metav1.CreateOptions{})
 		err = s.host.ReportRefusal(referenceTo(k.name, meta), "create the configuration", err)
@@ -145,20 +172,22 @@ func (k kind[C, List, W]) write(ctx context.Context, s *Server, want []W, sweep 
 	return nil
 }
 
-// sweep removes what this deployment registered under an earlier --instance. It
-// leads here, where its certificate and token are unknown, so it would refuse everything.
+// sweep removes the configurations that this deployment registered under an earlier --instance. They send
+// requests to this server with an old certificate authority and token, so every request would be refused.
 func (k kind[C, List, W]) sweep(ctx context.Context, s *Server) error {
 	found, err := k.client.List(ctx, metav1.ListOptions{LabelSelector: namespaceLabel + "=" + s.host.Namespace})
 	if err != nil {
 		return fmt.Errorf("list the webhook configurations: %w", err)
 	}
+	callsThisServer := func(hook W) bool {
+		to := k.target(hook)
+		sameService := to.Service != nil && to.Service.Name == s.options.Service
+		sameURL := to.URL != nil && s.options.URL != "" && strings.HasPrefix(*to.URL, strings.TrimSuffix(s.options.URL, "/")+"/")
+		return sameService || sameURL
+	}
 	for _, other := range k.items(found) {
 		meta, hooks := k.parts(&other)
-		if meta.Name == s.name || !slices.ContainsFunc(*hooks, func(hook W) bool {
-			to := k.target(hook)
-			return (to.Service != nil && to.Service.Name == s.options.Service) ||
-				(to.URL != nil && s.options.URL != "" && strings.HasPrefix(*to.URL, strings.TrimSuffix(s.options.URL, "/")+"/"))
-		}) {
+		if meta.Name == s.name || !slices.ContainsFunc(*hooks, callsThisServer) {
 			continue
 		}
 		s.host.Log.Warn("removing the webhook configuration of an earlier --instance", "name", meta.Name)

@@ -1,5 +1,5 @@
 // Package admission serves admission webhooks on every replica, makes and renews
-// their certificates, and registers them for just what needs them.
+// their certificates, and registers them only for the requests that need them.
 package admission
 
 import (
@@ -36,9 +36,9 @@ import (
 )
 
 const (
-	// Timeout is how long the API server waits for a verdict.
+	// Timeout is how long the API server waits for a response.
 	Timeout = 10 * time.Second
-	// maxReview is two objects of the API server's largest, with room to spare.
+	// maxReview fits two of the largest objects that the API server accepts, with room to spare.
 	maxReview = 8 << 20
 )
 
@@ -48,11 +48,11 @@ type Options struct {
 	// One of URL and Service is set. The Service is in the engine's namespace, on port 443.
 	URL, Service  string
 	FailurePolicy string
-	// Owner, if set, is a ClusterRole with which the configurations go.
+	// Owner, if set, is a ClusterRole that owns the configurations. Deleting it deletes them.
 	Owner string
 }
 
-// Reachable reports whether the API server has been given a way to the engine.
+// Reachable reports whether the options tell the API server how to reach the engine.
 func (o Options) Reachable() bool { return o.URL != "" || o.Service != "" }
 
 // Validate checks the options without using them.
@@ -63,7 +63,7 @@ func (o Options) Validate() error {
 	if o.URL == "" {
 		return nil
 	}
-	if u, err := url.Parse(o.URL); err != nil || u.Scheme != "https" || u.Hostname() == "" || (u.Path != "" && u.Path != "/") || u.RawQuery != "" {
+	if u, err := url.Parse(o.URL); err != nil || !isHTTPSOrigin(u) {
 		return fmt.Errorf("--webhook-url is %q; want https://HOST:PORT", o.URL)
 	}
 	if o.Service != "" {
@@ -72,8 +72,15 @@ func (o Options) Validate() error {
 	return nil
 }
 
-// Validator returns nil to admit a request. An API error is a refusal in those
-// words; any other means that the request could not be judged.
+// isHTTPSOrigin reports whether u is an https URL with a host, and with no path or query.
+func isHTTPSOrigin(u *url.URL) bool {
+	hasPath := u.Path != "" && u.Path != "/"
+	hasQuery := u.RawQuery != ""
+	return u.Scheme == "https" && u.Hostname() != "" && !hasPath && !hasQuery
+}
+
+// Validator returns nil to admit a request. An API error refuses the request with that
+// error's message. Any other error means that the request could not be checked.
 type Validator func(context.Context, *admissionv1.AdmissionRequest) error
 
 // Mutator is a Validator that may also change the object.
@@ -116,18 +123,24 @@ type Server struct {
 // New binds the address and fetches or makes the credentials. The caller closes the Server.
 func New(ctx context.Context, host *kube.Host, options Options) (s *Server, err error) {
 	s = &Server{
-		host: host, options: options, name: "trimtab-" + host.Instance, handlers: map[string]handler{},
+		host:     host,
+		options:  options,
+		name:     "trimtab-" + host.Instance,
+		handlers: map[string]handler{},
 		hostname: options.Service + "." + host.Namespace + ".svc",
 		took: promauto.With(host.Metrics).NewHistogramVec(prometheus.HistogramOpts{
-			Name: "trimtab_webhook_duration_seconds", Help: "Time to judge a request, by result: admitted, refused or failed.", Buckets: prometheus.ExponentialBuckets(0.0005, 3, 10),
+			Name:    "trimtab_webhook_duration_seconds",
+			Help:    "Time to judge a request, by result: admitted, refused or failed.",
+			Buckets: prometheus.ExponentialBuckets(0.0005, 3, 10),
 		}, []string{"webhook", "result"}),
 	}
 	if u, err := url.Parse(options.URL); err == nil && options.URL != "" {
 		s.hostname = u.Hostname()
 	}
-	s.renewals = kube.NewQueue(host, kube.QueueOptions{Name: "webhook_certificate"}, func(ctx context.Context, _ struct{}) (kube.Result, error) {
+	refreshHourly := func(ctx context.Context, _ struct{}) (kube.Result, error) {
 		return kube.Result{After: time.Hour}, s.refresh(ctx)
-	})
+	}
+	s.renewals = kube.NewQueue(host, kube.QueueOptions{Name: "webhook_certificate"}, refreshHourly)
 	s.prepareRegistration()
 	if _, err := s.owners(ctx); err != nil {
 		return nil, err
@@ -135,7 +148,8 @@ func New(ctx context.Context, host *kube.Host, options Options) (s *Server, err 
 	if err := s.refresh(ctx); err != nil {
 		return nil, err
 	}
-	if s.listener, err = net.Listen("tcp", options.Address); err != nil {
+	s.listener, err = net.Listen("tcp", options.Address)
+	if err != nil {
 		return nil, fmt.Errorf("--webhook-address: %w", err)
 	}
 	return s, nil
@@ -144,17 +158,19 @@ func New(ctx context.Context, host *kube.Host, options Options) (s *Server, err 
 // Close frees the address.
 func (s *Server) Close() { _ = s.listener.Close() }
 
-// Handle names a validator. Call it before Serve.
+// Handle adds a validator under a name. Call it before Serve.
 func (s *Server) Handle(name string, validator Validator) {
 	s.handlers[name] = handler{judge: func(ctx context.Context, r *admissionv1.AdmissionRequest) ([]Change, error) {
 		return nil, validator(ctx, r)
 	}}
 }
 
-// Mutate names a mutator. Call it before Serve.
-func (s *Server) Mutate(name string, mutator Mutator) { s.handlers[name] = handler{mutator, true} }
+// Mutate adds a mutator under a name. Call it before Serve.
+func (s *Server) Mutate(name string, mutator Mutator) {
+	s.handlers[name] = handler{judge: mutator, mutates: true}
+}
 
-// refresh reads the Secret, and renews it if need be. Any replica may.
+// refresh reads the Secret, and renews it if necessary. Any replica may call it.
 func (s *Server) refresh(ctx context.Context) error {
 	ctx = kube.Unlogged(ctx)
 	secrets := s.host.Control.CoreV1().Secrets(s.host.Namespace)
@@ -168,7 +184,8 @@ func (s *Server) refresh(ctx context.Context) error {
 		}
 		data, renewed, err := renew(secret.Data, s.host.Clock.Now())
 		if err == nil && !maps.EqualFunc(data, secret.Data, bytes.Equal) {
-			if secret.Data = data; secret.UID == "" {
+			secret.Data = data
+			if secret.UID == "" {
 				_, err = secrets.Create(ctx, secret, metav1.CreateOptions{})
 			} else {
 				_, err = secrets.Update(ctx, secret, metav1.UpdateOptions{})
@@ -255,15 +272,18 @@ func (s *Server) review(w http.ResponseWriter, r *http.Request) {
 		http.Error(w, "want an AdmissionReview of at most 8 MiB", http.StatusBadRequest)
 		return
 	}
-	changes, err := judge(decision.WithAdmission(r.Context(), strings.ToLower(string(review.Request.Operation))), review.Request)
-	response, result := &admissionv1.AdmissionResponse{UID: review.Request.UID, Allowed: err == nil}, "admitted"
+	operation := strings.ToLower(string(review.Request.Operation))
+	changes, err := judge(decision.WithAdmission(r.Context(), operation), review.Request)
+	response := &admissionv1.AdmissionResponse{UID: review.Request.UID, Allowed: err == nil}
+	result := "admitted"
 	if err == nil && len(changes) > 0 {
 		response.PatchType = new(admissionv1.PatchTypeJSONPatch)
 		response.Patch, err = json.Marshal(changes)
 	}
 	defer func() { s.took.WithLabelValues(name, result).Observe(s.host.Clock.Since(start).Seconds()) }()
 	if refusal, ok := err.(*apierrors.StatusError); ok { //nolint:errorlint // a wrapped one is the engine's own request failing
-		response.Result, result = refusal.ErrStatus.DeepCopy(), "refused"
+		result = "refused"
+		response.Result = refusal.ErrStatus.DeepCopy()
 		response.Result.Message = truncate.Text(response.Result.Message, truncate.Message)
 	} else if err != nil {
 		// An HTTP error leaves the outcome to --webhook-failure-policy.

@@ -18,29 +18,34 @@ import (
 
 // Uninstall deletes the installation's webhook configurations and certificates.
 func Uninstall(ctx context.Context, job *uninstall.Job) error {
-	api, own := job.Host.Client.AdmissionregistrationV1(), namespaceLabel+"="+job.Host.Namespace
-	validating, mutating, secrets := api.ValidatingWebhookConfigurations(), api.MutatingWebhookConfigurations(), job.Host.Client.CoreV1().Secrets(job.Host.Namespace)
+	api := job.Host.Client.AdmissionregistrationV1()
+	own := namespaceLabel + "=" + job.Host.Namespace
+	validating := api.ValidatingWebhookConfigurations()
+	mutating := api.MutatingWebhookConfigurations()
+	secrets := job.Host.Client.CoreV1().Secrets(job.Host.Namespace)
 	return errors.Join(
 		uninstall.Delete(ctx, job, validatingKind, dryrun.Labelled(validating.List, own), validating.Delete),
 		uninstall.Delete(ctx, job, mutatingKind, dryrun.Labelled(mutating.List, own), mutating.Delete),
 		dryrun.Ask(kube.Unlogged(ctx), job.Walk, "secrets", secrets.List, func(ctx context.Context, secret *corev1.Secret) error {
 			if strings.HasPrefix(secret.Name, "trimtab-") && secret.Data[tokenKey] != nil {
-				job.Take(decision.About("v1", "Secret", secret, ""), "delete it", func() error { return secrets.Delete(ctx, secret.Name, kube.Exactly(secret)) })
+				job.Take(decision.About("v1", "Secret", secret, ""), "delete it", func() error {
+					return secrets.Delete(ctx, secret.Name, kube.Exactly(secret))
+				})
 			}
 			return nil
 		}),
 	)
 }
 
-// DropUnserved is for the leader. It deletes the configuration of a controller that
-// has been switched off, which would refuse every request. s may be nil.
+// DropUnserved deletes the webhook configuration of a controller that has been turned off, because
+// it would refuse every request. Only the leader may call it. s may be nil.
 func DropUnserved(ctx context.Context, host *kube.Host, s *Server) error {
 	api := host.Control.AdmissionregistrationV1()
 	var errs []error
-	if s == nil || len(s.names(false)) == 0 {
+	if s == nil || len(s.names(validatingConfig)) == 0 {
 		errs = append(errs, drop(ctx, host, validatingKind, api.ValidatingWebhookConfigurations()))
 	}
-	if s == nil || len(s.names(true)) == 0 {
+	if s == nil || len(s.names(mutatingConfig)) == 0 {
 		errs = append(errs, drop(ctx, host, mutatingKind, api.MutatingWebhookConfigurations()))
 	}
 	return errors.Join(errs...)
@@ -57,7 +62,7 @@ func drop[C metav1.Object](ctx context.Context, host *kube.Host, kind string, cl
 		err = client.Delete(ctx, old.GetName(), kube.Exactly(old))
 		err = host.ReportRefusal(referenceTo(kind, old), "delete the configuration", err)
 	}
-	// An engine that may not look has never registered one.
+	// An engine that is forbidden to read configurations has never registered one.
 	if err != nil && !apierrors.IsNotFound(err) && !apierrors.IsForbidden(err) {
 		return fmt.Errorf("remove an unserved webhook configuration: %w", err)
 	}
