@@ -1,5 +1,5 @@
 // Package decision turns a module's files into a revision that can be asked, and
-// asks the revisions on a point as one chain. It knows no cluster.
+// asks the revisions on a point as one chain. It does not depend on a cluster.
 package decision
 
 import (
@@ -19,7 +19,7 @@ type Terms struct {
 	// Minor counts the additions to the point within ABI 1.
 	Minor   int
 	OnError artifact.OnError
-	// AnswerFields are separated by spaces.
+	// AnswerFields lists the names of the answer's fields, separated by spaces.
 	AnswerFields string
 	InputSchema  string
 }
@@ -33,8 +33,8 @@ type Contract[In, Out any] struct {
 	InputTerm    func(In) *ast.Term
 	ReadAnswer   func(*wire.Reader) Out
 	AppendAnswer func([]byte, Out) []byte
-	// Merge fills what first leaves unset from later, and changes neither. It
-	// leaves out the empty ones among maps and united lists.
+	// Merge returns first, with its unset fields filled from later. It modifies neither.
+	// The result omits empty maps, and empty lists of the kind that is combined.
 	Merge func(first, later Out) Out
 	// Verdict returns an answer's deny, or nil, and the address of its reason.
 	Verdict func(*Out) (deny, reason *string)
@@ -44,7 +44,7 @@ type Contract[In, Out any] struct {
 type Spec interface {
 	terms() Terms
 	parseInput(artifact.Node) (guest.Input, error)
-	// expected and canonical give answers as JSON that is equal when they are.
+	// expected and canonical return an answer as canonical JSON, so that equal answers have equal text.
 	expected(artifact.Node) (string, error)
 	canonical(answer string, keepReason bool) (string, error)
 }
@@ -73,7 +73,7 @@ func (c *Contract[In, Out]) parseInput(node artifact.Node) (guest.Input, error) 
 	return &input[In, Out]{contract: c, value: &in}, err
 }
 
-// parseAnswer checks what a module returned, and turns its {"error": ...} into one.
+// parseAnswer checks what a module returned, and turns {"error": ...} into a Go error.
 func (c *Contract[In, Out]) parseAnswer(text string) (answer Out, err error) {
 	r := wire.NewReader(text, wire.Strict)
 	if !r.Null() {
@@ -92,7 +92,7 @@ func (c *Contract[In, Out]) parseAnswer(text string) (answer Out, err error) {
 }
 
 // parseWithError reads an answer that has the field error. A null there is no
-// error: many languages write an unset field so.
+// error, because many languages write an unset field as null.
 func (c *Contract[In, Out]) parseWithError(text string) (answer Out, err error) {
 	r := wire.NewReader(text, wire.Tolerant)
 	others := []byte{'{'}
@@ -113,7 +113,7 @@ func (c *Contract[In, Out]) parseWithError(text string) (answer Out, err error) 
 func (c *Contract[In, Out]) expected(node artifact.Node) (string, error) {
 	var answer Out
 	err := node.Read("answer", func(r *wire.Reader) { answer = c.ReadAnswer(r) })
-	return c.format(answer, false), err
+	return c.format(answer, withoutReason), err
 }
 
 func (c *Contract[In, Out]) canonical(text string, keepReason bool) (string, error) {
@@ -121,6 +121,13 @@ func (c *Contract[In, Out]) canonical(text string, keepReason bool) (string, err
 	return c.format(answer, keepReason), err
 }
 
+// These are the values of the keepReason argument.
+const (
+	withReason    = true
+	withoutReason = false
+)
+
+// format returns an answer as canonical JSON.
 func (c *Contract[In, Out]) format(answer Out, keepReason bool) string {
 	if _, reason := c.Verdict(&answer); !keepReason {
 		*reason = ""

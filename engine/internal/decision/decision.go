@@ -54,7 +54,7 @@ func (v Contributor) String() string {
 	return s
 }
 
-// DescribeContributors ends an Event's message with the modules that decided, if any did.
+// DescribeContributors returns a suffix for an Event's message that names the modules that decided. It is empty if none did.
 func DescribeContributors(by []Contributor) (text string) {
 	for i, contributor := range by {
 		if i == 0 {
@@ -66,7 +66,7 @@ func DescribeContributors(by []Contributor) (text string) {
 	return text
 }
 
-// Annotation is how an object that is decided once keeps who decided it.
+// Annotation encodes the contributors, to be stored on an object that is decided only once.
 func Annotation(by []Contributor) string {
 	by = slices.Clone(by)
 	for i := range by {
@@ -77,7 +77,7 @@ func Annotation(by []Contributor) string {
 	return string(text)
 }
 
-// ParseAnnotation reads an Annotation. A damaged one names nobody.
+// ParseAnnotation reads an Annotation. It ignores errors, so text that is not JSON gives no contributors.
 func ParseAnnotation(annotation string) []Contributor {
 	var record decidedBy
 	_ = json.Unmarshal([]byte(annotation), &record)
@@ -101,7 +101,7 @@ type Decision[Out any] struct {
 	Answers []ModuleAnswer[Out]
 	// Reused means that a module failed, and its entry in Question.LastAnswers was used in its place.
 	Reused bool
-	// Skipped means that a module failed under `skip`. Its error may pass, so do
+	// Skipped means that a module failed under `skip`. The error may be temporary, so do
 	// not keep the answer for longer than SkippedRetry.
 	Skipped bool
 }
@@ -115,7 +115,7 @@ type ModuleAnswer[Out any] struct {
 // SkippedRetry is how soon to ask again after a module was skipped.
 const SkippedRetry = 30 * time.Second
 
-// ModuleError is a trap, a spent budget, a malformed answer or a guard's refusal.
+// ModuleError is a trap, an exceeded limit, a malformed answer or a guard's refusal.
 type ModuleError struct {
 	Module, Revision string
 	Err              error
@@ -131,10 +131,11 @@ func (e *ModuleError) Unwrap() error { return e.Err }
 type UnloadedError struct{ Module string }
 
 func (e *UnloadedError) Error() string {
-	return fmt.Sprintf("module %[1]s has no revision that serves, so it holds everything until it is mended or deleted; see engine status %[1]s", e.Module)
+	return fmt.Sprintf("module %[1]s has no revision that serves, so it holds everything until it is mended or deleted; "+
+		"see engine status %[1]s", e.Module)
 }
 
-// Held reports whether err is a module's, of which the Observer has been told.
+// Held reports whether err is a *ModuleError. The Observer has already received such an error.
 func Held(err error) bool {
 	_, held := errors.AsType[*ModuleError](err)
 	return held
@@ -146,10 +147,10 @@ func Headline(err error) string {
 	return truncate.Text(line, truncate.Message)
 }
 
-// Verdict is what came of asking one module.
+// Verdict is the result of asking one module.
 type Verdict string
 
-// The verdicts are metric label values, so they stay as they are.
+// The verdicts are metric label values, so they must not change.
 const (
 	Answered  Verdict = "answered"
 	Abstained Verdict = "abstained"
@@ -158,7 +159,7 @@ const (
 	Failed    Verdict = "failed"
 )
 
-// JSON is an input, which is written out only if somebody wants it.
+// JSON is an input, which is encoded only when it is needed.
 type JSON interface{ AppendJSON([]byte) []byte }
 
 // Record describes one call to one module.
@@ -168,14 +169,14 @@ type Record struct {
 	Input            JSON
 	Module, Revision string
 	Shadow           bool
-	// Answer is as the module gave it, so it may be anything.
+	// Answer is the module's raw text, so it may be malformed.
 	Answer  string
 	Verdict Verdict
 	Took    time.Duration
 	// Err and OnError are set when the verdict is Refused or Failed.
 	Err     *ModuleError
 	OnError artifact.OnError
-	// Reused means that the module's last answer stands in for the one that failed.
+	// Reused means that the module's last answer was used, because this call failed.
 	Reused bool
 	// Admission is "create" or "update" if a request waits for the decision.
 	Admission string

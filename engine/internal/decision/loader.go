@@ -18,7 +18,7 @@ import (
 	"github.com/trimtab/trimtab/engine/internal/suggest"
 )
 
-// The limits that hold unless a flag changes them.
+// These limits apply unless a flag changes them.
 const (
 	DefaultTimeout     = 250 * time.Millisecond
 	DefaultMemoryLimit = 512 << 20
@@ -26,7 +26,7 @@ const (
 
 const shadowMemoryLimit = 128 << 20
 
-// Loader makes modules of sources. The server and the offline commands share
+// Loader compiles sources into modules. The server and the offline commands share
 // it, so what passes `engine test` loads in a cluster.
 type Loader struct {
 	specs   []Spec
@@ -101,6 +101,7 @@ func (l *Loader) regoPoint(name string, src *artifact.Source) (string, error) {
 	if len(points) == 1 {
 		return points[0], nil
 	}
+	// Errors name the longest file.
 	file := name + "/" + slices.MinFunc(slices.Sorted(maps.Keys(src.Rego())), func(a, b string) int {
 		return cmp.Compare(len(src.Rego()[b]), len(src.Rego()[a]))
 	})
@@ -116,12 +117,12 @@ func (l *Loader) regoPoint(name string, src *artifact.Source) (string, error) {
 // Request names a source to load.
 type Request struct {
 	Name string
-	// Point is empty to take the source's own word for it.
+	// Point may be empty. The point is then read from the source.
 	Point  string
 	Source *artifact.Source
 	Hooks  guest.Hooks
-	// Served means that the revision is in a history, so it passed the checks of its day.
-	// It is not checked again, since a stricter engine would else unload it.
+	// Served means that the revision is in a history, so it passed the checks when it was first loaded.
+	// It is not checked again. Otherwise an upgrade to a stricter engine could unload it.
 	Served bool
 }
 
@@ -139,7 +140,7 @@ type Module struct {
 }
 
 // Load compiles a source and checks it against its point's contract. It does
-// not run the tests. Errors begin with the module's name and a file's.
+// not run the tests. Errors begin with the module's name and a file name.
 func (l *Loader) Load(ctx context.Context, req Request) (*Module, error) {
 	readOptions := req.Source.Options
 	if req.Served {
@@ -158,7 +159,8 @@ func (l *Loader) Load(ctx context.Context, req Request) (*Module, error) {
 	if err != nil {
 		return nil, err
 	}
-	if m.program, err = m.code.Configure(ctx, options.Settings, m.hooks); err != nil {
+	m.program, err = m.code.Configure(ctx, options.Settings, m.hooks)
+	if err != nil {
 		m.code.Close()
 		return nil, err
 	}
@@ -174,13 +176,16 @@ func (l *Loader) compileWasm(ctx context.Context, m *Module, file string, binary
 	if err != nil {
 		return err
 	}
-	m.code, m.Point = code, cmp.Or(m.Point, code.Point)
-	switch m.spec, err = l.spec(m.Point); {
+	m.code = code
+	m.Point = cmp.Or(m.Point, code.Point)
+	m.spec, err = l.spec(m.Point)
+	switch {
 	case err != nil:
 	case code.Point != m.Point:
 		err = fmt.Errorf("it is built for %.80q, but the module is for %s", code.Point, m.Point)
 	case code.Minor > m.spec.terms().Minor:
-		err = fmt.Errorf("it needs minor version %d of %s, and this engine has %d; upgrade the engine", code.Minor, m.Point, m.spec.terms().Minor)
+		err = fmt.Errorf("it needs minor version %d of %s, and this engine has %d; upgrade the engine",
+			code.Minor, m.Point, m.spec.terms().Minor)
 	}
 	if err != nil {
 		code.Close()
@@ -192,11 +197,13 @@ func (l *Loader) compileWasm(ctx context.Context, m *Module, file string, binary
 func (l *Loader) compileRego(m *Module, req Request) (err error) {
 	src := req.Source
 	if m.Point == "" {
-		if m.Point, err = l.regoPoint(m.Name, src); err != nil {
+		m.Point, err = l.regoPoint(m.Name, src)
+		if err != nil {
 			return err
 		}
 	}
-	if m.spec, err = l.spec(m.Point); err != nil {
+	m.spec, err = l.spec(m.Point)
+	if err != nil {
 		return fmt.Errorf("%s: %w", m.Name, err)
 	}
 	files := map[string]string{}
@@ -210,7 +217,7 @@ func (l *Loader) compileRego(m *Module, req Request) (err error) {
 	return err
 }
 
-// Shadow reports whether the module is one.
+// Shadow reports whether the module is a shadow.
 func (m *Module) Shadow() bool { return m.options.Shadow }
 
 // effectiveName is the name under which the module would be active.
@@ -237,7 +244,7 @@ func (m *Module) Eval(ctx context.Context, input artifact.Node) (string, error) 
 	}
 	answer, err := m.program.Decide(ctx, in)
 	if err == nil {
-		answer, err = m.spec.canonical(answer, true)
+		answer, err = m.spec.canonical(answer, withReason)
 	}
 	if err != nil {
 		return "", &ModuleError{Module: m.Name, Revision: m.Revision, Err: err}
@@ -245,8 +252,8 @@ func (m *Module) Eval(ctx context.Context, input artifact.Node) (string, error) 
 	return answer, nil
 }
 
-// Transient reports whether err came from the machine's load, so that the same
-// source may load when tried again.
+// Transient reports whether err was caused by a busy machine. If so, the same
+// source may load on a retry.
 func Transient(err error) bool {
 	return errors.Is(err, guest.ErrTimeout) || errors.Is(err, guest.ErrNoRoom)
 }

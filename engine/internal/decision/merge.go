@@ -11,7 +11,7 @@ import (
 	"github.com/trimtab/trimtab/engine/internal/truncate"
 )
 
-// reply is what a module said, unchecked.
+// reply is a module's raw answer, before it is parsed or checked.
 type reply struct {
 	module *Module
 	text   string
@@ -19,7 +19,7 @@ type reply struct {
 	took   time.Duration
 }
 
-// merger adds up the replies to one question, in the chain's order.
+// merger combines the replies to one question, in the chain's order.
 type merger[In, Out any] struct {
 	contract       *Contract[In, Out]
 	question       Question[In, Out]
@@ -33,8 +33,15 @@ func (p *Point[In, Out]) merge(q Question[In, Out], in *input[In, Out], replies 
 		m := r.module
 		verdict, err := sum.addReply(r)
 		record := Record{
-			Point: p.contract.Point, Subject: q.Subject, Input: in, Module: m.Name, Revision: m.Revision, Shadow: m.options.Shadow,
-			Answer: r.text, Verdict: verdict, Took: r.took,
+			Point:    p.contract.Point,
+			Subject:  q.Subject,
+			Input:    in,
+			Module:   m.Name,
+			Revision: m.Revision,
+			Shadow:   m.options.Shadow,
+			Answer:   r.text,
+			Verdict:  verdict,
+			Took:     r.took,
 		}
 		if err != nil {
 			record.Err = &ModuleError{Module: m.Name, Revision: m.Revision, Err: err}
@@ -77,7 +84,7 @@ func (s *merger[In, Out]) addReply(r reply) (Verdict, error) {
 		return Failed, err
 	}
 	hasEmpty := strings.Contains(r.text, "{}") || strings.Contains(r.text, "[]") || strings.Contains(r.text, "null")
-	if hasEmpty && s.contract.format(answer, true) == "{}" {
+	if hasEmpty && s.contract.format(answer, withReason) == "{}" {
 		return s.addAbstention(r.module), nil
 	}
 	return s.addAnswer(r.module, answer)
@@ -104,8 +111,8 @@ func (s *merger[In, Out]) addAnswer(m *Module, answer Out) (Verdict, error) {
 		return Refused, fmt.Errorf("answer refused: %w", err)
 	}
 
-	// A module whose fields were all set by earlier ones gets no credit, and its reason is not shown.
-	if s.contract.format(next, false) != s.contract.format(s.merged.Answer, false) {
+	// A module whose fields were all set by earlier ones is not a contributor, and its reason is not shown.
+	if s.contract.format(next, withoutReason) != s.contract.format(s.merged.Answer, withoutReason) {
 		s.merged.Answer = next
 		s.merged.By = append(s.merged.By, contributor)
 	}
@@ -121,7 +128,7 @@ func (s *merger[In, Out]) addLastAnswer(m *Module) bool {
 		return false
 	}
 	answer := s.question.LastAnswers[i].Answer
-	if s.contract.format(answer, false) == "{}" {
+	if s.contract.format(answer, withoutReason) == "{}" {
 		return false
 	}
 	_, reason := s.contract.Verdict(&answer)

@@ -21,7 +21,7 @@ func Serve[In, Out any](set *Set, contract *Contract[In, Out]) *Point[In, Out] {
 }
 
 // OnChange calls notify after each swap of one of the point's modules, shadows
-// included, so that they are asked about what is there already.
+// included, so that the controller can ask the new module about existing objects.
 func (p *Point[In, Out]) OnChange(notify func()) {
 	p.set.listen(p.contract.Point, notify)
 }
@@ -49,8 +49,8 @@ func (p *Point[In, Out]) Active() bool {
 	return len(p.set.chains[p.contract.Point].active) > 0 || p.set.lacks(p.contract.Point) != nil
 }
 
-// Empty reports whether nobody would see a question, so that a controller can
-// spare itself the input.
+// Empty reports whether no module, shadow or trial would see a question.
+// A controller can then skip building the input.
 func (p *Point[In, Out]) Empty() bool {
 	p.set.mu.RLock()
 	defer p.set.mu.RUnlock()
@@ -66,19 +66,19 @@ type Question[In, Out any] struct {
 	// Guard sees the merged answer each time a module has added to it, so that a
 	// refusal names the module that caused it.
 	Guard func(*Out) error
-	// Effect is what comes of an answer that Guard has passed, with the built-in
-	// rule filled in: two answers differ only if their effects do.
+	// Effect returns the outcome of an answer that Guard has passed, with the built-in
+	// rule filled in. Two answers count as different only if their outcomes differ.
 	Effect func(*Out) Outcome
 	// HoldByDefault makes `hold` the onError of each module that names none.
 	HoldByDefault bool
 	// LastAnswers are an earlier Decision's Answers about the same object.
-	// A module that fails under `skip` is taken to repeat its entry.
+	// If a module fails under `skip`, its entry here is used as its answer.
 	LastAnswers []ModuleAnswer[Out]
 }
 
 // Decide asks every active module on the point, and merges their answers. The
-// error is a *ModuleError if a module under `hold` failed and none denied; the
-// Observer has been told.
+// error is a *ModuleError if a module under `hold` failed and none denied.
+// The Observer has already received that error.
 func (p *Point[In, Out]) Decide(ctx context.Context, q Question[In, Out]) (Decision[Out], error) {
 	chain, err := p.set.acquire(p.contract.Point)
 	if err != nil {
@@ -88,7 +88,8 @@ func (p *Point[In, Out]) Decide(ctx context.Context, q Question[In, Out]) (Decis
 	in := &input[In, Out]{contract: p.contract, value: q.Input}
 	replies := make([]reply, len(chain.active))
 	for i, m := range chain.active {
-		if replies[i] = m.ask(ctx, in); ctx.Err() != nil {
+		replies[i] = m.ask(ctx, in)
+		if ctx.Err() != nil {
 			return Decision[Out]{}, ctx.Err()
 		}
 	}
@@ -109,8 +110,9 @@ func (p *Point[In, Out]) Decide(ctx context.Context, q Question[In, Out]) (Decis
 
 // try decides again as if candidate were active. The others are not asked a second time.
 func (p *Point[In, Out]) try(ctx context.Context, q Question[In, Out], in *input[In, Out], replies []reply, candidate *Module) Trial {
-	judge := func(replies []reply) (r Result) {
-		switch decision, err := p.merge(q, in, replies, func(call Record) { r.Calls = append(r.Calls, call) }); {
+	resultOf := func(replies []reply) (r Result) {
+		decision, err := p.merge(q, in, replies, func(call Record) { r.Calls = append(r.Calls, call) })
+		switch {
 		case err != nil:
 			r.Outcome = Outcome{"held": "true"}
 		case decision.Denial != "":
@@ -120,14 +122,15 @@ func (p *Point[In, Out]) try(ctx context.Context, q Question[In, Out], in *input
 		}
 		return r
 	}
-	t := Trial{Point: p.contract.Point, Subject: q.Subject, Input: in, Before: judge(replies)}
-	if t.After = t.Before; candidate == nil || candidate.Point != t.Point {
+	t := Trial{Point: p.contract.Point, Subject: q.Subject, Input: in, Before: resultOf(replies)}
+	t.After = t.Before
+	if candidate == nil || candidate.Point != t.Point {
 		return t
 	}
 	with := slices.DeleteFunc(slices.Clone(replies), func(r reply) bool { return r.module.Name == candidate.effectiveName() })
 	with = append(with, candidate.ask(ctx, in))
 	slices.SortFunc(with, func(a, b reply) int { return inOrder(a.module, b.module) })
-	t.After = judge(with)
+	t.After = resultOf(with)
 	t.Call = t.After.Calls[slices.IndexFunc(with, func(r reply) bool { return r.module == candidate })]
 	return t
 }

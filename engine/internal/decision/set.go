@@ -10,7 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 )
 
-// Set holds the serving revision of every module, as one chain a point.
+// Set holds the serving revision of every module, as one chain for each point.
 type Set struct {
 	observer Observer
 	compared func(Trial)
@@ -22,23 +22,30 @@ type Set struct {
 	// chains holds the served points. A chain is replaced, never changed.
 	chains    map[string]chain
 	listeners map[string][]func()
-	// generations is by point.
+	// generations maps a point to its Generation.
 	generations map[string]int64
 	retiring    sync.WaitGroup
-	// lacking has the modules that should serve and do not, with their points.
+	// lacking has the modules that should serve but that this replica could not load.
 	lacking map[string]lack
 	// unloaded has the point of each module that has a text, and no revision that serves on any replica.
 	unloaded map[string]string
-	// requiresAll has the points that an unloaded module stops.
+	// requiresAll has the points that decide nothing while one of their modules is unloaded.
 	requiresAll sets.Set[string]
 }
 
 // NewSet returns an empty Set, which tells observer of every call to a module.
 func NewSet(observer Observer) *Set {
 	return &Set{
-		observer: observer, compared: func(Trial) {}, modules: map[string]*Module{}, shadows: map[string]*shadow{},
-		chains: map[string]chain{}, listeners: map[string][]func(){}, generations: map[string]int64{},
-		lacking: map[string]lack{}, unloaded: map[string]string{}, requiresAll: sets.New[string](),
+		observer:    observer,
+		compared:    func(Trial) {},
+		modules:     map[string]*Module{},
+		shadows:     map[string]*shadow{},
+		chains:      map[string]chain{},
+		listeners:   map[string][]func(){},
+		generations: map[string]int64{},
+		lacking:     map[string]lack{},
+		unloaded:    map[string]string{},
+		requiresAll: sets.New[string](),
 	}
 }
 
@@ -67,7 +74,8 @@ func (s *Set) Swap(name string, m *Module) {
 	old := s.modules[name]
 	s.retire(name)
 	if m != nil {
-		if s.modules[name] = m; m.options.Shadow {
+		s.modules[name] = m
+		if m.options.Shadow {
 			s.shadows[name] = s.startShadow(m)
 		}
 	}
@@ -78,7 +86,9 @@ func (s *Set) Swap(name string, m *Module) {
 			continue
 		}
 		s.chains[point] = s.chainOf(point)
-		if (on(old) && !old.options.Shadow) || (on(m) && !m.options.Shadow) {
+		wasActive := on(old) && !old.options.Shadow
+		isActive := on(m) && !m.options.Shadow
+		if wasActive || isActive {
 			s.generations[point]++
 		}
 		changed = append(changed, s.listeners[point]...)
@@ -89,7 +99,7 @@ func (s *Set) Swap(name string, m *Module) {
 	}
 }
 
-// retire is called with the lock held.
+// retire removes a module, and closes it in the background. The caller holds the lock.
 func (s *Set) retire(name string) {
 	if w := s.shadows[name]; w != nil {
 		w.stop()
@@ -106,16 +116,17 @@ type lack struct {
 }
 
 // Lack stops all decisions on a point, whatever onError says, while a module
-// that serves on other replicas cannot here. A nil why ends that.
+// that serves on other replicas cannot be loaded on this one. A nil why lets decisions resume.
 func (s *Set) Lack(name, point string, why error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if delete(s.lacking, name); why != nil {
+	delete(s.lacking, name)
+	if why != nil {
 		s.lacking[name] = lack{point, fmt.Errorf("this replica lacks module %s: %w", name, why)}
 	}
 }
 
-// lacks is called with the lock held.
+// lacks returns an error if a missing module stops decisions at the point. The caller holds the lock.
 func (s *Set) lacks(point string) error {
 	for _, l := range s.lacking {
 		if l.point == point {
@@ -135,7 +146,7 @@ func (s *Set) lacks(point string) error {
 }
 
 // SetUnloaded records that a module is meant to decide at a point, and has no revision that does.
-// An empty point ends that.
+// An empty point clears the record.
 func (s *Set) SetUnloaded(name, point string) {
 	s.mu.Lock()
 	before := s.unloaded[name]
@@ -156,7 +167,7 @@ func (s *Set) SetUnloaded(name, point string) {
 	}
 }
 
-// HoldingEverything returns the point of each unloaded module that stops one, by the module's name.
+// HoldingEverything maps the name of each unloaded module that stops a point's decisions to that point.
 func (s *Set) HoldingEverything() map[string]string {
 	s.mu.RLock()
 	defer s.mu.RUnlock()

@@ -12,22 +12,24 @@ const (
 	// A shadow may use shadowShare of one core, and shadowBurst at once.
 	shadowShare = 0.05
 	shadowBurst = time.Second
-	// Past shadowSlack waiting questions, a new one replaces that about the same
-	// object, since one Service's can hold megabytes. Past shadowBacklog it is dropped.
-	shadowSlack, shadowBacklog = 64, 50_000
+	// Once shadowSlack questions are waiting, a new one replaces the one about the same
+	// object, because a question about one Service can hold megabytes.
+	shadowSlack = 64
+	// Once shadowBacklog questions are waiting, a new one that replaces none is dropped.
+	shadowBacklog = 50_000
 )
 
-// Tally counts what a shadow's revision was given.
+// Tally counts the questions that were offered to a shadow's revision.
 type Tally struct {
 	Compared int64 `json:"compared"`
 	// Differed and Failed are among those compared.
 	Differed int64 `json:"differed"`
 	Failed   int64 `json:"failed"`
-	// Dropped are those that it had no time for.
+	// Dropped counts the questions that the shadow had no time for.
 	Dropped int64 `json:"dropped"`
 }
 
-// shadow asks one module off the decision path.
+// shadow asks one module in the background, so that decisions do not wait for it.
 type shadow struct {
 	module *Module
 	wake   chan struct{}
@@ -55,7 +57,7 @@ func (s *Set) startShadow(m *Module) *shadow {
 	return w
 }
 
-// offer never blocks.
+// offer queues a question for the shadow. It never blocks.
 func (w *shadow) offer(subject Subject, try func(context.Context) Trial) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
@@ -66,8 +68,9 @@ func (w *shadow) offer(subject Subject, try func(context.Context) Trial) {
 	case len(w.waiting) >= shadowBacklog:
 		w.tally.Dropped++
 	default:
-		e := &shadowTask{subject, try}
-		w.waiting, w.newest[subject] = append(w.waiting, e), e
+		task := &shadowTask{subject, try}
+		w.waiting = append(w.waiting, task)
+		w.newest[subject] = task
 	}
 	select {
 	case w.wake <- struct{}{}:
@@ -81,12 +84,13 @@ func (w *shadow) take() (try func(context.Context) Trial) {
 	if len(w.waiting) == 0 {
 		return nil
 	}
-	e := w.waiting[0]
-	w.waiting[0], w.waiting = nil, w.waiting[1:]
-	if w.newest[e.subject] == e {
-		delete(w.newest, e.subject)
+	task := w.waiting[0]
+	w.waiting[0] = nil // Let the garbage collector free the task.
+	w.waiting = w.waiting[1:]
+	if w.newest[task.subject] == task {
+		delete(w.newest, task.subject)
 	}
-	return e.try
+	return task.try
 }
 
 func (w *shadow) work(ctx context.Context, compared func(Trial)) {
@@ -108,13 +112,15 @@ func (w *shadow) work(ctx context.Context, compared func(Trial)) {
 		}
 		compared(t)
 		w.mu.Lock()
-		if w.tally.Compared++; t.Changes() != nil {
+		w.tally.Compared++
+		if t.Changes() != nil {
 			w.tally.Differed++
 		}
 		if t.Call.Err != nil {
 			w.tally.Failed++
 		}
 		w.mu.Unlock()
+		// Wait in proportion to the time that the call took, so that the shadow keeps to its share of a core.
 		for owed := int(time.Since(start).Microseconds()); owed > 0; owed -= burst {
 			_ = budget.WaitN(ctx, min(owed, burst)) // it fails only when ctx ends
 		}

@@ -29,14 +29,15 @@ type testCase struct {
 	want string
 }
 
-// Tests returns the module's cases, each of which runs as it is drawn. It
+// Tests returns the module's test results. Each case runs when the iterator reaches it. Tests
 // returns an error if tests.yaml is malformed.
 func (m *Module) Tests(ctx context.Context, src *artifact.Source) (iter.Seq[TestResult], error) {
 	tests, err := src.Tests()
 	cases := make([]testCase, len(tests))
 	for i := 0; i < len(tests) && err == nil; i++ {
 		cases[i].Test = tests[i]
-		if cases[i].in, err = m.spec.parseInput(tests[i].Input); err == nil {
+		cases[i].in, err = m.spec.parseInput(tests[i].Input)
+		if err == nil {
 			cases[i].want, err = m.spec.expected(tests[i].Answer)
 		}
 	}
@@ -46,7 +47,8 @@ func (m *Module) Tests(ctx context.Context, src *artifact.Source) (iter.Seq[Test
 	return func(yield func(TestResult) bool) {
 		for _, c := range cases {
 			got, took, err := m.runCase(ctx, c)
-			if err = c.judge(got, err); err != nil {
+			err = c.judge(got, err)
+			if err != nil {
 				err = fmt.Errorf("%s/%w", m.Name, c.Errorf("test %q failed: %w", c.Name, err))
 			}
 			if !yield(TestResult{Name: c.Name, Took: took, Err: err}) {
@@ -73,15 +75,17 @@ func (m *Module) Verify(ctx context.Context, src *artifact.Source) error {
 func (m *Module) runCase(ctx context.Context, c testCase) (answer string, took time.Duration, err error) {
 	program := m.program
 	if c.Settings != "" {
-		if program, err = m.code.Configure(ctx, c.Settings, m.hooks); err != nil {
+		program, err = m.code.Configure(ctx, c.Settings, m.hooks)
+		if err != nil {
 			return "", 0, err
 		}
 		defer program.Close()
 	}
 	start := time.Now()
 	answer, err = program.Decide(ctx, c.in)
-	if took = time.Since(start); err == nil {
-		answer, err = m.spec.canonical(answer, false)
+	took = time.Since(start)
+	if err == nil {
+		answer, err = m.spec.canonical(answer, withoutReason)
 	}
 	return answer, took, err
 }
@@ -98,7 +102,7 @@ func (c testCase) judge(got string, err error) error {
 	return err
 }
 
-// Mismatch is where an answer differs from its case's, a field a line.
+// Mismatch lists the fields in which an answer differs from the expected one, with one entry for each field.
 type Mismatch []string
 
 func (m Mismatch) Error() string { return strings.Join(m, "; ") }

@@ -6,7 +6,7 @@ import (
 	"strings"
 )
 
-// Outcome is what a decision comes to, by field, in words for people.
+// Outcome is the effect of a decision. It maps each field to a value that people can read.
 type Outcome map[string]string
 
 // Result is one chain's decision.
@@ -21,18 +21,19 @@ type Trial struct {
 	Subject       Subject
 	Input         JSON
 	Before, After Result
-	// Call is the candidate's own, and zero if there is none.
+	// Call is the call to the candidate. It is zero if there is no candidate.
 	Call Record
 }
 
-// Change is a field of an Outcome that differs. Empty means that it has none.
+// Change is a field of an Outcome that differs. Old or New is empty if that Outcome lacks the field.
 type Change struct {
 	Field string `json:"field"`
 	Old   string `json:"old"`
 	New   string `json:"new"`
 }
 
-// Changes are sorted by field. If either side is denied or held, that is all they say.
+// Changes returns the differences between Before and After, sorted by field.
+// If either side is denied or held, only that difference is returned.
 func (t Trial) Changes() (changes []Change) {
 	before, after := t.Before.Outcome, t.After.Outcome
 	if maps.Equal(before, after) {
@@ -68,6 +69,6 @@ type trial struct {
 	report    func(Trial)
 }
 
-// Try has every decision reported, beside what it would be with candidate, which
-// may be nil. report may be called concurrently. Call it before any decision.
+// Try makes the Set report every decision, together with what it would be with candidate.
+// candidate may be nil, and report may be called concurrently. Call Try before any decision.
 func (s *Set) Try(candidate *Module, report func(Trial)) { s.trial = &trial{candidate, report} }
