@@ -16,8 +16,8 @@ import (
 // builtName is the file that a folder of Go or Rust source becomes.
 const builtName = "plugin.wasm"
 
-// ReadFolder reads the module in dir. If that holds Go source, it is built, and
-// any Wasm beside it is taken for an old build and left out.
+// ReadFolder reads the module in dir. If dir holds Go source, ReadFolder builds it,
+// and ignores any Wasm beside it as an old build.
 func ReadFolder(ctx context.Context, dir string, progress io.Writer) (*Source, error) {
 	entries, err := os.ReadDir(dir)
 	if err != nil {
@@ -40,7 +40,8 @@ func ReadFolder(ctx context.Context, dir string, progress io.Writer) (*Source, e
 	var built []byte
 	if isGo {
 		_, _ = fmt.Fprintf(progress, "building %s for Wasm\n", dir)
-		if built, err = buildGo(ctx, dir); err != nil {
+		built, err = buildGo(ctx, dir)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -61,13 +62,14 @@ func ReadBuilt(dir string, built []byte) (*Source, error) {
 			continue
 		}
 		if r == ignored && misnamed == nil {
-			// Read warns of these. A build may have embedded them, so they are not ignored then.
+			// Read warns about ignored files. After a build, leave them out, because the build may have embedded them.
 			if built == nil {
 				files[entry.Name()] = readHead(filepath.Join(dir, entry.Name()))
 			}
 			continue
 		}
-		if files[entry.Name()], err = readFile(filepath.Join(dir, entry.Name())); err != nil {
+		files[entry.Name()], err = readFile(filepath.Join(dir, entry.Name()))
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -84,8 +86,8 @@ func ReadBuilt(dir string, built []byte) (*Source, error) {
 	return s, nil
 }
 
-// checkLayout catches the habits of OPA's own projects, under which rules or
-// tests would be left out without a word.
+// checkLayout catches layouts that are common in OPA projects, in which rules or
+// tests would be silently left out.
 func checkLayout(dir string, progress io.Writer) error {
 	return fs.WalkDir(os.DirFS(dir), ".", func(name string, entry fs.DirEntry, _ error) error {
 		if entry == nil || name == "." {
@@ -97,7 +99,8 @@ func checkLayout(dir string, progress io.Writer) error {
 		case !entry.IsDir() && r != ignored && name != entry.Name():
 			return fmt.Errorf("%s: a ConfigMap has no folders, so this would be left out; move it up into %s", filepath.Join(dir, name), dir)
 		case strings.HasSuffix(name, "_test.rego"):
-			_, _ = fmt.Fprintf(progress, "note: %s is loaded as rules, and its tests are not run; the engine runs tests.yaml\n", filepath.Join(dir, name))
+			_, _ = fmt.Fprintf(progress, "note: %s is loaded as rules, and its tests are not run; the engine runs tests.yaml\n",
+				filepath.Join(dir, name))
 		}
 		return nil
 	})
@@ -120,10 +123,12 @@ func buildGo(ctx context.Context, dir string) ([]byte, error) {
 	}
 	defer func() { _ = os.RemoveAll(scratch) }()
 	out := filepath.Join(scratch, builtName)
-	// No paths, build id or VCS stamp, so that the same source gives the same revision.
+	// Leave out paths, the build id and the VCS stamp, so that the same source gives the same revision.
 	cmd := exec.CommandContext(ctx, "go", "build", "-buildmode=c-shared", "-trimpath", "-buildvcs=false", "-ldflags=-buildid=", "-o", out, ".")
-	cmd.Dir, cmd.Env = dir, append(os.Environ(), "GOOS=wasip1", "GOARCH=wasm", "CGO_ENABLED=0")
-	if output, err := cmd.CombinedOutput(); errors.Is(err, exec.ErrNotFound) {
+	cmd.Dir = dir
+	cmd.Env = append(os.Environ(), "GOOS=wasip1", "GOARCH=wasm", "CGO_ENABLED=0")
+	output, err := cmd.CombinedOutput()
+	if errors.Is(err, exec.ErrNotFound) {
 		return nil, fmt.Errorf("%s holds Go source, and go is not on PATH", dir)
 	} else if err != nil {
 		return nil, fmt.Errorf("%s does not build: %w\n%s", dir, err, bytes.TrimSpace(output))

@@ -17,7 +17,7 @@ const headSize = 64 << 10
 
 const wasmMagic = "\x00asm"
 
-// warningFor says why an ignored file may have been meant to count. It is empty for any other file.
+// warningFor returns a warning if an ignored file looks like Wasm, Rego or data. Otherwise it returns "".
 func warningFor(name string, content []byte) string {
 	plain, _ := cutPacking(strings.ToLower(name))
 	head := content[:min(len(content), headSize)]
@@ -27,7 +27,8 @@ func warningFor(name string, content []byte) string {
 	case looksLikeRego(plain, head):
 		return name + ": this looks like Rego, and is ignored; give it a name like rules.rego"
 	case looksLikeData(plain, head):
-		return name + ": this looks like data, and is ignored; a module's data goes under settings in module.yaml, and its cases in tests.yaml"
+		return name + ": this looks like data, and is ignored; " +
+			"a module's data goes under settings in module.yaml, and its cases in tests.yaml"
 	}
 	return ""
 }
@@ -57,7 +58,7 @@ func looksLikeData(name string, head []byte) bool {
 }
 
 // readHead returns the start of an ignored file, or nothing if it cannot be read:
-// a file that does not count must not keep a module from loading.
+// an ignored file must not keep a module from loading.
 func readHead(file string) []byte {
 	// Opening a named pipe would block.
 	if info, err := os.Stat(file); err != nil || !info.Mode().IsRegular() {
@@ -85,12 +86,13 @@ func subfolderWarnings(dir string, entries []fs.DirEntry) (warnings []string) {
 		}
 		r, _ := roleOf(entry.Name())
 		if r != ignored || warningFor(entry.Name(), readHead(filepath.Join(dir, name))) != "" {
-			warnings = append(warnings, name+": this is ignored, since a ConfigMap has no folders; copy or link rules into the module's own folder, and put data under settings in module.yaml")
+			warnings = append(warnings, name+": this is ignored, since a ConfigMap has no folders; "+
+				"copy or link rules into the module's own folder, and put data under settings in module.yaml")
 		}
 		return nil
 	}
 	for _, entry := range entries {
-		// WalkDir follows a link only at its root, so it cannot go round in circles.
+		// WalkDir follows a link only at its root, so a cycle of links cannot make it loop.
 		_ = fs.WalkDir(os.DirFS(dir), entry.Name(), visit)
 	}
 	return warnings

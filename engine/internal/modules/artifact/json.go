@@ -7,7 +7,7 @@ import (
 	"strings"
 )
 
-// jsonAsYAML respells a JSON text so that the YAML parser reads the same values
+// jsonAsYAML rewrites a JSON text so that the YAML parser reads the same values
 // on the same lines. It returns any other text as it is.
 //
 // The parser refuses or misreads some valid JSON: surrogate pairs, some raw characters

@@ -9,13 +9,14 @@ import (
 )
 
 // WithMode returns the source as a shadow, or as an active module. It only adds or
-// removes lines, so that there and back gives the same revision.
+// removes lines, so that changing the mode and changing it back gives the same revision.
 func (s *Source) WithMode(shadow bool, replaces string) (*Source, error) {
 	want, err := s.Options()
 	if err != nil || (want.Shadow == shadow && want.Replaces == replaces) {
 		return s, err
 	}
-	want.Shadow, want.Replaces = shadow, replaces
+	want.Shadow = shadow
+	want.Replaces = replaces
 	var mode string
 	if shadow {
 		mode = "mode: shadow\n"
@@ -38,7 +39,8 @@ func (s *Source) WithMode(shadow bool, replaces string) (*Source, error) {
 		return nil, err
 	}
 	if got, err := next.Options(); err != nil || got != want {
-		return nil, fmt.Errorf("%s: the mode can be changed only in YAML with one key at the start of each line; write the file so, or set the mode there yourself", name)
+		return nil, fmt.Errorf("%s: the mode can be changed only in YAML with one key at the start of each line; "+
+			"write the file so, or set the mode there yourself", name)
 	}
 	return next, nil
 }

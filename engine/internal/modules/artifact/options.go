@@ -11,7 +11,7 @@ import (
 	"github.com/trimtab/trimtab/internal/wire"
 )
 
-// OnError says what becomes of a decision when a module fails.
+// OnError says what happens to a decision when a module fails.
 type OnError string
 
 const (
@@ -26,7 +26,7 @@ type Options struct {
 	Priority int64
 	// OnError is empty for the point's default.
 	OnError OnError
-	// Shadow is asked off the decision path, as if it stood in the place of Replaces.
+	// Shadow means that the module's answers are only compared, as if it replaced the module named by Replaces.
 	Shadow   bool
 	Replaces string
 	// Settings is JSON: an empty object if there are none.
@@ -57,18 +57,21 @@ func (s *Source) options(checkSettings func(Node) error) (Options, error) {
 		checkSettings(fields["settings"]),
 		fields["priority"].Read("priority", func(r *wire.Reader) { o.Priority = r.Int() }),
 		fields["onError"].Read("onError", func(r *wire.Reader) {
-			if o.OnError = OnError(r.Text()); o.OnError != Hold && o.OnError != Skip {
+			o.OnError = OnError(r.Text())
+			if o.OnError != Hold && o.OnError != Skip {
 				r.Fail("want hold or skip, got " + string(o.OnError))
 			}
 		}),
 		fields["mode"].Read("mode", func(r *wire.Reader) {
 			mode := r.Text()
-			if o.Shadow = mode == "shadow"; !o.Shadow && mode != "active" {
+			o.Shadow = mode == "shadow"
+			if !o.Shadow && mode != "active" {
 				r.Fail("want active or shadow, got " + mode)
 			}
 		}),
 		fields["replaces"].Read("replaces", func(r *wire.Reader) {
-			if o.Replaces = r.Text(); !o.Shadow {
+			o.Replaces = r.Text()
+			if !o.Shadow {
 				r.Fail("only a shadow replaces a module; add mode: shadow, or remove this")
 			} else if validation.IsDNS1123Subdomain(o.Replaces) != nil {
 				r.Fail("want a module's name, got " + o.Replaces)
@@ -78,32 +81,35 @@ func (s *Source) options(checkSettings func(Node) error) (Options, error) {
 	)
 }
 
-// checkColons refuses key:value without its space, which YAML takes for one word.
+// checkColons refuses key:value without its space, which YAML reads as one word.
 // Settings have no schema, so nothing else would notice.
 func (n Node) checkColons(wantMapping bool) error {
 	if n.absent() {
 		return nil
 	}
-	if n.node.Kind == yaml.ScalarNode && n.node.Style == 0 && wantMapping && strings.Contains(n.node.Value, ":") {
+	unquotedScalar := n.node.Kind == yaml.ScalarNode && n.node.Style == 0
+	if unquotedScalar && wantMapping && strings.Contains(n.node.Value, ":") {
 		return n.Errorf("%q is read as one word; put a plain space after the colon, or quote it", n.node.Value)
 	}
 	var errs []error
 	for i, child := range n.node.Content {
-		bareKey := n.node.Kind == yaml.MappingNode && i%2 == 0 && n.node.Content[i+1].Value == "" && n.node.Content[i+1].Tag == "!!null"
+		isKey := n.node.Kind == yaml.MappingNode && i%2 == 0
+		isValue := n.node.Kind == yaml.MappingNode && i%2 == 1
+		bareKey := isKey && n.node.Content[i+1].Value == "" && n.node.Content[i+1].Tag == "!!null"
 		// A word alone on the line below its key was meant as a mapping.
-		below := n.node.Kind == yaml.MappingNode && i%2 == 1 && child.Line > n.node.Content[i-1].Line
+		below := isValue && child.Line > n.node.Content[i-1].Line
 		errs = append(errs, Node{n.file, child}.checkColons(bareKey || below))
 	}
 	return errors.Join(errs...)
 }
 
-// Shadow reports whether files ask to be a shadow. It reads only the mode, so a mistake in another key does not hide that.
+// Shadow reports whether module.yaml has mode: shadow. It reads only that key, so a mistake in another key does not hide it.
 func (f Files) Shadow() bool {
 	return slices.ContainsFunc(f.Names(), func(name string) bool {
 		if r, _ := roleOf(name); r != optionsFile {
 			return false
 		}
-		text, _ := plainText(f[name]) // what is not text asks for nothing
+		text, _ := plainText(f[name]) // A file that is not text sets no mode.
 		root, err := ParseYAML(name, text)
 		if err != nil || root.absent() {
 			return false

@@ -25,18 +25,20 @@ func cutPacking(name string) (plain, suffix string) {
 	return name, ""
 }
 
-// unpack never holds more than limit bytes, whatever the stream claims.
+// unpack decompresses content. It stops just past limit bytes, whatever size the stream declares.
 func unpack(content []byte, suffix string, limit int) (out []byte, err error) {
 	switch suffix {
 	case ZstdSuffix:
 		var r *zstd.Decoder
-		if r, err = zstd.NewReader(bytes.NewReader(content), zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxMemory(MaxSize)); err == nil {
+		r, err = zstd.NewReader(bytes.NewReader(content), zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxMemory(MaxSize))
+		if err == nil {
 			defer r.Close()
 			out, err = io.ReadAll(io.LimitReader(r, int64(limit)+1))
 		}
 	case gzipSuffix:
 		var r *gzip.Reader
-		if r, err = gzip.NewReader(bytes.NewReader(content)); err == nil {
+		r, err = gzip.NewReader(bytes.NewReader(content))
+		if err == nil {
 			out, err = io.ReadAll(io.LimitReader(r, int64(limit)+1))
 		}
 	default:
@@ -51,13 +53,14 @@ func unpack(content []byte, suffix string, limit int) (out []byte, err error) {
 	return out, nil
 }
 
-// Compress packs content with zstd: as small as it can, or quickly. The same
-// content gives the same bytes.
+// Compress packs content with zstd. If smallest is set, it favours size over speed.
+// The same content gives the same bytes.
 func Compress(content []byte, smallest bool) []byte {
 	level := zstd.SpeedDefault
 	if smallest {
 		level = zstd.SpeedBestCompression
 	}
-	w, _ := zstd.NewWriter(nil, zstd.WithEncoderLevel(level), zstd.WithEncoderConcurrency(1), zstd.WithZeroFrames(true)) // the options are constant
+	// NewWriter fails only for invalid options, and these are valid.
+	w, _ := zstd.NewWriter(nil, zstd.WithEncoderLevel(level), zstd.WithEncoderConcurrency(1), zstd.WithZeroFrames(true))
 	return w.EncodeAll(content, nil)
 }

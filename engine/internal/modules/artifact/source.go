@@ -1,5 +1,5 @@
-// Package artifact reads a module's files, from a folder or a ConfigMap alike:
-// which of them count, what they hold once unpacked, and their revision.
+// Package artifact reads a module's files, from a folder or a ConfigMap. It chooses
+// the files that belong to the module, unpacks them, and computes their revision.
 package artifact
 
 import (
@@ -16,7 +16,7 @@ import (
 const (
 	// MaxSize bounds a module's files together, unpacked.
 	MaxSize = 64 << 20
-	// maxText bounds those that are not Wasm: parsing takes a hundred times their size.
+	// maxText bounds the files that are not Wasm, because parsing them takes a hundred times their size in memory.
 	maxText = 4 << 20
 )
 
@@ -40,7 +40,7 @@ func (f Files) Digest() string {
 // Short abbreviates a revision for people.
 func Short(revision string) string { return revision[:min(len(revision), 12)] }
 
-// Source is the files of a module that count: unpacked, and with text as UTF-8
+// Source is a module's unpacked files, without the ignored ones. Text is converted to UTF-8
 // with LF line ends, so that how a file was saved does not change the revision.
 type Source struct {
 	Files    Files
@@ -61,7 +61,7 @@ const (
 	testsFile
 )
 
-// Read picks and unpacks the files that count. Each error begins with a file's name.
+// Read picks and unpacks the files that belong to the module. Each error begins with a file's name.
 func Read(files Files) (*Source, error) {
 	s := &Source{Files: Files{}, roles: map[role][]string{}}
 	room, textRoom := MaxSize, maxText
@@ -79,11 +79,12 @@ func Read(files Files) (*Source, error) {
 		}
 		content, err := unpack(files[name], packing, room)
 		if err == nil && r != wasmFile {
-			// What counts is the result, which is read again from a pack or the history.
+			// The limit applies to the converted text, because that is what is read again from a pack or the history.
 			if len(content) <= textRoom {
 				content, err = plainText(content)
 			}
-			if textRoom -= len(content); textRoom < 0 {
+			textRoom -= len(content)
+			if textRoom < 0 {
 				return nil, fmt.Errorf("%s: too large: a module's Rego and YAML may be %d MiB together", name, maxText>>20)
 			}
 		}
@@ -94,7 +95,8 @@ func Read(files Files) (*Source, error) {
 			return nil, fmt.Errorf("%s: %s is there in another form too; keep one", name, plain)
 		}
 		room -= len(content)
-		s.Files[plain], s.roles[r] = content, append(s.roles[r], plain)
+		s.Files[plain] = content
+		s.roles[r] = append(s.roles[r], plain)
 	}
 	if err := s.checkRoles(); err != nil {
 		return nil, err
@@ -103,8 +105,8 @@ func Read(files Files) (*Source, error) {
 	return s, nil
 }
 
-// roleOf also refuses names that were almost certainly meant to count, since
-// ignoring such a file would drop settings or tests without a word.
+// roleOf classifies a file by its name. It refuses a name that is almost right,
+// since ignoring such a file would silently drop settings or tests.
 func roleOf(name string) (role, error) {
 	lower := strings.ToLower(name)
 	ext := path.Ext(lower)
@@ -140,7 +142,8 @@ func (s *Source) checkRoles() error {
 		return errors.New("*.rego or *.wasm: the module has neither")
 	}
 	if len(rego) > 0 && len(wasm) > 0 {
-		return fmt.Errorf("%s: %s is there too, and a module is either Rego or Wasm; remove one (kubectl apply keeps old keys; engine push does not)", wasm[0], rego[0])
+		return fmt.Errorf("%s: %s is there too, and a module is either Rego or Wasm; "+
+			"remove one (kubectl apply keeps old keys; engine push does not)", wasm[0], rego[0])
 	}
 	for _, r := range []role{wasmFile, optionsFile, testsFile} {
 		if names := s.roles[r]; len(names) > 1 {

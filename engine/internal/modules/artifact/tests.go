@@ -44,11 +44,12 @@ func (t *Test) parse() error {
 		return err
 	}
 	t.Input, t.Answer = fields["input"], fields["answer"]
-	if err := errors.Join(
+	err = errors.Join(
 		fields["name"].Read("name", func(r *wire.Reader) { t.Name = r.Text() }),
 		fields["settings"].Read("settings", func(r *wire.Reader) { t.Settings = r.Skip() }),
 		fields["error"].Read("error", func(r *wire.Reader) { t.WantError = r.Bool() }),
-	); err != nil {
+	)
+	if err != nil {
 		return err
 	}
 	if _, hasAnswer := fields["answer"]; hasAnswer == t.WantError {

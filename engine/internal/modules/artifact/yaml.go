@@ -26,10 +26,10 @@ type Node struct {
 	node *yaml.Node // nil if absent
 }
 
-// origin is what the Nodes of one file share, so they are not for concurrent use.
+// origin is shared by all Nodes of one file, so those Nodes are not safe for concurrent use.
 type origin struct {
 	name string
-	// expanded is the bytes of keys and of JSON that reading them has come to.
+	// expanded counts the bytes of keys and of JSON that reading the Nodes has produced so far.
 	expanded *int
 }
 
@@ -38,7 +38,8 @@ func ParseYAML(file string, text []byte) (Node, error) {
 	root := Node{file: origin{file, new(int)}}
 	for decoder := yaml.NewDecoder(bytes.NewReader(jsonAsYAML(text))); ; {
 		var document yaml.Node
-		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
+		err := decoder.Decode(&document)
+		if errors.Is(err, io.EOF) {
 			return root, nil
 		} else if err != nil {
 			return root, syntaxError(file, text, err)
@@ -58,7 +59,8 @@ func ParseYAML(file string, text []byte) (Node, error) {
 func (n Node) YAML() *yaml.Node { return n.node }
 
 func syntaxError(file string, text []byte, err error) error {
-	line, problem := "1", strings.TrimPrefix(err.Error(), "yaml: ")
+	line := "1"
+	problem := strings.TrimPrefix(err.Error(), "yaml: ")
 	if m := regexp.MustCompile(`^line (\d+): (.*)`).FindStringSubmatch(problem); m != nil {
 		line, problem = m[1], m[2]
 	}
@@ -66,7 +68,8 @@ func syntaxError(file string, text []byte, err error) error {
 		problem = "the text is in a Markdown code block; remove the lines of ```"
 	}
 	if space := bytes.IndexRune(text, '\u00a0'); space >= 0 {
-		problem += fmt.Sprintf("; line %d has a no-break space, which YAML does not take for a space", 1+bytes.Count(text[:space], []byte("\n")))
+		problem += fmt.Sprintf("; line %d has a no-break space, which YAML does not take for a space",
+			1+bytes.Count(text[:space], []byte("\n")))
 	}
 	return fmt.Errorf("%s:%s: syntax error: %s", file, line, problem)
 }
@@ -107,7 +110,7 @@ func (n Node) Read(name string, read func(*wire.Reader)) error {
 	return nil
 }
 
-// Explain words a decoding error for a value called name.
+// Explain returns the message of a decoding error, for a value called name.
 func Explain(name string, fault *wire.Error) string {
 	if fault.Known != "" {
 		return fault.Place(name) + " does not exist; " + suggest.Hint(fault.Path[len(fault.Path)-1], strings.Fields(fault.Known))
@@ -115,7 +118,7 @@ func Explain(name string, fault *wire.Error) string {
 	return fault.Place(name) + ": " + fault.Problem
 }
 
-// at follows path as far as it leads, to a key rather than its value.
+// at returns the deepest node on path that exists. In a mapping, it returns the key rather than its value.
 func (n Node) at(path []string) Node {
 	found := n
 	for _, step := range path {
@@ -141,10 +144,12 @@ func (m member) name() string { return resolve(m.key.node).Value }
 func (n Node) members() ([]member, error) {
 	var all []member
 	// A mapping that is merged again adds nothing, and following each path to it takes exponential time.
-	taken, visited := map[string]bool{}, map[*yaml.Node]bool{}
+	visited := map[*yaml.Node]bool{}
+	taken := map[string]bool{}
 	for pending := []Node{n}; len(pending) > 0; {
 		next := pending[0]
-		if pending = pending[1:]; visited[resolve(next.node)] {
+		pending = pending[1:]
+		if visited[resolve(next.node)] {
 			continue
 		}
 		visited[resolve(next.node)] = true
@@ -152,13 +157,15 @@ func (n Node) members() ([]member, error) {
 		if err != nil {
 			return nil, err
 		}
-		if *n.file.expanded += 1 + len(merged); *n.file.expanded > maxExpanded {
+		*n.file.expanded += 1 + len(merged)
+		if *n.file.expanded > maxExpanded {
 			return nil, n.tooFar()
 		}
 		for _, m := range own {
 			*n.file.expanded += 1 + len(m.name())
 			if !taken[m.name()] {
-				all, taken[m.name()] = append(all, m), true
+				taken[m.name()] = true
+				all = append(all, m)
 			}
 		}
 		pending = append(merged, pending...)
@@ -166,7 +173,7 @@ func (n Node) members() ([]member, error) {
 	return all, nil
 }
 
-// ownMembers also returns the mappings that << names.
+// ownMembers returns a mapping's own members, and separately the mappings that it merges with <<.
 func (n Node) ownMembers() (own []member, merged []Node, err error) {
 	mapping := resolve(n.node)
 	if mapping.Kind != yaml.MappingNode {
@@ -251,7 +258,9 @@ func (n Node) appendScalar(b []byte, node *yaml.Node) ([]byte, error) {
 		if wire.IsNumber(plain) {
 			return append(b, plain...), nil
 		}
-		if digits := strings.TrimPrefix(plain, "-"); len(digits) > 1 && digits[0] == '0' && digits[1] >= '0' && digits[1] <= '9' {
+		digits := strings.TrimPrefix(plain, "-")
+		hasLeadingZero := len(digits) > 1 && digits[0] == '0' && digits[1] >= '0' && digits[1] <= '9'
+		if hasLeadingZero {
 			return nil, n.Errorf("%s could be octal, decimal or text; drop the leading zero, or quote it", node.Value)
 		}
 		var f float64

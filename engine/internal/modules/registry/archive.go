@@ -12,7 +12,13 @@ import (
 	"github.com/trimtab/trimtab/engine/internal/modules/artifact"
 )
 
-// packedSource is a source as the history keeps it. A replica holds it so too, since
+// These are the values of artifact.Compress's second argument.
+const (
+	compressSmallest = true
+	compressFast     = false
+)
+
+// packedSource is a source as the history keeps it. A replica also keeps it packed in memory, since
 // Wasm is several times larger unpacked, and is needed only to compile.
 type packedSource struct {
 	revision string
@@ -25,7 +31,7 @@ func packSource(src *artifact.Source) (*packedSource, error) {
 	if err != nil {
 		return nil, err
 	}
-	// The compressor leaves room for the unpacked size.
+	// Clone the result, because the compressor's buffer has capacity for the unpacked size.
 	return &packedSource{src.Revision, src.Files.Shadow(), bytes.Clone(packed)}, nil
 }
 
@@ -56,7 +62,7 @@ func archive(files artifact.Files) ([]byte, error) {
 	if err := w.Close(); err != nil {
 		return nil, err
 	}
-	return artifact.Compress(plain.Bytes(), false), nil
+	return artifact.Compress(plain.Bytes(), compressFast), nil
 }
 
 func unarchive(packed []byte) (artifact.Files, error) {
@@ -65,7 +71,8 @@ func unarchive(packed []byte) (artifact.Files, error) {
 		return nil, err
 	}
 	defer plain.Close()
-	files, room := artifact.Files{}, int64(artifact.MaxSize)
+	files := artifact.Files{}
+	room := int64(artifact.MaxSize)
 	for r := tar.NewReader(io.LimitReader(plain, maxArchive)); ; {
 		header, err := r.Next()
 		if errors.Is(err, io.EOF) {
@@ -73,10 +80,12 @@ func unarchive(packed []byte) (artifact.Files, error) {
 		} else if err != nil {
 			return nil, err
 		}
-		if room -= max(header.Size, 0); room < 0 {
+		room -= max(header.Size, 0)
+		if room < 0 {
 			return nil, errors.New("it is too large")
 		}
-		if files[header.Name], err = io.ReadAll(r); err != nil {
+		files[header.Name], err = io.ReadAll(r)
+		if err != nil {
 			return nil, err
 		}
 	}

@@ -16,10 +16,10 @@ const (
 	collectGrace = 10 * time.Minute
 )
 
-// collector deletes the parts that nothing names, and dead replicas' Leases.
+// collector deletes the parts that nothing refers to, and dead replicas' Leases.
 type collector struct {
 	registry *Registry
-	// unneeded is since when each part has been so, by resourceVersion.
+	// unneeded maps a part's resourceVersion to when the part was first seen to be unneeded.
 	unneeded map[string]time.Time
 }
 
@@ -30,18 +30,19 @@ func (c *collector) collect(ctx context.Context) {
 		c.unneeded = nil
 		return
 	}
-	logged := func(name string, err error) {
-		if err != nil && !apierrors.IsNotFound(err) && !apierrors.IsConflict(err) && ctx.Err() == nil {
+	logFailure := func(name string, err error) {
+		routine := apierrors.IsNotFound(err) || apierrors.IsConflict(err)
+		if err != nil && !routine && ctx.Err() == nil {
 			r.host.Log.Warn("could not collect", "name", name, "error", err)
 		}
 	}
 	entries := r.entries()
 	for _, part := range c.overdue(entries, r.host.Clock.Now()) {
-		logged(part.Name, r.configMaps.Delete(ctx, part.Name, kube.Exactly(part)))
+		logFailure(part.Name, r.configMaps.Delete(ctx, part.Name, kube.Exactly(part)))
 	}
 	for _, p := range dead {
 		if !slices.ContainsFunc(p.Suspects, func(revision string) bool { return inUse(revision, entries) }) {
-			logged(p.Name, r.self.leases.Delete(ctx, p.Name, kube.Exactly(p)))
+			logFailure(p.Name, r.self.leases.Delete(ctx, p.Name, kube.Exactly(p)))
 		}
 	}
 }
@@ -63,7 +64,8 @@ func (c *collector) overdue(entries []*entry, now time.Time) (parts []*entry) {
 		if !seen {
 			since = now
 		}
-		if c.unneeded[e.ResourceVersion] = since; now.Sub(since) >= collectGrace {
+		c.unneeded[e.ResourceVersion] = since
+		if now.Sub(since) >= collectGrace {
 			parts = append(parts, e)
 		}
 	}

@@ -13,7 +13,7 @@ import (
 )
 
 // A command that lists modules and then writes must not lose a text that arrives
-// in between. A resourceVersion cannot tell, since the engine's status changes it too.
+// in between. The resourceVersion cannot detect that, since a write of the status changes it too.
 
 // checkUnchanged returns an error unless cm has the text that it had in a listing.
 func checkUnchanged(cm *corev1.ConfigMap, listing []Listed) error {
@@ -24,7 +24,7 @@ func checkUnchanged(cm *corev1.ConfigMap, listing []Listed) error {
 	return fmt.Errorf("conflict: ConfigMap %s was changed meanwhile, and is left as it is", cm.Name)
 }
 
-// CheckServesItsText returns an error if a ConfigMap has another text than the revision
+// CheckServesItsText returns an error if a ConfigMap has a text that differs from the revision
 // that serves. Just after an edit, its status does not show that yet.
 func (s Store) CheckServesItsText(ctx context.Context, m Listed) error {
 	// A ConfigMap that has lost its label has no text.

@@ -1,8 +1,11 @@
 // Package registry turns the ConfigMaps of the engine's namespace into serving
 // revisions, keeps their history, and reports their status.
 //
-// Every replica loads every module for itself, and lists the outcome in a Lease
-// of its own. One of them sums those lists up as each ConfigMap's status.
+// Every replica loads every module for itself, and reports the results in its own
+// Lease. One replica combines those reports into each ConfigMap's status.
+//
+// In this package, a module's "text" is the current content of its ConfigMap.
+// It differs from the revision that serves after a failed load or a rollback.
 package registry
 
 import (
@@ -23,7 +26,7 @@ const (
 // formatVersion is in everything that the registry stores in a cluster.
 const formatVersion = 1
 
-// State sums a module's status up in a word.
+// State is a one-word summary of a module's status.
 type State string
 
 // The states of a module's ConfigMap.
@@ -54,7 +57,7 @@ type Status struct {
 	Message  string `json:"message"`
 }
 
-// statusOf is zero if the annotation is missing or damaged; it is then written anew.
+// statusOf returns a zero Status if the annotation is missing or damaged. The annotation is then rewritten.
 func statusOf(obj metav1.Object) (status Status) {
 	if json.Unmarshal([]byte(obj.GetAnnotations()[statusAnnotation]), &status) != nil {
 		return Status{}
@@ -62,7 +65,7 @@ func statusOf(obj metav1.Object) (status Status) {
 	return status
 }
 
-// encode is for the registry's own types, which always marshal.
+// encode returns JSON. It has no error result, because the registry's own types always marshal.
 func encode[T Status | history | manifest | report](value T) string {
 	text, _ := json.Marshal(value)
 	return string(text)

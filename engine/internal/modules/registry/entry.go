@@ -24,7 +24,7 @@ type entry struct {
 	// module is empty unless the ConfigMap has the point label.
 	module, point string
 	files         artifact.Files
-	// fingerprint changes whenever loading the ConfigMap might end otherwise.
+	// fingerprint changes whenever loading the ConfigMap might give a different result.
 	fingerprint string
 
 	history *history
@@ -39,7 +39,8 @@ func newEntry(cm *corev1.ConfigMap) *entry {
 	case storePart:
 		return e
 	case storeHistory:
-		if e.history = historyIn(cm); e.history != nil {
+		e.history = historyIn(cm)
+		if e.history != nil {
 			for _, saved := range e.history.Revisions {
 				e.parts = append(e.parts, saved.Parts...)
 			}
@@ -60,15 +61,17 @@ func newEntry(cm *corev1.ConfigMap) *entry {
 		}
 	}
 	if point, labelled := cm.Labels[pointLabel]; labelled {
-		e.module, e.point, e.files = cmp.Or(cm.Labels[moduleLabel], cm.Name), point, files
+		e.module = cmp.Or(cm.Labels[moduleLabel], cm.Name)
+		e.point = point
+		e.files = files
 		e.fingerprint = point + "/" + files.Digest()
 	}
 	return e
 }
 
 // newestFirst sorts the ConfigMaps of one module. Creation times are in whole
-// seconds, so in a tie the status tells which came later: the writer has not
-// seen the newest yet, and marks the older ones before it writes to that.
+// seconds, so the status breaks a tie. A ConfigMap with no status is the newest, because
+// the status writer marks the older ones as Superseded before it writes to the newest.
 func newestFirst(entries []*entry) []*entry {
 	rank := func(e *entry) int {
 		switch e.status.State {

@@ -29,7 +29,7 @@ const (
 )
 
 // history is a module's last good revisions. They have parts of their own, so
-// that a GitOps tool that prunes the module's old parts cannot take them.
+// that a GitOps tool that prunes the module's old parts cannot delete them.
 type history struct {
 	Version int    `json:"version"`
 	Module  string `json:"module"`
@@ -37,20 +37,20 @@ type history struct {
 	Source string `json:"source"`
 	// Pinned is the fingerprint of a text that was rolled back.
 	Pinned string `json:"pinned,omitempty"`
-	// Deleted is when the module was unloaded for want of a ConfigMap. It is zero while there is one.
+	// Deleted is when the module was unloaded because its ConfigMap was gone. It is zero while there is one.
 	Deleted time.Time `json:"deleted,omitzero"`
 	// Revisions has the newest first.
 	Revisions []savedRevision `json:"revisions"`
 }
 
-// savedRevision is a tar archive of the files that count, under zstd.
+// savedRevision is a tar archive of a revision's files, compressed with zstd.
 type savedRevision struct {
 	Revision string      `json:"revision"`
 	Point    string      `json:"point"`
 	Saved    metav1.Time `json:"saved"`
 	Parts    []string    `json:"parts"`
 	Shadow   bool        `json:"shadow,omitempty"`
-	// RolledBack keeps it from being the last good one, until it is saved anew.
+	// RolledBack stops the revision from being chosen as the last good one, until it is saved again.
 	RolledBack bool `json:"rolledBack,omitempty"`
 }
 
@@ -80,9 +80,9 @@ func (h *history) hasOn(point, revision string) bool {
 	return h != nil && slices.ContainsFunc(h.Revisions, func(s savedRevision) bool { return s.Revision == revision && s.Point == point })
 }
 
-// liveHistory does not use the cache: one that lags behind this replica's own
-// save would take it back to an older revision. A missing history is empty with
-// no ConfigMap, and a damaged one is empty with one.
+// liveHistory reads a history from the API server. The cache may lag behind this replica's
+// own save, which would take the replica back to an older revision.
+// If the history is missing or damaged, it returns an empty one. The ConfigMap is nil only if it is missing.
 func (r *Registry) liveHistory(ctx context.Context, module string) (*history, *corev1.ConfigMap, error) {
 	cm, err := r.configMaps.Get(ctx, historyName(module), metav1.GetOptions{})
 	switch {
@@ -96,17 +96,19 @@ func (r *Registry) liveHistory(ctx context.Context, module string) (*history, *c
 	case h == nil:
 		return &history{}, cm, nil
 	case h.Version > formatVersion:
-		return nil, nil, fmt.Errorf("the history of %s has format version %d, and this engine reads %d; upgrade the engine", module, h.Version, formatVersion)
+		return nil, nil, fmt.Errorf("the history of %s has format version %d, and this engine reads %d; upgrade the engine",
+			module, h.Version, formatVersion)
 	}
 	return h, cm, nil
 }
 
-// isSaved reports whether the history is as save would leave it, parts and all.
+// isSaved reports whether the history and its parts are already as save would leave them.
 func (r *Registry) isSaved(h *history, from string, rev *revision) bool {
-	if h == nil || h.Source != from || len(h.Revisions) == 0 || h.Revisions[0].RolledBack || !rev.is(h.Revisions[0].Point, h.Revisions[0].Revision) {
+	if h == nil || h.Source != from || len(h.Revisions) == 0 {
 		return false
 	}
-	return r.hasParts(h.Revisions[0])
+	newest := h.Revisions[0]
+	return !newest.RolledBack && rev.is(newest.Point, newest.Revision) && r.hasParts(newest)
 }
 
 func (r *Registry) hasParts(saved savedRevision) bool {
@@ -125,7 +127,7 @@ func (r *Registry) restoreParts(ctx context.Context, saved savedRevision, rev *r
 	return storeParts(ctx, r.configMaps, parts)
 }
 
-// save makes rev the newest in a module's history. Replicas may do so at once.
+// save makes rev the newest in a module's history. Several replicas may call it concurrently.
 func (r *Registry) save(ctx context.Context, module string, from *entry, rev *revision) error {
 	if r.isSaved(r.cachedHistory(module), from.Name, rev) {
 		return nil
@@ -134,7 +136,13 @@ func (r *Registry) save(ctx context.Context, module string, from *entry, rev *re
 	if err := storeParts(ctx, r.configMaps, parts); err != nil {
 		return err
 	}
-	newest := savedRevision{Revision: rev.source.revision, Point: rev.point, Saved: metav1.NewTime(r.host.Clock.Now()), Parts: digests, Shadow: rev.source.shadow}
+	newest := savedRevision{
+		Revision: rev.source.revision,
+		Point:    rev.point,
+		Saved:    metav1.NewTime(r.host.Clock.Now()),
+		Parts:    digests,
+		Shadow:   rev.source.shadow,
+	}
 	raced := func(err error) bool { return apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) }
 	return retry.OnError(retry.DefaultRetry, raced, func() error {
 		h, cm, err := r.liveHistory(ctx, module)

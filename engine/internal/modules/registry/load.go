@@ -18,10 +18,10 @@ import (
 
 const (
 	maxMessage = 512
-	// maxSlowLoads is how often a text may run out of time before that is taken
-	// for the module's fault rather than the machine's.
+	// maxSlowLoads is how often a text may time out while it loads. After that,
+	// we blame the module and not a busy machine.
 	maxSlowLoads = 3
-	// slowRetry is when such a text gets another chance.
+	// slowRetry is how long such a text waits before it is tried again.
 	slowRetry = 5 * time.Minute
 )
 
@@ -48,18 +48,18 @@ type module struct {
 	lackingSince time.Time
 }
 
-// text is what came of one text of the ConfigMap, so that it is tried only once.
+// text records the result of loading one text of the ConfigMap, so that the same text is not loaded again.
 type text struct {
 	fingerprint string
 	source      *packedSource
-	// warnings name the files that are ignored, and look as if they should count.
+	// warnings name the ignored files that look like rules or data.
 	warnings  []string
 	err       error
 	slowLoads int
-	// rejected is set when err will not change, or not before retryAt if that is set.
+	// rejected means that a retry would give the same err. If retryAt is set, that holds only until then.
 	rejected bool
 	retryAt  time.Time
-	// waiting is the last error that a retry may cure.
+	// waiting is the last error that a retry may fix.
 	waiting error
 }
 
@@ -72,10 +72,10 @@ func (r *Registry) module(name string) *module {
 	return r.modules[name]
 }
 
-// reconcile serves the ConfigMap's text if it is good, and else the last good revision.
+// reconcile serves the ConfigMap's text if it is good, and otherwise the last good revision.
 func (r *Registry) reconcile(ctx context.Context, name string) (kube.Result, error) {
 	if !r.isLoaded() && r.onlyShadow(name) {
-		// It must not hold a worker while the modules that decide are waited for.
+		// A shadow must not occupy a worker while startup is waiting for the active modules.
 		r.block(name, nil)
 		return kube.Result{After: 100 * time.Millisecond}, nil
 	}
@@ -88,7 +88,7 @@ func (r *Registry) reconcile(ctx context.Context, name string) (kube.Result, err
 	if m.text.fingerprint != current.fingerprint {
 		m.text = text{fingerprint: current.fingerprint}
 	}
-	// This comes before the load too, since deletions must wait while a first revision compiles.
+	// noteUnloaded runs before the load too, since deletions must wait while a first revision compiles.
 	r.noteUnloaded(m, current)
 	defer r.noteUnloaded(m, current)
 	if kept := r.cached(historyName(name)); kept != nil && kept.history.isDeleted() {
@@ -97,9 +97,10 @@ func (r *Registry) reconcile(ctx context.Context, name string) (kube.Result, err
 		}
 	}
 
-	// Time may have cured it, or another replica have found the text good.
-	if t := &m.text; t.rejected && (r.cachedHistory(name).has(t.source.revision) || (!t.retryAt.IsZero() && !r.host.Clock.Now().Before(t.retryAt))) {
-		t.rejected, t.retryAt = false, time.Time{}
+	// Try a rejected text again if another replica has loaded it, or if its retry is due.
+	if t := &m.text; t.rejected && (r.cachedHistory(name).has(t.source.revision) || r.retryIsDue(t)) {
+		t.rejected = false
+		t.retryAt = time.Time{}
 	}
 
 	if err := r.unpin(ctx, name, current); err != nil {
@@ -115,15 +116,19 @@ func (r *Registry) reconcile(ctx context.Context, name string) (kube.Result, err
 	}
 	// A rollback to a revision that does not load must not stop the one that does.
 	if blocked != nil && m.serving != nil && r.cachedHistory(name).pins(current) {
-		err, blocked = errors.Join(err, blocked), nil
+		err = errors.Join(err, blocked)
+		blocked = nil
 	}
-	// Nothing that a shadow does may hold up a decision.
+	// A shadow that does not load must not block decisions.
 	if h := r.cachedHistory(name); blocked != nil && h.lastGood() >= 0 && h.Revisions[h.lastGood()].Shadow {
-		err, blocked = errors.Join(err, blocked), nil
+		err = errors.Join(err, blocked)
+		blocked = nil
 	}
 	r.noteLack(m, blocked)
-	// At the start, nobody can tell yet whether other replicas serve this text.
-	if m.text.waiting = err; blocked == nil && m.serving == nil && m.text.err == nil && !r.isLoaded() {
+	m.text.waiting = err
+	// During startup we cannot yet tell whether other replicas serve this text, so a temporary error keeps this replica unready.
+	stillLoading := m.serving == nil && m.text.err == nil
+	if blocked == nil && stillLoading && !r.isLoaded() {
 		blocked = err
 	}
 	r.block(name, blocked)
@@ -132,7 +137,11 @@ func (r *Registry) reconcile(ctx context.Context, name string) (kube.Result, err
 	if !m.text.retryAt.IsZero() {
 		result.After = m.text.retryAt.Sub(r.host.Clock.Now())
 	}
-	return result, errors.Join(err, blocked, r.self.publish(ctx, false))
+	return result, errors.Join(err, blocked, r.self.publish(ctx, onlyIfChanged))
+}
+
+func (r *Registry) retryIsDue(t *text) bool {
+	return !t.retryAt.IsZero() && !r.host.Clock.Now().Before(t.retryAt)
 }
 
 // noteUnloaded tells the Set whether the text is meant to decide, while no revision of the module serves.
@@ -146,7 +155,7 @@ func (r *Registry) noteUnloaded(m *module, from *entry) {
 	}
 }
 
-// isShadow prefers the source, which has been unpacked.
+// isShadow reports whether the text is a shadow. It prefers the source, because the entry's files may be compressed.
 func (t *text) isShadow(from *entry) bool {
 	if t.source != nil {
 		return t.source.shadow
@@ -154,14 +163,14 @@ func (t *text) isShadow(from *entry) bool {
 	return from.files.Shadow()
 }
 
-// serveText puts a fault of the text into m.text, and returns only an error
-// that a retry may cure.
+// serveText tries to serve the ConfigMap's text. It records a fault of the text in m.text,
+// and returns only errors that a retry may fix.
 func (r *Registry) serveText(ctx context.Context, m *module, from *entry) (served bool, err error) {
 	if from.module == "" || m.text.rejected {
 		return false, nil
 	}
 	if m.text.source == nil {
-		// Read again at each event while it fails: a missing part may have come.
+		// While reading fails, read again at each event, because a missing part may have been created.
 		src, err := readSource(ctx, r.configMaps, from.files)
 		if err == nil {
 			m.text.warnings = src.Warnings
@@ -197,9 +206,11 @@ func (r *Registry) reload(ctx context.Context, m *module, from *entry, next *rev
 	case ctx.Err() != nil && err != nil, errors.Is(err, errUnreachable):
 		return false, err
 	case decision.Transient(err):
-		if m.text.slowLoads++; m.text.slowLoads >= maxSlowLoads {
+		m.text.slowLoads++
+		if m.text.slowLoads >= maxSlowLoads {
 			r.fail(m, err)
-			m.text.rejected, m.text.retryAt = true, r.host.Clock.Now().Add(slowRetry)
+			m.text.rejected = true
+			m.text.retryAt = r.host.Clock.Now().Add(slowRetry)
 		}
 		return false, err
 	case err != nil:
@@ -223,8 +234,8 @@ func (r *Registry) reload(ctx context.Context, m *module, from *entry, next *rev
 	return true, nil
 }
 
-// compileAndTest trusts a revision in the history: it has passed its tests, and
-// a busy machine must not fail it now.
+// compileAndTest skips the tests of a revision that is in the history. That revision
+// has already passed them, and must not fail now because the machine is busy.
 func (r *Registry) compileAndTest(ctx context.Context, m *module, next *revision) (*decision.Module, error) {
 	src, err := next.source.open()
 	if err != nil {
@@ -233,9 +244,10 @@ func (r *Registry) compileAndTest(ctx context.Context, m *module, next *revision
 	if r.cachedHistory(m.name).hasOn(next.point, src.Revision) {
 		return r.compile(ctx, decision.Request{Name: m.name, Point: next.point, Source: src, Served: true})
 	}
-	defer r.self.suspect(next.source.revision)()
+	unmark := r.self.suspect(next.source.revision)
+	defer unmark()
 	r.report(m)
-	if err := r.self.publish(ctx, false); err != nil {
+	if err := r.self.publish(ctx, onlyIfChanged); err != nil {
 		return nil, fmt.Errorf("%w: %w", errUnreachable, err)
 	}
 	loaded, err := r.compile(ctx, decision.Request{Name: m.name, Point: next.point, Source: src})
@@ -258,15 +270,16 @@ func (r *Registry) compile(ctx context.Context, request decision.Request) (*deci
 	request.Hooks = guest.Hooks{
 		Print: func(text string) { log.Info("module output", "text", text) },
 		Stuck: func() func() {
-			acquit := r.self.suspect(id)
-			log.Error("a call ignores its timeout", "marked", r.self.publish(context.WithoutCancel(ctx), false) == nil)
-			return acquit
+			unmark := r.self.suspect(id)
+			published := r.self.publish(context.WithoutCancel(ctx), onlyIfChanged) == nil
+			log.Error("a call ignores its timeout", "marked", published)
+			return unmark
 		},
 	}
 	return r.loader.Load(ctx, request)
 }
 
-// serveLastGood returns an error if there is such a revision and it does not serve.
+// serveLastGood serves the last good revision. It returns an error if one exists and cannot be served.
 func (r *Registry) serveLastGood(ctx context.Context, m *module, from *entry) error {
 	h, stored, err := r.liveHistory(ctx, m.name)
 	if err != nil {
@@ -280,7 +293,8 @@ func (r *Registry) serveLastGood(ctx context.Context, m *module, from *entry) er
 		return r.save(ctx, m.name, from, m.serving) // somebody deleted the history
 	}
 	if len(h.Revisions) == 0 && stored != nil && slices.Contains(r.served, from.point) {
-		return lackError{from.point, fmt.Errorf("the last good revision is lost, since ConfigMap %s is damaged; mend the module, or delete that to go on without it", stored.Name)}
+		return lackError{from.point, fmt.Errorf("the last good revision is lost, since ConfigMap %s is damaged; "+
+			"mend the module, or delete that to go on without it", stored.Name)}
 	}
 	i := slices.IndexFunc(h.Revisions, func(s savedRevision) bool { return !s.RolledBack && r.crashLooping(m.name, s.Revision) == nil })
 	if i < 0 || !slices.Contains(r.served, h.Revisions[i].Point) {
@@ -330,7 +344,7 @@ func (r *Registry) report(m *module) {
 	if m.text.source != nil {
 		line.Observed = m.text.source.revision
 	} else {
-		// Files that cannot be unpacked have no revision, so their digest as stored stands in.
+		// Files that cannot be unpacked have no revision, so report the digest of the stored files instead.
 		_, line.Observed, _ = strings.Cut(m.text.fingerprint, "/")
 	}
 	if len(m.text.warnings) > 0 {

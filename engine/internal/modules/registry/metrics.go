@@ -16,13 +16,19 @@ func newMetrics(r *Registry) *metrics {
 	with := promauto.With(r.host.Metrics)
 	m := &metrics{
 		registry: r,
-		state:    prometheus.NewDesc("trimtab_module_state", "1 for the state that a module is in.", []string{"module", "point", "state"}, nil),
-		holding:  prometheus.NewDesc("trimtab_module_holds_everything", "1 while a module has no revision that serves, and so holds every deletion at its point.", []string{"module", "point"}, nil),
+		state: prometheus.NewDesc("trimtab_module_state",
+			"1 for the state that a module is in.",
+			[]string{"module", "point", "state"}, nil),
+		holding: prometheus.NewDesc("trimtab_module_holds_everything",
+			"1 while a module has no revision that serves, and so holds every deletion at its point.",
+			[]string{"module", "point"}, nil),
 		reloads: with.NewCounterVec(prometheus.CounterOpts{
 			Name: "trimtab_module_reloads_total", Help: "Texts of a module that this replica tried to load, by result: success or failure.",
 		}, []string{"module", "result"}),
 		reloadTime: with.NewHistogram(prometheus.HistogramOpts{
-			Name: "trimtab_module_reload_duration_seconds", Help: "Time from compiling a revision to serving it.", Buckets: prometheus.ExponentialBuckets(0.005, 2, 13),
+			Name:    "trimtab_module_reload_duration_seconds",
+			Help:    "Time from compiling a revision to serving it.",
+			Buckets: prometheus.ExponentialBuckets(0.005, 2, 13),
 		}),
 	}
 	r.host.Metrics.MustRegister(m)

@@ -15,7 +15,7 @@ import (
 	"github.com/trimtab/trimtab/engine/internal/modules/artifact"
 )
 
-// The most that one ConfigMap's files may take as JSON.
+// These limit the size of one ConfigMap's files, as JSON.
 const (
 	// appliedSize suits kubectl apply, Argo CD and Flux, which copy an object
 	// into an annotation of at most 256 KiB.
@@ -23,11 +23,11 @@ const (
 	pushedSize  = 1_000_000
 )
 
-// Bundle is a module on its way into a cluster.
+// Bundle is a module that is ready to be packed or pushed.
 type Bundle struct {
 	Namespace, Name, Point string
 	Source                 *artifact.Source
-	// BasedOn is a listing that the bundle was decided on. Unless it is nil,
+	// BasedOn is the listing that the caller read before it made the bundle. Unless it is nil,
 	// Push refuses to replace a text that has changed since.
 	BasedOn []Listed
 }
@@ -37,38 +37,47 @@ func (b Bundle) Pack() ([]*corev1.ConfigMap, error) { return b.pack(appliedSize)
 
 func (b Bundle) pack(limit int) (all []*corev1.ConfigMap, err error) {
 	if validation.IsDNS1123Subdomain(b.Name) != nil {
-		return nil, fmt.Errorf("%q cannot name a ConfigMap, which takes lower-case letters, digits, - and .; rename the folder, or give --name", b.Name)
+		return nil, fmt.Errorf("%q cannot name a ConfigMap, which takes lower-case letters, digits, - and .; rename the folder, or give --name",
+			b.Name)
 	}
 	cm := &corev1.ConfigMap{
 		TypeMeta:   metav1.TypeMeta{APIVersion: "v1", Kind: "ConfigMap"},
 		ObjectMeta: metav1.ObjectMeta{Namespace: b.Namespace, Name: b.Name, Labels: map[string]string{pointLabel: b.Point}},
-		Data:       map[string]string{}, BinaryData: map[string][]byte{},
+		Data:       map[string]string{},
+		BinaryData: map[string][]byte{},
 	}
 	files := b.Source.Files
 	wasm, _ := b.Source.Wasm()
-	// Small files first, so that what people read stays readable.
-	names := slices.SortedStableFunc(slices.Values(files.Names()), func(a, b string) int { return cmp.Compare(len(files[a]), len(files[b])) })
+	// Add small files first, so that they fit uncompressed and people can read them.
+	names := slices.SortedStableFunc(slices.Values(files.Names()), func(a, b string) int {
+		return cmp.Compare(len(files[a]), len(files[b]))
+	})
 	room := limit
 	for _, name := range names {
 		if problems := validation.IsConfigMapKey(name + artifact.ZstdSuffix + manifestSuffix); problems != nil {
-			return nil, fmt.Errorf("%s/%s: a ConfigMap cannot hold a file of that name; rename it: %s", b.Name, name, strings.Join(problems, "; "))
+			return nil, fmt.Errorf("%s/%s: a ConfigMap cannot hold a file of that name; rename it: %s",
+				b.Name, name, strings.Join(problems, "; "))
 		}
 		if name != wasm {
 			if quoted, err := json.Marshal(string(files[name])); err == nil && len(quoted) <= room {
-				cm.Data[name], room = string(files[name]), room-len(quoted)
+				cm.Data[name] = string(files[name])
+				room -= len(quoted)
 				continue
 			}
 		}
-		packed := artifact.Compress(files[name], true)
+		packed := artifact.Compress(files[name], compressSmallest)
 		if size := base64.StdEncoding.EncodedLen(len(packed)); size <= room {
-			cm.BinaryData[name+artifact.ZstdSuffix], room = packed, room-size
+			cm.BinaryData[name+artifact.ZstdSuffix] = packed
+			room -= size
 			continue
 		}
-		owner, version := "", formatVersion
+		owner := ""
+		version := formatVersion
 		if limit == appliedSize {
 			// Kustomize refuses two objects of one name, and a tool that prunes one
-			// module must not take another's parts.
-			owner, version = b.Name+"/"+name, ownedPartsVersion
+			// module must not delete another's parts.
+			owner = b.Name + "/" + name
+			version = ownedPartsVersion
 		}
 		digests, parts := splitOwned(b.Namespace, owner, packed, base64.StdEncoding.DecodedLen(limit))
 		cm.Data[name+artifact.ZstdSuffix+manifestSuffix] = encode(manifest{Version: version, Parts: digests})

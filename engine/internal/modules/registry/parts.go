@@ -25,13 +25,13 @@ import (
 const (
 	storePart = "part"
 	partKey   = "part"
-	// ownerKey is in a part that belongs to one file of one module, and counts in its digest.
+	// ownerKey is in a part that belongs to one file of one module, and is included in its digest.
 	ownerKey = "owner"
 	// ownedPartsVersion is the format of a manifest whose parts have an owner.
 	ownedPartsVersion = 2
-	// manifestSuffix ends the name of a file that stands for one kept in parts.
+	// manifestSuffix ends the name of a manifest, which replaces a file that is stored in parts.
 	manifestSuffix = ".parts"
-	// touchAnnotation changes when a part is needed anew, which restarts its grace period.
+	// touchAnnotation changes when a part is needed again, which restarts its grace period.
 	touchAnnotation = "trimtab.dev/touched"
 	// maxParts is enough for the largest module in the smallest parts.
 	maxParts = 512
@@ -89,8 +89,8 @@ func splitOwned(namespace, owner string, content []byte, size int) (digests []st
 	return digests, parts
 }
 
-// storeParts creates the parts. One that is there is touched, so that the
-// collector cannot take it before whatever needs it is written.
+// storeParts creates the parts. It touches a part that already exists, so that the
+// collector cannot delete it before the ConfigMap that needs it is written.
 func storeParts(ctx context.Context, client typedcorev1.ConfigMapInterface, parts []*corev1.ConfigMap) error {
 	for _, part := range parts {
 		_, err := client.Create(ctx, part, metav1.CreateOptions{})
@@ -124,7 +124,8 @@ func join(ctx context.Context, client typedcorev1.ConfigMapInterface, digests []
 		case partDigest(part) != digest:
 			return nil, fmt.Errorf("%s is damaged; delete it, and apply it again", where)
 		}
-		if content = append(content, part.BinaryData[partKey]...); len(content) > room {
+		content = append(content, part.BinaryData[partKey]...)
+		if len(content) > room {
 			return nil, fmt.Errorf("too large: a module may be %d MiB", artifact.MaxSize>>20)
 		}
 	}
@@ -134,18 +135,21 @@ func join(ctx context.Context, client typedcorev1.ConfigMapInterface, digests []
 // readSource reads a ConfigMap's files, with each manifest replaced by the file
 // that it stands for. Errors begin with a file's name.
 func readSource(ctx context.Context, client typedcorev1.ConfigMapInterface, files artifact.Files) (*artifact.Source, error) {
-	whole, room := maps.Clone(files), artifact.MaxSize
+	whole := maps.Clone(files)
+	room := artifact.MaxSize
 	for _, name := range files.Names() {
 		stem, isManifest := strings.CutSuffix(name, manifestSuffix)
 		if !isManifest {
 			continue
 		}
 		var m manifest
-		switch err := json.Unmarshal(files[name], &m); {
+		err := json.Unmarshal(files[name], &m)
+		switch {
 		case err != nil:
 			return nil, fmt.Errorf("%s: not a list of parts; pack the module again: %w", name, err)
 		case m.Version != formatVersion && m.Version != ownedPartsVersion:
-			return nil, fmt.Errorf("%s: its format is version %d, and this engine reads up to %d; upgrade the engine", name, m.Version, ownedPartsVersion)
+			return nil, fmt.Errorf("%s: its format is version %d, and this engine reads up to %d; upgrade the engine",
+				name, m.Version, ownedPartsVersion)
 		case files[stem] != nil:
 			return nil, fmt.Errorf("%s: %s is there too; keep one", name, stem)
 		}
@@ -153,7 +157,8 @@ func readSource(ctx context.Context, client typedcorev1.ConfigMapInterface, file
 		if err != nil {
 			return nil, fmt.Errorf("%s: %w", stem, err)
 		}
-		whole[stem], room = content, room-len(content)
+		whole[stem] = content
+		room -= len(content)
 	}
 	return artifact.Read(whole)
 }

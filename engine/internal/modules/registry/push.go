@@ -56,7 +56,7 @@ func (b Bundle) replace(ctx context.Context, client typedcorev1.ConfigMapInterfa
 		}
 	}
 	cm.Data, cm.BinaryData = want.Data, want.BinaryData
-	// Without the old status, whichever comes next is about this text.
+	// Remove the old status, so that the next status to appear describes this text.
 	delete(cm.Annotations, statusAnnotation)
 	delete(cm.Annotations, corev1.LastAppliedConfigAnnotation)
 	delete(cm.Labels, stateLabel)
@@ -72,7 +72,7 @@ func holdsModule(cm *corev1.ConfigMap) bool {
 	return holdsCode(cm.Data) || holdsCode(cm.BinaryData)
 }
 
-// Await returns the first settled status of what Push wrote. If ctx ends first,
+// Await returns the first status other than Pending of what Push wrote. If ctx ends first,
 // it returns the last status seen, and an error.
 func (b Bundle) Await(ctx context.Context, client kubernetes.Interface, resourceVersion string) (last Status, err error) {
 	watcher := &cache.ListWatch{WatchFuncWithContext: func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {

@@ -11,7 +11,7 @@ import (
 	"github.com/trimtab/trimtab/engine/internal/decision"
 )
 
-// lackPatience rides out a moment's lack of memory or of the API server.
+// lackPatience is how long a replica may lack a module before it exits. It covers a brief shortage of memory or API server outage.
 const lackPatience = 15 * time.Second
 
 var errNotLoaded = errors.New("not loaded yet")
@@ -21,7 +21,8 @@ func (r *Registry) awaitFirstLoad() {
 	defer r.mu.Unlock()
 	r.blocked = map[string]error{}
 	for _, name := range r.names() {
-		if r.loads.Add(name); !r.onlyShadow(name) {
+		r.loads.Add(name)
+		if !r.onlyShadow(name) {
 			r.blocked[name] = errNotLoaded
 		}
 	}
@@ -35,14 +36,18 @@ func (r *Registry) onlyShadow(name string) bool {
 	if i := h.lastGood(); i >= 0 && !h.Revisions[i].Shadow {
 		return false
 	}
-	return text == nil && h != nil || text != nil && text.files.Shadow()
+	if text == nil {
+		return h != nil
+	}
+	return text.files.Shadow()
 }
 
 // block records why a module cannot serve as it should; nil clears that.
 func (r *Registry) block(module string, why error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if delete(r.blocked, module); why != nil {
+	delete(r.blocked, module)
+	if why != nil {
 		r.blocked[module] = why
 	}
 	r.openIfUnblocked()
@@ -69,8 +74,8 @@ type lackError struct {
 	error
 }
 
-// noteLack stops the point's decisions while err is a lackError. If that lasts,
-// it ends the process, which may be leading: a new one would not.
+// noteLack stops the point's decisions while err is a lackError. If that lasts, it ends the process.
+// This process may be the leader, and a new process does not lead until it has the module.
 func (r *Registry) noteLack(m *module, err error) {
 	lack, lacking := errors.AsType[lackError](err)
 	r.set.Lack(m.name, lack.point, lack.error)

@@ -54,23 +54,34 @@ type Registry struct {
 	giveUp  context.CancelCauseFunc
 }
 
-// New returns a Registry for the points that set serves by now.
+// New returns a Registry for the points that set already serves.
 func New(host *kube.Host, loader *decision.Loader, set *decision.Set, howToServe map[string]string) (*Registry, error) {
 	selecting := func(selector string) func(*metav1.ListOptions) {
 		return func(options *metav1.ListOptions) { options.LabelSelector = selector }
 	}
+	notWork := selecting("!" + kube.WorkLabel)
+	onlyReplicas := selecting(storeLabel + "=" + storeReplica)
 	r := &Registry{
-		host: host, loader: loader, set: set, served: set.Served(), howToServe: howToServe,
+		host:           host,
+		loader:         loader,
+		set:            set,
+		served:         set.Served(),
+		howToServe:     howToServe,
 		configMaps:     host.Control.CoreV1().ConfigMaps(host.Namespace),
-		configMapCache: coreinformers.NewFilteredConfigMapInformer(host.Control, host.Namespace, 0, cache.Indexers{}, selecting("!"+kube.WorkLabel)),
-		leaseCache:     coordinationinformers.NewFilteredLeaseInformer(host.Control, host.Namespace, 0, cache.Indexers{}, selecting(storeLabel+"="+storeReplica)),
+		configMapCache: coreinformers.NewFilteredConfigMapInformer(host.Control, host.Namespace, 0, cache.Indexers{}, notWork),
+		leaseCache:     coordinationinformers.NewFilteredLeaseInformer(host.Control, host.Namespace, 0, cache.Indexers{}, onlyReplicas),
 		self:           newSelf(host.Unfenced.CoordinationV1().Leases(host.Namespace), host.Clock, set.Served()),
 		modules:        map[string]*module{},
 		loaded:         make(chan struct{}),
 	}
 	r.metrics = newMetrics(r)
-	// Two workers, so that one slow compile does not hold up every other module.
-	r.loads = kube.NewQueue(host, kube.QueueOptions{Name: "modules", Workers: 2, RetryStart: 250 * time.Millisecond, RetryMax: 30 * time.Second}, r.reconcile)
+	// There are two workers, so that one slow compile does not delay every other module.
+	r.loads = kube.NewQueue(host, kube.QueueOptions{
+		Name:       "modules",
+		Workers:    2,
+		RetryStart: 250 * time.Millisecond,
+		RetryMax:   30 * time.Second,
+	}, r.reconcile)
 	r.statuses = kube.NewQueue(host, kube.QueueOptions{Name: "module_status", RetryMax: 30 * time.Second}, r.writeStatus)
 	// Compiling Wasm leaves tens of MiB of garbage, which an idle process would hold for minutes.
 	r.tidy = host.NewTrigger("module_memory", debug.FreeOSMemory)
@@ -104,16 +115,17 @@ func New(host *kube.Host, loader *decision.Loader, set *decision.Set, howToServe
 	)
 }
 
-// Tell adds to this replica's Lease the settings that shape modules' inputs.
+// Tell records in this replica's Lease the settings that affect modules' inputs.
 func (r *Registry) Tell(settings map[string]string) {
 	r.self.edit(func(all *report) { all.Settings = settings })
 }
 
-// Run loads modules until ctx ends. It fails at the start, when this replica cannot load
-// what the others serve, or with kube.ErrRestart when its caches may be from before a restore of etcd.
+// Run loads modules until ctx ends. It returns an error if it cannot start, or if this replica cannot load a revision
+// that the others serve. It returns kube.ErrRestart if its caches may be from before a restore of etcd.
 func (r *Registry) Run(ctx context.Context) error {
-	if err := r.self.publish(ctx, true); apierrors.IsNotFound(err) {
-		return fmt.Errorf("namespace %[1]s does not exist; run kubectl create namespace %[1]s, or name another with --namespace", r.host.Namespace)
+	if err := r.self.publish(ctx, evenIfUnchanged); apierrors.IsNotFound(err) {
+		return fmt.Errorf("namespace %[1]s does not exist; run kubectl create namespace %[1]s, or name another with --namespace",
+			r.host.Namespace)
 	} else if err != nil {
 		return err
 	}
@@ -124,7 +136,7 @@ func (r *Registry) Run(ctx context.Context) error {
 		r.host.StopWrites()
 		r.giveUp(evidence)
 	}
-	r.host.ConfirmAfterOutage(func(ctx context.Context) error { return r.self.publish(ctx, true) })
+	r.host.ConfirmAfterOutage(func(ctx context.Context) error { return r.self.publish(ctx, evenIfUnchanged) })
 	var running sync.WaitGroup
 	defer func() {
 		running.Wait()
@@ -149,7 +161,7 @@ func (r *Registry) Run(ctx context.Context) error {
 	return context.Cause(ctx)
 }
 
-// renew also looks at every status, since a Lease expires without an event.
+// renew renews this replica's Lease. It also requeues every status, because another replica's Lease expires without an event.
 func (r *Registry) renew(ctx context.Context) {
 	r.self.edit(func(all *report) {
 		for name, tally := range r.set.Tallies() {
@@ -159,7 +171,7 @@ func (r *Registry) renew(ctx context.Context) {
 			}
 		}
 	})
-	if err := r.self.publish(ctx, true); err != nil && ctx.Err() == nil {
+	if err := r.self.publish(ctx, evenIfUnchanged); err != nil && ctx.Err() == nil {
 		r.host.Log.Warn("will retry", "error", err)
 	}
 	for _, name := range r.names() {
@@ -191,7 +203,7 @@ func (r *Registry) configMapChanged(was, is *entry) {
 }
 
 func (r *Registry) leaseChanged(was, is *replica) {
-	r.self.hear(was, is)
+	r.self.recordRenewal(was, is)
 	if was != nil && is != nil && was.text == is.text {
 		return
 	}
@@ -235,8 +247,8 @@ func (r *Registry) cachedHistory(module string) *history {
 	return nil
 }
 
-// sources returns the ConfigMap that is a module's text, or nil, and those that
-// it supersedes. One that lost its label is still the module's, with no text.
+// sources returns the ConfigMap that holds a module's text, or nil, and the ConfigMaps that it
+// supersedes. A ConfigMap that lost its label still belongs to the module, but has no text.
 func (r *Registry) sources(module string) (current *entry, older []*entry) {
 	all := kube.Indexed[entry](r.configMapCache, byModule, module)
 	if h := r.cachedHistory(module); h != nil && !h.isDeleted() {

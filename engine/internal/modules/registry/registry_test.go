@@ -80,7 +80,7 @@ func TestWhichReplicasCountAsAlive(t *testing.T) {
 		return &replica{ObjectMeta: metav1.ObjectMeta{Name: name}, report: report{Host: host, PID: pid}, renewed: clock.Now().Add(-age)}
 	}
 	slowClock := lease("slow", "other", 1, time.Hour)
-	me.hear(lease("slow", "other", 1, 2*time.Hour), slowClock)
+	me.recordRenewal(lease("slow", "other", 1, 2*time.Hour), slowClock)
 	for name, c := range map[string]struct {
 		replica *replica
 		want    bool

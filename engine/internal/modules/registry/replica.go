@@ -33,20 +33,20 @@ const (
 	renewPeriod      = leaseDuration / 3
 )
 
-// report is what a replica says of itself in its Lease.
+// report is the state that a replica publishes in its Lease.
 type report struct {
 	Version int `json:"version"`
-	// Host and PID let a restarted process see at once that its forerunner is dead.
+	// Host and PID let a restarted process see at once that its predecessor is dead.
 	Host    string                  `json:"host"`
 	PID     int                     `json:"pid"`
 	Points  []string                `json:"points"`
 	Modules map[string]moduleReport `json:"modules"`
-	// Settings let the commands ask modules what this replica would.
+	// Settings let the commands give modules the same inputs as this replica does.
 	Settings map[string]string `json:"settings,omitempty"`
 	// Candidate means that the replica could lead: it has its caches and modules, and its drivers answer.
 	Candidate bool `json:"candidate,omitempty"`
 	// Suspects are the revisions that are doing something that might end the
-	// process. The Lease of a replica that died so is the evidence.
+	// process. If it does end, the Lease that is left behind names them.
 	Suspects []string `json:"suspects,omitempty"`
 }
 
@@ -60,7 +60,7 @@ type moduleReport struct {
 	Waiting string `json:"waiting,omitempty"`
 	// Warning is about a text that loads.
 	Warning string `json:"warning,omitempty"`
-	// Shadow is set if the revision that serves is one.
+	// Shadow is set if the revision that serves is a shadow.
 	Shadow *decision.Tally `json:"shadow,omitempty"`
 }
 
@@ -92,24 +92,28 @@ type self struct {
 
 	mu     sync.Mutex
 	report report
-	// heard is when each Lease was last seen to change, on this process's clock.
-	heard map[string]time.Time
+	// lastRenewal is when each Lease was last seen to be renewed, on this process's clock.
+	lastRenewal map[string]time.Time
 
 	writing sync.Mutex
 	written string
 	left    bool
-	// stored is the Lease as last written, and failing means that the last write was not.
+	// stored is the Lease as last written. failing means that the latest write failed.
 	stored  *coordinationv1.Lease
 	failing bool
-	// outdated is called with the evidence that this process's caches may no longer be the cluster's.
+	// outdated is called with the evidence that this process's caches may no longer match the cluster.
 	outdated func(error)
 }
 
 func newSelf(leases typedcoordinationv1.LeaseInterface, clock clock.PassiveClock, points []string) *self {
-	host, _ := os.Hostname() // without one, a dead forerunner is known by its Lease's expiry
+	host, _ := os.Hostname() // Without a hostname, a dead predecessor is detected when its Lease expires.
 	return &self{
-		name: "trimtab-replica-" + rand.String(10), started: clock.Now(), clock: clock, leases: leases, heard: map[string]time.Time{},
-		report: report{Version: formatVersion, Host: host, PID: os.Getpid(), Points: points, Modules: map[string]moduleReport{}},
+		name:        "trimtab-replica-" + rand.String(10),
+		started:     clock.Now(),
+		clock:       clock,
+		leases:      leases,
+		lastRenewal: map[string]time.Time{},
+		report:      report{Version: formatVersion, Host: host, PID: os.Getpid(), Points: points, Modules: map[string]moduleReport{}},
 	}
 }
 
@@ -119,8 +123,8 @@ func (s *self) edit(change func(*report)) {
 	change(&s.report)
 }
 
-// suspect marks a revision until the result is called. Neither publishes.
-func (s *self) suspect(revision string) (acquit func()) {
+// suspect adds a revision to the report's Suspects until unmark is called. Neither call writes the Lease.
+func (s *self) suspect(revision string) (unmark func()) {
 	s.edit(func(r *report) { r.Suspects = append(r.Suspects, revision) })
 	return func() {
 		s.edit(func(r *report) {
@@ -130,7 +134,13 @@ func (s *self) suspect(revision string) (acquit func()) {
 	}
 }
 
-// publish writes the Lease if the report has changed, or to renew it.
+// These are the values of publish's renew argument.
+const (
+	evenIfUnchanged = true
+	onlyIfChanged   = false
+)
+
+// publish writes the report to the Lease. Unless renew is set, it skips a report that has not changed.
 func (s *self) publish(ctx context.Context, renew bool) error {
 	s.writing.Lock()
 	defer s.writing.Unlock()
@@ -142,13 +152,20 @@ func (s *self) publish(ctx context.Context, renew bool) error {
 	ctx, cancel := context.WithTimeout(ctx, renewPeriod)
 	defer cancel()
 	lease := &coordinationv1.Lease{
-		ObjectMeta: metav1.ObjectMeta{Name: s.name, Labels: map[string]string{storeLabel: storeReplica}, Annotations: map[string]string{reportAnnotation: text}},
+		ObjectMeta: metav1.ObjectMeta{
+			Name:        s.name,
+			Labels:      map[string]string{storeLabel: storeReplica},
+			Annotations: map[string]string{reportAnnotation: text},
+		},
 		Spec: coordinationv1.LeaseSpec{
-			HolderIdentity: &host, LeaseDurationSeconds: new(int32(leaseDuration.Seconds())), RenewTime: new(metav1.NewMicroTime(s.clock.Now())),
+			HolderIdentity:       &host,
+			LeaseDurationSeconds: new(int32(leaseDuration.Seconds())),
+			RenewTime:            new(metav1.NewMicroTime(s.clock.Now())),
 		},
 	}
 	stored, err := s.write(ctx, lease)
-	if err == nil && s.failing && s.stored != nil && s.clock.Since(s.stored.Spec.RenewTime.Time) > leaseDuration {
+	recovered := err == nil && s.failing
+	if recovered && s.stored != nil && s.clock.Since(s.stored.Spec.RenewTime.Time) > leaseDuration {
 		err = errOutage
 	}
 	if errors.Is(err, kube.ErrRestart) {
@@ -158,15 +175,18 @@ func (s *self) publish(ctx context.Context, renew bool) error {
 	if err != nil {
 		return fmt.Errorf("write this replica's Lease: %w", err)
 	}
-	s.stored, s.written = stored, text
+	s.stored = stored
+	s.written = text
 	return nil
 }
 
 // When etcd is restored from a backup, watches go on without an error, and caches keep
-// what the cluster has forgotten. A replica sees it in its own Lease, which it writes every few seconds.
+// objects that the cluster no longer has. A replica detects this through its own Lease, which it writes every few seconds.
 var (
-	errRestored = fmt.Errorf("%w: this replica's Lease is missing or older than it was written, as after a restore of etcd", kube.ErrRestart)
-	errOutage   = fmt.Errorf("%w: the API server was out of reach for over %s, and may have been restored meanwhile", kube.ErrRestart, leaseDuration)
+	errRestored = fmt.Errorf("%w: this replica's Lease is missing or older than it was written, as after a restore of etcd",
+		kube.ErrRestart)
+	errOutage = fmt.Errorf("%w: the API server was out of reach for over %s, and may have been restored meanwhile",
+		kube.ErrRestart, leaseDuration)
 )
 
 // write returns errRestored unless the Lease is at least as new as this process left it.
@@ -177,7 +197,8 @@ func (s *self) write(ctx context.Context, lease *coordinationv1.Lease) (*coordin
 	written, err := s.patch(ctx, lease, s.stored.ResourceVersion)
 	if apierrors.IsConflict(err) {
 		// The answer to an earlier write may have been lost.
-		if written, err = s.leases.Get(ctx, s.name, metav1.GetOptions{}); err == nil {
+		written, err = s.leases.Get(ctx, s.name, metav1.GetOptions{})
+		if err == nil {
 			if written.Spec.RenewTime.Before(s.stored.Spec.RenewTime) {
 				return nil, errRestored
 			}
@@ -209,30 +230,31 @@ func (s *self) leave(ctx context.Context) error {
 	return kube.IgnoreNotFound(s.leases.Delete(ctx, s.name, metav1.DeleteOptions{}))
 }
 
-func (s *self) hear(was, is *replica) {
+func (s *self) recordRenewal(was, is *replica) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	switch {
 	case is == nil:
-		delete(s.heard, was.Name)
+		delete(s.lastRenewal, was.Name)
 	case was != nil && !is.renewed.Equal(was.renewed):
-		s.heard[is.Name] = s.clock.Now()
+		s.lastRenewal[is.Name] = s.clock.Now()
 	}
 }
 
-// alive goes by this process's own clock where it has heard a renewal, so that
-// a replica whose clock is off still counts.
+// alive reports whether a replica is running. If this process has seen the replica renew
+// its Lease, it uses its own clock, so that a replica with a wrong clock still counts.
 func (s *self) alive(p *replica) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if p.Name == s.name {
 		return true
 	}
-	if heard, ok := s.heard[p.Name]; ok {
-		return s.clock.Since(heard) < leaseDuration
+	if renewal, ok := s.lastRenewal[p.Name]; ok {
+		return s.clock.Since(renewal) < leaseDuration
 	}
-	forerunner := p.Host != "" && p.Host == s.report.Host && p.renewed.Before(s.started) && (p.PID == s.report.PID || !running(p.PID))
-	return !forerunner && s.clock.Since(p.renewed) < leaseDuration
+	sameHost := p.Host != "" && p.Host == s.report.Host
+	processEnded := sameHost && p.renewed.Before(s.started) && (p.PID == s.report.PID || !running(p.PID))
+	return !processEnded && s.clock.Since(p.renewed) < leaseDuration
 }
 
 func running(pid int) bool {
@@ -261,7 +283,7 @@ func (r *Registry) replicas() (live, dead []*replica) {
 	return live, dead
 }
 
-// crashLooping returns an error for a revision that two replicas died of.
+// crashLooping returns an error if two replicas died while the revision was among their Suspects.
 func (r *Registry) crashLooping(module, revision string) error {
 	var victims []string
 	_, dead := r.replicas()
@@ -273,7 +295,8 @@ func (r *Registry) crashLooping(module, revision string) error {
 	if len(victims) < 2 {
 		return nil
 	}
-	return fmt.Errorf("%s: the engine died twice while it ran this revision; change the module, or to try it again: kubectl -n %s delete lease %s",
+	return fmt.Errorf("%s: the engine died twice while it ran this revision; "+
+		"change the module, or to try it again: kubectl -n %s delete lease %s",
 		module, r.host.Namespace, strings.Join(victims, " "))
 }
 
@@ -291,13 +314,13 @@ func (r *Registry) Peers() (peers []Engine) {
 // SetCandidate tells the other replicas whether this one could lead.
 func (r *Registry) SetCandidate(ctx context.Context, candidate bool) {
 	r.self.edit(func(all *report) { all.Candidate = candidate })
-	_ = r.self.publish(ctx, false) // The next renewal tries again.
+	_ = r.self.publish(ctx, onlyIfChanged) // The next renewal tries again.
 }
 
 // ConfirmCaches renews this replica's Lease, which shows that etcd was not restored since the caches were filled.
 // If it was, Run returns. ConfirmCaches reports false if ctx ended first.
 func (r *Registry) ConfirmCaches(ctx context.Context) bool {
 	return wait.PollUntilContextCancel(ctx, time.Second, true, func(ctx context.Context) (bool, error) {
-		return r.self.publish(ctx, true) == nil, nil
+		return r.self.publish(ctx, evenIfUnchanged) == nil, nil
 	}) == nil
 }

@@ -15,16 +15,19 @@ import (
 // moment in which the module is missing.
 const unloadDelay = 10 * time.Second
 
-// deletedHistoryLife lets a module that comes back broken have its last good revision.
+// deletedHistoryLife is how long a deleted module's history is kept. If the module is
+// recreated with a broken text in that time, its last good revision serves.
 const deletedHistoryLife = 24 * time.Hour
 
 // retire unloads a module that has had no ConfigMap for unloadDelay. A replica
 // that starts meanwhile stays blocked until then: it cannot tell whether the
-// module is coming back or went long ago.
+// module is about to be recreated, or was deleted long ago.
 func (r *Registry) retire(ctx context.Context, m *module) (kube.Result, error) {
 	kept := r.cached(historyName(m.name))
-	// A module that never loaded has no history, and may be holding everything.
-	if m.serving != nil || m.text.fingerprint != "" || (kept != nil && !kept.history.isDeleted()) {
+	// A module that never loaded has no history, but may be holding every deletion at its point.
+	wasSeen := m.serving != nil || m.text.fingerprint != ""
+	hasLiveHistory := kept != nil && !kept.history.isDeleted()
+	if wasSeen || hasLiveHistory {
 		if m.missingSince.IsZero() {
 			m.missingSince = r.host.Clock.Now()
 			r.host.Log.Info("a module's ConfigMap is gone; waiting in case it comes back", "module", m.name, "wait", unloadDelay)
@@ -49,7 +52,7 @@ func (r *Registry) retire(ctx context.Context, m *module) (kube.Result, error) {
 	r.mu.Unlock()
 	r.block(m.name, nil)
 	r.self.edit(func(all *report) { delete(all.Modules, m.name) })
-	return result, r.self.publish(ctx, false)
+	return result, r.self.publish(ctx, onlyIfChanged)
 }
 
 // expireHistory marks the history of a deleted module, and deletes it deletedHistoryLife later.
@@ -66,7 +69,8 @@ func (r *Registry) expireHistory(ctx context.Context, kept *entry) (kube.Result,
 	return kube.Result{}, kube.IgnoreNotFound(r.configMaps.Delete(ctx, kept.Name, kube.Exactly(kept)))
 }
 
-// setDeleted writes only if the history is as the cache has it. A zero time means that the module is back.
+// setDeleted records when a module was deleted. A zero time means that the module exists again.
+// The write fails if the history has changed since it was cached.
 func (r *Registry) setDeleted(ctx context.Context, kept *entry, at time.Time) error {
 	h, cm, err := r.liveHistory(ctx, kept.history.Module)
 	if err != nil || cm == nil {

@@ -37,7 +37,7 @@ func (r *Registry) unpin(ctx context.Context, module string, from *entry) error 
 	if err != nil || h.Pinned == "" {
 		return err
 	}
-	// This replica's cache may have the pin before it has the text that it is about.
+	// This replica's cache may show the pin before it shows the pinned text, so read the text from the API server.
 	live, err := r.configMaps.List(ctx, metav1.ListOptions{LabelSelector: pointLabel})
 	if err != nil {
 		return err
@@ -64,21 +64,24 @@ func textOf(module string, all []corev1.ConfigMap) *entry {
 	return newestFirst(own)[0]
 }
 
-// Rollback pins an earlier revision of a module: the one that to begins, or else
-// the one before that which serves. It returns the revision.
+// Rollback pins an earlier revision of a module, and returns it. to is a prefix of the
+// revision. If it is empty, Rollback chooses the revision before the one that serves.
 func (s Store) Rollback(ctx context.Context, module, to string) (revision string, err error) {
 	return s.editHistory(ctx, module, func(h *history, text *entry) error {
-		serving, target := h.lastGood(), h.lastGood()+1
+		serving := h.lastGood()
+		target := serving + 1
 		begins := func(r savedRevision) bool { return strings.HasPrefix(r.Revision, to) }
 		switch {
 		case to != "":
-			if target = slices.IndexFunc(h.Revisions, begins); target < 0 || slices.ContainsFunc(h.Revisions[target+1:], begins) {
+			target = slices.IndexFunc(h.Revisions, begins)
+			if target < 0 || slices.ContainsFunc(h.Revisions[target+1:], begins) {
 				return fmt.Errorf("%q does not begin exactly one kept revision; engine status %s lists them", to, module)
 			}
 		case text.status.State == Failed && serving >= 0:
-			return fmt.Errorf("the text of %s did not load, so revision %s serves already; to go further back, give --to", module, artifact.Short(h.Revisions[serving].Revision))
+			return fmt.Errorf("the text of %s did not load, so revision %s serves already; to go further back, give --to",
+				module, artifact.Short(h.Revisions[serving].Revision))
 		default:
-			// Those that an earlier rollback turned down are passed over.
+			// Skip the revisions that were already rolled back.
 			for target < len(h.Revisions) && h.Revisions[target].RolledBack {
 				target++
 			}
@@ -139,7 +142,8 @@ func (s Store) editHistory(ctx context.Context, module string, edit func(*histor
 		if err := edit(h, text); err != nil {
 			return err
 		}
-		lastGood, cm.Data[historyKey] = h.Revisions[max(h.lastGood(), 0)].Revision, encode(*h)
+		lastGood = h.Revisions[max(h.lastGood(), 0)].Revision
+		cm.Data[historyKey] = encode(*h)
 		_, err = client.Update(ctx, cm, metav1.UpdateOptions{})
 		return err
 	})

@@ -13,8 +13,8 @@ import (
 	"github.com/trimtab/trimtab/engine/internal/modules/artifact"
 )
 
-// writes reports whether this replica is the one that writes statuses and
-// collects. That needs no election: two that briefly disagree write the same.
+// writes reports whether this replica is the one that writes statuses and collects unused objects.
+// No election is needed: if two replicas briefly both do so, they write the same thing.
 func (r *Registry) writes(live []*replica) bool {
 	return len(live) > 0 && live[0].Name == r.self.name
 }
@@ -26,7 +26,8 @@ func (r *Registry) writeStatus(ctx context.Context, name string) (kube.Result, e
 		return kube.Result{}, nil
 	}
 	for _, e := range older {
-		message := fmt.Sprintf("ConfigMap %s is newer, so it is the text of module %s; to go back to this one, delete that one", current.Name, name)
+		message := fmt.Sprintf("ConfigMap %s is newer, so it is the text of module %s; to go back to this one, delete that one",
+			current.Name, name)
 		if err := r.setStatus(ctx, e, Status{State: Superseded, Message: message}); err != nil {
 			return kube.Result{}, err
 		}
@@ -37,15 +38,17 @@ func (r *Registry) writeStatus(ctx context.Context, name string) (kube.Result, e
 	return kube.Result{}, nil
 }
 
-// sumUp trusts only reports about the ConfigMap's present text, and knows
-// nothing until there is one.
+// sumUp combines the replicas' reports into a status. It trusts only reports about
+// the ConfigMap's present text, and known is false until there is one.
 func (r *Registry) sumUp(name string, from *entry, live []*replica) (status Status, known bool) {
 	var lastGood savedRevision
 	h := r.cachedHistory(name)
 	if i := h.lastGood(); i >= 0 {
 		lastGood = h.Revisions[i]
 	}
-	point, pinned, settled := from.point, h.pins(from), Active
+	point := from.point
+	pinned := h.pins(from)
+	loadedState := Active
 	if from.module == "" || pinned {
 		point = lastGood.Point
 	}
@@ -58,8 +61,11 @@ func (r *Registry) sumUp(name string, from *entry, live []*replica) (status Stat
 			status.Active = cmp.Or(line.Active, status.Active)
 		}
 		if upToDate {
-			known, status.Observed, status.Message = true, line.Observed, cmp.Or(status.Message, line.Error)
-			waiting, warning = cmp.Or(waiting, line.Waiting), cmp.Or(warning, line.Warning)
+			known = true
+			status.Observed = line.Observed
+			status.Message = cmp.Or(status.Message, line.Error)
+			waiting = cmp.Or(waiting, line.Waiting)
+			warning = cmp.Or(warning, line.Warning)
 		}
 		if slices.Contains(p.Points, point) {
 			servers++
@@ -67,32 +73,39 @@ func (r *Registry) sumUp(name string, from *entry, live []*replica) (status Stat
 			if pinned {
 				due = lastGood.Revision
 			}
-			if !upToDate || line.Active == "" || (from.module != "" && line.Active != due) {
+			wrongRevision := from.module != "" && line.Active != due
+			if !upToDate || line.Active == "" || wrongRevision {
 				behind++
 			} else if line.Shadow != nil {
-				settled = Shadow
+				loadedState = Shadow
 			}
 		}
 	}
 	switch unknown := r.loader.CheckPoint(point); {
 	case pinned && servers > 0 && behind == 0:
-		status.State, status.Message = RolledBack, "an earlier revision serves until the text changes, or until engine rollback --undo "+name
+		status.State = RolledBack
+		status.Message = "an earlier revision serves until the text changes, or until engine rollback --undo " + name
 	case status.Message != "" && !pinned:
 		status.State = Failed
 	case servers == 0 && unknown != nil:
-		status.State, status.Message = Failed, shorten(fmt.Sprintf("%s: label %s: %v", from.Name, pointLabel, unknown))
+		status.State = Failed
+		status.Message = shorten(fmt.Sprintf("%s: label %s: %v", from.Name, pointLabel, unknown))
 	case servers == 0:
-		status.State, status.Message = Unserved, fmt.Sprintf("no engine runs %s; start one with %s", point, r.howToServe[point])
+		status.State = Unserved
+		status.Message = fmt.Sprintf("no engine runs %s; start one with %s", point, r.howToServe[point])
 	case behind > 0:
-		status.State, status.Message = Pending, fmt.Sprintf("%d of %d replicas have loaded it", servers-behind, servers)
+		status.State = Pending
+		status.Message = fmt.Sprintf("%d of %d replicas have loaded it", servers-behind, servers)
 		if waiting != "" {
 			status.Message += "; " + waiting
 		}
 	default:
-		status.State, status.Message = settled, warning
+		status.State = loadedState
+		status.Message = warning
 	}
 	if from.module == "" {
-		status.Observed, status.Message = status.Active, r.relabelHint(name, from.Name, point)
+		status.Observed = status.Active
+		status.Message = r.relabelHint(name, from.Name, point)
 	}
 	return status, known
 }
@@ -102,12 +115,13 @@ func (r *Registry) relabelHint(module, configMap, point string) string {
 	if module != configMap {
 		labels += " " + moduleLabel + "=" + module
 	}
-	return fmt.Sprintf("warning: the label %s is gone, so edits are not loaded and the last good revision serves; run kubectl -n %s label configmap %s %s, or delete the ConfigMap to unload it",
+	return fmt.Sprintf("warning: the label %s is gone, so edits are not loaded and the last good revision serves; "+
+		"run kubectl -n %s label configmap %s %s, or delete the ConfigMap to unload it",
 		pointLabel, r.host.Namespace, configMap, labels)
 }
 
-// setStatus has the resourceVersion as a precondition, so that a verdict on one
-// text never lands on the next.
+// setStatus has the resourceVersion as a precondition, so that the status of one
+// text is never written to a later text.
 func (r *Registry) setStatus(ctx context.Context, e *entry, status Status) error {
 	status.Version = formatVersion
 	if status == e.status && e.Labels[stateLabel] == string(status.State) {
@@ -125,9 +139,11 @@ func (r *Registry) setStatus(ctx context.Context, e *entry, status Status) error
 	case e.module == "":
 		r.host.Events.Event(e.reference(), corev1.EventTypeWarning, "LabelLost", status.Message)
 	case status.State == Active:
-		r.host.Events.Eventf(e.reference(), corev1.EventTypeNormal, "Activated", "revision %s serves %s", artifact.Short(status.Active), e.point)
+		r.host.Events.Eventf(e.reference(), corev1.EventTypeNormal, "Activated", "revision %s serves %s",
+			artifact.Short(status.Active), e.point)
 	case status.State == Shadow:
-		r.host.Events.Eventf(e.reference(), corev1.EventTypeNormal, "Shadowing", "revision %s is asked at %s, and decides nothing", artifact.Short(status.Active), e.point)
+		r.host.Events.Eventf(e.reference(), corev1.EventTypeNormal, "Shadowing", "revision %s is asked at %s, and decides nothing",
+			artifact.Short(status.Active), e.point)
 	case status.State == Failed, status.State == Unserved, status.State == RolledBack:
 		r.host.Events.Event(e.reference(), corev1.EventTypeWarning, string(status.State), status.Message)
 	}
