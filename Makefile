@@ -34,6 +34,7 @@ lint:
 
 generate:
 	go run ./hack/gen
+	go test ./engine/internal/app -run TestTheChart -update
 	go test ./engine/internal/cli -run TestMetrics -update
 
 # Speed and memory, beside the real peers, on Linux. BENCH picks some; all take about 40 minutes.

@@ -7,8 +7,4 @@ metadata:
 rules:
 {{- include "trimtab.rule" (list "" "namespaces, nodes, pods, services, persistentvolumeclaims, persistentvolumes, configmaps, resourcequotas" "get, list") }}
 {{- include "trimtab.rule" (list "coordination.k8s.io" "leases" "list") }}
-{{- include "trimtab.rule" (list "storage.k8s.io" "storageclasses, csinodes, volumeattributesclasses" "get, list") }}
-{{- include "trimtab.rule" (list "networking.k8s.io" "servicecidrs, ipaddresses" "list") }}
-{{- include "trimtab.rule" (list "resource.k8s.io" "deviceclasses, resourceclaims" "list") }}
-{{- include "trimtab.rule" (list "trimtab.dev" "policyquotas" "list") }}
-{{- include "trimtab.rule" (list "batch" "cronjobs" "get, list") }}
+{{- include "trimtab.previewRights" . }}

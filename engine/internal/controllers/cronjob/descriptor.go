@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/spf13/pflag"
+	rbacv1 "k8s.io/api/rbac/v1"
 
 	"github.com/trimtab/trimtab/engine/internal/controller"
 	"github.com/trimtab/trimtab/engine/internal/decision/points"
@@ -17,6 +18,17 @@ func Descriptor() controller.Descriptor {
 		Default: controller.UnlessSidecar,
 		Points: []controller.PointInfo{
 			{Name: points.CronJobRun().Point, ServedWith: "cronjob in --controllers"},
+		},
+		Rights: controller.Rights{
+			Always: []rbacv1.PolicyRule{
+				controller.Allow("get, list, watch", "batch", "cronjobs"),
+				controller.Allow("patch", "batch", "cronjobs/status"),
+				controller.Allow("update", "batch", "cronjobs/finalizers"),
+				controller.Allow("get, list, watch, create, delete", "batch", "jobs"),
+			},
+			Preview: []rbacv1.PolicyRule{
+				controller.Allow("get, list", "batch", "cronjobs"),
+			},
 		},
 		Options:   bindFlags,
 		Uninstall: Uninstall,

@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/spf13/pflag"
+	rbacv1 "k8s.io/api/rbac/v1"
 
 	"github.com/trimtab/trimtab/engine/internal/controller"
 	"github.com/trimtab/trimtab/engine/internal/decision/points"
@@ -17,6 +18,17 @@ func Descriptor() controller.Descriptor {
 		Default: controller.UnlessSidecar,
 		Points: []controller.PointInfo{
 			{Name: points.EndpointsSelect().Point, ServedWith: "endpoints in --controllers"},
+		},
+		Rights: controller.Rights{
+			Always: []rbacv1.PolicyRule{
+				controller.Allow("list, watch, create, update, delete", "discovery.k8s.io", "endpointslices"),
+				controller.Allow("get, list, watch", "", "services, pods, nodes"),
+				controller.Allow("update", "", "services/finalizers"),
+				controller.Allow("get, list, watch, create, update, delete", "", "endpoints"),
+			},
+			Canary: []rbacv1.PolicyRule{
+				controller.Allow("create, delete", "", "services"),
+			},
 		},
 		Options:   bindFlags,
 		Uninstall: Uninstall,

@@ -2,6 +2,7 @@ package ephemeral
 
 import (
 	"github.com/spf13/pflag"
+	rbacv1 "k8s.io/api/rbac/v1"
 
 	"github.com/trimtab/trimtab/engine/internal/controller"
 )
@@ -11,6 +12,13 @@ func Descriptor() controller.Descriptor {
 	return controller.Descriptor{
 		Name:    "ephemeral",
 		Default: controller.OnlyReplacing,
+		Rights: controller.Rights{
+			Replacing: []rbacv1.PolicyRule{
+				controller.Allow("list, watch", "", "pods"),
+				controller.Allow("update", "", "pods/finalizers"),
+				controller.Allow("get, list, watch, create", "", "persistentvolumeclaims"),
+			},
+		},
 		Options: bindFlags,
 	}
 }

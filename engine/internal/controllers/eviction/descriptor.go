@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/spf13/pflag"
+	rbacv1 "k8s.io/api/rbac/v1"
 
 	"github.com/trimtab/trimtab/engine/internal/controller"
 	"github.com/trimtab/trimtab/engine/internal/decision/points"
@@ -19,6 +20,18 @@ func Descriptor() controller.Descriptor {
 		Points: []controller.PointInfo{
 			{Name: points.EvictionPod().Point, ServedWith: "eviction in --controllers"},
 			{Name: points.EvictionZone().Point, ServedWith: "eviction in --controllers"},
+		},
+		Rights: controller.Rights{
+			Always: []rbacv1.PolicyRule{
+				controller.Allow("get, list, watch, patch, delete", "", "pods"),
+				controller.Allow("patch", "", "pods/status"),
+				controller.Allow("create", "", "pods/eviction"),
+				controller.Allow("get, list, watch, patch", "", "nodes"),
+			},
+			Replacing: []rbacv1.PolicyRule{
+				controller.Allow("patch", "", "nodes/status"),
+				controller.Allow("get, list, watch", "coordination.k8s.io", "leases"),
+			},
 		},
 		Options:   bindFlags,
 		Uninstall: Uninstall,

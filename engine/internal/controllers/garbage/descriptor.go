@@ -5,6 +5,7 @@ import (
 	"errors"
 
 	"github.com/spf13/pflag"
+	rbacv1 "k8s.io/api/rbac/v1"
 
 	"github.com/trimtab/trimtab/engine/internal/controller"
 	"github.com/trimtab/trimtab/engine/internal/decision/points"
@@ -18,6 +19,12 @@ func Descriptor() controller.Descriptor {
 		Default: controller.OnlyReplacing,
 		Points: []controller.PointInfo{
 			{Name: points.GarbageCollect().Point, ServedWith: "--replace=garbage"},
+		},
+		// Like the stock collector, it must reach every kind.
+		Rights: controller.Rights{
+			Replacing: []rbacv1.PolicyRule{
+				controller.Allow("get, list, watch, patch, delete", "*", "*"),
+			},
 		},
 		Options:   bindFlags,
 		Uninstall: Uninstall,

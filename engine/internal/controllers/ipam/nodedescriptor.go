@@ -5,6 +5,7 @@ import (
 	"errors"
 
 	"github.com/spf13/pflag"
+	rbacv1 "k8s.io/api/rbac/v1"
 
 	"github.com/trimtab/trimtab/engine/internal/controller"
 	"github.com/trimtab/trimtab/engine/internal/decision/points"
@@ -18,6 +19,15 @@ func NodeDescriptor() controller.Descriptor {
 		Default: controller.OnlyReplacing,
 		Points: []controller.PointInfo{
 			{Name: points.NodeCIDR().Point, DecidedOnce: true, ServedWith: "--replace=node-ipam"},
+		},
+		Rights: controller.Rights{
+			Replacing: []rbacv1.PolicyRule{
+				controller.Allow("list, watch, patch", "", "nodes"),
+				controller.Allow("list, watch", "networking.k8s.io", "servicecidrs"),
+			},
+			Preview: []rbacv1.PolicyRule{
+				controller.Allow("list", "networking.k8s.io", "servicecidrs"),
+			},
 		},
 		Options: bindNodeFlags,
 	}

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/spf13/pflag"
+	rbacv1 "k8s.io/api/rbac/v1"
 
 	"github.com/trimtab/trimtab/engine/internal/controller"
 	"github.com/trimtab/trimtab/engine/internal/decision/points"
@@ -20,6 +21,19 @@ func ServiceDescriptor() controller.Descriptor {
 		Points: []controller.PointInfo{
 			{Name: points.ServiceIP().Point, DecidedOnce: true, ServedWith: webhooks + "service-ip in --controllers if that is given"},
 			{Name: points.ServiceNodePort().Point, DecidedOnce: true, ServedWith: webhooks + "service-ip in --controllers if that is given"},
+		},
+		Rights: controller.Rights{
+			Always: []rbacv1.PolicyRule{
+				controller.Allow("get, list, watch", "", "services"),
+				controller.Allow("list, watch", "networking.k8s.io", "servicecidrs, ipaddresses"),
+				controller.Allow("get, list, watch, create, update, delete", "admissionregistration.k8s.io", "mutatingwebhookconfigurations"),
+			},
+			Replacing: []rbacv1.PolicyRule{
+				controller.Allow("patch", "networking.k8s.io", "servicecidrs, servicecidrs/status"),
+			},
+			Preview: []rbacv1.PolicyRule{
+				controller.Allow("list", "networking.k8s.io", "servicecidrs, ipaddresses"),
+			},
 		},
 		Options: bindServiceFlags,
 	}

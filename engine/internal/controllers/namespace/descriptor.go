@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/spf13/pflag"
+	rbacv1 "k8s.io/api/rbac/v1"
 
 	"github.com/trimtab/trimtab/engine/internal/controller"
 	"github.com/trimtab/trimtab/engine/internal/decision/points"
@@ -18,6 +19,13 @@ func Descriptor() controller.Descriptor {
 		Default: controller.OnlyReplacing,
 		Points: []controller.PointInfo{
 			{Name: points.NamespaceDelete().Point, ServedWith: "--replace=namespace"},
+		},
+		// Like the stock controller, it must reach every kind.
+		Rights: controller.Rights{
+			Replacing: []rbacv1.PolicyRule{
+				controller.Allow("list, delete, deletecollection", "*", "*"),
+				controller.Allow("update", "", "namespaces/status, namespaces/finalize"),
+			},
 		},
 		Options:   bindFlags,
 		Uninstall: Uninstall,

@@ -2,6 +2,7 @@ package protection
 
 import (
 	"github.com/spf13/pflag"
+	rbacv1 "k8s.io/api/rbac/v1"
 
 	"github.com/trimtab/trimtab/engine/internal/controller"
 )
@@ -11,6 +12,12 @@ func Descriptor() controller.Descriptor {
 	return controller.Descriptor{
 		Name:    "protection",
 		Default: controller.OnlyReplacing,
+		Rights: controller.Rights{
+			Replacing: []rbacv1.PolicyRule{
+				controller.Allow("list, watch", "", "pods"),
+				controller.Allow("list, watch, patch", "", "persistentvolumeclaims, persistentvolumes"),
+			},
+		},
 		Options: func(*pflag.FlagSet) controller.Options { return &options{} },
 	}
 }

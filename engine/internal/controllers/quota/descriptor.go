@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/spf13/pflag"
+	rbacv1 "k8s.io/api/rbac/v1"
 
 	"github.com/trimtab/trimtab/engine/internal/controller"
 	"github.com/trimtab/trimtab/engine/internal/decision/points"
@@ -20,6 +21,26 @@ func Descriptor() controller.Descriptor {
 		Default: controller.WithWebhooks,
 		Points: []controller.PointInfo{
 			{Name: points.QuotaUsage().Point, ServedWith: webhooks + "quota in --controllers if that is given; or with --replace=quota"},
+		},
+		Rights: controller.Rights{
+			Always: []rbacv1.PolicyRule{
+				controller.Allow("list, watch", "trimtab.dev", "policyquotas"),
+				controller.Allow("update", "trimtab.dev", "policyquotas/status"),
+				controller.Allow("get, list, watch", "", "pods, services, persistentvolumeclaims, configmaps, replicationcontrollers"),
+				controller.Allow("get, list, watch, create, update, delete", "admissionregistration.k8s.io", "validatingwebhookconfigurations"),
+				controller.Allow("get, list, watch", "resource.k8s.io", "deviceclasses, resourceclaims"),
+			},
+			Replacing: []rbacv1.PolicyRule{
+				controller.Allow("list, watch", "", "resourcequotas"),
+				controller.Allow("patch", "", "resourcequotas/status"),
+			},
+			Canary: []rbacv1.PolicyRule{
+				controller.Allow("get, create, delete", "", "resourcequotas"),
+			},
+			Preview: []rbacv1.PolicyRule{
+				controller.Allow("list", "resource.k8s.io", "deviceclasses, resourceclaims"),
+				controller.Allow("list", "trimtab.dev", "policyquotas"),
+			},
 		},
 		Options:   bindFlags,
 		Uninstall: Uninstall,

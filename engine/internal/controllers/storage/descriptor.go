@@ -3,6 +3,8 @@ package storage
 import (
 	"context"
 
+	rbacv1 "k8s.io/api/rbac/v1"
+
 	"github.com/trimtab/trimtab/engine/internal/controller"
 	"github.com/trimtab/trimtab/engine/internal/decision/points"
 	"github.com/trimtab/trimtab/engine/internal/dryrun"
@@ -19,6 +21,21 @@ func Descriptor() controller.Descriptor {
 		PerInstance: true,
 		Points: []controller.PointInfo{
 			{Name: points.StorageProvision().Point, DecidedOnce: true, ServedWith: "--hostpath-root or --csi-address, and storage in --controllers if that is given"},
+		},
+		// A class with a provisioner secret also needs get on that Secret, which the operator grants where it is.
+		Rights: controller.Rights{
+			Always: []rbacv1.PolicyRule{
+				controller.Allow("get, list, watch, create, patch, delete", "", "persistentvolumes"),
+				controller.Allow("get, list, watch, patch", "", "persistentvolumeclaims"),
+				controller.Allow("get, list, watch", "", "nodes"),
+				controller.Allow("get, list, watch", "storage.k8s.io", "storageclasses, csinodes, volumeattachments"),
+				controller.Allow("get", "storage.k8s.io", "volumeattributesclasses"),
+				controller.Allow("get, list, patch", "snapshot.storage.k8s.io", "volumesnapshots"),
+				controller.Allow("get", "snapshot.storage.k8s.io", "volumesnapshotcontents"),
+			},
+			Preview: []rbacv1.PolicyRule{
+				controller.Allow("get, list", "storage.k8s.io", "storageclasses, csinodes, volumeattributesclasses"),
+			},
 		},
 		Options:   bindFlags,
 		Uninstall: Uninstall,
