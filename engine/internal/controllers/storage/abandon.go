@@ -16,17 +16,18 @@ import (
 	"github.com/trimtab/trimtab/engine/internal/kube"
 )
 
-// unusedSuffix ends the claim's UID in the record of a volume that the claim does not use.
-// With the real UID, the binder could give the claim that volume.
+// unusedSuffix is appended to the claim's UID in the claimRef of a volume that the claim does not use.
+// With the real UID, the binder could bind the claim to that volume.
 const unusedSuffix = "-unused"
 
-const wentElsewhere = "the claim went to another volume, which may share its storage"
+const reasonBoundElsewhere = "the claim went to another volume, which may share its storage"
 
-// markUnused stores that the claim has, or will get, another volume than the intent's.
-// The intent moves to another name, which frees the claim's for a new decision.
+// markUnused records in the intent that its claim has, or will get, another volume.
+// The intent moves to another volume name, so that the usual name is free for a new decision.
 func (c *Controller) markUnused(ctx context.Context, in *intent) error {
 	unused := *in
-	unused.Unused, unused.Volume = true, in.Volume.DeepCopy()
+	unused.Unused = true
+	unused.Volume = in.Volume.DeepCopy()
 	unused.Volume.Name = fmt.Sprintf("%s%s-%.4x", in.Volume.Name, unusedSuffix, sha256.Sum256([]byte(in.intentConfigMap.name)))
 	if err := c.intents.replace(ctx, in, &unused); err != nil {
 		return err
@@ -38,9 +39,11 @@ func (c *Controller) markUnused(ctx context.Context, in *intent) error {
 
 // hasUnusedVolume reports whether an earlier request for the claim may have a volume, under the usual name.
 func (c *Controller) hasUnusedVolume(claim types.UID) bool {
-	// In this order, since an intent goes only once its volume is in the cache.
-	return slices.ContainsFunc(c.intents.all(), func(in *intent) bool { return in.Unused && in.claim().UID == claim }) ||
-		len(kube.Indexed[corev1.PersistentVolume](c.volumeCache, byClaim, string(claim)+unusedSuffix)) > 0
+	// Check the intents before the volumes. An intent is removed only after its volume is in the cache, so one check finds it.
+	if slices.ContainsFunc(c.intents.all(), func(in *intent) bool { return in.Unused && in.claim().UID == claim }) {
+		return true
+	}
+	return len(kube.Indexed[corev1.PersistentVolume](c.volumeCache, byClaim, string(claim)+unusedSuffix)) > 0
 }
 
 // whyRetained says why an intent's volume may not be deleted, or is empty if it may.
@@ -50,21 +53,22 @@ func (in *intent) whyRetained() string {
 	case in.Volume.Spec.PersistentVolumeReclaimPolicy != corev1.PersistentVolumeReclaimDelete:
 		return "its reclaim policy is Retain"
 	case in.Unused:
-		return wentElsewhere
+		return reasonBoundElsewhere
 	case !in.original:
 		return "its intent may be from a backup"
 	}
 	return ""
 }
 
-// abandon ends an intent whose claim does not want its volume. CSI knows a volume only by its id,
-// so the only way to learn of one is to repeat the request until the backend answers.
+// abandon ends an intent whose claim no longer wants its volume. CSI deletes a volume by its id,
+// and the only way to learn the id is to repeat CreateVolume until the backend answers.
 func (c *Controller) abandon(ctx context.Context, in *intent) error {
-	if in.untouched {
+	if in.noVolumeCreated {
 		return c.close(ctx, in)
 	}
-	// The Secret may have gone with the claim's namespace, and the driver may not need it.
-	secrets, unreadable := c.readSecret(ctx, in.Secret)
+
+	// The Secret may have been deleted with the claim's namespace. Try without it, because the driver may not need it.
+	secrets, secretErr := c.readSecret(ctx, in.Secret)
 	made, err := c.create(ctx, in, secrets)
 	if in.isRefusedBy(err) {
 		return c.close(ctx, in)
@@ -73,7 +77,8 @@ func (c *Controller) abandon(ctx context.Context, in *intent) error {
 		err = c.dispose(ctx, in, made, secrets)
 	}
 	if err != nil {
-		return fmt.Errorf("wind up volume %s, which its claim does not need: %w; %s", in.Volume.Name, errors.Join(err, unreadable), in.whereKept())
+		return fmt.Errorf("wind up volume %s, which its claim does not need: %w; %s",
+			in.Volume.Name, errors.Join(err, secretErr), in.whereKept())
 	}
 	return nil
 }
@@ -84,13 +89,19 @@ func (c *Controller) dispose(ctx context.Context, in *intent, made *csi.Volume, 
 		c.host.Log.Warn("dropping an intent whose volume another PersistentVolume names", "volume", in.Volume.Name, "id", made.VolumeId)
 		return c.close(ctx, in)
 	}
+
+	// If a claim names no node, the engines of several nodes race for it. Each engine that loses has created an empty directory.
 	b := c.backends.byName[in.Backend]
-	// The engines of several nodes race for a claim that names none, and each loser has made an empty directory.
-	if in.Unused && in.original && b.hostpath != nil && b.hostpath.removeIfEmpty(in.Request.Name) {
-		return c.close(ctx, in)
+	if in.Unused && in.original && b.hostpath != nil {
+		removed := b.hostpath.removeIfEmpty(in.Request.Name)
+		if removed {
+			return c.close(ctx, in)
+		}
 	}
+
 	if why := in.whyRetained(); why != "" {
-		return c.recordRetained(ctx, in, made, why) // Its arrival in the cache settles the intent.
+		// The intent is closed when the new PersistentVolume reaches the cache.
+		return c.recordRetained(ctx, in, made, why)
 	}
 	if err := c.destroy(ctx, b, made.VolumeId, secrets); err != nil {
 		return err
@@ -99,7 +110,7 @@ func (c *Controller) dispose(ctx context.Context, in *intent, made *csi.Volume, 
 	return c.close(ctx, in)
 }
 
-// recordRetained makes a PersistentVolume that the binder marks Released, since no claim has its claim's UID.
+// recordRetained creates a PersistentVolume with the Retain policy. The binder marks it Released, because its claimRef matches no claim.
 func (c *Controller) recordRetained(ctx context.Context, in *intent, made *csi.Volume, why string) error {
 	pv, err := c.complete(in, made)
 	if err != nil {
@@ -119,8 +130,8 @@ func (c *Controller) recordRetained(ctx context.Context, in *intent, made *csi.V
 	return nil
 }
 
-// retainIfPassedOver is for a released volume. The binder also releases one
-// that was recorded just as its claim was bound to another.
+// retainIfPassedOver sets Retain on a released volume whose claim still exists and does not use it.
+// The binder releases such a volume if it was created just as its claim was bound to another one.
 func (c *Controller) retainIfPassedOver(ctx context.Context, pv *corev1.PersistentVolume) (retained bool, err error) {
 	ref := pv.Spec.ClaimRef
 	if ref == nil || ref.UID == "" {
@@ -134,16 +145,18 @@ func (c *Controller) retainIfPassedOver(ctx context.Context, pv *corev1.Persiste
 		PersistentVolumeReclaimPolicy: corev1.PersistentVolumeReclaimRetain,
 		ClaimRef:                      &corev1.ObjectReference{UID: ref.UID + unusedSuffix},
 	}
-	_, err = kube.PatchSpec(ctx, c.host.Client.CoreV1().PersistentVolumes(), pv.Name, kube.MetaPatch{ResourceVersion: pv.ResourceVersion}, spec)
+	precondition := kube.MetaPatch{ResourceVersion: pv.ResourceVersion}
+	_, err = kube.PatchSpec(ctx, c.host.Client.CoreV1().PersistentVolumes(), pv.Name, precondition, spec)
 	if err != nil {
 		return false, c.host.ReportRefusal(pv, "retain the volume", err)
 	}
-	c.announceRetained(pv, ref, wentElsewhere)
+	c.announceRetained(pv, ref, reasonBoundElsewhere)
 	return true, nil
 }
 
 func (c *Controller) announceRetained(pv *corev1.PersistentVolume, claim *corev1.ObjectReference, why string) {
-	message := fmt.Sprintf("volume %s was made for claim %s/%s, which does not use it; it is retained, since %s", pv.Name, claim.Namespace, claim.Name, why)
+	message := fmt.Sprintf("volume %s was made for claim %s/%s, which does not use it; it is retained, since %s",
+		pv.Name, claim.Namespace, claim.Name, why)
 	c.host.Events.Event(pv, corev1.EventTypeWarning, "VolumeRetained", message)
 	c.host.Events.Event(claim, corev1.EventTypeWarning, "VolumeRetained", message)
 	c.host.Log.Warn("retained a volume that its claim does not use", "volume", pv.Name, "why", why)
@@ -160,9 +173,9 @@ func (c *Controller) leaveLostNode(ctx context.Context, in *intent, claim *corev
 		return false, err
 	}
 	if in.Node == "" && in.Request.AccessibilityRequirements == nil {
-		// The volume will serve on any node, so the request stands.
+		// The volume can be used on any node, so the request is still valid.
 		return false, c.reschedule(ctx, claim, in.SelectedNode)
 	}
-	// The claim's next turn finds the node gone, and sends the pod back to the scheduler.
+	// The next reconcile of the claim finds that the node is gone, and sends the pod back to the scheduler.
 	return true, c.markUnused(ctx, in)
 }

@@ -20,7 +20,7 @@ import (
 	"github.com/trimtab/trimtab/engine/internal/kube"
 )
 
-// ownPrefix begins the provisioner names that no sidecar answers to.
+// ownPrefix begins the provisioner names that only Trimtab serves. No sidecar serves them.
 const ownPrefix = "trimtab.dev/"
 
 // volumes is the part of CSI's controller service that provisioning uses.
@@ -46,7 +46,7 @@ type backend struct {
 // Backends are the open backends of one engine.
 type Backends struct {
 	byName map[string]*backend
-	// byProvisioner has every name in a class that this engine answers to.
+	// byProvisioner has a backend for each StorageClass provisioner that this engine serves.
 	byProvisioner map[string]*backend
 	// first is the name of the first CSI driver.
 	first string
@@ -63,7 +63,7 @@ func Open(ctx context.Context, options Options, log *slog.Logger) (*Backends, er
 		if err != nil {
 			return nil, err
 		}
-		all.add(b, false)
+		all.add(b)
 	}
 	for _, address := range options.CSIAddresses {
 		log.Info("connecting to a CSI driver", "address", address)
@@ -76,7 +76,12 @@ func Open(ctx context.Context, options Options, log *slog.Logger) (*Backends, er
 			all.Close()
 			return nil, fmt.Errorf("--csi-address %s: %w", address, err)
 		}
-		if all.add(b, options.Replace); all.first == "" {
+
+		all.add(b)
+		if options.Replace {
+			all.addSidecarNames(b)
+		}
+		if all.first == "" {
 			all.first = b.name
 		}
 	}
@@ -84,11 +89,14 @@ func Open(ctx context.Context, options Options, log *slog.Logger) (*Backends, er
 	return all, nil
 }
 
-func (all *Backends) add(b *backend, standIn bool) {
-	all.byName[b.name], all.byProvisioner[ownPrefix+b.name] = b, b
-	if !standIn {
-		return
-	}
+// add registers a backend under its own name and under Trimtab's provisioner name for it.
+func (all *Backends) add(b *backend) {
+	all.byName[b.name] = b
+	all.byProvisioner[ownPrefix+b.name] = b
+}
+
+// addSidecarNames also serves the provisioner names of the driver's sidecar: the driver's name, and that of its in-tree plugin.
+func (all *Backends) addSidecarNames(b *backend) {
 	all.byProvisioner[b.name] = b
 	if legacy, err := csitranslation.New().GetInTreeNameFromCSIName(b.name); err == nil {
 		all.byProvisioner[legacy] = b
@@ -98,7 +106,7 @@ func (all *Backends) add(b *backend, standIn bool) {
 // FirstDriver is the name of the first CSI driver, or empty.
 func (all *Backends) FirstDriver() string { return all.first }
 
-// Check returns an error if a CSI driver does not answer within the timeout, or another has taken its socket.
+// Check returns an error if a CSI driver does not answer within the timeout, or if another driver now answers on its socket.
 func (all *Backends) Check(ctx context.Context, timeout time.Duration) error {
 	ctx, cancel := context.WithTimeout(kube.Unlogged(ctx), timeout)
 	defer cancel()
@@ -106,7 +114,7 @@ func (all *Backends) Check(ctx context.Context, timeout time.Duration) error {
 		if b.identity == nil {
 			continue
 		}
-		// Probe would do too, but some drivers call their cloud for it.
+		// Use GetPluginInfo rather than Probe, because some drivers call their cloud to answer Probe.
 		info, err := b.identity.GetPluginInfo(ctx, &csi.GetPluginInfoRequest{})
 		if err != nil {
 			return fmt.Errorf("driver %s: %w", name, err)
@@ -174,7 +182,8 @@ func call[Request, Response any](ctx context.Context, c *Controller, b *backend,
 	defer cancel()
 	start := c.host.Clock.Now()
 	response, err := do(ctx, request)
-	c.metrics.calls.WithLabelValues(b.name, "/csi.v1.Controller/"+method, status.Code(err).String()).Observe(c.host.Clock.Since(start).Seconds())
+	elapsed := c.host.Clock.Since(start)
+	c.metrics.calls.WithLabelValues(b.name, "/csi.v1.Controller/"+method, status.Code(err).String()).Observe(elapsed.Seconds())
 	if err != nil {
 		err = status.Error(status.Code(err), redact(status.Convert(err).Message(), secrets))
 	}
@@ -187,7 +196,7 @@ func redact(message string, secrets map[string]string) string {
 		quoted := fmt.Sprintf("%q", value)
 		forms = append(forms, value, strings.TrimSpace(value), quoted[1:len(quoted)-1])
 	}
-	// Longest first, so that a secret inside another does not break that one up.
+	// Replace the longest first. Otherwise a secret that contains a shorter one would be only partly hidden.
 	slices.SortFunc(forms, func(a, b string) int { return len(b) - len(a) })
 	var pairs []string
 	for _, form := range forms {

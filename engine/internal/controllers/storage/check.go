@@ -13,13 +13,16 @@ import (
 	"github.com/trimtab/trimtab/sdk"
 )
 
-// check is the point's guard.
+// check is the guard of storage.provision. It returns an error if a module's answer is not valid for this claim.
 func (o *observed) check(answer *sdk.StorageProvisionAnswer) error {
 	if size := answer.CapacityBytes; size != nil && *size < o.requestBytes() {
 		return fmt.Errorf("capacityBytes is %d, less than the %d that the claim asks for", *size, o.requestBytes())
 	}
-	if p := answer.ReclaimPolicy; p != nil && *p != string(corev1.PersistentVolumeReclaimDelete) && *p != string(corev1.PersistentVolumeReclaimRetain) {
-		return fmt.Errorf("reclaimPolicy is %q; want Delete or Retain", *p)
+	if answer.ReclaimPolicy != nil {
+		policy := corev1.PersistentVolumeReclaimPolicy(*answer.ReclaimPolicy)
+		if policy != corev1.PersistentVolumeReclaimDelete && policy != corev1.PersistentVolumeReclaimRetain {
+			return fmt.Errorf("reclaimPolicy is %q; want Delete or Retain", *answer.ReclaimPolicy)
+		}
 	}
 	if slices.Contains(answer.MountOptions, "") {
 		return errors.New("mountOptions has an empty option")
@@ -36,9 +39,11 @@ func (o *observed) check(answer *sdk.StorageProvisionAnswer) error {
 	if err != nil {
 		return err
 	}
-	// A class that contradicts itself is not the module's fault.
+
+	// Blame the module only if the class is valid without its edits.
 	if _, _, err := editedClass(o, b, answer); err != nil {
-		if _, _, before := editedClass(o, b, &sdk.StorageProvisionAnswer{}); before == nil {
+		_, _, uneditedErr := editedClass(o, b, &sdk.StorageProvisionAnswer{})
+		if uneditedErr == nil {
 			return err
 		}
 	}
@@ -55,7 +60,8 @@ func (o *observed) backendFor(answer *sdk.StorageProvisionAnswer) (*backend, err
 	b := o.backends.byName[*answer.Backend]
 	switch {
 	case b == nil:
-		return nil, fmt.Errorf("this engine has no backend %q; %s", *answer.Backend, suggest.Hint(*answer.Backend, slices.Sorted(maps.Keys(o.backends.byName))))
+		hint := suggest.Hint(*answer.Backend, slices.Sorted(maps.Keys(o.backends.byName)))
+		return nil, fmt.Errorf("this engine has no backend %q; %s", *answer.Backend, hint)
 	case o.node != nil && b.node() != "" && b.node() != o.node.Name:
 		return nil, fmt.Errorf("backend %s is on node %s, and the pod is going to %s", b.name, b.node(), o.node.Name)
 	case !o.allowsNodeOf(b):

@@ -22,7 +22,7 @@ const (
 	claimKind     = "PersistentVolumeClaim"
 	snapshotKind  = "VolumeSnapshot"
 	snapshotGroup = "snapshot.storage.k8s.io"
-	// modeChangeAnnotation is an administrator's consent, on a VolumeSnapshotContent.
+	// modeChangeAnnotation is set on a VolumeSnapshotContent by an administrator, to allow a restore with another volume mode.
 	modeChangeAnnotation = "snapshot.storage.kubernetes.io/allow-volume-mode-change"
 )
 
@@ -46,22 +46,23 @@ func (o origin) reference() *corev1.ObjectReference {
 	return ref
 }
 
-// content is an origin that is fit to be copied.
+// content is an origin that has been checked and can be copied.
 type content struct {
 	origin     origin
 	driver, id string
 	// statedBytes is a snapshot's restore size, or what a claim asked for. It is zero if unknown.
 	statedBytes int64
-	// realBytes is the size of a claim's volume, and shaped means that a module decided that volume.
+	// realBytes is the size of a source claim's volume.
 	realBytes int64
-	shaped    bool
+	// decidedByModule is true if a module decided the source claim's volume.
+	decidedByModule bool
 }
 
-// checkFits refuses a new volume that is smaller than its source. sized means that a module chose the size.
-func (c *content) checkFits(bytes int64, sized bool) error {
+// checkFits returns an error if the new volume would be smaller than its source.
+func (c *content) checkFits(bytes int64, sizedByModule bool) error {
 	needed := c.statedBytes
-	// Where no module had a say, only the driver has rounded up, and it will do so again.
-	if sized || c.shaped {
+	// If no module was involved, only the driver rounded the source's size up. It will round the new size up in the same way.
+	if sizedByModule || c.decidedByModule {
 		needed = max(needed, c.realBytes)
 	}
 	if bytes >= needed {
@@ -84,8 +85,10 @@ func originOf(claim *corev1.PersistentVolumeClaim) (*origin, error) {
 	if ref.APIGroup != nil {
 		group = *ref.APIGroup
 	}
+	isClaim := ref.Kind == claimKind && group == ""
+	isSnapshot := ref.Kind == snapshotKind && group == snapshotGroup
 	switch {
-	case (ref.Kind != claimKind || group != "") && (ref.Kind != snapshotKind || group != snapshotGroup):
+	case !isClaim && !isSnapshot:
 		return nil, fmt.Errorf("%w for %s", errPopulated, ref.Kind)
 	case ref.Namespace != nil && *ref.Namespace != "" && *ref.Namespace != claim.Namespace:
 		return nil, errors.New("dataSourceRef names another namespace, which this engine does not support")
@@ -131,8 +134,12 @@ func (c *Controller) observeClone(claim *corev1.PersistentVolumeClaim, from orig
 	}
 	driver, id := handleOf(pv)
 	return &content{
-		origin: from, driver: driver, id: id,
-		statedBytes: source.Spec.Resources.Requests.Storage().Value(), realBytes: pv.Spec.Capacity.Storage().Value(), shaped: pv.Annotations[view.DecidedBy] != "",
+		origin:          from,
+		driver:          driver,
+		id:              id,
+		statedBytes:     source.Spec.Resources.Requests.Storage().Value(),
+		realBytes:       pv.Spec.Capacity.Storage().Value(),
+		decidedByModule: pv.Annotations[view.DecidedBy] != "",
 	}, nil
 }
 
@@ -185,27 +192,33 @@ func (c *Controller) observeRestore(ctx context.Context, claim *corev1.Persisten
 	if err != nil {
 		return nil, err
 	}
-	// Anyone can name a content; only its reference back shows whose data it is.
-	owner, was, mode := stored.Spec.Snapshot, stored.Spec.SourceMode, modeOf(claim.Spec.VolumeMode)
+
+	// Any snapshot can name any VolumeSnapshotContent. Only the content's reference back to the snapshot proves who owns the data.
+	owner := stored.Spec.Snapshot
+	sourceMode := stored.Spec.SourceMode
+	mode := modeOf(claim.Spec.VolumeMode)
+	changesMode := sourceMode != nil && *sourceMode != mode
 	switch {
 	case owner.UID != snap.UID || owner.Namespace != snap.Namespace || owner.Name != snap.Name:
 		return nil, fmt.Errorf("VolumeSnapshotContent %s is bound to another snapshot", stored.Name)
 	case stored.Status.Handle == "":
 		return nil, fmt.Errorf("VolumeSnapshotContent %s has no handle yet", stored.Name)
-	case c.options.PreventVolumeModeConversion && was != nil && *was != mode && !consents(stored.Annotations[modeChangeAnnotation]):
-		return nil, fmt.Errorf("it is of a %s volume, and this claim is %s; an administrator can allow that with %s=true on VolumeSnapshotContent %s",
-			*was, mode, modeChangeAnnotation, stored.Name)
+	case changesMode && c.options.PreventVolumeModeConversion && !isTrue(stored.Annotations[modeChangeAnnotation]):
+		return nil, fmt.Errorf(
+			"it is of a %s volume, and this claim is %s; an administrator can allow that with %s=true on VolumeSnapshotContent %s",
+			*sourceMode, mode, modeChangeAnnotation, stored.Name)
 	}
 	return &content{origin: from, driver: stored.Spec.Driver, id: stored.Status.Handle, statedBytes: snap.Status.RestoreSize.Value()}, nil
 }
 
-func consents(annotation string) bool {
+func isTrue(annotation string) bool {
 	yes, err := strconv.ParseBool(annotation)
 	return err == nil && yes
 }
 
 func (c *content) sourceOn(b *backend) (*csi.VolumeContentSource, error) {
-	needs, source := csi.ControllerServiceCapability_RPC_CLONE_VOLUME, &csi.VolumeContentSource{
+	needs := csi.ControllerServiceCapability_RPC_CLONE_VOLUME
+	source := &csi.VolumeContentSource{
 		Type: &csi.VolumeContentSource_Volume{Volume: &csi.VolumeContentSource_VolumeSource{VolumeId: c.id}},
 	}
 	if c.origin.Kind == snapshotKind {

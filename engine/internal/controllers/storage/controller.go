@@ -1,9 +1,9 @@
 // Package storage provisions and deletes volumes, on hostpath and on CSI
 // drivers, and asks the modules on storage.provision about each claim.
 //
-// No volume leaks, because none is asked for before its intent is stored, and an
-// intent goes only when a PersistentVolume has taken its place or the backend
-// has shown that nothing is left.
+// The controller never leaks a volume. It stores an intent before it asks a backend
+// for a volume. It removes the intent only when the PersistentVolume exists, or when
+// the backend has shown that no volume is left.
 package storage
 
 import (
@@ -28,7 +28,7 @@ import (
 	"github.com/trimtab/trimtab/sdk"
 )
 
-// reloadIntentsPeriod is how soon an intent is found that a deposed leader stored late.
+// reloadIntentsPeriod is how often the intents are listed again, to find those that a former leader stored late.
 const reloadIntentsPeriod = 5 * time.Minute
 
 // Controller is the provision and delete loop.
@@ -51,13 +51,13 @@ type Controller struct {
 	classes    storagelisters.StorageClassLister
 	csiNodes   storagelisters.CSINodeLister
 
-	// queue is keyed by volume name, so a volume is never made and deleted at once.
+	// queue is keyed by volume name, so a volume is never created and deleted at the same time.
 	queue    *kube.Queue[string]
 	releases *kube.Queue[origin]
 	intents  *intents
 	// maybeServed holds the UIDs of waiting claims that may have been served already.
 	maybeServed sync.Map
-	// protecting keeps a release from undoing the protection of a new copy.
+	// protecting serializes protect and release. Otherwise release could remove the finalizer that a new copy needs.
 	protecting sync.Mutex
 }
 
@@ -68,19 +68,32 @@ func New(host *kube.Host, set *decision.Set, backends *Backends, options Options
 		return nil, err
 	}
 	c := &Controller{
-		host: host, options: options, backends: backends, dynamic: client,
+		host:     host,
+		options:  options,
+		backends: backends,
+		dynamic:  client,
 		point:    decision.Serve(set, points.StorageProvision()),
 		identity: fmt.Sprintf("%d-%d", host.Clock.Now().UnixMilli(), rand.IntN(10000)),
 		intents:  newIntents(host),
 	}
-	c.metrics, c.contentOf = newMetrics(host.Metrics, c.intents), c.observeContent
-	c.queue = kube.NewQueue(host, kube.QueueOptions{Name: "storage", Workers: options.Workers, RetryStart: options.RetryStart, RetryMax: options.RetryMax}, c.reconcile)
-	c.releases = kube.NewQueue(host, kube.QueueOptions{Name: "storage_sources", Workers: options.ProtectionWorkers, RetryMax: options.RetryMax}, c.release)
+	c.metrics = newMetrics(host.Metrics, c.intents)
+	c.contentOf = c.observeContent
+	c.queue = kube.NewQueue(host, kube.QueueOptions{
+		Name:       "storage",
+		Workers:    options.Workers,
+		RetryStart: options.RetryStart,
+		RetryMax:   options.RetryMax,
+	}, c.reconcile)
+	c.releases = kube.NewQueue(host, kube.QueueOptions{
+		Name:     "storage_sources",
+		Workers:  options.ProtectionWorkers,
+		RetryMax: options.RetryMax,
+	}, c.release)
 	return c, c.watch()
 }
 
-// Lead works until ctx ends. The caches and the modules must be complete, and
-// this process the leader.
+// Lead runs the controller until ctx ends. The caches must be synced, the modules
+// must be loaded, and this process must be the leader.
 func (c *Controller) Lead(ctx context.Context) error {
 	if err := c.loadIntents(ctx); err != nil {
 		return err
@@ -101,7 +114,8 @@ func (c *Controller) Lead(ctx context.Context) error {
 	}
 	running.Go(func() { c.queue.Run(ctx) })
 	running.Go(func() { c.releases.Run(ctx) })
-	repeat(c.options.OrphanCheck, (&orphanReport{controller: c, logged: map[string]sets.Set[string]{}}).check)
+	orphans := &orphanReport{controller: c, logged: map[string]sets.Set[string]{}}
+	repeat(c.options.OrphanCheck, orphans.check)
 	if c.backends.some(func(b *backend) bool { return b.can[csi.ControllerServiceCapability_RPC_CREATE_DELETE_SNAPSHOT] }) {
 		repeat(c.options.SnapshotSweep, c.sweepSnapshots)
 	}
@@ -113,6 +127,10 @@ func (c *Controller) Lead(ctx context.Context) error {
 	return nil
 }
 
+// reconcile does the next step for one volume name:
+//  1. If the name has an intent, resume it, or finish it if the PersistentVolume exists.
+//  2. If a claim waits for the name and there is no PersistentVolume, provision one.
+//  3. If the PersistentVolume exists, update its finalizer or delete it.
 func (c *Controller) reconcile(ctx context.Context, name string) (kube.Result, error) {
 	pv, _ := c.volumes.Get(name) // a lister's only error is NotFound
 	for in := c.intents.get(name); in != nil; in = c.intents.get(name) {
@@ -127,8 +145,10 @@ func (c *Controller) reconcile(ctx context.Context, name string) (kube.Result, e
 		if pv == nil {
 			return c.provision(ctx, claim)
 		}
-		if ref := pv.Spec.ClaimRef; c.options.VolumeNameUUIDLength > 0 && ref != nil && ref.UID != claim.UID {
-			c.warnOwner(claim, volume.GetPersistentVolumeClaimClass(claim), fmt.Errorf("another claim's volume is named %s too; make the claim again, or raise --volume-name-uuid-length", name))
+		ref := pv.Spec.ClaimRef
+		if c.options.VolumeNameUUIDLength > 0 && ref != nil && ref.UID != claim.UID {
+			err := fmt.Errorf("another claim's volume is named %s too; make the claim again, or raise --volume-name-uuid-length", name)
+			c.warnOwner(claim, volume.GetPersistentVolumeClaimClass(claim), err)
 		}
 	}
 	if pv == nil {

@@ -22,7 +22,7 @@ import (
 	"github.com/trimtab/trimtab/sdk"
 )
 
-// Provisioners are the names in a class that these backends answer to.
+// Provisioners returns the StorageClass provisioner names that these backends serve.
 func (all *Backends) Provisioners() []string { return slices.Sorted(maps.Keys(all.byProvisioner)) }
 
 // Instance describes the running engine that a dry run stands for.
@@ -66,7 +66,8 @@ func Preview(ctx context.Context, r *dryrun.Walk, options Options, instance Inst
 	if err != nil {
 		return err
 	}
-	c.classes, c.csiNodes = storagelisters.NewStorageClassLister(classes), storagelisters.NewCSINodeLister(registrations)
+	c.classes = storagelisters.NewStorageClassLister(classes)
+	c.csiNodes = storagelisters.NewCSINodeLister(registrations)
 	provisioners := instance.Provisioners
 	if provisioners == nil {
 		for _, obj := range classes.List() {
@@ -80,9 +81,9 @@ func Preview(ctx context.Context, r *dryrun.Walk, options Options, instance Inst
 			if err != nil || slices.Contains(instance.Taken, class.Provisioner) {
 				return nil //nolint:nilerr // a claim with no class is nobody's to provision
 			}
-			seen, err := c.observe(ctx, asMade(claim))
+			seen, err := c.observe(ctx, withoutBindAnnotations(claim))
 			switch {
-			case errors.Is(err, errNotOurTurn), errors.Is(err, errPopulated):
+			case errors.Is(err, errNotOurClaim), errors.Is(err, errPopulated):
 				return nil
 			case apierrors.IsForbidden(err):
 				return err
@@ -95,14 +96,15 @@ func Preview(ctx context.Context, r *dryrun.Walk, options Options, instance Inst
 		})
 }
 
-// asMade is a claim without what its binding added.
-func asMade(claim *corev1.PersistentVolumeClaim) *corev1.PersistentVolumeClaim {
+// withoutBindAnnotations removes the annotations that the binder added to the claim, and returns the claim.
+func withoutBindAnnotations(claim *corev1.PersistentVolumeClaim) *corev1.PersistentVolumeClaim {
 	delete(claim.Annotations, volume.AnnBindCompleted)
 	delete(claim.Annotations, volume.AnnBoundByController)
 	return claim
 }
 
-// offlineBackends describes backends whose sockets are out of reach. One has a topology if a node says so.
+// offlineBackends describes backends without connecting to their sockets.
+// A backend has a topology if some CSINode lists topology keys for it.
 func offlineBackends(provisioners []string, registrations []any, options Options) *Backends {
 	all := &Backends{byName: map[string]*backend{}, byProvisioner: map[string]*backend{}}
 	for _, provisioner := range provisioners {
@@ -113,9 +115,11 @@ func offlineBackends(provisioners []string, registrations []any, options Options
 			continue
 		}
 		if all.byName[name] == nil {
-			all.byName[name] = &backend{name: name, topology: !options.IgnoreTopology && slices.ContainsFunc(registrations, func(obj any) bool {
-				return slices.ContainsFunc(obj.(*storagev1.CSINode).Spec.Drivers, func(d storagev1.CSINodeDriver) bool { return d.Name == name && len(d.TopologyKeys) > 0 })
-			})}
+			hasTopologyKeys := func(d storagev1.CSINodeDriver) bool { return d.Name == name && len(d.TopologyKeys) > 0 }
+			topology := !options.IgnoreTopology && slices.ContainsFunc(registrations, func(obj any) bool {
+				return slices.ContainsFunc(obj.(*storagev1.CSINode).Spec.Drivers, hasTopologyKeys)
+			})
+			all.byName[name] = &backend{name: name, topology: topology}
 		}
 		all.byProvisioner[provisioner] = all.byName[name]
 	}
@@ -129,8 +133,11 @@ func (o *observed) effect(answer *sdk.StorageProvisionAnswer) decision.Outcome {
 		return decision.Outcome{"error": err.Error()}
 	}
 	outcome := decision.Outcome{
-		"backend": b.name, "capacity": resource.NewQuantity(ptr.Deref(answer.CapacityBytes, o.requestBytes()), resource.BinarySI).String(),
-		"reclaimPolicy": string(*class.ReclaimPolicy), "fsType": fsType, "mountOptions": strings.Join(class.MountOptions, ","),
+		"backend":       b.name,
+		"capacity":      resource.NewQuantity(ptr.Deref(answer.CapacityBytes, o.requestBytes()), resource.BinarySI).String(),
+		"reclaimPolicy": string(*class.ReclaimPolicy),
+		"fsType":        fsType,
+		"mountOptions":  strings.Join(class.MountOptions, ","),
 	}
 	for key, value := range class.Parameters {
 		if !isFSTypeKey(key) {

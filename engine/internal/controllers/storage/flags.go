@@ -42,7 +42,8 @@ func bindFlags(flags *pflag.FlagSet) controller.Options {
 
 	hidden := func(name, bare string, set func(string) error) {
 		flags.Func(name, "", set)
-		flags.Lookup(name).Hidden, flags.Lookup(name).NoOptDefVal = true, bare
+		flags.Lookup(name).Hidden = true
+		flags.Lookup(name).NoOptDefVal = bare
 	}
 	flags.Var(featureGates{&o.Options}, "feature-gates", "")
 	flags.Lookup("feature-gates").Hidden = true
@@ -67,8 +68,10 @@ func bindFlags(flags *pflag.FlagSet) controller.Options {
 		}
 	}
 	lacks("capacity tracking", "enable-capacity",
-		"capacity-threads", "capacity-poll-interval", "capacity-for-immediate-binding", "capacity-ownerref-level", "kube-api-capacity-qps", "kube-api-capacity-burst")
-	lacks("node deployment", "node-deployment", "node-deployment-immediate-binding", "node-deployment-base-delay", "node-deployment-max-delay")
+		"capacity-threads", "capacity-poll-interval", "capacity-for-immediate-binding", "capacity-ownerref-level",
+		"kube-api-capacity-qps", "kube-api-capacity-burst")
+	lacks("node deployment", "node-deployment",
+		"node-deployment-immediate-binding", "node-deployment-base-delay", "node-deployment-max-delay")
 	lacks("labels on its Lease", "leader-election-labels")
 	return o
 }
@@ -89,7 +92,8 @@ func (g featureGates) Set(gates string) error {
 		if err != nil {
 			return fmt.Errorf("want %[1]s=true or %[1]s=false", name)
 		}
-		switch name = strings.TrimSpace(name); name {
+		name = strings.TrimSpace(name)
+		switch name {
 		case "Topology":
 			g.options.IgnoreTopology = !on
 		case "VolumeAttributesClass":

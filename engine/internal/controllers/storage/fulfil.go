@@ -25,20 +25,20 @@ import (
 
 const identityAttribute = "storage.kubernetes.io/csiProvisionerIdentity"
 
-// maxClashes is how many answers of AlreadyExists in a row show that a request has no volume.
-// One does not, since some drivers mean by it that the next try will work.
-const maxClashes = 5
+// maxAlreadyExists is the number of AlreadyExists answers in a row that proves that a request has no volume.
+// One answer is not enough, because some drivers use that code to mean that the next try will work.
+const maxAlreadyExists = 5
 
-// resume goes on with an intent whose volume is not in the cache. What it does
-// may destroy a volume, so it believes only the API server.
+// resume continues an intent whose volume is not in the cache. It may delete a
+// volume, so it reads from the API server and does not trust the cache.
 func (c *Controller) resume(ctx context.Context, in *intent) (kube.Result, error) {
-	// The claim is read first: if it has gone, any volume made for it is there by now.
+	// Read the claim before the volume. If the claim is gone, any PersistentVolume for it has been created by now.
 	claim, err := c.liveClaim(ctx, in.claim())
 	if err != nil {
 		return kube.Result{}, err
 	}
 	if exists, err := c.volumeExists(ctx, in.Volume.Name); err != nil || exists {
-		return kube.Result{}, err // its arrival in the cache settles the intent
+		return kube.Result{}, err // The intent is closed when the volume reaches the cache.
 	}
 	if current, err := c.confirmStored(ctx, in); err != nil || !current {
 		return kube.Result{}, err
@@ -47,7 +47,7 @@ func (c *Controller) resume(ctx context.Context, in *intent) (kube.Result, error
 	switch {
 	case in.Unused:
 		return kube.Result{}, c.abandon(ctx, in)
-	case !in.untouched && c.hasBound(in, claim):
+	case !in.noVolumeCreated && c.hasBound(in, claim):
 		return kube.Result{}, c.markUnused(ctx, in)
 	case !wants(claim, in.Volume.Name):
 		return kube.Result{}, c.abandon(ctx, in)
@@ -57,13 +57,13 @@ func (c *Controller) resume(ctx context.Context, in *intent) (kube.Result, error
 	}
 	secrets, err := c.readSecret(ctx, in.Secret)
 	if err != nil {
-		return kube.Result{}, c.failed(in, err)
+		return kube.Result{}, c.reportFailure(in, err)
 	}
 	return c.fulfil(ctx, in, secrets)
 }
 
-// confirmStored reports whether the intent is stored as this process has it, and notes whether it is an original.
-// If it is not, whatever is stored takes its place.
+// confirmStored reports whether the stored intent matches the one in memory. If it does, confirmStored sets in.original.
+// If it does not, the stored intent replaces the one in memory.
 func (c *Controller) confirmStored(ctx context.Context, in *intent) (bool, error) {
 	stored, seal, err := c.intents.reread(ctx, in)
 	switch {
@@ -71,11 +71,11 @@ func (c *Controller) confirmStored(ctx context.Context, in *intent) (bool, error
 		return false, err
 	case stored == nil:
 		c.intents.forget(in)
-		c.closed(in)
-		// An error, so that a store that keeps failing is tried with back-off.
+		c.afterIntentClosed(in)
+		// Return an error, so that a write that keeps failing is retried with back-off.
 		return false, errors.New("the intent is not stored, so the claim is decided anew")
 	case seal == unsealed:
-		// No call is made before the seal, so there is no volume, and the decision can be stored anew.
+		// No backend is called before the ConfigMap is sealed. So there is no volume, and it is safe to store the intent again.
 		if err := c.intents.remove(ctx, in); err != nil {
 			return false, err
 		}
@@ -95,8 +95,8 @@ func (c *Controller) confirmStored(ctx context.Context, in *intent) (bool, error
 	return false, nil
 }
 
-// hasBound reports whether the claim has had a volume. It takes nil for a claim that has gone,
-// whose volume may still name it.
+// hasBound reports whether the claim has been bound to another volume. claim is nil if it has been deleted.
+// In that case hasBound looks for a volume that still names it.
 func (c *Controller) hasBound(in *intent, claim *corev1.PersistentVolumeClaim) bool {
 	if claim != nil {
 		return claim.Spec.VolumeName != "" && !wants(claim, in.Volume.Name)
@@ -109,14 +109,14 @@ func (c *Controller) fulfil(ctx context.Context, in *intent, secrets map[string]
 	start := c.host.Clock.Now()
 	made, err := c.create(ctx, in, secrets)
 	if err != nil {
-		return c.refused(ctx, in, err)
+		return c.handleCreateError(ctx, in, err)
 	}
-	// The call may have taken long. If the cache has yet to show such a binding, reclaim finds it.
+	// The claim may have been bound elsewhere during a long call. If the cache does not show that yet, reclaim handles it later.
 	if claim := c.cachedClaim(in); claim != nil && c.hasBound(in, claim) {
 		return kube.Result{}, c.markUnused(ctx, in)
 	}
-	if err := inspect(in, made); err != nil {
-		return kube.Result{}, c.failed(in, c.discard(ctx, in, made, secrets, err))
+	if err := checkCreatedVolume(in, made); err != nil {
+		return kube.Result{}, c.reportFailure(in, c.discard(ctx, in, made, secrets, err))
 	}
 	pv, err := c.complete(in, made)
 	if err == nil {
@@ -125,7 +125,7 @@ func (c *Controller) fulfil(ctx context.Context, in *intent, secrets map[string]
 	if apierrors.IsAlreadyExists(err) {
 		return kube.Result{}, nil
 	} else if err != nil {
-		return kube.Result{}, c.failed(in, fmt.Errorf("save the volume: %w", err))
+		return kube.Result{}, c.reportFailure(in, fmt.Errorf("save the volume: %w", err))
 	}
 	c.metrics.provisioned.WithLabelValues(pv.Spec.StorageClassName, sourceLabel(in.Origin)).Inc()
 	c.metrics.provisionTime.WithLabelValues(pv.Spec.StorageClassName, sourceLabel(in.Origin)).Observe(c.host.Clock.Since(start).Seconds())
@@ -134,7 +134,7 @@ func (c *Controller) fulfil(ctx context.Context, in *intent, secrets map[string]
 	return kube.Result{}, nil
 }
 
-// cachedClaim returns nil if the cache lacks the intent's very claim.
+// cachedClaim returns the intent's claim from the cache, or nil if no cached claim has its UID.
 func (c *Controller) cachedClaim(in *intent) *corev1.PersistentVolumeClaim {
 	claim, _ := c.claims.PersistentVolumeClaims(in.claim().Namespace).Get(in.claim().Name) // a lister's only error is NotFound
 	if claim == nil || claim.UID != in.claim().UID {
@@ -143,15 +143,16 @@ func (c *Controller) cachedClaim(in *intent) *corev1.PersistentVolumeClaim {
 	return claim
 }
 
-// create sends the intent's request, always the same but for its secrets.
+// create calls CreateVolume. The request is the same every time, except for its secrets.
 func (c *Controller) create(ctx context.Context, in *intent, secrets map[string]string) (*csi.Volume, error) {
-	b, req := c.backends.byName[in.Backend], proto.CloneOf(in.Request.CreateVolumeRequest)
+	b := c.backends.byName[in.Backend]
+	req := proto.CloneOf(in.Request.CreateVolumeRequest)
 	req.Secrets = secrets
 	response, err := call(ctx, c, b, "CreateVolume", secrets, b.volumes.CreateVolume, req)
-	in.untouched = in.untouched && madeNothing(err)
-	in.clashes++
+	in.noVolumeCreated = in.noVolumeCreated && madeNothing(err)
+	in.alreadyExistsCount++
 	if status.Code(err) != codes.AlreadyExists {
-		in.clashes = 0
+		in.alreadyExistsCount = 0
 	}
 	if err == nil && response.GetVolume().GetVolumeId() == "" {
 		return nil, errors.New("the driver answered without a volume id")
@@ -159,15 +160,15 @@ func (c *Controller) create(ctx context.Context, in *intent, secrets map[string]
 	return response.GetVolume(), err
 }
 
-// isRefusedBy reports whether the error shows that the request has no volume, not
-// even from an earlier call: CreateVolume would have returned that one. A
-// request with a Secret may not be the one that was sent before.
+// isRefusedBy reports whether the error proves that the request has no volume, even from an earlier call.
+// CreateVolume is idempotent, so it would have returned such a volume. A request with a Secret is
+// an exception: the Secret may have changed since the earlier call.
 func (in *intent) isRefusedBy(err error) bool {
 	switch status.Code(err) {
 	case codes.InvalidArgument:
-		return in.untouched || in.Secret == nil
+		return in.noVolumeCreated || in.Secret == nil
 	case codes.AlreadyExists:
-		return in.untouched || in.clashes >= maxClashes
+		return in.noVolumeCreated || in.alreadyExistsCount >= maxAlreadyExists
 	case codes.OutOfRange:
 		return true
 	default:
@@ -187,32 +188,35 @@ func madeNothing(err error) bool {
 	}
 }
 
-// refused handles an error of CreateVolume for a claim that still waits. The
-// intent goes only if it has no volume, and could never get one.
-func (c *Controller) refused(ctx context.Context, in *intent, cause error) (kube.Result, error) {
-	// Drivers also throttle with this code, so it frees only a pod that would else wait for ever.
-	full := status.Code(cause) == codes.ResourceExhausted && in.SelectedNode != "" && c.backends.byName[in.Backend].topology
+// handleCreateError handles an error from CreateVolume for a claim that is still waiting.
+// It removes the intent only if the request has no volume and can never get one.
+func (c *Controller) handleCreateError(ctx context.Context, in *intent, cause error) (kube.Result, error) {
+	// Drivers also use ResourceExhausted for throttling. So it means "full" only for a pod that would otherwise wait for ever on its node.
+	tiedToNode := in.SelectedNode != "" && c.backends.byName[in.Backend].topology
+	full := tiedToNode && status.Code(cause) == codes.ResourceExhausted
 	if !full && !in.isRefusedBy(cause) {
-		return kube.Result{}, c.failed(in, fmt.Errorf("%w; %s", cause, in.whereKept()))
+		return kube.Result{}, c.reportFailure(in, fmt.Errorf("%w; %s", cause, in.whereKept()))
 	}
-	failure := c.failed(in, cause)
+	failure := c.reportFailure(in, cause)
 	if err := c.close(ctx, in); err != nil {
 		return kube.Result{}, err
 	}
 	if claim := c.cachedClaim(in); full && claim != nil {
 		return kube.Result{}, c.reschedule(ctx, claim, in.SelectedNode)
 	}
-	// The back-off is the ordinary one, since some drivers mean by these codes that the next try will work.
+	// Retry with the ordinary back-off, because some drivers use these codes to mean that the next try will work.
 	return kube.Result{}, fmt.Errorf("the backend refuses the request, so the claim will be decided anew: %w", failure)
 }
 
-// finishIntent ends an intent whose PersistentVolume exists. If another engine made
-// that one on another backend or node, the intent's own volume is spare.
+// finishIntent ends an intent whose PersistentVolume exists. If another engine created the
+// PersistentVolume on another backend or node, the intent's own volume is marked unused.
 func (c *Controller) finishIntent(ctx context.Context, in *intent, pv *corev1.PersistentVolume) error {
-	if on, _ := handleOf(pv); on == "" || (on == in.Backend && pv.Annotations[nodeAnnotation] == in.Node) {
+	backendName, _ := handleOf(pv)
+	sameBackend := backendName == in.Backend && pv.Annotations[nodeAnnotation] == in.Node
+	if backendName == "" || sameBackend {
 		return c.close(ctx, in)
 	}
-	if in.untouched {
+	if in.noVolumeCreated {
 		return c.close(ctx, in)
 	}
 	if current, err := c.confirmStored(ctx, in); err != nil || !current {
@@ -225,11 +229,11 @@ func (c *Controller) close(ctx context.Context, in *intent) error {
 	if err := c.intents.remove(ctx, in); err != nil {
 		return err
 	}
-	c.closed(in)
+	c.afterIntentClosed(in)
 	return nil
 }
 
-func (c *Controller) closed(in *intent) {
+func (c *Controller) afterIntentClosed(in *intent) {
 	if c.intents.get(in.Volume.Name) != nil {
 		c.queue.Add(in.Volume.Name)
 	}
@@ -238,9 +242,10 @@ func (c *Controller) closed(in *intent) {
 	}
 }
 
-// inspect refuses a volume that is not what was asked for.
-func inspect(in *intent, made *csi.Volume) error {
-	switch asked := in.Request.CapacityRange.GetRequiredBytes(); {
+// checkCreatedVolume returns an error if the driver's volume is not what the request asked for.
+func checkCreatedVolume(in *intent, made *csi.Volume) error {
+	asked := in.Request.CapacityRange.GetRequiredBytes()
+	switch {
 	case made.CapacityBytes != 0 && made.CapacityBytes < asked:
 		return fmt.Errorf("the driver made %d bytes where %d were asked for", made.CapacityBytes, asked)
 	case in.Request.VolumeContentSource != nil && made.ContentSource == nil:
@@ -249,7 +254,7 @@ func inspect(in *intent, made *csi.Volume) error {
 	return nil
 }
 
-// discard deletes a volume that inspect refused, if it may. It adds what it did to the cause.
+// discard deletes a volume that failed checkCreatedVolume, unless it must be retained. It returns cause, with what it did added.
 func (c *Controller) discard(ctx context.Context, in *intent, made *csi.Volume, secrets map[string]string, cause error) error {
 	why := in.whyRetained()
 	if len(c.volumesNaming(in.Backend, made.VolumeId)) > 0 {
@@ -258,7 +263,8 @@ func (c *Controller) discard(ctx context.Context, in *intent, made *csi.Volume, 
 	if why != "" {
 		return fmt.Errorf("%w; volume %s is not used, and not deleted, since %s", cause, made.VolumeId, why)
 	}
-	return errors.Join(fmt.Errorf("%w, so that volume is deleted", cause), c.destroy(ctx, c.backends.byName[in.Backend], made.VolumeId, secrets))
+	deleteErr := c.destroy(ctx, c.backends.byName[in.Backend], made.VolumeId, secrets)
+	return errors.Join(fmt.Errorf("%w, so that volume is deleted", cause), deleteErr)
 }
 
 // complete fills the backend's answer into the planned PersistentVolume.
@@ -286,12 +292,13 @@ func (c *Controller) complete(in *intent, made *csi.Volume) (*corev1.PersistentV
 	return pv, nil
 }
 
-func (c *Controller) failed(in *intent, err error) error {
+func (c *Controller) reportFailure(in *intent, err error) error {
 	c.metrics.provisionFailed.WithLabelValues(in.Volume.Spec.StorageClassName, sourceLabel(in.Origin)).Inc()
 	c.warnOwner(in.claim(), in.Volume.Spec.StorageClassName, err)
 	return fmt.Errorf("claim %s/%s: %w", in.claim().Namespace, in.claim().Name, err)
 }
 
 func (c *Controller) warnOwner(claim runtime.Object, class string, err error) {
-	c.host.Events.Eventf(claim, corev1.EventTypeWarning, "ProvisioningFailed", "failed to provision volume with StorageClass %q: %s", class, decision.Headline(err))
+	c.host.Events.Eventf(claim, corev1.EventTypeWarning, "ProvisioningFailed",
+		"failed to provision volume with StorageClass %q: %s", class, decision.Headline(err))
 }

@@ -82,7 +82,7 @@ func (h *hostpath) CreateVolume(_ context.Context, req *csi.CreateVolumeRequest,
 		if info, err := root.Lstat(req.Name); err == nil && !info.IsDir() {
 			return status.Errorf(codes.AlreadyExists, "%s is there, and is not a directory", h.path(req.Name))
 		}
-		// Past the umask: the pod may run as any user.
+		// Mkdir applies the umask, so set the mode again. The pod may run as any user.
 		return root.Chmod(req.Name, 0o777)
 	})
 	if err != nil {

@@ -28,19 +28,19 @@ type intent struct {
 	Request request                 `json:"request"`
 	Secret  *corev1.SecretReference `json:"secret,omitempty"`
 	Origin  *origin                 `json:"origin,omitempty"`
-	// Unused means that the claim has, or will get, another volume. Volume then has another name than Request.
+	// Unused means that the claim has, or will get, another volume. If it is set, Volume and Request have different names.
 	Unused bool `json:"unused,omitempty"`
-	// Volume lacks what the backend's answer gives.
+	// Volume is the planned PersistentVolume, without the fields that come from the backend's answer.
 	Volume *corev1.PersistentVolume `json:"volume"`
 
 	intentConfigMap *intentConfigMap
-	// untouched is true while this process knows that no call can have made a
+	// noVolumeCreated is true while this process knows that no call can have made a
 	// volume. Only the volume's worker uses it.
-	untouched bool
-	// original is true once the intent is known to be as an engine stored it, and no copy.
+	noVolumeCreated bool
+	// original is true once the intent is known to have been stored by an engine, and not restored from a backup.
 	original bool
-	// clashes counts the latest answers that were all AlreadyExists.
-	clashes int
+	// alreadyExistsCount counts the AlreadyExists answers since the last other answer.
+	alreadyExistsCount int
 }
 
 type request struct{ *csi.CreateVolumeRequest }
@@ -56,21 +56,24 @@ func (in *intent) claim() *corev1.ObjectReference { return in.Volume.Spec.ClaimR
 
 func (in *intent) key() string { return intentKey(in.claim().UID) }
 
-// whereKept tells somebody who has mended a module why that changes nothing.
+// whereKept says where the intent is stored. It explains to a user who has fixed a module why the request does not change.
 func (in *intent) whereKept() string {
-	return "the same request is repeated until the backend answers, or the key " + in.key() + " is removed from the engine's ConfigMap " + in.intentConfigMap.name
+	return "the same request is repeated until the backend answers, or the key " + in.key() +
+		" is removed from the engine's ConfigMap " + in.intentConfigMap.name
 }
 
 func intentKey(claim types.UID) string { return string(claim) + ".json" }
 
 func decodeIntent(key, text string) (*intent, error) {
 	in := &intent{}
-	switch err := json.Unmarshal([]byte(text), in); {
+	err := json.Unmarshal([]byte(text), in)
+	incomplete := in.Request.CreateVolumeRequest == nil || in.Volume == nil || in.claim() == nil
+	switch {
 	case in.Version > intentVersion:
 		return nil, fmt.Errorf("its format is version %d, and this engine reads %d; upgrade the engine", in.Version, intentVersion)
 	case err != nil:
 		return nil, fmt.Errorf("it cannot be read: %w", err)
-	case in.Request.CreateVolumeRequest == nil || in.Volume == nil || in.claim() == nil || key != in.key():
+	case incomplete || key != in.key():
 		return nil, errors.New("it is incomplete")
 	}
 	return in, nil

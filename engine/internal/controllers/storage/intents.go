@@ -23,9 +23,10 @@ const (
 	workIntent = "intent"
 	// maxConfigMapSize is well inside a ConfigMap's 1 MiB.
 	maxConfigMapSize = 256 << 10
-	// linger bounds a burst's writes to ten a second, and its delay to this.
+	// linger is how long a write waits for others to join it. It limits a burst of claims to ten writes a second.
 	linger = 100 * time.Millisecond
-	// sealAnnotation gets its ConfigMap's own UID. A copy that is restored from a backup has another.
+	// sealAnnotation is set to the ConfigMap's own UID after it is created. We call that sealing the ConfigMap.
+	// A copy that is restored from a backup has a new UID, which no longer matches.
 	sealAnnotation = "trimtab.dev/written-as"
 	noBackupLabel  = "velero.io/exclude-from-backup"
 )
@@ -34,12 +35,13 @@ const (
 type seal int
 
 const (
-	// unsealed was never finished, so no backend has been called for it.
+	// unsealed means that the write was never finished, so no backend has been called for its intents.
 	unsealed seal = iota
+	// sealedHere means that an engine created this very object.
 	sealedHere
-	// sealedElsewhere is a copy.
+	// sealedElsewhere means that the ConfigMap is a copy, for example from a backup.
 	sealedElsewhere
-	// neverSealed is from an engine that did not seal, so it may be either.
+	// neverSealed means that an engine that did not seal wrote the ConfigMap. It may be an original or a copy.
 	neverSealed
 )
 
@@ -73,7 +75,7 @@ type intents struct {
 	// open has this engine's intents by volume name. A volume has several only if
 	// two leaders decided its claim; all but one then end without a volume.
 	open map[string][]*intent
-	// stuck has, by key, those that this engine cannot carry out.
+	// stuck has the intents that this engine cannot execute, by ConfigMap key.
 	stuck map[string]stuckIntent
 }
 
@@ -124,38 +126,44 @@ func (s *intents) forget(in *intent) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	name := in.Volume.Name
-	if s.open[name] = slices.DeleteFunc(s.open[name], func(known *intent) bool { return known == in }); len(s.open[name]) == 0 {
+	s.open[name] = slices.DeleteFunc(s.open[name], func(known *intent) bool { return known == in })
+	if len(s.open[name]) == 0 {
 		delete(s.open, name)
 	}
 }
 
-// create tracks the intent even if it fails, since the write may have got
-// through. The next attempt finds out.
+// create stores a new intent. It tracks the intent even on an error, because the write
+// may have reached the API server. The next reconcile checks whether it did.
 func (s *intents) create(ctx context.Context, in *intent) error {
-	in.untouched, in.original = true, true
+	in.noVolumeCreated = true
+	in.original = true
 	if err := s.storing.Do(ctx, in); err != nil {
 		return fmt.Errorf("store the intent: %w", err)
 	}
 	return nil
 }
 
+// storeAll writes a batch of intents to as few new ConfigMaps as it can. It returns one error for each intent.
 func (s *intents) storeAll(ctx context.Context, batch []*intent) []error {
 	errs := make([]error, len(batch))
 	for next := 0; next < len(batch); {
-		first, page := next, &intentConfigMap{name: "trimtab-intent-" + rand.String(12), keys: sets.New[string]()}
+		first := next
+		configMap := &intentConfigMap{name: "trimtab-intent-" + rand.String(12), keys: sets.New[string]()}
 		cm := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{
-			Name:        page.name,
+			Name:        configMap.name,
 			Labels:      map[string]string{kube.WorkLabel: workIntent, noBackupLabel: "true"},
 			Annotations: map[string]string{sealAnnotation: ""},
 		}, Data: map[string]string{}}
 		for size := 0; next < len(batch); next++ {
 			in := batch[next]
 			text, _ := json.Marshal(in) // only invalid UTF-8 fails, which neither the API server nor a module's answer can hold
-			if size += len(text); size > maxConfigMapSize && next > first {
+			size += len(text)
+			if size > maxConfigMapSize && next > first {
 				break
 			}
-			in.intentConfigMap, cm.Data[in.key()] = page, string(text)
-			page.keys.Insert(in.key())
+			in.intentConfigMap = configMap
+			cm.Data[in.key()] = string(text)
+			configMap.keys.Insert(in.key())
 			s.track(in)
 		}
 		err := s.createAndSeal(ctx, cm)
@@ -171,7 +179,10 @@ func (s *intents) createAndSeal(ctx context.Context, cm *corev1.ConfigMap) error
 	if err != nil {
 		return err
 	}
-	return kube.Patch(ctx, s.client, cm.Name, kube.MetaPatch{UID: stored.UID, Annotations: map[string]*string{sealAnnotation: new(string(stored.UID))}})
+	return kube.Patch(ctx, s.client, cm.Name, kube.MetaPatch{
+		UID:         stored.UID,
+		Annotations: map[string]*string{sealAnnotation: new(string(stored.UID))},
+	})
 }
 
 // replace stores next under old's key. It fails if that key has been removed.
@@ -209,35 +220,36 @@ func (s *intents) remove(ctx context.Context, in *intent) error {
 }
 
 func (s *intents) removeAll(ctx context.Context, batch []*intent) []error {
-	leaving, failed := map[*intentConfigMap][]string{}, map[*intentConfigMap]error{}
+	keysByConfigMap := map[*intentConfigMap][]string{}
+	errByConfigMap := map[*intentConfigMap]error{}
 	for _, in := range batch {
-		leaving[in.intentConfigMap] = append(leaving[in.intentConfigMap], in.key())
+		keysByConfigMap[in.intentConfigMap] = append(keysByConfigMap[in.intentConfigMap], in.key())
 	}
-	for page, keys := range leaving {
-		failed[page] = s.removeKeys(ctx, page, keys)
+	for configMap, keys := range keysByConfigMap {
+		errByConfigMap[configMap] = s.removeKeys(ctx, configMap, keys)
 	}
 	errs := make([]error, len(batch))
 	for i, in := range batch {
-		errs[i] = failed[in.intentConfigMap]
+		errs[i] = errByConfigMap[in.intentConfigMap]
 	}
 	return errs
 }
 
-func (s *intents) removeKeys(ctx context.Context, page *intentConfigMap, keys []string) (err error) {
-	if sets.New(keys...).IsSuperset(page.keys) {
-		err = s.client.Delete(ctx, page.name, metav1.DeleteOptions{})
+func (s *intents) removeKeys(ctx context.Context, configMap *intentConfigMap, keys []string) (err error) {
+	if sets.New(keys...).IsSuperset(configMap.keys) {
+		err = s.client.Delete(ctx, configMap.name, metav1.DeleteOptions{})
 	} else {
 		gone := map[string]*string{}
 		for _, key := range keys {
 			gone[key] = nil
 		}
 		patch, _ := json.Marshal(map[string]map[string]*string{"data": gone})
-		_, err = s.client.Patch(ctx, page.name, types.MergePatchType, patch, metav1.PatchOptions{})
+		_, err = s.client.Patch(ctx, configMap.name, types.MergePatchType, patch, metav1.PatchOptions{})
 	}
 	if kube.IgnoreNotFound(err) != nil {
 		return err
 	}
-	page.keys.Delete(keys...)
+	configMap.keys.Delete(keys...)
 	return nil
 }
 
@@ -246,8 +258,8 @@ func (s *intents) isStored(ctx context.Context, intentConfigMap, key string) (bo
 	return cm != nil && cm.Data[key] != "", err
 }
 
-// checkUndecided refuses a claim whose intent this engine cannot carry out: to
-// decide it again might give it a second volume.
+// checkUndecided returns an error if the claim has an intent that this engine cannot execute.
+// Deciding the claim again might give it a second volume.
 func (s *intents) checkUndecided(ctx context.Context, claim types.UID) error {
 	s.mu.Lock()
 	stuck, found := s.stuck[intentKey(claim)]
@@ -261,7 +273,7 @@ func (s *intents) checkUndecided(ctx context.Context, claim types.UID) error {
 	return fmt.Errorf("the claim has an intent in ConfigMap %s, and %w", stuck.intentConfigMap, stuck.why)
 }
 
-// loadIntents takes up the stored intents that are this engine's.
+// loadIntents lists the stored intents, and tracks and queues those that belong to this engine.
 func (c *Controller) loadIntents(ctx context.Context) error {
 	s := c.intents
 	stored, err := s.client.List(ctx, metav1.ListOptions{LabelSelector: kube.WorkLabel + "=" + workIntent})
@@ -270,19 +282,21 @@ func (c *Controller) loadIntents(ctx context.Context) error {
 	}
 	stuck := map[string]stuckIntent{}
 	for _, cm := range stored.Items {
-		page := &intentConfigMap{name: cm.Name, keys: sets.KeySet(cm.Data)}
+		configMap := &intentConfigMap{name: cm.Name, keys: sets.KeySet(cm.Data)}
 		if len(cm.Data) == 0 {
-			// Two engines each struck out their own. The next recall tries again.
-			_ = s.removeKeys(ctx, page, nil)
+			// Two engines each removed their own keys, so delete the empty ConfigMap. If that fails, the next load tries again.
+			_ = s.removeKeys(ctx, configMap, nil)
 		}
 		for key, text := range cm.Data {
 			in, err := decodeIntent(key, text)
-			if err == nil && (c.backends.byName[in.ClassBackend] == nil || (in.Node != "" && in.Node != c.options.NodeName)) {
-				continue // another instance's
-			}
 			if err == nil {
+				onOtherNode := in.Node != "" && in.Node != c.options.NodeName
+				if c.backends.byName[in.ClassBackend] == nil || onOtherNode {
+					continue // The intent belongs to another engine.
+				}
 				if b := c.backends.byName[in.Backend]; b == nil || b.node() != in.Node {
-					err = fmt.Errorf("it is for backend %s, which this engine lacks; add that, or if it has no volume %s, remove the key %s", in.Backend, in.Volume.Name, key)
+					err = fmt.Errorf("it is for backend %s, which this engine lacks; add that, or if it has no volume %s, remove the key %s",
+						in.Backend, in.Volume.Name, key)
 				}
 			}
 			if err != nil {
@@ -290,8 +304,10 @@ func (c *Controller) loadIntents(ctx context.Context) error {
 				stuck[key] = stuckIntent{intentConfigMap: cm.Name, why: err}
 				continue
 			}
-			// Whatever the original of a copy made was seen to long ago.
-			in.intentConfigMap, in.untouched = page, sealOf(&cm) == sealedElsewhere
+
+			in.intentConfigMap = configMap
+			// A restored copy has no volume to clean up. Any volume of the original intent was handled long ago.
+			in.noVolumeCreated = sealOf(&cm) == sealedElsewhere
 			if s.track(in) {
 				c.queue.Add(in.Volume.Name)
 			}

@@ -43,8 +43,8 @@ func isZoneKey(key string) bool {
 	return strings.EqualFold(key, "zone") || strings.EqualFold(key, "zones")
 }
 
-// allowedBy returns where a class as written allows volumes. If its parameters
-// do not translate they are left out, since a module may yet mend or deny them.
+// allowedBy returns the topologies that a class allows, before any module edits it. If its parameters
+// cannot be translated, they are ignored, because a module may still fix them or deny the claim.
 func allowedBy(class *storagev1.StorageClass) []corev1.TopologySelectorTerm {
 	for _, form := range []*storagev1.StorageClass{class, {Provisioner: class.Provisioner, AllowedTopologies: class.AllowedTopologies}} {
 		if translated, err := translate(form); err == nil {
@@ -54,7 +54,7 @@ func allowedBy(class *storagev1.StorageClass) []corev1.TopologySelectorTerm {
 	return class.AllowedTopologies
 }
 
-// inTreeForm is how a legacy class's volumes are stored.
+// inTreeForm translates a CSI volume to the in-tree form, in which the volumes of a legacy class are stored.
 func inTreeForm(pv *corev1.PersistentVolume) (*corev1.PersistentVolume, error) {
 	translated, err := csitranslation.New().TranslateCSIPVToInTree(pv)
 	if err != nil {

@@ -24,10 +24,10 @@ func TestTopologiesAreNotMultipliedOutWithoutEnd(t *testing.T) {
 		}
 		return []corev1.TopologySelectorTerm{term}
 	}
-	if all, err := multiplyOut(keys(4)); err != nil || len(all) != maxSegments {
+	if all, err := expandTerms(keys(4)); err != nil || len(all) != maxSegments {
 		t.Errorf("got %d, %v", len(all), err)
 	}
-	if _, err := multiplyOut(keys(30)); err == nil || !strings.Contains(err.Error(), "more than 10000 combinations") {
+	if _, err := expandTerms(keys(30)); err == nil || !strings.Contains(err.Error(), "more than 10000 combinations") {
 		t.Errorf("got %v", err)
 	}
 }

@@ -27,11 +27,16 @@ func newMetrics(registry prometheus.Registerer, open *intents) *metrics {
 		provisionFailed: counter("controller_persistentvolumeclaim_provision_failed_total", "Failed attempts to provision.", "class", "source"),
 		deleted:         counter("controller_persistentvolume_delete_total", "Volumes deleted.", "class"),
 		deleteFailed:    counter("controller_persistentvolume_delete_failed_total", "Failed attempts to delete a volume.", "class"),
-		provisionTime:   histogram("controller_persistentvolumeclaim_provision_duration_seconds", "Time of an attempt to provision that succeeded.", prometheus.DefBuckets, "class", "source"),
-		deleteTime:      histogram("controller_persistentvolume_delete_duration_seconds", "Time of an attempt to delete that succeeded.", prometheus.DefBuckets, "class"),
+		provisionTime: histogram("controller_persistentvolumeclaim_provision_duration_seconds",
+			"Time of an attempt to provision that succeeded.", prometheus.DefBuckets, "class", "source"),
+		deleteTime: histogram("controller_persistentvolume_delete_duration_seconds",
+			"Time of an attempt to delete that succeeded.", prometheus.DefBuckets, "class"),
 		calls: histogram("csi_sidecar_operations_seconds", "Time of a call to a backend.",
 			[]float64{0.1, 0.25, 0.5, 1, 2.5, 5, 10, 15, 25, 50, 120, 300, 600}, "driver_name", "method_name", "grpc_status_code"),
-		orphans: with.NewGaugeVec(prometheus.GaugeOpts{Name: "trimtab_storage_orphaned_volumes", Help: "Volumes on a backend that no PersistentVolume names."}, []string{"backend"}),
+		orphans: with.NewGaugeVec(prometheus.GaugeOpts{
+			Name: "trimtab_storage_orphaned_volumes",
+			Help: "Volumes on a backend that no PersistentVolume names.",
+		}, []string{"backend"}),
 	}
 }
 

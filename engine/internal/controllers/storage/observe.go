@@ -23,13 +23,13 @@ import (
 )
 
 var (
-	// errNotOurTurn means that the scheduler, a populator or another engine acts next.
-	errNotOurTurn = errors.New("not this engine's turn")
+	// errNotOurClaim means that the scheduler, a populator or another engine acts next.
+	errNotOurClaim = errors.New("not this engine's turn")
 	// errNodeGone means that the scheduler must choose again.
 	errNodeGone = errors.New("the chosen node cannot take the volume")
 )
 
-// observed is all that the decision about one claim rests on.
+// observed is all the cluster state that the decision about one claim depends on.
 type observed struct {
 	options  Options
 	backends *Backends
@@ -45,7 +45,7 @@ type observed struct {
 	content    *content
 	// topologies has each backend that has a topology.
 	topologies map[*backend]driverTopology
-	// here is the labels of --node-name's node.
+	// here has the labels of the node that --node-name names.
 	here segment
 }
 
@@ -54,13 +54,18 @@ func (c *Controller) observe(ctx context.Context, claim *corev1.PersistentVolume
 	if seen.class, err = c.classes.Get(volume.GetPersistentVolumeClaimClass(claim)); err != nil {
 		return nil, err
 	}
-	if seen.backend = c.backends.byProvisioner[seen.class.Provisioner]; seen.backend == nil {
-		return nil, errNotOurTurn
+	seen.backend = c.backends.byProvisioner[seen.class.Provisioner]
+	if seen.backend == nil {
+		return nil, errNotOurClaim
 	}
+
 	chosen := claim.Annotations[volume.AnnSelectedNode]
-	late := seen.class.VolumeBindingMode != nil && *seen.class.VolumeBindingMode == storagev1.VolumeBindingWaitForFirstConsumer
-	if here := seen.backend.node(); (late && chosen == "") || (here != "" && chosen != "" && chosen != here) {
-		return nil, errNotOurTurn
+	lateBinding := seen.class.VolumeBindingMode != nil && *seen.class.VolumeBindingMode == storagev1.VolumeBindingWaitForFirstConsumer
+	waitsForScheduler := lateBinding && chosen == ""
+	backendNode := seen.backend.node()
+	onOtherNode := backendNode != "" && chosen != "" && chosen != backendNode
+	if waitsForScheduler || onOtherNode {
+		return nil, errNotOurClaim
 	}
 	if seen.content, err = c.contentOf(ctx, claim); err != nil {
 		return nil, err
@@ -84,7 +89,8 @@ func (c *Controller) observe(ctx context.Context, claim *corev1.PersistentVolume
 
 func (c *Controller) observeNodes(ctx context.Context, seen *observed, chosen string) (err error) {
 	if chosen != "" {
-		if seen.node, err = kube.CachedOrLive(ctx, c.nodes.Get, c.host.Client.CoreV1().Nodes().Get, chosen); apierrors.IsNotFound(err) {
+		seen.node, err = kube.CachedOrLive(ctx, c.nodes.Get, c.host.Client.CoreV1().Nodes().Get, chosen)
+		if apierrors.IsNotFound(err) {
 			return fmt.Errorf("%w: Node %s is gone", errNodeGone, chosen)
 		} else if err != nil {
 			return err
@@ -95,7 +101,7 @@ func (c *Controller) observeNodes(ctx context.Context, seen *observed, chosen st
 		maps.Copy(seen.here, here.Labels)
 	}
 	if !seen.allowsNodeOf(seen.backend) {
-		return errNotOurTurn
+		return errNotOurClaim
 	}
 	for _, b := range c.backends.byName {
 		if b.topology {
@@ -152,7 +158,7 @@ func (o *observed) allowsNodeOf(b *backend) bool {
 	if b.node() == "" || len(o.class.AllowedTopologies) == 0 {
 		return true
 	}
-	allowed, _ := multiplyOut(o.class.AllowedTopologies)
+	allowed, _ := expandTerms(o.class.AllowedTopologies)
 	return slices.ContainsFunc(allowed, func(s segment) bool { return s.covers(o.here) })
 }
 
@@ -168,7 +174,7 @@ func (o *observed) reclaimPolicy() corev1.PersistentVolumeReclaimPolicy {
 	return ptr.Deref(o.class.ReclaimPolicy, corev1.PersistentVolumeReclaimDelete)
 }
 
-// preference is where the class as written allows a volume on b, best first.
+// preference returns the segments where the unedited class allows a volume on b, best first.
 func (o *observed) preference(b *backend) ([]segment, error) {
 	if !b.topology {
 		return nil, nil
@@ -181,17 +187,27 @@ func (o *observed) preference(b *backend) ([]segment, error) {
 }
 
 func (o *observed) question() decision.Question[sdk.StorageProvisionInput, sdk.StorageProvisionAnswer] {
-	return decision.Question[sdk.StorageProvisionInput, sdk.StorageProvisionAnswer]{Subject: decision.About("v1", claimKind, o.claim, ""), Input: o.input(), Guard: o.check, Effect: o.effect}
+	return decision.Question[sdk.StorageProvisionInput, sdk.StorageProvisionAnswer]{
+		Subject: decision.About("v1", claimKind, o.claim, ""),
+		Input:   o.input(),
+		Guard:   o.check,
+		Effect:  o.effect,
+	}
 }
 
 func (o *observed) input() *sdk.StorageProvisionInput {
-	// If there is no place, the plan says so; a module may still choose another backend.
+	// Ignore the error here, because a module may still choose another backend. If none does, plan reports it.
 	places, _ := o.preference(o.backend)
 	in := &sdk.StorageProvisionInput{
 		Claim:     sdk.Claim{Meta: view.Meta(o.claim), RequestBytes: o.requestBytes(), VolumeMode: string(o.volumeMode())},
 		Namespace: view.Meta(o.namespace),
-		Class:     sdk.StorageClass{Meta: view.Meta(o.class), Provisioner: o.class.Provisioner, Parameters: o.class.Parameters, ReclaimPolicy: string(o.reclaimPolicy())},
-		Zones:     zonesOf(places),
+		Class: sdk.StorageClass{
+			Meta:          view.Meta(o.class),
+			Provisioner:   o.class.Provisioner,
+			Parameters:    o.class.Parameters,
+			ReclaimPolicy: string(o.reclaimPolicy()),
+		},
+		Zones: zonesOf(places),
 	}
 	for _, mode := range o.claim.Spec.AccessModes {
 		in.Claim.AccessModes = append(in.Claim.AccessModes, string(mode))

@@ -55,7 +55,9 @@ func (o Options) validate() error {
 	case o.VolumeNameUUIDLength != -1 && (o.VolumeNameUUIDLength < 1 || o.VolumeNameUUIDLength > 32):
 		return fmt.Errorf("--volume-name-uuid-length is %d; want 1 to 32, or -1 for the whole UID", o.VolumeNameUUIDLength)
 	case validation.IsDNS1123Subdomain(o.VolumeNamePrefix+"-"+strings.Repeat("0", 36)) != nil:
-		return fmt.Errorf("--volume-name-prefix %q cannot begin a PersistentVolume's name, which takes lower-case letters, digits, - and .", o.VolumeNamePrefix) //nolint:revive,staticcheck // the dot is one of the characters
+		//nolint:revive,staticcheck // the dot is one of the characters
+		return fmt.Errorf("--volume-name-prefix %q cannot begin a PersistentVolume's name, which takes lower-case letters, digits, - and .",
+			o.VolumeNamePrefix)
 	case o.Workers < 1 || o.ProtectionWorkers < 1:
 		return errors.New("--worker-threads and --cloning-protection-threads must be at least 1")
 	case o.Timeout <= 0 || o.RetryStart <= 0 || o.RetryMax < o.RetryStart:

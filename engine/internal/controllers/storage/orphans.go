@@ -11,11 +11,11 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 )
 
-// maxOrphansLogged spares the log where a cloud account is shared by clusters.
+// maxOrphansLogged keeps the log short when several clusters share a cloud account.
 const maxOrphansLogged = 100
 
-// orphanReport names the volumes that no PersistentVolume does. It never deletes
-// one: it may be another cluster's, or data that somebody retained.
+// orphanReport logs the backend volumes that no PersistentVolume refers to. It never deletes
+// one, because it may belong to another cluster or hold data that somebody retained.
 type orphanReport struct {
 	controller *Controller
 	logged     map[string]sets.Set[string]
@@ -34,8 +34,9 @@ func (r *orphanReport) check(ctx context.Context) {
 			}
 			continue
 		}
-		if news := sets.List(orphans.Difference(r.logged[b.name])); len(news) > 0 {
-			c.host.Log.Warn("no PersistentVolume names these volumes", "backend", b.name, "count", len(news), "ids", news[:min(len(news), maxOrphansLogged)])
+		if newOrphans := sets.List(orphans.Difference(r.logged[b.name])); len(newOrphans) > 0 {
+			c.host.Log.Warn("no PersistentVolume names these volumes",
+				"backend", b.name, "count", len(newOrphans), "ids", newOrphans[:min(len(newOrphans), maxOrphansLogged)])
 		}
 		r.logged[b.name] = orphans
 		c.metrics.orphans.WithLabelValues(b.name).Set(float64(len(orphans)))
@@ -45,7 +46,8 @@ func (r *orphanReport) check(ctx context.Context) {
 // orphansOn looks at the cache before and after the listing, so that a volume
 // that is deleted or made meanwhile is not taken for an orphan.
 func (c *Controller) orphansOn(ctx context.Context, b *backend) (sets.Set[string], error) {
-	before, listed := c.handlesOn(b), sets.New[string]()
+	before := c.handlesOn(b)
+	listed := sets.New[string]()
 	for req := (&csi.ListVolumesRequest{}); ; {
 		page, err := call(ctx, c, b, "ListVolumes", nil, b.volumes.ListVolumes, req)
 		if err != nil {
@@ -59,9 +61,11 @@ func (c *Controller) orphansOn(ctx context.Context, b *backend) (sets.Set[string
 		}
 		req = &csi.ListVolumesRequest{StartingToken: page.NextToken}
 	}
-	// An intent that outlasts this is stuck, and its volume worth reporting.
+
+	// Wait for the open intents to finish. One that takes longer than the timeout is stuck, so its volume is reported.
 	inFlight := c.intents.all()
-	_ = wait.PollUntilContextTimeout(ctx, 100*time.Millisecond, c.options.Timeout, true, func(context.Context) (bool, error) {
+	const immediately = true
+	_ = wait.PollUntilContextTimeout(ctx, 100*time.Millisecond, c.options.Timeout, immediately, func(context.Context) (bool, error) {
 		return !slices.ContainsFunc(inFlight, func(in *intent) bool { return c.intents.get(in.Volume.Name) != nil }), nil
 	})
 	return listed.Difference(before).Difference(c.handlesOn(b)), ctx.Err()

@@ -24,7 +24,7 @@ const (
 // secretUse is an operation that a class can give a Secret for.
 type secretUse struct {
 	name string
-	// oldStem begins the deprecated keys, for the uses that have them.
+	// oldStem is the prefix of the deprecated parameter keys. It is empty if the use has none.
 	oldStem string
 }
 
@@ -37,7 +37,7 @@ func secretUses() []secretUse {
 	}
 }
 
-// isSecretKey reports whether a parameter has a say in which Secret is read.
+// isSecretKey reports whether a parameter affects which Secret is read.
 func isSecretKey(key string) bool {
 	stem, ok := strings.CutSuffix(strings.TrimSuffix(key, "space"), "SecretName")
 	if ok && stem != "" {
@@ -78,7 +78,9 @@ func fsTypeIn(parameters map[string]string) (string, error) {
 }
 
 // resolve returns the Secret that the parameters name for a use, or nil.
-func (use secretUse) resolve(parameters map[string]string, volume string, claim *corev1.PersistentVolumeClaim) (*corev1.SecretReference, error) {
+func (use secretUse) resolve(
+	parameters map[string]string, volume string, claim *corev1.PersistentVolumeClaim,
+) (*corev1.SecretReference, error) {
 	name, namespace, err := use.templates(parameters)
 	if err != nil || name == "" {
 		return nil, err
@@ -109,7 +111,8 @@ func (use secretUse) templates(parameters map[string]string) (name, namespace st
 		}
 		return cmp.Or(parameters[key], parameters[oldKey])
 	}
-	stem, oldName, oldNamespace := reservedPrefix+use.name+"-secret-", "", ""
+	stem := reservedPrefix + use.name + "-secret-"
+	oldName, oldNamespace := "", ""
 	if use.oldStem != "" {
 		oldName, oldNamespace = use.oldStem+"SecretName", use.oldStem+"SecretNamespace"
 	}
@@ -117,8 +120,10 @@ func (use secretUse) templates(parameters map[string]string) (name, namespace st
 	if given == nil {
 		name, namespace = lookUp(reservedPrefix+"secret-name", ""), lookUp(reservedPrefix+"secret-namespace", "")
 	}
-	if given != nil && (len(given) != 2 || name == "" || namespace == "") {
-		return "", "", fmt.Errorf("the %s secret needs one name and one namespace, neither empty, and the class gives %s", use.name, strings.Join(given, ", "))
+	complete := len(given) == 2 && name != "" && namespace != ""
+	if given != nil && !complete {
+		return "", "", fmt.Errorf("the %s secret needs one name and one namespace, neither empty, and the class gives %s",
+			use.name, strings.Join(given, ", "))
 	}
 	return name, namespace, nil
 }

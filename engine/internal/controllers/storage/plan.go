@@ -26,7 +26,7 @@ const (
 	modifySecretNamespace   = "volume.kubernetes.io/controller-modify-secret-namespace"
 )
 
-// plan turns a checked decision into everything that provisioning will do. It is pure.
+// plan turns a checked decision into everything that provisioning will do. It has no side effects.
 func plan(seen *observed, decided decision.Decision[sdk.StorageProvisionAnswer]) (*intent, error) {
 	answer := &decided.Answer
 	b, err := seen.backendFor(answer)
@@ -57,12 +57,12 @@ func plan(seen *observed, decided decision.Decision[sdk.StorageProvisionAnswer])
 	return in, planSecrets(in, class.Parameters, seen.claim)
 }
 
-// editedClass returns the class that would give the answer's volume with no module.
+// editedClass returns a copy of the class with the module's answer applied to it.
 func editedClass(seen *observed, b *backend, answer *sdk.StorageProvisionAnswer) (class *storagev1.StorageClass, fsType string, err error) {
 	class = seen.class.DeepCopy()
 	class.Parameters = map[string]string{}
 	for key, value := range seen.class.Parameters {
-		// One driver's credentials are not for another.
+		// If the module chose another backend, drop the Secret parameters. One driver must not get another's credentials.
 		if !slices.Contains(answer.RemoveParameters, key) && (b == seen.backend || !isSecretKey(key)) {
 			class.Parameters[key] = value
 		}
@@ -75,14 +75,16 @@ func editedClass(seen *observed, b *backend, answer *sdk.StorageProvisionAnswer)
 	if answer.MountOptions != nil {
 		class.MountOptions = answer.MountOptions
 	}
-	if class.ReclaimPolicy = new(seen.reclaimPolicy()); answer.ReclaimPolicy != nil {
+	class.ReclaimPolicy = new(seen.reclaimPolicy())
+	if answer.ReclaimPolicy != nil {
 		*class.ReclaimPolicy = corev1.PersistentVolumeReclaimPolicy(*answer.ReclaimPolicy)
 	}
 	if b != seen.backend {
 		// The other driver's own sidecar may be running, and must not adopt the volume.
 		class.Provisioner = ownPrefix + b.name
 	}
-	if class, err = translate(class); err != nil {
+	class, err = translate(class)
+	if err != nil {
 		return nil, "", err
 	}
 	fsType, err = fsTypeIn(class.Parameters)
@@ -92,8 +94,13 @@ func editedClass(seen *observed, b *backend, answer *sdk.StorageProvisionAnswer)
 	return class, cmp.Or(fsType, seen.options.DefaultFSType), err
 }
 
-func planRequest(seen *observed, b *backend, class *storagev1.StorageClass, fsType string, answer *sdk.StorageProvisionAnswer) (req *csi.CreateVolumeRequest, err error) {
-	req = &csi.CreateVolumeRequest{Name: seen.options.volumeName(seen.claim.UID), CapacityRange: &csi.CapacityRange{RequiredBytes: seen.requestBytes()}}
+func planRequest(
+	seen *observed, b *backend, class *storagev1.StorageClass, fsType string, answer *sdk.StorageProvisionAnswer,
+) (req *csi.CreateVolumeRequest, err error) {
+	req = &csi.CreateVolumeRequest{
+		Name:          seen.options.volumeName(seen.claim.UID),
+		CapacityRange: &csi.CapacityRange{RequiredBytes: seen.requestBytes()},
+	}
 	if answer.CapacityBytes != nil {
 		req.CapacityRange.RequiredBytes = *answer.CapacityBytes
 	}
@@ -131,7 +138,8 @@ func planRequest(seen *observed, b *backend, class *storagev1.StorageClass, fsTy
 
 func capabilities(seen *observed, b *backend, fsType string, mountOptions []string) (all []*csi.VolumeCapability, err error) {
 	for _, mode := range seen.claim.Spec.AccessModes {
-		access, err := accessmodes.ToCSIAccessMode([]corev1.PersistentVolumeAccessMode{mode}, b.can[csi.ControllerServiceCapability_RPC_SINGLE_NODE_MULTI_WRITER])
+		multiWriter := b.can[csi.ControllerServiceCapability_RPC_SINGLE_NODE_MULTI_WRITER]
+		access, err := accessmodes.ToCSIAccessMode([]corev1.PersistentVolumeAccessMode{mode}, multiWriter)
 		if err != nil {
 			return nil, err
 		}
@@ -165,20 +173,25 @@ func planTopology(seen *observed, b *backend, class *storagev1.StorageClass, zon
 	return requirement(places), err
 }
 
-// planVolume returns the PersistentVolume less what only the backend can tell.
+// planVolume returns the PersistentVolume without the fields that come from the backend's answer.
 func planVolume(seen *observed, b *backend, class *storagev1.StorageClass, fsType string) *corev1.PersistentVolume {
 	claim := seen.claim
 	pv := &corev1.PersistentVolume{
 		ObjectMeta: metav1.ObjectMeta{
 			Name:        seen.options.volumeName(claim.UID),
 			Annotations: map[string]string{volume.AnnDynamicallyProvisioned: class.Provisioner},
-			// Under Retain too, until the intent is gone: were the volume's record to
-			// vanish first, the intent would look unfinished and its data be deleted.
+			// A Retain volume also gets the finalizer, until its intent is removed. If the PersistentVolume
+			// were deleted first, the intent would look unfinished, and its data would be deleted.
 			Finalizers: []string{volume.PVDeletionProtectionFinalizer},
 		},
 		Spec: corev1.PersistentVolumeSpec{
 			ClaimRef: &corev1.ObjectReference{
-				APIVersion: "v1", Kind: "PersistentVolumeClaim", Namespace: claim.Namespace, Name: claim.Name, UID: claim.UID, ResourceVersion: claim.ResourceVersion,
+				APIVersion:      "v1",
+				Kind:            "PersistentVolumeClaim",
+				Namespace:       claim.Namespace,
+				Name:            claim.Name,
+				UID:             claim.UID,
+				ResourceVersion: claim.ResourceVersion,
 			},
 			StorageClassName:              class.Name,
 			AccessModes:                   claim.Spec.AccessModes,
@@ -191,7 +204,8 @@ func planVolume(seen *observed, b *backend, class *storagev1.StorageClass, fsTyp
 		pv.Spec.VolumeAttributesClassName = &seen.attributes.Name
 	}
 	if b.hostpath == nil {
-		readOnly := seen.options.ControllerPublishReadOnly && slices.Equal(claim.Spec.AccessModes, []corev1.PersistentVolumeAccessMode{corev1.ReadOnlyMany})
+		onlyReadOnlyMany := slices.Equal(claim.Spec.AccessModes, []corev1.PersistentVolumeAccessMode{corev1.ReadOnlyMany})
+		readOnly := seen.options.ControllerPublishReadOnly && onlyReadOnlyMany
 		pv.Spec.CSI = &corev1.CSIPersistentVolumeSource{Driver: b.name, FSType: fsType, ReadOnly: readOnly}
 	} else if b.node() != "" {
 		pv.Annotations[nodeAnnotation] = b.node()
@@ -209,9 +223,15 @@ func planSecrets(in *intent, parameters map[string]string, claim *corev1.Persist
 		}
 		refs[use.name] = ref
 	}
-	source, annotations := in.Volume.Spec.CSI, in.Volume.Annotations
-	source.ControllerPublishSecretRef, source.ControllerExpandSecretRef = refs["controller-publish"], refs["controller-expand"]
-	source.NodeStageSecretRef, source.NodePublishSecretRef, source.NodeExpandSecretRef = refs["node-stage"], refs["node-publish"], refs["node-expand"]
+
+	source := in.Volume.Spec.CSI
+	source.ControllerPublishSecretRef = refs["controller-publish"]
+	source.ControllerExpandSecretRef = refs["controller-expand"]
+	source.NodeStageSecretRef = refs["node-stage"]
+	source.NodePublishSecretRef = refs["node-publish"]
+	source.NodeExpandSecretRef = refs["node-expand"]
+
+	annotations := in.Volume.Annotations
 	// Empty values tell whoever deletes the volume not to look for a Secret in the class.
 	in.Secret = refs["provisioner"]
 	deletion := cmp.Or(in.Secret, &corev1.SecretReference{})

@@ -13,7 +13,7 @@ import (
 	"github.com/trimtab/trimtab/engine/internal/kube"
 )
 
-// These are csi-provisioner's, so that either of us can release the other's.
+// These finalizers have csi-provisioner's names, so that it and this controller can each remove those that the other added.
 const (
 	cloneFinalizer    = "provisioner.storage.kubernetes.io/cloning-protection"
 	snapshotFinalizer = "provisioner.storage.kubernetes.io/volumesnapshot-as-source-protection"
@@ -24,9 +24,10 @@ func (c *Controller) protect(ctx context.Context, from origin) error {
 	c.protecting.Lock()
 	defer c.protecting.Unlock()
 	if from.Kind == claimKind {
-		return kube.Patch(ctx, c.host.Client.CoreV1().PersistentVolumeClaims(from.Namespace), from.Name, kube.MetaPatch{AddFinalizers: []string{cloneFinalizer}})
+		claims := c.host.Client.CoreV1().PersistentVolumeClaims(from.Namespace)
+		return kube.Patch(ctx, claims, from.Name, kube.MetaPatch{AddFinalizers: []string{cloneFinalizer}})
 	}
-	err := c.setSnapshotFinalizer(ctx, from, true)
+	err := c.setSnapshotFinalizer(ctx, from, finalizerPresent)
 	if apierrors.IsForbidden(err) {
 		// Drivers' older roles can only read snapshots, and their restores must go on working.
 		c.host.Log.Warn("restoring a snapshot unprotected; allow patch on volumesnapshots", "snapshot", from)
@@ -43,9 +44,10 @@ func (c *Controller) release(ctx context.Context, from origin) (_ kube.Result, e
 		return kube.Result{}, nil
 	}
 	if from.Kind == snapshotKind {
-		err = c.setSnapshotFinalizer(ctx, from, false)
+		err = c.setSnapshotFinalizer(ctx, from, finalizerAbsent)
 	} else if source, _ := c.claims.PersistentVolumeClaims(from.Namespace).Get(from.Name); source != nil && c.protects(source) {
-		err = kube.Patch(ctx, c.host.Client.CoreV1().PersistentVolumeClaims(from.Namespace), from.Name, kube.MetaPatch{UID: source.UID, RemoveFinalizers: []string{cloneFinalizer}})
+		claims := c.host.Client.CoreV1().PersistentVolumeClaims(from.Namespace)
+		err = kube.Patch(ctx, claims, from.Name, kube.MetaPatch{UID: source.UID, RemoveFinalizers: []string{cloneFinalizer}})
 	}
 	if apierrors.IsNotFound(err) || (from.Kind == snapshotKind && apierrors.IsForbidden(err)) {
 		return kube.Result{}, nil
@@ -66,13 +68,20 @@ func (c *Controller) protects(source *corev1.PersistentVolumeClaim) bool {
 	return c.backends.byName[driver] != nil
 }
 
+// These are the values of setSnapshotFinalizer's wanted argument.
+const (
+	finalizerPresent = true
+	finalizerAbsent  = false
+)
+
 func (c *Controller) setSnapshotFinalizer(ctx context.Context, from origin, wanted bool) error {
 	snapshots := c.snapshotAPI("volumesnapshots").Namespace(from.Namespace)
 	snap, err := getAs[snapshot](ctx, snapshots, from.Name)
 	if err != nil || slices.Contains(snap.Finalizers, snapshotFinalizer) == wanted {
 		return err
 	}
-	// A custom resource takes only a whole list, so the version guards others' finalizers.
+
+	// A patch of a custom resource replaces the whole list. The resourceVersion keeps it from dropping a finalizer that was just added.
 	var patch struct {
 		Metadata struct {
 			ResourceVersion string   `json:"resourceVersion"`
@@ -80,7 +89,8 @@ func (c *Controller) setSnapshotFinalizer(ctx context.Context, from origin, want
 		} `json:"metadata"`
 	}
 	patch.Metadata.ResourceVersion = snap.ResourceVersion
-	if patch.Metadata.Finalizers = slices.DeleteFunc(snap.Finalizers, func(f string) bool { return f == snapshotFinalizer }); wanted {
+	patch.Metadata.Finalizers = slices.DeleteFunc(snap.Finalizers, func(f string) bool { return f == snapshotFinalizer })
+	if wanted {
 		patch.Metadata.Finalizers = append(patch.Metadata.Finalizers, snapshotFinalizer)
 	}
 	data, err := json.Marshal(patch)
@@ -90,8 +100,8 @@ func (c *Controller) setSnapshotFinalizer(ctx context.Context, from origin, want
 	return err
 }
 
-// sweepSnapshots finds the protection that a crash left behind. Claims need no
-// sweep, since they are watched.
+// sweepSnapshots queues the snapshots that still have the finalizer, for example after a crash.
+// Claims need no sweep, because they are watched.
 func (c *Controller) sweepSnapshots(ctx context.Context) {
 	for options := (metav1.ListOptions{Limit: 500}); ; {
 		page, err := c.snapshotAPI("volumesnapshots").List(ctx, options)
@@ -106,7 +116,8 @@ func (c *Controller) sweepSnapshots(ctx context.Context) {
 				c.releases.AddBehind(origin{Kind: snapshotKind, Namespace: snap.GetNamespace(), Name: snap.GetName()})
 			}
 		}
-		if options.Continue = page.GetContinue(); options.Continue == "" {
+		options.Continue = page.GetContinue()
+		if options.Continue == "" {
 			return
 		}
 	}

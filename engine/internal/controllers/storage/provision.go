@@ -24,36 +24,42 @@ func (c *Controller) provision(ctx context.Context, claim *corev1.PersistentVolu
 		return kube.Result{}, err
 	}
 	if err := c.intents.checkUndecided(ctx, claim.UID); err != nil {
-		return kube.Result{}, c.undecided(ctx, claim, err)
+		return kube.Result{}, c.reportUndecided(ctx, claim, err)
 	}
 	seen, err := c.observe(ctx, claim)
 	if err != nil {
-		return kube.Result{}, c.undecided(ctx, claim, err)
+		return kube.Result{}, c.reportUndecided(ctx, claim, err)
 	}
 	decided, err := c.point.Decide(ctx, seen.question())
 	if err != nil {
-		return kube.Result{}, c.undecided(ctx, claim, err)
+		return kube.Result{}, c.reportUndecided(ctx, claim, err)
 	}
 	if decided.Denial != "" {
-		c.host.Events.Eventf(claim, corev1.EventTypeWarning, "ProvisioningDenied", "module %s denied the claim: %s", decided.By[0], decided.Denial)
+		c.host.Events.Eventf(claim, corev1.EventTypeWarning, "ProvisioningDenied",
+			"module %s denied the claim: %s", decided.By[0], decided.Denial)
 		return kube.Result{}, nil
 	}
 	in, err := plan(seen, decided)
 	if err != nil {
-		return kube.Result{}, c.undecided(ctx, claim, err)
+		return kube.Result{}, c.reportUndecided(ctx, claim, err)
 	}
-	// A driver would answer the same name with the earlier request's volume. Each hostpath backend has its own disk.
+
+	// Change the request's name, or a driver would return the earlier request's volume.
+	// Hostpath does not need this, because each hostpath backend has its own disk.
 	if in.Backend != hostpathName && c.hasUnusedVolume(claim.UID) {
 		in.Request.Name += "-" + rand.String(5)
 	}
 	return c.apply(ctx, claim, in, decided.By)
 }
 
-// servedUnderAnotherName is for a restart that changed how volumes are named.
+// servedUnderAnotherName reports whether the claim already has an intent or a volume.
+// That happens if the engine restarted with other flags for volume names.
 func (c *Controller) servedUnderAnotherName(claim *corev1.PersistentVolumeClaim) bool {
-	// In this order, since an intent goes only once its volume is in the cache.
-	return slices.ContainsFunc(c.intents.all(), func(in *intent) bool { return in.claim().UID == claim.UID && !in.Unused }) ||
-		len(kube.Indexed[corev1.PersistentVolume](c.volumeCache, byClaim, string(claim.UID))) > 0
+	// Check the intents before the volumes. An intent is removed only after its volume is in the cache, so one check finds it.
+	if slices.ContainsFunc(c.intents.all(), func(in *intent) bool { return in.claim().UID == claim.UID && !in.Unused }) {
+		return true
+	}
+	return len(kube.Indexed[corev1.PersistentVolume](c.volumeCache, byClaim, string(claim.UID))) > 0
 }
 
 // stillWaiting asks the API server about a claim that somebody may have served
@@ -75,7 +81,7 @@ func (c *Controller) volumeExists(ctx context.Context, name string) (bool, error
 	return pv != nil, err
 }
 
-// liveClaim returns nil if that very claim has gone.
+// liveClaim reads a claim from the API server. It returns nil if the claim is gone or has another UID.
 func (c *Controller) liveClaim(ctx context.Context, ref *corev1.ObjectReference) (*corev1.PersistentVolumeClaim, error) {
 	claim, err := kube.OrNil(c.host.Client.CoreV1().PersistentVolumeClaims(ref.Namespace).Get(ctx, ref.Name, metav1.GetOptions{}))
 	if claim == nil || claim.UID != ref.UID {
@@ -92,11 +98,11 @@ func wants(claim *corev1.PersistentVolumeClaim, name string) bool {
 	return claim.Spec.VolumeName == "" || (claim.Spec.VolumeName == name && claim.Annotations[volume.AnnBindCompleted] == "")
 }
 
-// undecided tells the claim's owner why there is no intent, and returns the
+// reportUndecided tells the claim's owner why there is no intent, and returns the
 // error if a retry may help.
-func (c *Controller) undecided(ctx context.Context, claim *corev1.PersistentVolumeClaim, err error) error {
+func (c *Controller) reportUndecided(ctx context.Context, claim *corev1.PersistentVolumeClaim, err error) error {
 	switch {
-	case errors.Is(err, errNotOurTurn):
+	case errors.Is(err, errNotOurClaim):
 		return nil
 	case errors.Is(err, errPopulated):
 		c.host.Events.Event(claim, corev1.EventTypeNormal, "Provisioning", err.Error())
@@ -114,7 +120,7 @@ func (c *Controller) undecided(ctx context.Context, claim *corev1.PersistentVolu
 	return fmt.Errorf("claim %s/%s: %w", claim.Namespace, claim.Name, err)
 }
 
-// reschedule sends the claim's pod back to the scheduler, unless that has chosen anew.
+// reschedule sends the claim's pod back to the scheduler, unless the scheduler has already chosen another node.
 func (c *Controller) reschedule(ctx context.Context, claim *corev1.PersistentVolumeClaim, node string) error {
 	if claim.Annotations[volume.AnnSelectedNode] != node {
 		return nil
@@ -126,7 +132,9 @@ func (c *Controller) reschedule(ctx context.Context, claim *corev1.PersistentVol
 }
 
 // apply stores the intent, and makes its first attempt.
-func (c *Controller) apply(ctx context.Context, claim *corev1.PersistentVolumeClaim, in *intent, by []decision.Contributor) (kube.Result, error) {
+func (c *Controller) apply(
+	ctx context.Context, claim *corev1.PersistentVolumeClaim, in *intent, by []decision.Contributor,
+) (kube.Result, error) {
 	secrets, err := c.readSecret(ctx, in.Secret)
 	if err == nil && in.Origin != nil {
 		err = c.protect(ctx, *in.Origin)
@@ -136,9 +144,10 @@ func (c *Controller) apply(ctx context.Context, claim *corev1.PersistentVolumeCl
 		err = c.intents.create(ctx, in)
 	}
 	if err != nil {
-		return kube.Result{}, c.undecided(ctx, claim, err)
+		return kube.Result{}, c.reportUndecided(ctx, claim, err)
 	}
-	c.host.Events.Eventf(claim, corev1.EventTypeNormal, "Provisioning", "provisioning volume %s on %s%s", in.Volume.Name, in.Backend, decision.DescribeContributors(by))
+	c.host.Events.Eventf(claim, corev1.EventTypeNormal, "Provisioning",
+		"provisioning volume %s on %s%s", in.Volume.Name, in.Backend, decision.DescribeContributors(by))
 	return c.fulfil(ctx, in, secrets)
 }
 

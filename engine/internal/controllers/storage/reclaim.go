@@ -42,15 +42,16 @@ const (
 // actionFor keeps the finalizer on every bound volume that is to be deleted, so
 // that its storage goes whether the claim or the volume is deleted first.
 func actionFor(pv *corev1.PersistentVolume) volumeAction {
-	guarded, terminating := slices.Contains(pv.Finalizers, volume.PVDeletionProtectionFinalizer), pv.DeletionTimestamp != nil
+	hasFinalizer := slices.Contains(pv.Finalizers, volume.PVDeletionProtectionFinalizer)
+	terminating := pv.DeletionTimestamp != nil
 	switch {
 	case pv.Spec.PersistentVolumeReclaimPolicy != corev1.PersistentVolumeReclaimDelete:
-		if guarded {
+		if hasFinalizer {
 			return removeFinalizer
 		}
-	case pv.Status.Phase == corev1.VolumeBound && !guarded && !terminating:
+	case pv.Status.Phase == corev1.VolumeBound && !hasFinalizer && !terminating:
 		return addFinalizer
-	case pv.Status.Phase == corev1.VolumeReleased && (guarded || !terminating):
+	case pv.Status.Phase == corev1.VolumeReleased && (hasFinalizer || !terminating):
 		return deleteVolume
 	}
 	return nothing
@@ -60,7 +61,8 @@ func (c *Controller) reclaim(ctx context.Context, pv *corev1.PersistentVolume) (
 	if c.owner(pv) == nil {
 		return nil
 	}
-	volumes, finalizer := c.host.Client.CoreV1().PersistentVolumes(), []string{volume.PVDeletionProtectionFinalizer}
+	volumes := c.host.Client.CoreV1().PersistentVolumes()
+	finalizer := []string{volume.PVDeletionProtectionFinalizer}
 	switch actionFor(pv) {
 	case addFinalizer:
 		err = kube.Patch(ctx, volumes, pv.Name, kube.MetaPatch{ResourceVersion: pv.ResourceVersion, AddFinalizers: finalizer})
@@ -74,7 +76,7 @@ func (c *Controller) reclaim(ctx context.Context, pv *corev1.PersistentVolume) (
 }
 
 func (c *Controller) deleteIfStillDue(ctx context.Context, name string) error {
-	// Somebody may just have set Retain to save the data.
+	// Read the live object, because somebody may just have set Retain to save the data.
 	pv, err := c.host.Client.CoreV1().PersistentVolumes().Get(ctx, name, metav1.GetOptions{})
 	if err != nil || c.owner(pv) == nil || actionFor(pv) != deleteVolume {
 		return err
@@ -88,7 +90,8 @@ func (c *Controller) deleteIfStillDue(ctx context.Context, name string) error {
 // delete removes the storage first and the finalizer last, so that a crash at
 // any step leaves a volume that is deleted again.
 func (c *Controller) delete(ctx context.Context, b *backend, pv *corev1.PersistentVolume) error {
-	start, class := c.host.Clock.Now(), pv.Spec.StorageClassName
+	start := c.host.Clock.Now()
+	class := pv.Spec.StorageClassName
 	if err := c.deleteStorage(ctx, b, pv); err != nil {
 		c.metrics.deleteFailed.WithLabelValues(class).Inc()
 		c.host.Events.Event(pv, corev1.EventTypeWarning, "VolumeFailedDelete", err.Error())
@@ -109,14 +112,16 @@ func (c *Controller) delete(ctx context.Context, b *backend, pv *corev1.Persiste
 }
 
 func (c *Controller) deleteStorage(ctx context.Context, b *backend, pv *corev1.PersistentVolume) error {
-	on, id := handleOf(pv)
+	backendName, id := handleOf(pv)
 	requested, _, _ := strings.Cut(pv.Name, unusedSuffix+"-")
-	if on != b.name || (b.hostpath != nil && id != b.hostpath.path(pv.Name) && id != b.hostpath.path(requested)) {
+	foreignPath := b.hostpath != nil && id != b.hostpath.path(pv.Name) && id != b.hostpath.path(requested)
+	if backendName != b.name || foreignPath {
 		return fmt.Errorf("its source is not a volume that backend %s made, so nothing is deleted", b.name)
 	}
-	for _, other := range c.volumesNaming(on, id) {
+	for _, other := range c.volumesNaming(backendName, id) {
 		if other.UID != pv.UID && actionFor(other) != deleteVolume {
-			return fmt.Errorf("PersistentVolume %s names the same storage, so nothing is deleted; delete that one, or set this one's reclaim policy to Retain", other.Name)
+			return fmt.Errorf("PersistentVolume %s names the same storage, so nothing is deleted; "+
+				"delete that one, or set this one's reclaim policy to Retain", other.Name)
 		}
 	}
 	if b.can[csi.ControllerServiceCapability_RPC_PUBLISH_UNPUBLISH_VOLUME] {
@@ -128,7 +133,7 @@ func (c *Controller) deleteStorage(ctx context.Context, b *backend, pv *corev1.P
 	if err != nil {
 		return err
 	}
-	// The Secret often goes with the claim's namespace, and the driver may not need it.
+	// The Secret is often deleted with the claim's namespace. Try without it, because the driver may not need it.
 	secrets, err := c.readSecret(ctx, ref)
 	if err != nil {
 		c.host.Log.Warn("deleting a volume without its Secret", "volume", pv.Name, "error", err)
@@ -136,7 +141,7 @@ func (c *Controller) deleteStorage(ctx context.Context, b *backend, pv *corev1.P
 	return c.destroy(ctx, b, id, secrets)
 }
 
-// deletionSecret looks in the class only for volumes from before the annotations.
+// deletionSecret returns the Secret that the volume's annotations name. For an old volume without them, it looks in the class.
 func (c *Controller) deletionSecret(pv *corev1.PersistentVolume) (*corev1.SecretReference, error) {
 	name, hasName := pv.Annotations[deletionSecretName]
 	namespace, hasNamespace := pv.Annotations[deletionSecretNamespace]

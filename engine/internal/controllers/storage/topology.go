@@ -43,8 +43,8 @@ func (s segment) zone() string {
 	return ""
 }
 
-// sortedSet has csi-provisioner's order, so that a StatefulSet that it began to
-// spread goes on to the same zones.
+// sortedSet sorts the segments and removes duplicates. It uses csi-provisioner's order, so that a
+// StatefulSet that csi-provisioner began to spread continues in the same zones.
 func sortedSet(segments []segment) []segment {
 	slices.SortFunc(segments, func(a, b segment) int {
 		if len(a) != len(b) {
@@ -61,10 +61,10 @@ func sortedSet(segments []segment) []segment {
 	return slices.CompactFunc(segments, maps.Equal)
 }
 
-// maxSegments stops a class whose values multiply out to more than any cloud has.
+// maxSegments limits the combinations that a class's allowedTopologies may expand to. No cloud has this many.
 const maxSegments = 10_000
 
-func multiplyOut(terms []corev1.TopologySelectorTerm) (all []segment, err error) {
+func expandTerms(terms []corev1.TopologySelectorTerm) (all []segment, err error) {
 	for _, term := range terms {
 		partial := []segment{{}}
 		for _, requirement := range term.MatchLabelExpressions {
@@ -98,8 +98,9 @@ type driverTopology struct {
 
 // preference returns the segments that a claim's volume may be in, best first.
 func (t driverTopology) preference(claim string, allowed []corev1.TopologySelectorTerm, strict bool) ([]segment, error) {
-	candidates, err := multiplyOut(allowed)
-	if err = cmp.Or(t.err, err); err != nil {
+	candidates, err := expandTerms(allowed)
+	err = cmp.Or(t.err, err)
+	if err != nil {
 		return nil, err
 	}
 	if len(allowed) == 0 {

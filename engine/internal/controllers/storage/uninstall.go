@@ -21,7 +21,7 @@ import (
 // that nobody will delete.
 func Uninstall(ctx context.Context, job *uninstall.Job) error {
 	core := job.Host.Client.CoreV1()
-	if err := dryrun.Ask(ctx, job.Walk, "persistentvolumes", core.PersistentVolumes().List, func(ctx context.Context, pv *corev1.PersistentVolume) error {
+	releaseVolume := func(ctx context.Context, pv *corev1.PersistentVolume) error {
 		if !strings.HasPrefix(pv.Annotations[volume.AnnDynamicallyProvisioned], ownPrefix) {
 			return nil
 		}
@@ -31,17 +31,20 @@ func Uninstall(ctx context.Context, job *uninstall.Job) error {
 		}
 		if slices.Contains(pv.Finalizers, volume.PVDeletionProtectionFinalizer) {
 			job.TakeIfAlone(about, "remove its finalizer", func() error {
-				return kube.Patch(ctx, core.PersistentVolumes(), pv.Name, kube.MetaPatch{UID: pv.UID, RemoveFinalizers: []string{volume.PVDeletionProtectionFinalizer}})
+				patch := kube.MetaPatch{UID: pv.UID, RemoveFinalizers: []string{volume.PVDeletionProtectionFinalizer}}
+				return kube.Patch(ctx, core.PersistentVolumes(), pv.Name, patch)
 			})
 		}
 		return nil
-	}); err != nil {
+	}
+	if err := dryrun.Ask(ctx, job.Walk, "persistentvolumes", core.PersistentVolumes().List, releaseVolume); err != nil {
 		return err
 	}
 	configMaps := dryrun.Labelled(core.ConfigMaps(job.Host.Namespace).List, kube.WorkLabel+"="+workIntent)
 	if err := dryrun.Ask(ctx, job.Walk, "configmaps", configMaps, func(_ context.Context, cm *corev1.ConfigMap) error {
 		for key, text := range cm.Data {
-			about, what := decision.About("v1", "ConfigMap", cm, ""), key
+			about := decision.About("v1", "ConfigMap", cm, "")
+			what := key
 			if in, err := decodeIntent(key, text); err == nil {
 				what = in.Volume.Name + " on " + in.Backend
 			}
@@ -54,24 +57,29 @@ func Uninstall(ctx context.Context, job *uninstall.Job) error {
 	return releaseSources(ctx, job)
 }
 
-// releaseSources spares those that a driver's own sidecar is copying, since it uses the same finalizers.
+// releaseSources removes the finalizers from the claims and snapshots that were being copied.
+// It skips those that a driver's own sidecar is copying, because the sidecar uses the same finalizers.
 func releaseSources(ctx context.Context, job *uninstall.Job) error {
 	core := job.Host.Client.CoreV1()
 	claims, err := dryrun.Fill(ctx, job.Walk, "persistentvolumeclaims", core.PersistentVolumeClaims("").List)
 	if err != nil {
 		return err
 	}
-	theirs := sets.New[origin]()
+	copiedBySidecar := sets.New[origin]()
 	for _, obj := range claims.List() {
 		claim := obj.(*corev1.PersistentVolumeClaim)
-		if from, _ := originOf(claim); from != nil && claim.Spec.VolumeName == "" && !strings.HasPrefix(claim.Annotations[volume.AnnStorageProvisioner], ownPrefix) {
-			theirs.Insert(*from)
+		from, _ := originOf(claim)
+		ours := strings.HasPrefix(claim.Annotations[volume.AnnStorageProvisioner], ownPrefix)
+		if from != nil && claim.Spec.VolumeName == "" && !ours {
+			copiedBySidecar.Insert(*from)
 		}
 	}
 	for _, obj := range claims.List() {
-		if claim := obj.(*corev1.PersistentVolumeClaim); slices.Contains(claim.Finalizers, cloneFinalizer) && !theirs.Has(origin{claimKind, claim.Namespace, claim.Name}) {
+		claim := obj.(*corev1.PersistentVolumeClaim)
+		if slices.Contains(claim.Finalizers, cloneFinalizer) && !copiedBySidecar.Has(origin{claimKind, claim.Namespace, claim.Name}) {
 			job.TakeIfAlone(decision.About("v1", claimKind, claim, ""), "remove its finalizer", func() error {
-				return kube.Patch(ctx, core.PersistentVolumeClaims(claim.Namespace), claim.Name, kube.MetaPatch{UID: claim.UID, RemoveFinalizers: []string{cloneFinalizer}})
+				patch := kube.MetaPatch{UID: claim.UID, RemoveFinalizers: []string{cloneFinalizer}}
+				return kube.Patch(ctx, core.PersistentVolumeClaims(claim.Namespace), claim.Name, patch)
 			})
 		}
 	}
@@ -79,11 +87,15 @@ func releaseSources(ctx context.Context, job *uninstall.Job) error {
 	if c.dynamic, err = dynamic.NewForConfig(job.Host.REST); err != nil {
 		return err
 	}
-	err = dryrun.Ask(ctx, job.Walk, "volumesnapshots", c.snapshotAPI("volumesnapshots").List, func(ctx context.Context, snap *unstructured.Unstructured) error {
-		if from := (origin{snapshotKind, snap.GetNamespace(), snap.GetName()}); slices.Contains(snap.GetFinalizers(), snapshotFinalizer) && !theirs.Has(from) {
-			job.TakeIfAlone(decision.About(snap.GetAPIVersion(), snapshotKind, snap, ""), "remove its finalizer", func() error { return c.setSnapshotFinalizer(ctx, from, false) })
+	releaseSnapshot := func(ctx context.Context, snap *unstructured.Unstructured) error {
+		from := origin{snapshotKind, snap.GetNamespace(), snap.GetName()}
+		if slices.Contains(snap.GetFinalizers(), snapshotFinalizer) && !copiedBySidecar.Has(from) {
+			job.TakeIfAlone(decision.About(snap.GetAPIVersion(), snapshotKind, snap, ""), "remove its finalizer", func() error {
+				return c.setSnapshotFinalizer(ctx, from, finalizerAbsent)
+			})
 		}
 		return nil
-	})
+	}
+	err = dryrun.Ask(ctx, job.Walk, "volumesnapshots", c.snapshotAPI("volumesnapshots").List, releaseSnapshot)
 	return kube.IgnoreNotFound(err)
 }

@@ -17,30 +17,34 @@ import (
 const (
 	byVolume = "storage/volume"
 	byOrigin = "storage/origin"
-	// byInput files a claim under each thing whose change may change its decision.
+	// byInput indexes a claim by each input of its decision: its namespace, its class and the modules.
 	byInput    = "storage/input"
 	everyClaim = "modules"
 )
 
 // These are the indexes on volumes.
 const (
-	// byClaim files our volumes under their claims' UIDs, and byAnyClaim files all.
+	// byClaim indexes our volumes by their claims' UIDs. byAnyClaim does the same for all volumes.
 	byClaim, byAnyClaim = "storage/claim", "storage/any-claim"
 	byHandle            = "storage/handle"
 )
 
 func (c *Controller) watch() error {
 	core, storage := c.host.Informers.Core().V1(), c.host.Informers.Storage().V1()
-	c.claimCache, c.claims = core.PersistentVolumeClaims().Informer(), core.PersistentVolumeClaims().Lister()
-	c.volumes, c.nodes = core.PersistentVolumes().Lister(), core.Nodes().Lister()
+	c.claimCache = core.PersistentVolumeClaims().Informer()
+	c.claims = core.PersistentVolumeClaims().Lister()
+	c.volumes = core.PersistentVolumes().Lister()
+	c.nodes = core.Nodes().Lister()
 	c.classes = storage.StorageClasses().Lister()
 
 	kube.Watch(c.claimCache, c.claimChanged)
 	c.volumeCache = core.PersistentVolumes().Informer()
 	kube.Watch(c.volumeCache, c.volumeChanged)
-	kube.Watch(storage.StorageClasses().Informer(), func(was, is *storagev1.StorageClass) { c.askAgain("class/" + cmp.Or(is, was).Name) })
-	c.namespaces = c.host.WatchNamespaces(func(name string) { c.askAgain("namespace/" + name) })
-	c.point.OnChange(func() { c.askAgain(everyClaim) })
+	kube.Watch(storage.StorageClasses().Informer(), func(was, is *storagev1.StorageClass) {
+		c.requeueWaiting("class/" + cmp.Or(is, was).Name)
+	})
+	c.namespaces = c.host.WatchNamespaces(func(name string) { c.requeueWaiting("namespace/" + name) })
+	c.point.OnChange(func() { c.requeueWaiting(everyClaim) })
 	if c.backends.some(func(b *backend) bool { return b.topology }) {
 		c.csiNodes = storage.CSINodes().Lister()
 	}
@@ -107,7 +111,7 @@ func (c *Controller) indexClaims() error {
 		kube.Index(c.claimCache, byInput, ifWaiting(func(claim *corev1.PersistentVolumeClaim) []string {
 			return []string{everyClaim, "namespace/" + claim.Namespace, "class/" + volume.GetPersistentVolumeClaimClass(claim)}
 		})),
-		// Any provisioner's claims, since the finalizers on origins are shared.
+		// This index has the claims of every provisioner, because they all use the same finalizers on origins.
 		kube.Index(c.claimCache, byOrigin, func(claim *corev1.PersistentVolumeClaim) []string {
 			if from, _ := originOf(claim); from != nil && claim.Spec.VolumeName == "" {
 				return []string{from.String()}
@@ -144,14 +148,15 @@ func (c *Controller) isWaiting(claim *corev1.PersistentVolumeClaim) bool {
 		return false
 	}
 	handedTo := cmp.Or(claim.Annotations[volume.AnnStorageProvisioner], claim.Annotations[volume.AnnBetaStorageProvisioner])
-	return handedTo != "" && (c.backends.byProvisioner[handedTo] != nil || c.backends.byProvisioner[claim.Annotations[volume.AnnMigratedTo]] != nil)
+	migratedTo := claim.Annotations[volume.AnnMigratedTo]
+	return handedTo != "" && (c.backends.byProvisioner[handedTo] != nil || c.backends.byProvisioner[migratedTo] != nil)
 }
 
 func (c *Controller) waiting(input string) []*corev1.PersistentVolumeClaim {
 	return kube.Indexed[corev1.PersistentVolumeClaim](c.claimCache, byInput, input)
 }
 
-func (c *Controller) askAgain(input string) {
+func (c *Controller) requeueWaiting(input string) {
 	for _, claim := range c.waiting(input) {
 		if name := c.options.volumeName(claim.UID); c.intents.get(name) == nil {
 			c.queue.AddBehind(name)
@@ -176,7 +181,11 @@ func (c *Controller) claimChanged(was, is *corev1.PersistentVolumeClaim) {
 			c.queue.Add(name)
 		}
 	}
-	if from, _ := originOf(claim); from != nil && was != nil && was.Spec.VolumeName == "" && (is == nil || is.Spec.VolumeName != "") {
+
+	from, _ := originOf(claim)
+	wasUnbound := was != nil && was.Spec.VolumeName == ""
+	boundOrGone := is == nil || is.Spec.VolumeName != ""
+	if from != nil && wasUnbound && boundOrGone {
 		c.releases.Add(*from)
 	}
 	if is != nil && slices.Contains(is.Finalizers, cloneFinalizer) {
@@ -190,8 +199,11 @@ func (c *Controller) volumeChanged(was, is *corev1.PersistentVolume) {
 	for _, claim := range awaited {
 		c.maybeServed.Store(claim.UID, struct{}{})
 	}
+
+	needsAction := is != nil && c.owner(is) != nil && actionFor(is) != nothing
+	deletedWhileAwaited := is == nil && len(awaited) > 0
 	switch {
-	case is != nil && c.owner(is) != nil && actionFor(is) != nothing, is == nil && len(awaited) > 0:
+	case needsAction || deletedWhileAwaited:
 		c.queue.Add(pv.Name)
 	case c.intents.get(pv.Name) != nil:
 		// Nobody waits for an intent's removal, so new claims go first.
