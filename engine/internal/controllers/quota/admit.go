@@ -23,15 +23,16 @@ import (
 	"github.com/trimtab/trimtab/engine/internal/decision"
 )
 
-// request is a create or an update on its way through the webhook.
+// request is a create or an update that the webhook is checking.
 type request struct {
+	// is is the new object. was is the old one, or nil for a create.
 	is  item
 	was *item
-	// uid is the object's. The API server sets it before validating admission.
+	// uid is the object's UID. The API server sets it before validating admission.
 	uid     types.UID
 	dryRun  bool
 	pricing pricing
-	// costs are by quota, so that a retry asks the modules no second time.
+	// costs caches the request's cost under each quota, so that a retry does not ask the modules again.
 	costs map[costKey]requestCost
 }
 
@@ -40,14 +41,14 @@ type costKey struct {
 	generation int64
 }
 
-// requestCost is what a request means under one quota.
+// requestCost is the price of a request's new and old object under one quota.
 type requestCost struct {
 	is, was price
-	// refusal does not depend on how much is used.
+	// refusal is a reason to refuse the request that does not depend on the quota's usage.
 	refusal error
 }
 
-// admit is the webhook. It charges the new price less the old.
+// admit is the webhook's handler. It charges the price of the new object minus that of the old one.
 func (c *Controller) admit(ctx context.Context, review *admissionv1.AdmissionRequest) (err error) {
 	r := &request{dryRun: review.DryRun != nil && *review.DryRun, pricing: c.pricing, costs: map[costKey]requestCost{}}
 	if r.is, err = decode(review, review.Object.Raw, c.host.Clock.Now()); err != nil {
@@ -65,12 +66,14 @@ func (c *Controller) admit(ctx context.Context, review *admissionv1.AdmissionReq
 			return err
 		}
 	}
+
 	r.uid = cmp.Or(r.is.obj.GetUID(), review.UID)
 	namespace, err := c.namespaces.Get(ctx, review.Namespace)
 	if err != nil {
 		return err
 	}
-	// Here, rather than at the desk, the modules are asked about many requests at once.
+
+	// Price the request before it joins a batch. Here the modules are asked about many requests in parallel.
 	for _, q := range c.policyQuotas.cached(review.Namespace) {
 		r.requestCost(ctx, q, namespace)
 	}
@@ -99,6 +102,7 @@ func decode(review *admissionv1.AdmissionRequest, raw []byte, now time.Time) (it
 	return item{k, schema.GroupVersionKind(review.Kind), obj, now}, nil
 }
 
+// requestCost prices the request under one quota, and caches the result.
 func (r *request) requestCost(ctx context.Context, q *policyQuota, namespace *corev1.Namespace) (priced requestCost) {
 	key := costKey{q.UID, q.Generation}
 	if known, ok := r.costs[key]; ok {
@@ -108,18 +112,23 @@ func (r *request) requestCost(ctx context.Context, q *policyQuota, namespace *co
 	if !slices.Contains(r.pricing.devices.kindsOf(q.Spec.Hard), r.is.kind) {
 		return requestCost{}
 	}
+
 	var err error
-	t := r.pricing.evaluator(q, &q.Spec, namespace)
-	if priced.is, err = t.price(ctx, r.is); err == nil && r.was != nil {
-		// An update may be what mends an object that a module fails on.
-		if priced.was, err = t.price(ctx, *r.was); err != nil {
-			priced.was, err = price{counts: true}, nil
+	eval := r.pricing.evaluator(q, &q.Spec, namespace)
+	priced.is, err = eval.price(ctx, r.is)
+	if err == nil && r.was != nil {
+		var oldErr error
+		priced.was, oldErr = eval.price(ctx, *r.was)
+		if oldErr != nil {
+			// Treat the old object as free. This update may be the one that fixes an object that a module fails on.
+			priced.was = price{counts: true}
 		}
 	}
 	if err != nil {
 		return requestCost{refusal: r.forbid("failed quota: %s: %s", q.Name, decision.Headline(err))}
 	}
-	// A pod that is older than the quota may stay as it is.
+
+	// Require requests and limits only of a pod that starts to count now. A pod that is older than the quota may stay as it is.
 	if pod, ok := r.is.obj.(*corev1.Pod); ok && priced.is.counts && !priced.was.counts {
 		if lacking := unspecified(pod, q.Spec.Hard); lacking != "" {
 			priced.refusal = r.forbid("failed quota: %s: must specify %s", q.Name, lacking)
@@ -128,7 +137,7 @@ func (r *request) requestCost(ctx context.Context, q *policyQuota, namespace *co
 	return priced
 }
 
-// increase returns what a request adds to a quota's use, or refuses it. It is pure.
+// increase returns what a request adds to a quota's usage, or an error that refuses the request. It has no side effects.
 func (r *request) increase(name string, s status, priced requestCost) (corev1.ResourceList, error) {
 	if priced.refusal != nil {
 		return nil, priced.refusal
@@ -145,13 +154,17 @@ func (r *request) increase(name string, s status, priced requestCost) (corev1.Re
 		}
 	}
 	if unknown != nil {
-		return nil, r.forbid("status unknown for quota: %s, resources: %s", name, strings.Join(append([]string{strings.Join(unknown, ",")}, s.Warnings...), "; "))
+		details := append([]string{strings.Join(unknown, ",")}, s.Warnings...)
+		return nil, r.forbid("status unknown for quota: %s, resources: %s", name, strings.Join(details, "; "))
 	}
-	// Only keys that grow: a quota that is over on one key still admits what needs others.
-	fits, over := quotav1.LessThanOrEqual(quotav1.Mask(quotav1.Add(s.Used, more), quotav1.ResourceNames(more)), s.Hard)
+
+	// Check only the keys that grow. A quota that is exceeded on one key still admits a request that needs only other keys.
+	usedAfter := quotav1.Mask(quotav1.Add(s.Used, more), quotav1.ResourceNames(more))
+	fits, over := quotav1.LessThanOrEqual(usedAfter, s.Hard)
 	if fits {
 		return more, nil
 	}
+
 	slices.Sort(over)
 	list := func(amounts corev1.ResourceList) string {
 		amounts = inFormatOf(s.Hard, amounts)
@@ -165,8 +178,8 @@ func (r *request) increase(name string, s status, priced requestCost) (corev1.Re
 	if len(s.Reservations) > 0 {
 		notes = fmt.Sprintf("; used includes %d recent requests, which free their share if they were not stored", len(s.Reservations))
 	}
-	for _, voice := range priced.is.by {
-		notes += "; priced by " + voice.String()
+	for _, contributor := range priced.is.by {
+		notes += "; priced by " + contributor.String()
 	}
 	return nil, r.forbid("exceeded quota: %s, requested: %s, used: %s, limited: %s%s", name, list(more), list(s.Used), list(s.Hard), notes)
 }
@@ -176,18 +189,18 @@ func (r *request) forbid(format string, args ...any) error {
 }
 
 func (s status) reserved(uid types.UID) int {
-	return slices.IndexFunc(s.Reservations, func(held reservation) bool { return held.UID == uid })
+	return slices.IndexFunc(s.Reservations, func(r reservation) bool { return r.UID == uid })
 }
 
-// inFormatOf writes amounts as their limits are written: 512Mi beside 1Gi.
+// inFormatOf returns the amounts in the format of their limits: for example, 512Mi if the limit is 1Gi.
 func inFormatOf(hard, amounts corev1.ResourceList) corev1.ResourceList {
 	out := make(corev1.ResourceList, len(amounts))
 	for key, amount := range amounts {
 		fresh := count(0)
 		fresh.Add(amount)
 		fresh.Format = cmp.Or(hard[key].Format, fresh.Format)
-		// A Quantity drops a suffix that it has no letter for, so 1000E would be
-		// written as 1. And it reads a binary one as at most maxFigure.
+		// Use an exponent for a very large amount. A Quantity drops a suffix that it has no letter for,
+		// so it would write 1000E as 1. It also caps an amount with a binary suffix at maxFigure.
 		if fresh.CmpInt64(maxFigure) > 0 {
 			fresh.Format = resource.DecimalExponent
 		}

@@ -16,27 +16,28 @@ import (
 	"github.com/trimtab/trimtab/engine/internal/kube/admission"
 )
 
-// batcherFor returns the queue in which a namespace's requests wait. All that wait
-// together are judged in turn against one read, and reserved by one write, so
-// only other replicas can conflict.
+// batcherFor returns the batcher in which a namespace's requests wait. The requests of a batch
+// are checked in order against one read, and reserved by one write. So a write can conflict only
+// with other replicas.
 func (c *Controller) batcherFor(namespace string) *kube.Batcher[*request] {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.batchers[namespace] == nil {
-		c.batchers[namespace] = &kube.Batcher[*request]{Clock: c.host.Clock, Write: func(ctx context.Context, requests []*request) []error {
+		write := func(ctx context.Context, requests []*request) []error {
 			ctx, cancel := context.WithTimeout(ctx, admission.Timeout)
 			defer cancel()
-			verdicts, err := c.reserve(ctx, namespace, requests)
+			results, err := c.reserve(ctx, namespace, requests)
 			if err != nil {
 				return slices.Repeat([]error{err}, len(requests))
 			}
-			return verdicts
-		}}
+			return results
+		}
+		c.batchers[namespace] = &kube.Batcher[*request]{Clock: c.host.Clock, Write: write}
 	}
 	return c.batchers[namespace]
 }
 
-// madeReservation is one reservation made, with what it takes to undo it.
+// madeReservation is a reservation that this batch made, with the data needed to undo it.
 type madeReservation struct {
 	uid      types.UID
 	more     corev1.ResourceList
@@ -50,16 +51,22 @@ type pendingStatus struct {
 	madeReservations []madeReservation
 }
 
-// reserve judges a batch by compare-and-swap, for as long as others get in first.
+// reserve admits or refuses each request of a batch, and returns one result for each. It repeats these steps until no write conflicts:
+//  1. Read the quotas: from the cache in the first round if possible, otherwise from the API server.
+//  2. Undo, in memory, the reservations that an earlier round wrote.
+//  3. Check each request, and add its reservations.
+//  4. Write each changed status by compare-and-swap.
 func (c *Controller) reserve(ctx context.Context, name string, requests []*request) ([]error, error) {
 	namespace, err := c.namespaces.Get(ctx, name)
 	if err != nil {
 		return nil, err
 	}
+
 	quotas := c.policyQuotas.cached(name)
-	// Whoever has seen a quota's status may count on it, though this cache has not.
-	live := len(quotas) == 0 || slices.ContainsFunc(quotas, func(q *policyQuota) bool { return q.Status.ObservedGeneration != q.Generation })
-	// written has what earlier rounds got into some quotas before another conflicted.
+	// A user who has seen a quota's status expects it to be enforced, even if this cache is behind. So read live if it may be behind.
+	notObserved := func(q *policyQuota) bool { return q.Status.ObservedGeneration != q.Generation }
+	live := len(quotas) == 0 || slices.ContainsFunc(quotas, notObserved)
+	// written has the reservations that earlier rounds stored in some quotas before the write to another quota conflicted.
 	written := map[types.UID][]madeReservation{}
 	for round := 0; ; round, live = round+1, true {
 		if round > 1 {
@@ -70,93 +77,107 @@ func (c *Controller) reserve(ctx context.Context, name string, requests []*reque
 				return nil, err
 			}
 		}
+
 		pendingStatuses := make([]*pendingStatus, len(quotas))
 		for i, q := range quotas {
 			pendingStatuses[i] = &pendingStatus{quota: q, status: q.Status.clone()}
 			pendingStatuses[i].undo(written[q.UID])
 		}
-		verdicts := make([]error, len(requests))
+
+		results := make([]error, len(requests))
 		for i, r := range requests {
-			verdicts[i] = r.judge(pendingStatuses, c.host.Clock.Now().Add(c.options.ReservationTTL), func(q *policyQuota) requestCost { return r.requestCost(ctx, q, namespace) })
+			expires := c.host.Clock.Now().Add(c.options.ReservationTTL)
+			costFor := func(q *policyQuota) requestCost { return r.requestCost(ctx, q, namespace) }
+			results[i] = r.admitInto(pendingStatuses, expires, costFor)
 		}
-		// A write would find out that the cache is stale, and a refusal would not.
-		if !live && slices.ContainsFunc(verdicts, func(err error) bool { return err != nil }) {
+		// Never refuse on cached data. A write detects a stale cache by its conflict, but a refusal writes nothing.
+		if !live && slices.ContainsFunc(results, func(err error) bool { return err != nil }) {
 			continue
 		}
-		if err := c.commit(ctx, pendingStatuses, written); !apierrors.IsConflict(err) && !apierrors.IsNotFound(err) {
-			return verdicts, err
+
+		commitErr := c.commit(ctx, pendingStatuses, written)
+		if !apierrors.IsConflict(commitErr) && !apierrors.IsNotFound(commitErr) {
+			return results, commitErr
 		}
 	}
 }
 
 func (c *Controller) commit(ctx context.Context, pendingStatuses []*pendingStatus, written map[types.UID][]madeReservation) error {
-	for _, d := range pendingStatuses {
-		if len(d.madeReservations)+len(written[d.quota.UID]) == 0 {
+	for _, pending := range pendingStatuses {
+		if len(pending.madeReservations)+len(written[pending.quota.UID]) == 0 {
 			continue
 		}
-		if _, err := c.policyQuotas.write(ctx, d.quota, d.status); err != nil {
-			return c.host.ReportRefusal(d.quota.reference(), "reserve in the status of PolicyQuota "+d.quota.Name, err)
+		if _, err := c.policyQuotas.write(ctx, pending.quota, pending.status); err != nil {
+			return c.host.ReportRefusal(pending.quota.reference(), "reserve in the status of PolicyQuota "+pending.quota.Name, err)
 		}
-		written[d.quota.UID] = d.madeReservations
+		written[pending.quota.UID] = pending.madeReservations
 	}
 	return nil
 }
 
-// judge books a request in every draft, or in none.
-func (r *request) judge(pendingStatuses []*pendingStatus, expires time.Time, costFor func(*policyQuota) requestCost) error {
+// admitInto adds the request's reservations to the pending statuses. If any quota refuses the request, it adds none.
+func (r *request) admitInto(pendingStatuses []*pendingStatus, expires time.Time, costFor func(*policyQuota) requestCost) error {
 	increases := make([]corev1.ResourceList, len(pendingStatuses))
-	for i, d := range pendingStatuses {
-		if len(d.status.Hard) == 0 {
-			continue // not counted yet, and so not enforced
+	for i, pending := range pendingStatuses {
+		if len(pending.status.Hard) == 0 {
+			continue // The quota has not been counted yet, so it is not enforced.
 		}
 		var err error
-		if increases[i], err = r.increase(d.quota.Name, d.status, costFor(d.quota)); err != nil {
+		if increases[i], err = r.increase(pending.quota.Name, pending.status, costFor(pending.quota)); err != nil {
 			return err
 		}
 	}
-	for i, d := range pendingStatuses {
-		priced := costFor(d.quota)
-		// A repeat adds nothing, yet must outlive the version that it replaces.
-		repeat := d.status.reserved(r.uid) >= 0 && len(excess(priced.is.cost, priced.was.cost)) > 0
+
+	for i, pending := range pendingStatuses {
+		priced := costFor(pending.quota)
+		// A repeated request adds no usage. Its reservation is still renewed, because it must outlive the version that it replaces.
+		repeat := pending.status.reserved(r.uid) >= 0 && len(excess(priced.is.cost, priced.was.cost)) > 0
 		if r.dryRun || (len(increases[i]) == 0 && !repeat) {
 			continue
 		}
-		held := reservation{UID: r.uid, Resource: r.is.kind, Name: r.is.obj.GetName(), Usage: priced.is.cost, Expires: metav1.NewTime(expires)}
-		if r.was != nil {
-			held.Replaces = r.was.obj.GetResourceVersion()
+		entry := reservation{
+			UID:      r.uid,
+			Resource: r.is.kind,
+			Name:     r.is.obj.GetName(),
+			Usage:    priced.is.cost,
+			Expires:  metav1.NewTime(expires),
 		}
-		d.addReservation(held, increases[i])
+		if r.was != nil {
+			entry.Replaces = r.was.obj.GetResourceVersion()
+		}
+		pending.addReservation(entry, increases[i])
 	}
 	return nil
 }
 
-func (d *pendingStatus) addReservation(held reservation, more corev1.ResourceList) {
-	made := madeReservation{uid: held.UID, more: more}
-	if i := d.status.reserved(held.UID); i >= 0 {
-		made.previous = new(d.status.Reservations[i])
-		held.Usage = quotav1.Max(held.Usage, made.previous.Usage)
-		if held.id() == made.previous.id() {
-			// The leader must see that this is a renewal.
-			held.Expires.Time = held.Expires.Add(time.Second)
+func (pending *pendingStatus) addReservation(entry reservation, more corev1.ResourceList) {
+	made := madeReservation{uid: entry.UID, more: more}
+	if i := pending.status.reserved(entry.UID); i >= 0 {
+		made.previous = new(pending.status.Reservations[i])
+		entry.Usage = quotav1.Max(entry.Usage, made.previous.Usage)
+		if entry.id() == made.previous.id() {
+			// Change the expiry, so that the leader sees that the reservation was renewed.
+			entry.Expires.Time = entry.Expires.Add(time.Second)
 		}
-		d.status.Reservations[i] = held
+		pending.status.Reservations[i] = entry
 	} else {
-		d.status.Reservations = append(d.status.Reservations, held)
+		pending.status.Reservations = append(pending.status.Reservations, entry)
 	}
-	d.status.Used, d.madeReservations = quotav1.Add(d.status.Used, more), append(d.madeReservations, made)
+	pending.status.Used = quotav1.Add(pending.status.Used, more)
+	pending.madeReservations = append(pending.madeReservations, made)
 }
 
-func (d *pendingStatus) undo(madeReservations []madeReservation) {
+func (pending *pendingStatus) undo(madeReservations []madeReservation) {
 	for _, made := range slices.Backward(madeReservations) {
-		i := d.status.reserved(made.uid)
+		i := pending.status.reserved(made.uid)
 		if i < 0 {
-			continue // a recount has dropped it, and its charge
+			continue // A recount has already dropped the reservation and its charge.
 		}
 		if made.previous != nil {
-			d.status.Reservations[i] = *made.previous
+			pending.status.Reservations[i] = *made.previous
 		} else {
-			d.status.Reservations = slices.Delete(d.status.Reservations, i, i+1)
+			pending.status.Reservations = slices.Delete(pending.status.Reservations, i, i+1)
 		}
-		d.status.Used = quotav1.SubtractWithNonNegativeResult(d.status.Used, made.more)
+		pending.status.Used = quotav1.SubtractWithNonNegativeResult(pending.status.Used, made.more)
 	}
 }

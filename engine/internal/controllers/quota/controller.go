@@ -3,8 +3,8 @@
 //
 // A PolicyQuota is enforced by a webhook on every replica, which reserves in the
 // quota's status by compare-and-swap. The leader counts the objects, and keeps
-// each reservation on top of that until it has seen its outcome. In the stock
-// controller's place, the leader also keeps ResourceQuotas' status.
+// each reservation on top of that count until it has seen the request's outcome. In
+// replace mode, the leader also maintains the status of ResourceQuotas.
 package quota
 
 import (
@@ -30,21 +30,21 @@ import (
 	"github.com/trimtab/trimtab/engine/internal/kube/admission"
 )
 
-// rediscovery is how soon a kind that comes or goes is noticed.
-const rediscovery = 10 * time.Second
+// discoveryPeriod is how often discovery is read, to notice kinds that are added or removed.
+const discoveryPeriod = 10 * time.Second
 
 // Options are the controller's settings.
 type Options struct {
 	// Replace also keeps the status of ResourceQuotas.
 	Replace bool
 	Workers int
-	// Resync is how often everything is priced anew, which mends a module's passing error.
+	// Resync is how often every object is priced again. That corrects a price left by a module's temporary error.
 	Resync time.Duration
-	// ReservationTTL must outlast the other webhooks that a request waits for.
+	// ReservationTTL must be longer than the time that a request can wait for other webhooks.
 	ReservationTTL time.Duration
 }
 
-// Controller is the webhook and the recount.
+// Controller serves the admission webhook and counts the usage.
 type Controller struct {
 	pricing
 	host          *kube.Host
@@ -76,11 +76,15 @@ type Controller struct {
 // New asks for the informers and the point. webhooks may be nil under Replace.
 func New(host *kube.Host, set *decision.Set, webhooks *admission.Server, options Options) (c *Controller, err error) {
 	if options.Workers < 1 || options.Resync <= 0 || options.ReservationTTL < time.Second {
-		return nil, errors.New("--concurrent-resource-quota-syncs and --resource-quota-sync-period must be positive, and --quota-reservation-ttl at least 1s")
+		return nil, errors.New("--concurrent-resource-quota-syncs and --resource-quota-sync-period must be positive, " +
+			"and --quota-reservation-ttl at least 1s")
 	}
 	c = &Controller{
-		host: host, options: options, webhooks: webhooks,
-		namespaceState: map[string]*namespaceState{}, batchers: map[string]*kube.Batcher[*request]{},
+		host:           host,
+		options:        options,
+		webhooks:       webhooks,
+		namespaceState: map[string]*namespaceState{},
+		batchers:       map[string]*kube.Batcher[*request]{},
 	}
 	if c.pricing, err = newPricing(host, set); err != nil {
 		return nil, err
@@ -91,18 +95,20 @@ func New(host *kube.Host, set *decision.Set, webhooks *admission.Server, options
 	if c.policyQuotas, err = newPolicyQuotas(host); err != nil {
 		return nil, err
 	}
+
 	c.deviceClasses.informer = resourceinformers.NewDeviceClassInformer(host.Client, 0, nil)
 	c.queue = kube.NewQueue(host, kube.QueueOptions{Name: "quota", Workers: options.Workers, RetryMax: time.Minute}, c.reconcile)
-	c.discoveryQueue = kube.NewQueue(host, kube.QueueOptions{Name: "quota_kinds", RetryMax: rediscovery}, c.syncKinds)
+	c.discoveryQueue = kube.NewQueue(host, kube.QueueOptions{Name: "quota_kinds", RetryMax: discoveryPeriod}, c.syncKinds)
 	c.point.OnChange(c.recountAll)
 	c.namespaces = host.WatchNamespaces(c.queue.Add)
-	c.namespaces.Live = host.Control // the webhook must not wait behind the recount
+	c.namespaces.Live = host.Control // The webhook's reads must not wait behind the recount's requests.
 	kube.Watch(host.Informers.Core().V1().Namespaces().Informer(), c.dropBatcher)
 	if webhooks != nil {
 		webhooks.Handle(validatorName, c.admit)
 		kube.Watch(c.policyQuotas.informer, func(was, is *policyQuota) {
 			c.queue.Add(cmp.Or(is, was).Namespace)
-			if was == nil || is == nil || was.Generation != is.Generation || was.UID != is.UID {
+			createdOrDeleted := was == nil || is == nil || was.UID != is.UID
+			if createdOrDeleted || was.Generation != is.Generation {
 				c.discoveryQueue.Add(struct{}{})
 			}
 		})
@@ -115,9 +121,14 @@ func New(host *kube.Host, set *decision.Set, webhooks *admission.Server, options
 
 func (c *Controller) watchResourceQuotas() {
 	c.resourceQuotaCache = c.host.Informers.Core().V1().ResourceQuotas().Informer()
-	c.resourceQuotas = cache.NewIntegerResourceVersionMutationCache(logr.Discard(), c.resourceQuotaCache.GetStore(), c.resourceQuotaCache.GetIndexer(), time.Minute, false)
+	const includeAdds = false
+	c.resourceQuotas = cache.NewIntegerResourceVersionMutationCache(
+		logr.Discard(), c.resourceQuotaCache.GetStore(), c.resourceQuotaCache.GetIndexer(), time.Minute, includeAdds)
 	c.canary = c.host.NewCanary(kube.CanaryOptions{
-		Controller: "quota", Stock: "-resourcequota-controller", Probe: probe{c.host.Control.CoreV1().ResourceQuotas(c.host.Namespace)}, Changed: c.recountAll,
+		Controller: "quota",
+		Stock:      "-resourcequota-controller",
+		Probe:      probe{c.host.Control.CoreV1().ResourceQuotas(c.host.Namespace)},
+		Changed:    c.recountAll,
 	})
 	kube.Watch(c.resourceQuotaCache, func(was, is *corev1.ResourceQuota) {
 		if q := cmp.Or(is, was); c.isProbe(q) {
@@ -131,12 +142,12 @@ func (c *Controller) watchResourceQuotas() {
 	})
 }
 
-// isProbe is not fooled by a tenant's label.
+// isProbe reports whether q is the canary's probe. It also checks the namespace, because a tenant can set the same label.
 func (c *Controller) isProbe(q *corev1.ResourceQuota) bool {
 	return q.Namespace == c.host.Namespace && kube.IsProbe(q)
 }
 
-// Serve is for every replica: it keeps the cache that the webhook reads.
+// Serve runs on every replica. It maintains the cache that the webhook reads.
 func (c *Controller) Serve(ctx context.Context) error {
 	if c.webhooks != nil {
 		c.policyQuotas.watch(ctx, c.host, func() { c.discoveryQueue.Add(struct{}{}) })
@@ -144,7 +155,7 @@ func (c *Controller) Serve(ctx context.Context) error {
 	return nil
 }
 
-// Lead is for the leader, and works until ctx ends.
+// Lead runs on the leader until ctx ends.
 func (c *Controller) Lead(ctx context.Context) error {
 	c.kinds.ctx = ctx
 	c.host.MarkRunning("quota")
@@ -166,7 +177,7 @@ func (c *Controller) Lead(ctx context.Context) error {
 	return nil
 }
 
-// quotasIn returns the quotas whose status is this engine's to write.
+// quotasIn returns the quotas in a namespace whose status this engine writes.
 func (c *Controller) quotasIn(namespace string) (_ []*policyQuota, stock []*corev1.ResourceQuota) {
 	if c.canary != nil && c.canary.Alone() {
 		found, _ := c.resourceQuotas.ByIndex(cache.NamespaceIndex, namespace) // the index exists
@@ -195,9 +206,12 @@ func (c *Controller) eachQuota(visit func(namespace string, hard corev1.Resource
 	}
 }
 
+// syncKinds updates discovery, the caches and the webhook to match the kinds that the quotas count.
 func (c *Controller) syncKinds(ctx context.Context, _ struct{}) (result kube.Result, err error) {
-	needed, namespaces, needsDiscovery := sets.New[kindName](), sets.New[string](), false
-	prices, _ := c.cachedPricing() // once the classes are known, this runs again
+	needed := sets.New[kindName]()
+	namespaces := sets.New[string]()
+	needsDiscovery := false
+	prices, _ := c.cachedPricing() // If the DeviceClasses are not known yet, this runs again when they are.
 	c.eachQuota(func(namespace string, hard corev1.ResourceList) {
 		needed.Insert(prices.devices.kindsOf(hard)...)
 		namespaces.Insert(namespace)
@@ -206,14 +220,15 @@ func (c *Controller) syncKinds(ctx context.Context, _ struct{}) (result kube.Res
 			needsDiscovery = needsDiscovery || !isShared(kindOf(key)) || prices.devices.has(key)
 		}
 	})
+
 	changed := false
 	if needsDiscovery {
-		result.After = rediscovery
+		result.After = discoveryPeriod
 		changed, err = c.kinds.discover()
 	}
 	c.kinds.keepOnly(needed)
 	for namespace := range namespaces {
-		// Quotas that came before their cache was complete have had no turn yet.
+		// A quota that arrived before its cache had synced has not been reconciled yet.
 		if changed || c.covered.Load() == nil {
 			c.queue.AddBehind(namespace)
 		}
@@ -226,8 +241,8 @@ func (c *Controller) syncKinds(ctx context.Context, _ struct{}) (result kube.Res
 
 func (c *Controller) recountAll() {
 	c.mu.Lock()
-	for _, b := range c.namespaceState {
-		b.pendingChanges.everything = true
+	for _, state := range c.namespaceState {
+		state.pendingChanges.everything = true
 	}
 	c.mu.Unlock()
 	c.eachQuota(func(namespace string, _ corev1.ResourceList) { c.queue.AddBehind(namespace) })
@@ -244,32 +259,34 @@ func (c *Controller) dropBatcher(was, is *corev1.Namespace) {
 func (c *Controller) objectChanged(k kindName, was, is metav1.Object) {
 	obj := cmp.Or(is, was)
 	c.mu.Lock()
-	b := c.namespaceState[obj.GetNamespace()]
-	if b != nil {
-		b.pendingChanges.changed[objectKey{k, obj.GetName()}] = struct{}{}
+	state := c.namespaceState[obj.GetNamespace()]
+	if state != nil {
+		state.pendingChanges.changed[objectKey{k, obj.GetName()}] = struct{}{}
 		if was != nil && (is == nil || is.GetUID() != was.GetUID()) {
-			b.pendingChanges.deleted = append(b.pendingChanges.deleted, was.GetUID())
+			state.pendingChanges.deleted = append(state.pendingChanges.deleted, was.GetUID())
 		}
 	}
 	c.mu.Unlock()
-	if b != nil && !onlyReadiness(was, is) {
+	if state != nil && !onlyReadiness(was, is) {
 		c.queue.Add(obj.GetNamespace())
 	}
 }
 
-// onlyReadiness is true for the commonest event, which changes no price and so can wait for the next pass.
+// onlyReadiness reports whether only a pod's Ready condition changed.
+// That is the most common event. It changes no price, so it can wait for the next reconcile.
 func onlyReadiness(was, is metav1.Object) bool {
 	a, _ := was.(*corev1.Pod)
 	b, _ := is.(*corev1.Pod)
 	if a == nil || b == nil {
 		return false
 	}
-	rest := func(pod *corev1.Pod) corev1.Pod {
+	withoutReadiness := func(pod *corev1.Pod) corev1.Pod {
 		same := *pod
 		same.ResourceVersion = ""
-		same.Status.Conditions = slices.DeleteFunc(slices.Clone(pod.Status.Conditions), func(c corev1.PodCondition) bool { return c.Type == corev1.PodReady })
+		isReady := func(c corev1.PodCondition) bool { return c.Type == corev1.PodReady }
+		same.Status.Conditions = slices.DeleteFunc(slices.Clone(pod.Status.Conditions), isReady)
 		return same
 	}
-	// Twins share most of their parts, which DeepEqual passes over.
-	return reflect.DeepEqual(rest(a), rest(b))
+	// This is cheap: interned pods share most of their memory, and DeepEqual skips what is shared.
+	return reflect.DeepEqual(withoutReadiness(a), withoutReadiness(b))
 }

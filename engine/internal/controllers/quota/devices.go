@@ -23,7 +23,7 @@ import (
 // A DeviceClass can stand for an extended resource, such as nvidia.com/gpu. The devices that
 // a ResourceClaim asks of such a class then count as if a pod had requested that resource.
 
-// deviceKeys has, by DeviceClass, the extended resources' keys that its devices count under.
+// deviceKeys maps a DeviceClass name to the quota keys of the extended resources that its devices count as.
 type deviceKeys map[string][]corev1.ResourceName
 
 func (p pricing) keysOfClasses(classes []resourcev1.DeviceClass) deviceKeys {
@@ -49,7 +49,7 @@ func (d deviceKeys) has(key corev1.ResourceName) bool {
 	return false
 }
 
-// kindsOf is the function of that name, with ResourceClaims if a key stands for devices.
+// kindsOf returns the kinds that a quota counts. It includes ResourceClaims if one of the quota's keys stands for devices.
 func (d deviceKeys) kindsOf(hard corev1.ResourceList) []kindName {
 	kinds := kindsOf(hard)
 	if len(d) > 0 && !slices.Contains(kinds, deviceClaims) && slices.ContainsFunc(quotav1.ResourceNames(hard), d.has) {
@@ -58,15 +58,18 @@ func (d deviceKeys) kindsOf(hard corev1.ResourceList) []kindName {
 	return kinds
 }
 
-// claimReader reads what a ResourceClaim's price depends on: the leader from its caches, and others from the API server.
+// claimReader reads the objects that a ResourceClaim's price depends on.
+// The leader reads from its caches. The webhook and dry runs read from the API server.
 type claimReader interface {
 	// pod returns nil if there is none.
 	pod(ctx context.Context, namespace, name string) (*corev1.Pod, error)
 	claims(ctx context.Context, namespace string) ([]resourcev1.ResourceClaim, error)
 }
 
-// addExtendedResources charges a claim's devices as extended resources, less what its pod has paid.
-func (p pricing) addExtendedResources(ctx context.Context, usage corev1.ResourceList, claim *resourcev1.ResourceClaim, namespace string, now time.Time) error {
+// addExtendedResources charges a claim's devices as extended resources, minus what its pod is already charged.
+func (p pricing) addExtendedResources(
+	ctx context.Context, usage corev1.ResourceList, claim *resourcev1.ResourceClaim, namespace string, now time.Time,
+) error {
 	var extended corev1.ResourceList
 	for class, keys := range p.devices {
 		if amount, asked := usage[corev1.ResourceName(class+corev1.ResourceClaimsPerClass)]; asked {
@@ -88,7 +91,7 @@ func (p pricing) addExtendedResources(ctx context.Context, usage corev1.Resource
 	return err
 }
 
-// podOf returns the pod for whose extended resources the scheduler made a claim, as the claim itself says.
+// podOf returns the owner pod of a claim that says that the scheduler created it for that pod's extended resources.
 func podOf(obj metav1.Object) *metav1.OwnerReference {
 	claim, ok := obj.(*resourcev1.ResourceClaim)
 	if !ok || claim.Annotations[resourcev1.ExtendedResourceClaimAnnotation] != "true" {
@@ -101,8 +104,9 @@ func podOf(obj metav1.Object) *metav1.OwnerReference {
 	return owner
 }
 
-// payingPod checks what podOf says, since a tenant can write that too. A pod pays
-// for one claim: the one in its status, or until that is set, its oldest.
+// payingPod returns the pod that is already charged for the claim's devices, or nil. It verifies what podOf
+// returns, because a tenant can write the same annotation and owner. A pod pays for only one claim:
+// the one in its status or, until that is set, its oldest claim.
 func (p pricing) payingPod(ctx context.Context, claim *resourcev1.ResourceClaim, namespace string) (*corev1.Pod, error) {
 	owner := podOf(claim)
 	if owner == nil {
@@ -130,7 +134,7 @@ func (p pricing) payingPod(ctx context.Context, claim *resourcev1.ResourceClaim,
 	return pod, nil
 }
 
-// isOlder takes a claim that is not stored yet for the newest.
+// isOlder reports whether stored is older than claim. A claim that is not stored yet counts as the newest.
 func isOlder(stored, claim *resourcev1.ResourceClaim) bool {
 	if claim.ResourceVersion == "" {
 		return stored.Name != claim.Name
@@ -156,7 +160,8 @@ func (r liveReader) claims(ctx context.Context, namespace string) ([]resourcev1.
 	return list.Items, nil
 }
 
-// withLiveDevices is for the webhook and for reviews, which have no caches of classes, pods or claims.
+// withLiveDevices returns a pricing that reads DeviceClasses, pods and claims from the API server.
+// The webhook and dry runs use it, because they have no caches of those.
 func (p pricing) withLiveDevices(ctx context.Context, client kubernetes.Interface) (pricing, error) {
 	list, err := client.ResourceV1().DeviceClasses().List(ctx, metav1.ListOptions{})
 	if apierrors.IsNotFound(err) || apierrors.IsForbidden(err) {
@@ -164,12 +169,13 @@ func (p pricing) withLiveDevices(ctx context.Context, client kubernetes.Interfac
 	} else if err != nil {
 		return p, fmt.Errorf("list the DeviceClasses: %w", err)
 	}
-	p.devices, p.reader = p.keysOfClasses(list.Items), liveReader{client}
+	p.devices = p.keysOfClasses(list.Items)
+	p.reader = liveReader{client}
 	return p, nil
 }
 
-// cachedReader starts no cache. A quota with an extended resource's key waits for both to fill,
-// and under any other quota that key is only shown to modules.
+// cachedReader reads the caches of pods and claims, but does not start them. A quota with an extended
+// resource's key waits for both to sync. Under any other quota, that key is only shown to modules.
 type cachedReader struct{ kinds *kinds }
 
 func (r cachedReader) pod(_ context.Context, namespace, name string) (*corev1.Pod, error) {
@@ -195,7 +201,8 @@ type deviceClasses struct {
 	unavailable, forbidden atomic.Bool
 }
 
-// watch fills the cache once that is possible, until ctx ends. It calls changed whenever all may give another result.
+// watch waits until DeviceClasses can be listed, then runs the informer until ctx ends.
+// It calls changed whenever the result of d.all may have changed.
 func (d *deviceClasses) watch(ctx context.Context, host *kube.Host, changed func()) {
 	for {
 		_, err := host.Client.ResourceV1().DeviceClasses().List(ctx, metav1.ListOptions{Limit: 1})
@@ -204,9 +211,10 @@ func (d *deviceClasses) watch(ctx context.Context, host *kube.Host, changed func
 		}
 		retry := crdPoll
 		if apierrors.IsNotFound(err) || apierrors.IsForbidden(err) {
-			retry = rediscovery
+			retry = discoveryPeriod
 			d.forbidden.Store(apierrors.IsForbidden(err))
-			if !d.unavailable.Swap(true) {
+			wasUnavailable := d.unavailable.Swap(true)
+			if !wasUnavailable {
 				changed()
 			}
 		}
@@ -216,6 +224,7 @@ func (d *deviceClasses) watch(ctx context.Context, host *kube.Host, changed func
 		case <-host.Clock.After(retry):
 		}
 	}
+
 	d.forbidden.Store(false)
 	kube.Watch(d.informer, func(_, _ *resourcev1.DeviceClass) { changed() })
 	done := make(chan struct{})
@@ -229,7 +238,7 @@ func (d *deviceClasses) watch(ctx context.Context, host *kube.Host, changed func
 	<-done
 }
 
-// all is complete only if known.
+// all returns the cached DeviceClasses. The list is complete only if known is true.
 func (d *deviceClasses) all() (classes []resourcev1.DeviceClass, known bool) {
 	known = d.informer.HasSynced() || d.unavailable.Load()
 	for _, obj := range d.informer.GetStore().List() {
@@ -238,10 +247,11 @@ func (d *deviceClasses) all() (classes []resourcev1.DeviceClass, known bool) {
 	return classes, known
 }
 
-// cachedPricing is for the leader. Until it is known, claims may be priced too low.
+// cachedPricing returns a pricing that reads the leader's caches. While known is false, it may price claims too low.
 func (c *Controller) cachedPricing() (p pricing, known bool) {
 	classes, known := c.deviceClasses.all()
 	p = c.pricing
-	p.devices, p.reader = p.keysOfClasses(classes), cachedReader{c.kinds}
+	p.devices = p.keysOfClasses(classes)
+	p.reader = cachedReader{c.kinds}
 	return p, known
 }

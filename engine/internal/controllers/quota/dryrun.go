@@ -39,14 +39,14 @@ func Preview(ctx context.Context, r *dryrun.Walk, options Options) error {
 			continue
 		}
 		err := dryrun.Ask(ctx, r, string(name), ks.lister(name, s, r.Namespace()), func(ctx context.Context, obj metav1.Object) error {
-			for _, t := range evaluators[name][obj.GetNamespace()] {
-				if _, err := t.price(ctx, item{name, s.GroupVersion().WithKind(s.Kind), obj, now}); dryrun.Tolerate(err) != nil {
+			for _, eval := range evaluators[name][obj.GetNamespace()] {
+				if _, err := eval.price(ctx, item{name, s.GroupVersion().WithKind(s.Kind), obj, now}); dryrun.Tolerate(err) != nil {
 					return err
 				}
 			}
 			return nil
 		})
-		// Few who may read pods may list Secrets.
+		// Skip a kind that the user may not list. For example, few users who may read pods may list Secrets.
 		if apierrors.IsForbidden(err) && !isShared(name) {
 			r.Skip(decision.Subject{Kind: s.Kind, Name: "*"}, err)
 		} else if err != nil {
@@ -56,7 +56,7 @@ func Preview(ctx context.Context, r *dryrun.Walk, options Options) error {
 	return nil
 }
 
-// liveEvaluators are by kind and namespace.
+// liveEvaluators returns an evaluator for each quota, by kind and then by namespace. If stock is true, it includes ResourceQuotas.
 func liveEvaluators(ctx context.Context, r *dryrun.Walk, stock bool) (map[kindName]map[string][]*evaluator, error) {
 	prices, err := newPricing(r.Host, r.Set)
 	if err != nil {
@@ -104,10 +104,11 @@ func liveEvaluators(ctx context.Context, r *dryrun.Walk, stock bool) (map[kindNa
 	return all, nil
 }
 
-// lister gives objects in the form that watch caches them in.
+// lister returns a function that lists a kind's objects in the same form as kinds.watch caches them.
 func (ks *kinds) lister(name kindName, s served, namespace string) dryrun.List[runtime.Object] {
 	return func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
-		switch core := ks.host.Client.CoreV1(); {
+		core := ks.host.Client.CoreV1()
+		switch {
 		case name == pods:
 			return core.Pods(namespace).List(ctx, options)
 		case name == services:
@@ -121,13 +122,13 @@ func (ks *kinds) lister(name kindName, s served, namespace string) dryrun.List[r
 	}
 }
 
-func (t *evaluator) effect(usage corev1.ResourceList, answer *sdk.QuotaUsageAnswer) decision.Outcome {
+func (e *evaluator) effect(usage corev1.ResourceList, answer *sdk.QuotaUsageAnswer) decision.Outcome {
 	var cost corev1.ResourceList
 	if answer.Exempt == nil || !*answer.Exempt {
-		cost = inFormatOf(t.hard, t.masked(usage, answer.Usage))
+		cost = inFormatOf(e.hard, e.masked(usage, answer.Usage))
 	}
-	outcome := make(decision.Outcome, len(t.hard))
-	for key := range t.hard {
+	outcome := make(decision.Outcome, len(e.hard))
+	for key := range e.hard {
 		outcome[string(key)] = new(cost[key]).String()
 	}
 	return outcome

@@ -14,12 +14,12 @@ import (
 
 const validatorName = "quota"
 
-// controlPlane edits objects' metadata to bind, adopt, orphan and finish them,
-// none of which a dead engine may hold up.
+// controlPlane is a CEL condition that matches the control plane's requests. The control plane edits metadata
+// to bind, adopt, orphan and finalize objects. An engine that is down must not block that.
 const controlPlane = `(request.userInfo.username in ['system:kube-controller-manager', 'system:kube-scheduler'] ||
  request.userInfo.username.startsWith('system:serviceaccount:kube-system:'))`
 
-// updateCondition is true for an update that changes an input.
+// updateCondition returns a CEL condition that matches the updates that may change an object's price.
 func updateCondition(k kindName) string {
 	changed := func(paths ...string) string {
 		for i, path := range paths {
@@ -28,16 +28,25 @@ func updateCondition(k kindName) string {
 		return "(" + strings.Join(paths, " || ") + ")"
 	}
 	annotations := func(of, other string) string {
-		return fmt.Sprintf("%[1]s.metadata.?annotations.orValue({}).exists(k, !(k in ['%[3]s']) && %[1]s.metadata.?annotations[?k] != %[2]s.metadata.?annotations[?k])",
+		return fmt.Sprintf("%[1]s.metadata.?annotations.orValue({}).exists(k, !(k in ['%[3]s']) && "+
+			"%[1]s.metadata.?annotations[?k] != %[2]s.metadata.?annotations[?k])",
 			of, other, strings.Join(view.Hidden(), "', '"))
 	}
-	metadata, spec := changed("metadata.?labels")+" || "+annotations("object", "oldObject")+" || "+annotations("oldObject", "object"), "false"
+
+	metadata := changed("metadata.?labels") + " || " + annotations("object", "oldObject") + " || " + annotations("oldObject", "object")
+	spec := "false"
 	switch k {
 	case pods:
 		metadata += " || " + changed("metadata.?ownerReferences")
-		spec = "request.?subResource.orValue('') == 'resize' || " + changed("spec.?schedulingGates", "spec.?nodeSelector", "spec.?activeDeadlineSeconds")
+		spec = "request.?subResource.orValue('') == 'resize' || " +
+			changed("spec.?schedulingGates", "spec.?nodeSelector", "spec.?activeDeadlineSeconds")
 	case services:
-		spec = changed("spec.?type", "spec.?allocateLoadBalancerNodePorts", "spec.?ports.orValue([]).size()", "spec.?ports.orValue([]).filter(p, has(p.nodePort)).size()")
+		spec = changed(
+			"spec.?type",
+			"spec.?allocateLoadBalancerNodePorts",
+			"spec.?ports.orValue([]).size()",
+			"spec.?ports.orValue([]).filter(p, has(p.nodePort)).size()",
+		)
 	case claims:
 		spec = changed("spec.?resources", "spec.?storageClassName", "spec.?volumeAttributesClassName")
 	case secrets:
@@ -60,15 +69,21 @@ func (c *Controller) register(ctx context.Context) error {
 	if !known || !devicesKnown {
 		return nil
 	}
-	covered, namespaces := map[coverage]bool{}, map[kindName][]string{}
+
+	covered := map[coverage]bool{}
+	namespaces := map[kindName][]string{}
 	for _, q := range quotas {
 		for _, k := range prices.devices.kindsOf(q.Spec.Hard) {
-			// Until discovery has spoken, a kind that was covered must stay so.
-			if _, exists, sure := c.kinds.lookUp(k); exists || (isWellFormed(k) && (!sure || mayBeDefined(k))) {
-				covered[coverage{k, q.Namespace}], namespaces[k] = true, append(namespaces[k], q.Namespace)
+			// Until discovery has been read, any kind may exist. A kind that was covered must stay covered.
+			_, exists, sure := c.kinds.lookUp(k)
+			mayExist := isWellFormed(k) && (!sure || mayBeDefined(k))
+			if exists || mayExist {
+				covered[coverage{k, q.Namespace}] = true
+				namespaces[k] = append(namespaces[k], q.Namespace)
 			}
 		}
 	}
+
 	var hooks []admission.Hook
 	for k, names := range namespaces {
 		hook := admission.Hook{Resource: k.groupResource().WithVersion("*"), Namespaces: names, Update: updateCondition(k)}
@@ -91,21 +106,23 @@ func isWellFormed(k kindName) bool {
 	return validation.IsDNS1123Subdomain(string(k)+"."+validatorName+".trimtab.dev") == nil && k != "events" && k != "events.events.k8s.io"
 }
 
-// mayBeDefined reports whether a definition could bring the kind at any moment.
-// Its first objects must not slip in before discovery finds it.
+// mayBeDefined reports whether a CustomResourceDefinition could add the kind at any moment.
+// The webhook covers such a kind in advance, or its first objects would be admitted before discovery finds it.
 func mayBeDefined(k kindName) bool {
 	group := k.groupResource().Group
 	return strings.Contains(group, ".") && !strings.HasSuffix(group, ".k8s.io")
 }
 
-// enforce returns once the webhook covers the kinds that a quota counts. Its status is written only
-// then, so whoever sees a limit there can rely on it.
+// enforce returns once the webhook covers the kinds that a quota counts. The quota's status is
+// written only after that, so a user who sees a limit in the status can rely on it.
 func (c *Controller) enforce(ctx context.Context, namespace string, kinds []kindName) error {
 	covered := c.covered.Load()
-	if covered == nil || slices.ContainsFunc(kinds, func(k kindName) bool {
+	needsCoverage := func(k kindName) bool {
 		_, exists, _ := c.kinds.lookUp(k)
-		return !(*covered)[coverage{k, namespace}] && (exists || (isWellFormed(k) && mayBeDefined(k)))
-	}) {
+		mayExist := isWellFormed(k) && mayBeDefined(k)
+		return !(*covered)[coverage{k, namespace}] && (exists || mayExist)
+	}
+	if covered == nil || slices.ContainsFunc(kinds, needsCoverage) {
 		return c.register(ctx)
 	}
 	return nil

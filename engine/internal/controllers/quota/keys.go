@@ -30,7 +30,7 @@ func (k kindName) countKey() corev1.ResourceName { return corev1.ResourceName(co
 
 func (k kindName) groupResource() schema.GroupResource { return schema.ParseGroupResource(string(k)) }
 
-// hasPlainKey reports whether the name alone is a key too, from before count/.
+// hasPlainKey reports whether the kind's name is also a quota key without count/. Those keys are older than that prefix.
 func (k kindName) hasPlainKey() bool {
 	switch k {
 	case pods, services, claims, secrets, "configmaps", "replicationcontrollers", "resourcequotas":
@@ -44,11 +44,12 @@ func isCompute(name corev1.ResourceName) bool {
 }
 
 func isExtended(name string) bool {
-	return strings.Contains(name, "/") && (!strings.Contains(name, corev1.ResourceDefaultNamespacePrefix) || strings.HasPrefix(name, "deviceclass.resource."))
+	isNative := strings.Contains(name, corev1.ResourceDefaultNamespacePrefix)
+	return strings.Contains(name, "/") && (!isNative || strings.HasPrefix(name, "deviceclass.resource."))
 }
 
-// bare is a key without "requests." or "limits.".
-func bare(key corev1.ResourceName) corev1.ResourceName {
+// withoutPrefix returns a key without "requests." or "limits.".
+func withoutPrefix(key corev1.ResourceName) corev1.ResourceName {
 	if rest, ok := strings.CutPrefix(string(key), requestsPrefix); ok {
 		return corev1.ResourceName(rest)
 	}
@@ -68,18 +69,20 @@ func kindOf(key corev1.ResourceName) kindName {
 		return kindName(key)
 	case key == corev1.ResourceServicesLoadBalancers, key == corev1.ResourceServicesNodePorts:
 		return services
-	case key == corev1.ResourceRequestsStorage, strings.HasSuffix(text, classInfix+string(claims)), strings.HasSuffix(text, classInfix+string(corev1.ResourceRequestsStorage)):
+	case key == corev1.ResourceRequestsStorage,
+		strings.HasSuffix(text, classInfix+string(claims)),
+		strings.HasSuffix(text, classInfix+string(corev1.ResourceRequestsStorage)):
 		return claims
 	case strings.HasSuffix(text, corev1.ResourceClaimsPerClass):
 		return deviceClaims
-	case isCompute(bare(key)), strings.HasPrefix(requested, corev1.ResourceHugePagesPrefix), isRequest && isExtended(requested):
+	case isCompute(withoutPrefix(key)), strings.HasPrefix(requested, corev1.ResourceHugePagesPrefix), isRequest && isExtended(requested):
 		return pods
 	}
 	return ""
 }
 
-// kindsOf returns the kinds that a quota counts, sorted. A module's own key
-// brings in the three that have a cost beyond their number.
+// kindsOf returns the kinds that a quota counts, sorted. A key that only modules charge
+// adds pods, Services and claims: the three kinds that cost more than their count.
 func kindsOf(hard corev1.ResourceList) []kindName {
 	var kinds []kindName
 	for key := range hard {
@@ -97,5 +100,6 @@ func kindsOf(hard corev1.ResourceList) []kindName {
 // a ResourceQuota.
 func mustBeWhole(key corev1.ResourceName) bool {
 	text := string(key)
-	return !isCompute(bare(key)) && !strings.HasPrefix(text, requestsPrefix) && !strings.HasPrefix(text, corev1.ResourceHugePagesPrefix)
+	isHugePages := strings.HasPrefix(text, corev1.ResourceHugePagesPrefix)
+	return !isCompute(withoutPrefix(key)) && !strings.HasPrefix(text, requestsPrefix) && !isHugePages
 }

@@ -38,7 +38,7 @@ type kind struct {
 
 func (k *kind) gvk() schema.GroupVersionKind { return k.GroupVersion().WithKind(k.Kind) }
 
-// kinds starts a cache for each kind when a quota first needs it. Only the leader does.
+// kinds starts a cache for each kind when a quota first needs it. Only the leader starts caches.
 type kinds struct {
 	host     *kube.Host
 	metadata metadata.Interface
@@ -46,10 +46,10 @@ type kinds struct {
 	running  sync.WaitGroup
 
 	mu sync.Mutex
-	// ctx bounds the caches.
+	// ctx stops the caches when it ends.
 	ctx     context.Context
 	catalog map[kindName]served
-	// discovered is false until the catalog has more than the built-in kinds.
+	// discovered is false until discovery has been read. Until then the catalog has only pods, Services and claims.
 	discovered bool
 	watched    map[kindName]*kind
 }
@@ -59,13 +59,18 @@ func newKinds(host *kube.Host, changed func(kindName, metav1.Object, metav1.Obje
 	core := func(k kindName, kind string) served {
 		return served{corev1.SchemeGroupVersion.WithResource(string(k)), kind}
 	}
-	return &kinds{host: host, metadata: client, changed: changed, watched: map[kindName]*kind{}, catalog: map[kindName]served{
-		pods: core(pods, "Pod"), services: core(services, "Service"), claims: core(claims, "PersistentVolumeClaim"),
-	}}, err
+	catalog := map[kindName]served{
+		pods:     core(pods, "Pod"),
+		services: core(services, "Service"),
+		claims:   core(claims, "PersistentVolumeClaim"),
+	}
+	return &kinds{host: host, metadata: client, changed: changed, watched: map[kindName]*kind{}, catalog: catalog}, err
 }
 
+// isShared reports whether the kind's informer is shared with other controllers.
 func isShared(k kindName) bool { return k == pods || k == services || k == claims }
 
+// lookUp finds a kind in the catalog. sure is false if the kind is missing and discovery has not been read yet.
 func (ks *kinds) lookUp(k kindName) (s served, exists, sure bool) {
 	ks.mu.Lock()
 	defer ks.mu.Unlock()
@@ -87,7 +92,7 @@ func (ks *kinds) discover() (changed bool, err error) {
 	}
 	ks.mu.Lock()
 	defer ks.mu.Unlock()
-	// A group whose server is away keeps its kinds.
+	// Keep the kinds of a group whose discovery failed. Its API server may be down only briefly.
 	next := maps.Clone(ks.catalog)
 	maps.DeleteFunc(next, func(k kindName, s served) bool {
 		return !isShared(k) && catalog.Failed[s.GroupVersion()] == nil
@@ -98,7 +103,8 @@ func (ks *kinds) discover() (changed bool, err error) {
 		}
 	}
 	changed = !ks.discovered || !maps.Equal(next, ks.catalog)
-	ks.catalog, ks.discovered = next, true
+	ks.catalog = next
+	ks.discovered = true
 	return changed, nil
 }
 
@@ -110,7 +116,9 @@ func (ks *kinds) watch(name kindName) *kind {
 	if k := ks.watched[name]; k != nil || !exists {
 		return k
 	}
-	k, core := &kind{name: name, served: s}, ks.host.Informers.Core().V1()
+
+	k := &kind{name: name, served: s}
+	core := ks.host.Informers.Core().V1()
 	byNamespace := cache.Indexers{cache.NamespaceIndex: cache.MetaNamespaceIndexFunc}
 	switch {
 	case name == pods:
@@ -124,16 +132,20 @@ func (ks *kinds) watch(name kindName) *kind {
 	default:
 		k.informer = metadatainformer.NewFilteredMetadataInformer(ks.metadata, s.GroupVersionResource, "", 0, byNamespace, nil).Informer()
 	}
-	// These fail only for a shared informer that has started, and so has filled.
+
+	// This fails only for a shared informer that has already started. That one has synced, so it needs no handler.
 	_ = k.informer.SetWatchErrorHandlerWithContext(func(ctx context.Context, r *cache.Reflector, err error) {
 		k.listError.Store(&err)
 		cache.DefaultWatchErrorHandler(ctx, r, err)
 	})
 	kube.WatchObjects(k.informer, func(was, is metav1.Object) { ks.changed(name, was, is) })
-	if ks.watched[name] = k; isShared(name) {
+	ks.watched[name] = k
+	if isShared(name) {
 		ks.host.Informers.StartWithContext(ks.ctx)
 		return k
 	}
+
+	// The informer is new and has not started, so this cannot fail.
 	_ = k.informer.SetTransform(func(obj any) (any, error) {
 		if meta, ok := obj.(metav1.Object); ok && name == secrets {
 			meta.SetAnnotations(nil)

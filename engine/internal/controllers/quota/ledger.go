@@ -24,55 +24,63 @@ type objectKey struct {
 	name string
 }
 
-// line is what one object cost when it was last seen.
-type line struct {
+// ledgerEntry is what one object cost when it was last seen.
+type ledgerEntry struct {
 	uid        types.UID
 	version    string
 	cost, full corev1.ResourceList
-	// guessed means that a module under `hold` has never given its price.
-	guessed bool
+	// priceUnknown is true if a module under `hold` has failed on the object every time, so the cost is a guess.
+	priceUnknown bool
 }
 
 // ledger is one quota's running sum, so that an event costs the same however
 // many objects the namespace has.
 type ledger struct {
 	evaluator *evaluator
-	// counted has the kinds whose caches the lines came from.
+	// counted has the kinds whose caches the entries came from.
 	counted []*kind
-	lines   map[objectKey]line
+	entries map[objectKey]ledgerEntry
 	sum     corev1.ResourceList
-	// recent lets objects of one price share its lists, which are most of a line.
-	recent [8]line
-	// again is when to price an object anew without an event.
-	again map[objectKey]time.Time
+	// recent has the latest distinct prices. Objects with the same price share its ResourceLists, which are most of an entry's memory.
+	recent [8]ledgerEntry
+	// repriceAt has the time at which to price an object again even if it does not change.
+	repriceAt map[objectKey]time.Time
 	// podOf has the ResourceClaims whose price depends on a pod, with that pod.
 	podOf map[objectKey]objectKey
-	// arrived is how much the full prices have risen, since its reader last cleared it.
+	// arrived is how much the full prices have risen since syncResourceQuota last cleared it.
 	arrived corev1.ResourceList
 }
 
-// recount starts anew from the caches. The lines of old, which may be nil, stand
-// in for objects that a module under `hold` fails on.
-func recount(ctx context.Context, t *evaluator, counted []*kind, old *ledger, now time.Time) (l *ledger, held error) {
-	l = &ledger{evaluator: t, counted: counted, lines: map[objectKey]line{}, sum: corev1.ResourceList{}, again: map[objectKey]time.Time{}, podOf: map[objectKey]objectKey{}}
+// recount builds a new ledger from the caches. If a module under `hold` fails on an object,
+// the object keeps its cost from old. old may be nil.
+func recount(ctx context.Context, eval *evaluator, counted []*kind, old *ledger, now time.Time) (l *ledger, holdErr error) {
+	l = &ledger{
+		evaluator: eval,
+		counted:   counted,
+		entries:   map[objectKey]ledgerEntry{},
+		sum:       corev1.ResourceList{},
+		repriceAt: map[objectKey]time.Time{},
+		podOf:     map[objectKey]objectKey{},
+	}
 	for _, k := range counted {
-		objects, _ := k.informer.GetIndexer().ByIndex(cache.NamespaceIndex, t.namespace.Name) // the index exists
+		objects, _ := k.informer.GetIndexer().ByIndex(cache.NamespaceIndex, eval.namespace.Name) // the index exists
 		for _, obj := range objects {
 			key := objectKey{k.name, obj.(metav1.Object).GetName()}
 			if old != nil {
-				if was, known := old.lines[key]; known {
-					l.lines[key], l.sum = was, quotav1.Add(l.sum, was.cost)
+				if was, known := old.entries[key]; known {
+					l.entries[key] = was
+					l.sum = quotav1.Add(l.sum, was.cost)
 				}
 			}
-			held = cmp.Or(l.enter(ctx, k, key, obj.(metav1.Object), now), held)
+			holdErr = cmp.Or(l.setEntry(ctx, k, key, obj.(metav1.Object), now), holdErr)
 		}
 	}
-	return l, held
+	return l, holdErr
 }
 
 // update prices the objects that have changed or are due.
-func (l *ledger) update(ctx context.Context, changed []objectKey, now time.Time) (held error) {
-	for key, due := range l.again {
+func (l *ledger) update(ctx context.Context, changed []objectKey, now time.Time) (holdErr error) {
+	for key, due := range l.repriceAt {
 		if now.After(due) {
 			changed = append(slices.Clip(changed), key)
 		}
@@ -81,15 +89,15 @@ func (l *ledger) update(ctx context.Context, changed []objectKey, now time.Time)
 	affectedPods := sets.New[objectKey]()
 	for _, key := range changed {
 		affectedPods.Insert(key, l.podOf[key])
-		held = cmp.Or(l.refresh(ctx, key, now), held)
+		holdErr = cmp.Or(l.refresh(ctx, key, now), holdErr)
 		affectedPods.Insert(l.podOf[key])
 	}
 	for claim, pod := range maps.Clone(l.podOf) {
 		if affectedPods.Has(pod) {
-			held = cmp.Or(l.refresh(ctx, claim, now), held)
+			holdErr = cmp.Or(l.refresh(ctx, claim, now), holdErr)
 		}
 	}
-	return held
+	return holdErr
 }
 
 // refresh prices an object as its cache has it now.
@@ -100,43 +108,51 @@ func (l *ledger) refresh(ctx context.Context, key objectKey, now time.Time) erro
 	}
 	found, _, _ := l.counted[i].informer.GetStore().GetByKey(l.evaluator.namespace.Name + "/" + key.name)
 	obj, _ := found.(metav1.Object)
-	return l.enter(ctx, l.counted[i], key, obj, now)
+	return l.setEntry(ctx, l.counted[i], key, obj, now)
 }
 
-// enter replaces an object's line. obj is nil if it is gone.
-func (l *ledger) enter(ctx context.Context, k *kind, key objectKey, obj metav1.Object, now time.Time) error {
-	was := l.lines[key]
-	delete(l.again, key)
+// setEntry prices an object, and updates its entry and the sum. obj is nil if the object is gone.
+func (l *ledger) setEntry(ctx context.Context, k *kind, key objectKey, obj metav1.Object, now time.Time) error {
+	was := l.entries[key]
+	delete(l.repriceAt, key)
 	delete(l.podOf, key)
 	if obj == nil {
-		delete(l.lines, key)
+		delete(l.entries, key)
 		l.move(was.cost, nil)
 		return nil
 	}
 	if owner := podOf(obj); owner != nil {
 		l.podOf[key] = objectKey{pods, owner.Name}
 	}
+
 	p, err := l.evaluator.price(ctx, item{k.name, k.gvk(), obj, now})
-	is := line{uid: obj.GetUID(), version: obj.GetResourceVersion(), cost: p.cost, full: p.full}
+	is := ledgerEntry{uid: obj.GetUID(), version: obj.GetResourceVersion(), cost: p.cost, full: p.full}
 	if err != nil {
-		if l.again[key], is.guessed = (time.Time{}), true; was.uid == is.uid {
-			is.cost, is.guessed = was.cost, was.guessed
+		// Price the object again at the next update. Until then it keeps its last cost, if it has one.
+		l.repriceAt[key] = time.Time{}
+		is.priceUnknown = true
+		if was.uid == is.uid {
+			is.cost = was.cost
+			is.priceUnknown = was.priceUnknown
 		}
 	} else if pod, ok := obj.(*corev1.Pod); ok {
 		if end, ends := chargedUntil(pod); ends && !now.After(end) {
-			l.again[key] = end
+			l.repriceAt[key] = end
 		}
 	}
 	if p.skipped {
-		l.again[key] = kube.Earlier(l.again[key], now.Add(decision.SkippedRetry))
+		l.repriceAt[key] = kube.Earlier(l.repriceAt[key], now.Add(decision.SkippedRetry))
 	}
-	if recent := slices.IndexFunc(l.recent[:], func(r line) bool { return quotav1.Equals(r.cost, is.cost) && quotav1.Equals(r.full, is.full) }); recent >= 0 {
+
+	samePrice := func(r ledgerEntry) bool { return quotav1.Equals(r.cost, is.cost) && quotav1.Equals(r.full, is.full) }
+	if recent := slices.IndexFunc(l.recent[:], samePrice); recent >= 0 {
 		is.cost, is.full = l.recent[recent].cost, l.recent[recent].full
 	} else {
 		copy(l.recent[1:], l.recent[:])
 		l.recent[0] = is
 	}
-	l.lines[key] = is
+
+	l.entries[key] = is
 	l.move(was.cost, is.cost)
 	if was.uid != is.uid {
 		was.full = nil
@@ -151,18 +167,19 @@ func (l *ledger) move(from, to corev1.ResourceList) {
 	}
 }
 
-// excess is how far a is above b, without zeros.
+// excess returns a minus b, for the keys where that is positive.
 func excess(a, b corev1.ResourceList) corev1.ResourceList {
 	return quotav1.RemoveZeros(quotav1.SubtractWithNonNegativeResult(a, b))
 }
 
-// used is the sum with more on top, under each key whose kind is counted. Any
-// other key keeps what it had before.
+// used returns the quota's status.used: the ledger's sum plus more. A key whose kind
+// is not counted keeps its value from before.
 func (l *ledger) used(more, before corev1.ResourceList) corev1.ResourceList {
-	total, used := quotav1.Add(l.sum, more), corev1.ResourceList{}
-	for key := range l.again {
-		if l.lines[key].guessed {
-			// An earlier leader may have known the price, so nothing goes down.
+	total := quotav1.Add(l.sum, more)
+	used := corev1.ResourceList{}
+	for key := range l.repriceAt {
+		if l.entries[key].priceUnknown {
+			// An earlier leader may have known the real price, so do not lower any amount.
 			total = quotav1.Max(total, before)
 			break
 		}
@@ -177,9 +194,9 @@ func (l *ledger) used(more, before corev1.ResourceList) corev1.ResourceList {
 	return inFormatOf(l.evaluator.hard, used)
 }
 
-// due is when a price changes with no event, or zero.
+// due returns the earliest time at which an object must be priced again, or zero.
 func (l *ledger) due() (first time.Time) {
-	for at := range maps.Values(l.again) {
+	for at := range maps.Values(l.repriceAt) {
 		first = kube.Earlier(first, at)
 	}
 	return first

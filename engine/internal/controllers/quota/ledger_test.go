@@ -108,7 +108,7 @@ func TestAChargeIsKeptUntilItsObjectComesOrAllIsQuiet(t *testing.T) {
 		{"what was there at first is no charge", 0, "5", "0", "0"},
 		{"admission charges two pods", time.Second, "7", "0", "2"},
 		{"one arrives", time.Second, "7", "1", "1"},
-		{"the other never does", time.Second + quietFor, "7", "0", "0"},
+		{"the other never does", time.Second + quietPeriod, "7", "0", "0"},
 		{"a pod is seen before its charge", time.Minute, "7", "1", "0"},
 		{"which is then no news", time.Minute, "8", "0", "0"},
 	} {
@@ -123,7 +123,7 @@ func TestARepeatedUpdateIsChargedOnceAndUndoneExactly(t *testing.T) {
 	d := &pendingStatus{quota: &policyQuota{}, status: status{Hard: cpu("4"), Used: cpu("1")}}
 	for _, step := range []struct{ to, used string }{{"3", "3"}, {"3", "3"}, {"2", "3"}, {"5", "3"}, {"4", "4"}} {
 		r := &request{is: was, was: &was, uid: "a"}
-		err := r.judge([]*pendingStatus{d}, time.Time{}, func(*policyQuota) requestCost {
+		err := r.admitInto([]*pendingStatus{d}, time.Time{}, func(*policyQuota) requestCost {
 			return requestCost{is: price{cost: cpu(step.to)}, was: price{cost: cpu("1")}}
 		})
 		if (err != nil) != (step.to == "5") || d.status.Used.Cpu().String() != step.used || len(d.status.Reservations) != 1 {

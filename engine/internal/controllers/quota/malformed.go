@@ -12,7 +12,7 @@ import (
 )
 
 // malformedFields has a message for each field of a PolicyQuota that cannot be read.
-// The definition takes any text in the status, and a cluster may have a looser definition than ours.
+// The CustomResourceDefinition accepts any text in the status, and a cluster may have a looser definition than ours.
 type malformedFields struct{ spec, status []string }
 
 // UnmarshalJSON leaves out the fields that cannot be read, and notes them. One such
@@ -50,7 +50,7 @@ func (q *policyQuota) readStatus(text json.RawMessage) {
 	}
 }
 
-// readSpec keeps the limit that is enforced where the new one cannot be read: a typo must not lift it.
+// readSpec decodes the spec. If a new limit cannot be read, it keeps the limit in the status, so that a typo does not lift it.
 func (q *policyQuota) readSpec(text json.RawMessage) {
 	notes := &q.malformed.spec
 	fields, _ := readField[map[string]json.RawMessage](notes, "spec", text)
@@ -59,7 +59,7 @@ func (q *policyQuota) readSpec(text json.RawMessage) {
 	q.Spec.ScopeSelector, _ = readField[*corev1.ScopeSelector](notes, "spec.scopeSelector", fields["scopeSelector"])
 }
 
-// readAmounts takes what it cannot read from fallback.
+// readAmounts decodes a ResourceList. For an amount that it cannot read, it uses the one in fallback.
 func readAmounts(notes *[]string, path string, text json.RawMessage, fallback corev1.ResourceList) corev1.ResourceList {
 	raw, ok := readField[map[corev1.ResourceName]json.RawMessage](notes, path, text)
 	if !ok {
@@ -78,7 +78,7 @@ func readAmounts(notes *[]string, path string, text json.RawMessage, fallback co
 	return amounts
 }
 
-// readField gives the zero value for a field that is absent or malformed. Only the latter is not ok.
+// readField decodes one field. It returns the zero value if the field is absent or malformed. ok is false only if it is malformed.
 func readField[T any](notes *[]string, path string, text json.RawMessage) (value T, ok bool) {
 	if text == nil {
 		return value, true
@@ -92,12 +92,12 @@ func readField[T any](notes *[]string, path string, text json.RawMessage) (value
 }
 
 // reportMalformed makes an Event for each field that is newly malformed.
-func (p *namespaceSync) reportMalformed(q *policyQuota, a *quotaState) {
+func (p *namespaceSync) reportMalformed(q *policyQuota, state *quotaState) {
 	notes := slices.Concat(q.malformed.spec, q.malformed.status)
 	for _, note := range notes {
-		if !slices.Contains(a.malformed, note) {
+		if !slices.Contains(state.malformed, note) {
 			p.host.Events.Event(q.reference(), corev1.EventTypeWarning, "MalformedField", note)
 		}
 	}
-	a.malformed = notes
+	state.malformed = notes
 }

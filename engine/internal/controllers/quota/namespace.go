@@ -17,8 +17,8 @@ import (
 	"github.com/trimtab/trimtab/engine/internal/kube"
 )
 
-// fillPoll is how often a quota looks whether a new cache has filled.
-const fillPoll = 50 * time.Millisecond
+// cacheSyncPoll is how often a quota checks whether a new cache has synced.
+const cacheSyncPoll = 50 * time.Millisecond
 
 // pendingChanges is what has happened in a namespace since its last reconcile.
 type pendingChanges struct {
@@ -28,33 +28,33 @@ type pendingChanges struct {
 	everything bool
 }
 
-// namespaceState are the leader's accounts of one namespace.
+// namespaceState is the leader's state for one namespace.
 type namespaceState struct {
-	// pendingChanges is guarded by the Controller's lock. The rest is the worker's.
+	// pendingChanges is guarded by Controller.mu. Only the namespace's worker uses the other fields.
 	pendingChanges pendingChanges
 	quotaStates    map[types.UID]*quotaState
-	// deleted is when objects went, in case they came and went between two recounts.
+	// deleted has the time at which each object was deleted. It covers an object that is created and deleted between two reconciles.
 	deleted map[types.UID]time.Time
 }
 
 // quotaState is the leader's state for one quota.
 type quotaState struct {
 	ledger *ledger
-	// spec is the one that the ledger is for.
+	// spec is the quota's spec when the ledger was built.
 	spec *corev1.ResourceQuotaSpec
-	// stale means that the ledger has missed news.
+	// stale is true if the ledger has missed changes, and must be rebuilt.
 	stale bool
 	// problems are the kinds that cannot be counted, and why.
 	problems map[kindName]string
 	warned   []string
 
-	// tidyAt is when a PolicyQuota's spent reservations are worth a write.
-	tidyAt time.Time
+	// cleanupAt is when to write a PolicyQuota's status only to remove finished reservations.
+	cleanupAt time.Time
 	// reservedSince is when this leader first saw each of a PolicyQuota's reservations.
 	reservedSince map[reservationID]time.Time
-	// malformed are the fields that an Event has named.
+	// malformed has the malformed fields that have already been reported in an Event.
 	malformed []string
-	// inFlight is for a ResourceQuota.
+	// inFlight is used only for a ResourceQuota.
 	inFlight inFlight
 }
 
@@ -65,50 +65,56 @@ type namespaceSync struct {
 	namespace      *corev1.Namespace
 	changed        []objectKey
 	now            time.Time
-	// next is when to come back without an event, or zero.
+	// next is when to reconcile again even if nothing changes, or zero.
 	next time.Time
 }
 
 func (p *namespaceSync) requeueAt(at time.Time) { p.next = kube.Earlier(p.next, at) }
 
+// reconcile updates the status of every quota in a namespace.
 func (c *Controller) reconcile(ctx context.Context, name string) (kube.Result, error) {
 	policyQuotas, resourceQuotas := c.quotasIn(name)
-	b, pendingChanges := c.takeChanges(name, len(policyQuotas)+len(resourceQuotas) > 0)
-	if b == nil {
+	hasQuotas := len(policyQuotas)+len(resourceQuotas) > 0
+	state, changes := c.takeChanges(name, hasQuotas)
+	if state == nil {
 		return kube.Result{}, nil
 	}
-	p := &namespaceSync{Controller: c, namespaceState: b, changed: slices.Collect(maps.Keys(pendingChanges.changed)), now: c.host.Clock.Now()}
-	maps.DeleteFunc(b.deleted, func(_ types.UID, at time.Time) bool { return p.now.Sub(at) > c.options.ReservationTTL })
-	for _, uid := range pendingChanges.deleted {
-		b.deleted[uid] = p.now
+
+	p := &namespaceSync{Controller: c, namespaceState: state, changed: slices.Collect(maps.Keys(changes.changed)), now: c.host.Clock.Now()}
+	maps.DeleteFunc(state.deleted, func(_ types.UID, at time.Time) bool { return p.now.Sub(at) > c.options.ReservationTTL })
+	for _, uid := range changes.deleted {
+		state.deleted[uid] = p.now
 	}
+
 	var err error
 	p.namespace, err = c.namespaces.Get(ctx, name)
-	before := b.quotaStates
-	b.quotaStates = map[types.UID]*quotaState{}
-	open := func(uid types.UID) *quotaState {
-		a := before[uid]
-		if a == nil {
-			a = &quotaState{}
+	before := state.quotaStates
+	state.quotaStates = map[types.UID]*quotaState{}
+	stateOf := func(uid types.UID) *quotaState {
+		quota := before[uid]
+		if quota == nil {
+			quota = &quotaState{}
 		}
-		a.stale, b.quotaStates[uid] = a.stale || pendingChanges.everything, a
-		return a
+		quota.stale = quota.stale || changes.everything
+		state.quotaStates[uid] = quota
+		return quota
 	}
 	if err != nil {
-		return kube.Result{}, err // with no accounts, the next pass recounts
+		return kube.Result{}, err // The quota states were dropped above, so the next reconcile recounts.
 	}
+
 	var errs []error
 	for _, q := range policyQuotas {
-		errs = append(errs, p.syncPolicyQuota(ctx, q, open(q.UID)))
+		errs = append(errs, p.syncPolicyQuota(ctx, q, stateOf(q.UID)))
 	}
 	for _, q := range resourceQuotas {
-		errs = append(errs, p.syncResourceQuota(ctx, q, open(q.UID)))
+		errs = append(errs, p.syncResourceQuota(ctx, q, stateOf(q.UID)))
 	}
 	return c.host.At(p.next), errors.Join(errs...)
 }
 
-// takeChanges opens a namespace's books before the caches are read, so that no
-// event falls between. It closes those that are not wanted.
+// takeChanges returns a namespace's state and its pending changes, and clears the changes. It creates the
+// state before the caches are read, so that no event is missed. If wanted is false, it drops the state.
 func (c *Controller) takeChanges(namespace string, wanted bool) (*namespaceState, pendingChanges) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -116,57 +122,68 @@ func (c *Controller) takeChanges(namespace string, wanted bool) (*namespaceState
 		delete(c.namespaceState, namespace)
 		return nil, pendingChanges{}
 	}
-	b := c.namespaceState[namespace]
-	if b == nil {
-		b = &namespaceState{deleted: map[types.UID]time.Time{}}
-		c.namespaceState[namespace] = b
+	state := c.namespaceState[namespace]
+	if state == nil {
+		state = &namespaceState{deleted: map[types.UID]time.Time{}}
+		c.namespaceState[namespace] = state
 	}
-	taken := b.pendingChanges
-	b.pendingChanges = pendingChanges{changed: map[objectKey]struct{}{}}
-	return b, taken
+	taken := state.pendingChanges
+	state.pendingChanges = pendingChanges{changed: map[objectKey]struct{}{}}
+	return state, taken
 }
 
-// count brings an account's ledger up to date. It is not ready while a cache
-// fills; held is the error of a module under `hold`.
-func (p *namespaceSync) count(ctx context.Context, a *quotaState, quota metav1.Object, spec *corev1.ResourceQuotaSpec) (ready bool, held error) {
+// count brings a quota's ledger up to date. ready is false while a cache is syncing.
+// holdErr is the error of a module under `hold`.
+func (p *namespaceSync) count(
+	ctx context.Context, state *quotaState, quota metav1.Object, spec *corev1.ResourceQuotaSpec,
+) (ready bool, holdErr error) {
 	prices, devicesKnown := p.cachedPricing()
 	counted, problems, ready := p.caches(prices.devices.kindsOf(spec.Hard))
 	if !ready || !devicesKnown {
-		a.stale = true
-		p.requeueAt(p.now.Add(fillPoll))
+		state.stale = true
+		p.requeueAt(p.now.Add(cacheSyncPoll))
 		return false, nil
 	}
 	if len(problems) > 0 {
-		p.requeueAt(p.now.Add(rediscovery))
+		p.requeueAt(p.now.Add(discoveryPeriod))
 	}
-	t := prices.evaluator(quota, spec, p.namespace)
+
+	eval := prices.evaluator(quota, spec, p.namespace)
 	switch {
-	case a.ledger == nil || !equality.Semantic.DeepEqual(a.spec, spec):
-		a.ledger, held = recount(ctx, t, counted, a.ledger, p.now)
-		a.ledger.arrived, a.inFlight = nil, inFlight{}
-	case a.stale || !slices.Equal(a.ledger.counted, counted) || !t.sameMetadata(a.ledger.evaluator):
-		a.ledger, held = recount(ctx, t, counted, a.ledger, p.now)
+	case state.ledger == nil || !equality.Semantic.DeepEqual(state.spec, spec):
+		state.ledger, holdErr = recount(ctx, eval, counted, state.ledger, p.now)
+		state.ledger.arrived = nil
+		state.inFlight = inFlight{}
+	case state.stale || !slices.Equal(state.ledger.counted, counted) || !eval.sameMetadata(state.ledger.evaluator):
+		state.ledger, holdErr = recount(ctx, eval, counted, state.ledger, p.now)
 	default:
-		held = a.ledger.update(ctx, p.changed, p.now)
+		holdErr = state.ledger.update(ctx, p.changed, p.now)
 	}
-	a.spec, a.stale, a.problems = spec, false, problems
-	p.requeueAt(a.ledger.due())
-	return ctx.Err() == nil, held
+
+	state.spec = spec
+	state.stale = false
+	state.problems = problems
+	p.requeueAt(state.ledger.due())
+	return ctx.Err() == nil, holdErr
 }
 
-func (t *evaluator) sameMetadata(other *evaluator) bool {
-	return maps.Equal(t.namespace.Labels, other.namespace.Labels) && maps.Equal(t.namespace.Annotations, other.namespace.Annotations) &&
-		maps.Equal(t.quota.Labels, other.quota.Labels) && maps.Equal(t.quota.Annotations, other.quota.Annotations)
+func (e *evaluator) sameMetadata(other *evaluator) bool {
+	sameNamespace := maps.Equal(e.namespace.Labels, other.namespace.Labels) && maps.Equal(e.namespace.Annotations, other.namespace.Annotations)
+	sameQuota := maps.Equal(e.quota.Labels, other.quota.Labels) && maps.Equal(e.quota.Annotations, other.quota.Annotations)
+	return sameNamespace && sameQuota
 }
 
-// caches returns the full caches of the named kinds.
+// caches starts the caches of the named kinds, and returns those that have synced. ready is false if it is worth waiting for another.
 func (p *namespaceSync) caches(names []kindName) (counted []*kind, problems map[kindName]string, ready bool) {
-	problems, ready = map[kindName]string{}, true
+	problems = map[kindName]string{}
+	ready = true
 	for _, name := range names {
-		switch k := p.kinds.watch(name); {
+		k := p.kinds.watch(name)
+		switch {
 		case k == nil:
 			_, _, sure := p.kinds.lookUp(name)
-			problems[name], ready = "", ready && sure
+			problems[name] = ""
+			ready = ready && sure
 		case k.informer.HasSynced():
 			counted = append(counted, k)
 		case k.listError.Load() != nil:

@@ -47,7 +47,7 @@ type policyQuota struct {
 type status struct {
 	ObservedGeneration int64               `json:"observedGeneration,omitempty"`
 	Hard               corev1.ResourceList `json:"hard,omitempty"`
-	// Used has the reservations in it.
+	// Used includes the reservations.
 	Used         corev1.ResourceList `json:"used,omitempty"`
 	Warnings     []string            `json:"warnings,omitempty"`
 	Reservations []reservation       `json:"reservations,omitempty"`
@@ -60,10 +60,10 @@ type reservation struct {
 	Name     string    `json:"name,omitempty"`
 	// Replaces is the resourceVersion of the object before an update.
 	Replaces string `json:"replaces,omitempty"`
-	// Usage is the object's whole cost afterwards, so a repeat charges nothing more.
+	// Usage is the object's whole cost after the request, so that a repeat of the request is not charged again.
 	Usage corev1.ResourceList `json:"usage"`
 	// Expires is on the clock of the replica that admitted the request, so the leader
-	// never compares it with its own. It only tells a renewal from the reservation before.
+	// never compares it with its own clock. The leader uses it only to notice that a reservation was renewed.
 	Expires metav1.Time `json:"expires"`
 }
 
@@ -77,14 +77,16 @@ type reservationID struct {
 func (r reservation) id() reservationID { return reservationID{r.UID, r.Expires.Unix()} }
 
 func (s status) clone() status {
-	s.Used, s.Reservations = maps.Clone(s.Used), slices.Clone(s.Reservations)
+	s.Used = maps.Clone(s.Used)
+	s.Reservations = slices.Clone(s.Reservations)
 	return s
 }
 
-// formatted returns a copy whose every figure can be written out.
+// formatted returns a copy in which every amount has a format that can be written without loss.
 func (s status) formatted() status {
 	s = s.clone()
-	s.Hard, s.Used = inFormatOf(s.Hard, s.Hard), inFormatOf(s.Hard, s.Used)
+	s.Used = inFormatOf(s.Hard, s.Used)
+	s.Hard = inFormatOf(s.Hard, s.Hard)
 	for i, r := range s.Reservations {
 		s.Reservations[i].Usage = inFormatOf(s.Hard, r.Usage)
 	}
@@ -92,12 +94,18 @@ func (s status) formatted() status {
 }
 
 func (q *policyQuota) reference() *corev1.ObjectReference {
-	return &corev1.ObjectReference{APIVersion: apiGroup + "/" + apiVersion, Kind: policyQuotaKind, Namespace: q.Namespace, Name: q.Name, UID: q.UID}
+	return &corev1.ObjectReference{
+		APIVersion: apiGroup + "/" + apiVersion,
+		Kind:       policyQuotaKind,
+		Namespace:  q.Namespace,
+		Name:       q.Name,
+		UID:        q.UID,
+	}
 }
 
-// policyQuotas reads and writes PolicyQuotas. What it returns is shared.
+// policyQuotas reads and writes PolicyQuotas. The objects that it returns are shared, so callers must not change them.
 type policyQuotas struct {
-	// client has no rate limit: each of its requests is one that a user waits for.
+	// client has no rate limit, because a user is waiting for each of its requests.
 	client   rest.Interface
 	informer cache.SharedIndexInformer
 	// latest is the cache with this process's own writes over it.
@@ -108,7 +116,9 @@ type policyQuotas struct {
 
 func newPolicyQuotas(host *kube.Host) (*policyQuotas, error) {
 	config := dynamic.ConfigFor(host.REST)
-	config.QPS, config.GroupVersion, config.APIPath = -1, &schema.GroupVersion{Group: apiGroup, Version: apiVersion}, "/apis"
+	config.QPS = -1
+	config.GroupVersion = &schema.GroupVersion{Group: apiGroup, Version: apiVersion}
+	config.APIPath = "/apis"
 	client, err := rest.RESTClientFor(config)
 	if err != nil {
 		return nil, err
@@ -120,7 +130,9 @@ func newPolicyQuotas(host *kube.Host) (*policyQuotas, error) {
 	informer := dynamicinformer.NewFilteredDynamicInformer(untyped, config.GroupVersion.WithResource(policyQuotaPlural), "", 0,
 		cache.Indexers{cache.NamespaceIndex: cache.MetaNamespaceIndexFunc}, nil).Informer()
 	s := &policyQuotas{client: client, informer: informer}
-	s.latest = cache.NewIntegerResourceVersionMutationCache(logr.Discard(), informer.GetStore(), informer.GetIndexer(), time.Minute, false)
+	const includeAdds = false
+	s.latest = cache.NewIntegerResourceVersionMutationCache(
+		logr.Discard(), informer.GetStore(), informer.GetIndexer(), time.Minute, includeAdds)
 	return s, informer.SetTransform(func(obj any) (any, error) {
 		raw, ok := obj.(*unstructured.Unstructured)
 		if !ok {
@@ -138,28 +150,36 @@ func newPolicyQuotas(host *kube.Host) (*policyQuotas, error) {
 	})
 }
 
-// watch fills the cache from when the kind is defined until ctx ends. It calls
-// known whenever all becomes worth believing.
+// watch waits until the kind is defined, then runs the informer until ctx ends.
+// It calls known whenever s.all starts to return a complete list.
 func (s *policyQuotas) watch(ctx context.Context, host *kube.Host, known func()) {
-	if wait.PollUntilContextCancel(ctx, crdPoll, true, func(ctx context.Context) (bool, error) {
+	isDefined := func(ctx context.Context) (bool, error) {
 		err := s.client.Get().Resource(policyQuotaPlural).Param("limit", "1").Do(ctx).Error()
-		if missing := apierrors.IsNotFound(err); !s.undefined.Swap(missing) && missing {
+		missing := apierrors.IsNotFound(err)
+		wasMissing := s.undefined.Swap(missing)
+		if missing && !wasMissing {
 			host.Log.Warn("the kind PolicyQuota is not defined yet; apply deploy/chart/crds")
 			known()
 		}
-		return !apierrors.IsNotFound(err), nil
-	}) != nil {
+		return !missing, nil
+	}
+	const immediately = true
+	if err := wait.PollUntilContextCancel(ctx, crdPoll, immediately, isDefined); err != nil {
 		return
 	}
+
 	done := make(chan struct{})
-	go func() { s.informer.RunWithContext(ctx); close(done) }()
+	go func() {
+		s.informer.RunWithContext(ctx)
+		close(done)
+	}()
 	if cache.WaitFor(ctx, "", s.informer.HasSyncedChecker()) {
 		known()
 	}
 	<-done
 }
 
-// all is complete only if known.
+// all returns the cached quotas. The list is complete only if known is true.
 func (s *policyQuotas) all() (quotas []*policyQuota, known bool) {
 	known = s.informer.HasSynced() || s.undefined.Load()
 	for _, obj := range s.informer.GetStore().List() {
@@ -197,7 +217,7 @@ func (s *policyQuotas) live(ctx context.Context, namespace string) ([]*policyQuo
 	return list.Items, nil
 }
 
-// write replaces the status, unless somebody else has since q was read.
+// write replaces the status. It fails with a conflict if the quota has changed since q was read.
 func (s *policyQuotas) write(ctx context.Context, q *policyQuota, next status) (*policyQuota, error) {
 	body, err := json.Marshal(policyQuota{
 		TypeMeta:   metav1.TypeMeta{APIVersion: apiGroup + "/" + apiVersion, Kind: policyQuotaKind},

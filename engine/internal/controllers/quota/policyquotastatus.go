@@ -15,114 +15,128 @@ import (
 )
 
 const (
-	// tidyDelay spares the webhook a conflict after each create: a reservation
-	// whose object is counted changes no figure, so its removal can wait.
-	tidyDelay = 100 * time.Millisecond
-	// clashDelay is how long a create holds quota when its name is taken.
-	clashDelay = 2 * time.Second
-	// lagPoll is how often to look again at an object that the cache lacks.
-	lagPoll = time.Second
+	// cleanupDelay is how long a finished reservation may stay in the status. Removing it changes no
+	// amount, and an immediate write would make the webhook's next write conflict after each create.
+	cleanupDelay = 100 * time.Millisecond
+	// nameConflictDelay is how long a create keeps its reservation when another object already has its name.
+	nameConflictDelay = 2 * time.Second
+	// cacheLagPoll is how often to look again at an object that the cache lacks.
+	cacheLagPoll = time.Second
 )
 
-// syncPolicyQuota writes a PolicyQuota's status: what is counted, and what is reserved on top.
-func (p *namespaceSync) syncPolicyQuota(ctx context.Context, q *policyQuota, a *quotaState) error {
-	p.reportMalformed(q, a)
-	a.noteReservations(q.Status.Reservations, p.now)
-	ready, held := p.count(ctx, a, q, &q.Spec)
+// syncPolicyQuota updates a PolicyQuota's status:
+//  1. Count the objects.
+//  2. Make sure that the webhook covers their kinds.
+//  3. Keep the reservations that are still open, and add them to the count.
+//  4. Write the status if it changed.
+func (p *namespaceSync) syncPolicyQuota(ctx context.Context, q *policyQuota, state *quotaState) error {
+	p.reportMalformed(q, state)
+	state.noteReservations(q.Status.Reservations, p.now)
+	ready, holdErr := p.count(ctx, state, q, &q.Spec)
 	if !ready {
-		return held
+		return holdErr
 	}
-	if err := p.enforce(ctx, q.Namespace, a.ledger.evaluator.kinds()); err != nil {
+
+	if err := p.enforce(ctx, q.Namespace, state.ledger.evaluator.kinds()); err != nil {
 		p.host.Events.Event(q.reference(), corev1.EventTypeWarning, "NotEnforced", err.Error())
 		return err
 	}
-	next := status{ObservedGeneration: q.Generation, Hard: q.Spec.Hard, Warnings: slices.Concat(p.keyWarnings(a), p.coverageWarnings(a))}
-	p.warn(q.reference(), a, next.Warnings)
+
+	next := status{ObservedGeneration: q.Generation, Hard: q.Spec.Hard}
+	next.Warnings = slices.Concat(p.keyWarnings(state), p.coverageWarnings(state))
+	p.warn(q.reference(), state, next.Warnings)
 	next.Warnings = append(next.Warnings, q.malformed.spec...)
 	var reserved corev1.ResourceList
 	for _, r := range q.Status.Reservations {
-		if p.isOpen(ctx, r, a.reservedSince[r.id()], a.ledger) {
+		if p.isOpen(ctx, r, state.reservedSince[r.id()], state.ledger) {
 			var counted corev1.ResourceList
-			if seen := a.ledger.lines[objectKey{r.Resource, r.Name}]; seen.uid == r.UID {
+			if seen := state.ledger.entries[objectKey{r.Resource, r.Name}]; seen.uid == r.UID {
 				counted = seen.cost
 			}
-			next.Reservations, reserved = append(next.Reservations, r), quotav1.Add(reserved, excess(r.Usage, counted))
+			next.Reservations = append(next.Reservations, r)
+			reserved = quotav1.Add(reserved, excess(r.Usage, counted))
 		}
 	}
-	next.Used = a.ledger.used(reserved, q.Status.Used)
+	next.Used = state.ledger.used(reserved, q.Status.Used)
 
-	if was := q.Status; was.ObservedGeneration == next.ObservedGeneration && quotav1.Equals(was.Hard, next.Hard) &&
-		quotav1.Equals(was.Used, next.Used) && slices.Equal(was.Warnings, next.Warnings) && q.malformed.status == nil {
+	was := q.Status
+	sameSpec := was.ObservedGeneration == next.ObservedGeneration && quotav1.Equals(was.Hard, next.Hard)
+	sameResult := quotav1.Equals(was.Used, next.Used) && slices.Equal(was.Warnings, next.Warnings)
+	if sameSpec && sameResult && q.malformed.status == nil {
 		if len(was.Reservations) == len(next.Reservations) {
-			return held
+			return holdErr
 		}
-		if a.tidyAt.IsZero() {
-			a.tidyAt = p.now.Add(tidyDelay)
+		if state.cleanupAt.IsZero() {
+			state.cleanupAt = p.now.Add(cleanupDelay)
 		}
-		if p.now.Before(a.tidyAt) {
-			p.requeueAt(a.tidyAt)
-			return held
+		if p.now.Before(state.cleanupAt) {
+			p.requeueAt(state.cleanupAt)
+			return holdErr
 		}
 	}
+
 	_, err := p.policyQuotas.write(ctx, q, next)
 	switch {
 	case apierrors.IsConflict(err), apierrors.IsNotFound(err):
-		return held // the newer version's event brings us back
+		return holdErr // The event for the newer version queues the namespace again.
 	case err == nil:
-		a.tidyAt = time.Time{}
+		state.cleanupAt = time.Time{}
 	}
-	return errors.Join(held, p.host.ReportRefusal(q.reference(), "write the status of PolicyQuota "+q.Name, err))
+	return errors.Join(holdErr, p.host.ReportRefusal(q.reference(), "write the status of PolicyQuota "+q.Name, err))
 }
 
-// noteReservations starts the clock of each reservation that is new or renewed. A request
-// was admitted before the leader saw it, so this can only hold its share for longer.
-func (a *quotaState) noteReservations(reservations []reservation, now time.Time) {
-	before := a.reservedSince
-	a.reservedSince = make(map[reservationID]time.Time, len(reservations))
+// noteReservations records when the leader first saw each new or renewed reservation. Its TTL runs from then.
+// The request was admitted earlier than that, so a reservation can expire late, but never early.
+func (state *quotaState) noteReservations(reservations []reservation, now time.Time) {
+	before := state.reservedSince
+	state.reservedSince = make(map[reservationID]time.Time, len(reservations))
 	for _, r := range reservations {
 		since, seen := before[r.id()]
 		if !seen {
 			since = now
 		}
-		a.reservedSince[r.id()] = since
+		state.reservedSince[r.id()] = since
 	}
 }
 
-// isOpen reports whether a reservation's request may still be stored unseen.
+// isOpen reports whether a reservation must be kept, because its request may be stored and the ledger does not show it.
 func (p *namespaceSync) isOpen(ctx context.Context, r reservation, since time.Time, l *ledger) bool {
-	seen, exists := l.lines[objectKey{r.Resource, r.Name}]
-	if _, deleted := p.namespaceState.deleted[r.UID]; deleted || r.isOvertaken(seen.uid, seen.version) {
+	seen, exists := l.entries[objectKey{r.Resource, r.Name}]
+	_, deleted := p.namespaceState.deleted[r.UID]
+	if deleted || r.isOutcomeVisible(seen.uid, seen.version) {
 		return false
 	}
+
 	deadline := since.Add(p.options.ReservationTTL)
 	expires := deadline
 	if exists && seen.uid != r.UID {
-		expires = expires.Add(min(0, clashDelay-p.options.ReservationTTL))
+		expires = expires.Add(min(0, nameConflictDelay-p.options.ReservationTTL))
 	}
 	if p.now.Before(expires) {
 		p.requeueAt(expires)
 		return true
 	}
-	// The request may well have been stored, and the cache be behind.
+
+	// The reservation has expired. Ask the API server, because the object may be stored and the cache may be behind.
 	s, known, _ := p.kinds.lookUp(r.Resource)
 	if !known || r.Name == "" || !slices.Contains(l.evaluator.kinds(), r.Resource) {
 		return false
 	}
 	live, err := p.kinds.metadata.Resource(s.GroupVersionResource).Namespace(p.namespace.Name).Get(ctx, r.Name, metav1.GetOptions{})
-	open := err != nil || r.isOvertaken(live.UID, live.ResourceVersion)
+	open := err != nil || r.isOutcomeVisible(live.UID, live.ResourceVersion)
 	if apierrors.IsNotFound(err) || apierrors.IsForbidden(err) {
 		open = p.now.Before(deadline)
 	}
 	if open {
-		p.requeueAt(p.now.Add(lagPoll))
+		p.requeueAt(p.now.Add(cacheLagPoll))
 	}
 	return open
 }
 
-// isOvertaken reports whether an object shows the outcome of the request. An
+// isOutcomeVisible reports whether an object shows the outcome of the request. An
 // update is conditional on the version that it replaces, so once the object has
 // a later one, the update is stored or never will be.
-func (r reservation) isOvertaken(uid types.UID, version string) bool {
+func (r reservation) isOutcomeVisible(uid types.UID, version string) bool {
 	if uid != r.UID || r.Replaces == "" {
 		return uid == r.UID
 	}

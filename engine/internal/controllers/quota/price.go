@@ -75,15 +75,18 @@ type evaluator struct {
 
 func (p pricing) evaluator(quota metav1.Object, spec *corev1.ResourceQuotaSpec, namespace *corev1.Namespace) *evaluator {
 	return &evaluator{
-		pricing: p, hard: spec.Hard, scopes: scopesOf(spec), namespace: view.Meta(namespace),
+		pricing:      p,
+		hard:         spec.Hard,
+		scopes:       scopesOf(spec),
+		namespace:    view.Meta(namespace),
 		quota:        sdk.Quota{Meta: view.Meta(quota), Hard: figures(spec.Hard)},
 		needsModules: slices.ContainsFunc(quotav1.ResourceNames(spec.Hard), func(key corev1.ResourceName) bool { return kindOf(key) == "" }),
 	}
 }
 
-func (t *evaluator) kinds() []kindName { return t.devices.kindsOf(t.hard) }
+func (e *evaluator) kinds() []kindName { return e.devices.kindsOf(e.hard) }
 
-// price has only keys of the quota's hard, and no zeros.
+// price is what one object costs under one quota. Its lists have only the quota's keys, and no zeros.
 type price struct {
 	// counts is false for an object that is out of scope or exempt.
 	counts bool
@@ -95,40 +98,49 @@ type price struct {
 	skipped bool
 }
 
-// price gives the full price along with any error.
-func (t *evaluator) price(ctx context.Context, it item) (price, error) {
-	if !inScopes(it.obj, t.scopes) {
+// price asks the modules what an object costs. On an error it also returns the full price.
+func (e *evaluator) price(ctx context.Context, it item) (price, error) {
+	if !inScopes(it.obj, e.scopes) {
 		return price{}, nil
 	}
-	usage := t.usageOf(it.kind, it.obj, it.at)
+	usage := e.usageOf(it.kind, it.obj, it.at)
 	if claim, ok := it.obj.(*resourcev1.ResourceClaim); ok {
-		if err := t.addExtendedResources(ctx, usage, claim, t.namespace.Name, it.at); err != nil {
-			full := t.masked(usage, nil)
+		if err := e.addExtendedResources(ctx, usage, claim, e.namespace.Name, it.at); err != nil {
+			full := e.masked(usage, nil)
 			return price{counts: true, cost: full, full: full}, fmt.Errorf("find the pod that pays for ResourceClaim %s: %w", claim.Name, err)
 		}
 	}
-	p := price{counts: true, full: t.masked(usage, nil)}
-	if p.cost = p.full; t.point.Empty() {
+
+	p := price{counts: true, full: e.masked(usage, nil)}
+	p.cost = p.full
+	if e.point.Empty() {
 		return p, nil
 	}
-	subject := decision.About(it.gvk.GroupVersion().String(), it.gvk.Kind, it.obj, "quota "+t.quota.Name)
-	subject.Namespace = t.namespace.Name // a request may leave it out
-	decided, err := t.point.Decide(ctx, decision.Question[sdk.QuotaUsageInput, sdk.QuotaUsageAnswer]{
-		Subject: subject, Input: t.input(it, usage), Guard: check, Effect: func(a *sdk.QuotaUsageAnswer) decision.Outcome { return t.effect(usage, a) },
-		HoldByDefault: t.needsModules,
+
+	subject := decision.About(it.gvk.GroupVersion().String(), it.gvk.Kind, it.obj, "quota "+e.quota.Name)
+	subject.Namespace = e.namespace.Name // The object in a request may have no namespace.
+	decided, err := e.point.Decide(ctx, decision.Question[sdk.QuotaUsageInput, sdk.QuotaUsageAnswer]{
+		Subject:       subject,
+		Input:         e.input(it, usage),
+		Guard:         check,
+		Effect:        func(a *sdk.QuotaUsageAnswer) decision.Outcome { return e.effect(usage, a) },
+		HoldByDefault: e.needsModules,
 	})
 	switch answer := decided.Answer; {
 	case err != nil:
 		return p, err
 	case answer.Exempt != nil && *answer.Exempt:
-		p.counts, p.cost = false, nil
+		p.counts = false
+		p.cost = nil
 	case len(answer.Usage) > 0:
-		p.cost = t.masked(usage, answer.Usage)
+		p.cost = e.masked(usage, answer.Usage)
 	}
-	p.by, p.skipped = decided.By, decided.Skipped
+	p.by = decided.By
+	p.skipped = decided.Skipped
 	return p, nil
 }
 
+// check is the guard of quota.usage.
 func check(answer *sdk.QuotaUsageAnswer) error {
 	for _, key := range slices.Sorted(maps.Keys(answer.Usage)) {
 		if figure := answer.Usage[key]; figure < 0 || figure > maxFigure {
@@ -138,12 +150,12 @@ func check(answer *sdk.QuotaUsageAnswer) error {
 	return nil
 }
 
-// masked sets a module's figures over usage. One that the module only repeated
-// stays exact, which a float cannot keep every Quantity.
-func (t *evaluator) masked(usage corev1.ResourceList, over map[string]float64) (cost corev1.ResourceList) {
-	for key := range t.hard {
+// masked returns usage for the quota's keys only, with a module's amounts replacing the default ones.
+// If the module only repeated an amount, the original is kept, because a float cannot hold every Quantity exactly.
+func (e *evaluator) masked(usage corev1.ResourceList, overrides map[string]float64) (cost corev1.ResourceList) {
+	for key := range e.hard {
 		amount := usage[key]
-		if f, set := over[string(key)]; set && f != figure(amount) {
+		if f, set := overrides[string(key)]; set && f != figure(amount) {
 			amount = resource.MustParse(strconv.FormatFloat(f, 'f', 3, 64))
 		}
 		if amount.Sign() > 0 {
@@ -156,8 +168,8 @@ func (t *evaluator) masked(usage corev1.ResourceList, over map[string]float64) (
 	return cost
 }
 
-// figure is the nearest float. AsApproximateFloat64 can be a digit off, which a
-// module's comparison with 0.3 would notice.
+// figure returns the float nearest to a Quantity. AsApproximateFloat64 can be wrong in the
+// last digit, which would break a module's comparison with a number such as 0.3.
 func figure(amount resource.Quantity) float64 {
 	if whole, ok := amount.AsInt64(); ok {
 		return float64(whole)
@@ -174,14 +186,17 @@ func figures(list corev1.ResourceList) map[string]float64 {
 	return all
 }
 
-func (t *evaluator) input(it item, usage corev1.ResourceList) *sdk.QuotaUsageInput {
+func (e *evaluator) input(it item, usage corev1.ResourceList) *sdk.QuotaUsageInput {
 	object := sdk.QuotaObject{Meta: view.MetaOf(string(it.kind), it.obj), Resource: string(it.kind)}
 	if pod, ok := it.obj.(*corev1.Pod); ok {
-		object.Owner, object.Phase, object.NodeSelector = view.Owner(pod), string(pod.Status.Phase), pod.Spec.NodeSelector
-		object.NodeName, object.PriorityClass = view.Optional(pod.Spec.NodeName), view.Optional(pod.Spec.PriorityClassName)
+		object.Owner = view.Owner(pod)
+		object.Phase = string(pod.Status.Phase)
+		object.NodeSelector = pod.Spec.NodeSelector
+		object.NodeName = view.Optional(pod.Spec.NodeName)
+		object.PriorityClass = view.Optional(pod.Spec.PriorityClassName)
 		for _, gate := range pod.Spec.SchedulingGates {
 			object.SchedulingGates = append(object.SchedulingGates, gate.Name)
 		}
 	}
-	return &sdk.QuotaUsageInput{Object: object, Namespace: t.namespace, Quota: t.quota, Usage: figures(usage)}
+	return &sdk.QuotaUsageInput{Object: object, Namespace: e.namespace, Quota: e.quota, Usage: figures(usage)}
 }

@@ -16,33 +16,38 @@ import (
 )
 
 const (
-	// A charge whose object has not come after quietFor is taken to have failed.
-	// In a namespace that is never quiet, that is done each longestFlight.
-	quietFor, longestFlight = 2 * time.Second, 30 * time.Second
+	// quietPeriod is how long a namespace must have no charges or new objects before its in-flight charges count as failed.
+	quietPeriod = 2 * time.Second
+	// maxInFlight is how often the in-flight charges are dropped in a namespace that is never quiet.
+	maxInFlight = 30 * time.Second
 )
 
 // inFlight estimates what the API server's own admission has charged to a
-// ResourceQuota for objects that the cache lacks. To erase that would let
-// others overshoot, and each such write could fail somebody's create.
+// ResourceQuota for objects that are not in the cache yet. Erasing those charges would let
+// other requests exceed the quota, and each such write could make somebody's create fail.
 type inFlight struct {
 	// known is status.used as last read or written; nil at first.
 	known corev1.ResourceList
-	// balance is the charges less the arrivals, which may be seen first.
+	// balance is the charges minus the objects that have arrived. It can be negative, because an object may be seen before its charge.
 	balance     corev1.ResourceList
 	first, last time.Time
 }
 
-// advance returns the estimate, and when it runs out.
+// advance updates the estimate with the latest status.used and arrivals. It returns the estimate, and when it expires.
 func (f *inFlight) advance(used, arrived corev1.ResourceList, now time.Time) (corev1.ResourceList, time.Time) {
 	if !f.first.IsZero() && !now.Before(f.end()) {
-		f.balance, f.first = nil, time.Time{}
+		f.balance = nil
+		f.first = time.Time{}
 	}
 	var charged corev1.ResourceList
 	if f.known != nil {
 		charged = excess(used, f.known)
 	}
-	if f.known = quotav1.Add(used, nil); len(charged)+len(arrived) > 0 {
-		f.balance, f.first, f.last = quotav1.Subtract(quotav1.Add(f.balance, charged), arrived), kube.Earlier(f.first, now), now
+	f.known = quotav1.Add(used, nil)
+	if len(charged)+len(arrived) > 0 {
+		f.balance = quotav1.Subtract(quotav1.Add(f.balance, charged), arrived)
+		f.first = kube.Earlier(f.first, now)
+		f.last = now
 	}
 	if f.first.IsZero() {
 		return nil, time.Time{}
@@ -51,39 +56,40 @@ func (f *inFlight) advance(used, arrived corev1.ResourceList, now time.Time) (co
 }
 
 func (f *inFlight) end() time.Time {
-	return kube.Earlier(f.last.Add(quietFor), f.first.Add(longestFlight))
+	return kube.Earlier(f.last.Add(quietPeriod), f.first.Add(maxInFlight))
 }
 
 // syncResourceQuota writes a ResourceQuota's status, in the place of the stock controller.
-func (p *namespaceSync) syncResourceQuota(ctx context.Context, q *corev1.ResourceQuota, a *quotaState) error {
-	ready, held := p.count(ctx, a, q, &q.Spec)
+func (p *namespaceSync) syncResourceQuota(ctx context.Context, q *corev1.ResourceQuota, state *quotaState) error {
+	ready, holdErr := p.count(ctx, state, q, &q.Spec)
 	if !ready {
-		return held
+		return holdErr
 	}
 	reference := &corev1.ObjectReference{APIVersion: "v1", Kind: "ResourceQuota", Namespace: q.Namespace, Name: q.Name, UID: q.UID}
-	p.warn(reference, a, p.keyWarnings(a))
-	unseen, until := a.inFlight.advance(q.Status.Used, a.ledger.arrived, p.now)
-	a.ledger.arrived = nil
+	p.warn(reference, state, p.keyWarnings(state))
+	unseen, until := state.inFlight.advance(q.Status.Used, state.ledger.arrived, p.now)
+	state.ledger.arrived = nil
 	p.requeueAt(until)
 
-	used, ours := planUsed(q, a.ledger, unseen)
+	used, ours := planUsed(q, state.ledger, unseen)
 	if quotav1.Equals(q.Status.Hard, q.Spec.Hard) && quotav1.Equals(q.Status.Used, used) && ours == q.Annotations[view.ChargedKeys] {
-		return held
+		return holdErr
 	}
 	written, err := p.writeResourceQuota(ctx, q, corev1.ResourceQuotaStatus{Hard: q.Spec.Hard, Used: used}, ours)
 	if apierrors.IsConflict(err) || apierrors.IsNotFound(err) {
-		return held // the newer version's event brings us back
+		return holdErr // The event for the newer version queues the namespace again.
 	} else if err == nil {
-		a.inFlight.known = quotav1.Add(written.Status.Used, nil)
+		state.inFlight.known = quotav1.Add(written.Status.Used, nil)
 		p.resourceQuotas.Mutation(written)
 	}
-	return errors.Join(held, p.host.ReportRefusal(reference, "write the status of ResourceQuota "+q.Name, err))
+	return errors.Join(holdErr, p.host.ReportRefusal(reference, "write the status of ResourceQuota "+q.Name, err))
 }
 
 // planUsed returns status.used, and the value of the annotation view.ChargedKeys.
 func planUsed(q *corev1.ResourceQuota, l *ledger, unseen corev1.ResourceList) (corev1.ResourceList, string) {
 	var before chargedKeys
-	_ = json.Unmarshal([]byte(q.Annotations[view.ChargedKeys]), &before) // with none, or a damaged one, no key is known to be ours
+	// If the annotation is missing or damaged, no key is known to be ours.
+	_ = json.Unmarshal([]byte(q.Annotations[view.ChargedKeys]), &before)
 	used := l.used(unseen, q.Status.Used)
 	var ours []string
 	for key, amount := range used {
@@ -116,9 +122,11 @@ type chargedKeys struct {
 	Keys    []string `json:"keys"`
 }
 
-// writeResourceQuota has the version that was read as a precondition, since the
-// API server's admission writes the same status.
-func (p *namespaceSync) writeResourceQuota(ctx context.Context, q *corev1.ResourceQuota, next corev1.ResourceQuotaStatus, ours string) (*corev1.ResourceQuota, error) {
+// writeResourceQuota replaces the status. It sends the resourceVersion as a precondition,
+// because the API server's admission writes the same status.
+func (p *namespaceSync) writeResourceQuota(
+	ctx context.Context, q *corev1.ResourceQuota, next corev1.ResourceQuotaStatus, ours string,
+) (*corev1.ResourceQuota, error) {
 	type replacement struct {
 		Directive string `json:"$patch"`
 		corev1.ResourceQuotaStatus

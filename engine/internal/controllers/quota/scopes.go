@@ -43,7 +43,7 @@ func podInScope(pod *corev1.Pod, scope corev1.ScopedResourceSelectorRequirement)
 		return pod.Spec.ActiveDeadlineSeconds != nil
 	case corev1.ResourceQuotaScopeNotTerminating:
 		return pod.Spec.ActiveDeadlineSeconds == nil
-	// The API server sets the class before validating admission, and it never changes.
+		// The API server sets the QoS class before validating admission, and it never changes.
 	case corev1.ResourceQuotaScopeBestEffort:
 		return pod.Status.QOSClass == corev1.PodQOSBestEffort
 	case corev1.ResourceQuotaScopeNotBestEffort:
@@ -74,7 +74,7 @@ func selects(scope corev1.ScopedResourceSelectorRequirement, classes ...string) 
 	}
 }
 
-// attributesClasses has all that a claim is in, or is moving to.
+// attributesClasses returns the VolumeAttributesClasses that a claim has or is changing to.
 func attributesClasses(claim *corev1.PersistentVolumeClaim) (names []string) {
 	for _, name := range []*string{claim.Spec.VolumeAttributesClassName, claim.Status.CurrentVolumeAttributesClassName} {
 		if name != nil {

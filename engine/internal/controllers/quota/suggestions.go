@@ -12,14 +12,14 @@ import (
 	"github.com/trimtab/trimtab/engine/internal/suggest"
 )
 
-// suggester finds the key that was meant by one that matches nothing. It guesses
-// freely, and offers only a guess that works in this cluster and in the quota's scopes.
+// suggester finds the key that a user probably meant when a quota key matches nothing. It makes
+// many guesses, and offers only one that works in this cluster and in the quota's scopes.
 type suggester struct {
 	kinds  []kindName
 	scopes []corev1.ScopedResourceSelectorRequirement
 }
 
-// likelyKey returns nothing for what may well be a module's own key.
+// likelyKey returns the best guess. It returns "" for a key that may be a module's own.
 func (s suggester) likelyKey(wrong corev1.ResourceName) string {
 	return s.firstThatWorks(s.guesses(string(wrong))...)
 }
@@ -31,7 +31,7 @@ func (s suggester) firstThatWorks(keys ...string) string {
 	return ""
 }
 
-// guesses has the likeliest first.
+// guesses returns the candidate keys, the most likely first.
 func (s suggester) guesses(wrong string) (keys []string) {
 	prefixes, stem := cutPrefixes(wrong)
 	if strings.Contains(prefixes, countPrefix) {
@@ -58,7 +58,7 @@ func (s suggester) guesses(wrong string) (keys []string) {
 	return append(keys, countPrefix+stem, closest)
 }
 
-// cutPrefixes takes off all that a key begins with of count/, requests. and limits., in the singular too.
+// cutPrefixes splits off every leading count/, requests. and limits. It also accepts request. and limit.
 func cutPrefixes(key string) (prefixes, stem string) {
 	prefixes = keyPrefixes.FindString(key)
 	return prefixes, key[len(prefixes):]
@@ -66,7 +66,7 @@ func cutPrefixes(key string) (prefixes, stem string) {
 
 var keyPrefixes = regexp.MustCompile(`^(requests?\.|limits?\.|count/)*`)
 
-// countKeysLike is for a kind whose group is missing or wrong, or whose name is singular or misspelt.
+// countKeysLike returns count/ keys for a kind whose group is missing or wrong, or whose name is singular or misspelt.
 func (s suggester) countKeysLike(wrong kindName) (keys []string) {
 	name := strings.ToLower(wrong.groupResource().Resource)
 	var all []string
@@ -82,7 +82,7 @@ func (s suggester) countKeysLike(wrong kindName) (keys []string) {
 	return keys
 }
 
-// fixedKeys are those of Kubernetes' keys that have no name of a class, a kind or a resource in them.
+// fixedKeys returns the Kubernetes quota keys that do not contain the name of a class, a kind or a resource.
 func fixedKeys() []string {
 	keys := strings.Fields(`pods services services.loadbalancers services.nodeports persistentvolumeclaims requests.storage
 		secrets configmaps replicationcontrollers resourcequotas`)

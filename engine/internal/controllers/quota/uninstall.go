@@ -31,7 +31,8 @@ func Uninstall(ctx context.Context, job *uninstall.Job) error {
 	return dryrun.Ask(ctx, job.Walk, "resourcequotas", core.ResourceQuotas("").List, func(ctx context.Context, q *corev1.ResourceQuota) error {
 		if q.Annotations[view.ChargedKeys] != "" {
 			job.TakeIfAlone(decision.About("v1", "ResourceQuota", q, ""), "remove the annotation "+view.ChargedKeys, func() error {
-				return kube.Patch(ctx, core.ResourceQuotas(q.Namespace), q.Name, kube.MetaPatch{Annotations: map[string]*string{view.ChargedKeys: nil}})
+				patch := kube.MetaPatch{Annotations: map[string]*string{view.ChargedKeys: nil}}
+				return kube.Patch(ctx, core.ResourceQuotas(q.Namespace), q.Name, patch)
 			})
 		}
 		return nil

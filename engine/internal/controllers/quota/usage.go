@@ -18,8 +18,8 @@ import (
 
 func count(n int64) resource.Quantity { return *resource.NewQuantity(n, resource.DecimalSI) }
 
-// usageOf is what Kubernetes charges for an object, under every key that it has
-// for it. Only the kinds with keys of their own need more than metadata.
+// usageOf returns what Kubernetes charges for an object, under every key that applies to it.
+// obj may be only metadata, except for the kinds that have keys of their own.
 func (p pricing) usageOf(k kindName, obj metav1.Object, now time.Time) corev1.ResourceList {
 	usage := corev1.ResourceList{k.countKey(): count(1)}
 	if k.hasPlainKey() {
@@ -57,21 +57,27 @@ func chargedUntil(pod *corev1.Pod) (end time.Time, ends bool) {
 func (p pricing) addPod(usage corev1.ResourceList, pod *corev1.Pod) {
 	options := resourcehelper.PodResourcesOptions{UseStatusResources: !p.resizeByContainer}
 	if p.resizeByContainer {
+		const areInit, regular = true, false
 		pod = &corev1.Pod{Spec: corev1.PodSpec{
-			Resources: pod.Spec.Resources, Overhead: pod.Spec.Overhead,
-			InitContainers: midResize(pod, pod.Spec.InitContainers, pod.Status.InitContainerStatuses, true),
-			Containers:     midResize(pod, pod.Spec.Containers, pod.Status.ContainerStatuses, false),
+			Resources:      pod.Spec.Resources,
+			Overhead:       pod.Spec.Overhead,
+			InitContainers: withResizeMaximum(pod, pod.Spec.InitContainers, pod.Status.InitContainerStatuses, areInit),
+			Containers:     withResizeMaximum(pod, pod.Spec.Containers, pod.Status.ContainerStatuses, regular),
 		}}
 	}
 	addCompute(usage, resourcehelper.PodRequests(pod, options), resourcehelper.PodLimits(pod, options))
 }
 
-// midResize gives each running container the most of what it has and what it is to have.
-func midResize(pod *corev1.Pod, containers []corev1.Container, statuses []corev1.ContainerStatus, init bool) []corev1.Container {
+// withResizeMaximum returns the containers, each running one with the larger of its current and its desired resources.
+func withResizeMaximum(pod *corev1.Pod, containers []corev1.Container, statuses []corev1.ContainerStatus, areInit bool) []corev1.Container {
 	containers = slices.Clone(containers)
 	for _, s := range statuses {
 		i := slices.IndexFunc(containers, func(c corev1.Container) bool { return c.Name == s.Name })
-		if i < 0 || s.Resources == nil || (init && ptr.Deref(containers[i].RestartPolicy, "") != corev1.ContainerRestartPolicyAlways) {
+		if i < 0 || s.Resources == nil {
+			continue
+		}
+		isSidecar := ptr.Deref(containers[i].RestartPolicy, "") == corev1.ContainerRestartPolicyAlways
+		if areInit && !isSidecar {
 			continue
 		}
 		wanted := containers[i].Resources
@@ -113,7 +119,7 @@ func unspecified(pod *corev1.Pod, hard corev1.ResourceList) string {
 		stated := corev1.ResourceList{}
 		addCompute(stated, c.Resources.Requests, c.Resources.Limits)
 		for key := range hard {
-			if _, ok := stated[key]; !ok && (bare(key) == corev1.ResourceCPU || bare(key) == corev1.ResourceMemory) {
+			if _, ok := stated[key]; !ok && (withoutPrefix(key) == corev1.ResourceCPU || withoutPrefix(key) == corev1.ResourceMemory) {
 				lacking[key] = append(lacking[key], c.Name)
 			}
 		}
@@ -132,11 +138,13 @@ func addService(usage corev1.ResourceList, service *corev1.Service) {
 	}
 	onlyExplicit := balancers == 1 && service.Spec.AllocateLoadBalancerNodePorts != nil && !*service.Spec.AllocateLoadBalancerNodePorts
 	for _, port := range service.Spec.Ports {
-		if (balancers == 1 || service.Spec.Type == corev1.ServiceTypeNodePort) && (!onlyExplicit || port.NodePort != 0) {
+		hasNodePorts := balancers == 1 || service.Spec.Type == corev1.ServiceTypeNodePort
+		if hasNodePorts && (!onlyExplicit || port.NodePort != 0) {
 			nodePorts++
 		}
 	}
-	usage[corev1.ResourceServicesLoadBalancers], usage[corev1.ResourceServicesNodePorts] = count(balancers), count(nodePorts)
+	usage[corev1.ResourceServicesLoadBalancers] = count(balancers)
+	usage[corev1.ResourceServicesNodePorts] = count(nodePorts)
 }
 
 func addClaim(usage corev1.ResourceList, claim *corev1.PersistentVolumeClaim) {
@@ -145,7 +153,8 @@ func addClaim(usage corev1.ResourceList, claim *corev1.PersistentVolumeClaim) {
 	size.RoundUp(0)
 	usage[corev1.ResourceRequestsStorage] = size
 	if class := corev1.ResourceName(volume.GetPersistentVolumeClaimClass(claim)); class != "" {
-		usage[class+classInfix+corev1.ResourcePersistentVolumeClaims], usage[class+classInfix+corev1.ResourceRequestsStorage] = count(1), size
+		usage[class+classInfix+corev1.ResourcePersistentVolumeClaims] = count(1)
+		usage[class+classInfix+corev1.ResourceRequestsStorage] = size
 	}
 }
 

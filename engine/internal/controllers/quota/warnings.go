@@ -9,44 +9,46 @@ import (
 )
 
 // keyWarnings names the keys of a quota that nothing can be charged to.
-func (p *namespaceSync) keyWarnings(a *quotaState) (warnings []string) {
-	for _, key := range slices.Sorted(maps.Keys(a.ledger.evaluator.hard)) {
-		if warning := p.keyWarning(a, key); warning != "" {
+func (p *namespaceSync) keyWarnings(state *quotaState) (warnings []string) {
+	for _, key := range slices.Sorted(maps.Keys(state.ledger.evaluator.hard)) {
+		if warning := p.keyWarning(state, key); warning != "" {
 			warnings = append(warnings, warning)
 		}
 	}
 	return slices.Compact(warnings)
 }
 
-func (p *namespaceSync) keyWarning(a *quotaState, key corev1.ResourceName) string {
-	t := a.ledger.evaluator
-	k, charged := kindOf(key), a.ledger.sum[key]
-	listError, uncounted := a.problems[k]
-	conflict := scopeConflict(key, t.scopes)
+func (p *namespaceSync) keyWarning(state *quotaState, key corev1.ResourceName) string {
+	eval := state.ledger.evaluator
+	k := kindOf(key)
+	charged := state.ledger.sum[key]
+	listError, uncounted := state.problems[k]
+	conflict := scopeConflict(key, eval.scopes)
 	switch {
 	case listError != "":
 		return listError
 	case uncounted:
-		return fmt.Sprintf("%s matches nothing: the cluster has no such kind to count%s", key, didYouMean(p.suggester(t).likelyKey(key)))
+		return fmt.Sprintf("%s matches nothing: the cluster has no such kind to count%s", key, didYouMean(p.suggester(eval).likelyKey(key)))
 	case conflict != "":
 		return conflict
 	case k != "" && !countsUnderRequests(key):
-		return p.deviceWarning(a, key)
+		return p.deviceWarning(state, key)
 	case !charged.IsZero():
 		return ""
 	}
-	suggestions := p.suggester(t)
+	suggestions := p.suggester(eval)
 	if likely := suggestions.likelyKey(key); likely != "" {
 		return fmt.Sprintf("%s matches nothing: Kubernetes has no such key%s", key, didYouMean(likely))
 	}
 	if p.point.Active() {
 		return ""
 	}
-	return fmt.Sprintf("%s matches nothing: only a module can charge it, and none is loaded%s", key, didYouMean(suggestions.firstThatWorks(requestsPrefix+string(key))))
+	hint := didYouMean(suggestions.firstThatWorks(requestsPrefix + string(key)))
+	return fmt.Sprintf("%s matches nothing: only a module can charge it, and none is loaded%s", key, hint)
 }
 
-func (p *namespaceSync) suggester(t *evaluator) suggester {
-	return suggester{kinds: p.kinds.names(), scopes: t.scopes}
+func (p *namespaceSync) suggester(eval *evaluator) suggester {
+	return suggester{kinds: p.kinds.names(), scopes: eval.scopes}
 }
 
 // scopeConflict says why no object in the scopes can be charged under one of Kubernetes' keys, if that is so.
@@ -57,7 +59,7 @@ func scopeConflict(key corev1.ResourceName, scopes []corev1.ScopedResourceSelect
 			return fmt.Sprintf("%s can never match: only %s can be in the scope %s", key, only, scope.ScopeName)
 		}
 	}
-	isCPUOrMemory := bare(key) == corev1.ResourceCPU || bare(key) == corev1.ResourceMemory
+	isCPUOrMemory := withoutPrefix(key) == corev1.ResourceCPU || withoutPrefix(key) == corev1.ResourceMemory
 	if isCPUOrMemory && slices.ContainsFunc(scopes, isBestEffort) {
 		return fmt.Sprintf("%s can never match, and refuses every pod in the scope: a BestEffort pod states no CPU or memory", key)
 	}
@@ -65,11 +67,11 @@ func scopeConflict(key corev1.ResourceName, scopes []corev1.ScopedResourceSelect
 }
 
 // deviceWarning says why ResourceClaims are not counted under an extended resource's key, if they should be.
-func (p *namespaceSync) deviceWarning(a *quotaState, key corev1.ResourceName) string {
-	if a.ledger.evaluator.devices.has(key) {
-		return a.problems[deviceClaims]
+func (p *namespaceSync) deviceWarning(state *quotaState, key corev1.ResourceName) string {
+	if state.ledger.evaluator.devices.has(key) {
+		return state.problems[deviceClaims]
 	}
-	mayBeDevices := kindOf(key) == pods && isExtended(string(bare(key))) && key != pods.countKey()
+	mayBeDevices := kindOf(key) == pods && isExtended(string(withoutPrefix(key))) && key != pods.countKey()
 	if mayBeDevices && p.extendedResourcesByDefault && p.deviceClasses.forbidden.Load() {
 		return fmt.Sprintf("%s counts no ResourceClaims: the engine may not list DeviceClasses", key)
 	}
@@ -77,23 +79,24 @@ func (p *namespaceSync) deviceWarning(a *quotaState, key corev1.ResourceName) st
 }
 
 // coverageWarnings names what a PolicyQuota counts and cannot enforce.
-func (p *namespaceSync) coverageWarnings(a *quotaState) (warnings []string) {
-	for _, k := range a.ledger.counted {
+func (p *namespaceSync) coverageWarnings(state *quotaState) (warnings []string) {
+	for _, k := range state.ledger.counted {
 		if !p.webhooks.Covers(k.GroupResource(), p.namespace.Name) {
-			warnings = append(warnings, fmt.Sprintf("%s are counted and never refused here, since the control plane or the engine may need them to start", k.name))
+			warnings = append(warnings,
+				fmt.Sprintf("%s are counted and never refused here, since the control plane or the engine may need them to start", k.name))
 		}
 	}
 	return warnings
 }
 
 // warn makes an Event of each warning that is new.
-func (p *namespaceSync) warn(quota *corev1.ObjectReference, a *quotaState, warnings []string) {
+func (p *namespaceSync) warn(quota *corev1.ObjectReference, state *quotaState, warnings []string) {
 	for _, warning := range warnings {
-		if !slices.Contains(a.warned, warning) {
+		if !slices.Contains(state.warned, warning) {
 			p.host.Events.Event(quota, corev1.EventTypeWarning, "IneffectiveKey", warning)
 		}
 	}
-	a.warned = warnings
+	state.warned = warnings
 }
 
 func isBestEffort(scope corev1.ScopedResourceSelectorRequirement) bool {
