@@ -18,8 +18,8 @@ import (
 
 const byNode = "eviction/node"
 
-// cluster is all that the reconciler reads and writes. Reads give nil for what is
-// gone. Each write has the version that was read as a precondition.
+// cluster is everything that the reconciler reads and writes. A read returns nil for an object
+// that is gone. Each write has the resourceVersion that was read as a precondition.
 type cluster interface {
 	// These four read the caches. The caller may change the slice from nodes.
 	nodes() []*corev1.Node
@@ -30,7 +30,7 @@ type cluster interface {
 	liveNodes(ctx context.Context) ([]*corev1.Node, error)
 	liveNode(ctx context.Context, name string) (*corev1.Node, error)
 	livePod(ctx context.Context, pod *corev1.Pod) (*corev1.Pod, error)
-	// liveRenewal is zero for a node with no Lease.
+	// liveRenewal returns the renewTime of the node's Lease, or zero if it has none.
 	liveRenewal(ctx context.Context, node string) (time.Time, error)
 
 	editNode(ctx context.Context, node *corev1.Node, e nodeEdit) (*corev1.Node, error)
@@ -40,7 +40,7 @@ type cluster interface {
 	remove(ctx context.Context, pod *corev1.Pod, method string, now time.Time) error
 }
 
-// nodeEdit has all of a node's taints, and the labels that change.
+// nodeEdit is a change to a node: its whole list of taints, the labels that change, and its annotation view.Tainted.
 type nodeEdit struct {
 	taints []corev1.Taint
 	labels map[string]*string
@@ -103,32 +103,42 @@ func (c *apiCluster) liveRenewal(ctx context.Context, node string) (time.Time, e
 	return lease.Spec.RenewTime.Time, nil
 }
 
-// field is a spec or status of which one list is set. An empty one clears it.
+// field returns a patch for a spec or status that sets one list. With no items, the patch clears the list.
 func field[Item any](name string, items ...Item) map[string][]Item {
 	return map[string][]Item{name: items}
 }
 
 func (c *apiCluster) editNode(ctx context.Context, node *corev1.Node, e nodeEdit) (*corev1.Node, error) {
-	meta := kube.MetaPatch{ResourceVersion: node.ResourceVersion, Labels: e.labels, Annotations: map[string]*string{view.Tainted: view.Optional(e.record)}}
+	meta := kube.MetaPatch{
+		ResourceVersion: node.ResourceVersion,
+		Labels:          e.labels,
+		Annotations:     map[string]*string{view.Tainted: view.Optional(e.record)},
+	}
 	return kube.PatchSpec(ctx, c.client.CoreV1().Nodes(), node.Name, meta, field("taints", e.taints...))
 }
 
 func (c *apiCluster) setConditions(ctx context.Context, node *corev1.Node, changed []corev1.NodeCondition) (*corev1.Node, error) {
-	return kube.PatchStatus(ctx, c.client.CoreV1().Nodes(), node.Name, kube.MetaPatch{ResourceVersion: node.ResourceVersion}, field("conditions", changed...))
+	meta := kube.MetaPatch{ResourceVersion: node.ResourceVersion}
+	return kube.PatchStatus(ctx, c.client.CoreV1().Nodes(), node.Name, meta, field("conditions", changed...))
 }
 
 func (c *apiCluster) setTolerations(ctx context.Context, pod *corev1.Pod, plan tolerationPlan) error {
-	meta := kube.MetaPatch{ResourceVersion: pod.ResourceVersion, Annotations: map[string]*string{view.Tolerations: view.Optional(plan.annotation)}}
+	meta := kube.MetaPatch{
+		ResourceVersion: pod.ResourceVersion,
+		Annotations:     map[string]*string{view.Tolerations: view.Optional(plan.annotation)},
+	}
 	_, err := kube.PatchSpec(ctx, c.client.CoreV1().Pods(pod.Namespace), pod.Name, meta, field("tolerations", plan.tolerations...))
 	return kube.IgnoreNotFound(err)
 }
 
 func (c *apiCluster) setPodCondition(ctx context.Context, pod *corev1.Pod, condition corev1.PodCondition) (*corev1.Pod, error) {
-	return kube.PatchStatus(ctx, c.client.CoreV1().Pods(pod.Namespace), pod.Name, kube.MetaPatch{ResourceVersion: pod.ResourceVersion}, field("conditions", condition))
+	meta := kube.MetaPatch{ResourceVersion: pod.ResourceVersion}
+	return kube.PatchStatus(ctx, c.client.CoreV1().Pods(pod.Namespace), pod.Name, meta, field("conditions", condition))
 }
 
 func (c *apiCluster) markNotReady(ctx context.Context, pod *corev1.Pod, now time.Time) error {
-	_, err := c.setPodCondition(ctx, pod, corev1.PodCondition{Type: corev1.PodReady, Status: corev1.ConditionFalse, LastTransitionTime: metav1.NewTime(now)})
+	notReady := corev1.PodCondition{Type: corev1.PodReady, Status: corev1.ConditionFalse, LastTransitionTime: metav1.NewTime(now)}
+	_, err := c.setPodCondition(ctx, pod, notReady)
 	return err
 }
 
@@ -136,15 +146,21 @@ func (c *apiCluster) remove(ctx context.Context, pod *corev1.Pod, method string,
 	options := metav1.DeleteOptions{Preconditions: metav1.NewUIDPreconditions(string(pod.UID))}
 	if method == byEvict {
 		eviction := &policyv1.Eviction{ObjectMeta: metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name}, DeleteOptions: &options}
-		// No retries: the client would wait out a budget's Retry-After, and then act on old reads.
+		// Turn off retries. The client would wait for a disruption budget's Retry-After, and then evict based on old reads.
 		return c.client.CoreV1().RESTClient().Post().Namespace(pod.Namespace).Resource("pods").Name(pod.Name).SubResource("eviction").
 			MaxRetries(0).Body(eviction).Do(ctx).Error()
 	}
-	// Jobs' failure policies tell a disruption from a crash by this condition.
-	if _, err := c.setPodCondition(ctx, pod, corev1.PodCondition{
-		Type: corev1.DisruptionTarget, Status: corev1.ConditionTrue, ObservedGeneration: pod.Generation, LastTransitionTime: metav1.NewTime(now),
-		Reason: "DeletionByTaintManager", Message: "Taint manager: deleting due to NoExecute taint",
-	}); err != nil {
+
+	// A Job's failure policy uses this condition to tell a disruption from a crash.
+	disruption := corev1.PodCondition{
+		Type:               corev1.DisruptionTarget,
+		Status:             corev1.ConditionTrue,
+		ObservedGeneration: pod.Generation,
+		LastTransitionTime: metav1.NewTime(now),
+		Reason:             "DeletionByTaintManager",
+		Message:            "Taint manager: deleting due to NoExecute taint",
+	}
+	if _, err := c.setPodCondition(ctx, pod, disruption); err != nil {
 		return err
 	}
 	return c.client.CoreV1().Pods(pod.Namespace).Delete(ctx, pod.Name, options)

@@ -1,11 +1,14 @@
 // Package eviction decides when and how pods leave a node that has a NoExecute
 // taint, with the modules on eviction.pod and eviction.zone.
 //
-// Beside the stock controllers it removes pods sooner by itself, and later by
-// raising their tolerations ahead of time. In their place it also watches the
-// nodes' health and taints them. No module can lift a brake: a pod goes only from
-// a node that a live read shows tainted, early only at its zone's pace, and for a
-// node's health never while every zone is down.
+// Beside the stock controllers, it can remove a pod sooner, by evicting it itself,
+// or later, by raising its tolerations ahead of time. In replace mode it also
+// monitors the nodes' health and taints them.
+//
+// No module can override these safety rules:
+//   - A pod is removed only if a live read shows that its node is tainted.
+//   - Early evictions are rate-limited in each zone.
+//   - No pod is removed for a node's health while every zone is down.
 package eviction
 
 import (
@@ -37,8 +40,8 @@ type Controller struct {
 	reloaded  kube.Trigger
 }
 
-// New asks for the points. The caches are filled by Lead, so that a replica that
-// does not lead holds no pods.
+// New asks for the points. It starts no cache: Lead does, so that a replica
+// that is not the leader keeps no pods in memory.
 func New(host *kube.Host, set *decision.Set, options Options) (*Controller, error) {
 	if err := options.validate(); err != nil {
 		return nil, err
@@ -49,9 +52,11 @@ func New(host *kube.Host, set *decision.Set, options Options) (*Controller, erro
 			next, err := c.reconcile(ctx, name)
 			return host.At(next), err
 		})
-	c.podQueue = kube.NewQueue(host, kube.QueueOptions{Name: "eviction_tolerations", Workers: workers / 2, RetryMax: time.Minute}, c.reconcilePod)
-	c.cluster, c.revisit = c.api, c.nodeQueue.Add
-	c.reloaded = host.NewTrigger("eviction_modules", func() { c.revisitPods(c.api.podCache.GetStore().List()) })
+	podOptions := kube.QueueOptions{Name: "eviction_tolerations", Workers: workers / 2, RetryMax: time.Minute}
+	c.podQueue = kube.NewQueue(host, podOptions, c.reconcilePod)
+	c.cluster = c.api
+	c.queueNode = c.nodeQueue.Add
+	c.reloaded = host.NewTrigger("eviction_modules", func() { c.requeuePods(c.api.podCache.GetStore().List()) })
 	c.podPoint.OnChange(c.reloaded.Ask)
 	return c, nil
 }
@@ -62,7 +67,7 @@ func (*Controller) Lists() []schema.GroupVersionResource {
 	return []schema.GroupVersionResource{core("pods"), core("nodes"), core("namespaces")}
 }
 
-// Lead is for the leader, and works until ctx ends.
+// Lead runs on the leader until ctx ends.
 func (c *Controller) Lead(ctx context.Context) error {
 	if filled, err := c.host.FillLate(ctx, "eviction", c.Lists(), c.watch); !filled {
 		return err
@@ -70,9 +75,9 @@ func (c *Controller) Lead(ctx context.Context) error {
 	var running sync.WaitGroup
 	defer running.Wait()
 	if c.options.Replace {
-		// After the nodes, so that each Lease finds its node known.
+		// Watch the Leases only after the nodes have synced. A heartbeat for an unknown node would be ignored.
 		leases := coordinationinformers.NewLeaseInformer(c.host.Client, corev1.NamespaceNodeLease, 0, cache.Indexers{})
-		_ = leases.SetTransform(kube.Trim) // it has not started
+		_ = leases.SetTransform(kube.Trim) // This cannot fail, because the informer has not started.
 		kube.Watch(leases, func(_, is *coordinationv1.Lease) {
 			if is != nil && is.Spec.RenewTime != nil {
 				c.leaseRenewed(is.Name, is.Spec.RenewTime.Time)
@@ -94,16 +99,18 @@ func (c *Controller) Lead(ctx context.Context) error {
 func (c *Controller) watch() ([]cache.DoneChecker, error) {
 	core := c.host.Informers.Core().V1()
 	nodes := core.Nodes().Informer()
-	c.api.podCache, c.api.nodeCache = core.Pods().Informer(), core.Nodes().Lister()
+	c.api.podCache = core.Pods().Informer()
+	c.api.nodeCache = core.Nodes().Lister()
 	if err := kube.Index(c.api.podCache, byNode, func(pod *corev1.Pod) []string { return []string{pod.Spec.NodeName} }); err != nil {
 		return nil, err
 	}
 	kube.Watch(nodes, func(was, is *corev1.Node) {
-		if c.nodeChanged(was, is); is == nil {
+		c.nodeChanged(was, is)
+		if is == nil {
 			return
 		}
 		c.nodeQueue.Add(is.Name)
-		if was == nil || !reflect.DeepEqual(view.Meta(was), view.Meta(is)) || was.Status.NodeInfo != is.Status.NodeInfo || c.taintsMatter(was, is) {
+		if was == nil || nodeInputChanged(was, is) || c.taintsMatter(was, is) {
 			for _, pod := range c.api.podsOn(is.Name) {
 				c.queuePod(pod, c.podQueue.AddBehind)
 			}
@@ -112,9 +119,23 @@ func (c *Controller) watch() ([]cache.DoneChecker, error) {
 	kube.Watch(c.api.podCache, c.podChanged)
 	c.api.namespaces = c.host.WatchNamespaces(func(name string) {
 		pods, _ := c.api.podCache.GetIndexer().ByIndex(cache.NamespaceIndex, name) // the index exists
-		c.revisitPods(pods)
+		c.requeuePods(pods)
 	})
 	return []cache.DoneChecker{nodes.HasSyncedChecker(), c.api.namespaces.Synced, c.api.podCache.HasSyncedChecker()}, nil
+}
+
+// nodeInputChanged reports whether an update changed what modules see of a node.
+func nodeInputChanged(was, is *corev1.Node) bool {
+	return !reflect.DeepEqual(view.Meta(was), view.Meta(is)) || was.Status.NodeInfo != is.Status.NodeInfo
+}
+
+// podInputChanged reports whether an update may change the decision about a pod.
+func podInputChanged(was, is *corev1.Pod) bool {
+	return was.UID != is.UID ||
+		was.Spec.NodeName != is.Spec.NodeName ||
+		!kube.SameMetadata(was, is) ||
+		!reflect.DeepEqual(view.Owner(was), view.Owner(is)) ||
+		!slices.EqualFunc(was.Spec.Tolerations, is.Spec.Tolerations, sameToleration)
 }
 
 func (c *Controller) podChanged(was, is *corev1.Pod) {
@@ -122,13 +143,12 @@ func (c *Controller) podChanged(was, is *corev1.Pod) {
 		return
 	}
 	c.queueNodeOf(is)
-	if was == nil || was.UID != is.UID || was.Spec.NodeName != is.Spec.NodeName || !kube.SameMetadata(was, is) ||
-		!reflect.DeepEqual(view.Owner(was), view.Owner(is)) || !slices.EqualFunc(was.Spec.Tolerations, is.Spec.Tolerations, sameToleration) {
+	if was == nil || podInputChanged(was, is) {
 		c.queuePod(is, c.podQueue.Add)
 	}
 }
 
-func (c *Controller) revisitPods(pods []any) {
+func (c *Controller) requeuePods(pods []any) {
 	for _, obj := range pods {
 		c.queueNodeOf(obj.(*corev1.Pod))
 		c.queuePod(obj.(*corev1.Pod), c.podQueue.AddBehind)

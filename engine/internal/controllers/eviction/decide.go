@@ -21,101 +21,115 @@ import (
 
 const byDelete, byEvict = "delete", "evict"
 
-// podDecision is what the modules make of one pod under one taint.
+// podDecision is the modules' decision about one pod under one taint.
 type podDecision struct {
-	// own and after are in seconds; after is own if no module says otherwise.
+	// own is the pod's own toleration, and after is the decided one, both in seconds. They are equal if no module answers.
 	own, after int64
-	// earliest is the least that a module can make after.
+	// earliest is the lowest value that a module can give to after.
 	earliest int64
 	never    bool
 	method   string
 	by       []decision.Contributor
 	// skipped means that a module failed and was skipped.
 	skipped bool
-	// answers are each module's own, kept for when it next fails.
+	// answers has each module's own answer. It is reused if that module fails next time.
 	answers []podAnswer
 }
 
 type podAnswer = decision.ModuleAnswer[sdk.EvictionPodAnswer]
 
-// errAnswersUnknown is for a record that has raised tolerations, and not the answers behind them.
+// errAnswersUnknown means that a module failed, and the pod's annotation has raised tolerations but not the answers that raised them.
 var errAnswersUnknown = errors.New("a module fails, and may be the one that raised this pod's tolerations, so they stay")
 
 func clamp(seconds int64) int64 { return min(max(seconds, 0), view.MaxSeconds) }
 
-// memo spares the modules a question that they have answered. It may be nil.
-type memo map[memoKey]remembered
+// decisionCache caches decisions, so that the modules are not asked the same question again. It may be nil.
+type decisionCache map[decisionKey]cachedDecision
 
-type memoKey struct{ pod, taint string }
+type decisionKey struct{ pod, taint string }
 
-type remembered struct {
-	// in is nil if the verdict is good only as the modules' last answers.
+type cachedDecision struct {
+	// in is the input that was decided. It is nil if the decision may be used only as the modules' last answers.
 	in          *sdk.EvictionPodInput
 	generation  int64
 	podDecision podDecision
 }
 
-// decidePod is observe, decide and check for one pod and one taint.
-func (w *reconciler) decidePod(ctx context.Context, pod *corev1.Pod, node *corev1.Node, taint corev1.Taint, known memo) (podDecision, error) {
+// decidePod asks the modules about one pod under one taint, unless known already has the decision.
+func (r *reconciler) decidePod(
+	ctx context.Context, pod *corev1.Pod, node *corev1.Node, taint corev1.Taint, known decisionCache,
+) (podDecision, error) {
 	own := ownSeconds(pod, taint)
 	if own == nil {
 		return podDecision{never: true}, nil
 	}
-	v := podDecision{own: clamp(*own), after: clamp(*own), method: byDelete}
+	result := podDecision{own: clamp(*own), after: clamp(*own), method: byDelete}
 	if alsoToleratesForEver(pod, taint) {
-		v.earliest = v.own
+		result.earliest = result.own
 	}
-	if w.podPoint.Empty() {
-		return v, nil
+	if r.podPoint.Empty() {
+		return result, nil
 	}
-	namespace, err := w.cluster.namespace(ctx, pod.Namespace)
+
+	namespace, err := r.cluster.namespace(ctx, pod.Namespace)
 	if err != nil {
-		return v, err
+		return result, err
 	}
-	in, key := input(pod, namespace, node, taint, v.own), memoKey{string(pod.UID), taint.Key}
-	generation := w.podPoint.Generation()
+	in := input(pod, namespace, node, taint, result.own)
+	key := decisionKey{string(pod.UID), taint.Key}
+	generation := r.podPoint.Generation()
 	if before, ok := known[key]; ok && before.generation == generation && reflect.DeepEqual(before.in, in) {
 		return before.podDecision, nil
 	}
-	stock, record := v, raisesOf(pod)
-	decided, err := w.podPoint.Decide(ctx, decision.Question[sdk.EvictionPodInput, sdk.EvictionPodAnswer]{
-		Subject: decision.About("v1", "Pod", pod, strings.TrimPrefix(taint.Key, "node.kubernetes.io/")), Input: in, Guard: checkPod,
-		Effect:      func(a *sdk.EvictionPodAnswer) decision.Outcome { return stock.under(a).outcome() },
+
+	stock := result
+	record := tolerationRecordOf(pod)
+	decided, err := r.podPoint.Decide(ctx, decision.Question[sdk.EvictionPodInput, sdk.EvictionPodAnswer]{
+		Subject:     decision.About("v1", "Pod", pod, strings.TrimPrefix(taint.Key, "node.kubernetes.io/")),
+		Input:       in,
+		Guard:       checkPod,
+		Effect:      func(a *sdk.EvictionPodAnswer) decision.Outcome { return stock.withAnswer(a).outcome() },
 		LastAnswers: lastAnswers(known, record, pod, taint),
 	})
 	if err != nil {
-		return v, err
+		return result, err
 	}
-	if decided.Skipped && record.Tolerations != nil && record.Answers == nil && record.Lifted.IsZero() {
-		return v, errAnswersUnknown
+	raisedWithoutAnswers := record.Tolerations != nil && record.Answers == nil && record.Lifted.IsZero()
+	if decided.Skipped && raisedWithoutAnswers {
+		return result, errAnswersUnknown
 	}
-	v = stock.under(&decided.Answer)
-	v.by, v.skipped, v.answers = decided.By, decided.Skipped, decided.Answers
-	if v.skipped {
+
+	result = stock.withAnswer(&decided.Answer)
+	result.by = decided.By
+	result.skipped = decided.Skipped
+	result.answers = decided.Answers
+	if result.skipped {
 		in = nil
 	}
 	if known != nil {
-		known[key] = remembered{in, generation, v}
+		known[key] = cachedDecision{in, generation, result}
 	}
-	return v, nil
+	return result, nil
 }
 
-// lastAnswers has those in memory first, since they are newer than the pod's annotation.
-// An answer about not-ready also stands for unreachable, and the other way round.
-func lastAnswers(known memo, record raised, pod *corev1.Pod, taint corev1.Taint) []podAnswer {
-	answers := slices.Concat(known[memoKey{string(pod.UID), taint.Key}].podDecision.answers, record.Answers[answerKey(taint)])
+// lastAnswers returns the modules' previous answers. Those in memory come first, because they are newer than the pod's annotation.
+// An answer about not-ready also counts for unreachable, and the other way round.
+func lastAnswers(known decisionCache, record tolerationRecord, pod *corev1.Pod, taint corev1.Taint) []podAnswer {
+	answers := slices.Concat(known[decisionKey{string(pod.UID), taint.Key}].podDecision.answers, record.Answers[answerKey(taint)])
 	if isHealthTaint(taint) {
 		for _, key := range []string{corev1.TaintNodeNotReady, corev1.TaintNodeUnreachable} {
-			answers = slices.Concat(answers, known[memoKey{string(pod.UID), key}].podDecision.answers, record.Answers[key])
+			answers = slices.Concat(answers, known[decisionKey{string(pod.UID), key}].podDecision.answers, record.Answers[key])
 		}
 	}
 	return answers
 }
 
-func (v podDecision) under(answer *sdk.EvictionPodAnswer) podDecision {
-	v.never, v.after, v.method = ptr.Deref(answer.Never, false), clamp(ptr.Deref(answer.AfterSeconds, v.after)), ptr.Deref(answer.Method, v.method)
-	v.after = max(v.after, v.earliest)
-	return v
+func (d podDecision) withAnswer(answer *sdk.EvictionPodAnswer) podDecision {
+	d.never = ptr.Deref(answer.Never, false)
+	d.method = ptr.Deref(answer.Method, d.method)
+	d.after = clamp(ptr.Deref(answer.AfterSeconds, d.after))
+	d.after = max(d.after, d.earliest)
+	return d
 }
 
 func checkPod(answer *sdk.EvictionPodAnswer) error {
@@ -130,7 +144,12 @@ func checkPod(answer *sdk.EvictionPodAnswer) error {
 
 func input(pod *corev1.Pod, namespace *corev1.Namespace, node *corev1.Node, taint corev1.Taint, own int64) *sdk.EvictionPodInput {
 	in := &sdk.EvictionPodInput{
-		Pod:       sdk.EvictionPod{Meta: view.Meta(pod), Owner: view.Owner(pod), PriorityClass: view.Optional(pod.Spec.PriorityClassName), TolerationSeconds: own},
+		Pod: sdk.EvictionPod{
+			Meta:              view.Meta(pod),
+			Owner:             view.Owner(pod),
+			PriorityClass:     view.Optional(pod.Spec.PriorityClassName),
+			TolerationSeconds: own,
+		},
 		Namespace: view.Meta(namespace),
 		Node:      sdk.EvictionNode{Meta: view.Meta(node), Zone: zoneName(node), KubeletVersion: node.Status.NodeInfo.KubeletVersion},
 		Taint:     sdk.Taint{Key: taint.Key, Value: taint.Value},
@@ -148,16 +167,17 @@ func input(pod *corev1.Pod, namespace *corev1.Namespace, node *corev1.Node, tain
 	return in
 }
 
-// start is when a pod's time under a taint began.
-func start(pod *corev1.Pod, tainted time.Time) time.Time {
+// tolerationStart returns when a pod's toleration began to run: when the node was tainted or the pod was bound, whichever is later.
+func tolerationStart(pod *corev1.Pod, tainted time.Time) time.Time {
 	bound := pod.CreationTimestamp.Time
 	for _, c := range pod.Status.Conditions {
 		if c.Type == corev1.PodScheduled && c.Status == corev1.ConditionTrue && c.LastTransitionTime.After(bound) {
 			bound = c.LastTransitionTime.Time
 		}
 	}
-	// The API server cuts these times to whole seconds.
-	if bound = bound.Add(time.Second); bound.After(tainted) {
+	// The API server truncates these times to whole seconds. Add one, so that the pod is never evicted early.
+	bound = bound.Add(time.Second)
+	if bound.After(tainted) {
 		return bound
 	}
 	return tainted

@@ -28,11 +28,13 @@ func PreviewPods(ctx context.Context, r *dryrun.Walk, options Options) (err erro
 	if api.nodeCache, err = r.Nodes(ctx); err != nil {
 		return err
 	}
-	w := &reconciler{host: r.Host, options: options, cluster: api, podPoint: decision.Serve(r.Set, points.EvictionPod())}
-	ahead := slices.Clip(options.aheadOf())
+	rec := &reconciler{host: r.Host, options: options, cluster: api, podPoint: decision.Serve(r.Set, points.EvictionPod())}
+	ahead := slices.Clip(options.taintsToAskAhead())
 	return dryrun.Ask(ctx, r, "pods", r.Host.Client.CoreV1().Pods(r.Namespace()).List, func(ctx context.Context, pod *corev1.Pod) error {
 		node := api.node(pod.Spec.NodeName)
-		if node == nil || pod.DeletionTimestamp != nil || isFinished(pod) || (isDaemon(pod) && !options.Replace) {
+		leftToStock := isDaemon(pod) && !options.Replace
+		ending := pod.DeletionTimestamp != nil || isFinished(pod)
+		if node == nil || ending || leftToStock {
 			return nil
 		}
 		taints := withValues(ahead, pod)
@@ -42,7 +44,7 @@ func PreviewPods(ctx context.Context, r *dryrun.Walk, options Options) (err erro
 			}
 		}
 		for _, taint := range taints {
-			if _, err := w.decidePod(ctx, pod, node, taint, nil); dryrun.Tolerate(err) != nil {
+			if _, err := rec.decidePod(ctx, pod, node, taint, nil); dryrun.Tolerate(err) != nil {
 				return err
 			}
 		}
@@ -50,7 +52,7 @@ func PreviewPods(ctx context.Context, r *dryrun.Walk, options Options) (err erro
 	})
 }
 
-// PreviewZones asks about each zone as it is now, or about one node's.
+// PreviewZones asks about each zone as it is now. If the dry run names one node, it asks only about that node's zone.
 func PreviewZones(ctx context.Context, r *dryrun.Walk, options Options) (err error) {
 	if !r.Wants("nodes") {
 		return nil
@@ -59,14 +61,15 @@ func PreviewZones(ctx context.Context, r *dryrun.Walk, options Options) (err err
 	if api.nodeCache, err = r.Nodes(ctx); err != nil {
 		return err
 	}
-	w := &reconciler{host: r.Host, options: options, zonePoint: decision.Serve(r.Set, points.EvictionZone())}
+	rec := &reconciler{host: r.Host, options: options, zonePoint: decision.Serve(r.Set, points.EvictionZone())}
 	health := options.count(api.nodes())
 	keys, zones := health.sorted()
 	for i, key := range keys {
 		if r.Only != nil && (api.node(r.Only.Name) == nil || topology.GetZoneKey(api.node(r.Only.Name)) != key) {
 			continue
 		}
-		if _, _, err := w.askZone(ctx, decision.Subject{Kind: "Zone", Name: cmp.Or(zones[i].Name, "(unnamed)")}, zones[i], zones, nil); dryrun.Tolerate(err) != nil {
+		subject := decision.Subject{Kind: "Zone", Name: cmp.Or(zones[i].Name, "(unnamed)")}
+		if _, _, err := rec.askZone(ctx, subject, zones[i], zones, nil); dryrun.Tolerate(err) != nil {
 			return err
 		}
 	}
@@ -81,9 +84,9 @@ func (c zoneHealth) sorted() (keys []string, zones []sdk.Zone) {
 	return keys, zones
 }
 
-func (v podDecision) outcome() decision.Outcome {
-	if v.never {
+func (d podDecision) outcome() decision.Outcome {
+	if d.never {
 		return decision.Outcome{"leaves": "never"}
 	}
-	return decision.Outcome{"leaves": "after " + strconv.FormatInt(v.after, 10) + "s", "method": v.method}
+	return decision.Outcome{"leaves": "after " + strconv.FormatInt(d.after, 10) + "s", "method": d.method}
 }

@@ -23,78 +23,108 @@ const budgetRetry = 5 * time.Second
 type scheduledEviction struct {
 	podDecision
 	taint corev1.Taint
-	// since is the taint's; deadline is ours, and stock the pod's own toleration's.
-	since, deadline, stock time.Time
+	// since is when the node was tainted.
+	since time.Time
+	// deadline is when the pod must leave, as the modules decided.
+	deadline time.Time
+	// stock is when the pod's own toleration ends.
+	stock time.Time
 }
 
-// scheduleEvictions returns a pod's, soonest first. Beside stock, it leaves out those
-// that stock will carry out alone.
-func (w *reconciler) scheduleEvictions(ctx context.Context, pod *corev1.Pod, node *corev1.Node, known memo) (all []scheduledEviction, err error) {
-	if pod.DeletionTimestamp != nil || (!w.options.Replace && isDaemon(pod)) {
+// scheduleEvictions returns a pod's evictions, one for each taint, soonest first.
+// Beside stock, it omits those that the stock controller will do without our help.
+func (r *reconciler) scheduleEvictions(
+	ctx context.Context, pod *corev1.Pod, node *corev1.Node, known decisionCache,
+) (all []scheduledEviction, err error) {
+	if pod.DeletionTimestamp != nil || (!r.options.Replace && isDaemon(pod)) {
 		return nil, nil
 	}
-	taints, record := noExecute(node.Spec.Taints), recordOf(node)
+	taints := noExecute(node.Spec.Taints)
+	record := recordOf(node)
 	for _, taint := range taints {
 		since := record.since(taint, taints)
 		if since.IsZero() || hasRecovered(node, taint, since) {
 			continue
 		}
-		v, err := w.decidePod(ctx, pod, node, taint, known)
+		decided, err := r.decidePod(ctx, pod, node, taint, known)
 		if err != nil {
 			return nil, err
 		}
-		if v.never || (!w.options.Replace && v.after == v.own && v.method == byDelete && raisesOf(pod).By != w.host.Namespace) {
+		if decided.never {
+			continue
+		}
+		sameAsStock := decided.after == decided.own && decided.method == byDelete
+		if !r.options.Replace && sameAsStock && tolerationRecordOf(pod).By != r.host.Namespace {
 			continue
 		}
 		at := func(seconds int64) time.Time {
 			if seconds == 0 {
 				return since
 			}
-			return start(pod, since).Add(time.Duration(seconds) * time.Second)
+			return tolerationStart(pod, since).Add(time.Duration(seconds) * time.Second)
 		}
-		all = append(all, scheduledEviction{podDecision: v, taint: taint, since: since, deadline: at(v.after), stock: at(v.own)})
+		all = append(all, scheduledEviction{
+			podDecision: decided,
+			taint:       taint,
+			since:       since,
+			deadline:    at(decided.after),
+			stock:       at(decided.own),
+		})
 	}
-	slices.SortStableFunc(all, func(a, b scheduledEviction) int { return a.deadline.Compare(b.deadline) })
+	slices.SortStableFunc(all, func(a, rates scheduledEviction) int { return a.deadline.Compare(rates.deadline) })
 	return all, nil
 }
 
-// hasRecovered is for the moment before a recovered node loses its taint. A node
-// that somebody tainted while it was ready has not recovered.
+// hasRecovered reports whether a node is ready again and has not yet lost its health taint.
+// A node that somebody tainted while it was ready has not recovered.
 func hasRecovered(node *corev1.Node, taint corev1.Taint, since time.Time) bool {
-	return isHealthTaint(taint) && isReady(node) && (recordOf(node).Unready || !readiness(node).LastTransitionTime.Add(time.Second).Before(since))
+	if !isHealthTaint(taint) || !isReady(node) {
+		return false
+	}
+	readySinceBeforeTaint := readiness(node).LastTransitionTime.Add(time.Second).Before(since)
+	return recordOf(node).Unready || !readySinceBeforeTaint
 }
 
-// evictFrom removes the pods that are due, and returns when to come back.
-func (w *reconciler) evictFrom(ctx context.Context, node *corev1.Node, m *nodeState) (next time.Time, _ error) {
-	if len(recordOf(node).Taints)+len(m.waiting) == 0 {
+// evictFrom removes a node's pods that are due, and returns when to reconcile the node again. For each pod:
+//  1. Schedule its evictions, and report one that has been cancelled.
+//  2. Keep its cached decisions. Those of pods that have left are dropped.
+//  3. Try the evictions that are due, soonest first.
+func (r *reconciler) evictFrom(ctx context.Context, node *corev1.Node, state *nodeState) (next time.Time, _ error) {
+	if len(recordOf(node).Taints)+len(state.waiting) == 0 {
 		return time.Time{}, nil
 	}
 	var errs []error
-	known, waited := m.memo, m.waiting
-	m.memo, m.waiting = memo{}, map[types.UID]bool{}
-	for _, pod := range w.cluster.podsOn(node.Name) {
-		all, err := w.scheduleEvictions(ctx, pod, node, known)
+	known := state.decisionCache
+	waited := state.waiting
+	state.decisionCache = decisionCache{}
+	state.waiting = map[types.UID]bool{}
+	for _, pod := range r.cluster.podsOn(node.Name) {
+		all, err := r.scheduleEvictions(ctx, pod, node, known)
+		evictable := err == nil && pod.DeletionTimestamp == nil
 		if len(all) > 0 {
-			m.waiting[pod.UID] = true
-		} else if waited[pod.UID] && err == nil && pod.DeletionTimestamp == nil && w.options.Replace {
-			w.host.Events.Eventf(pod, corev1.EventTypeNormal, "TaintManagerEviction", "Cancelling deletion of Pod %s/%s", pod.Namespace, pod.Name)
+			state.waiting[pod.UID] = true
+		} else if waited[pod.UID] && evictable && r.options.Replace {
+			r.host.Events.Eventf(pod, corev1.EventTypeNormal, "TaintManagerEviction", "Cancelling deletion of Pod %s/%s", pod.Namespace, pod.Name)
 		}
+
 		for _, taint := range node.Spec.Taints {
-			key := memoKey{string(pod.UID), taint.Key}
+			key := decisionKey{string(pod.UID), taint.Key}
 			if last, ok := known[key]; ok {
-				m.memo[key] = last
+				state.decisionCache[key] = last
 			}
 			if known[key].podDecision.skipped {
-				next = kube.Earlier(next, w.host.Clock.Now().Add(decision.SkippedRetry))
+				next = kube.Earlier(next, r.host.Clock.Now().Add(decision.SkippedRetry))
 			}
 		}
-		for _, s := range all {
-			if w.host.Clock.Now().Before(s.deadline) {
-				next = kube.Earlier(next, s.deadline)
+
+		for _, eviction := range all {
+			if r.host.Clock.Now().Before(eviction.deadline) {
+				next = kube.Earlier(next, eviction.deadline)
 				break
 			}
 			var retry time.Time
-			if node, retry, err = w.evictPod(ctx, pod, node, m, s); retry.IsZero() {
+			node, retry, err = r.evictPod(ctx, pod, node, state, eviction)
+			if retry.IsZero() {
 				break
 			}
 			next = kube.Earlier(next, retry)
@@ -104,112 +134,132 @@ func (w *reconciler) evictFrom(ctx context.Context, node *corev1.Node, m *nodeSt
 	return next, errors.Join(errs...)
 }
 
-// evictPod removes a pod that is due, unless a brake holds it. It returns when to
-// try again, and the node as it now is.
-func (w *reconciler) evictPod(ctx context.Context, pod *corev1.Pod, node *corev1.Node, m *nodeState, s scheduledEviction) (_ *corev1.Node, retry time.Time, err error) {
-	now, cause := w.host.Clock.Now(), causeOf(s.taint.Key)
-	early := now.Before(s.stock)
-	// Held back, an early eviction stops being early at stock's time.
-	held := func(until time.Time) time.Time {
+// evictPod removes a pod that is due. It returns the latest version of the node, and when to try again.
+//  1. If the eviction is rate-limited, take a token from the node's zone.
+//  2. Stop if the zones' health pauses evictions.
+//  3. Confirm the eviction with live reads.
+//  4. Delete or evict the pod. If a disruption budget has refused for too long, delete it.
+func (r *reconciler) evictPod(
+	ctx context.Context, pod *corev1.Pod, node *corev1.Node, state *nodeState, eviction scheduledEviction,
+) (_ *corev1.Node, retry time.Time, err error) {
+	now := r.host.Clock.Now()
+	cause := causeOf(eviction.taint.Key)
+	early := now.Before(eviction.stock)
+	// A delayed early eviction is retried no later than the end of the pod's own toleration. From then on it is not early.
+	retryAt := func(until time.Time) time.Time {
 		if early {
-			return kube.Earlier(until, s.stock)
+			return kube.Earlier(until, eviction.stock)
 		}
 		return until
 	}
-	// A reload that makes pods overdue, as an unload does, must not empty every node at once.
-	generationStart := w.generationStart()
-	paced := early || (cause == unhealthy && s.deadline.Before(generationStart))
-	// A turn is for the pods that were due when it was taken, give or take their bindings' second.
-	if tokenTime := m.tokenTimes[cause]; paced && (tokenTime.Before(s.since) || s.deadline.After(tokenTime.Add(time.Second))) {
-		took, retry, err := w.takeToken(ctx, w.early, node, func(now time.Time) error {
-			written, err := w.edit(ctx, node, m, nodeEdit{taints: node.Spec.Taints}, now)
+
+	// Loading or unloading a module can make many pods overdue. Rate-limit those too, so that not every node is emptied at once.
+	generationStart := r.generationStart()
+	paced := early || (cause == unhealthy && eviction.deadline.Before(generationStart))
+	// A token covers the node's pods that were due when it was taken. Allow one second more, because binding times are rounded.
+	tokenTime := state.tokenTimes[cause]
+	needsToken := tokenTime.Before(eviction.since) || eviction.deadline.After(tokenTime.Add(time.Second))
+	if paced && needsToken {
+		took, retry, err := r.takeToken(ctx, r.early, node, func(now time.Time) error {
+			written, err := r.edit(ctx, node, state, nodeEdit{taints: node.Spec.Taints}, now)
 			if err == nil {
 				node = written
 			}
 			return err
 		})
 		if !took {
-			return node, held(retry), err
+			return node, retryAt(retry), err
 		}
-		m.tokenTimes[cause] = w.host.Clock.Now()
+		state.tokenTimes[cause] = r.host.Clock.Now()
 	}
-	// Stock itself acts on an administrator's taint whatever the zones' health.
-	if early || cause == unhealthy || !w.options.Replace {
-		if stop, err := w.isPaused(ctx, node, paced); stop || err != nil {
-			return node, held(now.Add(w.options.MonitorPeriod)), err
+
+	// The stock controller acts on an administrator's taint whatever the zones' health, so replace mode does too.
+	if early || cause == unhealthy || !r.options.Replace {
+		if stop, err := r.isPaused(ctx, node, paced); stop || err != nil {
+			return node, retryAt(now.Add(r.options.MonitorPeriod)), err
 		}
 	}
-	live, err := w.stillDue(ctx, pod, s)
+
+	live, err := r.stillDue(ctx, pod, eviction)
 	if live == nil {
-		// The caches are behind, and their events will bring the node back. Or a module has changed its mind.
-		m.memo[memoKey{string(pod.UID), s.taint.Key}] = remembered{podDecision: s.podDecision}
-		return node, now.Add(w.options.MonitorPeriod), err
+		// Either the caches are behind, and their events will queue the node again, or a module now answers differently.
+		// Keep the decision only as the last answers, so that the modules are asked again.
+		state.decisionCache[decisionKey{string(pod.UID), eviction.taint.Key}] = cachedDecision{podDecision: eviction.podDecision}
+		return node, now.Add(r.options.MonitorPeriod), err
 	}
-	err = w.cluster.remove(ctx, live, s.method, now)
-	if s.method == byEvict && kube.IsRefusal(err) && w.isPastBackstop(s, generationStart, now) {
-		w.host.Events.Eventf(pod, corev1.EventTypeWarning, "EvictionBackstop", "its eviction is still refused after %s, so the pod is deleted: %v", w.options.Backstop, err)
-		s.method = byDelete
-		err = w.cluster.remove(ctx, live, s.method, now)
+
+	err = r.cluster.remove(ctx, live, eviction.method, now)
+	if eviction.method == byEvict && kube.IsRefusal(err) && r.isPastBackstop(eviction, generationStart, now) {
+		r.host.Events.Eventf(pod, corev1.EventTypeWarning, "EvictionBackstop",
+			"its eviction is still refused after %s, so the pod is deleted: %v", r.options.Backstop, err)
+		eviction.method = byDelete
+		err = r.cluster.remove(ctx, live, eviction.method, now)
 	}
 	switch {
-	case s.method == byEvict && kube.IsRefusal(err):
-		w.host.Events.Eventf(pod, corev1.EventTypeWarning, "EvictionBlocked", "the pod must leave node %s, and waits: %v", node.Name, err)
+	case eviction.method == byEvict && kube.IsRefusal(err):
+		r.host.Events.Eventf(pod, corev1.EventTypeWarning, "EvictionBlocked", "the pod must leave node %s, and waits: %v", node.Name, err)
 		return node, now.Add(budgetRetry), nil
 	case apierrors.IsNotFound(err):
 	case err != nil:
-		return node, time.Time{}, w.host.ReportRefusal(pod, s.method+" pod "+pod.Namespace+"/"+pod.Name, err)
+		return node, time.Time{}, r.host.ReportRefusal(pod, eviction.method+" pod "+pod.Namespace+"/"+pod.Name, err)
 	default:
-		w.announce(pod, node, s, now)
+		r.reportEviction(pod, node, eviction, now)
 	}
 	return node, time.Time{}, nil
 }
 
 // isPastBackstop reports whether a disruption budget has held a pod for long enough.
 // Beside stock, the raised toleration is the backstop.
-func (w *reconciler) isPastBackstop(s scheduledEviction, generationStart, now time.Time) bool {
-	// A reload can move the deadline far into the past, and the budget must still get its time.
-	waited := min(now.Sub(s.deadline), now.Sub(generationStart))
-	return w.options.Replace && waited >= w.options.Backstop && !now.Before(s.stock)
+func (r *reconciler) isPastBackstop(eviction scheduledEviction, generationStart, now time.Time) bool {
+	// A reload can move the deadline far into the past. Count from the reload then, so that the budget still gets its full time.
+	waited := min(now.Sub(eviction.deadline), now.Sub(generationStart))
+	return r.options.Replace && waited >= r.options.Backstop && !now.Before(eviction.stock)
 }
 
-// isPaused looks at the cached brakes, and then at live ones.
-func (w *reconciler) isPaused(ctx context.Context, node *corev1.Node, early bool) (bool, error) {
-	stops := func(b *zoneRates) bool {
-		return b.allDown || (early && b.rate(topology.GetZoneKey(node), w.options) <= 0)
+// isPaused reports whether the zones' health forbids an eviction. It checks the cached nodes first, and then a live list.
+func (r *reconciler) isPaused(ctx context.Context, node *corev1.Node, early bool) (bool, error) {
+	stops := func(rates *zoneRates) bool {
+		return rates.allDown || (early && rates.rate(topology.GetZoneKey(node), r.options) <= 0)
 	}
-	if stops(w.zoneRates.Load()) || w.options.count(w.cluster.nodes()).allDown() {
+	if stops(r.zoneRates.Load()) || r.options.count(r.cluster.nodes()).allDown() {
 		return true, nil
 	}
-	w.pacing.Lock()
-	defer w.pacing.Unlock()
-	b, err := w.confirm(ctx, node)
-	return err != nil || stops(b), err
+	r.pacing.Lock()
+	defer r.pacing.Unlock()
+	rates, err := r.confirm(ctx, node)
+	return err != nil || stops(rates), err
 }
 
-// stillDue judges the pod again from live reads alone, and returns it if the
-// scheduledEviction stands.
-func (w *reconciler) stillDue(ctx context.Context, cached *corev1.Pod, s scheduledEviction) (*corev1.Pod, error) {
-	pod, err := w.cluster.livePod(ctx, cached)
+// stillDue schedules the pod's evictions again, from live reads only.
+// It returns the live pod if the eviction is unchanged, and otherwise nil.
+func (r *reconciler) stillDue(ctx context.Context, cached *corev1.Pod, eviction scheduledEviction) (*corev1.Pod, error) {
+	pod, err := r.cluster.livePod(ctx, cached)
 	if pod == nil {
 		return nil, err
 	}
-	node, err := w.cluster.liveNode(ctx, pod.Spec.NodeName)
+	node, err := r.cluster.liveNode(ctx, pod.Spec.NodeName)
 	if node == nil {
 		return nil, err
 	}
-	all, err := w.scheduleEvictions(ctx, pod, node, memo{{string(pod.UID), s.taint.Key}: {podDecision: s.podDecision}})
-	if !slices.ContainsFunc(all, func(live scheduledEviction) bool {
-		return live.taint.Key == s.taint.Key && live.method == s.method && live.deadline.Equal(s.deadline) && live.stock.Equal(s.stock)
-	}) {
+
+	// Pass the decision without its input, so that it serves only as the modules' last answers.
+	previous := decisionCache{{string(pod.UID), eviction.taint.Key}: {podDecision: eviction.podDecision}}
+	all, err := r.scheduleEvictions(ctx, pod, node, previous)
+	unchanged := func(live scheduledEviction) bool {
+		sameTimes := live.deadline.Equal(eviction.deadline) && live.stock.Equal(eviction.stock)
+		return live.taint.Key == eviction.taint.Key && live.method == eviction.method && sameTimes
+	}
+	if !slices.ContainsFunc(all, unchanged) {
 		return nil, err
 	}
 	return pod, nil
 }
 
-func (w *reconciler) announce(pod *corev1.Pod, node *corev1.Node, s scheduledEviction, now time.Time) {
-	why := fmt.Sprintf("%s, %ds after node %s was tainted %s", s.method, s.after, node.Name, s.taint.Key)
-	w.host.Events.Eventf(pod, corev1.EventTypeNormal, "TaintManagerEviction", "Marking for deletion Pod %s/%s (%s)%s", pod.Namespace, pod.Name, why, decision.DescribeContributors(s.by))
-	w.host.Log.Info("evicted", "namespace", pod.Namespace, "pod", pod.Name, "why", why, "by", s.by)
-	w.metrics.deleted.Inc()
-	w.metrics.deleteTime.Observe(now.Sub(s.deadline).Seconds())
+func (r *reconciler) reportEviction(pod *corev1.Pod, node *corev1.Node, eviction scheduledEviction, now time.Time) {
+	why := fmt.Sprintf("%s, %ds after node %s was tainted %s", eviction.method, eviction.after, node.Name, eviction.taint.Key)
+	r.host.Events.Eventf(pod, corev1.EventTypeNormal, "TaintManagerEviction",
+		"Marking for deletion Pod %s/%s (%s)%s", pod.Namespace, pod.Name, why, decision.DescribeContributors(eviction.by))
+	r.host.Log.Info("evicted", "namespace", pod.Namespace, "pod", pod.Name, "why", why, "by", eviction.by)
+	r.metrics.deleted.Inc()
+	r.metrics.deleteTime.Observe(now.Sub(eviction.deadline).Seconds())
 }

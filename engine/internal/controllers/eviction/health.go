@@ -15,166 +15,191 @@ import (
 
 const (
 	neverUpdated = "NodeStatusNeverUpdated"
-	// declareWorkers is as many as the stock controller has.
+	// declareWorkers is how many silent nodes are updated in parallel. The stock controller uses the same number.
 	declareWorkers = 8
 )
 
-// leaseRenewed notes a heartbeat. The Lease's own time only tells a new one from
-// an old, since a node's clock may be anything.
-func (w *reconciler) leaseRenewed(node string, renewed time.Time) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	m := w.nodes[node]
-	if m == nil || renewed.IsZero() || renewed.Equal(m.renewed) {
+// leaseRenewed records a heartbeat. It uses the Lease's own time only to tell a new
+// heartbeat from an old one, because the node's clock may be wrong.
+func (r *reconciler) leaseRenewed(node string, leaseRenewTime time.Time) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	state := r.nodes[node]
+	if state == nil || leaseRenewTime.IsZero() || leaseRenewTime.Equal(state.leaseRenewTime) {
 		return
 	}
-	m.renewed, m.heard = renewed, w.host.Clock.Now()
+	state.leaseRenewTime = leaseRenewTime
+	state.lastHeartbeat = r.host.Clock.Now()
 }
 
 // resetGracePeriods gives every node a fresh grace period.
-func (w *reconciler) resetGracePeriods() {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	for _, m := range w.nodes {
-		m.heard = w.host.Clock.Now()
+func (r *reconciler) resetGracePeriods() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for _, state := range r.nodes {
+		state.lastHeartbeat = r.host.Clock.Now()
 	}
 }
 
-// isSilent is called with mu held.
-func (w *reconciler) isSilent(node *corev1.Node, now time.Time) bool {
-	m := w.stateOf(node)
+// isSilent reports whether a node has sent no heartbeat for its whole grace period. The caller holds mu.
+func (r *reconciler) isSilent(node *corev1.Node, now time.Time) bool {
+	state := r.stateOf(node)
 	if readiness(node) != nil {
-		return now.Sub(m.heard) > w.options.MonitorGrace
+		return now.Sub(state.lastHeartbeat) > r.options.MonitorGrace
 	}
-	if m.renewed.IsZero() {
-		return now.Sub(node.CreationTimestamp.Time) > w.options.StartupGrace
+	if state.leaseRenewTime.IsZero() {
+		return now.Sub(node.CreationTimestamp.Time) > r.options.StartupGrace
 	}
-	return now.Sub(m.heard) > w.options.StartupGrace
+	return now.Sub(state.lastHeartbeat) > r.options.StartupGrace
 }
 
-// monitor is one health pass. It looks at no pod.
-func (w *reconciler) monitor(ctx context.Context) {
-	w.pacing.Lock()
-	defer w.pacing.Unlock()
-	began, nodes := w.host.Clock.Now(), w.cluster.nodes()
-	if w.options.Replace {
-		w.resetGracePeriodsAfterPause(began)
-		w.declareSilent(ctx, nodes)
+// monitor checks the health of all nodes once. It reads no pods.
+//  1. In replace mode, set the conditions of silent nodes to Unknown.
+//  2. On the first call, restore the rate limiters from the nodes' annotations.
+//  3. Update the zones' rates. If they changed, queue the unready and tainted nodes.
+func (r *reconciler) monitor(ctx context.Context) {
+	r.pacing.Lock()
+	defer r.pacing.Unlock()
+	began := r.host.Clock.Now()
+	nodes := r.cluster.nodes()
+	if r.options.Replace {
+		r.resetGracePeriodsAfterPause(began)
+		r.declareSilent(ctx, nodes)
 	}
-	before := w.zoneRates.Load()
+
+	before := r.zoneRates.Load()
 	if before == nil {
-		w.resumeLimiters(nodes)
-		w.mu.Lock()
-		w.podGenerationStart = began
-		w.mu.Unlock()
+		r.resumeLimiters(nodes)
+		r.mu.Lock()
+		r.podGenerationStart = began
+		r.mu.Unlock()
 	}
-	b := w.zoneRatesFor(ctx, nodes, before)
-	if w.zoneRates.Store(b); b != before {
-		w.confirmed = nil
-		switch wasDown := before != nil && before.allDown; {
-		case b.allDown && !wasDown:
-			w.host.Log.Warn("every zone is down, so nothing is evicted for a node's health")
-		case wasDown && !b.allDown:
-			w.host.Log.Info("a node is ready again, so evictions may go on")
-			w.resetGracePeriods()
+
+	rates := r.zoneRatesFor(ctx, nodes, before)
+	r.zoneRates.Store(rates)
+	if rates != before {
+		r.confirmed = nil
+		wasDown := before != nil && before.allDown
+		switch {
+		case rates.allDown && !wasDown:
+			r.host.Log.Warn("every zone is down, so nothing is evicted for a node's health")
+		case wasDown && !rates.allDown:
+			r.host.Log.Info("a node is ready again, so evictions may go on")
+			r.resetGracePeriods()
 		}
-		w.metrics.showZones(b, w.options)
+		r.metrics.showZones(rates, r.options)
 		for _, node := range nodes {
 			if !isReady(node) || len(noExecute(node.Spec.Taints)) > 0 {
-				w.revisit(node.Name)
+				r.queueNode(node.Name)
 			}
 		}
 	}
-	w.lastPass = w.host.Clock.Now()
-	w.metrics.passTime.Observe(w.lastPass.Sub(began).Seconds())
+	r.lastMonitorEnd = r.host.Clock.Now()
+	r.metrics.monitorTime.Observe(r.lastMonitorEnd.Sub(began).Seconds())
 }
 
-// resetGracePeriodsAfterPause is for a process that was frozen. It heard no heartbeat meanwhile,
-// and if the control plane was frozen with it, no kubelet could send one.
-func (w *reconciler) resetGracePeriodsAfterPause(now time.Time) {
-	pause := now.Sub(w.lastPass) - w.options.MonitorPeriod
-	if !w.lastPass.IsZero() && pause > w.options.MonitorGrace/2 {
-		w.host.Log.Warn("the engine was paused, so all nodes get a fresh grace period", "pause", pause)
-		w.resetGracePeriods()
+// resetGracePeriodsAfterPause resets the grace periods if this process was frozen. It received no heartbeats
+// during the pause. If the control plane was frozen too, no kubelet could send one.
+func (r *reconciler) resetGracePeriodsAfterPause(now time.Time) {
+	pause := now.Sub(r.lastMonitorEnd) - r.options.MonitorPeriod
+	if !r.lastMonitorEnd.IsZero() && pause > r.options.MonitorGrace/2 {
+		r.host.Log.Warn("the engine was paused, so all nodes get a fresh grace period", "pause", pause)
+		r.resetGracePeriods()
 	}
 }
 
-// resumeLimiters keeps a restart from giving a zone an extra turn.
-func (w *reconciler) resumeLimiters(nodes []*corev1.Node) {
-	now := w.host.Clock.Now()
+// resumeLimiters restores the rate limiters from the nodes' annotations, so that a restart does not give a zone an extra token.
+func (r *reconciler) resumeLimiters(nodes []*corev1.Node) {
+	now := r.host.Clock.Now()
 	for _, node := range nodes {
-		record, zone := recordOf(node), topology.GetZoneKey(node)
+		record := recordOf(node)
+		zone := topology.GetZoneKey(node)
 		if !record.TokenTime.After(now) {
-			w.early.note(zone, record.TokenTime)
+			r.early.note(zone, record.TokenTime)
 		}
-		for _, s := range record.Taints {
-			if causeOf(s.Key) == unhealthy && !s.Since.After(now) {
-				w.tainting.note(zone, s.Since)
+		for _, taint := range record.Taints {
+			if causeOf(taint.Key) == unhealthy && !taint.Since.After(now) {
+				r.tainting.note(zone, taint.Since)
 			}
 		}
 	}
 }
 
-// declareSilent sets the conditions of silent nodes to Unknown, in nodes too.
-func (w *reconciler) declareSilent(ctx context.Context, nodes []*corev1.Node) {
+// declareSilent sets the conditions of silent nodes to Unknown. It replaces each such entry of nodes with the updated node.
+func (r *reconciler) declareSilent(ctx context.Context, nodes []*corev1.Node) {
 	var silent []int
-	now := w.host.Clock.Now()
-	w.mu.Lock()
+	now := r.host.Clock.Now()
+	r.mu.Lock()
 	for i, node := range nodes {
-		if ready := readiness(node); w.isSilent(node, now) && (ready == nil || ready.Status != corev1.ConditionUnknown) {
+		if ready := readiness(node); r.isSilent(node, now) && (ready == nil || ready.Status != corev1.ConditionUnknown) {
 			silent = append(silent, i)
 		}
 	}
-	w.mu.Unlock()
-	var cutOff atomic.Bool
+	r.mu.Unlock()
+
+	var apiUnreachable atomic.Bool
 	workqueue.ParallelizeUntil(ctx, declareWorkers, len(silent), func(piece int) {
-		began, node := w.host.Clock.Now(), &nodes[silent[piece]]
-		defer func() { w.metrics.nodeTime.Observe(w.host.Clock.Since(began).Seconds()) }()
-		if cutOff.Load() {
+		began := r.host.Clock.Now()
+		node := &nodes[silent[piece]]
+		defer func() { r.metrics.nodeTime.Observe(r.host.Clock.Since(began).Seconds()) }()
+		if apiUnreachable.Load() {
 			return
 		}
-		// It may be the watch that is silent, and not the node.
-		renewed, err := w.cluster.liveRenewal(ctx, (*node).Name)
+
+		// Read the live Lease, because our watch may be stalled while the node is healthy.
+		leaseRenewTime, err := r.cluster.liveRenewal(ctx, (*node).Name)
 		if err != nil {
-			if !cutOff.Swap(true) && ctx.Err() == nil {
-				w.host.Log.Warn("cannot confirm that a node is silent, so all get a fresh grace period", "node", (*node).Name, "error", err)
+			alreadyFailed := apiUnreachable.Swap(true)
+			if !alreadyFailed && ctx.Err() == nil {
+				r.host.Log.Warn("cannot confirm that a node is silent, so all get a fresh grace period", "node", (*node).Name, "error", err)
 			}
 			return
 		}
-		// The watch may have brought the same heartbeat while this node waited its turn, so ask again.
-		w.leaseRenewed((*node).Name, renewed)
-		w.mu.Lock()
-		stillSilent := w.isSilent(*node, w.host.Clock.Now())
-		w.mu.Unlock()
+
+		// Check the node again. The watch may have delivered the same heartbeat while this node waited for a worker.
+		r.leaseRenewed((*node).Name, leaseRenewTime)
+		r.mu.Lock()
+		stillSilent := r.isSilent(*node, r.host.Clock.Now())
+		r.mu.Unlock()
 		if !stillSilent {
 			return
 		}
-		written, err := w.cluster.setConditions(ctx, *node, unknown(*node, w.host.Clock.Now()))
+
+		written, err := r.cluster.setConditions(ctx, *node, unknownConditions(*node, r.host.Clock.Now()))
 		if err != nil {
 			if !apierrors.IsConflict(err) && !apierrors.IsNotFound(err) {
-				w.host.Log.Warn("could not declare a node silent", "node", (*node).Name, "error", w.host.ReportRefusal(nodeReference(*node), "set its conditions", err))
+				err = r.host.ReportRefusal(nodeReference(*node), "set its conditions", err)
+				r.host.Log.Warn("could not declare a node silent", "node", (*node).Name, "error", err)
 			}
 			return
 		}
 		*node = written
 	})
-	// While the API server is away, no kubelet can renew either.
-	if cutOff.Load() {
-		w.resetGracePeriods()
+	// While the API server is unreachable, no kubelet can renew its Lease either.
+	if apiUnreachable.Load() {
+		r.resetGracePeriods()
 	}
 }
 
-// unknown returns the conditions that change when a kubelet falls silent.
-// NetworkUnavailable is not the kubelet's, and stays.
-func unknown(node *corev1.Node, now time.Time) (changed []corev1.NodeCondition) {
-	for _, kind := range []corev1.NodeConditionType{corev1.NodeReady, corev1.NodeMemoryPressure, corev1.NodeDiskPressure, corev1.NodePIDPressure} {
-		c := corev1.NodeCondition{Type: kind, Reason: neverUpdated, Message: "Kubelet never posted node status.", LastHeartbeatTime: node.CreationTimestamp}
+// unknownConditions returns the conditions that change when a kubelet falls silent.
+// NetworkUnavailable is not set by the kubelet, so it does not change.
+func unknownConditions(node *corev1.Node, now time.Time) (changed []corev1.NodeCondition) {
+	kinds := []corev1.NodeConditionType{corev1.NodeReady, corev1.NodeMemoryPressure, corev1.NodeDiskPressure, corev1.NodePIDPressure}
+	for _, kind := range kinds {
+		c := corev1.NodeCondition{
+			Type:              kind,
+			Reason:            neverUpdated,
+			Message:           "Kubelet never posted node status.",
+			LastHeartbeatTime: node.CreationTimestamp,
+		}
 		if i := slices.IndexFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool { return c.Type == kind }); i >= 0 {
 			c = node.Status.Conditions[i]
-			c.Reason, c.Message = "NodeStatusUnknown", "Kubelet stopped posting node status."
+			c.Reason = "NodeStatusUnknown"
+			c.Message = "Kubelet stopped posting node status."
 		}
 		if c.Status != corev1.ConditionUnknown {
-			c.Status, c.LastTransitionTime = corev1.ConditionUnknown, metav1.NewTime(now)
+			c.Status = corev1.ConditionUnknown
+			c.LastTransitionTime = metav1.NewTime(now)
 			changed = append(changed, c)
 		}
 	}

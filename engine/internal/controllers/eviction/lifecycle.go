@@ -13,26 +13,28 @@ import (
 	"k8s.io/component-helpers/node/topology"
 )
 
-// keepTaints makes a node's taints follow its conditions, in the stock controller's place.
-func (w *reconciler) keepTaints(ctx context.Context, node *corev1.Node, m *nodeState) (_ *corev1.Node, retry time.Time, err error) {
-	e, waiting := planNode(node, w.zoneRates.Load().allDown, w.host.Clock.Now())
-	if node, err = w.edit(ctx, node, m, e, time.Time{}); err != nil || waiting == "" {
+// syncTaints makes a node's taints match its conditions. It runs only in replace mode.
+func (r *reconciler) syncTaints(ctx context.Context, node *corev1.Node, state *nodeState) (_ *corev1.Node, retry time.Time, err error) {
+	change, waiting := planNode(node, r.zoneRates.Load().allDown, r.host.Clock.Now())
+	node, err = r.edit(ctx, node, state, change, time.Time{})
+	if err != nil || waiting == "" {
 		return node, time.Time{}, err
 	}
-	took, retry, err := w.takeToken(ctx, w.tainting, node, func(now time.Time) error {
-		written, err := w.edit(ctx, node, m, nodeEdit{taints: append(slices.Clone(node.Spec.Taints), healthTaint(waiting, now))}, time.Time{})
+	took, retry, err := r.takeToken(ctx, r.tainting, node, func(now time.Time) error {
+		taints := append(slices.Clone(node.Spec.Taints), healthTaint(waiting, now))
+		written, err := r.edit(ctx, node, state, nodeEdit{taints: taints}, time.Time{})
 		if err == nil {
 			node = written
 		}
 		return err
 	})
 	if took {
-		w.metrics.tainted.WithLabelValues(topology.GetZoneKey(node)).Inc()
+		r.metrics.tainted.WithLabelValues(topology.GetZoneKey(node)).Inc()
 	}
-	// A node that must wait still has its pods marked.
+	// Return no error, so that the caller still marks the node's pods not ready.
 	if err != nil && !apierrors.IsConflict(err) {
-		w.host.Log.Warn("could not taint a node", "node", node.Name, "error", err)
-		return node, w.host.Clock.Now().Add(w.options.MonitorPeriod), nil
+		r.host.Log.Warn("could not taint a node", "node", node.Name, "error", err)
+		return node, r.host.Clock.Now().Add(r.options.MonitorPeriod), nil
 	}
 	return node, retry, err
 }
@@ -41,7 +43,12 @@ func healthTaint(key string, now time.Time) corev1.Taint {
 	return corev1.Taint{Key: key, Effect: corev1.TaintEffectNoExecute, TimeAdded: new(metav1.NewTime(now))}
 }
 
-// planNode returns what needs no turn, and the key of a NoExecute taint that does. It is pure.
+// planNode returns the edit that can be made at once, and the key of a NoExecute taint that must wait for a token.
+// It has no side effects.
+//  1. Work out which taints the node's conditions call for.
+//  2. Remove our taints that are no longer needed, and add the missing NoSchedule ones.
+//  3. Swap one health taint for the other, if the node already has one.
+//  4. Copy the OS and architecture labels to their beta names.
 func planNode(node *corev1.Node, allDown bool, now time.Time) (e nodeEdit, waiting string) {
 	wanted := map[string]bool{corev1.TaintNodeUnschedulable: node.Spec.Unschedulable}
 	order := []string{corev1.TaintNodeUnschedulable}
@@ -58,16 +65,21 @@ func planNode(node *corev1.Node, allDown bool, now time.Time) (e nodeEdit, waiti
 		{corev1.TaintNodeNetworkUnavailable, corev1.NodeNetworkUnavailable, corev1.ConditionTrue},
 	} {
 		order = append(order, rule.key)
-		wanted[rule.key] = slices.ContainsFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool { return c.Type == rule.condition && c.Status == rule.status })
+		wanted[rule.key] = slices.ContainsFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool {
+			return c.Type == rule.condition && c.Status == rule.status
+		})
 	}
 	for _, key := range []string{corev1.TaintNodeNotReady, corev1.TaintNodeUnreachable} {
 		if wanted[key] && !allDown {
 			waiting = key
 		}
 	}
+
 	e.taints = slices.DeleteFunc(slices.Clone(node.Spec.Taints), func(t corev1.Taint) bool {
 		needed, ours := wanted[t.Key]
-		return (t.Effect == corev1.TaintEffectNoSchedule && ours && !needed) || (isHealthTaint(t) && t.Key != waiting)
+		staleNoSchedule := t.Effect == corev1.TaintEffectNoSchedule && ours && !needed
+		staleNoExecute := isHealthTaint(t) && t.Key != waiting
+		return staleNoSchedule || staleNoExecute
 	})
 	for _, key := range order {
 		taint := corev1.Taint{Key: key, Effect: corev1.TaintEffectNoSchedule, TimeAdded: new(metav1.NewTime(now))}
@@ -75,13 +87,15 @@ func planNode(node *corev1.Node, allDown bool, now time.Time) (e nodeEdit, waiti
 			e.taints = append(e.taints, taint)
 		}
 	}
-	// A node that has had its turn needs none to change one taint for the other.
+
+	// A node that already has a health taint needs no token to swap it for the other one.
 	if waiting != "" && slices.ContainsFunc(node.Spec.Taints, isHealthTaint) {
 		if !slices.ContainsFunc(e.taints, isHealthTaint) {
 			e.taints = append(e.taints, healthTaint(waiting, now))
 		}
 		waiting = ""
 	}
+
 	for _, label := range []string{corev1.LabelOSStable, corev1.LabelArchStable} {
 		if value, ok := node.Labels[label]; ok && node.Labels["beta."+label] != value {
 			if e.labels == nil {
@@ -93,46 +107,51 @@ func planNode(node *corev1.Node, allDown bool, now time.Time) (e nodeEdit, waiti
 	return e, waiting
 }
 
-// markPods takes a silent node's pods out of their Services. A kubelet that still
-// speaks has the last word on them, even if it says that it is not ready.
-func (w *reconciler) markPods(ctx context.Context, node *corev1.Node, m *nodeState) error {
+// markPods marks a silent node's pods not ready, which takes them out of their Services. If the kubelet still
+// reports, its pod statuses are left alone, even if it says that the node is not ready.
+func (r *reconciler) markPods(ctx context.Context, node *corev1.Node, state *nodeState) error {
 	ready := readiness(node)
 	if ready == nil || ready.Status != corev1.ConditionUnknown {
-		m.marked = corev1.NodeCondition{}
+		state.marked = corev1.NodeCondition{}
 		return nil
 	}
 	failure := corev1.NodeCondition{Status: ready.Status, LastTransitionTime: ready.LastTransitionTime}
-	if m.marked.Status == "" {
-		w.nodeEvent(node, "NodeNotReady", "Node %s status is now: NodeNotReady")
-		m.marked.Status = corev1.ConditionTrue
+	if state.marked.Status == "" {
+		r.nodeEvent(node, "NodeNotReady", "Node %s status is now: NodeNotReady")
+		state.marked.Status = corev1.ConditionTrue
 	}
-	w.mu.Lock()
-	silent := w.isSilent(node, w.host.Clock.Now())
-	w.mu.Unlock()
-	// Before 1.2, a kubelet would never set them ready again.
+	r.mu.Lock()
+	silent := r.isSilent(node, r.host.Clock.Now())
+	r.mu.Unlock()
+
+	alreadyMarked := state.marked.Status == failure.Status && state.marked.LastTransitionTime.Equal(&failure.LastTransitionTime)
+	// A kubelet older than 1.2 would never set the pods ready again.
 	kubelet, err := version.ParseGeneric(node.Status.NodeInfo.KubeletVersion)
-	if (m.marked.Status == failure.Status && m.marked.LastTransitionTime.Equal(&failure.LastTransitionTime) && !silent) || (err == nil && kubelet.LessThan(version.MajorMinor(1, 2))) {
+	kubeletTooOld := err == nil && kubelet.LessThan(version.MajorMinor(1, 2))
+	if (alreadyMarked && !silent) || kubeletTooOld {
 		return nil
 	}
+
 	var errs []error
-	for _, pod := range w.cluster.podsOn(node.Name) {
-		if !slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
+	for _, pod := range r.cluster.podsOn(node.Name) {
+		needsMark := slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
 			return c.Type == corev1.PodReady && c.Status != corev1.ConditionFalse
-		}) {
+		})
+		if !needsMark {
 			continue
 		}
-		// For each pod, since a node may recover while the requests wait their turn.
-		if live, err := w.cluster.liveNode(ctx, node.Name); err != nil || live == nil || isReady(live) {
+		// Read the node again for each pod, because it may recover while these requests wait for the client's rate limit.
+		if live, err := r.cluster.liveNode(ctx, node.Name); err != nil || live == nil || isReady(live) {
 			return err
 		}
-		if err := w.cluster.markNotReady(ctx, pod, w.host.Clock.Now()); err == nil {
-			w.host.Events.Event(pod, corev1.EventTypeWarning, "NodeNotReady", "Node is not ready")
+		if err := r.cluster.markNotReady(ctx, pod, r.host.Clock.Now()); err == nil {
+			r.host.Events.Event(pod, corev1.EventTypeWarning, "NodeNotReady", "Node is not ready")
 		} else if !apierrors.IsNotFound(err) {
-			errs = append(errs, w.host.ReportRefusal(pod, "mark pod "+pod.Name+" not ready", err))
+			errs = append(errs, r.host.ReportRefusal(pod, "mark pod "+pod.Name+" not ready", err))
 		}
 	}
 	if errs == nil {
-		m.marked = failure
+		state.marked = failure
 	}
 	return errors.Join(errs...)
 }

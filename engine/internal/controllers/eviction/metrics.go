@@ -7,17 +7,19 @@ import (
 
 // metrics have kube-controller-manager's names where it has the same measure.
 type metrics struct {
-	health, size, unready, rate    *prometheus.GaugeVec
-	tainted                        *prometheus.CounterVec
-	deleted                        prometheus.Counter
-	deleteTime, nodeTime, passTime prometheus.Histogram
+	health, size, unready, rate       *prometheus.GaugeVec
+	tainted                           *prometheus.CounterVec
+	deleted                           prometheus.Counter
+	deleteTime, nodeTime, monitorTime prometheus.Histogram
 }
 
 func newMetrics(registry prometheus.Registerer, replace bool) *metrics {
-	// Beside stock, its own series of the nodes' health are the ones to read.
-	always, inItsPlace, byZone := promauto.With(registry), promauto.With(nil), []string{"zone"}
+	always := promauto.With(registry)
+	byZone := []string{"zone"}
+	// Beside stock, the node health metrics are not registered, because the stock controller exports them.
+	replaceOnly := promauto.With(nil)
 	if replace {
-		inItsPlace = always
+		replaceOnly = always
 	}
 	gauge := func(with promauto.Factory, name, help string) *prometheus.GaugeVec {
 		return with.NewGaugeVec(prometheus.GaugeOpts{Name: name, Help: help}, byZone)
@@ -26,28 +28,36 @@ func newMetrics(registry prometheus.Registerer, replace bool) *metrics {
 		return with.NewHistogram(prometheus.HistogramOpts{Name: name, Help: help, Buckets: buckets})
 	}
 	return &metrics{
-		rate:    gauge(always, "trimtab_eviction_nodes_per_second", "A zone's pace, as the modules and the guards set it."),
-		deleted: always.NewCounter(prometheus.CounterOpts{Name: "taint_eviction_controller_pod_deletions_total", Help: "Pods deleted or evicted for a taint."}),
+		rate: gauge(always, "trimtab_eviction_nodes_per_second", "A zone's pace, as the modules and the guards set it."),
+		deleted: always.NewCounter(prometheus.CounterOpts{
+			Name: "taint_eviction_controller_pod_deletions_total",
+			Help: "Pods deleted or evicted for a taint.",
+		}),
 		deleteTime: histogram(always, "taint_eviction_controller_pod_deletion_duration_seconds", "Time from a pod's deadline to its removal.",
 			[]float64{0.005, 0.025, 0.1, 0.5, 1, 2.5, 10, 30, 60, 120, 180, 240}),
-		health:   gauge(inItsPlace, "node_collector_zone_health", "The percentage of a zone's nodes that are ready."),
-		size:     gauge(inItsPlace, "node_collector_zone_size", "Nodes in a zone."),
-		unready:  gauge(inItsPlace, "node_collector_unhealthy_nodes_in_zone", "Nodes in a zone that are not ready."),
-		tainted:  inItsPlace.NewCounterVec(prometheus.CounterOpts{Name: "node_collector_evictions_total", Help: "Nodes tainted NoExecute for their health."}, byZone),
-		nodeTime: histogram(inItsPlace, "node_collector_update_node_health_duration_seconds", "Time to confirm and declare one silent node.", prometheus.ExponentialBuckets(0.001, 4, 8)),
-		passTime: histogram(inItsPlace, "node_collector_update_all_nodes_health_duration_seconds", "Time of one health pass.", prometheus.ExponentialBuckets(0.01, 4, 8)),
+		health:  gauge(replaceOnly, "node_collector_zone_health", "The percentage of a zone's nodes that are ready."),
+		size:    gauge(replaceOnly, "node_collector_zone_size", "Nodes in a zone."),
+		unready: gauge(replaceOnly, "node_collector_unhealthy_nodes_in_zone", "Nodes in a zone that are not ready."),
+		tainted: replaceOnly.NewCounterVec(prometheus.CounterOpts{
+			Name: "node_collector_evictions_total",
+			Help: "Nodes tainted NoExecute for their health.",
+		}, byZone),
+		nodeTime: histogram(replaceOnly, "node_collector_update_node_health_duration_seconds",
+			"Time to confirm and declare one silent node.", prometheus.ExponentialBuckets(0.001, 4, 8)),
+		monitorTime: histogram(replaceOnly, "node_collector_update_all_nodes_health_duration_seconds",
+			"Time of one health pass.", prometheus.ExponentialBuckets(0.01, 4, 8)),
 	}
 }
 
-func (m *metrics) showZones(b *zoneRates, o Options) {
+func (m *metrics) showZones(rates *zoneRates, o Options) {
 	for _, gauge := range []*prometheus.GaugeVec{m.health, m.size, m.unready, m.rate} {
 		gauge.Reset()
 	}
-	for key, zone := range b.zoneHealth {
+	for key, zone := range rates.zoneHealth {
 		m.health.WithLabelValues(key).Set(100 * float64(zone.Nodes-zone.Unready) / float64(zone.Nodes))
 		m.size.WithLabelValues(key).Set(float64(zone.Nodes))
 		m.unready.WithLabelValues(key).Set(float64(zone.Unready))
-		m.rate.WithLabelValues(key).Set(b.rate(key, o))
+		m.rate.WithLabelValues(key).Set(rates.rate(key, o))
 		m.tainted.WithLabelValues(key)
 	}
 }

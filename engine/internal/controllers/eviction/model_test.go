@@ -46,14 +46,14 @@ type model struct {
 	modules    map[string]string
 	asked      int
 
-	mu           sync.Mutex
-	version      int
-	live, cached map[string]*corev1.Node
-	events       []*corev1.Node
-	stalled      bool
-	pods         map[string][]*corev1.Pod
-	renewed      map[string]time.Time
-	silent       map[string]bool
+	mu             sync.Mutex
+	version        int
+	live, cached   map[string]*corev1.Node
+	events         []*corev1.Node
+	stalled        bool
+	pods           map[string][]*corev1.Pod
+	leaseRenewTime map[string]time.Time
+	silent         map[string]bool
 
 	// These see each write of a node, and each removal.
 	onNode   func(was, is *corev1.Node)
@@ -67,7 +67,7 @@ func newModel(t testing.TB, options Options) *model {
 	}
 	m := &model{
 		t: t, clock: clocktesting.NewFakeClock(time.Date(2025, 1, 1, 0, 0, 0, 0, time.UTC)), options: options, loader: loader, modules: map[string]string{},
-		live: map[string]*corev1.Node{}, cached: map[string]*corev1.Node{}, pods: map[string][]*corev1.Pod{}, renewed: map[string]time.Time{}, silent: map[string]bool{},
+		live: map[string]*corev1.Node{}, cached: map[string]*corev1.Node{}, pods: map[string][]*corev1.Pod{}, leaseRenewTime: map[string]time.Time{}, silent: map[string]bool{},
 		onNode: func(_, _ *corev1.Node) {}, onRemove: func(*corev1.Pod) {},
 	}
 	t.Cleanup(func() { m.set.Close(); loader.Close() })
@@ -82,7 +82,7 @@ func (m *model) restart() {
 	m.set = decision.NewSet(func(decision.Record) { m.asked++ })
 	host := &kube.Host{Config: kube.Config{Log: slog.New(slog.DiscardHandler), Clock: m.clock, Metrics: prometheus.NewRegistry(), Namespace: "trimtab"}, Events: &record.FakeRecorder{}}
 	m.reconciler = newReconciler(host, m.set, m.options)
-	m.reconciler.cluster, m.reconciler.revisit = m, func(string) {}
+	m.reconciler.cluster, m.reconciler.queueNode = m, func(string) {}
 	for name, text := range m.modules {
 		m.load(name, text)
 	}
@@ -155,10 +155,10 @@ func (m *model) run(seconds int) {
 		names := slices.Sorted(maps.Keys(m.live))
 		for _, name := range names {
 			if !m.silent[name] {
-				m.renewed[name] = m.clock.Now()
+				m.leaseRenewTime[name] = m.clock.Now()
 			}
 			if !m.stalled {
-				m.reconciler.leaseRenewed(name, m.renewed[name])
+				m.reconciler.leaseRenewed(name, m.leaseRenewTime[name])
 			}
 		}
 		if m.deliver(); m.clock.Now().Second()%5 == 0 {
@@ -206,7 +206,7 @@ func (m *model) liveNode(_ context.Context, name string) (*corev1.Node, error) {
 }
 func (m *model) livePod(_ context.Context, pod *corev1.Pod) (*corev1.Pod, error) { return pod, nil }
 func (m *model) liveRenewal(_ context.Context, node string) (time.Time, error) {
-	return m.renewed[node], nil
+	return m.leaseRenewTime[node], nil
 }
 func (m *model) markNotReady(context.Context, *corev1.Pod, time.Time) error { return nil }
 

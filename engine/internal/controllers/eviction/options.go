@@ -23,7 +23,7 @@ type Options struct {
 
 	MonitorPeriod, MonitorGrace, StartupGrace time.Duration
 
-	// AskAhead are taints, as key or key=value, besides not-ready and unreachable.
+	// AskAhead lists the taints, as key or key=value, that modules are asked about ahead of time, besides not-ready and unreachable.
 	AskAhead []string
 	// Backstop is how long past its deadline a disruption budget may hold a pod.
 	Backstop time.Duration
@@ -31,13 +31,16 @@ type Options struct {
 
 func (o Options) validate() error {
 	isRate := func(rate float64) bool { return rate >= 0 && !math.IsInf(rate, 0) }
+	validRates := isRate(o.Rate) && isRate(o.SecondaryRate)
+	validShare := isRate(o.UnhealthyShare) && o.UnhealthyShare <= 1
+	validPeriods := o.MonitorPeriod > 0 && o.MonitorGrace > 0 && o.StartupGrace > 0
 	switch {
-	case !isRate(o.Rate) || !isRate(o.SecondaryRate) || !isRate(o.UnhealthyShare) || o.UnhealthyShare > 1:
+	case !validRates || !validShare:
 		return errors.New("--node-eviction-rate and --secondary-node-eviction-rate must be 0 or more, and --unhealthy-zone-threshold from 0 to 1")
-	case o.MonitorPeriod <= 0 || o.MonitorGrace <= 0 || o.StartupGrace <= 0 || o.Backstop < time.Second:
+	case !validPeriods || o.Backstop < time.Second:
 		return errors.New("the --node-monitor and --node-startup periods must be positive, and --eviction-backstop at least 1s")
 	}
-	for _, taint := range o.aheadOf() {
+	for _, taint := range o.taintsToAskAhead() {
 		if validation.IsQualifiedName(taint.Key) != nil || validation.IsValidLabelValue(taint.Value) != nil {
 			return fmt.Errorf("--eviction-taints has %q; want a taint's key, or key=value", strings.TrimSuffix(taint.ToString(), ":NoExecute"))
 		}
@@ -45,8 +48,8 @@ func (o Options) validate() error {
 	return nil
 }
 
-// aheadOf are the taints for which tolerations are raised beside stock.
-func (o Options) aheadOf() (taints []corev1.Taint) {
+// taintsToAskAhead returns the taints for which tolerations are raised ahead of time, beside stock.
+func (o Options) taintsToAskAhead() (taints []corev1.Taint) {
 	for _, text := range append([]string{corev1.TaintNodeNotReady, corev1.TaintNodeUnreachable}, o.AskAhead...) {
 		key, value, _ := strings.Cut(strings.TrimSuffix(text, ":NoExecute"), "=")
 		taints = append(taints, corev1.Taint{Key: key, Value: value, Effect: corev1.TaintEffectNoExecute})

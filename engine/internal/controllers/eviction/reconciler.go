@@ -31,237 +31,280 @@ type reconciler struct {
 	podPoint  *decision.Point[sdk.EvictionPodInput, sdk.EvictionPodAnswer]
 	zonePoint *decision.Point[sdk.EvictionZoneInput, sdk.EvictionZoneAnswer]
 	metrics   *metrics
-	// revisit queues a node.
-	revisit   func(name string)
+	// queueNode queues a node.
+	queueNode func(name string)
 	zoneRates atomic.Pointer[zoneRates]
 
-	// pacing is held through a health pass and through a turn, so that no node
-	// gets a turn while a zone's failure is half recorded.
-	pacing          sync.Mutex
+	// pacing is held during monitor and takeToken, so that no node gets a token
+	// while a zone's failure is only half recorded.
+	pacing sync.Mutex
+	// tainting limits how fast nodes get a health taint. early limits how fast nodes have pods evicted early.
 	tainting, early zoneLimiter
-	// lastPass is when the last health pass ended.
-	lastPass time.Time
-	// confirmed are the brakes from the last live list of the nodes.
+	// lastMonitorEnd is when monitor last finished.
+	lastMonitorEnd time.Time
+	// confirmed has the rates that were computed from the last live list of the nodes.
 	confirmed   *zoneRates
 	confirmedAt time.Time
-	// confirmedUp has the nodes that were ready in that list.
-	confirmedUp map[string]bool
+	// confirmedReady has the nodes that were ready in that list.
+	confirmedReady map[string]bool
 
 	mu    sync.Mutex
 	nodes map[string]*nodeState
-	// podGeneration is the last one seen of eviction.pod. podGenerationStart is when it began,
-	// or when this leader did, which cannot know what its predecessor's modules said.
+	// podGeneration is the last generation of eviction.pod that was seen. podGenerationStart is when that generation began,
+	// or when this process became leader, because it cannot know what the previous leader's modules answered.
 	podGeneration      int64
 	podGenerationStart time.Time
 }
 
-// nodeState is what this process knows of a node. Losing it delays evictions at most.
+// nodeState is what this process knows about a node. If it is lost, evictions may be delayed, but are never early.
 type nodeState struct {
 	uid types.UID
 
-	// These are guarded by the reconciler's mu. heard is on this process's clock.
-	heard, renewed time.Time
-	watched        map[string]bool
+	// reconciler.mu guards these three fields.
 
-	// Only the node's worker uses the rest.
+	// lastHeartbeat is when the last heartbeat arrived, on this process's clock.
+	lastHeartbeat time.Time
+	// leaseRenewTime is the last renewTime of the node's Lease, on the node's clock.
+	leaseRenewTime time.Time
+	// watched has the taint causes that this process has followed. The value is true if the cause has lasted without a break.
+	watched map[string]bool
+
+	// Only the node's worker uses the other fields.
+
+	// written is the resourceVersion of our last write to the node.
 	written string
 	// marked is the failure for which the pods have been marked not ready.
 	marked corev1.NodeCondition
-	// generation is the one that turns are for: a reload needs a new turn.
-	generation int64
-	memo       memo
-	// tokenTimes has when the node last had a turn for each cause.
+	// generation is the modules' generation that tokenTimes belongs to. After a reload, the node needs a new token.
+	generation    int64
+	decisionCache decisionCache
+	// tokenTimes has, for each cause, when the node last got a token.
 	tokenTimes map[string]time.Time
 	// waiting has the pods whose deadlines are running.
 	waiting map[types.UID]bool
 }
 
 func newReconciler(host *kube.Host, set *decision.Set, options Options) *reconciler {
-	w := &reconciler{
-		host: host, options: options, metrics: newMetrics(host.Metrics, options.Replace),
-		podPoint: decision.Serve(set, points.EvictionPod()), zonePoint: decision.Serve(set, points.EvictionZone()),
-		tainting: zoneLimiter{}, early: zoneLimiter{}, nodes: map[string]*nodeState{},
+	r := &reconciler{
+		host:      host,
+		options:   options,
+		metrics:   newMetrics(host.Metrics, options.Replace),
+		podPoint:  decision.Serve(set, points.EvictionPod()),
+		zonePoint: decision.Serve(set, points.EvictionZone()),
+		tainting:  zoneLimiter{},
+		early:     zoneLimiter{},
+		nodes:     map[string]*nodeState{},
 	}
-	w.podPoint.OnChange(w.noteGeneration)
-	return w
+	r.podPoint.OnChange(r.noteGeneration)
+	return r
 }
 
-// generation rises with that of either point.
-func (w *reconciler) generation() int64 { return w.podPoint.Generation() + w.zonePoint.Generation() }
+// generation increases whenever the modules of either point change.
+func (r *reconciler) generation() int64 { return r.podPoint.Generation() + r.zonePoint.Generation() }
 
-func (w *reconciler) noteGeneration() {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	if generation := w.podPoint.Generation(); generation != w.podGeneration {
-		w.podGeneration, w.podGenerationStart = generation, w.host.Clock.Now()
+func (r *reconciler) noteGeneration() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if generation := r.podPoint.Generation(); generation != r.podGeneration {
+		r.podGeneration = generation
+		r.podGenerationStart = r.host.Clock.Now()
 	}
 }
 
-func (w *reconciler) generationStart() time.Time {
+func (r *reconciler) generationStart() time.Time {
 	// A decision can see a new module before the point's listeners are told.
-	w.noteGeneration()
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	return w.podGenerationStart
+	r.noteGeneration()
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.podGenerationStart
 }
 
-// stateOf is called with mu held. A node that is new here gets a full grace period.
-func (w *reconciler) stateOf(node *corev1.Node) *nodeState {
-	m := w.nodes[node.Name]
-	if m == nil || m.uid != node.UID {
-		m = &nodeState{uid: node.UID, watched: map[string]bool{}, heard: w.host.Clock.Now()}
-		if w.nodes[node.Name] = m; w.options.Replace {
-			w.nodeEvent(node, "RegisteredNode", "Node %[1]s event: Registered Node %[1]s in Controller")
+// stateOf returns a node's state, and creates it if needed. A new node gets a full grace period. The caller holds mu.
+func (r *reconciler) stateOf(node *corev1.Node) *nodeState {
+	state := r.nodes[node.Name]
+	if state == nil || state.uid != node.UID {
+		state = &nodeState{uid: node.UID, watched: map[string]bool{}, lastHeartbeat: r.host.Clock.Now()}
+		r.nodes[node.Name] = state
+		if r.options.Replace {
+			r.nodeEvent(node, "RegisteredNode", "Node %[1]s event: Registered Node %[1]s in Controller")
 		}
 	}
-	return m
+	return state
 }
 
 func nodeReference(node *corev1.Node) *corev1.ObjectReference {
 	return &corev1.ObjectReference{APIVersion: "v1", Kind: "Node", Name: node.Name, UID: node.UID}
 }
 
-func (w *reconciler) nodeEvent(node *corev1.Node, reason, format string) {
-	w.host.Events.Eventf(nodeReference(node), corev1.EventTypeNormal, reason, format, node.Name)
+func (r *reconciler) nodeEvent(node *corev1.Node, reason, format string) {
+	r.host.Events.Eventf(nodeReference(node), corev1.EventTypeNormal, reason, format, node.Name)
 }
 
-// nodeChanged sees every version of a node, where a reconcile may skip some.
-func (w *reconciler) nodeChanged(was, is *corev1.Node) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
+// nodeChanged records heartbeats and removed taints. It runs for every version of a node, while reconcile may skip some.
+func (r *reconciler) nodeChanged(was, is *corev1.Node) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
 	if is == nil {
-		if delete(w.nodes, was.Name); w.options.Replace {
-			w.nodeEvent(was, "RemovingNode", "Node %[1]s event: Removing Node %[1]s from Controller")
+		delete(r.nodes, was.Name)
+		if r.options.Replace {
+			r.nodeEvent(was, "RemovingNode", "Node %[1]s event: Removing Node %[1]s from Controller")
 		}
 		return
 	}
-	m := w.stateOf(is)
+	state := r.stateOf(is)
 	if was == nil {
 		return
 	}
 	for _, gone := range noExecute(was.Spec.Taints) {
 		if !slices.ContainsFunc(noExecute(is.Spec.Taints), func(t corev1.Taint) bool { return causeOf(t.Key) == causeOf(gone.Key) }) {
-			m.watched[causeOf(gone.Key)] = false
+			state.watched[causeOf(gone.Key)] = false
 		}
 	}
-	if ready := readiness(is); ready != nil && ready.Reason != neverUpdated && (readiness(was) == nil || !readiness(was).LastHeartbeatTime.Equal(&ready.LastHeartbeatTime)) {
-		m.heard = w.host.Clock.Now()
+	ready, wasReady := readiness(is), readiness(was)
+	postedByKubelet := ready != nil && ready.Reason != neverUpdated
+	if postedByKubelet && (wasReady == nil || !wasReady.LastHeartbeatTime.Equal(&ready.LastHeartbeatTime)) {
+		state.lastHeartbeat = r.host.Clock.Now()
 	}
 }
 
 // reconcile brings one node's taints and record up to date, and then its pods.
-func (w *reconciler) reconcile(ctx context.Context, name string) (next time.Time, err error) {
-	node := w.cluster.node(name)
+func (r *reconciler) reconcile(ctx context.Context, name string) (next time.Time, err error) {
+	node := r.cluster.node(name)
 	if node == nil {
 		return time.Time{}, nil
 	}
-	w.mu.Lock()
-	m := w.stateOf(node)
-	w.mu.Unlock()
-	if order, err := resourceversion.CompareResourceVersion(node.ResourceVersion, m.written); err == nil && order < 0 {
-		return time.Time{}, nil // the event of our own write is on its way
+	r.mu.Lock()
+	state := r.stateOf(node)
+	r.mu.Unlock()
+	if order, err := resourceversion.CompareResourceVersion(node.ResourceVersion, state.written); err == nil && order < 0 {
+		return time.Time{}, nil // The cache does not have our last write yet. Its event will queue the node again.
 	}
+
 	untainted := len(noExecute(node.Spec.Taints)) == 0
-	if m.memo == nil || untainted {
-		m.memo = memo{}
+	if state.decisionCache == nil || untainted {
+		state.decisionCache = decisionCache{}
 	}
-	if generation := w.generation(); m.tokenTimes == nil || m.generation != generation || untainted {
-		m.generation, m.tokenTimes = generation, map[string]time.Time{}
+	if generation := r.generation(); state.tokenTimes == nil || state.generation != generation || untainted {
+		state.generation = generation
+		state.tokenTimes = map[string]time.Time{}
 	}
-	if w.options.Replace {
-		node, next, err = w.keepTaints(ctx, node, m)
+
+	if r.options.Replace {
+		node, next, err = r.syncTaints(ctx, node, state)
 	} else {
-		node, err = w.edit(ctx, node, m, nodeEdit{taints: node.Spec.Taints}, time.Time{})
+		node, err = r.edit(ctx, node, state, nodeEdit{taints: node.Spec.Taints}, time.Time{})
 	}
 	if err != nil {
 		return time.Time{}, err
 	}
-	if w.options.Replace {
-		err = w.markPods(ctx, node, m)
+
+	if r.options.Replace {
+		err = r.markPods(ctx, node, state)
 	}
-	due, failed := w.evictFrom(ctx, node, m)
-	return kube.Earlier(next, due), errors.Join(err, failed)
+	due, evictErr := r.evictFrom(ctx, node, state)
+	return kube.Earlier(next, due), errors.Join(err, evictErr)
 }
 
 // edit writes a node's taints and their record in one step, if either has changed.
-func (w *reconciler) edit(ctx context.Context, node *corev1.Node, m *nodeState, e nodeEdit, tokenTime time.Time) (*corev1.Node, error) {
-	w.mu.Lock()
-	watched := maps.Clone(m.watched)
-	w.mu.Unlock()
-	// First as the node is, so that our own swap of a taint is no break.
-	record := recordOf(node).track(noExecute(node.Spec.Taints), watched, w.host.Clock.Now())
-	record = record.track(noExecute(e.taints), map[string]bool{unhealthy: true}, w.host.Clock.Now())
+func (r *reconciler) edit(
+	ctx context.Context, node *corev1.Node, state *nodeState, e nodeEdit, tokenTime time.Time,
+) (*corev1.Node, error) {
+	r.mu.Lock()
+	watched := maps.Clone(state.watched)
+	r.mu.Unlock()
+
+	// Track the current taints first, and then the new ones. That way our own swap of a health taint does not count as a break.
+	record := recordOf(node).track(noExecute(node.Spec.Taints), watched, r.host.Clock.Now())
+	record = record.track(noExecute(e.taints), map[string]bool{unhealthy: true}, r.host.Clock.Now())
 	record.Unready = slices.ContainsFunc(e.taints, isHealthTaint) && (record.Unready || !isReady(node))
 	if !tokenTime.IsZero() {
 		record.TokenTime = tokenTime.UTC()
 	}
-	// Beside stock, a record is begun only for a module.
+
+	// Beside stock, start a record only if a module is active.
 	_, begun := node.Annotations[view.Tainted]
-	if !begun && !w.options.Replace && !w.podPoint.Active() {
+	if !begun && !r.options.Replace && !r.podPoint.Active() {
 		return node, nil
 	}
-	if e.record = record.text(); e.record != node.Annotations[view.Tainted] || len(e.labels) > 0 || !slices.EqualFunc(e.taints, node.Spec.Taints, sameTaint) {
-		written, err := w.cluster.editNode(ctx, node, e)
+
+	e.record = record.text()
+	recordChanged := e.record != node.Annotations[view.Tainted]
+	if recordChanged || len(e.labels) > 0 || !slices.EqualFunc(e.taints, node.Spec.Taints, sameTaint) {
+		written, err := r.cluster.editNode(ctx, node, e)
 		if err != nil {
-			return nil, w.host.ReportRefusal(nodeReference(node), "update the taints of node "+node.Name, err)
+			return nil, r.host.ReportRefusal(nodeReference(node), "update the taints of node "+node.Name, err)
 		}
-		node, m.written = written, written.ResourceVersion
+		node = written
+		state.written = written.ResourceVersion
 	}
-	w.mu.Lock()
-	defer w.mu.Unlock()
+
+	r.mu.Lock()
+	defer r.mu.Unlock()
 	for _, s := range record.Taints {
-		// Unless a break was seen meanwhile, the record is now right.
-		if cause := causeOf(s.Key); m.watched[cause] == watched[cause] {
-			m.watched[cause] = true
+		// The record is now correct, unless nodeChanged saw the taint removed during the write.
+		if cause := causeOf(s.Key); state.watched[cause] == watched[cause] {
+			state.watched[cause] = true
 		}
 	}
 	return node, nil
 }
 
-func sameTaint(a, b corev1.Taint) bool { return a.Effect == b.Effect && taintRecordOf(a).isOf(b) }
+func sameTaint(a, rates corev1.Taint) bool {
+	return a.Effect == rates.Effect && taintRecordOf(a).isOf(rates)
+}
 
-// confirm returns brakes that rest on a live list no older than a monitor period,
-// in which the node is as it is now. The caller holds pacing.
-func (w *reconciler) confirm(ctx context.Context, node *corev1.Node) (*zoneRates, error) {
-	now := w.host.Clock.Now()
-	if b := w.confirmed; b != nil && b.modules == w.generation() && now.Sub(w.confirmedAt) < w.options.MonitorPeriod && w.confirmedUp[node.Name] == isReady(node) {
-		return b, nil
+// confirm returns the zones' rates, computed from a live list of the nodes. It reuses the last list if that is
+// newer than one monitor period, and agrees on whether this node is ready. The caller holds pacing.
+func (r *reconciler) confirm(ctx context.Context, node *corev1.Node) (*zoneRates, error) {
+	now := r.host.Clock.Now()
+	if r.confirmed != nil && r.confirmed.modules == r.generation() {
+		recent := now.Sub(r.confirmedAt) < r.options.MonitorPeriod
+		if recent && r.confirmedReady[node.Name] == isReady(node) {
+			return r.confirmed, nil
+		}
 	}
-	nodes, err := w.cluster.liveNodes(ctx)
+
+	nodes, err := r.cluster.liveNodes(ctx)
 	if err != nil {
 		return nil, err
 	}
-	w.confirmed, w.confirmedAt, w.confirmedUp = w.zoneRatesFor(ctx, nodes, w.zoneRates.Load()), now, map[string]bool{}
+	r.confirmed = r.zoneRatesFor(ctx, nodes, r.zoneRates.Load())
+	r.confirmedAt = now
+	r.confirmedReady = map[string]bool{}
 	for _, n := range nodes {
-		w.confirmedUp[n.Name] = isReady(n)
+		r.confirmedReady[n.Name] = isReady(n)
 	}
-	return w.confirmed, nil
+	return r.confirmed, nil
 }
 
-// takeToken calls act if the node's zone has a turn to give, and else says when to
-// ask again.
-func (w *reconciler) takeToken(ctx context.Context, p zoneLimiter, node *corev1.Node, act func(now time.Time) error) (took bool, retry time.Time, err error) {
-	w.pacing.Lock()
-	defer w.pacing.Unlock()
-	zone, b := topology.GetZoneKey(node), w.zoneRates.Load()
-	// The cached brakes come first, so that waiting costs no request.
+// takeToken calls act if the limiter has a token for the node's zone. Otherwise it returns when to try again.
+func (r *reconciler) takeToken(
+	ctx context.Context, limiter zoneLimiter, node *corev1.Node, act func(now time.Time) error,
+) (took bool, retry time.Time, err error) {
+	r.pacing.Lock()
+	defer r.pacing.Unlock()
+
+	zone := topology.GetZoneKey(node)
+	rates := r.zoneRates.Load()
+	// Check the cached rates before the live ones, so that a node that must wait costs no request.
 	for _, live := range []bool{false, true} {
 		if live {
-			if b, err = w.confirm(ctx, node); err != nil {
+			if rates, err = r.confirm(ctx, node); err != nil {
 				return false, time.Time{}, err
 			}
 		}
-		at, ever := p.next(zone, b.rate(zone, w.options))
+		at, ever := limiter.next(zone, rates.rate(zone, r.options))
 		if !ever {
-			return false, w.host.Clock.Now().Add(w.options.MonitorPeriod), nil
-		} else if w.host.Clock.Now().Before(at) {
+			return false, r.host.Clock.Now().Add(r.options.MonitorPeriod), nil
+		} else if r.host.Clock.Now().Before(at) {
 			return false, at, nil
 		}
 	}
-	err = act(w.host.Clock.Now())
-	// A write whose answer was lost may have been made.
+
+	err = act(r.host.Clock.Now())
+	// Use up the token on any result except a conflict. A write that returned another error may still have been stored.
 	if !apierrors.IsConflict(err) {
-		p.note(zone, w.host.Clock.Now())
+		limiter.note(zone, r.host.Clock.Now())
 	}
 	return err == nil, time.Time{}, err
 }

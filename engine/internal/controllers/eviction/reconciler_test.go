@@ -216,7 +216,7 @@ func (h *history) checkNode(was, is *corev1.Node) {
 	if recordOf(is).TokenTime.After(recordOf(was).TokenTime) {
 		paced("the turn", h.lastTurn)
 	}
-	if ready := readiness(is); ready.Status == corev1.ConditionUnknown && readiness(was).Status != ready.Status && now.Sub(h.renewed[is.Name]) <= h.options.MonitorGrace {
+	if ready := readiness(is); ready.Status == corev1.ConditionUnknown && readiness(was).Status != ready.Status && now.Sub(h.leaseRenewTime[is.Name]) <= h.options.MonitorGrace {
 		h.t.Errorf("%s was declared silent while it renewed its Lease", is.Name)
 	}
 	if slices.ContainsFunc(h.names, func(name string) bool { return isReady(h.live[name]) }) {

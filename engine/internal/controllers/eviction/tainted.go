@@ -42,14 +42,14 @@ func noExecute(taints []corev1.Taint) (found []corev1.Taint) {
 type tainted struct {
 	Version int           `json:"version"`
 	Taints  []taintRecord `json:"taints"`
-	// Unready means that the node has been seen so under its health taint.
+	// Unready is true if the node has been seen not ready while it had its health taint.
 	Unready bool `json:"unready,omitempty"`
-	// TokenTime is when the node last had a turn at early evictions.
+	// TokenTime is when the node last got a token for early evictions.
 	TokenTime time.Time `json:"turn,omitzero"`
 }
 
-// taintRecord is one cause. Key, Value and Added tell the same taint from one that
-// went and came again unseen.
+// taintRecord records since when a node has been tainted for one cause. Key, Value and Added
+// identify the taint, so that one that was removed and added again unseen counts as new.
 type taintRecord struct {
 	Key   string    `json:"key"`
 	Value string    `json:"value,omitempty"`
@@ -70,7 +70,7 @@ func (s taintRecord) isOf(taint corev1.Taint) bool {
 	return s.Key == other.Key && s.Value == other.Value && s.Added.Equal(other.Added)
 }
 
-// recordOf is empty if the annotation is damaged. Deadlines then start anew, which is never early.
+// recordOf returns a node's record. It is empty if the annotation is damaged. Deadlines then start again, so no pod leaves early.
 func recordOf(node *corev1.Node) (record tainted) {
 	text, ok := node.Annotations[view.Tainted]
 	if !ok || json.Unmarshal([]byte(text), &record) != nil || record.Version != recordVersion {
@@ -79,7 +79,7 @@ func recordOf(node *corev1.Node) (record tainted) {
 	return record
 }
 
-// text is empty for a record that should be removed.
+// text returns the annotation's value. It is empty if the annotation should be removed.
 func (t tainted) text() string {
 	if len(t.Taints) == 0 {
 		return ""
@@ -89,7 +89,8 @@ func (t tainted) text() string {
 	return string(text)
 }
 
-// since is zero if the record is not of this very taint or its twin.
+// since returns when the taint's cause began. It is zero unless the recorded taint of that cause is
+// still in all. For a health taint, the recorded one may be either not-ready or unreachable.
 func (t tainted) since(taint corev1.Taint, all []corev1.Taint) time.Time {
 	for _, s := range t.Taints {
 		if causeOf(s.Key) == causeOf(taint.Key) && slices.ContainsFunc(all, s.isOf) {
@@ -102,25 +103,32 @@ func (t tainted) since(taint corev1.Taint, all []corev1.Taint) time.Time {
 // track returns the record for a node's NoExecute taints. watched has, for the
 // causes that this process has followed, whether they have lasted without a break.
 func (t tainted) track(taints []corev1.Taint, watched map[string]bool, now time.Time) tainted {
-	next, done := tainted{TokenTime: t.TokenTime, Unready: t.Unready}, sets.New[string]()
+	next := tainted{TokenTime: t.TokenTime, Unready: t.Unready}
+	done := sets.New[string]()
 	for _, taint := range taints {
 		cause := causeOf(taint.Key)
 		if done.Has(cause) {
 			continue
 		}
 		done.Insert(cause)
+
 		s := taintRecordOf(taint)
-		// Only the node controller's own time is trusted; it is cut to whole seconds.
-		if s.Since = now.UTC(); cause == unhealthy && !s.Added.IsZero() && s.Added.Add(time.Second).Before(now) {
+		s.Since = now.UTC()
+		// Trust timeAdded only on the node controller's own taints. Add a second, because it is truncated to whole seconds.
+		if cause == unhealthy && !s.Added.IsZero() && s.Added.Add(time.Second).Before(now) {
 			s.Since = s.Added.Add(time.Second)
 		}
+
 		unbroken, followed := watched[cause]
-		if i := slices.IndexFunc(t.Taints, func(old taintRecord) bool { return causeOf(old.Key) == cause }); i >= 0 && !t.Taints[i].Since.IsZero() {
+		i := slices.IndexFunc(t.Taints, func(old taintRecord) bool { return causeOf(old.Key) == cause })
+		if i >= 0 && !t.Taints[i].Since.IsZero() {
 			switch old := t.Taints[i]; {
 			case followed && !unbroken:
+			// We saw the taint removed, so the old time does not apply.
 			case slices.ContainsFunc(taints, old.isOf):
 				s = old
 			case unbroken && old.Key != s.Key:
+				// One health taint was swapped for the other.
 				s.Since = old.Since
 			}
 		}

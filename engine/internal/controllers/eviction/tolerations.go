@@ -18,18 +18,18 @@ import (
 	"github.com/trimtab/trimtab/sdk"
 )
 
-// liftPause lets the stock controller see a toleration without its seconds. Once
-// its timer runs it ignores another number, and only this makes it start anew.
+// liftPause is how long a toleration is left without its seconds, so that the stock controller sees it that way.
+// Once the stock controller's timer runs, it ignores a new number. Only removing the seconds restarts the timer.
 const liftPause = 2 * time.Second
 
-// raised is a pod's annotation.
-type raised struct {
+// tolerationRecord is the value of a pod's annotation view.Tolerations. It records what the engine changed, and why.
+type tolerationRecord struct {
 	Version int `json:"version"`
 	// By is the engine's namespace, so that two installations do not undo each other.
-	By          string  `json:"by"`
-	Tolerations []raise `json:"tolerations,omitempty"`
+	By          string             `json:"by"`
+	Tolerations []raisedToleration `json:"tolerations,omitempty"`
 	// Answers are those that keep the pod longer than its own toleration, by answerKey.
-	// They stand in for a module that fails, also under a new leader.
+	// They are reused if a module fails, also by a new leader.
 	Answers map[string][]podAnswer `json:"answers,omitempty"`
 	// Lifted is when seconds were taken away for liftPause.
 	Lifted time.Time `json:"lifted,omitzero"`
@@ -39,9 +39,9 @@ func answerKey(taint corev1.Taint) string {
 	return strings.TrimSuffix(taint.Key+"="+taint.Value, "=")
 }
 
-// withAnswered adds the taints that the record has answers about. A taint can
-// be lifted for a moment, and only a module's new answer may end its last one.
-func (r raised) withAnswered(taints []corev1.Taint) []corev1.Taint {
+// withAnswered adds the taints that the record has answers about. A taint may be
+// removed only briefly, so a stored answer is kept until the module gives a new one.
+func (r tolerationRecord) withAnswered(taints []corev1.Taint) []corev1.Taint {
 	for _, answered := range slices.Sorted(maps.Keys(r.Answers)) {
 		if !slices.ContainsFunc(taints, func(t corev1.Taint) bool { return answerKey(t) == answered }) {
 			key, value, _ := strings.Cut(answered, "=")
@@ -51,26 +51,26 @@ func (r raised) withAnswered(taints []corev1.Taint) []corev1.Taint {
 	return taints
 }
 
-// raise is a toleration as the engine left it, and the pod's own seconds.
-type raise struct {
+// raisedToleration is a toleration as the engine left it, and the pod's own seconds.
+type raisedToleration struct {
 	corev1.Toleration
 	Own int64 `json:"own"`
 }
 
-// raisesOf is empty if the annotation is damaged. What the pod has is then its own.
-func raisesOf(pod *corev1.Pod) (record raised) {
+// tolerationRecordOf returns a pod's record. It is empty if the annotation is damaged. The pod's tolerations then count as its own.
+func tolerationRecordOf(pod *corev1.Pod) (record tolerationRecord) {
 	text, ok := pod.Annotations[view.Tolerations]
 	if !ok || json.Unmarshal([]byte(text), &record) != nil {
-		return raised{}
+		return tolerationRecord{}
 	}
 	return record
 }
 
-// own is a toleration's seconds but for the engine. A value that somebody has
-// set since is theirs.
-func (r raised) own(all []corev1.Toleration, i int) *int64 {
+// own returns the seconds that toleration i had before the engine raised it.
+// If somebody has changed the value since then, it returns their value.
+func (r tolerationRecord) own(all []corev1.Toleration, i int) *int64 {
 	t := all[i]
-	// Of several that differ only in their seconds, only the first is ever raised.
+	// If several tolerations differ only in their seconds, the engine raises only the first.
 	first := slices.IndexFunc(all, func(other corev1.Toleration) bool { return other.MatchToleration(&t) }) == i
 	for _, ours := range r.Tolerations {
 		if first && ours.MatchToleration(&t) && ptr.Equal(ours.TolerationSeconds, t.TolerationSeconds) {
@@ -80,41 +80,46 @@ func (r raised) own(all []corev1.Toleration, i int) *int64 {
 	return t.TolerationSeconds
 }
 
-// tolerating is the index of the toleration that counts for a taint, or -1.
-func tolerating(tolerations []corev1.Toleration, taint corev1.Taint) int {
-	// The API server accepts the operators Lt and Gt only where they are switched on.
-	return slices.IndexFunc(tolerations, func(t corev1.Toleration) bool { return t.ToleratesTaint(logr.Discard(), &taint, true) })
+// tolerationIndex returns the index of the first toleration that matches a taint, or -1.
+func tolerationIndex(tolerations []corev1.Toleration, taint corev1.Taint) int {
+	// Always allow the operators Lt and Gt. The API server accepts them only if their feature gate is on.
+	const allowComparisons = true
+	return slices.IndexFunc(tolerations, func(t corev1.Toleration) bool {
+		return t.ToleratesTaint(logr.Discard(), &taint, allowComparisons)
+	})
 }
 
-// ownSeconds is nil for ever.
+// ownSeconds returns how long the pod itself tolerates a taint. Nil means for ever.
 func ownSeconds(pod *corev1.Pod, taint corev1.Taint) *int64 {
-	i := tolerating(pod.Spec.Tolerations, taint)
+	i := tolerationIndex(pod.Spec.Tolerations, taint)
 	if i < 0 {
 		return new(int64)
 	}
-	return raisesOf(pod).own(pod.Spec.Tolerations, i)
+	return tolerationRecordOf(pod).own(pod.Spec.Tolerations, i)
 }
 
-// alsoToleratesForEver looks past the first matching toleration, which is the only one that stock reads.
+// alsoToleratesForEver reports whether any of the pod's own tolerations tolerates the taint for ever.
+// The stock controller reads only the first one that matches.
 func alsoToleratesForEver(pod *corev1.Pod, taint corev1.Taint) bool {
 	all := pod.Spec.Tolerations
 	for i := range all {
-		if all[i].TolerationSeconds == nil && tolerating(all[i:i+1], taint) == 0 && raisesOf(pod).own(all, i) == nil {
+		if all[i].TolerationSeconds == nil && tolerationIndex(all[i:i+1], taint) == 0 && tolerationRecordOf(pod).own(all, i) == nil {
 			return true
 		}
 	}
 	return false
 }
 
-// need is how long stock must wait for a verdict to be carried out. Nil is for ever.
-func (o Options) need(v podDecision) *int64 {
+// requiredSeconds returns how many seconds the stock controller must wait, so that the engine can apply a decision first.
+// Nil means for ever.
+func (o Options) requiredSeconds(decided podDecision) *int64 {
 	switch {
-	case v.never:
+	case decided.never:
 		return nil
-	case v.method == byEvict:
-		return new(v.after + int64(o.Backstop.Seconds()))
+	case decided.method == byEvict:
+		return new(decided.after + int64(o.Backstop.Seconds()))
 	}
-	return &v.after
+	return &decided.after
 }
 
 // tolerationPlan is a pod's tolerations and annotation as they should be.
@@ -133,50 +138,71 @@ type desiredToleration struct {
 	answers []podAnswer
 }
 
-func (o Options) desiredTolerationFor(taint corev1.Taint, v podDecision) desiredToleration {
-	w := desiredToleration{taint: taint, seconds: o.need(v)}
-	if w.seconds == nil || *w.seconds > v.own {
-		w.answers = slices.DeleteFunc(slices.Clone(v.answers), func(a podAnswer) bool { return a.Answer == sdk.EvictionPodAnswer{} })
+func (o Options) desiredTolerationFor(taint corev1.Taint, decided podDecision) desiredToleration {
+	desired := desiredToleration{taint: taint, seconds: o.requiredSeconds(decided)}
+	if desired.seconds == nil || *desired.seconds > decided.own {
+		desired.answers = slices.DeleteFunc(slices.Clone(decided.answers), func(a podAnswer) bool { return a.Answer == sdk.EvictionPodAnswer{} })
 	}
 	if o.Replace {
-		// No stock controller is there to wait, so nothing is raised.
-		w.seconds = new(int64)
+		// There is no stock controller to delay, so no toleration is raised.
+		desired.seconds = new(int64)
 	}
-	return w
+	return desired
 }
 
-// planTolerations only ever raises: what is sooner, the engine does itself, under
-// its brakes. present has the NoExecute taints that the node has now. It is pure.
+// planTolerations returns the tolerations and annotation that a pod should have. It only raises tolerations:
+// the engine does early evictions itself, under its rate limits. present has the NoExecute taints that the
+// node has now. The function has no side effects.
+//  1. Start from the pod's own tolerations.
+//  2. Raise them to the desired seconds, and add any that are missing.
+//  3. If the stock controller's timer is running with other seconds, remove the seconds for liftPause.
+//  4. Record the changes in the annotation.
 func planTolerations(pod *corev1.Pod, desired []desiredToleration, present []corev1.Taint, by string, now time.Time) tolerationPlan {
-	before, next := raisesOf(pod), slices.Clone(pod.Spec.Tolerations)
+	before := tolerationRecordOf(pod)
+	next := slices.Clone(pod.Spec.Tolerations)
 	for i := range next {
 		next[i].TolerationSeconds = before.own(pod.Spec.Tolerations, i)
 	}
 	own := slices.Clone(next)
-	for _, w := range desired {
-		i := tolerating(next, w.taint)
-		if i < 0 && !ptr.Equal(w.seconds, new(int64)) {
-			// A toleration cannot be removed, and one of no seconds is as good as none.
-			none := corev1.Toleration{Key: w.taint.Key, Operator: corev1.TolerationOpExists, Effect: w.taint.Effect, TolerationSeconds: new(int64)}
-			if w.taint.Value != "" {
-				none.Operator, none.Value = corev1.TolerationOpEqual, w.taint.Value
+
+	for _, want := range desired {
+		i := tolerationIndex(next, want.taint)
+		if i < 0 && !ptr.Equal(want.seconds, new(int64)) {
+			// A toleration can never be removed. So record its own value as 0 seconds, which has the same effect as no toleration.
+			none := corev1.Toleration{
+				Key:               want.taint.Key,
+				Operator:          corev1.TolerationOpExists,
+				Effect:            want.taint.Effect,
+				TolerationSeconds: new(int64),
 			}
-			i, next, own = len(next), append(next, none), append(own, none)
+			if want.taint.Value != "" {
+				none.Operator = corev1.TolerationOpEqual
+				none.Value = want.taint.Value
+			}
+			i = len(next)
+			next = append(next, none)
+			own = append(own, none)
 		}
-		if i >= 0 && next[i].TolerationSeconds != nil && (w.seconds == nil || *w.seconds > max(*next[i].TolerationSeconds, 0)) {
-			next[i].TolerationSeconds = w.seconds
+		if i < 0 || next[i].TolerationSeconds == nil {
+			continue
+		}
+		if want.seconds == nil || *want.seconds > max(*next[i].TolerationSeconds, 0) {
+			next[i].TolerationSeconds = want.seconds
 		}
 	}
 
-	plan, record := tolerationPlan{tolerations: next}, raised{Version: recordVersion, By: by, Answers: map[string][]podAnswer{}}
-	for _, w := range desired {
-		if len(w.answers) > 0 {
-			record.Answers[answerKey(w.taint)] = w.answers
+	plan := tolerationPlan{tolerations: next}
+	record := tolerationRecord{Version: recordVersion, By: by, Answers: map[string][]podAnswer{}}
+	for _, want := range desired {
+		if len(want.answers) > 0 {
+			record.Answers[answerKey(want.taint)] = want.answers
 		}
 	}
+
+	inLiftPause := now.Before(before.Lifted.Add(liftPause)) && !now.Before(before.Lifted)
 	var inUse []int
 	for _, taint := range present {
-		i := tolerating(pod.Spec.Tolerations, taint)
+		i := tolerationIndex(pod.Spec.Tolerations, taint)
 		if i < 0 || next[i].TolerationSeconds == nil {
 			continue
 		}
@@ -184,20 +210,21 @@ func planTolerations(pod *corev1.Pod, desired []desiredToleration, present []cor
 		switch running := pod.Spec.Tolerations[i].TolerationSeconds; {
 		case running != nil && *running != *next[i].TolerationSeconds:
 			record.Lifted = now.UTC()
-		case running == nil && now.Before(before.Lifted.Add(liftPause)) && !now.Before(before.Lifted) && record.Lifted.IsZero():
+		case running == nil && inLiftPause && record.Lifted.IsZero():
 			record.Lifted = before.Lifted
 		}
 	}
 	if !record.Lifted.IsZero() {
-		// All together, since stock's timer runs while any has seconds.
+		// Remove the seconds from all of them, because the stock controller's timer runs while any one has seconds.
 		for _, i := range inUse {
 			next[i].TolerationSeconds = nil
 		}
 		plan.again = record.Lifted.Add(liftPause)
 	}
+
 	for i, t := range next {
 		if !ptr.Equal(t.TolerationSeconds, own[i].TolerationSeconds) {
-			record.Tolerations = append(record.Tolerations, raise{t, *own[i].TolerationSeconds})
+			record.Tolerations = append(record.Tolerations, raisedToleration{t, *own[i].TolerationSeconds})
 		}
 	}
 	if len(record.Tolerations)+len(record.Answers) > 0 {
@@ -208,41 +235,47 @@ func planTolerations(pod *corev1.Pod, desired []desiredToleration, present []cor
 }
 
 // syncTolerations raises a pod's tolerations ahead of any taint, or restores them.
-// In stock's place it only stores the answers about the taints that the node has, or has had.
-func (w *reconciler) syncTolerations(ctx context.Context, pod *corev1.Pod) (again time.Time, err error) {
-	node, record := w.cluster.node(pod.Spec.NodeName), raisesOf(pod)
-	if node == nil || pod.DeletionTimestamp != nil || (record.By != "" && record.By != w.host.Namespace) || record.Version > recordVersion {
+// In replace mode it only stores the answers about the taints that the node has, or has had.
+func (r *reconciler) syncTolerations(ctx context.Context, pod *corev1.Pod) (again time.Time, err error) {
+	node := r.cluster.node(pod.Spec.NodeName)
+	record := tolerationRecordOf(pod)
+	ofOtherEngine := record.By != "" && record.By != r.host.Namespace
+	notOurs := ofOtherEngine || record.Version > recordVersion
+	if node == nil || pod.DeletionTimestamp != nil || notOurs {
 		return time.Time{}, nil
 	}
+
 	var desired []desiredToleration
 	var asked, present []corev1.Taint
-	if w.options.Replace {
+	if r.options.Replace {
 		asked = record.withAnswered(noExecute(node.Spec.Taints))
 	} else {
 		present = noExecute(node.Spec.Taints)
 		if !isFinished(pod) && !isDaemon(pod) {
-			asked = withValues(w.options.aheadOf(), pod)
+			asked = withValues(r.options.taintsToAskAhead(), pod)
 		}
 	}
 	for _, taint := range asked {
-		v, err := w.decidePod(ctx, pod, node, taint, nil)
+		decided, err := r.decidePod(ctx, pod, node, taint, nil)
 		if err != nil {
 			return time.Time{}, err
 		}
-		desired = append(desired, w.options.desiredTolerationFor(taint, v))
-		if v.skipped {
-			again = w.host.Clock.Now().Add(decision.SkippedRetry)
+		desired = append(desired, r.options.desiredTolerationFor(taint, decided))
+		if decided.skipped {
+			again = r.host.Clock.Now().Add(decision.SkippedRetry)
 		}
 	}
-	plan := planTolerations(pod, desired, present, w.host.Namespace, w.host.Clock.Now())
+
+	plan := planTolerations(pod, desired, present, r.host.Namespace, r.host.Clock.Now())
 	if plan.annotation != pod.Annotations[view.Tolerations] || !slices.EqualFunc(plan.tolerations, pod.Spec.Tolerations, sameToleration) {
-		err = w.host.ReportRefusal(pod, "update the tolerations of pod "+pod.Name, w.cluster.setTolerations(ctx, pod, plan))
+		err = r.cluster.setTolerations(ctx, pod, plan)
+		err = r.host.ReportRefusal(pod, "update the tolerations of pod "+pod.Name, err)
 	}
 	return kube.Earlier(again, plan.again), err
 }
 
-// withValues adds to each bare key the values that the pod tolerates it with,
-// since those tolerations would be the first to match.
+// withValues adds a taint for each value with which the pod tolerates a key that is listed without a value.
+// Those tolerations would be the first to match such a taint.
 func withValues(taints []corev1.Taint, pod *corev1.Pod) []corev1.Taint {
 	for _, t := range pod.Spec.Tolerations {
 		if t.Value != "" && slices.Contains(taints, corev1.Taint{Key: t.Key, Effect: corev1.TaintEffectNoExecute}) {

@@ -13,7 +13,7 @@ import (
 )
 
 func TestWhateverIsRaisedSettlesAndIsRestored(t *testing.T) {
-	taints := Options{AskAhead: []string{"maintenance=soon"}}.aheadOf()
+	taints := Options{AskAhead: []string{"maintenance=soon"}}.taintsToAskAhead()
 	for seed := range uint64(500) {
 		random, now, pod := rand.New(rand.NewPCG(seed, 0)), time.Now(), &corev1.Pod{}
 		seconds := func() *int64 {
@@ -44,7 +44,7 @@ func TestWhateverIsRaisedSettlesAndIsRestored(t *testing.T) {
 			settle(desired, taints[:random.IntN(3)])
 			for _, w := range desired {
 				has := new(int64)
-				if i := tolerating(pod.Spec.Tolerations, w.taint); i >= 0 {
+				if i := tolerationIndex(pod.Spec.Tolerations, w.taint); i >= 0 {
 					has = pod.Spec.Tolerations[i].TolerationSeconds
 				}
 				if own := ownSeconds(original, w.taint); has != nil && (w.seconds == nil || own == nil || *has < max(*w.seconds, *own)) {
@@ -64,7 +64,7 @@ func TestEveryTolerationInUseIsLiftedAndAValueIsRaisedWhereItIs(t *testing.T) {
 		{Key: "maintenance", Value: "now", Effect: corev1.TaintEffectNoExecute, TolerationSeconds: new(int64(3))},
 		{Key: "other", Effect: corev1.TaintEffectNoExecute, TolerationSeconds: new(int64(7200))},
 	}}}
-	asked := withValues(Options{AskAhead: []string{"maintenance"}}.aheadOf(), pod)
+	asked := withValues(Options{AskAhead: []string{"maintenance"}}.taintsToAskAhead(), pod)
 	desired := []desiredToleration{{taint: asked[len(asked)-1], seconds: new(int64(3600))}}
 	if got := planTolerations(pod, desired, nil, "", time.Now()).tolerations; *got[0].TolerationSeconds != 3600 {
 		t.Errorf("ahead of time: %v", got)

@@ -15,7 +15,8 @@ import (
 
 // Uninstall gives pods their own tolerations back, and removes the nodes' records.
 func Uninstall(ctx context.Context, job *uninstall.Job) (err error) {
-	api, core := &apiCluster{client: job.Host.Client}, job.Host.Client.CoreV1()
+	api := &apiCluster{client: job.Host.Client}
+	core := job.Host.Client.CoreV1()
 	if api.nodeCache, err = job.Nodes(ctx); err != nil {
 		return err
 	}
@@ -27,7 +28,9 @@ func Uninstall(ctx context.Context, job *uninstall.Job) (err error) {
 		}
 	}
 	return dryrun.Ask(ctx, job.Walk, "pods", core.Pods("").List, func(ctx context.Context, pod *corev1.Pod) error {
-		switch record, about := raisesOf(pod), decision.About("v1", "Pod", pod, ""); {
+		record := tolerationRecordOf(pod)
+		about := decision.About("v1", "Pod", pod, "")
+		switch {
 		case record.By != job.Host.Namespace:
 		case record.Version > recordVersion:
 			job.Leave(about, "a newer engine raised its tolerations; upgrade this command")
@@ -40,7 +43,8 @@ func Uninstall(ctx context.Context, job *uninstall.Job) (err error) {
 	})
 }
 
-// restore takes two steps on a tainted node, where stock's timer is running.
+// restore gives a pod its own tolerations back. On a tainted node that takes
+// two writes, liftPause apart, because the stock controller's timer is running.
 func restore(ctx context.Context, host *kube.Host, api *apiCluster, pod *corev1.Pod) error {
 	var present []corev1.Taint
 	if node := api.node(pod.Spec.NodeName); node != nil {

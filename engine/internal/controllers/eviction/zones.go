@@ -17,10 +17,13 @@ import (
 )
 
 const (
-	normal, partlyDown, fullyDown = "Normal", "PartialDisruption", "FullDisruption"
-	excludedLabel                 = "node.kubernetes.io/exclude-disruption"
-	// fewUnready is how many nodes can fail in a small zone without its being unhealthy.
-	fewUnready = 2
+	normal     = "Normal"
+	partlyDown = "PartialDisruption"
+	fullyDown  = "FullDisruption"
+
+	excludedLabel = "node.kubernetes.io/exclude-disruption"
+	// maxUnreadyInHealthyZone is how many nodes can fail in a small zone without its being unhealthy.
+	maxUnreadyInHealthyZone = 2
 )
 
 // zoneHealth is the health of every zone, by Kubernetes' zone key.
@@ -48,7 +51,9 @@ func (o Options) count(nodes []*corev1.Node) zoneHealth {
 		}
 		key := topology.GetZoneKey(node)
 		zone := all[key]
-		if zone.Name, zone.Nodes = zoneName(node), zone.Nodes+1; !isReady(node) {
+		zone.Name = zoneName(node)
+		zone.Nodes++
+		if !isReady(node) {
 			zone.Unready++
 		}
 		all[key] = zone
@@ -57,7 +62,7 @@ func (o Options) count(nodes []*corev1.Node) zoneHealth {
 		switch {
 		case zone.Unready == zone.Nodes:
 			zone.State = fullyDown
-		case zone.Unready > fewUnready && float64(zone.Unready)/float64(zone.Nodes) >= o.UnhealthyShare:
+		case zone.Unready > maxUnreadyInHealthyZone && float64(zone.Unready)/float64(zone.Nodes) >= o.UnhealthyShare:
 			zone.State = partlyDown
 		default:
 			zone.State = normal
@@ -67,7 +72,7 @@ func (o Options) count(nodes []*corev1.Node) zoneHealth {
 	return all
 }
 
-// allDown suggests that it is the control plane that is cut off, not the nodes.
+// allDown reports whether every zone is fully down. That suggests that the control plane is cut off, and that the nodes are fine.
 func (c zoneHealth) allDown() bool {
 	for _, zone := range c {
 		if zone.State != fullyDown {
@@ -77,7 +82,8 @@ func (c zoneHealth) allDown() bool {
 	return len(c) > 0
 }
 
-// stockRate is full for a zone that is wholly down, since the others can take its pods.
+// stockRate returns the stock controller's rate for a zone.
+// A zone that is fully down gets the full rate, because the other zones can take its pods.
 func (o Options) stockRate(zone sdk.Zone) float64 {
 	switch {
 	case zone.State != partlyDown:
@@ -90,70 +96,90 @@ func (o Options) stockRate(zone sdk.Zone) float64 {
 
 type zoneAnswer = decision.ModuleAnswer[sdk.EvictionZoneAnswer]
 
-// zoneRates are what the zones' health allows. They are replaced, never changed.
+// zoneRates has the eviction rates that the zones' health allows. A value is never changed once it is in use.
 type zoneRates struct {
 	zoneHealth zoneHealth
 	allDown    bool
 	rates      map[string]float64
-	// answers are by zone, kept for when a module next fails.
+	// answers has each module's answer, by zone. It is reused if that module fails next time.
 	answers map[string][]zoneAnswer
 	// modules is the generation that the rates are for, or -1 to ask again.
 	modules int64
 }
 
-// rate is for a node's zone. One with only excluded nodes is not in the census.
-func (b *zoneRates) rate(zone string, o Options) float64 {
-	if rate, counted := b.rates[zone]; counted || b.allDown {
+// rate returns a zone's rate in nodes a second. A zone with only excluded nodes is not in zoneHealth, and gets the default rate.
+func (zr *zoneRates) rate(zone string, o Options) float64 {
+	if rate, counted := zr.rates[zone]; counted || zr.allDown {
 		return rate
 	}
 	return o.Rate
 }
 
-// zoneRatesFor asks the modules only if something has changed since before.
-func (w *reconciler) zoneRatesFor(ctx context.Context, nodes []*corev1.Node, before *zoneRates) *zoneRates {
-	b := &zoneRates{zoneHealth: w.options.count(nodes), rates: map[string]float64{}, answers: map[string][]zoneAnswer{}, modules: w.generation()}
-	if before != nil && before.modules == b.modules && maps.Equal(before.zoneHealth, b.zoneHealth) {
+// zoneRatesFor computes the rates of all zones. If neither the zones' health nor the modules have changed, it returns before.
+func (r *reconciler) zoneRatesFor(ctx context.Context, nodes []*corev1.Node, before *zoneRates) *zoneRates {
+	next := &zoneRates{
+		zoneHealth: r.options.count(nodes),
+		rates:      map[string]float64{},
+		answers:    map[string][]zoneAnswer{},
+		modules:    r.generation(),
+	}
+	if before != nil && before.modules == next.modules && maps.Equal(before.zoneHealth, next.zoneHealth) {
 		return before
 	}
 	if before != nil {
-		maps.Copy(b.answers, before.answers)
-		maps.DeleteFunc(b.answers, func(key string, _ []zoneAnswer) bool { return b.zoneHealth[key].Nodes == 0 })
+		maps.Copy(next.answers, before.answers)
+		maps.DeleteFunc(next.answers, func(key string, _ []zoneAnswer) bool { return next.zoneHealth[key].Nodes == 0 })
 	}
-	if b.allDown = b.zoneHealth.allDown(); b.allDown {
-		return b
+	next.allDown = next.zoneHealth.allDown()
+	if next.allDown {
+		return next
 	}
-	keys, zones := b.zoneHealth.sorted()
+
+	keys, zones := next.zoneHealth.sorted()
 	for i, key := range keys {
-		// A zone is no object, so its Events go to the engine's namespace.
-		subject := decision.Subject{APIVersion: "v1", Kind: "Namespace", Namespace: w.host.Namespace, Name: w.host.Namespace, Detail: "zone " + zones[i].Name}
-		rate, decided, err := w.askZone(ctx, subject, zones[i], zones, b.answers[key])
+		// A zone is not an API object, so its Events go to the engine's namespace.
+		subject := decision.Subject{
+			APIVersion: "v1",
+			Kind:       "Namespace",
+			Namespace:  r.host.Namespace,
+			Name:       r.host.Namespace,
+			Detail:     "zone " + zones[i].Name,
+		}
+		rate, decided, err := r.askZone(ctx, subject, zones[i], zones, next.answers[key])
 		if err != nil {
-			w.host.Log.Warn("holding a zone's evictions", "zone", zones[i].Name, "error", err)
-			b.rates[key], b.modules = 0, -1
+			r.host.Log.Warn("holding a zone's evictions", "zone", zones[i].Name, "error", err)
+			next.rates[key] = 0
+			next.modules = -1
 			continue
 		}
 		if decided.Skipped {
-			b.modules = -1
+			next.modules = -1
 		}
-		b.rates[key], b.answers[key] = rate, decided.Answers
-		if before != nil && (before.rates[key] != b.rates[key] || before.zoneHealth[key].State != zones[i].State) {
-			w.host.Log.Info("zone", "name", zones[i].Name, "state", zones[i].State, "nodesPerSecond", b.rates[key], "by", decided.By)
+		next.rates[key] = rate
+		next.answers[key] = decided.Answers
+		if before != nil && (before.rates[key] != next.rates[key] || before.zoneHealth[key].State != zones[i].State) {
+			r.host.Log.Info("zone", "name", zones[i].Name, "state", zones[i].State, "nodesPerSecond", next.rates[key], "by", decided.By)
 		}
 	}
-	return b
+	return next
 }
 
-func (w *reconciler) askZone(ctx context.Context, subject decision.Subject, zone sdk.Zone, all []sdk.Zone, last []zoneAnswer) (float64, decision.Decision[sdk.EvictionZoneAnswer], error) {
-	in := &sdk.EvictionZoneInput{Zone: zone, Zones: all, NodesPerSecond: w.options.stockRate(zone)}
+func (r *reconciler) askZone(
+	ctx context.Context, subject decision.Subject, zone sdk.Zone, all []sdk.Zone, last []zoneAnswer,
+) (float64, decision.Decision[sdk.EvictionZoneAnswer], error) {
+	in := &sdk.EvictionZoneInput{Zone: zone, Zones: all, NodesPerSecond: r.options.stockRate(zone)}
 	rate := func(a *sdk.EvictionZoneAnswer) float64 { return *cmp.Or(a.NodesPerSecond, &in.NodesPerSecond) }
-	decided, err := w.zonePoint.Decide(ctx, decision.Question[sdk.EvictionZoneInput, sdk.EvictionZoneAnswer]{
-		Subject: subject, Input: in, Guard: checkZone, LastAnswers: last,
+	decided, err := r.zonePoint.Decide(ctx, decision.Question[sdk.EvictionZoneInput, sdk.EvictionZoneAnswer]{
+		Subject:     subject,
+		Input:       in,
+		Guard:       checkZone,
+		LastAnswers: last,
 		Effect: func(a *sdk.EvictionZoneAnswer) decision.Outcome {
 			return decision.Outcome{"nodesPerSecond": fmt.Sprint(rate(a))}
 		},
 	})
 	if decided.Reused {
-		// That answer was about another state of the zone, so it may only slow it.
+		// A reused answer was about an earlier state of the zone, so it may lower the rate but not raise it.
 		return min(rate(&decided.Answer), in.NodesPerSecond), decided, err
 	}
 	return rate(&decided.Answer), decided, err
@@ -166,19 +192,19 @@ func checkZone(answer *sdk.EvictionZoneAnswer) error {
 	return nil
 }
 
-// zoneLimiter is when each zone's last node had its turn. The burst is one.
+// zoneLimiter is a rate limiter for each zone, with a burst of one. It maps a zone to the time of its last token.
 type zoneLimiter map[string]time.Time
 
-func (p zoneLimiter) note(zone string, at time.Time) {
-	if at.After(p[zone]) {
-		p[zone] = at
+func (l zoneLimiter) note(zone string, at time.Time) {
+	if at.After(l[zone]) {
+		l[zone] = at
 	}
 }
 
-// next is when a zone's next turn is. There is none at a rate of zero.
-func (p zoneLimiter) next(zone string, rate float64) (at time.Time, ever bool) {
+// next returns when a zone's next token is available. ever is false if the rate is zero.
+func (l zoneLimiter) next(zone string, rate float64) (at time.Time, ever bool) {
 	if rate <= 0 {
 		return time.Time{}, false
 	}
-	return p[zone].Add(time.Duration(min(1/rate, view.MaxSeconds) * float64(time.Second))), true
+	return l[zone].Add(time.Duration(min(1/rate, view.MaxSeconds) * float64(time.Second))), true
 }
