@@ -15,38 +15,39 @@ import (
 // probeOwnerUID is the UID of the probe's owner.
 const probeOwnerUID = "trimtab-canary"
 
-// probe is a ConfigMap whose owner never was, which the stock controller would delete.
+// probe is the canary's test object: a ConfigMap whose owner never existed. If it gets deleted, the stock controller is running.
 type probe struct {
 	host *kube.Host
-	// set tells probe that was taken from none.
-	set *corev1.ConfigMap
+	// created is the ConfigMap that Set created, or nil. It lets Look tell a deleted probe from one that was never created.
+	created *corev1.ConfigMap
 }
 
 func (c *Controller) isProbe(it *item) bool {
-	return it.namespace == c.host.Namespace && len(it.owners) == 1 && it.owners[0].UID == probeOwnerUID && strings.HasPrefix(it.name, probeOwnerUID)
+	hasProbeOwner := len(it.owners) == 1 && it.owners[0].UID == probeOwnerUID
+	return it.namespace == c.host.Namespace && hasProbeOwner && strings.HasPrefix(it.name, probeOwnerUID)
 }
 
-func (b *probe) Set(ctx context.Context, meta metav1.ObjectMeta) error {
+func (p *probe) Set(ctx context.Context, meta metav1.ObjectMeta) error {
 	meta.OwnerReferences = []metav1.OwnerReference{{APIVersion: "v1", Kind: "ConfigMap", Name: meta.Name + "-owner", UID: probeOwnerUID}}
-	made, err := b.host.Control.CoreV1().ConfigMaps(meta.Namespace).Create(ctx, &corev1.ConfigMap{ObjectMeta: meta}, metav1.CreateOptions{})
+	made, err := p.host.Control.CoreV1().ConfigMaps(meta.Namespace).Create(ctx, &corev1.ConfigMap{ObjectMeta: meta}, metav1.CreateOptions{})
 	if err == nil {
-		b.set = made
+		p.created = made
 	}
 	return err
 }
 
-func (b *probe) Look(ctx context.Context, name string) (runtime.Object, bool, error) {
-	found, err := b.host.Control.CoreV1().ConfigMaps(b.host.Namespace).Get(ctx, name, metav1.GetOptions{})
+func (p *probe) Look(ctx context.Context, name string) (runtime.Object, bool, error) {
+	found, err := p.host.Control.CoreV1().ConfigMaps(p.host.Namespace).Get(ctx, name, metav1.GetOptions{})
 	switch {
 	case !apierrors.IsNotFound(err):
 		return found, false, err
-	case b.set != nil:
-		return b.set, true, nil
+	case p.created != nil:
+		return p.created, true, nil
 	}
 	return nil, false, nil
 }
 
-func (b *probe) Remove(ctx context.Context, name string) error {
-	b.set = nil
-	return kube.IgnoreNotFound(b.host.Control.CoreV1().ConfigMaps(b.host.Namespace).Delete(ctx, name, metav1.DeleteOptions{}))
+func (p *probe) Remove(ctx context.Context, name string) error {
+	p.created = nil
+	return kube.IgnoreNotFound(p.host.Control.CoreV1().ConfigMaps(p.host.Namespace).Delete(ctx, name, metav1.DeleteOptions{}))
 }

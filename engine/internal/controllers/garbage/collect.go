@@ -21,14 +21,14 @@ import (
 	"github.com/trimtab/trimtab/engine/internal/kube"
 )
 
-// lagRetry is for an owner that is there and not in the caches: it may go without an event.
-const lagRetry = time.Minute
+// cacheLagRetry is how soon to check again on an object that exists but is not in the caches. It may be deleted without an event.
+const cacheLagRetry = time.Minute
 
 func (c *Controller) resource(it *item) metadata.ResourceInterface {
 	return c.client.Resource(it.kind.GroupVersionResource).Namespace(it.namespace)
 }
 
-// live is nil if the object has gone.
+// live reads an item from the API server. It returns nil if the object is gone.
 func (c *Controller) live(ctx context.Context, it *item) (*metav1.PartialObjectMetadata, error) {
 	obj, err := c.resource(it).Get(kube.Unlogged(ctx), it.name, metav1.GetOptions{})
 	if apierrors.IsNotFound(err) || (err == nil && obj.UID != it.uid) {
@@ -37,8 +37,8 @@ func (c *Controller) live(ctx context.Context, it *item) (*metav1.PartialObjectM
 	return obj, err
 }
 
-// persist calls try with the cached version, and after each conflict with the live one.
-func (c *Controller) persist(ctx context.Context, it *item, try func(*item) error) error {
+// retryOnConflict calls try with the cached version, and after each conflict with the live one.
+func (c *Controller) retryOnConflict(ctx context.Context, it *item, try func(*item) error) error {
 	stale := false
 	err := retry.RetryOnConflict(retry.DefaultRetry, func() error {
 		if stale {
@@ -51,24 +51,26 @@ func (c *Controller) persist(ctx context.Context, it *item, try func(*item) erro
 		stale = true
 		return try(it)
 	})
-	// Only the object's own: an owner's is wrapped.
+
+	// Report only an API error about the object itself. An error about an owner is wrapped, so it fails this type assertion.
 	if status, ok := err.(*apierrors.StatusError); ok { //nolint:errorlint // see above
 		return c.host.ReportRefusal(it.reference(), "collect "+it.subject().String(), kube.IgnoreNotFound(status))
 	}
 	return err
 }
 
-// change has whole lists, as a custom resource needs, and so the version as a precondition.
-type change struct {
+// metadataPatch is a merge patch of metadata. It replaces whole lists, as a custom resource requires,
+// so it has the resourceVersion as a precondition.
+type metadataPatch struct {
 	Version     string                   `json:"resourceVersion"`
 	Owners      *[]metav1.OwnerReference `json:"ownerReferences,omitempty"`
 	Finalizers  *[]string                `json:"finalizers,omitempty"`
 	Annotations map[string]*string       `json:"annotations,omitempty"`
 }
 
-func (c *Controller) patch(ctx context.Context, it *item, with change) (*item, error) {
+func (c *Controller) patch(ctx context.Context, it *item, with metadataPatch) (*item, error) {
 	with.Version = it.version
-	data, err := json.Marshal(map[string]change{"metadata": with})
+	data, err := json.Marshal(map[string]metadataPatch{"metadata": with})
 	if err != nil {
 		return nil, err
 	}
@@ -80,26 +82,29 @@ func (c *Controller) patch(ctx context.Context, it *item, with change) (*item, e
 }
 
 func (c *Controller) setOwners(ctx context.Context, it *item, owners []metav1.OwnerReference) error {
-	_, err := c.patch(ctx, it, change{Owners: &owners, Annotations: map[string]*string{view.Ownerless: nil}})
+	_, err := c.patch(ctx, it, metadataPatch{Owners: &owners, Annotations: map[string]*string{view.Ownerless: nil}})
 	return err
 }
 
 func (c *Controller) dropFinalizer(ctx context.Context, it *item, finalizer string) error {
-	return c.persist(ctx, it, func(it *item) error {
-		_, err := c.patch(ctx, it, change{Finalizers: new(slices.DeleteFunc(slices.Clone(it.finalizers), func(f string) bool { return f == finalizer }))})
+	return c.retryOnConflict(ctx, it, func(it *item) error {
+		kept := slices.DeleteFunc(slices.Clone(it.finalizers), func(f string) bool { return f == finalizer })
+		_, err := c.patch(ctx, it, metadataPatch{Finalizers: &kept})
 		return err
 	})
 }
 
 func (c *Controller) reconcile(ctx context.Context, uid types.UID) (result kube.Result, err error) {
-	switch it := c.graph.get(uid); {
+	it := c.graph.get(uid)
+	switch {
 	case it == nil || c.graph.isSettled(it):
-		return c.dropSpentRecord(ctx, uid)
-	case !c.canary.Alone() || it.orphans:
-	case it.waits && !c.graph.isBlocked(uid):
+		return c.dropUnneededRecord(ctx, uid)
+	case !c.canary.Alone() || it.orphaningDependents:
+		// The stock controller may be running, or the orphanings queue handles the object.
+	case it.deletingDependents && !c.graph.isBlocked(uid):
 		err = c.dropFinalizer(ctx, it, metav1.FinalizerDeleteDependents)
-	case !it.waits:
-		err = c.persist(ctx, it, func(it *item) (err error) {
+	case !it.deletingDependents:
+		err = c.retryOnConflict(ctx, it, func(it *item) (err error) {
 			result, err = c.collect(ctx, it)
 			return err
 		})
@@ -107,87 +112,106 @@ func (c *Controller) reconcile(ctx context.Context, uid types.UID) (result kube.
 	return result, err
 }
 
-// collect deletes an object if nothing owns it any more, and else drops its dead references.
+// collect deletes an object if all its owners are gone.
+//  1. Find the state of each owner.
+//  2. If some owner exists or has orphaned the object, only remove the references to the others.
+//  3. Apply the modules' holds.
+//  4. Delete the object.
 func (c *Controller) collect(ctx context.Context, it *item) (kube.Result, error) {
 	if it.deleting || len(it.owners) == 0 {
 		return kube.Result{}, nil
 	}
-	var living []metav1.OwnerReference
-	var spared, awaited bool
+
+	var liveOwners []metav1.OwnerReference
+	var orphaned, ownerWaiting bool
 	for _, ref := range it.owners {
-		s, err := c.stateOfOwner(ctx, ref, it.namespace)
-		if elsewhere := c.graph.get(ref.UID); errors.Is(err, errAcrossScopes) || (s == gone && elsewhere != nil && elsewhere.namespace != "" && elsewhere.namespace != it.namespace) {
-			c.host.Events.Eventf(it.reference(), corev1.EventTypeWarning, "OwnerRefInvalidNamespace", "its owner %s %s is not in its namespace", ref.Kind, ref.Name)
+		state, err := c.stateOfOwner(ctx, ref, it.namespace)
+		sameUID := c.graph.get(ref.UID)
+		inOtherNamespace := sameUID != nil && sameUID.namespace != "" && sameUID.namespace != it.namespace
+		if errors.Is(err, errAcrossScopes) || (state == gone && inOtherNamespace) {
+			c.host.Events.Eventf(it.reference(), corev1.EventTypeWarning, "OwnerRefInvalidNamespace",
+				"its owner %s %s is not in its namespace", ref.Kind, ref.Name)
 		}
 		switch {
 		case errors.Is(err, errAcrossScopes):
 			return kube.Result{}, nil
 		case err != nil:
-			c.host.Events.Eventf(it.reference(), corev1.EventTypeWarning, "OwnerUnreadable", "it stays, since its ownerReferences cannot be followed: %v", err)
+			c.host.Events.Eventf(it.reference(), corev1.EventTypeWarning, "OwnerUnreadable",
+				"it stays, since its ownerReferences cannot be followed: %v", err)
 			return kube.Result{}, err
-		case s == present:
-			living = append(living, ref)
+		case state == present:
+			liveOwners = append(liveOwners, ref)
 		}
-		spared, awaited = spared || s == released, awaited || s == waiting
+		orphaned = orphaned || state == released
+		ownerWaiting = ownerWaiting || state == waiting
 	}
-	if len(living) == len(it.owners) {
-		return kube.Result{After: lagRetry}, nil
-	} else if living != nil || spared {
-		return kube.Result{}, c.setOwners(ctx, it, living)
+
+	if len(liveOwners) == len(it.owners) {
+		return kube.Result{After: cacheLagRetry}, nil
 	}
-	if result, stays, err := c.applyHolds(ctx, it, awaited); stays || err != nil {
+	if liveOwners != nil || orphaned {
+		return kube.Result{}, c.setOwners(ctx, it, liveOwners)
+	}
+
+	result, stays, err := c.applyHolds(ctx, it, ownerWaiting)
+	if stays || err != nil {
 		return result, err
 	}
-	return kube.Result{}, c.delete(ctx, it, awaited)
+	return kube.Result{}, c.delete(ctx, it, ownerWaiting)
 }
 
-func (c *Controller) delete(ctx context.Context, it *item, awaited bool) (err error) {
-	how, dependents := metav1.DeletePropagationBackground, c.graph.dependentsOf(it.uid)
+func (c *Controller) delete(ctx context.Context, it *item, ownerWaiting bool) (err error) {
+	policy := metav1.DeletePropagationBackground
+	dependents := c.graph.dependentsOf(it.uid)
 	switch {
-	case awaited && dependents != nil:
-		how = metav1.DeletePropagationForeground
-		// One that waits already may be waiting, round a cycle, for this one.
-		if slices.ContainsFunc(dependents, func(d *item) bool { return d.waits }) && slices.ContainsFunc(it.owners, blocks) {
+	case ownerWaiting && dependents != nil:
+		policy = metav1.DeletePropagationForeground
+		// A dependent that is already deleting its own dependents may be waiting for this object, in a cycle. Unblock the owners to break it.
+		if slices.ContainsFunc(dependents, func(d *item) bool { return d.deletingDependents }) && slices.ContainsFunc(it.owners, blocks) {
 			owners := slices.Clone(it.owners)
 			for i := range owners {
 				owners[i].BlockOwnerDeletion = new(false)
 			}
-			if it, err = c.patch(ctx, it, change{Owners: &owners}); err != nil {
+			if it, err = c.patch(ctx, it, metadataPatch{Owners: &owners}); err != nil {
 				return err
 			}
 		}
 	case slices.Contains(it.finalizers, metav1.FinalizerOrphanDependents):
-		how = metav1.DeletePropagationOrphan
+		policy = metav1.DeletePropagationOrphan
 	case slices.Contains(it.finalizers, metav1.FinalizerDeleteDependents):
-		how = metav1.DeletePropagationForeground
+		policy = metav1.DeletePropagationForeground
 	}
 	options := kube.Exactly(it.GetObjectMeta())
-	options.PropagationPolicy = &how
+	options.PropagationPolicy = &policy
 	return c.resource(it).Delete(kube.Unlogged(ctx), it.name, options)
 }
 
-// orphan lets an owner go once no dependent names it.
+// orphan removes the references to an owner from its dependents, and then removes the owner's orphan finalizer.
 func (c *Controller) orphan(ctx context.Context, uid types.UID) (kube.Result, error) {
 	owner := c.graph.get(uid)
-	if owner == nil || !owner.orphans || !c.canary.Alone() {
+	if owner == nil || !owner.orphaningDependents || !c.canary.Alone() {
 		return kube.Result{}, nil
 	}
-	// Asked first, so that the dependents are from caches that were complete.
+
+	// Find the unsynced kinds before reading the dependents. A cache that syncs in between would otherwise hide a missed dependent.
 	unlisted := c.unsynced()
 	var group errgroup.Group
 	group.SetLimit(c.options.Workers)
 	for _, dependent := range c.graph.dependentsOf(uid) {
 		group.Go(func() error {
-			return c.persist(ctx, dependent, func(it *item) error {
-				return c.setOwners(ctx, it, slices.DeleteFunc(slices.Clone(it.owners), func(ref metav1.OwnerReference) bool { return ref.UID == uid }))
+			return c.retryOnConflict(ctx, dependent, func(it *item) error {
+				kept := slices.DeleteFunc(slices.Clone(it.owners), func(ref metav1.OwnerReference) bool { return ref.UID == uid })
+				return c.setOwners(ctx, it, kept)
 			})
 		})
 	}
 	if err := group.Wait(); err != nil {
 		return kube.Result{}, err
 	}
+
 	if unlisted != nil {
-		err := fmt.Errorf("%s cannot be listed, and a dependent there would be deleted later; mend that, or remove the orphan finalizer yourself", strings.Join(unlisted, ", "))
+		err := fmt.Errorf("%s cannot be listed, and a dependent there would be deleted later; "+
+			"mend that, or remove the orphan finalizer yourself", strings.Join(unlisted, ", "))
 		c.host.Events.Event(owner.reference(), corev1.EventTypeWarning, "OrphaningWaits", err.Error())
 		return kube.Result{}, err
 	}

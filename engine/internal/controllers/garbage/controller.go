@@ -1,8 +1,8 @@
 // Package garbage deletes objects whose owners are gone, in the stock controller's
-// place, unless the modules on garbage.collect keep them or put that off.
+// place, unless the modules on garbage.collect keep them or delay the deletion.
 //
-// The caches only ever say that an owner is there. That it is gone, a live read
-// must say; and a dependent is deleted only in the version that was judged.
+// The caches are trusted only to show that an owner exists. A live read must confirm
+// that it is gone. A dependent is deleted only if it has not changed since it was checked.
 package garbage
 
 import (
@@ -27,16 +27,16 @@ import (
 )
 
 const (
-	// qpsFactor is the stock controller's, so that one --kube-api-qps means the same.
+	// qpsFactor is the same as the stock controller's, so that --kube-api-qps has the same effect.
 	qpsFactor = 2
-	// remembered is how many owners each memory holds. One that is forgotten costs a read.
-	remembered = 10_000
+	// ownerCacheSize is how many owners each LRU cache holds. An owner that drops out costs one more read.
+	ownerCacheSize = 10_000
 )
 
 // Options are the controller's settings.
 type Options struct {
 	Workers int
-	// HoldAfterUnload is how long a hold with no deadline stands without its module.
+	// HoldAfterUnload is how long a hold with no deadline lasts after its module is unloaded.
 	HoldAfterUnload time.Duration
 }
 
@@ -57,11 +57,14 @@ type Controller struct {
 	discoveries           *kube.Queue[struct{}]
 	failedDiscoveries     prometheus.Counter
 
-	// absent has the references that a live read found dead, which is for good.
-	absent *lru.Cache
-	// departed has the owners that a watch saw deleted, and orphaning those that were to leave their dependents.
-	departed, orphaning *lru.Cache
-	reading             singleflight.Group
+	// absentOwners has the references whose owner a live read found gone. That is final, because UIDs are not reused.
+	absentOwners *lru.Cache
+	// deletedOwners has the owners that a watch saw deleted.
+	deletedOwners *lru.Cache
+	// orphaning has the owners that were deleted with the orphan policy.
+	orphaning *lru.Cache
+	// reading merges concurrent reads of the same owner.
+	reading singleflight.Group
 
 	monitoring sync.WaitGroup
 	mu         sync.Mutex
@@ -74,34 +77,53 @@ func New(host *kube.Host, set *decision.Set, options Options) (c *Controller, er
 		return nil, errors.New("--concurrent-gc-syncs must be at least 1")
 	}
 	c = &Controller{
-		host: host, point: decision.Serve(set, points.GarbageCollect()), graph: newGraph(), monitors: map[kube.Kind]*monitor{},
-		options: options, detached: newDetachedRecords(host),
-		absent: lru.New(remembered), departed: lru.New(remembered), orphaning: lru.New(remembered),
+		host:          host,
+		point:         decision.Serve(set, points.GarbageCollect()),
+		graph:         newGraph(),
+		monitors:      map[kube.Kind]*monitor{},
+		options:       options,
+		detached:      newDetachedRecords(host),
+		absentOwners:  lru.New(ownerCacheSize),
+		deletedOwners: lru.New(ownerCacheSize),
+		orphaning:     lru.New(ownerCacheSize),
 		failedDiscoveries: promauto.With(host.Metrics).NewCounter(prometheus.CounterOpts{
-			Name: "garbagecollector_controller_resources_sync_error_total", Help: "Times that the kinds could not all be discovered or listed.",
+			Name: "garbagecollector_controller_resources_sync_error_total",
+			Help: "Times that the kinds could not all be discovered or listed.",
 		}),
 	}
 	c.point.RequireAllModules()
 	c.holds = hold.NewTracker(host, hold.Options{
-		Point: points.GarbageCollect().Point, AfterUnload: options.HoldAfterUnload, HowToEnd: "delete the object",
-		DelayReason: "CollectionDelayed", DelayFormat: "its owners are gone; it goes at %s unless its ownerReferences are removed",
+		Point:       points.GarbageCollect().Point,
+		AfterUnload: options.HoldAfterUnload,
+		HowToEnd:    "delete the object",
+		DelayReason: "CollectionDelayed",
+		DelayFormat: "its owners are gone; it goes at %s unless its ownerReferences are removed",
 	})
 	if c.client, err = host.Metadata(qpsFactor); err != nil {
 		return nil, err
 	}
 	c.deletions = kube.NewQueue(host, kube.QueueOptions{Name: "garbage_collector_attempt_to_delete", Workers: options.Workers}, c.reconcile)
-	c.orphanings = kube.NewQueue(host, kube.QueueOptions{Name: "garbage_collector_attempt_to_orphan", Workers: options.Workers, RetryMax: rediscovery}, c.orphan)
-	c.canary = host.NewCanary(kube.CanaryOptions{Controller: "garbage", Stock: "-garbage-collector-controller", Probe: &probe{host: host}, Changed: c.revisit})
-	c.point.OnChange(c.revisit)
+	c.orphanings = kube.NewQueue(host, kube.QueueOptions{
+		Name:     "garbage_collector_attempt_to_orphan",
+		Workers:  options.Workers,
+		RetryMax: discoveryPeriod,
+	}, c.orphan)
+	c.canary = host.NewCanary(kube.CanaryOptions{
+		Controller: "garbage",
+		Stock:      "-garbage-collector-controller",
+		Probe:      &probe{host: host},
+		Changed:    c.requeueAll,
+	})
+	c.point.OnChange(c.requeueAll)
 	c.namespaces = host.WatchNamespaces(func(string) {
 		if !c.point.Empty() {
-			c.revisit()
+			c.requeueAll()
 		}
 	})
 	return c, nil
 }
 
-// Lead is for the leader, and works until ctx ends.
+// Lead runs on the leader until ctx ends. It starts the workers only after the first discovery, when the caches have synced.
 func (c *Controller) Lead(ctx context.Context) error {
 	held, err := c.detached.load(ctx)
 	if err != nil {
@@ -112,22 +134,23 @@ func (c *Controller) Lead(ctx context.Context) error {
 	}
 
 	defer c.monitoring.Wait()
-	first := make(chan struct{})
-	found := sync.OnceFunc(func() { close(first) })
-	c.discoveries = kube.NewQueue(c.host, kube.QueueOptions{Name: "garbage_collector_kinds", RetryStart: time.Second, RetryMax: rediscovery},
+	discovered := make(chan struct{})
+	markDiscovered := sync.OnceFunc(func() { close(discovered) })
+	options := kube.QueueOptions{Name: "garbage_collector_kinds", RetryStart: time.Second, RetryMax: discoveryPeriod}
+	c.discoveries = kube.NewQueue(c.host, options,
 		func(context.Context, struct{}) (kube.Result, error) {
 			err := c.discover(ctx)
 			if err == nil {
-				found()
+				markDiscovered()
 			}
-			return kube.Result{After: rediscovery}, err
+			return kube.Result{After: discoveryPeriod}, err
 		})
 	c.discoveries.Add(struct{}{})
 	kube.Together(ctx, c.discoveries.Run, c.canary.Run, func(ctx context.Context) {
 		select {
 		case <-ctx.Done():
 			return
-		case <-first:
+		case <-discovered:
 		}
 		c.awaitMonitors(ctx)
 		c.host.MarkRunning("garbage")
@@ -136,10 +159,10 @@ func (c *Controller) Lead(ctx context.Context) error {
 	return nil
 }
 
-// revisit queues all that is not plainly owned.
-func (c *Controller) revisit() {
+// requeueAll queues every object that may need work.
+func (c *Controller) requeueAll() {
 	for _, it := range c.graph.unsettled() {
-		if it.orphans {
+		if it.orphaningDependents {
 			c.orphanings.AddBehind(it.uid)
 		} else {
 			c.deletions.AddBehind(it.uid)

@@ -25,8 +25,9 @@ func (c *Controller) decide(ctx context.Context, it *item, obj metav1.Object) (n
 		in.Owners = append(in.Owners, sdk.Reference{Kind: ref.Kind, Name: ownerName(ref)})
 	}
 	return c.point.Decide(ctx, decision.Question[sdk.GarbageCollectInput, sdk.GarbageCollectAnswer]{
-		Subject: it.subject(), Input: in,
-		Guard: func(a *sdk.GarbageCollectAnswer) error { return view.CheckSeconds("afterSeconds", a.AfterSeconds) },
+		Subject: it.subject(),
+		Input:   in,
+		Guard:   func(a *sdk.GarbageCollectAnswer) error { return view.CheckSeconds("afterSeconds", a.AfterSeconds) },
 		Effect: func(a *sdk.GarbageCollectAnswer) decision.Outcome {
 			if ptr.Deref(a.Keep, false) {
 				return decision.Outcome{"deleted": "never"}

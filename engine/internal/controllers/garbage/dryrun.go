@@ -40,7 +40,7 @@ func Uninstall(ctx context.Context, job *uninstall.Job) error {
 	})
 }
 
-// walk passes over a kind that cannot be listed, as the controller does.
+// walk visits every object of every collected kind. It skips a kind that cannot be listed, as the controller does.
 func (c *Controller) walk(ctx context.Context, r *dryrun.Walk, visit func(context.Context, *item, metav1.Object) error) error {
 	catalog, err := r.Host.Discover()
 	if err != nil {
@@ -54,9 +54,11 @@ func (c *Controller) walk(ctx context.Context, r *dryrun.Walk, visit func(contex
 		if !isCollected(kind) {
 			continue
 		}
-		if err := dryrun.Ask(ctx, r, kind.Name(), client.Resource(kind.GroupVersionResource).Namespace(r.Namespace()).List, func(ctx context.Context, obj metav1.Object) error {
+		list := client.Resource(kind.GroupVersionResource).Namespace(r.Namespace()).List
+		err := dryrun.Ask(ctx, r, kind.Name(), list, func(ctx context.Context, obj metav1.Object) error {
 			return visit(ctx, itemOf(&kind, obj), obj)
-		}); err != nil {
+		})
+		if err != nil {
 			r.Skip(decision.Subject{Kind: kind.Kind, Name: "*"}, err)
 		}
 	}

@@ -27,7 +27,7 @@ func refTo(kind, name string) metav1.OwnerReference {
 func TestAnObjectIsSettledOnlyWhileEveryOwnerIsTheOneThatItNames(t *testing.T) {
 	g := newGraph()
 	waiting, elsewhere := configMap("waiting"), configMap("elsewhere")
-	waiting.waits, elsewhere.namespace = true, "other"
+	waiting.deletingDependents, elsewhere.namespace = true, "other"
 	for _, it := range []*item{configMap("owner"), waiting, elsewhere} {
 		g.put(it)
 	}
@@ -115,15 +115,15 @@ func TestAnOwnersKindIsExtinctOnlyIfNoVersionIsServedOrAway(t *testing.T) {
 		Served:    map[schema.GroupVersionKind]kube.Kind{widgets.GVK(): widgets},
 		Failed:    map[schema.GroupVersion]error{{Group: "away.example.com", Version: "v2"}: errors.New("away")},
 	})
-	for apiVersion, want := range map[string]struct{ served, extinct bool }{
+	for apiVersion, want := range map[string]struct{ served, kindRemoved bool }{
 		"example.com/v2":      {served: true},
 		"example.com/v1":      {served: true},
 		"away.example.com/v1": {},
-		"gone.example.com/v1": {extinct: true},
+		"gone.example.com/v1": {kindRemoved: true},
 	} {
-		_, served, extinct := c.kindOf(metav1.OwnerReference{APIVersion: apiVersion, Kind: "Widget"})
-		if served != want.served || extinct != want.extinct {
-			t.Errorf("%s: served is %t, and extinct %t", apiVersion, served, extinct)
+		_, served, kindRemoved := c.kindOf(metav1.OwnerReference{APIVersion: apiVersion, Kind: "Widget"})
+		if served != want.served || kindRemoved != want.kindRemoved {
+			t.Errorf("%s: served is %t, and extinct %t", apiVersion, served, kindRemoved)
 		}
 	}
 }

@@ -26,22 +26,32 @@ type item struct {
 	finalizers      []string
 	// record is the annotation view.Ownerless.
 	record string
-	// waits and orphans are the two ways of being deleted that need the collector.
-	deleting, waits, orphans bool
+	// deleting is true if the object has a deletionTimestamp.
+	deleting bool
+	// deletingDependents is true during a foreground deletion: the object waits for its dependents to be deleted.
+	deletingDependents bool
+	// orphaningDependents is true during a deletion with the orphan policy: the object waits for the references to it to be removed.
+	orphaningDependents bool
 }
 
 func itemOf(kind *kube.Kind, obj metav1.Object) *item {
 	it := &item{
-		kind: kind, namespace: obj.GetNamespace(), name: obj.GetName(), uid: obj.GetUID(), version: obj.GetResourceVersion(),
-		owners: obj.GetOwnerReferences(), finalizers: obj.GetFinalizers(), deleting: obj.GetDeletionTimestamp() != nil,
-		record: obj.GetAnnotations()[view.Ownerless],
+		kind:       kind,
+		namespace:  obj.GetNamespace(),
+		name:       obj.GetName(),
+		uid:        obj.GetUID(),
+		version:    obj.GetResourceVersion(),
+		owners:     obj.GetOwnerReferences(),
+		finalizers: obj.GetFinalizers(),
+		deleting:   obj.GetDeletionTimestamp() != nil,
+		record:     obj.GetAnnotations()[view.Ownerless],
 	}
-	it.orphans = it.deleting && slices.Contains(it.finalizers, metav1.FinalizerOrphanDependents)
-	it.waits = it.deleting && slices.Contains(it.finalizers, metav1.FinalizerDeleteDependents)
+	it.orphaningDependents = it.deleting && slices.Contains(it.finalizers, metav1.FinalizerOrphanDependents)
+	it.deletingDependents = it.deleting && slices.Contains(it.finalizers, metav1.FinalizerDeleteDependents)
 	return it
 }
 
-// GetObjectMeta lets an informer keep items, and nothing else.
+// GetObjectMeta lets an informer store items in place of whole objects.
 func (it *item) GetObjectMeta() metav1.Object {
 	return &metav1.ObjectMeta{Namespace: it.namespace, Name: it.name, UID: it.uid, ResourceVersion: it.version}
 }
@@ -51,25 +61,32 @@ func (it *item) subject() decision.Subject {
 }
 
 func (it *item) reference() *corev1.ObjectReference {
-	return &corev1.ObjectReference{APIVersion: it.kind.GroupVersion().String(), Kind: it.kind.Kind, Namespace: it.namespace, Name: it.name, UID: it.uid}
+	return &corev1.ObjectReference{
+		APIVersion: it.kind.GroupVersion().String(),
+		Kind:       it.kind.Kind,
+		Namespace:  it.namespace,
+		Name:       it.name,
+		UID:        it.uid,
+	}
 }
 
-// isNamedBy reports whether a reference from a namespace leads to it. The UID alone does not do.
+// isNamedBy reports whether a reference from an object in namespace points to this item. A matching UID is not enough.
 func (it *item) isNamedBy(ref metav1.OwnerReference, namespace string) bool {
-	return it.uid == ref.UID && it.name == ref.Name && (it.namespace == "" || it.namespace == namespace) &&
-		isKind(ref, it.kind.GVK())
+	inScope := it.namespace == "" || it.namespace == namespace
+	return it.uid == ref.UID && it.name == ref.Name && inScope && isKind(ref, it.kind.GVK())
 }
 
-// isKind ignores the version. Like Kubernetes, it also takes a kind in lower case.
+// isKind reports whether a reference has the group and kind of gvk. Like Kubernetes, it also accepts a kind in lower case.
 func isKind(ref metav1.OwnerReference, gvk schema.GroupVersionKind) bool {
-	return schema.FromAPIVersionAndKind(ref.APIVersion, ref.Kind).Group == gvk.Group && (ref.Kind == gvk.Kind || ref.Kind == strings.ToLower(gvk.Kind))
+	group := schema.FromAPIVersionAndKind(ref.APIVersion, ref.Kind).Group
+	return group == gvk.Group && (ref.Kind == gvk.Kind || ref.Kind == strings.ToLower(gvk.Kind))
 }
 
-// graph is who owns whom, as far as the caches have heard.
+// graph records which objects own which, according to the caches.
 type graph struct {
 	mu    sync.RWMutex
 	items map[types.UID]*item
-	// dependents is by the UID that references give, whether or not it exists.
+	// dependents is keyed by the UID in the owner reference, whether or not that owner exists.
 	dependents map[types.UID]map[types.UID]struct{}
 	// held has the items with a record, by the names of their owners.
 	held map[string]sets.Set[types.UID]
@@ -111,7 +128,7 @@ func (g *graph) remove(uid types.UID) {
 	g.unlink(g.items[uid])
 }
 
-// forget drops what was heard from a monitor that has stopped.
+// forget removes all items of a kind, after its monitor has stopped.
 func (g *graph) forget(kind *kube.Kind) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
@@ -128,10 +145,14 @@ func (g *graph) unlink(it *item) {
 	}
 	delete(g.items, it.uid)
 	for _, ref := range it.owners {
-		if delete(g.dependents[ref.UID], it.uid); len(g.dependents[ref.UID]) == 0 {
+		delete(g.dependents[ref.UID], it.uid)
+		if len(g.dependents[ref.UID]) == 0 {
 			delete(g.dependents, ref.UID)
 		}
-		if name := ownerName(ref); g.held[name].Delete(it.uid).Len() == 0 {
+
+		name := ownerName(ref)
+		g.held[name].Delete(it.uid)
+		if g.held[name].Len() == 0 {
 			delete(g.held, name)
 		}
 	}
@@ -156,7 +177,8 @@ func (g *graph) dependentsOf(uid types.UID) (all []*item) {
 	return all
 }
 
-// isBlocked stops at the first, so that an owner of thousands costs little at each of their events.
+// isBlocked reports whether a dependent blocks the owner's deletion. It stops at the first one,
+// because it runs at each event of an owner's dependents, and there may be thousands.
 func (g *graph) isBlocked(uid types.UID) bool {
 	g.mu.RLock()
 	defer g.mu.RUnlock()
@@ -172,14 +194,19 @@ func blocks(ref metav1.OwnerReference) bool {
 	return ref.BlockOwnerDeletion != nil && *ref.BlockOwnerDeletion
 }
 
-// holds reports whether the caches show an owner that keeps its dependent.
+// holds reports whether the caches show that the owner exists and is not deleting its dependents.
 func (g *graph) holds(ref metav1.OwnerReference, namespace string) bool {
 	owner := g.get(ref.UID)
-	return owner != nil && !owner.waits && owner.isNamedBy(ref, namespace)
+	return owner != nil && !owner.deletingDependents && owner.isNamedBy(ref, namespace)
 }
 
+// isSettled reports whether the caches show that an item needs no work.
 func (g *graph) isSettled(it *item) bool {
-	return !it.waits && !it.orphans && (it.deleting || !slices.ContainsFunc(it.owners, func(ref metav1.OwnerReference) bool { return !g.holds(ref, it.namespace) }))
+	if it.deletingDependents || it.orphaningDependents {
+		return false
+	}
+	mayBeGone := func(ref metav1.OwnerReference) bool { return !g.holds(ref, it.namespace) }
+	return it.deleting || !slices.ContainsFunc(it.owners, mayBeGone)
 }
 
 func (g *graph) unsettled() (all []*item) {

@@ -20,12 +20,12 @@ import (
 	"github.com/trimtab/trimtab/sdk"
 )
 
-// heldSuffix is added to the name in a held claim's reference to its dead pod. The StatefulSet
-// controller makes no pod while one of its claims names an earlier pod of the same name.
-// The reference stays, so that removing it still rescues the claim.
+// heldSuffix is appended to the name in a held claim's reference to its deleted pod. Without it, the StatefulSet
+// controller would create no pod, because one of the claims names an earlier pod of the same name.
+// The reference itself is kept, so that a user can still save the claim by removing it.
 const heldSuffix = ".held.trimtab.dev"
 
-// ownerName is the name that the owner had.
+// ownerName returns the owner's real name, without heldSuffix.
 func ownerName(ref metav1.OwnerReference) string { return strings.TrimSuffix(ref.Name, heldSuffix) }
 
 func isClaim(it *item) bool { return it.kind.Name() == "persistentvolumeclaims" }
@@ -39,7 +39,7 @@ func isEphemeralClaimOf(ref metav1.OwnerReference, it *item) bool {
 	return isPodOfClaim(ref, it) && strings.HasPrefix(it.name, ref.Name+"-")
 }
 
-// ownersWhileHeld returns an object's dead references, with heldSuffix where that is needed.
+// ownersWhileHeld returns the references of an object whose owners are gone, with heldSuffix where it is needed.
 func ownersWhileHeld(it *item) []metav1.OwnerReference {
 	owners := slices.Clone(it.owners)
 	for i, ref := range owners {
@@ -51,8 +51,8 @@ func ownersWhileHeld(it *item) []metav1.OwnerReference {
 }
 
 // applyHolds reports whether an object that is due must stay, for a module or for a stored hold.
-// awaited means that an owner is still there, and waits for it.
-func (c *Controller) applyHolds(ctx context.Context, it *item, awaited bool) (_ kube.Result, stays bool, err error) {
+// ownerWaiting is true if an owner is being deleted in the foreground, and waits for the object.
+func (c *Controller) applyHolds(ctx context.Context, it *item, ownerWaiting bool) (_ kube.Result, stays bool, err error) {
 	detached, _ := c.detached.get(it.uid)
 	stored, wasHeld := recordOf(cmp.Or(detached.Record, it.record), it, c.host.Clock.Now())
 	if c.point.Empty() && !wasHeld {
@@ -76,15 +76,16 @@ func (c *Controller) applyHolds(ctx context.Context, it *item, awaited bool) (_ 
 		return kube.Result{}, true, c.keep(ctx, it, "its owners are gone, and it stays"+decision.DescribeContributors(decided.By))
 	}
 
-	// 2. Work out which holds stand.
+	// 2. Work out which holds still apply.
 	next := stored
 	next.Holds = c.holds.Next(stored.Holds, outcome)
 	next.Asked = stored.Asked || (outcome.AsksForDelay() && len(next.Holds) > 0)
 
-	// 3. Keep the object if an owner was made again. With no hold, that owner would have made a new one.
-	// Of the objects that only waited for an answer, only a claim is kept: it may have the new owner's data.
-	if next.Asked || (isClaim(it) && (wasHeld || len(next.Holds) > 0)) {
-		owner, err := c.successor(ctx, it)
+	// 3. Keep the object if an owner was recreated. The new owner may be using it; without the hold, it would have created its own.
+	// Of the objects that only waited for an answer, only a claim is kept, because it may have the new owner's data.
+	heldClaim := isClaim(it) && (wasHeld || len(next.Holds) > 0)
+	if next.Asked || heldClaim {
+		owner, err := c.recreatedOwner(ctx, it)
 		if err != nil {
 			return kube.Result{}, true, err
 		}
@@ -98,7 +99,7 @@ func (c *Controller) applyHolds(ctx context.Context, it *item, awaited bool) (_ 
 
 	// 4. Store the holds, and report them.
 	owners := it.owners
-	if !awaited {
+	if !ownerWaiting {
 		owners = ownersWhileHeld(it)
 	}
 	renamed := !slices.EqualFunc(owners, it.owners, func(a, b metav1.OwnerReference) bool { return a.Name == b.Name })
@@ -122,7 +123,7 @@ func (c *Controller) keep(ctx context.Context, it *item, why string) error {
 // store writes the record on the object, or if that is refused, in the engine's namespace.
 func (c *Controller) store(ctx context.Context, it *item, r record, owners []metav1.OwnerReference) error {
 	if _, isDetached := c.detached.get(it.uid); !isDetached {
-		_, err := c.patch(ctx, it, change{Owners: &owners, Annotations: map[string]*string{view.Ownerless: new(r.text())}})
+		_, err := c.patch(ctx, it, metadataPatch{Owners: &owners, Annotations: map[string]*string{view.Ownerless: new(r.text())}})
 		if !kube.IsRefusal(err) {
 			return err
 		}
@@ -130,23 +131,24 @@ func (c *Controller) store(ctx context.Context, it *item, r record, owners []met
 	return c.host.ReportRefusal(it.reference(), "store its hold", c.detached.put(ctx, it, r))
 }
 
-// dropSpentRecord deletes the detached record of an object that has gone, or has no dead owner any more.
-func (c *Controller) dropSpentRecord(ctx context.Context, uid types.UID) (kube.Result, error) {
+// dropUnneededRecord deletes the detached record of an object that is gone, or whose owners all exist again.
+func (c *Controller) dropUnneededRecord(ctx context.Context, uid types.UID) (kube.Result, error) {
 	stored, found := c.detached.get(uid)
 	if !found {
 		return kube.Result{}, nil
 	}
 	if c.graph.get(uid) == nil {
-		// Its kind may not have been listed yet.
-		live, err := c.client.Resource(stored.Resource).Namespace(stored.Object.Namespace).Get(kube.Unlogged(ctx), stored.Object.Name, metav1.GetOptions{})
+		// The object may be missing from the graph only because its kind has not been listed yet.
+		client := c.client.Resource(stored.Resource).Namespace(stored.Object.Namespace)
+		live, err := client.Get(kube.Unlogged(ctx), stored.Object.Name, metav1.GetOptions{})
 		if kube.IgnoreNotFound(err) != nil || (err == nil && live.UID == uid) {
-			return kube.Result{After: lagRetry}, err
+			return kube.Result{After: cacheLagRetry}, err
 		}
 	}
 	return kube.Result{}, c.detached.remove(ctx, uid)
 }
 
-// holdEnded is for an object that has gone, or has no dead owner any more.
+// holdEnded cleans up the hold of an object that is gone, or whose owners all exist again.
 func (c *Controller) holdEnded(uid types.UID) {
 	c.holds.Forget(uid)
 	if _, found := c.detached.get(uid); found {

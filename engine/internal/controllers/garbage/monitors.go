@@ -17,9 +17,9 @@ import (
 )
 
 const (
-	rediscovery = 30 * time.Second
-	// syncPatience is how long a kind that neither lists nor fails holds up the rest.
-	syncPatience = 10 * time.Second
+	discoveryPeriod = 30 * time.Second
+	// syncTimeout is how long the workers wait for a kind whose list neither succeeds nor fails.
+	syncTimeout = 10 * time.Second
 )
 
 type monitor struct {
@@ -31,7 +31,7 @@ type monitor struct {
 
 func isCollected(k kube.Kind) bool { return k.Can("list", "watch", "delete") && !k.IsEvent() }
 
-// discover starts and stops monitors, which run until ctx ends. A group whose server is away keeps its own.
+// discover starts and stops monitors, which run until ctx ends. A group whose discovery failed keeps its monitors.
 func (c *Controller) discover(ctx context.Context) error {
 	catalog, err := c.host.Discover()
 	if err != nil || len(catalog.Failed) > 0 {
@@ -55,7 +55,7 @@ func (c *Controller) discover(ctx context.Context) error {
 		}
 	}
 	if before != nil && !maps.Equal(before.Served, catalog.Served) {
-		c.revisit()
+		c.requeueAll()
 	}
 	return nil
 }
@@ -64,7 +64,7 @@ func (c *Controller) startMonitor(ctx context.Context, kind kube.Kind) *monitor 
 	informer := metadatainformer.NewFilteredMetadataInformer(c.client, kind.GroupVersionResource, "", 0, cache.Indexers{}, nil).Informer()
 	ctx, stop := context.WithCancel(ctx)
 	m := &monitor{kind: &kind, stop: stop}
-	// Neither fails before the informer has started.
+	// The next two calls cannot fail, because the informer has not started.
 	_ = informer.SetTransform(func(obj any) (any, error) {
 		if whole, ok := obj.(*metav1.PartialObjectMetadata); ok {
 			return itemOf(m.kind, whole), nil
@@ -72,7 +72,8 @@ func (c *Controller) startMonitor(ctx context.Context, kind kube.Kind) *monitor 
 		return obj, nil
 	})
 	_ = informer.SetWatchErrorHandlerWithContext(func(_ context.Context, _ *cache.Reflector, err error) {
-		if !m.failed.Swap(true) && !informer.HasSynced() {
+		failedBefore := m.failed.Swap(true)
+		if !failedBefore && !informer.HasSynced() {
 			c.failedDiscoveries.Inc()
 			c.host.Log.Warn("a kind cannot be listed, so its objects are not collected", "kind", kind.Name(), "error", err)
 		}
@@ -85,8 +86,10 @@ func (c *Controller) startMonitor(ctx context.Context, kind kube.Kind) *monitor 
 	return m
 }
 
+// awaitMonitors waits until each monitor has synced or failed, but no longer than syncTimeout.
 func (c *Controller) awaitMonitors(ctx context.Context) {
-	_ = wait.PollUntilContextTimeout(ctx, 20*time.Millisecond, syncPatience, true, func(context.Context) (bool, error) {
+	const immediately = true
+	_ = wait.PollUntilContextTimeout(ctx, 20*time.Millisecond, syncTimeout, immediately, func(context.Context) (bool, error) {
 		c.mu.Lock()
 		defer c.mu.Unlock()
 		for _, m := range c.monitors {
@@ -111,31 +114,38 @@ func (c *Controller) unsynced() (names []string) {
 	return names
 }
 
+// changed handles every event of every monitor.
+//  1. For a deleted object, remove it from the graph and queue its dependents.
+//  2. For a new version, put it in the graph and queue the work that it needs.
+//  3. Queue the former owners that are waiting for their dependents to be deleted.
 func (c *Controller) changed(was, is *item) {
 	switch it := cmp.Or(is, was); {
 	case c.isProbe(it):
 		c.canary.Check()
 		return
 	case it.kind.Resource == "customresourcedefinitions" || it.kind.Resource == "apiservices":
-		// Discovery follows a moment later.
+		// Discovery shows the change a moment later.
 		c.discoveries.AddAfter(struct{}{}, time.Second)
 	}
+
 	if was != nil && (is == nil || is.uid != was.uid) {
 		c.graph.remove(was.uid)
 		c.holdEnded(was.uid)
 		if dependents := c.graph.dependentsOf(was.uid); dependents != nil {
-			c.departed.Add(was.uid, was)
+			c.deletedOwners.Add(was.uid, was)
 			c.queue(dependents)
 		}
 	}
+
 	if is != nil {
-		if is.orphans {
+		if is.orphaningDependents {
 			c.orphaning.Add(is.uid, nil)
 		}
-		if c.graph.put(is); is.waits && (was == nil || !was.waits) {
+		c.graph.put(is)
+		if is.deletingDependents && (was == nil || !was.deletingDependents) {
 			c.queue(c.graph.dependentsOf(is.uid))
 		}
-		if is.orphans {
+		if is.orphaningDependents {
 			c.orphanings.Add(is.uid)
 		} else if !c.graph.isSettled(is) {
 			c.deletions.Add(is.uid)
@@ -143,15 +153,16 @@ func (c *Controller) changed(was, is *item) {
 			c.holdEnded(is.uid)
 		}
 		if was == nil || was.uid != is.uid {
-			// This may be the successor of a held object's owner.
+			// This object may be the recreated owner of a held object.
 			c.queue(c.graph.heldFor(is.name))
 		}
 	}
+
 	if was == nil {
 		return
 	}
 	for _, ref := range was.owners {
-		if owner := c.graph.get(ref.UID); owner != nil && owner.waits {
+		if owner := c.graph.get(ref.UID); owner != nil && owner.deletingDependents {
 			c.deletions.Add(owner.uid)
 		}
 	}

@@ -17,14 +17,14 @@ type ownerState int
 
 const (
 	present ownerState = iota
-	// waiting is deleted in the foreground.
+	// waiting means that the owner is being deleted in the foreground, and waits for its dependents.
 	waiting
 	gone
-	// released has gone, and asked that its dependents stay.
+	// released means that the owner is gone, and was deleted with the orphan policy.
 	released
 )
 
-// errAcrossScopes cannot pass, so it is not retried.
+// errAcrossScopes is permanent, so it is not retried.
 var errAcrossScopes = errors.New("an object outside any namespace cannot have an owner inside one, so it is never collected")
 
 func (c *Controller) stateOfOwner(ctx context.Context, ref metav1.OwnerReference, namespace string) (ownerState, error) {
@@ -33,41 +33,45 @@ func (c *Controller) stateOfOwner(ctx context.Context, ref metav1.OwnerReference
 	}
 	key := fmt.Sprint(namespace, " ", ref.APIVersion, " ", ref.Kind, " ", ref.Name, " ", ref.UID)
 	s, err, _ := c.reading.Do(key, func() (any, error) {
-		if _, known := c.absent.Get(key); known {
+		if _, known := c.absentOwners.Get(key); known {
 			return gone, nil
 		}
 		s, err := c.read(ctx, ref, namespace)
 		if err == nil && s == gone {
-			c.absent.Add(key, nil)
+			c.absentOwners.Add(key, nil)
 		}
 		return s, err
 	})
-	// Its kind's watch was behind when the owner's other dependents were set free.
-	if _, spared := c.orphaning.Get(ref.UID); spared && s == gone {
+	// The owner was deleted with the orphan policy, and this dependent was missed because its kind's watch was behind.
+	if _, orphaned := c.orphaning.Get(ref.UID); orphaned && s == gone {
 		return released, err
 	}
 	return s.(ownerState), err
 }
 
 func (c *Controller) read(ctx context.Context, ref metav1.OwnerReference, namespace string) (ownerState, error) {
-	went, _ := c.departed.Get(ref.UID)
-	seenToGo := went != nil && went.(*item).isNamedBy(ref, namespace)
-	kind, served, extinct := c.kindOf(ref)
+	deleted, _ := c.deletedOwners.Get(ref.UID)
+	seenDeleted := deleted != nil && deleted.(*item).isNamedBy(ref, namespace)
+	kind, served, kindRemoved := c.kindOf(ref)
 	switch {
-	case extinct && seenToGo:
+	case kindRemoved && seenDeleted:
 		return gone, nil
 	case !served:
-		return present, fmt.Errorf("the cluster has no kind %s in %s, so whether the owner %s is gone cannot be told", ref.Kind, ref.APIVersion, ref.Name)
+		return present, fmt.Errorf("the cluster has no kind %s in %s, so whether the owner %s is gone cannot be told",
+			ref.Kind, ref.APIVersion, ref.Name)
 	case kind.Namespaced && namespace == "":
 		return present, errAcrossScopes
 	}
+
 	live, err := c.liveOwner(ctx, kind, namespace, ref.Name)
+	missing := isObjectMissing(err, ref.Name) || (apierrors.IsNotFound(err) && seenDeleted)
+	replaced := err == nil && live.UID != ref.UID
 	switch {
-	case isObjectMissing(err, ref.Name), apierrors.IsNotFound(err) && seenToGo, err == nil && live.UID != ref.UID:
+	case missing || replaced:
 		return gone, nil
 	case err != nil:
 		return present, fmt.Errorf("read the owner %s %s: %w", ref.Kind, ref.Name, err)
-	case itemOf(&kind, live).waits:
+	case itemOf(&kind, live).deletingDependents:
 		return waiting, nil
 	}
 	return present, nil
@@ -81,10 +85,11 @@ func (c *Controller) liveOwner(ctx context.Context, kind kube.Kind, namespace, n
 	return c.client.Resource(kind.GroupVersionResource).Namespace(namespace).Get(kube.Unlogged(ctx), name, metav1.GetOptions{})
 }
 
-// kindOf finds the version that a reference names, or else another of the same kind:
-// every version serves the same objects. extinct means that no version is served, and no server is merely away.
-func (c *Controller) kindOf(ref metav1.OwnerReference) (kind kube.Kind, served, extinct bool) {
-	gvk, catalog := schema.FromAPIVersionAndKind(ref.APIVersion, ref.Kind), c.catalog.Load()
+// kindOf finds the version that a reference names, or else another version of the same kind, since all serve the
+// same objects. kindRemoved is true if no version is served, and that is not just because discovery of the group failed.
+func (c *Controller) kindOf(ref metav1.OwnerReference) (kind kube.Kind, served, kindRemoved bool) {
+	gvk := schema.FromAPIVersionAndKind(ref.APIVersion, ref.Kind)
+	catalog := c.catalog.Load()
 	if kind, served = catalog.Served[gvk]; served {
 		return kind, true, false
 	}
@@ -93,16 +98,16 @@ func (c *Controller) kindOf(ref metav1.OwnerReference) (kind kube.Kind, served, 
 			return kind, true, false
 		}
 	}
-	for away := range catalog.Failed {
-		if away.Group == gvk.Group {
+	for failed := range catalog.Failed {
+		if failed.Group == gvk.Group {
 			return kube.Kind{}, false, false
 		}
 	}
 	return kube.Kind{}, false, true
 }
 
-// successor returns an owner whose name another object now has, or nothing.
-func (c *Controller) successor(ctx context.Context, it *item) (string, error) {
+// recreatedOwner returns the kind and name of an owner that was created again with another UID, or "".
+func (c *Controller) recreatedOwner(ctx context.Context, it *item) (string, error) {
 	for _, ref := range it.owners {
 		kind, served, _ := c.kindOf(ref)
 		if !served || isEphemeralClaimOf(ref, it) {
@@ -118,8 +123,13 @@ func (c *Controller) successor(ctx context.Context, it *item) (string, error) {
 	return "", nil
 }
 
-// isObjectMissing is false for the 404 of a version that is no longer served, whose objects may well exist.
+// isObjectMissing reports whether err is a 404 about the named object. It is false
+// for the 404 of a version that is no longer served, because the object may still exist.
 func isObjectMissing(err error, name string) bool {
 	status, ok := errors.AsType[*apierrors.StatusError](err)
-	return ok && apierrors.IsNotFound(err) && !apierrors.IsUnexpectedServerError(err) && status.ErrStatus.Details != nil && status.ErrStatus.Details.Name == name
+	if !ok || !apierrors.IsNotFound(err) || apierrors.IsUnexpectedServerError(err) {
+		return false
+	}
+	details := status.ErrStatus.Details
+	return details != nil && details.Name == name
 }

@@ -23,14 +23,14 @@ import (
 	"github.com/trimtab/trimtab/engine/internal/kube"
 )
 
-// recordVersion 1 has no Holds. Its delay was only ever known to the module.
+// recordVersion is the current format. Version 1 had no Holds: only the module knew the delay.
 const recordVersion = 2
 
-// record says that an object's deletion has been put off. It is the annotation view.Ownerless.
+// record says that an object's deletion has been delayed. It is the value of the annotation view.Ownerless.
 type record struct {
 	Version int       `json:"version"`
 	Since   time.Time `json:"since"`
-	// Of is the object and then its owners, so that a copy, or new owners, start anew.
+	// Of has the object's UID and then its owners'. The record does not apply to a copy of the object, or after it gets new owners.
 	Of    []types.UID `json:"of"`
 	Holds []hold.Hold `json:"holds,omitempty"`
 	// Asked means that a module has asked for a delay. Otherwise the object has only waited for an answer.
@@ -44,12 +44,17 @@ func recordOf(text string, it *item, now time.Time) (_ record, found bool) {
 		fresh.Of = append(fresh.Of, ref.UID)
 	}
 	var stored record
-	// Some of the references may have been removed since.
-	if json.Unmarshal([]byte(text), &stored) != nil || slices.Index(stored.Of, it.uid) != 0 || !sets.New(stored.Of...).HasAll(fresh.Of...) {
+	if json.Unmarshal([]byte(text), &stored) != nil {
+		return fresh, false
+	}
+	// The record may list more owners than the object has now, because references may have been removed.
+	if slices.Index(stored.Of, it.uid) != 0 || !sets.New(stored.Of...).HasAll(fresh.Of...) {
 		return fresh, false
 	}
 	if stored.Version == 1 {
-		stored.Version, stored.Holds, stored.Asked = recordVersion, []hold.Hold{{}}, true
+		stored.Version = recordVersion
+		stored.Holds = []hold.Hold{{}}
+		stored.Asked = true
 	}
 	return stored, true
 }
@@ -85,7 +90,7 @@ func newDetachedRecords(host *kube.Host) *detachedRecords {
 	return &detachedRecords{client: host.Client.CoreV1().ConfigMaps(host.Namespace), byUID: map[types.UID]detachedRecord{}}
 }
 
-// detachedName is a hash, since an aggregated server's UIDs may be any text.
+// detachedName returns the name of an object's ConfigMap. It hashes the UID, because an aggregated server's UIDs may be any text.
 func detachedName(uid types.UID) string {
 	return fmt.Sprintf("trimtab-hold-%.16x", sha256.Sum256([]byte(uid)))
 }
