@@ -25,12 +25,12 @@ import (
 )
 
 const (
-	// qpsFactor is the stock controller's, since a namespace takes a request or more for each kind.
+	// qpsFactor is the same as the stock controller's. It is high because a namespace needs at least one request for each kind.
 	qpsFactor = 20
 	// admissionLag is how long after the deletion some API server may still admit
-	// new objects. It is stock's 5 s; the timestamp is cut to whole seconds.
-	admissionLag = 5 * time.Second
-	slowestPoll  = 15 * time.Second
+	// new objects. The stock controller also waits 5 s. The deletionTimestamp is truncated to whole seconds; see deletedAt.
+	admissionLag    = 5 * time.Second
+	maxPollInterval = 15 * time.Second
 )
 
 // Options are the controller's settings.
@@ -38,13 +38,13 @@ type Options struct {
 	Workers int
 	// Resync is how often every deleted namespace is queued. Zero is never.
 	Resync time.Duration
-	// HoldAfterUnload is how long a hold with no deadline stands without its module.
+	// HoldAfterUnload is how long a hold with no deadline lasts after its module is unloaded.
 	HoldAfterUnload time.Duration
 	// OrderTimeout is how long the resources that a module put first may keep the others waiting.
 	OrderTimeout time.Duration
 }
 
-// Controller is keyed by name.
+// Controller empties and finalizes deleted namespaces. Its queue is keyed by namespace name.
 type Controller struct {
 	host       *kube.Host
 	point      *decision.Point[sdk.NamespaceDeleteInput, sdk.NamespaceDeleteAnswer]
@@ -64,23 +64,41 @@ func New(host *kube.Host, set *decision.Set, options Options) (c *Controller, er
 	if options.Workers < 1 || options.OrderTimeout <= 0 {
 		return nil, errors.New("--concurrent-namespace-syncs and --namespace-order-timeout must be positive")
 	}
-	c = &Controller{host: host, options: options, point: decision.Serve(set, points.NamespaceDelete()), emptyingSince: map[types.UID]time.Time{}}
+	c = &Controller{
+		host:          host,
+		options:       options,
+		point:         decision.Serve(set, points.NamespaceDelete()),
+		emptyingSince: map[types.UID]time.Time{},
+	}
 	c.point.RequireAllModules()
 	c.holds = hold.NewTracker(host, hold.Options{
-		Point: points.NamespaceDelete().Point, AfterUnload: options.HoldAfterUnload, HowToEnd: "remove the annotation " + view.Hold,
-		DelayReason: "DeletionDelayed", DelayFormat: "nothing in it is removed until %s",
+		Point:       points.NamespaceDelete().Point,
+		AfterUnload: options.HoldAfterUnload,
+		HowToEnd:    "remove the annotation " + view.Hold,
+		DelayReason: "DeletionDelayed",
+		DelayFormat: "nothing in it is removed until %s",
 	})
 	if c.client, err = host.Metadata(qpsFactor); err != nil {
 		return nil, err
 	}
-	c.queue = kube.NewQueue(host, kube.QueueOptions{Name: "namespace", Workers: options.Workers, RetryStart: 100 * time.Millisecond, RetryMax: time.Minute}, c.reconcile)
+	c.queue = kube.NewQueue(host, kube.QueueOptions{
+		Name:       "namespace",
+		Workers:    options.Workers,
+		RetryStart: 100 * time.Millisecond,
+		RetryMax:   time.Minute,
+	}, c.reconcile)
+
 	namespaces := host.Informers.Core().V1().Namespaces()
 	kube.Watch(namespaces.Informer(), func(was, is *corev1.Namespace) {
 		if was != nil && (is == nil || is.UID != was.UID || !isDue(is)) {
 			c.forget(was.UID)
 		}
-		// Not for a change of status, which is our own.
-		if is != nil && isDue(is) && (was == nil || was.UID != is.UID || !isDue(was) || !kube.SameMetadata(was, is)) {
+		if is == nil || !isDue(is) {
+			return
+		}
+		// Ignore an update that changes only the status, because this controller wrote it.
+		newlyDue := was == nil || was.UID != is.UID || !isDue(was)
+		if newlyDue || !kube.SameMetadata(was, is) {
 			c.queue.Add(is.Name)
 		}
 	})
@@ -98,7 +116,7 @@ func (c *Controller) queueAll() {
 	}
 }
 
-// Lead is for the leader, and works until ctx ends.
+// Lead runs on the leader until ctx ends.
 func (c *Controller) Lead(ctx context.Context) error {
 	c.host.MarkRunning("namespace")
 	kube.Together(ctx, c.queue.Run, func(ctx context.Context) {
@@ -109,7 +127,8 @@ func (c *Controller) Lead(ctx context.Context) error {
 	return nil
 }
 
-// isDue is true under anybody's finalizer, since its owner may be waiting for the namespace to be empty.
+// isDue reports whether a namespace must be emptied. Any finalizer counts, not only
+// Kubernetes' own, because its controller may be waiting for the namespace to be empty.
 func isDue(ns *corev1.Namespace) bool {
 	return ns.DeletionTimestamp != nil && len(ns.Spec.Finalizers) > 0
 }
@@ -121,7 +140,7 @@ func (c *Controller) forget(uid types.UID) {
 	delete(c.emptyingSince, uid)
 }
 
-// emptyingFor is how long this leader has been emptying a namespace.
+// emptyingFor returns how long this leader has been emptying a namespace. The first call starts that clock.
 func (c *Controller) emptyingFor(uid types.UID, now time.Time) time.Duration {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -132,7 +151,7 @@ func (c *Controller) emptyingFor(uid types.UID, now time.Time) time.Duration {
 }
 
 func (c *Controller) reconcile(ctx context.Context, name string) (kube.Result, error) {
-	// The read is live, since another namespace of the same name may have come since.
+	// Read from the API server, because the namespace may have been created again with the same name.
 	ns, err := kube.OrNil(c.host.Client.CoreV1().Namespaces().Get(ctx, name, metav1.GetOptions{}))
 	if ns == nil || !isDue(ns) {
 		return kube.Result{}, err
@@ -142,7 +161,7 @@ func (c *Controller) reconcile(ctx context.Context, name string) (kube.Result, e
 		return kube.Result{}, err
 	}
 
-	decided, err := c.decide(ctx, ns, heldKinds(catalog))
+	decided, err := c.decide(ctx, ns, deletableKinds(catalog))
 	outcome, err := hold.OutcomeOf(decided, err, deletedAt(ns), func(a sdk.NamespaceDeleteAnswer) *int64 { return a.AfterSeconds })
 	if err != nil {
 		return kube.Result{}, err
@@ -153,38 +172,49 @@ func (c *Controller) reconcile(ctx context.Context, name string) (kube.Result, e
 		return kube.Result{}, err
 	}
 	if len(holds) > 0 {
-		return c.holds.Report(&corev1.ObjectReference{APIVersion: "v1", Kind: "Namespace", Name: ns.Name, UID: ns.UID}, stored, holds, outcome)
+		reference := &corev1.ObjectReference{APIVersion: "v1", Kind: "Namespace", Name: ns.Name, UID: ns.UID}
+		return c.holds.Report(reference, stored, holds, outcome)
 	}
 	c.holds.Forget(ns.UID)
 	return c.emptyAndFinalize(ctx, ns, catalog, &decided.Answer)
 }
 
-// deletedAt rounds up, since the API server cuts the time to whole seconds.
+// deletedAt returns the deletion time rounded up, because the API server truncates it to whole seconds.
 func deletedAt(ns *corev1.Namespace) time.Time { return ns.DeletionTimestamp.Add(time.Second) }
 
-func (c *Controller) emptyAndFinalize(ctx context.Context, ns *corev1.Namespace, catalog kube.Catalog, answer *sdk.NamespaceDeleteAnswer) (kube.Result, error) {
+// emptyAndFinalize does one round of deletion:
+//  1. Drop the module's order if it has taken too long.
+//  2. Delete the objects, stage by stage, and report what remains in the conditions.
+//  3. If nothing remains and nothing new can be admitted, remove the kubernetes finalizer.
+func (c *Controller) emptyAndFinalize(
+	ctx context.Context, ns *corev1.Namespace, catalog kube.Catalog, answer *sdk.NamespaceDeleteAnswer,
+) (kube.Result, error) {
 	began := c.host.Clock.Now()
 	elapsed := c.emptyingFor(ns.UID, began)
 	if elapsed > c.options.OrderTimeout && len(answer.First) > 0 {
-		// What comes first may be waiting for something that comes later.
-		c.host.Events.Eventf(ns, corev1.EventTypeWarning, "OrderAbandoned", "it is not empty after %s, so the rest no longer waits for the resources that a module put first", c.options.OrderTimeout)
+		// An object in an early stage may be waiting for one in a later stage.
+		c.host.Events.Eventf(ns, corev1.EventTypeWarning, "OrderAbandoned",
+			"it is not empty after %s, so the rest no longer waits for the resources that a module put first", c.options.OrderTimeout)
 		answer = &sdk.NamespaceDeleteAnswer{}
 	}
 
-	left := c.empty(ctx, ns, stages(heldKinds(catalog), answer))
+	left := c.empty(ctx, ns, stages(deletableKinds(catalog), answer))
 	left.undiscovered = catalog.Failed
-	if setConditions(&ns.Status, left, began) {
+	changed := setConditions(&ns.Status, left, began)
+	if changed {
 		if err := c.writeStatus(ctx, ns); err != nil {
 			return kube.Result{}, errors.Join(left.err(), err)
 		}
 	}
-	switch closed := deletedAt(ns).Add(admissionLag); {
+
+	admissionClosedAt := deletedAt(ns).Add(admissionLag)
+	switch {
 	case left.err() != nil:
 		return kube.Result{}, left.err()
 	case len(left.objects) > 0:
-		return kube.Result{After: min(max(elapsed/4, time.Second/2), slowestPoll)}, nil
-	case began.Before(closed):
-		return c.host.At(closed), nil
+		return kube.Result{After: min(max(elapsed/4, time.Second/2), maxPollInterval)}, nil
+	case began.Before(admissionClosedAt):
+		return c.host.At(admissionClosedAt), nil
 	case !slices.Contains(ns.Spec.Finalizers, corev1.FinalizerKubernetes):
 		return kube.Result{}, nil
 	}

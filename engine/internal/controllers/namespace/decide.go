@@ -19,22 +19,25 @@ import (
 	"github.com/trimtab/trimtab/sdk"
 )
 
-func heldKinds(catalog kube.Catalog) []kube.Kind {
+func deletableKinds(catalog kube.Catalog) []kube.Kind {
 	return slices.DeleteFunc(slices.Clone(catalog.Preferred), func(k kube.Kind) bool { return !k.Namespaced || !k.Can("delete", "list") })
 }
 
-func (c *Controller) decide(ctx context.Context, ns *corev1.Namespace, kinds []kube.Kind) (decision.Decision[sdk.NamespaceDeleteAnswer], error) {
+func (c *Controller) decide(
+	ctx context.Context, ns *corev1.Namespace, kinds []kube.Kind,
+) (decision.Decision[sdk.NamespaceDeleteAnswer], error) {
 	in := &sdk.NamespaceDeleteInput{Namespace: view.Meta(ns)}
 	for _, k := range kinds {
 		in.Resources = append(in.Resources, k.Name())
 	}
 	return c.point.Decide(ctx, decision.Question[sdk.NamespaceDeleteInput, sdk.NamespaceDeleteAnswer]{
-		Subject: decision.About("v1", "Namespace", ns, ""), Input: in,
+		Subject: decision.About("v1", "Namespace", ns, ""),
+		Input:   in,
 		Guard: func(a *sdk.NamespaceDeleteAnswer) error {
 			for _, name := range a.First {
 				if !slices.Contains(in.Resources, name) {
-					meant, _ := suggest.Closest(name, in.Resources)
-					return fmt.Errorf("first has %q, which is not in input.resources; the nearest is %s", name, cmp.Or(meant, "far off"))
+					nearest, _ := suggest.Closest(name, in.Resources)
+					return fmt.Errorf("first has %q, which is not in input.resources; the nearest is %s", name, cmp.Or(nearest, "far off"))
 				}
 			}
 			return view.CheckSeconds("afterSeconds", a.AfterSeconds)
@@ -53,13 +56,14 @@ func (c *Controller) decide(ctx context.Context, ns *corev1.Namespace, kinds []k
 	})
 }
 
-// stages are emptied in turn. Pods come before the rest, so that none outlives
-// the policies that confine it.
+// stages groups the kinds in the order in which they are deleted: those that the module put first, then pods,
+// then the rest. Pods come before the rest so that no pod outlives the policies that restrict it.
 func stages(kinds []kube.Kind, answer *sdk.NamespaceDeleteAnswer) (all [][]kube.Kind) {
 	rest := slices.Clone(kinds)
-	for turn, name := range append(slices.Clip(answer.First), "pods") {
+	for position, name := range append(slices.Clip(answer.First), "pods") {
 		if i := slices.IndexFunc(rest, func(k kube.Kind) bool { return k.Name() == name }); i >= 0 {
-			if all == nil || turn == len(answer.First) || !ptr.Deref(answer.Together, false) {
+			isPodStage := position == len(answer.First)
+			if all == nil || isPodStage || !ptr.Deref(answer.Together, false) {
 				all = append(all, nil)
 			}
 			all[len(all)-1] = append(all[len(all)-1], rest[i])
@@ -78,7 +82,8 @@ func Preview(ctx context.Context, r *dryrun.Walk) error {
 	if err != nil {
 		return err
 	}
-	c, kinds := &Controller{point: decision.Serve(r.Set, points.NamespaceDelete())}, heldKinds(catalog)
+	c := &Controller{point: decision.Serve(r.Set, points.NamespaceDelete())}
+	kinds := deletableKinds(catalog)
 	return dryrun.Ask(ctx, r, "namespaces", r.Host.Client.CoreV1().Namespaces().List, func(ctx context.Context, ns *corev1.Namespace) error {
 		_, err := c.decide(ctx, ns, kinds)
 		return err

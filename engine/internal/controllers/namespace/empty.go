@@ -20,12 +20,12 @@ import (
 	"github.com/trimtab/trimtab/engine/internal/kube"
 )
 
-const kindsAtOnce = 8
+const parallelKinds = 8
 
-// remaining is what a pass could not remove.
+// remaining is what one round of deletion could not remove.
 type remaining struct {
 	mu sync.Mutex
-	// objects is by resource, and finalizers by name.
+	// objects counts by resource name, and finalizers by finalizer name.
 	objects, finalizers map[string]int
 	// blocking counts the objects that the later stages wait for.
 	blocking     int
@@ -33,7 +33,7 @@ type remaining struct {
 	undiscovered map[schema.GroupVersion]error
 }
 
-func (r *remaining) unknown() (groups []string) {
+func (r *remaining) discoveryErrors() (groups []string) {
 	for version, err := range r.undiscovered {
 		groups = append(groups, fmt.Sprintf("%s: %v", version, err))
 	}
@@ -42,25 +42,25 @@ func (r *remaining) unknown() (groups []string) {
 }
 
 func (r *remaining) err() error {
-	if all := slices.Concat(r.failures, r.unknown()); len(all) > 0 {
+	if all := slices.Concat(r.failures, r.discoveryErrors()); len(all) > 0 {
 		return errors.New(strings.Join(all, "; "))
 	}
 	return nil
 }
 
-// waitsForLaterStage reports whether only Kubernetes' own finalizers keep an object,
-// which wait for its pods or dependents. Those may be in a later stage.
+// waitsForLaterStage reports whether an object has only those of Kubernetes' finalizers
+// that wait for its pods or dependents. Those may be deleted in a later stage.
 func waitsForLaterStage(kind kube.Kind, obj metav1.Object) bool {
 	waiting := sets.New("kubernetes.io/pvc-protection", "resource.kubernetes.io/delete-protection", metav1.FinalizerDeleteDependents)
 	return kind.Name() != "pods" && len(obj.GetFinalizers()) > 0 && waiting.HasAll(obj.GetFinalizers()...)
 }
 
-// empty stops at the first stage that keeps anything that can go by itself.
+// empty deletes the objects stage by stage. It stops after a stage that has a failure, or an object that later stages must wait for.
 func (c *Controller) empty(ctx context.Context, ns *corev1.Namespace, stages [][]kube.Kind) *remaining {
 	left := &remaining{objects: map[string]int{}, finalizers: map[string]int{}}
 	for _, stage := range stages {
 		var group errgroup.Group
-		group.SetLimit(kindsAtOnce)
+		group.SetLimit(parallelKinds)
 		for _, kind := range stage {
 			group.Go(func() error {
 				// NotFound means that the kind has gone since it was discovered.
@@ -72,7 +72,8 @@ func (c *Controller) empty(ctx context.Context, ns *corev1.Namespace, stages [][
 				return nil
 			})
 		}
-		if _ = group.Wait(); left.blocking+len(left.failures) > 0 { // failures are in left
+		_ = group.Wait() // The errors are in left.failures.
+		if left.blocking+len(left.failures) > 0 {
 			break
 		}
 	}
@@ -80,15 +81,18 @@ func (c *Controller) empty(ctx context.Context, ns *corev1.Namespace, stages [][
 	return left
 }
 
+// emptyKind deletes all objects of one kind, and adds those that remain to left.
 func (c *Controller) emptyKind(ctx context.Context, ns *corev1.Namespace, kind kube.Kind, left *remaining) error {
 	client := c.client.Resource(kind.GroupVersionResource).Namespace(ns.Name)
-	// An aggregated server may not do all that it says it can.
+	// An aggregated server may not support every verb that it lists in discovery.
 	if some, err := client.List(ctx, metav1.ListOptions{Limit: 1}); apierrors.IsMethodNotSupported(err) {
 		return nil
 	} else if err != nil || (len(some.Items) == 0 && some.Continue == "") {
 		return err
 	}
-	// A collection is deleted by the namespace's name. Somebody may have removed its finalizers, and made it again.
+
+	// DeleteCollection takes only the namespace's name. Check the UID, because somebody may have
+	// removed the namespace's finalizers and created it again.
 	live, err := c.client.Resource(corev1.SchemeGroupVersion.WithResource("namespaces")).Get(ctx, ns.Name, metav1.GetOptions{})
 	if err != nil {
 		return err
@@ -110,6 +114,7 @@ func (c *Controller) emptyKind(ctx context.Context, ns *corev1.Namespace, kind k
 	if kube.IgnoreNotFound(err) != nil {
 		return err
 	}
+
 	return kube.Each(ctx, client.List, func(obj metav1.Object) error {
 		left.mu.Lock()
 		defer left.mu.Unlock()
@@ -124,7 +129,7 @@ func (c *Controller) emptyKind(ctx context.Context, ns *corev1.Namespace, kind k
 	})
 }
 
-// setConditions has stock's types and reasons, and reports whether any changed.
+// setConditions sets the conditions, with the stock controller's types and reasons. It reports whether any changed.
 func setConditions(status *corev1.NamespaceStatus, left *remaining, now time.Time) (changed bool) {
 	counted := func(counts map[string]int) (parts []string) {
 		for _, name := range slices.Sorted(maps.Keys(counts)) {
@@ -133,28 +138,54 @@ func setConditions(status *corev1.NamespaceStatus, left *remaining, now time.Tim
 		return parts
 	}
 	for _, c := range []struct {
-		kind            corev1.NamespaceConditionType
-		well, ill, what string
-		problems        []string
+		kind                          corev1.NamespaceConditionType
+		okReason, failureReason, what string
+		problems                      []string
 	}{
-		{corev1.NamespaceDeletionDiscoveryFailure, "ResourcesDiscovered", "DiscoveryFailed", "API groups that do not answer", left.unknown()},
-		{corev1.NamespaceDeletionGVParsingFailure, "ParsedGroupVersions", "GroupVersionParsingFailed", "API groups that cannot be read", nil},
-		{corev1.NamespaceDeletionContentFailure, "ContentDeleted", "ContentDeletionFailed", "kinds that could not be deleted", left.failures},
-		{corev1.NamespaceContentRemaining, "ContentRemoved", "SomeResourcesRemain", "objects that remain", counted(left.objects)},
-		{corev1.NamespaceFinalizersRemaining, "ContentHasNoFinalizers", "SomeFinalizersRemain", "finalizers that remain", counted(left.finalizers)},
+		{
+			corev1.NamespaceDeletionDiscoveryFailure, "ResourcesDiscovered", "DiscoveryFailed",
+			"API groups that do not answer", left.discoveryErrors(),
+		},
+		{
+			corev1.NamespaceDeletionGVParsingFailure, "ParsedGroupVersions", "GroupVersionParsingFailed",
+			"API groups that cannot be read", nil,
+		},
+		{
+			corev1.NamespaceDeletionContentFailure, "ContentDeleted", "ContentDeletionFailed",
+			"kinds that could not be deleted", left.failures,
+		},
+		{
+			corev1.NamespaceContentRemaining, "ContentRemoved", "SomeResourcesRemain",
+			"objects that remain", counted(left.objects),
+		},
+		{
+			corev1.NamespaceFinalizersRemaining, "ContentHasNoFinalizers", "SomeFinalizersRemain",
+			"finalizers that remain", counted(left.finalizers),
+		},
 	} {
-		next := corev1.NamespaceCondition{Type: c.kind, Status: corev1.ConditionFalse, Reason: c.well, Message: "no " + c.what, LastTransitionTime: metav1.NewTime(now)}
-		if len(c.problems) > 0 {
-			next.Status, next.Reason, next.Message = corev1.ConditionTrue, c.ill, c.what+": "+strings.Join(c.problems, ", ")
+		next := corev1.NamespaceCondition{
+			Type:               c.kind,
+			Status:             corev1.ConditionFalse,
+			Reason:             c.okReason,
+			Message:            "no " + c.what,
+			LastTransitionTime: metav1.NewTime(now),
 		}
+		if len(c.problems) > 0 {
+			next.Status = corev1.ConditionTrue
+			next.Reason = c.failureReason
+			next.Message = c.what + ": " + strings.Join(c.problems, ", ")
+		}
+
 		i := slices.IndexFunc(status.Conditions, func(old corev1.NamespaceCondition) bool { return old.Type == c.kind })
 		if i < 0 {
-			i, status.Conditions = len(status.Conditions), append(status.Conditions, corev1.NamespaceCondition{})
+			i = len(status.Conditions)
+			status.Conditions = append(status.Conditions, corev1.NamespaceCondition{})
 		}
 		if status.Conditions[i].Status == next.Status {
 			next.LastTransitionTime = status.Conditions[i].LastTransitionTime
 		}
-		changed, status.Conditions[i] = changed || status.Conditions[i] != next, next
+		changed = changed || status.Conditions[i] != next
+		status.Conditions[i] = next
 	}
 	return changed
 }

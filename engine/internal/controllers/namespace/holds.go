@@ -15,7 +15,7 @@ import (
 // record is the annotation view.Hold.
 type record struct {
 	Version int `json:"version"`
-	// Of is the namespace's UID, so that a copy of the annotation holds nothing.
+	// Of is the namespace's UID, so that a copy of the annotation on another namespace has no effect.
 	Of    types.UID   `json:"of"`
 	Holds []hold.Hold `json:"holds"`
 }
@@ -28,8 +28,8 @@ func holdsOf(ns *corev1.Namespace) []hold.Hold {
 	return stored.Holds
 }
 
-// storeHolds changes ns in place. It writes through the status, which may change
-// annotations too, so that the engine needs no right to edit namespaces.
+// storeHolds writes the holds to the annotation, and updates ns in place. It uses the status subresource,
+// which can change annotations too, so that the engine needs no permission to edit namespaces.
 func (c *Controller) storeHolds(ctx context.Context, ns *corev1.Namespace, holds []hold.Hold) error {
 	if hold.Equal(holdsOf(ns), holds) {
 		return nil
@@ -42,7 +42,7 @@ func (c *Controller) storeHolds(ctx context.Context, ns *corev1.Namespace, holds
 	return c.writeStatus(ctx, ns)
 }
 
-// writeStatus changes ns in place.
+// writeStatus writes the status, and replaces *ns with the stored namespace.
 func (c *Controller) writeStatus(ctx context.Context, ns *corev1.Namespace) error {
 	written, err := c.host.Client.CoreV1().Namespaces().UpdateStatus(ctx, ns, metav1.UpdateOptions{})
 	if err != nil {

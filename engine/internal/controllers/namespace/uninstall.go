@@ -12,9 +12,11 @@ import (
 
 // Uninstall names the deleted namespaces that nobody has begun to empty, as in a module's grace period.
 func Uninstall(ctx context.Context, job *uninstall.Job) error {
-	return dryrun.Ask(ctx, job.Walk, "namespaces", job.Host.Client.CoreV1().Namespaces().List, func(_ context.Context, ns *corev1.Namespace) error {
+	namespaces := job.Host.Client.CoreV1().Namespaces()
+	return dryrun.Ask(ctx, job.Walk, "namespaces", namespaces.List, func(_ context.Context, ns *corev1.Namespace) error {
 		if isDue(ns) && ns.Status.Conditions == nil {
-			job.Leave(decision.About("v1", "Namespace", ns, ""), "it is deleted and not yet emptied; the stock controller gives no grace period, so save what it holds first")
+			job.Leave(decision.About("v1", "Namespace", ns, ""),
+				"it is deleted and not yet emptied; the stock controller gives no grace period, so save what it holds first")
 		}
 		return nil
 	})
