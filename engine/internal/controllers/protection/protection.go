@@ -19,13 +19,15 @@ import (
 )
 
 const (
-	claimFinalizer, volumeFinalizer = "kubernetes.io/pvc-protection", "kubernetes.io/pv-protection"
-	// byDue files, by namespace, the claims whose finalizer may have to come or go.
+	claimFinalizer  = "kubernetes.io/pvc-protection"
+	volumeFinalizer = "kubernetes.io/pv-protection"
+	// byDue indexes, by namespace, the claims whose finalizer may need to be added or removed.
 	byDue   = "protection/due"
 	byClaim = "protection/claim"
 	workers = 5
-	// recheck is for a pod that comes and goes without the cache ever showing it.
-	recheck = 10 * time.Second
+	// recheckPeriod is how soon to check a claim again when only a live list shows a pod that uses it.
+	// That pod may be deleted before the cache ever shows it, and then no event arrives.
+	recheckPeriod = 10 * time.Second
 )
 
 // Controller has a queue for claims and one for volumes.
@@ -37,7 +39,7 @@ type Controller struct {
 	claimQueue, volumeQueue *kube.Queue[string]
 }
 
-// isDue is true for one that is live and unprotected, or deleted and protected.
+// isDue reports whether an object lacks the finalizer and is not being deleted, or has it and is being deleted.
 func isDue(obj metav1.Object, finalizer string) bool {
 	return slices.Contains(obj.GetFinalizers(), finalizer) == (obj.GetDeletionTimestamp() != nil)
 }
@@ -45,16 +47,24 @@ func isDue(obj metav1.Object, finalizer string) bool {
 // New asks for the informers.
 func New(host *kube.Host) (*Controller, error) {
 	core := host.Informers.Core().V1()
-	c := &Controller{host: host, pods: core.Pods().Informer(), claims: core.PersistentVolumeClaims().Informer(), volumes: core.PersistentVolumes().Lister()}
+	c := &Controller{
+		host:    host,
+		pods:    core.Pods().Informer(),
+		claims:  core.PersistentVolumeClaims().Informer(),
+		volumes: core.PersistentVolumes().Lister(),
+	}
 	c.claimQueue = kube.NewQueue(host, kube.QueueOptions{Name: "pvcprotection", Workers: workers}, c.reconcileClaims)
 	c.volumeQueue = kube.NewQueue(host, kube.QueueOptions{Name: "pvprotection", Workers: workers}, c.reconcileVolume)
+
 	kube.Watch(c.claims, func(_, is *corev1.PersistentVolumeClaim) {
 		if is != nil && isDue(is, claimFinalizer) {
 			c.claimQueue.Add(is.Namespace)
 		}
 	})
 	kube.Watch(c.pods, func(was, is *corev1.Pod) {
-		if pod := cmp.Or(was, is); claimsOf(pod) != nil && (is == nil || is.UID != pod.UID || isShutDown(is)) {
+		pod := cmp.Or(was, is)
+		ended := is == nil || is.UID != pod.UID || isShutDown(is)
+		if ended && claimsOf(pod) != nil {
 			c.claimQueue.Add(pod.Namespace)
 		}
 	})
@@ -63,15 +73,17 @@ func New(host *kube.Host) (*Controller, error) {
 			c.volumeQueue.Add(is.Name)
 		}
 	})
-	return c, errors.Join(kube.Index(c.pods, byClaim, claimsOf), kube.Index(c.claims, byDue, func(claim *corev1.PersistentVolumeClaim) []string {
+
+	namespaceIfDue := func(claim *corev1.PersistentVolumeClaim) []string {
 		if !isDue(claim, claimFinalizer) {
 			return nil
 		}
 		return []string{claim.Namespace}
-	}))
+	}
+	return c, errors.Join(kube.Index(c.pods, byClaim, claimsOf), kube.Index(c.claims, byDue, namespaceIfDue))
 }
 
-// Lead is for the leader, and works until ctx ends.
+// Lead runs on the leader until ctx ends.
 func (c *Controller) Lead(ctx context.Context) error {
 	c.host.MarkRunning("protection")
 	kube.Together(ctx, c.claimQueue.Run, c.volumeQueue.Run)
@@ -89,21 +101,29 @@ func claimsOf(pod *corev1.Pod) (keys []string) {
 	return keys
 }
 
-// isShutDown means that its kubelet is done, and only finalizers keep the pod.
+// isShutDown reports whether the kubelet has finished with a deleted pod, so that only finalizers keep it.
 func isShutDown(pod *corev1.Pod) bool {
 	return pod.DeletionTimestamp != nil && pod.DeletionGracePeriodSeconds != nil && *pod.DeletionGracePeriodSeconds == 0
 }
 
-// uses lets go of an ephemeral claim early: deleted in the foreground, its pod waits for it.
+// uses reports whether a pod uses a claim. A pod that has shut down no longer uses its ephemeral claims.
+// Otherwise a pod that is deleted in the foreground and its claim would wait for each other.
 func uses(pod *corev1.Pod, claim *corev1.PersistentVolumeClaim) bool {
 	return pod.Spec.NodeName != "" && slices.ContainsFunc(pod.Spec.Volumes, func(v corev1.Volume) bool {
 		if v.PersistentVolumeClaim != nil {
 			return v.PersistentVolumeClaim.ClaimName == claim.Name
 		}
-		return v.Ephemeral != nil && !isShutDown(pod) && ephemeral.VolumeClaimName(pod, &v) == claim.Name && ephemeral.VolumeIsForPod(pod, claim) == nil
+		if v.Ephemeral == nil || isShutDown(pod) {
+			return false
+		}
+		return ephemeral.VolumeClaimName(pod, &v) == claim.Name && ephemeral.VolumeIsForPod(pod, claim) == nil
 	})
 }
 
+// reconcileClaims updates the finalizers of a namespace's claims:
+//  1. Add the finalizer where it is missing, and find the deleted claims that no cached pod uses.
+//  2. Confirm with a live list of the pods that they are unused.
+//  3. Remove their finalizers.
 func (c *Controller) reconcileClaims(ctx context.Context, namespace string) (kube.Result, error) {
 	client := c.host.Client.CoreV1()
 	var errs []error
@@ -111,7 +131,7 @@ func (c *Controller) reconcileClaims(ctx context.Context, namespace string) (kub
 	for _, claim := range kube.Indexed[corev1.PersistentVolumeClaim](c.claims, byDue, namespace) {
 		users := kube.Indexed[corev1.Pod](c.pods, byClaim, cache.MetaObjectToName(claim).String())
 		if claim.DeletionTimestamp == nil {
-			errs = append(errs, c.flipClaim(ctx, claim))
+			errs = append(errs, c.syncClaimFinalizer(ctx, claim))
 		} else if !slices.ContainsFunc(users, func(pod *corev1.Pod) bool { return uses(pod, claim) }) {
 			unused = append(unused, claim)
 		}
@@ -119,42 +139,51 @@ func (c *Controller) reconcileClaims(ctx context.Context, namespace string) (kub
 	if unused == nil {
 		return kube.Result{}, errors.Join(errs...)
 	}
+
 	// The cache may lack a pod that has just been bound.
 	var result kube.Result
 	if err := kube.Each(ctx, client.Pods(namespace).List, func(pod *corev1.Pod) error {
 		before := len(unused)
-		if unused = slices.DeleteFunc(unused, func(claim *corev1.PersistentVolumeClaim) bool { return uses(pod, claim) }); len(unused) < before {
-			result.After = recheck
+		unused = slices.DeleteFunc(unused, func(claim *corev1.PersistentVolumeClaim) bool { return uses(pod, claim) })
+		if len(unused) < before {
+			result.After = recheckPeriod
 		}
 		return nil
 	}); err != nil {
 		return result, err
 	}
+
 	for _, claim := range unused {
-		errs = append(errs, c.flipClaim(ctx, claim))
+		errs = append(errs, c.syncClaimFinalizer(ctx, claim))
 	}
 	return result, errors.Join(errs...)
 }
 
 func (c *Controller) reconcileVolume(ctx context.Context, name string) (kube.Result, error) {
 	pv, _ := c.volumes.Get(name) // a lister's only error is NotFound
-	if pv == nil || !isDue(pv, volumeFinalizer) || (pv.DeletionTimestamp != nil && pv.Status.Phase == corev1.VolumeBound) {
+	if pv == nil || !isDue(pv, volumeFinalizer) {
 		return kube.Result{}, nil
 	}
-	err := flip(ctx, c.host.Client.CoreV1().PersistentVolumes(), pv, volumeFinalizer)
+	if pv.DeletionTimestamp != nil && pv.Status.Phase == corev1.VolumeBound {
+		return kube.Result{}, nil // The volume is still in use.
+	}
+	err := syncFinalizer(ctx, c.host.Client.CoreV1().PersistentVolumes(), pv, volumeFinalizer)
 	return kube.Result{}, c.host.ReportRefusal(pv, "update the finalizer "+volumeFinalizer, err)
 }
 
-func (c *Controller) flipClaim(ctx context.Context, claim *corev1.PersistentVolumeClaim) error {
-	err := flip(ctx, c.host.Client.CoreV1().PersistentVolumeClaims(claim.Namespace), claim, claimFinalizer)
+func (c *Controller) syncClaimFinalizer(ctx context.Context, claim *corev1.PersistentVolumeClaim) error {
+	err := syncFinalizer(ctx, c.host.Client.CoreV1().PersistentVolumeClaims(claim.Namespace), claim, claimFinalizer)
 	return c.host.ReportRefusal(claim, "update the finalizer "+claimFinalizer, err)
 }
 
-// flip has the version as a precondition, so the server confirms what the cache said.
-func flip[T any](ctx context.Context, client kube.Patcher[T], obj metav1.Object, finalizer string) error {
-	patch := kube.MetaPatch{ResourceVersion: obj.GetResourceVersion(), AddFinalizers: []string{finalizer}}
+// syncFinalizer removes the finalizer from an object that is being deleted, and adds it to any other.
+// The resourceVersion is a precondition, so the write fails if the cache was behind.
+func syncFinalizer[T any](ctx context.Context, client kube.Patcher[T], obj metav1.Object, finalizer string) error {
+	patch := kube.MetaPatch{ResourceVersion: obj.GetResourceVersion()}
 	if obj.GetDeletionTimestamp() != nil {
-		patch.AddFinalizers, patch.RemoveFinalizers = nil, patch.AddFinalizers
+		patch.RemoveFinalizers = []string{finalizer}
+	} else {
+		patch.AddFinalizers = []string{finalizer}
 	}
 	return kube.IgnoreNotFound(kube.Patch(ctx, client, obj.GetName(), patch))
 }
