@@ -21,13 +21,13 @@ import (
 
 const byClaim = "ephemeral/claim"
 
-// Controller is keyed by pod.
+// Controller creates the claims of ephemeral volumes. Its queue is keyed by pod.
 type Controller struct {
-	host            *kube.Host
-	pods            corelisters.PodLister
-	claims          corelisters.PersistentVolumeClaimLister
-	queue           *kube.Queue[cache.ObjectName]
-	tried, failures prometheus.Counter
+	host               *kube.Host
+	pods               corelisters.PodLister
+	claims             corelisters.PersistentVolumeClaimLister
+	queue              *kube.Queue[cache.ObjectName]
+	attempts, failures prometheus.Counter
 }
 
 // New asks for the informers.
@@ -35,15 +35,28 @@ func New(host *kube.Host, workers int) (*Controller, error) {
 	if workers < 1 {
 		return nil, errors.New("--concurrent-ephemeralvolume-syncs must be at least 1")
 	}
-	pods, claims, with := host.Informers.Core().V1().Pods(), host.Informers.Core().V1().PersistentVolumeClaims(), promauto.With(host.Metrics)
+
+	pods := host.Informers.Core().V1().Pods()
+	claims := host.Informers.Core().V1().PersistentVolumeClaims()
+	with := promauto.With(host.Metrics)
 	c := &Controller{
-		host: host, pods: pods.Lister(), claims: claims.Lister(),
-		tried:    with.NewCounter(prometheus.CounterOpts{Name: "ephemeral_volume_controller_create_total", Help: "Tries at making an ephemeral volume's claim."}),
-		failures: with.NewCounter(prometheus.CounterOpts{Name: "ephemeral_volume_controller_create_failures_total", Help: "Those that failed."}),
+		host:   host,
+		pods:   pods.Lister(),
+		claims: claims.Lister(),
+		attempts: with.NewCounter(prometheus.CounterOpts{
+			Name: "ephemeral_volume_controller_create_total",
+			Help: "Tries at making an ephemeral volume's claim.",
+		}),
+		failures: with.NewCounter(prometheus.CounterOpts{
+			Name: "ephemeral_volume_controller_create_failures_total",
+			Help: "Those that failed.",
+		}),
 	}
 	c.queue = kube.NewQueue(host, kube.QueueOptions{Name: "ephemeral_volume", Workers: workers}, c.reconcile)
+
 	kube.Watch(pods.Informer(), func(was, is *corev1.Pod) {
-		if is != nil && (was == nil || was.UID != is.UID) && claimsOf(is) != nil {
+		isNew := is != nil && (was == nil || was.UID != is.UID)
+		if isNew && claimsOf(is) != nil {
 			c.queue.Add(cache.MetaObjectToName(is))
 		}
 	})
@@ -66,7 +79,7 @@ func claimsOf(pod *corev1.Pod) (keys []string) {
 	return keys
 }
 
-// Lead is for the leader, and works until ctx ends.
+// Lead runs on the leader until ctx ends.
 func (c *Controller) Lead(ctx context.Context) error {
 	c.host.MarkRunning("ephemeral")
 	c.queue.Run(ctx)
@@ -83,7 +96,7 @@ func (c *Controller) reconcile(ctx context.Context, key cache.ObjectName) (kube.
 		if v.Ephemeral == nil {
 			continue
 		}
-		if err := c.provide(ctx, pod, &v); err != nil {
+		if err := c.ensureClaim(ctx, pod, &v); err != nil {
 			c.host.Events.Eventf(pod, corev1.EventTypeWarning, "FailedBinding", "ephemeral volume %s: %v", v.Name, err)
 			errs = append(errs, err)
 		}
@@ -105,17 +118,20 @@ func claimFor(pod *corev1.Pod, v *corev1.Volume) *corev1.PersistentVolumeClaim {
 	}
 }
 
-func (c *Controller) provide(ctx context.Context, pod *corev1.Pod, v *corev1.Volume) error {
+// ensureClaim creates a volume's claim if it is missing. It returns an error if a claim of that name belongs to something else.
+func (c *Controller) ensureClaim(ctx context.Context, pod *corev1.Pod, v *corev1.Volume) error {
 	name := ephemeral.VolumeClaimName(pod, v)
 	if claim, _ := c.claims.PersistentVolumeClaims(pod.Namespace).Get(name); claim != nil {
 		return ephemeral.VolumeIsForPod(pod, claim)
 	}
-	c.tried.Inc()
+
+	c.attempts.Inc()
 	client := c.host.Client.CoreV1().PersistentVolumeClaims(pod.Namespace)
 	_, err := client.Create(ctx, claimFor(pod, v), metav1.CreateOptions{})
 	if apierrors.IsAlreadyExists(err) {
 		var live *corev1.PersistentVolumeClaim
-		if live, err = client.Get(ctx, name, metav1.GetOptions{}); err == nil {
+		live, err = client.Get(ctx, name, metav1.GetOptions{})
+		if err == nil {
 			return ephemeral.VolumeIsForPod(pod, live)
 		}
 	}
