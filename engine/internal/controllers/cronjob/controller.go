@@ -1,7 +1,9 @@
-// Package cronjob makes CronJobs' Jobs, when the modules on cronjob.run say.
+// Package cronjob creates the Jobs of CronJobs, at the times that the modules on cronjob.run decide.
 //
-// Beside the stock controller it runs those that are suspended and annotated, and
-// leaves their history to stock. In its place it runs all.
+// Beside the stock controller, it runs only the CronJobs that are suspended and annotated,
+// and leaves their history to the stock controller. In replace mode it runs them all.
+//
+// A slot is one time on a CronJob's schedule.
 package cronjob
 
 import (
@@ -40,7 +42,7 @@ type Options struct {
 	Workers int
 }
 
-// Controller is keyed by CronJob.
+// Controller runs CronJobs. Its queue is keyed by CronJob.
 type Controller struct {
 	host       *kube.Host
 	replace    bool
@@ -51,8 +53,8 @@ type Controller struct {
 	queue      *kube.Queue[cache.ObjectName]
 	skew       prometheus.Histogram
 	reloaded   kube.Trigger
-	// unwritten has, by UID, the status that could not be written, so that its slot does not run again.
-	unwritten sync.Map
+	// unwrittenStatus has, by UID, the status that could not be written, so that its slot does not run again.
+	unwrittenStatus sync.Map
 	// unexpected has the UIDs of the Jobs that have had their UnexpectedJob Event.
 	unexpected sync.Map
 	edits      editTracker
@@ -63,12 +65,19 @@ func New(host *kube.Host, set *decision.Set, options Options) (*Controller, erro
 	if options.Workers < 1 {
 		return nil, errors.New("--concurrent-cron-job-syncs must be positive")
 	}
-	c := &Controller{host: host, replace: options.Replace, point: decision.Serve(set, points.CronJobRun()), skew: promauto.With(host.Metrics).NewHistogram(prometheus.HistogramOpts{
-		Name: "cronjob_controller_job_creation_skew_duration_seconds", Help: "Time from when a Job was due, any delay included, until it was made.", Buckets: prometheus.ExponentialBuckets(1, 2, 10),
-	})}
+	c := &Controller{
+		host:    host,
+		replace: options.Replace,
+		point:   decision.Serve(set, points.CronJobRun()),
+		skew: promauto.With(host.Metrics).NewHistogram(prometheus.HistogramOpts{
+			Name:    "cronjob_controller_job_creation_skew_duration_seconds",
+			Help:    "Time from when a Job was due, any delay included, until it was made.",
+			Buckets: prometheus.ExponentialBuckets(1, 2, 10),
+		}),
+	}
 	c.edits.seen = map[cache.ObjectName]seenSchedule{}
 	c.queue = kube.NewQueue(host, kube.QueueOptions{Name: "cronjob", Workers: options.Workers, RetryMax: 30 * time.Second}, c.reconcile)
-	c.reloaded = host.NewTrigger("cronjob_modules", func() { c.revisit("") })
+	c.reloaded = host.NewTrigger("cronjob_modules", func() { c.requeueNamespace("") })
 	c.point.OnChange(c.reloaded.Ask)
 	return c, nil
 }
@@ -79,7 +88,7 @@ func (*Controller) Lists() []schema.GroupVersionResource {
 	return []schema.GroupVersionResource{batch("cronjobs"), batch("jobs"), corev1.SchemeGroupVersion.WithResource("namespaces")}
 }
 
-// Lead is for the leader, and works until ctx ends.
+// Lead runs on the leader until ctx ends.
 func (c *Controller) Lead(ctx context.Context) error {
 	if filled, err := c.host.FillLate(ctx, "cronjob", c.Lists(), c.watch); !filled {
 		return err
@@ -91,8 +100,11 @@ func (c *Controller) Lead(ctx context.Context) error {
 
 func (c *Controller) watch() ([]cache.DoneChecker, error) {
 	cronJobs := c.host.Informers.Batch().V1().CronJobs()
-	c.cronJobs, c.namespaces, c.jobs = cronJobs.Lister(), c.host.WatchNamespaces(c.revisit), c.host.Informers.Batch().V1().Jobs().Informer()
-	if err := kube.Index(c.jobs, byOwner, func(job *batchv1.Job) []string { return []string{job.Namespace + "/" + string(ownerOf(job).UID)} }); err != nil {
+	c.cronJobs = cronJobs.Lister()
+	c.namespaces = c.host.WatchNamespaces(c.requeueNamespace)
+	c.jobs = c.host.Informers.Batch().V1().Jobs().Informer()
+	ownerKey := func(job *batchv1.Job) []string { return []string{job.Namespace + "/" + string(ownerOf(job).UID)} }
+	if err := kube.Index(c.jobs, byOwner, ownerKey); err != nil {
 		return nil, err
 	}
 	return []cache.DoneChecker{
@@ -120,56 +132,78 @@ func ownerOf(job *batchv1.Job) metav1.OwnerReference {
 	return ptr.Deref(metav1.GetControllerOfNoCopy(job), metav1.OwnerReference{})
 }
 
-func (c *Controller) revisit(namespace string) {
+func (c *Controller) requeueNamespace(namespace string) {
 	all, _ := c.cronJobs.CronJobs(namespace).List(labels.Everything()) // a lister's List does not fail
-	for _, cj := range all {
-		c.queue.AddBehind(cache.MetaObjectToName(cj))
+	for _, cronJob := range all {
+		c.queue.AddBehind(cache.MetaObjectToName(cronJob))
 	}
 }
 
-func isManaged(cj *batchv1.CronJob) bool {
-	return ptr.Deref(cj.Spec.Suspend, false) && cj.Annotations[managedAnnotation] == "true"
+func isManaged(cronJob *batchv1.CronJob) bool {
+	return ptr.Deref(cronJob.Spec.Suspend, false) && cronJob.Annotations[managedAnnotation] == "true"
 }
 
 // runs reports whether the engine makes a CronJob's Jobs.
-func (c *Controller) runs(cj *batchv1.CronJob) bool {
-	return cj.DeletionTimestamp == nil && (isManaged(cj) || (c.replace && !ptr.Deref(cj.Spec.Suspend, false)))
+func (c *Controller) runs(cronJob *batchv1.CronJob) bool {
+	runsAsStock := c.replace && !ptr.Deref(cronJob.Spec.Suspend, false)
+	return cronJob.DeletionTimestamp == nil && (isManaged(cronJob) || runsAsStock)
 }
 
+// reconcile brings one CronJob up to date:
+//  1. Restore a status that an earlier reconcile could not write.
+//  2. Update the list of active Jobs.
+//  3. Run or skip the latest slot.
+//  4. Write the status.
+//  5. In replace mode, delete old Jobs and report unexpected ones.
 func (c *Controller) reconcile(ctx context.Context, key cache.ObjectName) (result kube.Result, err error) {
-	cj, _ := c.cronJobs.CronJobs(key.Namespace).Get(key.Name) // a lister's only error is NotFound
-	if cj == nil {
+	cronJob, _ := c.cronJobs.CronJobs(key.Namespace).Get(key.Name) // a lister's only error is NotFound
+	if cronJob == nil {
 		c.edits.forget(key)
 		return result, nil
 	}
-	if value, annotated := cj.Annotations[managedAnnotation]; annotated && value != "false" && !isManaged(cj) && !c.replace {
-		c.host.Events.Event(cj, corev1.EventTypeWarning, "NotManaged", "the engine runs a CronJob only if it has suspend: true and "+managedAnnotation+`: "true"`)
+	value, annotated := cronJob.Annotations[managedAnnotation]
+	wantsManaged := annotated && value != "false"
+	if wantsManaged && !isManaged(cronJob) && !c.replace {
+		c.host.Events.Event(cronJob, corev1.EventTypeWarning, "NotManaged",
+			"the engine runs a CronJob only if it has suspend: true and "+managedAnnotation+`: "true"`)
 	}
-	if !c.replace && !c.runs(cj) {
+	if !c.replace && !c.runs(cronJob) {
 		return result, nil
 	}
-	p := &cronJobSync{Controller: c, cj: cj, status: *cj.Status.DeepCopy(), jobs: kube.Indexed[batchv1.Job](c.jobs, byOwner, cj.Namespace+"/"+string(cj.UID))}
-	p.editTimes = c.edits.observe(cj, c.host.Clock.Now())
-	p.editedAt = later(p.editedAt, storedEdit(cj))
-	if lost, ok := c.unwritten.Load(cj.UID); ok && lastHandled(cj, p.status).Before(lost.(batchv1.CronJobStatus).LastScheduleTime.Time) {
-		p.status.LastScheduleTime, p.status.Active = lost.(batchv1.CronJobStatus).LastScheduleTime, lost.(batchv1.CronJobStatus).Active
+
+	p := &cronJobSync{
+		Controller: c,
+		cronJob:    cronJob,
+		status:     *cronJob.Status.DeepCopy(),
+		jobs:       kube.Indexed[batchv1.Job](c.jobs, byOwner, cronJob.Namespace+"/"+string(cronJob.UID)),
 	}
+	p.editTimes = c.edits.observe(cronJob, c.host.Clock.Now())
+	p.editedAt = later(p.editedAt, storedEdit(cronJob))
+	if stored, ok := c.unwrittenStatus.Load(cronJob.UID); ok {
+		lost := stored.(batchv1.CronJobStatus)
+		if lastHandled(cronJob, p.status).Before(lost.LastScheduleTime.Time) {
+			p.status.LastScheduleTime = lost.LastScheduleTime
+			p.status.Active = lost.Active
+		}
+	}
+
 	if err := p.updateActive(ctx); err != nil {
 		return result, err
 	}
-	if c.runs(cj) {
+	if c.runs(cronJob) {
 		var next time.Time
 		next, err = p.schedule(ctx)
 		result = c.host.At(next)
 	}
-	// History goes only once the status says which slots have run.
-	if failed := p.writeStatus(ctx); failed != nil {
+
+	// Write the status before deleting old Jobs. Until then, only those Jobs show which slots have run.
+	if writeErr := p.writeStatus(ctx); writeErr != nil {
 		if p.status.LastScheduleTime != nil {
-			c.unwritten.Store(cj.UID, p.status)
+			c.unwrittenStatus.Store(cronJob.UID, p.status)
 		}
-		return result, errors.Join(err, failed)
+		return result, errors.Join(err, writeErr)
 	}
-	c.unwritten.Delete(cj.UID)
+	c.unwrittenStatus.Delete(cronJob.UID)
 	if !c.replace {
 		return result, err
 	}

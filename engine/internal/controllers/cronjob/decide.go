@@ -17,20 +17,25 @@ import (
 	"github.com/trimtab/trimtab/sdk"
 )
 
-func (c *Controller) decide(ctx context.Context, cj *batchv1.CronJob, s schedule, slot time.Time) (none decision.Decision[sdk.CronJobRunAnswer], _ error) {
+func (c *Controller) decide(
+	ctx context.Context, cronJob *batchv1.CronJob, s schedule, slot time.Time,
+) (none decision.Decision[sdk.CronJobRunAnswer], _ error) {
 	if c.point.Empty() {
 		return none, nil
 	}
-	namespace, err := c.namespaces.Get(ctx, cj.Namespace)
+	namespace, err := c.namespaces.Get(ctx, cronJob.Namespace)
 	if err != nil {
 		return none, err
 	}
 	in := &sdk.CronJobRunInput{
-		CronJob: sdk.CronJob{Meta: view.Meta(cj), Schedule: cj.Spec.Schedule}, Namespace: view.Meta(namespace),
-		ScheduledTime: slot.In(s.zone).Format(time.RFC3339), SecondsToNext: max(int64(s.Next(slot).Sub(slot).Seconds()), 1),
+		CronJob:       sdk.CronJob{Meta: view.Meta(cronJob), Schedule: cronJob.Spec.Schedule},
+		Namespace:     view.Meta(namespace),
+		ScheduledTime: slot.In(s.zone).Format(time.RFC3339),
+		SecondsToNext: max(int64(s.Next(slot).Sub(slot).Seconds()), 1),
 	}
 	return c.point.Decide(ctx, decision.Question[sdk.CronJobRunInput, sdk.CronJobRunAnswer]{
-		Subject: decision.About("batch/v1", "CronJob", cj, in.ScheduledTime), Input: in,
+		Subject: decision.About("batch/v1", "CronJob", cronJob, in.ScheduledTime),
+		Input:   in,
 		Guard: func(a *sdk.CronJobRunAnswer) error {
 			if delay := ptr.Deref(a.DelaySeconds, 0); delay < 0 || delay >= in.SecondsToNext {
 				return fmt.Errorf("delaySeconds is %d; want 0 to %d, since the next slot would take this one's place", delay, in.SecondsToNext-1)
@@ -55,31 +60,33 @@ func Preview(ctx context.Context, r *dryrun.Walk, replace bool) (err error) {
 	if c.namespaces, err = r.Namespaces(ctx); err != nil {
 		return err
 	}
-	return dryrun.Ask(ctx, r, "cronjobs.batch", r.Host.Client.BatchV1().CronJobs(r.Namespace()).List, func(ctx context.Context, cj *batchv1.CronJob) error {
-		s, _, err := parse(cj)
+	cronJobs := r.Host.Client.BatchV1().CronJobs(r.Namespace())
+	return dryrun.Ask(ctx, r, "cronjobs.batch", cronJobs.List, func(ctx context.Context, cronJob *batchv1.CronJob) error {
+		s, _, err := parse(cronJob)
 		switch {
-		case !c.runs(cj):
+		case !c.runs(cronJob):
 			return nil
 		case err != nil:
-			r.Skip(decision.About("batch/v1", "CronJob", cj, ""), err)
+			r.Skip(decision.About("batch/v1", "CronJob", cronJob, ""), err)
 			return nil
 		}
-		_, err = c.decide(ctx, cj, s, s.Next(r.Host.Clock.Now()))
+		_, err = c.decide(ctx, cronJob, s, s.Next(r.Host.Clock.Now()))
 		return err
 	})
 }
 
 // Uninstall names the CronJobs that only the engine runs, and removes our annotation.
 func Uninstall(ctx context.Context, job *uninstall.Job) error {
-	return dryrun.Ask(ctx, job.Walk, "cronjobs.batch", job.Host.Client.BatchV1().CronJobs("").List, func(ctx context.Context, cj *batchv1.CronJob) error {
-		if _, annotated := cj.Annotations[view.ScheduleEdited]; annotated {
-			job.TakeIfAlone(decision.About("batch/v1", "CronJob", cj, ""), "remove the annotation "+view.ScheduleEdited, func() error {
-				patch := kube.MetaPatch{UID: cj.UID, Annotations: map[string]*string{view.ScheduleEdited: nil}}
-				return kube.Patch(ctx, job.Host.Client.BatchV1().CronJobs(cj.Namespace), cj.Name, patch)
+	cronJobs := job.Host.Client.BatchV1().CronJobs("")
+	return dryrun.Ask(ctx, job.Walk, "cronjobs.batch", cronJobs.List, func(ctx context.Context, cronJob *batchv1.CronJob) error {
+		if _, annotated := cronJob.Annotations[view.ScheduleEdited]; annotated {
+			job.TakeIfAlone(decision.About("batch/v1", "CronJob", cronJob, ""), "remove the annotation "+view.ScheduleEdited, func() error {
+				patch := kube.MetaPatch{UID: cronJob.UID, Annotations: map[string]*string{view.ScheduleEdited: nil}}
+				return kube.Patch(ctx, job.Host.Client.BatchV1().CronJobs(cronJob.Namespace), cronJob.Name, patch)
 			})
 		}
-		if isManaged(cj) && job.Alone {
-			job.Leave(decision.About("batch/v1", "CronJob", cj, ""), "it will not run until suspend is false")
+		if isManaged(cronJob) && job.Alone {
+			job.Leave(decision.About("batch/v1", "CronJob", cronJob, ""), "it will not run until suspend is false")
 		}
 		return nil
 	})

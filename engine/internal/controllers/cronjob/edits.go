@@ -15,7 +15,7 @@ import (
 )
 
 // editTracker notices when a CronJob's schedule or time zone changes. A new schedule
-// has slots in the past that were never due, and those must not be made up for.
+// has slots in the past that were never due, and those must not run as missed ones.
 type editTracker struct {
 	mu   sync.Mutex
 	seen map[cache.ObjectName]seenSchedule
@@ -31,21 +31,27 @@ type seenSchedule struct {
 type editTimes struct {
 	// editedAt is when the schedule last changed, or zero if no edit is known. No slot up to then runs.
 	editedAt time.Time
-	// unwatchedUntil is when this process first saw a spec that had been changed before, or else zero.
+	// unwatchedUntil is when this process first saw the CronJob, if its spec had already been edited by then. Otherwise it is zero.
 	unwatchedUntil time.Time
 }
 
-// observe is called by the informer and by the workers, since either may be the first to see a new generation.
-func (t *editTracker) observe(cj *batchv1.CronJob, now time.Time) editTimes {
+// observe records a CronJob's schedule, and returns what is known about edits to it.
+// Both the informer and the workers call it, because either may be the first to see a new generation.
+func (t *editTracker) observe(cronJob *batchv1.CronJob, now time.Time) editTimes {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	key := cache.MetaObjectToName(cj)
+	key := cache.MetaObjectToName(cronJob)
 	last := t.seen[key]
-	current := seenSchedule{uid: cj.UID, generation: cj.Generation, schedule: cj.Spec.Schedule, zone: ptr.Deref(cj.Spec.TimeZone, "")}
-	now = now.Truncate(time.Second) // as it is stored
+	current := seenSchedule{
+		uid:        cronJob.UID,
+		generation: cronJob.Generation,
+		schedule:   cronJob.Spec.Schedule,
+		zone:       ptr.Deref(cronJob.Spec.TimeZone, ""),
+	}
+	now = now.Truncate(time.Second) // The annotation stores whole seconds.
 	switch {
 	case last.uid != current.uid:
-		if cj.Generation > 1 {
+		if cronJob.Generation > 1 {
 			current.unwatchedUntil = now
 		}
 	case last.generation >= current.generation:
@@ -65,18 +71,18 @@ func (t *editTracker) forget(key cache.ObjectName) {
 	delete(t.seen, key)
 }
 
-// storedEdit is the time of an edit that an earlier pass wrote down, or zero.
-func storedEdit(cj *batchv1.CronJob) time.Time {
+// storedEdit returns the time of an edit that an earlier reconcile stored, or zero.
+func storedEdit(cronJob *batchv1.CronJob) time.Time {
 	// A value that does not parse counts as none, and the next write removes it.
-	editedAt, _ := time.Parse(time.RFC3339, cj.Annotations[view.ScheduleEdited])
+	editedAt, _ := time.Parse(time.RFC3339, cronJob.Annotations[view.ScheduleEdited])
 	return editedAt
 }
 
 // editAnnotation is the patch that keeps the time of an edit until a later slot has been handled.
 // It is nil if the CronJob needs none.
 func (p *cronJobSync) editAnnotation() map[string]*string {
-	stored, annotated := p.cj.Annotations[view.ScheduleEdited]
-	if p.editedAt.After(lastHandled(p.cj, p.status)) {
+	stored, annotated := p.cronJob.Annotations[view.ScheduleEdited]
+	if p.editedAt.After(lastHandled(p.cronJob, p.status)) {
 		if wanted := p.editedAt.UTC().Format(time.RFC3339); wanted != stored {
 			return map[string]*string{view.ScheduleEdited: &wanted}
 		}
@@ -87,11 +93,14 @@ func (p *cronJobSync) editAnnotation() map[string]*string {
 }
 
 // missedEdit reports whether the schedule was edited while no engine watched.
-// The sign is a last run at a time that is not on the schedule.
+// It detects that by a last run at a time that is not on the schedule.
 func (p *cronJobSync) missedEdit(s schedule) bool {
-	_, anyTimeFits := s.Schedule.(cron.ConstantDelaySchedule)
+	_, isInterval := s.Schedule.(cron.ConstantDelaySchedule)
 	lastRun := p.status.LastScheduleTime
-	if anyTimeFits || lastRun == nil || p.unwatchedUntil.IsZero() || p.editedAt.After(lastRun.Time) {
+	if isInterval || lastRun == nil {
+		return false
+	}
+	if p.unwatchedUntil.IsZero() || p.editedAt.After(lastRun.Time) {
 		return false
 	}
 	return !s.Next(lastRun.Add(-time.Second)).Equal(lastRun.Time)

@@ -10,24 +10,25 @@ import (
 	batchv1 "k8s.io/api/batch/v1"
 )
 
-// manyMissed is where Kubernetes warns that the clock may be wrong.
-const manyMissed = 100
+// tooManyMissed is the number of missed slots above which Kubernetes warns that the clock may be wrong.
+const tooManyMissed = 100
 
 type schedule struct {
 	cron.Schedule
 	zone *time.Location
 }
 
-// parse returns the Event's reason with its error.
-func parse(cj *batchv1.CronJob) (s schedule, reason string, err error) {
-	text := cj.Spec.Schedule
-	if s.zone = time.Local; cj.Spec.TimeZone != nil {
-		if s.zone, err = time.LoadLocation(*cj.Spec.TimeZone); err != nil {
+// parse returns a CronJob's schedule. On an error, it also returns the reason for an Event.
+func parse(cronJob *batchv1.CronJob) (s schedule, reason string, err error) {
+	text := cronJob.Spec.Schedule
+	s.zone = time.Local
+	if cronJob.Spec.TimeZone != nil {
+		if s.zone, err = time.LoadLocation(*cronJob.Spec.TimeZone); err != nil {
 			return s, "UnknownTimeZone", err
 		}
-		// Old objects may have a zone in the schedule, and that wins.
+		// An old object may have a time zone in its schedule. That one takes precedence.
 		if !strings.Contains(text, "TZ") {
-			text = "TZ=" + *cj.Spec.TimeZone + " " + text
+			text = "TZ=" + *cronJob.Spec.TimeZone + " " + text
 		}
 	}
 	if strings.Contains(text, "TZ=") && !strings.Contains(text, " ") {
@@ -39,13 +40,13 @@ func parse(cj *batchv1.CronJob) (s schedule, reason string, err error) {
 	if spec, ok := s.Schedule.(*cron.SpecSchedule); ok {
 		s.zone = spec.Location
 	}
-	if s.Next(cj.CreationTimestamp.Time).IsZero() {
-		return s, "InvalidSchedule", fmt.Errorf("%q never comes", cj.Spec.Schedule)
+	if s.Next(cronJob.CreationTimestamp.Time).IsZero() {
+		return s, "InvalidSchedule", fmt.Errorf("%q never comes", cronJob.Spec.Schedule)
 	}
 	return s, "", nil
 }
 
-// latest is the last slot after since that has come, or zero.
+// latest returns the last slot that is after since and not after now, or zero.
 func (s schedule) latest(since, now time.Time) (slot time.Time) {
 	if every, ok := s.Schedule.(cron.ConstantDelaySchedule); ok {
 		if passed := now.Sub(since).Truncate(every.Delay); passed > 0 {
@@ -53,7 +54,7 @@ func (s schedule) latest(since, now time.Time) (slot time.Time) {
 		}
 		return slot
 	}
-	// Look back twice as far each time, so that a year's outage costs little.
+	// Look back twice as far each time, so that even a year's outage takes few steps.
 	for back := time.Minute; ; back *= 2 {
 		from := now.Add(-back)
 		if from.Before(since) {
@@ -69,8 +70,9 @@ func (s schedule) latest(since, now time.Time) (slot time.Time) {
 }
 
 func (s schedule) missedMany(since, slot time.Time) bool {
-	for range manyMissed + 1 {
-		if since = s.Next(since); since.After(slot) {
+	for range tooManyMissed + 1 {
+		since = s.Next(since)
+		if since.After(slot) {
 			return false
 		}
 	}
@@ -78,14 +80,14 @@ func (s schedule) missedMany(since, slot time.Time) bool {
 }
 
 // lastHandled is the time up to which every slot has been run or skipped.
-func lastHandled(cj *batchv1.CronJob, status batchv1.CronJobStatus) time.Time {
+func lastHandled(cronJob *batchv1.CronJob, status batchv1.CronJobStatus) time.Time {
 	if status.LastScheduleTime != nil {
 		return status.LastScheduleTime.Time
 	}
-	return cj.CreationTimestamp.Time
+	return cronJob.CreationTimestamp.Time
 }
 
-// jobName is the lock on a slot, shared with the stock controller.
-func jobName(cj *batchv1.CronJob, slot time.Time) string {
-	return fmt.Sprintf("%s-%d", cj.Name, slot.Unix()/60)
+// jobName returns the name of a slot's Job. The stock controller uses the same name, so the two cannot both run a slot.
+func jobName(cronJob *batchv1.CronJob, slot time.Time) string {
+	return fmt.Sprintf("%s-%d", cronJob.Name, slot.Unix()/60)
 }

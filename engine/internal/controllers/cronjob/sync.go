@@ -22,17 +22,17 @@ import (
 	"github.com/trimtab/trimtab/engine/internal/kube"
 )
 
-// cronJobSync is one look at a CronJob. status is what it should say afterwards.
+// cronJobSync is one reconcile of a CronJob. status is the status to write at the end.
 type cronJobSync struct {
 	*Controller
-	cj     *batchv1.CronJob
-	jobs   []*batchv1.Job
-	status batchv1.CronJobStatus
+	cronJob *batchv1.CronJob
+	jobs    []*batchv1.Job
+	status  batchv1.CronJobStatus
 	editTimes
 }
 
-// ending is empty for a Job that is still running.
-func ending(job *batchv1.Job) batchv1.JobConditionType {
+// finishedAs returns the condition with which a Job finished, or "" if it is still running.
+func finishedAs(job *batchv1.Job) batchv1.JobConditionType {
 	for _, c := range job.Status.Conditions {
 		if (c.Type == batchv1.JobComplete || c.Type == batchv1.JobFailed) && c.Status == corev1.ConditionTrue {
 			return c.Type
@@ -41,10 +41,10 @@ func ending(job *batchv1.Job) batchv1.JobConditionType {
 	return ""
 }
 
-// note leaves to stock, where that runs, the Events that it makes itself.
-func (p *cronJobSync) note(reason, format string, args ...any) {
+// eventIfReplacing emits an Event only in replace mode. Otherwise the stock controller emits it.
+func (p *cronJobSync) eventIfReplacing(reason, format string, args ...any) {
 	if p.replace {
-		p.host.Events.Eventf(p.cj, corev1.EventTypeNormal, reason, format, args...)
+		p.host.Events.Eventf(p.cronJob, corev1.EventTypeNormal, reason, format, args...)
 	}
 }
 
@@ -54,138 +54,167 @@ func (p *cronJobSync) updateActive(ctx context.Context) error {
 	p.status.Active = nil
 	for _, ref := range listed {
 		i := slices.IndexFunc(p.jobs, func(job *batchv1.Job) bool { return job.UID == ref.UID })
-		if i >= 0 && ending(p.jobs[i]) != "" {
-			p.note("SawCompletedJob", "Job %s has ended: %s", ref.Name, ending(p.jobs[i]))
+		if i >= 0 && finishedAs(p.jobs[i]) != "" {
+			p.eventIfReplacing("SawCompletedJob", "Job %s has ended: %s", ref.Name, finishedAs(p.jobs[i]))
 			continue
 		}
 		if i < 0 && validation.IsDNS1123Subdomain(ref.Name) != nil {
-			p.host.Events.Eventf(p.cj, corev1.EventTypeWarning, "MissingJob", "status.active has the name %q, which no Job can have; it is dropped", ref.Name)
+			p.host.Events.Eventf(p.cronJob, corev1.EventTypeWarning, "MissingJob",
+				"status.active has the name %q, which no Job can have; it is dropped", ref.Name)
 			continue
 		}
 		if i < 0 {
-			live, err := p.host.Client.BatchV1().Jobs(p.cj.Namespace).Get(ctx, ref.Name, metav1.GetOptions{})
+			live, err := p.host.Client.BatchV1().Jobs(p.cronJob.Namespace).Get(ctx, ref.Name, metav1.GetOptions{})
 			if kube.IgnoreNotFound(err) != nil {
 				return err
-			} else if err != nil || live.UID != ref.UID || ending(live) != "" {
-				p.note("MissingJob", "Job %s is no longer this CronJob's", ref.Name)
+			} else if err != nil || live.UID != ref.UID || finishedAs(live) != "" {
+				p.eventIfReplacing("MissingJob", "Job %s is no longer this CronJob's", ref.Name)
 				continue
 			}
 		}
 		p.status.Active = append(p.status.Active, ref)
 	}
+
 	for _, job := range p.jobs {
-		if done := job.Status.CompletionTime; ending(job) == batchv1.JobComplete && done != nil && (p.status.LastSuccessfulTime == nil || p.status.LastSuccessfulTime.Before(done)) {
+		done := job.Status.CompletionTime
+		succeeded := finishedAs(job) == batchv1.JobComplete && done != nil
+		if succeeded && (p.status.LastSuccessfulTime == nil || p.status.LastSuccessfulTime.Before(done)) {
 			p.status.LastSuccessfulTime = done
 		}
 	}
 	return nil
 }
 
-// schedule deals with the latest slot that has come, and returns when to look again.
+// schedule handles the latest slot that has come, and returns when to reconcile again.
+//  1. Find the slot. Stop if there is none, or if its Job exists.
+//  2. Stop if the slot is from before the last edit of the schedule.
+//  3. Ask the modules.
+//  4. Skip the slot, wait, or start its Job.
 func (p *cronJobSync) schedule(ctx context.Context) (next time.Time, err error) {
-	s, reason, err := parse(p.cj)
+	s, reason, err := parse(p.cronJob)
 	if err != nil {
-		p.host.Events.Event(p.cj, corev1.EventTypeWarning, reason, err.Error())
-		return next, nil // only an edit can mend it
+		p.host.Events.Event(p.cronJob, corev1.EventTypeWarning, reason, err.Error())
+		return next, nil // A retry cannot help. Only an edit can fix the schedule.
 	}
-	now, since := p.host.Clock.Now(), lastHandled(p.cj, p.status)
+
+	now := p.host.Clock.Now()
+	since := lastHandled(p.cronJob, p.status)
 	slot := s.latest(since, now)
 	if upcoming := s.Next(now); slot.IsZero() && since.After(upcoming) {
-		p.host.Events.Eventf(p.cj, corev1.EventTypeWarning, "MissSchedule", "status.lastScheduleTime is %s, so nothing runs until then", since.UTC().Format(time.RFC3339))
+		p.host.Events.Eventf(p.cronJob, corev1.EventTypeWarning, "MissSchedule",
+			"status.lastScheduleTime is %s, so nothing runs until then", since.UTC().Format(time.RFC3339))
 	}
 	if slot.IsZero() {
 		return s.Next(since), nil
 	}
 	next = s.Next(slot)
-	// It was made, and the status never written.
-	if i := slices.IndexFunc(p.jobs, func(job *batchv1.Job) bool { return job.Name == jobName(p.cj, slot) }); i >= 0 {
+	// If the Job exists, an earlier reconcile created it and did not write the status.
+	if i := slices.IndexFunc(p.jobs, func(job *batchv1.Job) bool { return job.Name == jobName(p.cronJob, slot) }); i >= 0 {
 		p.record(p.jobs[i], slot)
 		return next, nil
 	}
+
 	if p.missedEdit(s) {
 		live, err := p.liveCronJob(ctx)
 		if live == nil {
 			return next, err
 		}
-		// Each is an upper bound on the time of the edit.
+		// The edit happened no later than either of these times.
 		p.editedAt = kube.Earlier(scheduleWrittenAt(live), p.unwatchedUntil)
 	}
 	if !slot.After(p.editedAt) {
 		return next, nil
 	}
-	decided, err := p.decide(ctx, p.cj, s, slot)
+
+	decided, err := p.decide(ctx, p.cronJob, s, slot)
 	if err != nil {
 		return next, err
 	}
 	if decided.Skipped {
-		// If the slot is still waiting then, the module that failed has another chance.
+		// A module failed and was skipped. Ask it again later, if the slot has not run by then.
 		next = kube.Earlier(next, now.Add(decision.SkippedRetry))
 	}
-	due, credit := slot.Add(time.Duration(ptr.Deref(decided.Answer.DelaySeconds, 0))*time.Second), decision.DescribeContributors(decided.By)
-	switch deadline, when := p.cj.Spec.StartingDeadlineSeconds, slot.In(s.zone).Format(time.RFC3339); {
+
+	delay := time.Duration(ptr.Deref(decided.Answer.DelaySeconds, 0)) * time.Second
+	due := slot.Add(delay)
+	contributors := decision.DescribeContributors(decided.By)
+	deadline := p.cronJob.Spec.StartingDeadlineSeconds
+	when := slot.In(s.zone).Format(time.RFC3339)
+	switch {
 	case ptr.Deref(decided.Answer.Skip, false):
-		// As handled, or it would run late once the module had changed its mind.
+		// Record the skipped slot as handled. Otherwise it would run late if the module later allowed it.
 		p.status.LastScheduleTime = &metav1.Time{Time: slot}
-		p.host.Events.Eventf(p.cj, corev1.EventTypeNormal, "Skipped", "skipped the run at %s%s", when, credit)
+		p.host.Events.Eventf(p.cronJob, corev1.EventTypeNormal, "Skipped", "skipped the run at %s%s", when, contributors)
 	case now.Before(due):
 		return kube.Earlier(due, next), nil
 	case deadline != nil && now.Sub(due).Seconds() > float64(*deadline):
-		p.host.Events.Eventf(p.cj, corev1.EventTypeWarning, "MissSchedule", "the run at %s is past its starting deadline", when)
-	case p.cj.Spec.ConcurrencyPolicy == batchv1.ForbidConcurrent && len(p.status.Active) > 0:
-		p.host.Events.Eventf(p.cj, corev1.EventTypeNormal, "JobAlreadyActive", "the run at %s waits, since a Job is running and the policy is Forbid", when)
+		p.host.Events.Eventf(p.cronJob, corev1.EventTypeWarning, "MissSchedule", "the run at %s is past its starting deadline", when)
+	case p.cronJob.Spec.ConcurrencyPolicy == batchv1.ForbidConcurrent && len(p.status.Active) > 0:
+		p.host.Events.Eventf(p.cronJob, corev1.EventTypeNormal, "JobAlreadyActive",
+			"the run at %s waits, since a Job is running and the policy is Forbid", when)
 	default:
 		if deadline == nil && s.missedMany(later(since, p.editedAt), slot) {
-			p.host.Events.Eventf(p.cj, corev1.EventTypeWarning, "TooManyMissedTimes", "over %d runs were missed; only the latest is made up for", manyMissed)
+			p.host.Events.Eventf(p.cronJob, corev1.EventTypeWarning, "TooManyMissedTimes",
+				"over %d runs were missed; only the latest is made up for", tooManyMissed)
 		}
-		err = p.start(ctx, slot, due, when, credit)
+		err = p.start(ctx, slot, due, when, contributors)
 	}
 	return next, err
 }
 
-// liveCronJob returns nil if the CronJob is gone, or has changed since the cache saw it. Its event then brings another pass.
+// liveCronJob reads the CronJob from the API server. It returns nil if the CronJob is gone or
+// differs from the cached one. The event for that change then queues it again.
 func (p *cronJobSync) liveCronJob(ctx context.Context) (*batchv1.CronJob, error) {
-	live, err := kube.OrNil(p.host.Client.BatchV1().CronJobs(p.cj.Namespace).Get(ctx, p.cj.Name, metav1.GetOptions{}))
-	if live == nil || live.ResourceVersion != p.cj.ResourceVersion {
+	live, err := kube.OrNil(p.host.Client.BatchV1().CronJobs(p.cronJob.Namespace).Get(ctx, p.cronJob.Name, metav1.GetOptions{}))
+	if live == nil || live.ResourceVersion != p.cronJob.ResourceVersion {
 		return nil, err
 	}
 	return live, nil
 }
 
-func (p *cronJobSync) start(ctx context.Context, slot, due time.Time, when, credit string) error {
-	// The name is no lock once its Job is pruned, so a stale status must not count.
+// start creates the Job for a slot. Under the Replace policy, it first deletes the active Jobs.
+func (p *cronJobSync) start(ctx context.Context, slot, due time.Time, when, contributors string) error {
+	// Confirm that the cached status is current. Once a slot's Job has been pruned, its name no longer prevents a second run.
 	if live, err := p.liveCronJob(ctx); live == nil {
 		return err
 	}
+
 	batch := p.host.Client.BatchV1()
-	for p.cj.Spec.ConcurrencyPolicy == batchv1.ReplaceConcurrent && len(p.status.Active) > 0 {
+	for p.cronJob.Spec.ConcurrencyPolicy == batchv1.ReplaceConcurrent && len(p.status.Active) > 0 {
 		if err := p.remove(ctx, p.status.Active[0].Name, metav1.Preconditions{UID: new(p.status.Active[0].UID)}); err != nil {
 			return err
 		}
 		p.status.Active = p.status.Active[1:]
 	}
-	template := &p.cj.Spec.JobTemplate
+
+	template := &p.cronJob.Spec.JobTemplate
 	job := &batchv1.Job{Spec: template.Spec, ObjectMeta: metav1.ObjectMeta{
-		Name: jobName(p.cj, slot), Labels: template.Labels, Annotations: maps.Clone(template.Annotations),
-		OwnerReferences: []metav1.OwnerReference{*metav1.NewControllerRef(p.cj, batchv1.SchemeGroupVersion.WithKind("CronJob"))},
+		Name:            jobName(p.cronJob, slot),
+		Labels:          template.Labels,
+		Annotations:     maps.Clone(template.Annotations),
+		OwnerReferences: []metav1.OwnerReference{*metav1.NewControllerRef(p.cronJob, batchv1.SchemeGroupVersion.WithKind("CronJob"))},
 	}}
 	metav1.SetMetaDataAnnotation(&job.ObjectMeta, batchv1.CronJobScheduledTimestampAnnotation, when)
-	made, err := batch.Jobs(p.cj.Namespace).Create(ctx, job, metav1.CreateOptions{})
+	made, err := batch.Jobs(p.cronJob.Namespace).Create(ctx, job, metav1.CreateOptions{})
 	switch {
 	case apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause):
 		return nil
 	case apierrors.IsAlreadyExists(err):
-		if made, err = batch.Jobs(p.cj.Namespace).Get(ctx, job.Name, metav1.GetOptions{}); err != nil {
+		made, err = batch.Jobs(p.cronJob.Namespace).Get(ctx, job.Name, metav1.GetOptions{})
+		if err != nil {
 			return err
-		} else if !metav1.IsControlledBy(made, p.cj) {
-			p.host.Events.Eventf(p.cj, corev1.EventTypeWarning, "FailedCreate", "the run at %s cannot start, since Job %s exists and is not this CronJob's", when, job.Name)
+		}
+		if !metav1.IsControlledBy(made, p.cronJob) {
+			p.host.Events.Eventf(p.cronJob, corev1.EventTypeWarning, "FailedCreate",
+				"the run at %s cannot start, since Job %s exists and is not this CronJob's", when, job.Name)
 			return nil
 		}
 	case err != nil:
-		p.host.Events.Eventf(p.cj, corev1.EventTypeWarning, "FailedCreate", "%v", err)
+		p.host.Events.Eventf(p.cronJob, corev1.EventTypeWarning, "FailedCreate", "%v", err)
 		return fmt.Errorf("create Job %s: %w", job.Name, err)
 	default:
 		p.skew.Observe(p.host.Clock.Since(due).Seconds())
-		p.host.Events.Eventf(p.cj, corev1.EventTypeNormal, "SuccessfulCreate", "made Job %s%s", job.Name, credit)
+		p.host.Events.Eventf(p.cronJob, corev1.EventTypeNormal, "SuccessfulCreate", "made Job %s%s", job.Name, contributors)
 	}
 	p.record(made, slot)
 	return nil
@@ -193,7 +222,7 @@ func (p *cronJobSync) start(ctx context.Context, slot, due time.Time, when, cred
 
 func (p *cronJobSync) record(job *batchv1.Job, slot time.Time) {
 	p.status.LastScheduleTime = &metav1.Time{Time: slot}
-	if ending(job) == "" && !slices.ContainsFunc(p.status.Active, func(ref corev1.ObjectReference) bool { return ref.UID == job.UID }) {
+	if finishedAs(job) == "" && !slices.ContainsFunc(p.status.Active, func(ref corev1.ObjectReference) bool { return ref.UID == job.UID }) {
 		p.status.Active = append(p.status.Active, corev1.ObjectReference{
 			APIVersion: "batch/v1", Kind: "Job", Namespace: job.Namespace, Name: job.Name, UID: job.UID, ResourceVersion: job.ResourceVersion,
 		})
@@ -202,13 +231,14 @@ func (p *cronJobSync) record(job *batchv1.Job, slot time.Time) {
 
 func (p *cronJobSync) remove(ctx context.Context, name string, preconditions metav1.Preconditions) error {
 	options := metav1.DeleteOptions{Preconditions: &preconditions, PropagationPolicy: new(metav1.DeletePropagationBackground)}
-	switch err := p.host.Client.BatchV1().Jobs(p.cj.Namespace).Delete(ctx, name, options); {
+	err := p.host.Client.BatchV1().Jobs(p.cronJob.Namespace).Delete(ctx, name, options)
+	switch {
 	case err == nil:
-		p.host.Events.Eventf(p.cj, corev1.EventTypeNormal, "SuccessfulDelete", "deleted Job %s", name)
+		p.host.Events.Eventf(p.cronJob, corev1.EventTypeNormal, "SuccessfulDelete", "deleted Job %s", name)
 	case apierrors.IsConflict(err):
 		return fmt.Errorf("delete Job %s: %w", name, err)
 	case !apierrors.IsNotFound(err):
-		p.host.Events.Eventf(p.cj, corev1.EventTypeWarning, "FailedDelete", "%v", err)
+		p.host.Events.Eventf(p.cronJob, corev1.EventTypeWarning, "FailedDelete", "%v", err)
 		return fmt.Errorf("delete Job %s: %w", name, err)
 	}
 	return nil
@@ -216,21 +246,22 @@ func (p *cronJobSync) remove(ctx context.Context, name string, preconditions met
 
 func (p *cronJobSync) writeStatus(ctx context.Context) error {
 	// The status subresource takes annotations too, so one write stores both.
-	meta := kube.MetaPatch{ResourceVersion: p.cj.ResourceVersion, Annotations: p.editAnnotation()}
-	if meta.Annotations == nil && equality.Semantic.DeepEqual(p.status, p.cj.Status) {
+	meta := kube.MetaPatch{ResourceVersion: p.cronJob.ResourceVersion, Annotations: p.editAnnotation()}
+	if meta.Annotations == nil && equality.Semantic.DeepEqual(p.status, p.cronJob.Status) {
 		return nil
 	}
 	type status struct {
 		batchv1.CronJobStatus
-		// Not omitted, so that an empty list clears it.
+		// Active has no omitempty here, so that an empty list clears the stored one.
 		Active []corev1.ObjectReference `json:"active"`
 	}
-	_, err := kube.PatchStatus(ctx, p.host.Client.BatchV1().CronJobs(p.cj.Namespace), p.cj.Name, meta, status{p.status, p.status.Active})
-	return p.host.ReportRefusal(p.cj, "write the status", kube.IgnoreNotFound(err))
+	cronJobs := p.host.Client.BatchV1().CronJobs(p.cronJob.Namespace)
+	_, err := kube.PatchStatus(ctx, cronJobs, p.cronJob.Name, meta, status{p.status, p.status.Active})
+	return p.host.ReportRefusal(p.cronJob, "write the status", kube.IgnoreNotFound(err))
 }
 
 // prune deletes the Jobs that are past the history limits. A live read confirms
-// the limits, and each delete's preconditions that the Job is still this CronJob's.
+// the limits. Each delete's preconditions confirm that the Job still belongs to this CronJob.
 func (p *cronJobSync) prune(ctx context.Context) error {
 	surplus := p.surplusJobs()
 	if len(surplus) == 0 {
@@ -247,8 +278,14 @@ func (p *cronJobSync) prune(ctx context.Context) error {
 }
 
 func (p *cronJobSync) surplusJobs() (surplus []*batchv1.Job) {
-	for how, limit := range map[batchv1.JobConditionType]*int32{batchv1.JobComplete: p.cj.Spec.SuccessfulJobsHistoryLimit, batchv1.JobFailed: p.cj.Spec.FailedJobsHistoryLimit} {
-		ended := slices.DeleteFunc(slices.Clone(p.jobs), func(job *batchv1.Job) bool { return ending(job) != how || job.DeletionTimestamp != nil })
+	limits := map[batchv1.JobConditionType]*int32{
+		batchv1.JobComplete: p.cronJob.Spec.SuccessfulJobsHistoryLimit,
+		batchv1.JobFailed:   p.cronJob.Spec.FailedJobsHistoryLimit,
+	}
+	for outcome, limit := range limits {
+		ended := slices.DeleteFunc(slices.Clone(p.jobs), func(job *batchv1.Job) bool {
+			return finishedAs(job) != outcome || job.DeletionTimestamp != nil
+		})
 		if limit == nil || len(ended) <= int(*limit) {
 			continue
 		}
@@ -267,10 +304,10 @@ func (p *cronJobSync) reportUnexpectedJobs(ctx context.Context) error {
 	for _, job := range p.jobs {
 		_, reported := p.unexpected.Load(job.UID)
 		listed := slices.ContainsFunc(p.status.Active, func(ref corev1.ObjectReference) bool { return ref.UID == job.UID })
-		if reported || listed || ending(job) != "" {
+		if reported || listed || finishedAs(job) != "" {
 			continue
 		}
-		// Either cache may be behind: the Job may have just been listed, or just been replaced.
+		// Confirm with live reads, because either cache may be behind. The Job may have just been added to the status, or replaced.
 		if live, err := p.liveCronJob(ctx); live == nil {
 			return err
 		}
@@ -278,8 +315,9 @@ func (p *cronJobSync) reportUnexpectedJobs(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		if live != nil && live.DeletionTimestamp == nil && ending(live) == "" {
-			p.host.Events.Eventf(p.cj, corev1.EventTypeWarning, "UnexpectedJob", "Job %s is running, and was not started by the schedule", job.Name)
+		if live != nil && live.DeletionTimestamp == nil && finishedAs(live) == "" {
+			p.host.Events.Eventf(p.cronJob, corev1.EventTypeWarning, "UnexpectedJob",
+				"Job %s is running, and was not started by the schedule", job.Name)
 			p.unexpected.Store(job.UID, struct{}{})
 		}
 	}
