@@ -22,9 +22,9 @@ import (
 	"github.com/trimtab/trimtab/sdk"
 )
 
-// stalePatience is how long the cache may lag before the API server is asked.
-// A slice that came and went during a relist never shows at all.
-const stalePatience = 3 * time.Second
+// maxCacheLag is how long the cache may lag behind our writes before the API server is asked.
+// A slice that was created and deleted during a relist never appears in the cache.
+const maxCacheLag = 3 * time.Second
 
 var errStale = errors.New("a cache is behind the API server")
 
@@ -42,25 +42,28 @@ func (c *Controller) cachedSlices(key cache.ObjectName, managers ...string) []*d
 	return managedBy(kube.Indexed[discoveryv1.EndpointSlice](c.slices, byService, key.String()), managers...)
 }
 
-// slicesOf returns the slices that the job may write. A running stock controller
-// would wait for ever for one that was relabelled, so only in its place are its slices ours.
-func (c *Controller) slicesOf(ctx context.Context, service *corev1.Service, l *indexedService, j desiredWork) ([]*discoveryv1.EndpointSlice, error) {
-	managers := []string{ours, stocks}
-	if !j.adopts {
+// slicesOf returns the Service's slices that the engine may write. It includes those under stock's name only in replace mode,
+// because a running stock controller would wait for ever for a slice that we relabelled.
+func (c *Controller) slicesOf(
+	ctx context.Context, service *corev1.Service, entry *indexedService, work desiredWork,
+) ([]*discoveryv1.EndpointSlice, error) {
+	managers := []string{ourManager, stockManager}
+	if !work.adopts {
 		managers = managers[:1]
 	}
-	// Set first, so that an event between the read and the check is not lost.
-	l.waiting.Store(true)
-	found := c.cachedSlices(l.key, managers...)
+
+	// Set waiting before reading the cache, so that an event between the read and the check queues the Service again.
+	entry.waiting.Store(true)
+	found := c.cachedSlices(entry.key, managers...)
 	if c.tracker.StaleSlices(service, found) {
-		if l.staleSince.IsZero() {
-			l.staleSince = c.host.Clock.Now()
+		if entry.staleSince.IsZero() {
+			entry.staleSince = c.host.Clock.Now()
 		}
-		if c.host.Clock.Since(l.staleSince) < stalePatience {
+		if c.host.Clock.Since(entry.staleSince) < maxCacheLag {
 			return nil, errStale
 		}
 		var err error
-		if found, err = liveSlices(ctx, c.host.Client, l.key, managers...); err != nil {
+		if found, err = liveSlices(ctx, c.host.Client, entry.key, managers...); err != nil {
 			return nil, err
 		}
 		c.tracker.DeleteService(service.Namespace, service.Name)
@@ -68,23 +71,25 @@ func (c *Controller) slicesOf(ctx context.Context, service *corev1.Service, l *i
 			c.tracker.Update(slice)
 		}
 	}
-	l.waiting.Store(false)
-	l.staleSince = time.Time{}
+	entry.waiting.Store(false)
+	entry.staleSince = time.Time{}
 	return found, nil
 }
 
-// stamped notes when the change began, from which kube-proxy measures its latency.
-func stamped(annotations map[string]string, trigger time.Time) map[string]string {
+// withTriggerTime returns a copy of the annotations with the time at which the change began.
+// kube-proxy measures its latency from that time.
+func withTriggerTime(annotations map[string]string, trigger time.Time) map[string]string {
 	all := make(map[string]string, len(annotations)+1)
 	maps.Copy(all, annotations)
-	if delete(all, corev1.EndpointsLastChangeTriggerTime); !trigger.IsZero() {
+	delete(all, corev1.EndpointsLastChangeTriggerTime)
+	if !trigger.IsZero() {
 		all[corev1.EndpointsLastChangeTriggerTime] = trigger.UTC().Format(time.RFC3339Nano)
 	}
 	return all
 }
 
-// apply deletes last, and only if all else was written, so that an endpoint that moves is never in no slice.
-// It updates even if a create fails, so that pods which are gone still leave.
+// apply writes a plan. It deletes last, and only if all other writes succeeded, so that an endpoint that moves is always in some slice.
+// It does the updates even if a create fails, so that deleted pods are still removed.
 func (c *Controller) apply(ctx context.Context, service *corev1.Service, p plan, trigger time.Time) error {
 	allCreated, createErr := c.createSlices(ctx, service, p.create, trigger)
 	updateErr := c.updateSlices(ctx, p.update, trigger)
@@ -92,18 +97,20 @@ func (c *Controller) apply(ctx context.Context, service *corev1.Service, p plan,
 		return err
 	}
 	if !allCreated {
-		p.leftovers = nil // they may be all that the Service has
+		p.leftovers = nil // Keep stock's slices, because they may be the only ones that the Service has.
 	}
 	return c.deleteSlices(ctx, cache.MetaObjectToName(service), service, p)
 }
 
-// createSlices makes none for a Service or a namespace that is being deleted, which is no error.
-func (c *Controller) createSlices(ctx context.Context, service *corev1.Service, all []*discoveryv1.EndpointSlice, trigger time.Time) (allCreated bool, _ error) {
+// createSlices creates the slices. If the Service or its namespace is being deleted, it stops without an error.
+func (c *Controller) createSlices(
+	ctx context.Context, service *corev1.Service, all []*discoveryv1.EndpointSlice, trigger time.Time,
+) (allCreated bool, _ error) {
 	for _, slice := range all {
 		if service.DeletionTimestamp != nil {
 			return false, nil
 		}
-		slice.Annotations = stamped(slice.Annotations, trigger)
+		slice.Annotations = withTriggerTime(slice.Annotations, trigger)
 		made, err := c.host.Client.DiscoveryV1().EndpointSlices(slice.Namespace).Create(ctx, slice, metav1.CreateOptions{})
 		if apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause) {
 			return false, nil
@@ -116,10 +123,11 @@ func (c *Controller) createSlices(ctx context.Context, service *corev1.Service, 
 	return true, nil
 }
 
-// updateSlices goes on past a slice that is refused. After any other error the plan may be out of date.
+// updateSlices updates the slices, and continues past one that the API server refuses.
+// It stops at any other error, because the plan may be out of date.
 func (c *Controller) updateSlices(ctx context.Context, all []*discoveryv1.EndpointSlice, trigger time.Time) (refusal error) {
 	for _, slice := range all {
-		slice.Annotations = stamped(slice.Annotations, trigger)
+		slice.Annotations = withTriggerTime(slice.Annotations, trigger)
 		written, err := c.host.Client.DiscoveryV1().EndpointSlices(slice.Namespace).Update(ctx, slice, metav1.UpdateOptions{})
 		switch {
 		case apierrors.IsInvalid(err) || apierrors.IsForbidden(err):
@@ -134,7 +142,7 @@ func (c *Controller) updateSlices(ctx context.Context, all []*discoveryv1.Endpoi
 	return refusal
 }
 
-// deleteSlices does the plan's deletes, once a live read has confirmed the Service that they follow from.
+// deleteSlices does the plan's deletes, after a live read has confirmed the Service that the plan is based on.
 // service is nil if it is gone.
 func (c *Controller) deleteSlices(ctx context.Context, key cache.ObjectName, service *corev1.Service, p plan) error {
 	if len(p.remove)+len(p.leftovers) == 0 {
@@ -145,7 +153,7 @@ func (c *Controller) deleteSlices(ctx context.Context, key cache.ObjectName, ser
 	}
 	client := c.host.Client.DiscoveryV1().EndpointSlices(key.Namespace)
 	for _, slice := range p.remove {
-		// Before the call, since its event may come first.
+		// Expect the deletion before the call, because its event may arrive before the call returns.
 		c.tracker.ExpectDeletion(slice)
 		if err := client.Delete(ctx, slice.Name, kube.Exactly(slice)); kube.IgnoreNotFound(err) != nil {
 			c.tracker.Update(slice)
@@ -161,7 +169,7 @@ func (c *Controller) deleteSlices(ctx context.Context, key cache.ObjectName, ser
 	return nil
 }
 
-// reportFailure gives a failed write of slices the Event that stock gives it.
+// reportFailure emits the same Event as the stock controller for a failed write of slices.
 func (c *Controller) reportFailure(key cache.ObjectName, service *corev1.Service, err error) {
 	if err == nil || errors.Is(err, errStale) {
 		return
@@ -169,7 +177,7 @@ func (c *Controller) reportFailure(key cache.ObjectName, service *corev1.Service
 	c.host.Events.Event(eventTarget(key, service), corev1.EventTypeWarning, "FailedToUpdateEndpointSlices", err.Error())
 }
 
-// eventTarget names a Service even if it is gone.
+// eventTarget returns the object for an Event about a Service, even if the Service is gone.
 func eventTarget(key cache.ObjectName, service *corev1.Service) runtime.Object {
 	if service == nil {
 		return &corev1.ObjectReference{APIVersion: "v1", Kind: "Service", Namespace: key.Namespace, Name: key.Name}
@@ -177,22 +185,29 @@ func eventTarget(key cache.ObjectName, service *corev1.Service) runtime.Object {
 	return service
 }
 
-// announce makes an Event when the hints come or go, or the modules' reasons change.
-func (c *Controller) announce(l *indexedService, service *corev1.Service, want selection, decided decision.Decision[sdk.EndpointsSelectAnswer]) {
-	l.auto.Store(want.auto)
-	kind, reason, note := corev1.EventTypeWarning, "TopologyAwareHintsDisabled", want.unhinted
+// reportSelection emits an Event when the hints are enabled or disabled, or when the modules' reasons change.
+func (c *Controller) reportSelection(
+	entry *indexedService, service *corev1.Service, want selection, decided decision.Decision[sdk.EndpointsSelectAnswer],
+) {
+	entry.auto.Store(want.auto)
+	eventType := corev1.EventTypeWarning
+	reason := "TopologyAwareHintsDisabled"
+	message := want.whyNoHints
 	switch {
-	case want.auto && note == "":
-		kind, reason, note = corev1.EventTypeNormal, "TopologyAwareHintsEnabled", topologycache.TopologyAwareHintsEnabled
-	case !want.auto && l.hintsNote != "":
-		note = topologycache.TopologyAwareHintsDisabled
+	case want.auto && message == "":
+		eventType = corev1.EventTypeNormal
+		reason = "TopologyAwareHintsEnabled"
+		message = topologycache.TopologyAwareHintsEnabled
+	case !want.auto && entry.lastHintsMessage != "":
+		message = topologycache.TopologyAwareHintsDisabled
 	}
-	if note != l.hintsNote {
-		c.host.Events.Event(service, kind, reason, note)
-		l.hintsNote = note
+	if message != entry.lastHintsMessage {
+		c.host.Events.Event(service, eventType, reason, message)
+		entry.lastHintsMessage = message
 	}
-	if credit := decision.DescribeContributors(decided.By); credit != l.modulesNote {
-		c.host.Events.Eventf(service, corev1.EventTypeNormal, "EndpointsSelected", "left out: %d, hinted: %d%s", len(decided.Answer.Exclude), len(decided.Answer.Hints), credit)
-		l.modulesNote = credit
+	if contributors := decision.DescribeContributors(decided.By); contributors != entry.lastModulesMessage {
+		c.host.Events.Eventf(service, corev1.EventTypeNormal, "EndpointsSelected",
+			"left out: %d, hinted: %d%s", len(decided.Answer.Exclude), len(decided.Answer.Hints), contributors)
+		entry.lastModulesMessage = contributors
 	}
 }

@@ -18,7 +18,7 @@ import (
 	"github.com/trimtab/trimtab/sdk"
 )
 
-// group is the endpoints that may share a slice. One with none is a placeholder.
+// group is a set of endpoints that may share a slice. A group with no endpoints becomes a placeholder slice.
 type group struct {
 	family    discoveryv1.AddressType
 	ports     []discoveryv1.EndpointPort
@@ -28,9 +28,10 @@ type group struct {
 // selection is what a Service's slices should hold.
 type selection struct {
 	groups []*group
-	// auto means that the Service asks for hints by annotation; unhinted says why it gets none.
-	auto     bool
-	unhinted string
+	// auto is true if the Service asks for hints with the topology-mode annotation.
+	auto bool
+	// whyNoHints says why such a Service gets no hints. It is empty if it gets them.
+	whyNoHints string
 }
 
 func groupKey(family discoveryv1.AddressType, ports []discoveryv1.EndpointPort) string {
@@ -42,9 +43,13 @@ func groupKey(family discoveryv1.AddressType, ports []discoveryv1.EndpointPort) 
 	return string(family) + ":" + strings.Join(parts, ",")
 }
 
-// choose is the built-in rule under a checked answer. It is pure.
+// choose applies a checked answer to the built-in rule. It has no side effects. For each IP family:
+//  1. Group the pods that are not excluded by their ports.
+//  2. Set the hints from spec.trafficDistribution, and then from the modules.
+//  3. Under topology-mode Auto, spread the other ready endpoints over the zones.
 func choose(seen *observed, answer *sdk.EndpointsSelectAnswer, existing []*discoveryv1.EndpointSlice) selection {
-	service, members := seen.service, without(seen.members, answer.Exclude)
+	service := seen.service
+	members := without(seen.members, answer.Exclude)
 	mode, set := service.Annotations[corev1.DeprecatedAnnotationTopologyAwareHints]
 	if !set {
 		mode = service.Annotations[corev1.AnnotationTopologyMode]
@@ -69,8 +74,9 @@ func choose(seen *observed, answer *sdk.EndpointsSelectAnswer, existing []*disco
 			}
 		}
 		if want.auto {
-			if why := spread(all, answer.Hints, hintedIn(existing, family), seen.zoneCapacity); why != "" {
-				want.unhinted = cmp.Or(want.unhinted, topologycache.FormatWithAddressType(why, family))
+			why := spread(all, answer.Hints, hintedIn(existing, family), seen.zoneCapacity)
+			if why != "" {
+				want.whyNoHints = cmp.Or(want.whyNoHints, topologycache.FormatWithAddressType(why, family))
 			}
 		}
 		if groups == nil {
@@ -99,20 +105,26 @@ func groupByPorts(service *corev1.Service, members []member, index int, family d
 			for j := range service.Spec.Ports {
 				p := &service.Spec.Ports[j]
 				if number := portOf(m.pod, p); number != 0 {
-					g.ports = append(g.ports, discoveryv1.EndpointPort{Name: &p.Name, Protocol: &p.Protocol, Port: &number, AppProtocol: p.AppProtocol})
+					g.ports = append(g.ports, discoveryv1.EndpointPort{
+						Name:        &p.Name,
+						Protocol:    &p.Protocol,
+						Port:        &number,
+						AppProtocol: p.AppProtocol,
+					})
 				}
 			}
 			if groups == nil {
 				g.endpoints = make([]discoveryv1.Endpoint, 0, len(members))
 			}
-			byNumbers[string(numbers)], groups = g, append(groups, g)
+			byNumbers[string(numbers)] = g
+			groups = append(groups, g)
 		}
 		g.endpoints = append(g.endpoints, m.endpoint(service, index))
 	}
 	return groups
 }
 
-// portOf is zero if the pod has no port of that name.
+// portOf returns the pod's port number for a Service port, or zero if the pod has no port of that name.
 func portOf(pod *corev1.Pod, port *corev1.ServicePort) int32 {
 	number, _ := endpointslice.FindPort(pod, port)
 	return int32(number)
@@ -122,10 +134,11 @@ func (m *member) reference() *corev1.ObjectReference {
 	return &corev1.ObjectReference{Kind: "Pod", Namespace: m.pod.Namespace, Name: m.pod.Name, UID: m.pod.UID}
 }
 
-// endpoint points into the member and its pod, neither of which ever changes.
+// endpoint returns the member as an Endpoint. The result points into the member and its pod, which never change.
 func (m *member) endpoint(service *corev1.Service, family int) discoveryv1.Endpoint {
 	e := discoveryv1.Endpoint{
-		Addresses: m.addresses[family : family+1], TargetRef: m.reference(),
+		Addresses:  m.addresses[family : family+1],
+		TargetRef:  m.reference(),
 		Conditions: discoveryv1.EndpointConditions{Ready: &m.ready, Serving: &m.serving, Terminating: &m.terminating},
 	}
 	if m.pod.Spec.NodeName != "" {

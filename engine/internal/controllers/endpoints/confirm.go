@@ -15,7 +15,7 @@ import (
 )
 
 // confirmService returns errStale unless the live Service selects its pods as the cached one does.
-// That decides who publishes it, so no delete may rest on the cache alone. cached is nil if the Service is gone.
+// The selector decides which controller publishes it, so no delete may rely on the cache alone. cached is nil if the Service is gone.
 func confirmService(ctx context.Context, client kubernetes.Interface, key cache.ObjectName, cached *corev1.Service) error {
 	live, err := kube.OrNil(client.CoreV1().Services(key.Namespace).Get(ctx, key.Name, metav1.GetOptions{}))
 	if err != nil {
@@ -38,8 +38,11 @@ func sameSelection(a, b *corev1.Service) bool {
 }
 
 // liveSlices asks the API server for a Service's slices that have one of these managers.
-func liveSlices(ctx context.Context, client kubernetes.Interface, key cache.ObjectName, managers ...string) ([]*discoveryv1.EndpointSlice, error) {
-	list, err := client.DiscoveryV1().EndpointSlices(key.Namespace).List(ctx, metav1.ListOptions{LabelSelector: discoveryv1.LabelServiceName + "=" + key.Name})
+func liveSlices(
+	ctx context.Context, client kubernetes.Interface, key cache.ObjectName, managers ...string,
+) ([]*discoveryv1.EndpointSlice, error) {
+	options := metav1.ListOptions{LabelSelector: discoveryv1.LabelServiceName + "=" + key.Name}
+	list, err := client.DiscoveryV1().EndpointSlices(key.Namespace).List(ctx, options)
 	if err != nil {
 		return nil, fmt.Errorf("list the EndpointSlices: %w", err)
 	}

@@ -1,9 +1,9 @@
 // Package endpoints publishes the pods that a Service selects, as far as the
 // modules on endpoints.select let them.
 //
-// Beside the stock controller it serves the Services that have no selector and
-// our annotation. In its place it serves all. Each gets slices and an Endpoints object.
-// A Service that changes sides keeps its slices until the other side has them.
+// Beside the stock controller, it serves the Services that have our annotation and no
+// selector. In replace mode it serves all Services. Each gets slices and an Endpoints object.
+// When a Service moves between the two controllers, it keeps its old slices until the new ones exist.
 package endpoints
 
 import (
@@ -31,10 +31,12 @@ import (
 
 const (
 	selectorAnnotation = "trimtab.dev/selector"
-	// ours manages the slices of annotated Services. Those of other Services keep
-	// stock's name, so that either controller can take over from the other.
-	ours, stocks = "endpoints.trimtab.dev", "endpointslice-controller.k8s.io"
-	apiMaximum   = 1000
+	// ourManager is the managed-by label of the slices of annotated Services.
+	ourManager = "endpoints.trimtab.dev"
+	// stockManager is the label of all other slices, even those that we write, so that either controller can take over from the other.
+	stockManager = "endpointslice-controller.k8s.io"
+	// apiMaximum is the most endpoints that one object may have.
+	apiMaximum = 1000
 )
 
 // Options are the controller's settings, under kube-controller-manager's flags.
@@ -68,14 +70,14 @@ type Controller struct {
 	endpointsWriter *endpointsWriter
 	tracker         *sliceutil.EndpointSliceTracker
 	triggers        *sliceutil.TriggerTimeTracker
-	// canary is nil beside stock.
+	// canary is nil unless the controller is in replace mode.
 	canary *kube.Canary
 
 	changes, syncs *prometheus.CounterVec
 }
 
-// New asks for the point. The caches are filled by Lead, so that a replica that
-// does not lead holds no pods.
+// New asks for the point. It starts no cache: Lead does, so that a replica
+// that is not the leader keeps no pods in memory.
 func New(host *kube.Host, set *decision.Set, options Options) (c *Controller, err error) {
 	if options.Workers < 1 || options.MaxPerSlice < 1 || options.MaxPerSlice > apiMaximum {
 		return nil, fmt.Errorf("--concurrent-service-endpoint-syncs must be positive, and --max-endpoints-per-slice from 1 to %d", apiMaximum)
@@ -86,34 +88,56 @@ func New(host *kube.Host, set *decision.Set, options Options) (c *Controller, er
 	if options.BatchPeriod < 0 || options.EndpointsBatchPeriod < 0 {
 		return nil, errors.New("--endpointslice-updates-batch-period and --endpoint-updates-batch-period must not be negative")
 	}
+
 	with := promauto.With(host.Metrics)
 	c = &Controller{
-		host: host, options: options, point: decision.Serve(set, points.EndpointsSelect()), selectorIndex: newSelectorIndex(),
-		tracker: sliceutil.NewEndpointSliceTracker(), triggers: sliceutil.NewTriggerTimeTracker(),
-		changes: with.NewCounterVec(prometheus.CounterOpts{Name: "endpoint_slice_controller_changes", Help: "Writes of EndpointSlices, by operation: create, update or delete."}, []string{"operation"}),
-		syncs:   with.NewCounterVec(prometheus.CounterOpts{Name: "endpoint_slice_controller_syncs", Help: "Passes over a Service, by result: success, stale or error."}, []string{"result"}),
+		host:          host,
+		options:       options,
+		point:         decision.Serve(set, points.EndpointsSelect()),
+		selectorIndex: newSelectorIndex(),
+		tracker:       sliceutil.NewEndpointSliceTracker(),
+		triggers:      sliceutil.NewTriggerTimeTracker(),
+		changes: with.NewCounterVec(prometheus.CounterOpts{
+			Name: "endpoint_slice_controller_changes",
+			Help: "Writes of EndpointSlices, by operation: create, update or delete.",
+		}, []string{"operation"}),
+		syncs: with.NewCounterVec(prometheus.CounterOpts{
+			Name: "endpoint_slice_controller_syncs",
+			Help: "Passes over a Service, by result: success, stale or error.",
+		}, []string{"result"}),
 	}
-	c.queue = kube.NewQueue(host, kube.QueueOptions{Name: "endpoint_slice", Workers: options.Workers, RetryStart: 100 * time.Millisecond, RetryMax: 30 * time.Second}, c.count)
+	c.queue = kube.NewQueue(host, kube.QueueOptions{
+		Name:       "endpoint_slice",
+		Workers:    options.Workers,
+		RetryStart: 100 * time.Millisecond,
+		RetryMax:   30 * time.Second,
+	}, c.reconcileAndCount)
 	c.recount = host.NewTrigger("endpoint_zones", c.countZones)
 	if c.endpointsWriter, err = newEndpointsWriter(host, options, c.queue.Len); err != nil {
 		return nil, err
 	}
 	if options.Replace {
 		c.canary = host.NewCanary(kube.CanaryOptions{
-			Controller: "endpoints", Stock: "-endpointslice-controller,-endpoints-controller", Probe: probe{host, c.endpointsWriter.client}, Changed: c.revisitServices,
+			Controller: "endpoints",
+			Stock:      "-endpointslice-controller,-endpoints-controller",
+			Probe:      probe{host, c.endpointsWriter.client},
+			Changed:    c.requeueAllServices,
 		})
 	}
-	c.point.OnChange(func() { c.revisit(func(*indexedService) bool { return true }) })
+	c.point.OnChange(func() { c.requeueWhere(func(*indexedService) bool { return true }) })
 	return c, nil
 }
 
 // Lists are the resources that Lead will watch.
 func (*Controller) Lists() []schema.GroupVersionResource {
 	core := corev1.SchemeGroupVersion.WithResource
-	return []schema.GroupVersionResource{core("services"), core("pods"), core("nodes"), core("namespaces"), core("endpoints"), discoveryv1.SchemeGroupVersion.WithResource("endpointslices")}
+	return []schema.GroupVersionResource{
+		core("services"), core("pods"), core("nodes"), core("namespaces"), core("endpoints"),
+		discoveryv1.SchemeGroupVersion.WithResource("endpointslices"),
+	}
 }
 
-// Lead is for the leader, and works until ctx ends.
+// Lead runs on the leader until ctx ends.
 func (c *Controller) Lead(ctx context.Context) error {
 	var running sync.WaitGroup
 	defer running.Wait()
@@ -137,15 +161,15 @@ func (c *Controller) Lead(ctx context.Context) error {
 	return nil
 }
 
-// replacing reports whether the stock controller's Services are ours just now.
+// replacing reports whether the engine serves the stock controller's Services at the moment.
 func (c *Controller) replacing() bool { return c.canary != nil && c.canary.Alone() }
 
-func (c *Controller) count(ctx context.Context, key cache.ObjectName) (kube.Result, error) {
+func (c *Controller) reconcileAndCount(ctx context.Context, key cache.ObjectName) (kube.Result, error) {
 	result, err := c.reconcile(ctx, key)
 	switch {
 	case errors.Is(err, errStale):
 		c.syncs.WithLabelValues("stale").Inc()
-		return kube.Result{After: outsideDelay}, nil
+		return kube.Result{After: foreignChangeDelay}, nil
 	case err != nil:
 		c.syncs.WithLabelValues("error").Inc()
 	default:

@@ -18,7 +18,8 @@ func Preview(ctx context.Context, r *dryrun.Walk, options Options) (err error) {
 	if !r.Wants("services") {
 		return nil
 	}
-	c, core := &Controller{host: r.Host, point: decision.Serve(r.Set, points.EndpointsSelect()), selectorIndex: newSelectorIndex()}, r.Host.Client.CoreV1()
+	c := &Controller{host: r.Host, point: decision.Serve(r.Set, points.EndpointsSelect()), selectorIndex: newSelectorIndex()}
+	core := r.Host.Client.CoreV1()
 	if c.namespaces, err = r.Namespaces(ctx); err != nil {
 		return err
 	}
@@ -30,14 +31,14 @@ func Preview(ctx context.Context, r *dryrun.Walk, options Options) (err error) {
 	}
 	c.zoneCapacity.Store(c.countCapacity())
 	return dryrun.Ask(ctx, r, "services", core.Services(r.Namespace()).List, func(ctx context.Context, s *corev1.Service) error {
-		desiredWork, err := c.ownership(s, options.Replace)
+		work, err := c.ownership(s, options.Replace)
 		if err != nil && len(s.Spec.Selector) == 0 {
 			r.Skip(decision.About("v1", "Service", s, ""), err)
 		}
-		if desiredWork.selector == nil {
+		if work.selector == nil {
 			return nil
 		}
-		_, pods := c.selectorIndex.list(cache.MetaObjectToName(s), desiredWork.selector)
+		_, pods := c.selectorIndex.list(cache.MetaObjectToName(s), work.selector)
 		_, err = c.decide(ctx, c.observe(s, pods))
 		return err
 	})
@@ -55,7 +56,8 @@ func (o *observed) effect(answer *sdk.EndpointsSelectAnswer) decision.Outcome {
 			for _, node := range hint.Nodes {
 				names = append(names, "node "+node)
 			}
-			if outcome["pod "+e.TargetRef.Name] = "published"; names != nil {
+			outcome["pod "+e.TargetRef.Name] = "published"
+			if names != nil {
 				outcome["pod "+e.TargetRef.Name] = "for " + strings.Join(names, ", ")
 			}
 		}

@@ -22,17 +22,20 @@ import (
 	"github.com/trimtab/trimtab/engine/internal/kube"
 )
 
-const legacyManagerLabel, legacyManager = "endpoints.kubernetes.io/managed-by", "endpoint-controller"
+const (
+	legacyManagerLabel = "endpoints.kubernetes.io/managed-by"
+	legacyManager      = "endpoint-controller"
+)
 
-// managedLabel marks the Endpoints of an annotated Service. Stock drops it, with
-// the label against mirroring, when it takes the Service back.
+// managedLabel marks the Endpoints of an annotated Service. When the stock controller
+// takes the Service back, it removes this label and the skip-mirror label.
 const managedLabel = "trimtab.dev/managed"
 
-// mostYield is how long Endpoints wait while slices do. Changes meanwhile share one write.
-const mostYield = 5 * time.Second
+// maxWaitForSlices is the longest that a write of Endpoints waits while slices are queued. The changes in that time share one write.
+const maxWaitForSlices = 5 * time.Second
 
-// endpointsWriter keeps Endpoints objects. Like stock's, it has workers and a rate limit
-// of its own, so that no slice waits for one.
+// endpointsWriter writes Endpoints objects. Like the stock controller, it has its own
+// workers and rate limit, so that a slice never waits for an Endpoints object.
 type endpointsWriter struct {
 	host   *kube.Host
 	client kubernetes.Interface
@@ -44,25 +47,25 @@ type endpointsWriter struct {
 	// batchPeriod is how long an update waits for others to share its write.
 	batchPeriod time.Duration
 
-	mu     sync.Mutex
-	orders map[cache.ObjectName]*endpointsRequest
+	mu       sync.Mutex
+	requests map[cache.ObjectName]*endpointsRequest
 	// written has our writes until the cache shows them.
-	written map[cache.ObjectName]*stored
+	written map[cache.ObjectName]*cachedEndpoints
 }
 
-// endpointsRequest is the newest wish for a Service's Endpoints.
+// endpointsRequest is the latest desired state of a Service's Endpoints.
 type endpointsRequest struct {
 	// service is nil if it is gone.
 	service *corev1.Service
 	members []member
 	trigger time.Time
 	remove  bool
-	// since is when the oldest wish came that is not yet met.
+	// since is when the oldest request that is not yet written arrived.
 	since time.Time
 }
 
-// stored is what the cache keeps of an Endpoints object.
-type stored struct {
+// cachedEndpoints is what the cache keeps of an Endpoints object.
+type cachedEndpoints struct {
 	metav1.ObjectMeta
 	digest uint64
 }
@@ -79,150 +82,175 @@ func newEndpointsWriter(host *kube.Host, options Options, backlog func() int) (*
 	if err != nil {
 		return nil, err
 	}
-	l := &endpointsWriter{
-		host: host, backlog: backlog, client: client, cache: coreinformers.NewEndpointsInformer(client, "", 0, cache.Indexers{}), seed: maphash.MakeSeed(),
-		orders: map[cache.ObjectName]*endpointsRequest{}, written: map[cache.ObjectName]*stored{},
-		// A pod's change has already waited for the slices' period.
+	w := &endpointsWriter{
+		host:     host,
+		backlog:  backlog,
+		client:   client,
+		cache:    coreinformers.NewEndpointsInformer(client, "", 0, cache.Indexers{}),
+		seed:     maphash.MakeSeed(),
+		requests: map[cache.ObjectName]*endpointsRequest{},
+		written:  map[cache.ObjectName]*cachedEndpoints{},
+		// Subtract the slices' batch period, because a pod's change has already waited that long.
 		batchPeriod: options.EndpointsBatchPeriod - options.BatchPeriod,
 	}
-	l.queue = kube.NewQueue(host, kube.QueueOptions{Name: "endpoint", Workers: options.EndpointsWorkers, RetryStart: 100 * time.Millisecond, RetryMax: 30 * time.Second}, l.reconcile)
-	return l, l.cache.SetTransform(func(obj any) (any, error) {
+	w.queue = kube.NewQueue(host, kube.QueueOptions{
+		Name:       "endpoint",
+		Workers:    options.EndpointsWorkers,
+		RetryStart: 100 * time.Millisecond,
+		RetryMax:   30 * time.Second,
+	}, w.reconcile)
+	return w, w.cache.SetTransform(func(obj any) (any, error) {
 		if whole, ok := obj.(*corev1.Endpoints); ok {
-			return l.reduce(whole), nil
+			return w.reduce(whole), nil
 		}
 		return obj, nil
 	})
 }
 
-func (l *endpointsWriter) reduce(whole *corev1.Endpoints) *stored {
+func (w *endpointsWriter) reduce(whole *corev1.Endpoints) *cachedEndpoints {
 	whole.ManagedFields = nil
-	return &stored{whole.ObjectMeta, digest(l.seed, whole.Subsets)}
+	return &cachedEndpoints{whole.ObjectMeta, digest(w.seed, whole.Subsets)}
 }
 
-func (l *endpointsWriter) publish(key cache.ObjectName, o endpointsRequest) {
-	l.mu.Lock()
-	if o.since = l.host.Clock.Now(); l.orders[key] != nil {
-		o.since = l.orders[key].since
+func (w *endpointsWriter) publish(key cache.ObjectName, request endpointsRequest) {
+	w.mu.Lock()
+	request.since = w.host.Clock.Now()
+	if w.requests[key] != nil {
+		request.since = w.requests[key].since
 	}
-	l.orders[key] = &o
-	l.mu.Unlock()
-	l.queue.Add(key)
+	w.requests[key] = &request
+	w.mu.Unlock()
+	w.queue.Add(key)
 }
 
-// cancel drops the order for a Service that the engine no longer publishes.
-func (l *endpointsWriter) cancel(key cache.ObjectName) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	delete(l.orders, key)
+// cancel drops the pending request for a Service that the engine no longer publishes.
+func (w *endpointsWriter) cancel(key cache.ObjectName) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	delete(w.requests, key)
 }
 
 // isManaged reports whether we wrote the Endpoints for an annotated Service, or may be writing them now.
-func (l *endpointsWriter) isManaged(key cache.ObjectName) bool {
-	l.mu.Lock()
-	pending := l.orders[key]
-	l.mu.Unlock()
+func (w *endpointsWriter) isManaged(key cache.ObjectName) bool {
+	w.mu.Lock()
+	pending := w.requests[key]
+	w.mu.Unlock()
 	writing := pending != nil && !pending.remove && len(pending.service.Spec.Selector) == 0
-	return writing || l.newest(key).isManaged()
+	return writing || w.newest(key).isManaged()
 }
 
-func (s *stored) isManaged() bool {
+func (s *cachedEndpoints) isManaged() bool {
 	return s != nil && s.Labels[managedLabel] == "true" && s.Labels[discoveryv1.LabelSkipMirror] == "true"
 }
 
-func older(a, b *stored) bool {
-	endpointsRequest, err := resourceversion.CompareResourceVersion(a.ResourceVersion, b.ResourceVersion)
-	return err == nil && endpointsRequest < 0
+func older(a, b *cachedEndpoints) bool {
+	order, err := resourceversion.CompareResourceVersion(a.ResourceVersion, b.ResourceVersion)
+	return err == nil && order < 0
 }
 
-// heard reports whether an event is of our own write, or of one before it.
-func (l *endpointsWriter) heard(key cache.ObjectName, was, is *stored) (own bool) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	last := l.written[key]
+// isOwnWrite reports whether an event is about our own last write, or an earlier version.
+// It also forgets that write once the cache has caught up with it.
+func (w *endpointsWriter) isOwnWrite(key cache.ObjectName, was, is *cachedEndpoints) (own bool) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	last := w.written[key]
 	if last == nil {
 		return false
 	}
-	if (is == nil && was.UID == last.UID) || (is != nil && !older(is, last)) {
-		delete(l.written, key)
+	deleted := is == nil && was.UID == last.UID
+	caughtUp := is != nil && !older(is, last)
+	if deleted || caughtUp {
+		delete(w.written, key)
 	}
 	return is != nil && !older(last, is)
 }
 
-func (l *endpointsWriter) newest(key cache.ObjectName) *stored {
-	// In this order, since a write is forgotten only once it is cached.
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	obj, _, _ := l.cache.GetStore().GetByKey(key.String()) // a cache's read does not fail
-	cached, _ := obj.(*stored)
-	if last := l.written[key]; last != nil && (cached == nil || older(cached, last)) {
+// newest returns the cached Endpoints, or our own last write if the cache does not have it yet.
+func (w *endpointsWriter) newest(key cache.ObjectName) *cachedEndpoints {
+	// Take the lock before reading the cache. A write is forgotten only after it is cached, so one of the two reads finds it.
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	obj, _, _ := w.cache.GetStore().GetByKey(key.String()) // a cache's read does not fail
+	cached, _ := obj.(*cachedEndpoints)
+	if last := w.written[key]; last != nil && (cached == nil || older(cached, last)) {
 		return last
 	}
-	delete(l.written, key)
+	delete(w.written, key)
 	return cached
 }
 
-func (l *endpointsWriter) reconcile(ctx context.Context, key cache.ObjectName) (_ kube.Result, err error) {
-	l.mu.Lock()
-	o := l.orders[key]
-	l.mu.Unlock()
+func (w *endpointsWriter) reconcile(ctx context.Context, key cache.ObjectName) (_ kube.Result, err error) {
+	w.mu.Lock()
+	request := w.requests[key]
+	w.mu.Unlock()
 	switch {
-	case o == nil:
-	case l.backlog() > 0 && l.host.Clock.Since(o.since) < mostYield:
+	case request == nil:
+	case w.backlog() > 0 && w.host.Clock.Since(request.since) < maxWaitForSlices:
 		return kube.Result{After: 200 * time.Millisecond}, nil
-	case o.remove:
-		err = l.remove(ctx, key, o.service)
-	case l.host.Clock.Since(o.since) < l.batchPeriod && l.newest(key) != nil:
-		return l.host.At(o.since.Add(l.batchPeriod)), nil
+	case request.remove:
+		err = w.remove(ctx, key, request.service)
+	case w.host.Clock.Since(request.since) < w.batchPeriod && w.newest(key) != nil:
+		return w.host.At(request.since.Add(w.batchPeriod)), nil
 	default:
-		err = l.write(ctx, key, o)
+		err = w.write(ctx, key, request)
 	}
 	if errors.Is(err, errStale) {
-		// The Service's event will replace this order. If that changes nothing, it is tried again.
-		return kube.Result{After: outsideDelay}, nil
+		// The Service's event will replace this request. Retry it later, in case the event changes nothing.
+		return kube.Result{After: foreignChangeDelay}, nil
 	}
-	l.mu.Lock()
-	defer l.mu.Unlock()
+	w.mu.Lock()
+	defer w.mu.Unlock()
 	if err != nil {
-		delete(l.written, key)
-	} else if l.orders[key] == o {
-		delete(l.orders, key)
+		delete(w.written, key)
+	} else if w.requests[key] == request {
+		delete(w.requests, key)
 	}
 	return kube.Result{}, err
 }
 
-func (l *endpointsWriter) write(ctx context.Context, key cache.ObjectName, o *endpointsRequest) (err error) {
+// write creates or updates a Service's Endpoints:
+//  1. Build the desired labels and subsets. Stop if the current object already has them.
+//  2. Before taking over the Endpoints of an annotated Service, confirm the Service with a live read.
+//  3. Write the object, and remember it until the cache shows it.
+func (w *endpointsWriter) write(ctx context.Context, key cache.ObjectName, request *endpointsRequest) (err error) {
 	more := map[string]string{legacyManagerLabel: legacyManager}
-	annotated := len(o.service.Spec.Selector) == 0
+	annotated := len(request.service.Spec.Selector) == 0
 	if annotated {
 		more[discoveryv1.LabelSkipMirror] = "true"
 		more[managedLabel] = "true"
 	}
 	want := &corev1.Endpoints{ObjectMeta: metav1.ObjectMeta{Namespace: key.Namespace, Name: key.Name}}
-	labels := inherited(o.service, more)
+	labels := inheritedLabels(request.service, more)
 	var truncated bool
-	want.Subsets, truncated = subsetsOf(o.service, o.members)
-	has := l.newest(key)
-	if has != nil {
-		if annotated && has.Labels[legacyManagerLabel] != legacyManager {
-			return nil // a person's
+	want.Subsets, truncated = subsetsOf(request.service, request.members)
+
+	current := w.newest(key)
+	if current != nil {
+		if annotated && current.Labels[legacyManagerLabel] != legacyManager {
+			return nil // A person wrote these Endpoints, so leave them alone.
 		}
-		if _, marked := has.Annotations[corev1.EndpointsOverCapacity]; marked == truncated && has.digest == digest(l.seed, want.Subsets) && maps.Equal(has.Labels, labels) {
+		_, markedTruncated := current.Annotations[corev1.EndpointsOverCapacity]
+		if markedTruncated == truncated && current.digest == digest(w.seed, want.Subsets) && maps.Equal(current.Labels, labels) {
 			return nil
 		}
-		want.ObjectMeta = has.ObjectMeta
+		want.ObjectMeta = current.ObjectMeta
 	}
-	if annotated && !has.isManaged() {
-		// Stock may have the Service back, and it does not repair Endpoints that somebody overwrites.
-		if err := confirmService(ctx, l.client, key, o.service); err != nil {
+	if annotated && !current.isManaged() {
+		// The stock controller may have taken the Service back. It does not repair Endpoints that somebody overwrites.
+		if err := confirmService(ctx, w.client, key, request.service); err != nil {
 			return err
 		}
 	}
-	want.Labels, want.Annotations = labels, stamped(want.Annotations, o.trigger)
-	if delete(want.Annotations, corev1.EndpointsOverCapacity); truncated {
+
+	want.Labels = labels
+	want.Annotations = withTriggerTime(want.Annotations, request.trigger)
+	delete(want.Annotations, corev1.EndpointsOverCapacity)
+	if truncated {
 		want.Annotations[corev1.EndpointsOverCapacity] = "truncated"
 	}
 	reason := "FailedToUpdateEndpoint"
-	if client := l.client.CoreV1().Endpoints(key.Namespace); has == nil {
+	client := w.client.CoreV1().Endpoints(key.Namespace)
+	if current == nil {
 		reason = "FailedToCreateEndpoint"
 		want, err = client.Create(ctx, want, metav1.CreateOptions{})
 	} else {
@@ -232,35 +260,37 @@ func (l *endpointsWriter) write(ctx context.Context, key cache.ObjectName, o *en
 	case apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause):
 		return nil
 	case err != nil && !apierrors.IsConflict(err):
-		l.host.Events.Eventf(o.service, corev1.EventTypeWarning, reason, "%v", err)
+		w.host.Events.Eventf(request.service, corev1.EventTypeWarning, reason, "%v", err)
 		fallthrough
 	case err != nil:
 		return fmt.Errorf("write the Endpoints: %w", err)
 	}
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.written[key] = l.reduce(want)
+
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.written[key] = w.reduce(want)
 	return nil
 }
 
-// remove deletes what a controller wrote and nobody keeps up any more.
+// remove deletes Endpoints that a controller wrote and that no controller maintains any more.
 // Endpoints that a person wrote are left alone.
-func (l *endpointsWriter) remove(ctx context.Context, key cache.ObjectName, seen *corev1.Service) error {
-	has := l.newest(key)
-	if has == nil || has.Labels[legacyManagerLabel] != legacyManager {
+func (w *endpointsWriter) remove(ctx context.Context, key cache.ObjectName, seen *corev1.Service) error {
+	current := w.newest(key)
+	if current == nil || current.Labels[legacyManagerLabel] != legacyManager {
 		return nil
 	}
 	if seen != nil && len(seen.Spec.Selector) > 0 && seen.Spec.Type != corev1.ServiceTypeExternalName {
-		return nil // stock takes them over
+		return nil // The stock controller takes them over.
 	}
-	if err := confirmService(ctx, l.client, key, seen); err != nil {
+	if err := confirmService(ctx, w.client, key, seen); err != nil {
 		return err
 	}
-	if err := l.client.CoreV1().Endpoints(key.Namespace).Delete(ctx, key.Name, kube.Exactly(has)); !apierrors.IsNotFound(err) {
-		return l.host.ReportRefusal(eventTarget(key, seen), "delete the Endpoints", err)
+	err := w.client.CoreV1().Endpoints(key.Namespace).Delete(ctx, key.Name, kube.Exactly(current))
+	if !apierrors.IsNotFound(err) {
+		return w.host.ReportRefusal(eventTarget(key, seen), "delete the Endpoints", err)
 	}
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	delete(l.written, key)
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	delete(w.written, key)
 	return nil
 }

@@ -21,7 +21,10 @@ import (
 	"github.com/trimtab/trimtab/sdk"
 )
 
-// maxHints is the API's limit, for zones and for nodes.
+// includeTerminating is the second argument of ShouldPodBeInEndpoints. Slices list terminating pods too.
+const includeTerminating = true
+
+// maxHints is the API's limit on an endpoint's hints, for zones and for nodes.
 const maxHints = 8
 
 // member is a pod that has an address for a Service.
@@ -33,12 +36,12 @@ type member struct {
 	ready, serving, terminating bool
 }
 
-// observed is all that the decision about one Service rests on. It never changes.
+// observed is all the cluster state that the decision about one Service depends on. It never changes.
 type observed struct {
 	service *corev1.Service
 	// members are sorted by name.
 	members []member
-	// nodeless are left out of slices until their node is known.
+	// nodeless has the pods whose node is not in the cache. They are left out of slices until it is.
 	nodeless  []member
 	lacksNode bool
 	// invalidAddresses names each pod with an address that no slice may have, and the address.
@@ -50,7 +53,7 @@ func (c *Controller) observe(service *corev1.Service, pods []*corev1.Pod) *obser
 	seen := &observed{service: service, members: make([]member, 0, len(pods)), zoneCapacity: c.zoneCapacity.Load()}
 	for _, pod := range pods {
 		m := member{pod: pod, serving: sliceutil.IsPodReady(pod), terminating: pod.DeletionTimestamp != nil}
-		if !sliceutil.ShouldPodBeInEndpoints(pod, true) {
+		if !sliceutil.ShouldPodBeInEndpoints(pod, includeTerminating) {
 			continue
 		}
 		for i, family := range familiesOf(service) {
@@ -67,16 +70,19 @@ func (c *Controller) observe(service *corev1.Service, pods []*corev1.Pod) *obser
 		m.ready = service.Spec.PublishNotReadyAddresses || (m.serving && !m.terminating)
 		if node, _ := c.nodes.Get(pod.Spec.NodeName); node != nil { // a lister's only error is NotFound
 			m.zone = node.Labels[corev1.LabelTopologyZone]
-		} else if seen.lacksNode = true; !service.Spec.PublishNotReadyAddresses {
-			seen.nodeless = append(seen.nodeless, m)
-			continue
+		} else {
+			seen.lacksNode = true
+			if !service.Spec.PublishNotReadyAddresses {
+				seen.nodeless = append(seen.nodeless, m)
+				continue
+			}
 		}
 		seen.members = append(seen.members, m)
 	}
 	return seen
 }
 
-// familiesOf has at most two. The API server fills them in for every Service that selects.
+// familiesOf returns a Service's IP families, at most two. The API server sets them for every Service that selects pods.
 func familiesOf(service *corev1.Service) []corev1.IPFamily {
 	return service.Spec.IPFamilies[:min(len(service.Spec.IPFamilies), 2)]
 }
@@ -88,14 +94,14 @@ func addressOf(pod *corev1.Pod, family corev1.IPFamily) string {
 				return ip.IP
 			}
 		} else if sloppy := netutils.ParseIPSloppy(ip.IP); sloppy != nil && netutils.IsIPv6(sloppy) == (family == corev1.IPv6Protocol) {
-			// A pod may spell its address in ways that a slice may not.
+			// Return the canonical form. A pod may write its address in ways that a slice does not accept.
 			return sloppy.String()
 		}
 	}
 	return ""
 }
 
-// isSpecial reports whether the API server takes an address in a pod, and refuses it in a slice or Endpoints.
+// isSpecial reports whether the API server accepts an address in a pod, but refuses it in a slice or Endpoints.
 func isSpecial(text string) bool {
 	if text == "" {
 		return false
@@ -123,13 +129,25 @@ func (c *Controller) decide(ctx context.Context, seen *observed) (none decision.
 			ExternalTrafficPolicy: string(s.Spec.ExternalTrafficPolicy),
 		},
 		Namespace: view.Meta(namespace),
-		Endpoints: make([]sdk.Endpoint, len(seen.members)), Zones: seen.zoneCapacity.zones,
+		Endpoints: make([]sdk.Endpoint, len(seen.members)),
+		Zones:     seen.zoneCapacity.zones,
 	}
 	for i, m := range seen.members {
-		in.Endpoints[i] = sdk.Endpoint{Pod: m.pod.Name, Labels: m.pod.Labels, Node: m.pod.Spec.NodeName, Zone: m.zone, Ready: m.ready, Serving: m.serving, Terminating: m.terminating}
+		in.Endpoints[i] = sdk.Endpoint{
+			Pod:         m.pod.Name,
+			Labels:      m.pod.Labels,
+			Node:        m.pod.Spec.NodeName,
+			Zone:        m.zone,
+			Ready:       m.ready,
+			Serving:     m.serving,
+			Terminating: m.terminating,
+		}
 	}
 	return c.point.Decide(ctx, decision.Question[sdk.EndpointsSelectInput, sdk.EndpointsSelectAnswer]{
-		Subject: decision.About("v1", "Service", s, ""), Input: in, Guard: seen.check, Effect: seen.effect,
+		Subject: decision.About("v1", "Service", s, ""),
+		Input:   in,
+		Guard:   seen.check,
+		Effect:  seen.effect,
 	})
 }
 
@@ -138,8 +156,8 @@ func (o *observed) has(pod string) bool {
 	return found
 }
 
-// check is the point's guard. It also refuses what the API server would, since
-// that would hold up every other endpoint of the slice.
+// check is the guard of endpoints.select. It also refuses hints that the API server
+// would refuse, because a refused write would block every other endpoint of the slice.
 func (o *observed) check(answer *sdk.EndpointsSelectAnswer) error {
 	for _, pod := range answer.Exclude {
 		if !o.has(pod) {
@@ -185,7 +203,8 @@ func checkNames(names []string, problems func(string) []string, valid sets.Set[s
 		if !valid.Has(name) && (name == "" || problems(name) != nil) {
 			return fmt.Errorf("has %q, which is no valid name", name)
 		}
-		if valid.Insert(name); slices.Contains(names[:i], name) {
+		valid.Insert(name)
+		if slices.Contains(names[:i], name) {
 			return fmt.Errorf("has %q twice", name)
 		}
 	}
@@ -200,8 +219,8 @@ func without(members []member, pods []string) []member {
 	return slices.DeleteFunc(slices.Clone(members), func(m member) bool { return excluded.Has(m.pod.Name) })
 }
 
-// keepPublished is the answer while a module holds: the pods that are published
-// stay so, with their hints, as long as they last. If none is ready, all are.
+// keepPublished returns the answer to use while a module under `hold` fails. The pods that are published
+// stay published, with their hints, and no pod is added. If that leaves none ready, all pods are published.
 func (o *observed) keepPublished(existing []*discoveryv1.EndpointSlice) sdk.EndpointsSelectAnswer {
 	answer := sdk.EndpointsSelectAnswer{Hints: map[string]sdk.Hint{}}
 	for _, slice := range existing {
@@ -222,8 +241,8 @@ func (o *observed) keepPublished(existing []*discoveryv1.EndpointSlice) sdk.Endp
 	return answer
 }
 
-// published is for an Endpoints object, which needs no nodes. Modules never saw
-// the pods that have none, so those stay out if any other does.
+// published returns the members for an Endpoints object, which does not need their nodes. The modules
+// were not asked about the pods whose node is unknown, so those are left out if any other pod is excluded.
 func (o *observed) published(answer *sdk.EndpointsSelectAnswer) []member {
 	if len(answer.Exclude) > 0 {
 		return without(o.members, answer.Exclude)

@@ -23,10 +23,10 @@ type desiredWork struct {
 	manager  string
 	// annotated means that the selector is the annotation's.
 	annotated bool
-	// adopts means that slices under stock's name are kept up too.
+	// adopts means that the slices under stock's name are maintained too.
 	adopts bool
-	// leaving means that the Service is stock's again. Our slices follow its
-	// selector until stock's have every address.
+	// leaving means that the Service belongs to the stock controller again. Our slices
+	// follow its selector until the stock controller's slices have every address.
 	leaving bool
 	// frozen means that the annotation does not parse. No pod is added, and those
 	// that are published are kept up to date until they go.
@@ -34,27 +34,38 @@ type desiredWork struct {
 }
 
 func (c *Controller) desiredWorkFor(service *corev1.Service, key cache.ObjectName) (desiredWork, error) {
-	j, err := c.ownership(service, c.replacing())
+	work, err := c.ownership(service, c.replacing())
 	if err != nil && len(service.Spec.Selector) == 0 {
-		// Any pod of the namespace may be a published one.
-		j.selector, j.frozen = labels.Everything(), true
+		// Select every pod of the namespace, because any of them may be published.
+		work.selector = labels.Everything()
+		work.frozen = true
 	}
-	if j.selector != nil || service == nil || len(service.Spec.Selector) == 0 || service.Spec.Type == corev1.ServiceTypeExternalName {
-		return j, err
+	if work.selector != nil || service == nil {
+		return work, err
 	}
-	// The selectorIndex knows of slices that the cache has yet to show.
-	if (c.canary == nil && c.selectorIndex.find(key) != nil) || c.cachedSlices(key, ours) != nil {
-		return desiredWork{selector: labels.SelectorFromValidatedSet(service.Spec.Selector), manager: ours, leaving: true}, err
+	if len(service.Spec.Selector) == 0 || service.Spec.Type == corev1.ServiceTypeExternalName {
+		return work, err
+	}
+
+	// The Service belongs to the stock controller, but we may still have slices for it.
+	// Check the selectorIndex too, because the cache may not show a slice that we just created.
+	indexed := c.canary == nil && c.selectorIndex.find(key) != nil
+	if indexed || c.cachedSlices(key, ourManager) != nil {
+		return desiredWork{selector: labels.SelectorFromValidatedSet(service.Spec.Selector), manager: ourManager, leaving: true}, err
 	}
 	return desiredWork{}, err
 }
 
-// ownership is the job that follows from the Service alone. An annotation that does
-// not parse is an error even while spec.selector wins, so that it is mended in time.
+// ownership returns the work that follows from the Service alone. An annotation that does not parse is
+// an error even while spec.selector takes precedence, so that the user can fix it before it matters.
 func (c *Controller) ownership(service *corev1.Service, replacing bool) (desiredWork, error) {
-	if service == nil || service.Spec.Type == corev1.ServiceTypeExternalName || (service.Namespace == c.host.Namespace && kube.IsProbe(service)) {
+	if service == nil || service.Spec.Type == corev1.ServiceTypeExternalName {
 		return desiredWork{}, nil
 	}
+	if service.Namespace == c.host.Namespace && kube.IsProbe(service) {
+		return desiredWork{}, nil
+	}
+
 	var selector labels.Selector
 	var err error
 	text, annotated := service.Annotations[selectorAnnotation]
@@ -63,11 +74,11 @@ func (c *Controller) ownership(service *corev1.Service, replacing bool) (desired
 	}
 	switch {
 	case len(service.Spec.Selector) > 0 && replacing:
-		return desiredWork{selector: labels.SelectorFromValidatedSet(service.Spec.Selector), manager: stocks, adopts: true}, err
+		return desiredWork{selector: labels.SelectorFromValidatedSet(service.Spec.Selector), manager: stockManager, adopts: true}, err
 	case len(service.Spec.Selector) > 0 || !annotated:
 		return desiredWork{}, err
 	}
-	return desiredWork{selector: selector, manager: ours, annotated: true, adopts: replacing}, err
+	return desiredWork{selector: selector, manager: ourManager, annotated: true, adopts: replacing}, err
 }
 
 func parseSelector(text string) (labels.Selector, error) {
@@ -78,11 +89,12 @@ func parseSelector(text string) (labels.Selector, error) {
 }
 
 // stopPublishing removes our own slices and Endpoints from a Service that is no longer ours.
-// Those under stock's name stay, as they do under stock.
+// Slices under stock's name are kept, as the stock controller keeps them.
 func (c *Controller) stopPublishing(ctx context.Context, key cache.ObjectName, service *corev1.Service) error {
-	// If the cache lacks a slice of ours, its event brings us back.
-	left := c.cachedSlices(key, ours)
-	// In stock's place, Endpoints also go with their Service, and with slices of a release that did not label them.
+	// If one of our slices is not in the cache yet, its event will queue the Service again.
+	left := c.cachedSlices(key, ourManager)
+	// In replace mode, also delete the Endpoints if their Service is gone, or if we still have slices for it.
+	// An older release did not label its Endpoints, so its slices are the only sign that they are ours.
 	if c.endpointsWriter.isManaged(key) || (c.replacing() && (service == nil || left != nil)) {
 		c.endpointsWriter.publish(key, endpointsRequest{service: service, remove: true})
 	} else {
@@ -101,10 +113,10 @@ func (c *Controller) stopPublishing(ctx context.Context, key cache.ObjectName, s
 // stockHasTakenOver reports whether stock's slices have all that is wanted. The cache
 // may still show slices that we deleted when the Service came to us, so a live read confirms it.
 func (c *Controller) stockHasTakenOver(ctx context.Context, key cache.ObjectName, want selection) (bool, error) {
-	if !covered(want, c.cachedSlices(key, stocks)) {
+	if !covered(want, c.cachedSlices(key, stockManager)) {
 		return false, nil
 	}
-	live, err := liveSlices(ctx, c.host.Client, key, stocks)
+	live, err := liveSlices(ctx, c.host.Client, key, stockManager)
 	return err == nil && covered(want, live), err
 }
 

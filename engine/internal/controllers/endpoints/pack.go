@@ -14,7 +14,7 @@ import (
 // plan is the writes that bring a Service's slices up to date.
 type plan struct {
 	create, update, remove []*discoveryv1.EndpointSlice
-	// leftovers are stock's, to delete whatever it last wrote to them.
+	// leftovers are the stock controller's old slices. They are deleted even if it has changed them since they were read.
 	leftovers []*discoveryv1.EndpointSlice
 }
 
@@ -22,10 +22,11 @@ func managerOf(slice *discoveryv1.EndpointSlice) string {
 	return slice.Labels[discoveryv1.LabelManagedBy]
 }
 
-// inherited is the Service's labels, and more.
-func inherited(service *corev1.Service, more map[string]string) map[string]string {
+// inheritedLabels returns the Service's labels merged with more, and with the headless label set to match the Service.
+func inheritedLabels(service *corev1.Service, more map[string]string) map[string]string {
 	all := labels.Merge(service.Labels, more)
-	if delete(all, corev1.IsHeadlessService); isHeadless(service) {
+	delete(all, corev1.IsHeadlessService)
+	if isHeadless(service) {
 		all[corev1.IsHeadlessService] = ""
 	}
 	return all
@@ -33,9 +34,11 @@ func inherited(service *corev1.Service, more map[string]string) map[string]strin
 
 // template is the metadata of a new slice.
 func template(service *corev1.Service, manager string) metav1.ObjectMeta {
+	sliceLabels := map[string]string{discoveryv1.LabelServiceName: service.Name, discoveryv1.LabelManagedBy: manager}
 	return metav1.ObjectMeta{
-		Namespace: service.Namespace, GenerateName: service.Name + "-",
-		Labels:          inherited(service, map[string]string{discoveryv1.LabelServiceName: service.Name, discoveryv1.LabelManagedBy: manager}),
+		Namespace:       service.Namespace,
+		GenerateName:    service.Name + "-",
+		Labels:          inheritedLabels(service, sliceLabels),
 		OwnerReferences: []metav1.OwnerReference{*metav1.NewControllerRef(service, corev1.SchemeGroupVersion.WithKind("Service"))},
 	}
 }
@@ -48,8 +51,11 @@ type packedSlice struct {
 	changed   bool
 }
 
-// pack keeps writes few: an endpoint stays in its slice, new ones go where a
-// write is due anyway, and a slice that empties is used again. It is pure.
+// pack plans as few writes as it can. An endpoint stays in its slice, new endpoints go into slices that
+// must be written anyway, and a slice that becomes empty is reused. It has no side effects.
+//  1. Sort the existing slices by group. Delete those that this Service does not own.
+//  2. Pack each group.
+//  3. Reuse spare slices in place of new ones, and delete the rest.
 func pack(want selection, existing []*discoveryv1.EndpointSlice, meta metav1.ObjectMeta, limit int) (p plan) {
 	byKey := map[string][]*discoveryv1.EndpointSlice{}
 	for _, slice := range existing {
@@ -60,19 +66,23 @@ func pack(want selection, existing []*discoveryv1.EndpointSlice, meta metav1.Obj
 			p.remove = append(p.remove, slice)
 		}
 	}
-	var bins []*packedSlice
+
+	var packed []*packedSlice
 	var spare []*discoveryv1.EndpointSlice
 	for _, g := range want.groups {
 		key := groupKey(g.family, g.ports)
 		filled, emptied := packGroup(g, byKey[key], meta.Labels, limit)
-		bins, spare = append(bins, filled...), append(spare, emptied...)
+		packed = append(packed, filled...)
+		spare = append(spare, emptied...)
 		delete(byKey, key)
 	}
 	for _, key := range slices.Sorted(maps.Keys(byKey)) {
 		spare = append(spare, byKey[key]...)
 	}
-	for _, b := range bins {
-		if i := slices.IndexFunc(spare, func(s *discoveryv1.EndpointSlice) bool { return s.AddressType == b.group.family }); b.was == nil && i >= 0 {
+
+	for _, b := range packed {
+		i := slices.IndexFunc(spare, func(s *discoveryv1.EndpointSlice) bool { return s.AddressType == b.group.family })
+		if b.was == nil && i >= 0 {
 			b.was = spare[i]
 			spare = slices.Delete(spare, i, i+1)
 		}
@@ -87,7 +97,13 @@ func pack(want selection, existing []*discoveryv1.EndpointSlice, meta metav1.Obj
 	return p
 }
 
-func packGroup(g *group, existing []*discoveryv1.EndpointSlice, labels map[string]string, limit int) (bins []*packedSlice, emptied []*discoveryv1.EndpointSlice) {
+// packGroup puts one group's endpoints into slices. It also returns the existing slices that are now empty.
+//  1. Keep each endpoint in the slice that has it.
+//  2. Add the other endpoints to slices that have changed anyway, the fullest first.
+//  3. Put the rest into one slice that has room for them all, or into new slices.
+func packGroup(
+	g *group, existing []*discoveryv1.EndpointSlice, labels map[string]string, limit int,
+) (packed []*packedSlice, emptied []*discoveryv1.EndpointSlice) {
 	unplaced := make(map[string]int, len(g.endpoints))
 	for i := range g.endpoints {
 		unplaced[g.endpoints[i].TargetRef.Name] = i
@@ -104,37 +120,47 @@ func packGroup(g *group, existing []*discoveryv1.EndpointSlice, labels map[strin
 			}
 			b.changed = b.changed || !wanted || !sameEndpoint(e, &g.endpoints[i])
 		}
-		if len(b.endpoints) > 0 || (len(g.endpoints) == 0 && bins == nil) {
-			bins = append(bins, b)
+		if len(b.endpoints) > 0 || (len(g.endpoints) == 0 && packed == nil) {
+			packed = append(packed, b)
 		} else {
 			emptied = append(emptied, slice)
 		}
 	}
+
 	rest := slices.Sorted(maps.Values(unplaced))
 	fill := func(b *packedSlice) {
 		room := min(max(limit-len(b.endpoints), 0), len(rest))
-		b.endpoints, rest, b.changed = append(b.endpoints, rest[:room]...), rest[room:], true
+		b.endpoints = append(b.endpoints, rest[:room]...)
+		b.changed = true
+		rest = rest[room:]
 	}
-	slices.SortStableFunc(bins, func(a, b *packedSlice) int { return len(b.endpoints) - len(a.endpoints) })
-	for _, b := range bins {
+	slices.SortStableFunc(packed, func(a, b *packedSlice) int { return len(b.endpoints) - len(a.endpoints) })
+	for _, b := range packed {
 		if b.changed {
 			fill(b)
 		}
 	}
-	for reusable := len(emptied); len(rest) > 0 || bins == nil; reusable-- {
-		// An emptied slice costs a write either way, so filling that is free.
-		i := slices.IndexFunc(bins, func(b *packedSlice) bool { return len(b.endpoints)+len(rest) <= limit })
+
+	for reusable := len(emptied); len(rest) > 0 || packed == nil; reusable-- {
+		// Prefer a new entry while pack can give it an emptied slice. That slice needs a write anyway, so filling it is free.
+		i := slices.IndexFunc(packed, func(b *packedSlice) bool { return len(b.endpoints)+len(rest) <= limit })
 		if i < 0 || reusable > 0 {
-			i, bins = len(bins), append(bins, &packedSlice{group: g})
+			i = len(packed)
+			packed = append(packed, &packedSlice{group: g})
 		}
-		fill(bins[i])
+		fill(packed[i])
 	}
-	return bins, emptied
+	return packed, emptied
 }
 
 func (b *packedSlice) slice(meta metav1.ObjectMeta, labels map[string]string) *discoveryv1.EndpointSlice {
 	meta.Labels = labels
-	slice := &discoveryv1.EndpointSlice{ObjectMeta: meta, AddressType: b.group.family, Ports: b.group.ports, Endpoints: make([]discoveryv1.Endpoint, len(b.endpoints))}
+	slice := &discoveryv1.EndpointSlice{
+		ObjectMeta:  meta,
+		AddressType: b.group.family,
+		Ports:       b.group.ports,
+		Endpoints:   make([]discoveryv1.Endpoint, len(b.endpoints)),
+	}
 	for i, index := range b.endpoints {
 		slice.Endpoints[i] = b.group.endpoints[index]
 	}
@@ -143,8 +169,11 @@ func (b *packedSlice) slice(meta metav1.ObjectMeta, labels map[string]string) *d
 
 func sameEndpoint(a, b *discoveryv1.Endpoint) bool {
 	hintsA, hintsB := ptr.Deref(a.Hints, discoveryv1.EndpointHints{}), ptr.Deref(b.Hints, discoveryv1.EndpointHints{})
-	return slices.Equal(a.Addresses, b.Addresses) && ptr.Equal(a.TargetRef, b.TargetRef) &&
-		ptr.Equal(a.Conditions.Ready, b.Conditions.Ready) && ptr.Equal(a.Conditions.Serving, b.Conditions.Serving) && ptr.Equal(a.Conditions.Terminating, b.Conditions.Terminating) &&
-		ptr.Equal(a.NodeName, b.NodeName) && ptr.Equal(a.Zone, b.Zone) && ptr.Equal(a.Hostname, b.Hostname) &&
-		slices.Equal(hintsA.ForZones, hintsB.ForZones) && slices.Equal(hintsA.ForNodes, hintsB.ForNodes)
+	sameTarget := slices.Equal(a.Addresses, b.Addresses) && ptr.Equal(a.TargetRef, b.TargetRef)
+	sameConditions := ptr.Equal(a.Conditions.Ready, b.Conditions.Ready) &&
+		ptr.Equal(a.Conditions.Serving, b.Conditions.Serving) &&
+		ptr.Equal(a.Conditions.Terminating, b.Conditions.Terminating)
+	sameLocation := ptr.Equal(a.NodeName, b.NodeName) && ptr.Equal(a.Zone, b.Zone) && ptr.Equal(a.Hostname, b.Hostname)
+	sameHints := slices.Equal(hintsA.ForZones, hintsB.ForZones) && slices.Equal(hintsA.ForNodes, hintsB.ForNodes)
+	return sameTarget && sameConditions && sameLocation && sameHints
 }

@@ -51,7 +51,7 @@ type shelf struct {
 }
 
 func (s *shelf) sync(seen *observed, answer *sdk.EndpointsSelectAnswer, limit int) (writes int) {
-	p := pack(choose(seen, answer, s.slices), s.slices, template(seen.service, ours), limit)
+	p := pack(choose(seen, answer, s.slices), s.slices, template(seen.service, ourManager), limit)
 	for _, slice := range slices.Concat(p.update, p.remove) {
 		s.slices = slices.DeleteFunc(s.slices, func(other *discoveryv1.EndpointSlice) bool { return other.Name == slice.Name })
 	}

@@ -12,151 +12,155 @@ import (
 	"k8s.io/client-go/tools/cache"
 )
 
-// selectorIndex knows which pods each served Service selects. A pod's event looks only
-// at the Services that are filed under one of its labels.
+// selectorIndex knows which pods each served Service selects. Each Service is indexed under a label
+// that its selector requires, so a pod's event checks only the Services under the pod's labels.
 type selectorIndex struct {
 	pods cache.Indexer
 
 	mu       sync.Mutex
-	listings map[cache.ObjectName]*indexedService
-	filed    map[labelKey][]*indexedService
+	services map[cache.ObjectName]*indexedService
+	byLabel  map[labelKey][]*indexedService
 }
 
-// labelKey holds selectors that need this label. With no key, they need none.
+// labelKey is a label that a selector requires. A selector that requires no label is indexed under an empty key.
 type labelKey struct{ namespace, key, value string }
 
 type indexedService struct {
-	key      cache.ObjectName
-	selector labels.Selector
-	text     string
-	drawers  []labelKey
-	// pods are sorted cache keys, under the selectorIndex's lock.
+	key       cache.ObjectName
+	selector  labels.Selector
+	text      string
+	labelKeys []labelKey
+	// pods are sorted cache keys. selectorIndex.mu guards them.
 	pods []string
 
 	// waiting is set while the slices' cache may be behind our writes.
 	waiting, lacksNode, auto atomic.Bool
 
 	// Only the Service's worker uses these.
-	staleSince    time.Time
-	hintsNote     string
-	modulesNote   string
-	addressesNote string
+	staleSince           time.Time
+	lastHintsMessage     string
+	lastModulesMessage   string
+	lastAddressesMessage string
 	// reportedVersion is the Service's resourceVersion at its last InvalidSelector Event.
 	reportedVersion string
 }
 
 func newSelectorIndex() *selectorIndex {
-	return &selectorIndex{listings: map[cache.ObjectName]*indexedService{}, filed: map[labelKey][]*indexedService{}}
+	return &selectorIndex{services: map[cache.ObjectName]*indexedService{}, byLabel: map[labelKey][]*indexedService{}}
 }
 
 // list returns a Service's pods by name. It scans the namespace only for a new selector.
-func (r *selectorIndex) list(key cache.ObjectName, selector labels.Selector) (*indexedService, []*corev1.Pod) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	l := r.listings[key]
-	if text := selector.String(); l == nil || l.text != text {
-		r.unfile(key)
-		l = &indexedService{key: key, selector: selector, text: text}
-		r.file(l)
+func (x *selectorIndex) list(key cache.ObjectName, selector labels.Selector) (*indexedService, []*corev1.Pod) {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	entry := x.services[key]
+	if text := selector.String(); entry == nil || entry.text != text {
+		x.removeLocked(key)
+		entry = &indexedService{key: key, selector: selector, text: text}
+		x.add(entry)
 	}
-	pods := make([]*corev1.Pod, 0, len(l.pods))
-	for _, name := range l.pods {
-		if obj, exists, _ := r.pods.GetByKey(name); exists { // a cache's read does not fail
+	pods := make([]*corev1.Pod, 0, len(entry.pods))
+	for _, name := range entry.pods {
+		if obj, exists, _ := x.pods.GetByKey(name); exists { // a cache's read does not fail
 			pods = append(pods, obj.(*corev1.Pod))
 		}
 	}
-	return l, pods
+	return entry, pods
 }
 
-// file picks the emptiest drawers, so that a label that all Services share is avoided.
-func (r *selectorIndex) file(l *indexedService) {
-	requirements, _ := l.selector.Requirements()
-	l.drawers = []labelKey{{namespace: l.key.Namespace}}
+// add indexes a Service and finds its pods. It picks the selector's requirement with the fewest
+// Services under it, to avoid a label that all Services share. The caller holds mu.
+func (x *selectorIndex) add(entry *indexedService) {
+	requirements, _ := entry.selector.Requirements()
+	entry.labelKeys = []labelKey{{namespace: entry.key.Namespace}}
 	fewest := -1
-	for _, need := range requirements {
-		if op := need.Operator(); op != operators.Equals && op != operators.DoubleEquals && op != operators.In {
+	for _, requirement := range requirements {
+		if op := requirement.Operator(); op != operators.Equals && op != operators.DoubleEquals && op != operators.In {
 			continue
 		}
-		var drawers []labelKey
-		crowd := 0
-		for value := range need.Values() {
-			drawers = append(drawers, labelKey{l.key.Namespace, need.Key(), value})
-			crowd += len(r.filed[drawers[len(drawers)-1]])
+		var labelKeys []labelKey
+		load := 0
+		for value := range requirement.Values() {
+			labelKeys = append(labelKeys, labelKey{entry.key.Namespace, requirement.Key(), value})
+			load += len(x.byLabel[labelKeys[len(labelKeys)-1]])
 		}
-		if fewest < 0 || crowd < fewest {
-			l.drawers, fewest = drawers, crowd
+		if fewest < 0 || load < fewest {
+			entry.labelKeys = labelKeys
+			fewest = load
 		}
 	}
-	for _, d := range l.drawers {
-		r.filed[d] = append(r.filed[d], l)
+	for _, label := range entry.labelKeys {
+		x.byLabel[label] = append(x.byLabel[label], entry)
 	}
-	all, _ := r.pods.ByIndex(cache.NamespaceIndex, l.key.Namespace) // the index exists
+
+	all, _ := x.pods.ByIndex(cache.NamespaceIndex, entry.key.Namespace) // the index exists
 	for _, obj := range all {
-		if pod := obj.(*corev1.Pod); l.selector.Matches(labels.Set(pod.Labels)) {
-			l.pods = append(l.pods, pod.Namespace+"/"+pod.Name)
+		if pod := obj.(*corev1.Pod); entry.selector.Matches(labels.Set(pod.Labels)) {
+			entry.pods = append(entry.pods, pod.Namespace+"/"+pod.Name)
 		}
 	}
-	slices.Sort(l.pods)
-	r.listings[l.key] = l
+	slices.Sort(entry.pods)
+	x.services[entry.key] = entry
 }
 
-func (r *selectorIndex) unfile(key cache.ObjectName) {
-	l := r.listings[key]
-	if l == nil {
+func (x *selectorIndex) removeLocked(key cache.ObjectName) {
+	entry := x.services[key]
+	if entry == nil {
 		return
 	}
-	for _, d := range l.drawers {
-		if r.filed[d] = slices.DeleteFunc(r.filed[d], func(other *indexedService) bool { return other == l }); len(r.filed[d]) == 0 {
-			delete(r.filed, d)
+	for _, label := range entry.labelKeys {
+		x.byLabel[label] = slices.DeleteFunc(x.byLabel[label], func(other *indexedService) bool { return other == entry })
+		if len(x.byLabel[label]) == 0 {
+			delete(x.byLabel, label)
 		}
 	}
-	delete(r.listings, key)
+	delete(x.services, key)
 }
 
-func (r *selectorIndex) drop(key cache.ObjectName) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	r.unfile(key)
+func (x *selectorIndex) drop(key cache.ObjectName) {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	x.removeLocked(key)
 }
 
-func (r *selectorIndex) find(key cache.ObjectName) *indexedService {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	return r.listings[key]
+func (x *selectorIndex) find(key cache.ObjectName) *indexedService {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	return x.services[key]
 }
 
-func (r *selectorIndex) where(wanted func(*indexedService) bool) (keys []cache.ObjectName) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	for key, l := range r.listings {
-		if wanted(l) {
+func (x *selectorIndex) where(wanted func(*indexedService) bool) (keys []cache.ObjectName) {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	for key, entry := range x.services {
+		if wanted(entry) {
 			keys = append(keys, key)
 		}
 	}
 	return keys
 }
 
-// move notes a pod's event, and returns the Services that had it or have it.
-// An event older than a scan does no harm, since the later ones follow.
-func (r *selectorIndex) move(was, is *corev1.Pod) (touched []cache.ObjectName) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
+// move updates the index for a pod's event, and returns the Services that selected the pod or select it now.
+// An event that is older than a Service's scan does no harm, because the later events follow it.
+func (x *selectorIndex) move(was, is *corev1.Pod) (touched []cache.ObjectName) {
+	x.mu.Lock()
+	defer x.mu.Unlock()
 	for _, pod := range []*corev1.Pod{was, is} {
 		if pod == nil {
 			continue
 		}
 		name := pod.Namespace + "/" + pod.Name
-		visit := func(d labelKey) {
-			for _, l := range r.filed[d] {
-				at, has := slices.BinarySearch(l.pods, name)
-				selected := is != nil && l.selector.Matches(labels.Set(is.Labels))
+		visit := func(label labelKey) {
+			for _, entry := range x.byLabel[label] {
+				at, has := slices.BinarySearch(entry.pods, name)
+				selected := is != nil && entry.selector.Matches(labels.Set(is.Labels))
 				if selected && !has {
-					l.pods = slices.Insert(l.pods, at, name)
+					entry.pods = slices.Insert(entry.pods, at, name)
 				} else if has && !selected {
-					l.pods = slices.Delete(l.pods, at, at+1)
+					entry.pods = slices.Delete(entry.pods, at, at+1)
 				}
-				if (has || selected) && !slices.Contains(touched, l.key) {
-					touched = append(touched, l.key)
+				if (has || selected) && !slices.Contains(touched, entry.key) {
+					touched = append(touched, entry.key)
 				}
 			}
 		}

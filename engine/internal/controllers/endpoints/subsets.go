@@ -11,8 +11,8 @@ import (
 	"k8s.io/utils/ptr"
 )
 
-// subsetsOf is an Endpoints object's content: the Service's first family only,
-// with the ports that have the same pods together. It is pure.
+// subsetsOf returns the content of an Endpoints object. It uses only the Service's first IP family.
+// Ports that have the same pods share a subset. The function has no side effects.
 func subsetsOf(service *corev1.Service, all []member) (subsets []corev1.EndpointSubset, truncated bool) {
 	members := make([]*member, 0, len(all))
 	for i := range all {
@@ -23,9 +23,12 @@ func subsetsOf(service *corev1.Service, all []member) (subsets []corev1.Endpoint
 	slices.SortFunc(members, func(a, b *member) int {
 		return cmp.Or(strings.Compare(a.addresses[0], b.addresses[0]), cmp.Compare(a.pod.UID, b.pod.UID))
 	})
+
+	// pods[i] has the members of subsets[i].
 	var pods [][]*member
 	if len(service.Spec.Ports) == 0 && len(members) > 0 {
-		subsets, pods = []corev1.EndpointSubset{{}}, [][]*member{members}
+		subsets = []corev1.EndpointSubset{{}}
+		pods = [][]*member{members}
 	}
 	for i := range service.Spec.Ports {
 		port := &service.Spec.Ports[i]
@@ -39,27 +42,38 @@ func subsetsOf(service *corev1.Service, all []member) (subsets []corev1.Endpoint
 					others = append(others, m)
 				}
 			}
-			if rest = others; number == 0 {
+			rest = others
+			if number == 0 {
 				continue
 			}
 			at := slices.IndexFunc(pods, func(other []*member) bool { return slices.Equal(other, with) })
 			if at < 0 {
-				at, subsets, pods = len(pods), append(subsets, corev1.EndpointSubset{}), append(pods, with)
+				at = len(pods)
+				subsets = append(subsets, corev1.EndpointSubset{})
+				pods = append(pods, with)
 			}
-			subsets[at].Ports = append(subsets[at].Ports, corev1.EndpointPort{Name: port.Name, Port: number, Protocol: port.Protocol, AppProtocol: port.AppProtocol})
+			subsets[at].Ports = append(subsets[at].Ports, corev1.EndpointPort{
+				Name:        port.Name,
+				Port:        number,
+				Protocol:    port.Protocol,
+				AppProtocol: port.AppProtocol,
+			})
 		}
 	}
+
 	truncated = fillSubsets(service, subsets, pods)
-	return slices.DeleteFunc(subsets, func(s corev1.EndpointSubset) bool { return len(s.Addresses)+len(s.NotReadyAddresses) == 0 }), truncated
+	isEmpty := func(s corev1.EndpointSubset) bool { return len(s.Addresses)+len(s.NotReadyAddresses) == 0 }
+	return slices.DeleteFunc(subsets, isEmpty), truncated
 }
 
-// fillSubsets deals the room out in turns, ready pods first, so that no port is left without.
+// fillSubsets adds at most apiMaximum addresses to the subsets. It adds them round-robin,
+// ready pods first, so that truncation leaves no port without an address.
 func fillSubsets(service *corev1.Service, subsets []corev1.EndpointSubset, pods [][]*member) (truncated bool) {
 	room := apiMaximum
 	for _, ready := range []bool{true, false} {
 		next := make([]int, len(pods))
-		for dealt := true; dealt; {
-			dealt = false
+		for added := true; added; {
+			added = false
 			for i, list := range pods {
 				for next[i] < len(list) && list[next[i]].ready != ready {
 					next[i]++
@@ -69,7 +83,8 @@ func fillSubsets(service *corev1.Service, subsets []corev1.EndpointSubset, pods 
 				} else if room == 0 {
 					return true
 				}
-				m, into := list[next[i]], &subsets[i].NotReadyAddresses
+				m := list[next[i]]
+				into := &subsets[i].NotReadyAddresses
 				if ready {
 					into = &subsets[i].Addresses
 				}
@@ -80,14 +95,17 @@ func fillSubsets(service *corev1.Service, subsets []corev1.EndpointSubset, pods 
 				if m.pod.Spec.NodeName == "" {
 					address.NodeName = nil
 				}
-				*into, next[i], room, dealt = append(*into, address), next[i]+1, room-1, true
+				*into = append(*into, address)
+				next[i]++
+				room--
+				added = true
 			}
 		}
 	}
 	return false
 }
 
-// digest is the same for subsets that mean the same, however they are ordered and grouped.
+// digest returns a hash that is the same for equivalent subsets, however they are ordered and grouped.
 func digest(seed maphash.Seed, subsets []corev1.EndpointSubset) (sum uint64) {
 	type portKey struct {
 		plain       corev1.EndpointPort
@@ -102,11 +120,18 @@ func digest(seed maphash.Seed, subsets []corev1.EndpointSubset) (sum uint64) {
 		// A product of sums is the sum over every pair of a port and an address.
 		var ports, addresses uint64
 		for _, p := range subset.Ports {
-			ports += maphash.Comparable(seed, portKey{corev1.EndpointPort{Name: p.Name, Port: p.Port, Protocol: p.Protocol}, ptr.Deref(p.AppProtocol, "")}) | 1
+			plain := corev1.EndpointPort{Name: p.Name, Port: p.Port, Protocol: p.Protocol}
+			ports += maphash.Comparable(seed, portKey{plain, ptr.Deref(p.AppProtocol, "")}) | 1
 		}
 		for i, list := range [][]corev1.EndpointAddress{subset.Addresses, subset.NotReadyAddresses} {
 			for _, a := range list {
-				addresses += maphash.Comparable(seed, addressKey{a.IP, a.Hostname, ptr.Deref(a.NodeName, ""), ptr.Deref(a.TargetRef, corev1.ObjectReference{}), i == 0})
+				addresses += maphash.Comparable(seed, addressKey{
+					ip:       a.IP,
+					hostname: a.Hostname,
+					node:     ptr.Deref(a.NodeName, ""),
+					target:   ptr.Deref(a.TargetRef, corev1.ObjectReference{}),
+					ready:    i == 0,
+				})
 			}
 		}
 		sum += max(ports, 1) * addresses

@@ -15,31 +15,38 @@ import (
 	"github.com/trimtab/trimtab/sdk"
 )
 
-// serviceSync is one look at a Service that the engine publishes.
+// serviceSync is the state of one reconcile of a Service that the engine publishes.
 type serviceSync struct {
 	desiredWork desiredWork
 	entry       *indexedService
 	pods        []*corev1.Pod
 	existing    []*discoveryv1.EndpointSlice
-	// published is existing, and for a frozen job also what stock left behind.
+	// published is the same as existing. For a frozen Service, it also has the stock controller's leftover slices.
 	published []*discoveryv1.EndpointSlice
 	seen      *observed
 }
 
+// reconcile brings one Service's slices and Endpoints up to date:
+//  1. Work out whether the engine publishes the Service. If not, delete what it published.
+//  2. Read the Service's pods and slices.
+//  3. Ask the modules. If one under `hold` fails, keep what is published.
+//  4. If the Service is returning to the stock controller, stop once that has every address.
+//  5. Write the slices, and queue the Endpoints.
 func (c *Controller) reconcile(ctx context.Context, key cache.ObjectName) (result kube.Result, _ error) {
 	service, _ := c.services.Services(key.Namespace).Get(key.Name) // a lister's only error is NotFound
-	desiredWork, invalid := c.desiredWorkFor(service, key)
+	work, invalid := c.desiredWorkFor(service, key)
 	if invalid != nil {
 		c.reportSelector(key, service, invalid)
 	}
-	if desiredWork.selector == nil {
+	if work.selector == nil {
 		return result, c.stopPublishing(ctx, key, service)
 	}
-	p, err := c.begin(ctx, service, desiredWork)
+
+	p, err := c.begin(ctx, service, work)
 	if err != nil {
 		return result, err
 	}
-	if desiredWork.frozen {
+	if work.frozen {
 		p.entry.reportedVersion = service.ResourceVersion
 		if len(p.published) == 0 {
 			return result, nil
@@ -48,20 +55,21 @@ func (c *Controller) reconcile(ctx context.Context, key cache.ObjectName) (resul
 	c.reportInvalidAddresses(p)
 
 	var decided decision.Decision[sdk.EndpointsSelectAnswer]
-	var held error
-	if !desiredWork.leaving && !desiredWork.frozen {
-		decided, held = c.decide(ctx, p.seen)
+	var decideErr error
+	if !work.leaving && !work.frozen {
+		decided, decideErr = c.decide(ctx, p.seen)
 	}
 	switch {
-	case desiredWork.frozen || decision.Held(held):
+	case work.frozen || decision.Held(decideErr):
 		decided.Answer = p.seen.keepPublished(p.published)
-	case held != nil:
-		return result, held
+	case decideErr != nil:
+		return result, decideErr
 	case decided.Skipped:
 		result.After = decision.SkippedRetry
 	}
+
 	want := choose(p.seen, &decided.Answer, p.existing)
-	if desiredWork.leaving {
+	if work.leaving {
 		takenOver, err := c.stockHasTakenOver(ctx, key, want)
 		if err != nil {
 			return result, err
@@ -70,62 +78,71 @@ func (c *Controller) reconcile(ctx context.Context, key cache.ObjectName) (resul
 			return result, c.stopPublishing(ctx, key, service)
 		}
 	}
+
 	if err := c.publish(ctx, p, want, decided); err != nil {
 		return result, err
 	}
-	if nodeless := p.seen.nodeless; held == nil && nodeless != nil {
+	if nodeless := p.seen.nodeless; decideErr == nil && nodeless != nil {
 		return result, fmt.Errorf("pod %s is left out, since its node %q is not known", nodeless[0].pod.Name, nodeless[0].pod.Spec.NodeName)
 	}
-	return result, held
+	return result, decideErr
 }
 
-// reportSelector makes one Event for each version of a frozen Service, though any pod's change brings a pass.
+// reportSelector emits one Event for each version of a frozen Service, even though every pod's change reconciles it.
 func (c *Controller) reportSelector(key cache.ObjectName, service *corev1.Service, invalid error) {
 	if entry := c.selectorIndex.find(key); entry == nil || entry.reportedVersion != service.ResourceVersion {
-		c.host.Events.Eventf(service, corev1.EventTypeWarning, "InvalidSelector", "annotation %s selects no new pod until it is mended: %v", selectorAnnotation, invalid)
+		c.host.Events.Eventf(service, corev1.EventTypeWarning, "InvalidSelector",
+			"annotation %s selects no new pod until it is mended: %v", selectorAnnotation, invalid)
 	}
 }
 
 // reportInvalidAddresses makes an Event when the pods that are left out for their address change.
 func (c *Controller) reportInvalidAddresses(p serviceSync) {
 	note := strings.Join(p.seen.invalidAddresses, ", ")
-	if note != "" && note != p.entry.addressesNote {
-		c.host.Events.Eventf(p.seen.service, corev1.EventTypeWarning, "InvalidPodIP", "status.podIPs has a loopback, link-local or unspecified address, which is left out: %s", note)
+	if note != "" && note != p.entry.lastAddressesMessage {
+		c.host.Events.Eventf(p.seen.service, corev1.EventTypeWarning, "InvalidPodIP",
+			"status.podIPs has a loopback, link-local or unspecified address, which is left out: %s", note)
 	}
-	p.entry.addressesNote = note
+	p.entry.lastAddressesMessage = note
 }
 
-func (c *Controller) begin(ctx context.Context, service *corev1.Service, j desiredWork) (p serviceSync, err error) {
-	p.desiredWork = j
-	p.entry, p.pods = c.selectorIndex.list(cache.MetaObjectToName(service), j.selector)
-	if p.existing, err = c.slicesOf(ctx, service, p.entry, j); err != nil {
+func (c *Controller) begin(ctx context.Context, service *corev1.Service, work desiredWork) (p serviceSync, err error) {
+	p.desiredWork = work
+	p.entry, p.pods = c.selectorIndex.list(cache.MetaObjectToName(service), work.selector)
+	if p.existing, err = c.slicesOf(ctx, service, p.entry, work); err != nil {
 		return p, err
 	}
 	p.published = p.existing
-	if j.frozen {
-		// A Service may be converted with the typo, and then only stock's slices have its pods.
-		p.published = slices.Concat(p.existing, c.leftovers(p.entry.key, j))
+	if work.frozen {
+		// The annotation may have had a typo from the start. Then only the stock controller's slices have the pods.
+		p.published = slices.Concat(p.existing, c.leftovers(p.entry.key, work))
 		p.pods = publishedPods(p.pods, p.published)
 	}
-	p.entry.lacksNode.Store(true) // first, so that a node that comes meanwhile is not missed
+
+	// Set lacksNode before reading the nodes, so that a node that is added meanwhile queues the Service again.
+	p.entry.lacksNode.Store(true)
 	p.seen = c.observe(service, p.pods)
 	p.entry.lacksNode.Store(p.seen.lacksNode)
 	return p, nil
 }
 
 // leftovers are the slices that stock wrote before an annotated Service came to us.
-func (c *Controller) leftovers(key cache.ObjectName, j desiredWork) []*discoveryv1.EndpointSlice {
-	// Until the canary has an answer, a slice with stock's label may be one that we wrote in its place.
+func (c *Controller) leftovers(key cache.ObjectName, work desiredWork) []*discoveryv1.EndpointSlice {
+	// We may not yet know whether the stock controller is running. A slice with its label
+	// may then be one that we wrote in replace mode, so keep it.
 	besideStock := c.canary == nil || c.canary.AtWork()
-	if !j.annotated || !besideStock {
+	if !work.annotated || !besideStock {
 		return nil
 	}
-	return c.cachedSlices(key, stocks)
+	return c.cachedSlices(key, stockManager)
 }
 
-// publish writes the slices, and orders the Endpoints. Neither waits for the other to succeed.
-func (c *Controller) publish(ctx context.Context, p serviceSync, want selection, decided decision.Decision[sdk.EndpointsSelectAnswer]) error {
-	key, service := p.entry.key, p.seen.service
+// publish writes the slices, and queues the Endpoints. A failure of one does not stop the other.
+func (c *Controller) publish(
+	ctx context.Context, p serviceSync, want selection, decided decision.Decision[sdk.EndpointsSelectAnswer],
+) error {
+	key := p.entry.key
+	service := p.seen.service
 	trigger := c.triggers.ComputeEndpointLastChangeTriggerTime(key.Namespace, service, p.pods)
 	writes := pack(want, p.existing, template(service, p.desiredWork.manager), c.options.MaxPerSlice)
 	writes.leftovers = c.leftovers(key, p.desiredWork)
@@ -140,6 +157,6 @@ func (c *Controller) publish(ctx context.Context, p serviceSync, want selection,
 		c.reportFailure(key, service, err)
 		return err
 	}
-	c.announce(p.entry, service, want, decided)
+	c.reportSelection(p.entry, service, want, decided)
 	return nil
 }

@@ -19,12 +19,12 @@ import (
 
 // Uninstall deletes our slices and Endpoints, unless they are all that a Service has.
 func Uninstall(ctx context.Context, job *uninstall.Job) error {
-	return errors.Join(withdrawSlices(ctx, job), withdrawEndpoints(ctx, job))
+	return errors.Join(uninstallSlices(ctx, job), uninstallEndpoints(ctx, job))
 }
 
-func withdrawSlices(ctx context.Context, job *uninstall.Job) error {
+func uninstallSlices(ctx context.Context, job *uninstall.Job) error {
 	client := job.Host.Client
-	list := dryrun.Labelled(client.DiscoveryV1().EndpointSlices("").List, discoveryv1.LabelManagedBy+"="+ours)
+	list := dryrun.Labelled(client.DiscoveryV1().EndpointSlices("").List, discoveryv1.LabelManagedBy+"="+ourManager)
 	return dryrun.Ask(ctx, job.Walk, "endpointslices", list, func(ctx context.Context, slice *discoveryv1.EndpointSlice) error {
 		about := decision.About("discovery.k8s.io/v1", "EndpointSlice", slice, "")
 		why, err := whySliceStays(ctx, client, serviceOf(slice))
@@ -42,7 +42,7 @@ func withdrawSlices(ctx context.Context, job *uninstall.Job) error {
 	})
 }
 
-// whySliceStays is empty if a Service can do without our slices.
+// whySliceStays says why a Service still needs our slices. It returns "" if it does not.
 func whySliceStays(ctx context.Context, client kubernetes.Interface, key cache.ObjectName) (string, error) {
 	service, err := kube.OrNil(client.CoreV1().Services(key.Namespace).Get(ctx, key.Name, metav1.GetOptions{}))
 	if service == nil || service.Spec.Type == corev1.ServiceTypeExternalName {
@@ -51,7 +51,7 @@ func whySliceStays(ctx context.Context, client kubernetes.Interface, key cache.O
 	if len(service.Spec.Selector) == 0 {
 		return needsSelector(service), nil
 	}
-	theirs, err := liveSlices(ctx, client, key, stocks)
+	theirs, err := liveSlices(ctx, client, key, stockManager)
 	if err != nil || len(theirs) > 0 {
 		return "", err
 	}
@@ -62,8 +62,9 @@ func needsSelector(service *corev1.Service) string {
 	return "it will go stale; give Service " + service.Name + " a spec.selector, and run this again"
 }
 
-// withdrawEndpoints leaves those of a Service with a selector to stock, which rewrites them.
-func withdrawEndpoints(ctx context.Context, job *uninstall.Job) error {
+// uninstallEndpoints deletes the Endpoints that we wrote and that no Service needs.
+// It leaves those of a Service with a selector, because the stock controller rewrites them.
+func uninstallEndpoints(ctx context.Context, job *uninstall.Job) error {
 	client, err := newEndpointsClient(job.Host)
 	if err != nil {
 		return err
