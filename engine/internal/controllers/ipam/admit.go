@@ -20,21 +20,27 @@ import (
 	"github.com/trimtab/trimtab/engine/internal/kube/admission"
 )
 
-// allocation is a need with its rule, and then what it was given.
+// allocation is a request with its rule. assigned is its address or port, once it has one.
 type allocation struct {
 	allocationRequest
-	rule rule
-	got  *slot
+	rule     rule
+	assigned *slot
 }
 
-// admit is the webhook. It decides every need before it reserves for any.
+// admit is the webhook's handler.
+//  1. On a create, refuse a Service whose name is taken.
+//  2. Ask the modules about every address and port that the Service needs.
+//  3. Reserve them, unless this is a dry run.
+//  4. Return the changes to the Service.
 func (c *Services) admit(ctx context.Context, review *admissionv1.AdmissionRequest) ([]admission.Change, error) {
 	select {
-	case <-c.filled:
+	case <-c.synced:
 	case <-ctx.Done():
 		return nil, ctx.Err()
 	}
-	s, old := &corev1.Service{}, (*corev1.Service)(nil)
+
+	s := &corev1.Service{}
+	var old *corev1.Service
 	err := json.Unmarshal(review.Object.Raw, s)
 	if err == nil && review.Operation == admissionv1.Update {
 		err = json.Unmarshal(review.OldObject.Raw, &old)
@@ -43,20 +49,24 @@ func (c *Services) admit(ctx context.Context, review *admissionv1.AdmissionReque
 		return nil, fmt.Errorf("read the Service: %w", err)
 	}
 	s.Namespace = review.Namespace
+
 	if old == nil {
-		// With an address of ours the API server might say 422. With none, it would
-		// pick its own should the other Service go in the meantime.
-		if exists, err := c.exists(ctx, s); err != nil {
+		// Answer AlreadyExists here. If we set an address, the API server might answer 422 instead.
+		// If we set none and the other Service is deleted meanwhile, the API server would pick an address itself.
+		exists, err := c.exists(ctx, s)
+		if err != nil {
 			return nil, err
-		} else if exists {
+		}
+		if exists {
 			return nil, apierrors.NewAlreadyExists(corev1.Resource("services"), s.Name)
 		}
 	}
+
 	allocations, err := c.allocateFor(ctx, s, old)
 	if err != nil || (review.DryRun != nil && *review.DryRun) {
 		return nil, err
 	}
-	if err := c.fill(ctx, s, allocations); err != nil {
+	if err := c.reserveAll(ctx, s, allocations); err != nil {
 		return nil, err
 	}
 	return changes(s, old, allocations), nil
@@ -71,8 +81,8 @@ func (c *Services) allocateFor(ctx context.Context, s, old *corev1.Service) (all
 	if err != nil {
 		return nil, err
 	}
-	for _, n := range slices.Concat(addressRequests(s, old, c.allocator.families()), portRequests(s, old)) {
-		r, err := c.decide(ctx, s, namespace, n)
+	for _, request := range slices.Concat(addressRequests(s, old, c.allocator.families()), portRequests(s, old)) {
+		r, err := c.decide(ctx, s, namespace, request)
 		switch {
 		case ctx.Err() != nil:
 			return nil, ctx.Err()
@@ -80,19 +90,24 @@ func (c *Services) allocateFor(ctx context.Context, s, old *corev1.Service) (all
 			return nil, forbid(s, decision.Headline(err))
 		case r.denial != "":
 			return nil, forbid(s, fmt.Sprintf("module %s denied it: %s", r.by[0], r.denial))
-		case n.requested != nil && !r.allows(n.requested.number):
-			return nil, forbid(s, r.refusal(*n.requested))
+		case request.requested != nil && !r.allows(request.requested.number):
+			return nil, forbid(s, r.refusal(*request.requested))
 		}
-		allocations = append(allocations, allocation{allocationRequest: n, rule: r, got: n.requested})
+		allocations = append(allocations, allocation{allocationRequest: request, rule: r, assigned: request.requested})
 	}
 	return allocations, nil
 }
 
-// exists asks the API server only if the cache or a reservation suggests so.
+// exists reports whether a Service of this name exists. It asks the API server only if the cache or a reservation suggests so.
 func (c *Services) exists(ctx context.Context, s *corev1.Service) (bool, error) {
-	if _, err := c.services.Services(s.Namespace).Get(s.Name); s.Name == "" || (err != nil && !c.allocator.reservationLasts(s.Namespace+"/"+s.Name+"/")) {
+	if s.Name == "" {
 		return false, nil
 	}
+	_, cacheErr := c.services.Services(s.Namespace).Get(s.Name)
+	if cacheErr != nil && !c.allocator.hasReservation(s.Namespace+"/"+s.Name+"/") {
+		return false, nil
+	}
+
 	_, err := c.unlimited.CoreV1().Services(s.Namespace).Get(ctx, s.Name, metav1.GetOptions{})
 	if apierrors.IsNotFound(err) {
 		return false, nil
@@ -102,13 +117,20 @@ func (c *Services) exists(ctx context.Context, s *corev1.Service) (bool, error) 
 	return true, nil
 }
 
-// fill reserves for every grant that the modules bind, or for none.
-func (c *Services) fill(ctx context.Context, s *corev1.Service, allocations []allocation) (err error) {
+// reserveAll reserves a slot for every allocation whose rule is binding. On an error it releases them all. For each allocation:
+//  1. Skip it if it has a slot, or if the API server may pick one.
+//  2. Share the node port of the same port number under another protocol.
+//  3. Reserve a slot from the rule's ranges.
+//  4. If those are full and the rule allows it, leave the pick to the API server, or pick as it would.
+func (c *Services) reserveAll(ctx context.Context, s *corev1.Service, allocations []allocation) (err error) {
 	// A retry under the same name gets the same reservations.
-	owner, key := s.Namespace+"/"+s.GenerateName+"*"+rand.String(8), ""
+	owner := s.Namespace + "/" + s.GenerateName + "*" + rand.String(8)
+	key := ""
 	if s.Name != "" {
-		owner, key = s.Namespace+"/"+s.Name, s.Namespace+"/"+s.Name
+		owner = s.Namespace + "/" + s.Name
+		key = owner
 	}
+
 	var reserved []slot
 	defer func() {
 		if err != nil {
@@ -119,61 +141,77 @@ func (c *Services) fill(ctx context.Context, s *corev1.Service, allocations []al
 			}
 		}
 	}()
-	own := func(candidate slot) bool {
-		return slices.Contains(reserved, candidate) || (candidate.family == pool.Ports && slices.Contains(nodePortsOf(s), candidate.number.Port()))
+	isOwn := func(candidate slot) bool {
+		isStatedPort := candidate.family == pool.Ports && slices.Contains(nodePortsOf(s), candidate.number.Port())
+		return isStatedPort || slices.Contains(reserved, candidate)
 	}
+
 	for i := range allocations {
-		g := &allocations[i]
-		// The second address cannot be set without the first.
-		needed := g.family != pool.Ports && i+1 < len(allocations) && allocations[i+1].family != pool.Ports && allocations[i+1].rule.binding
-		if g.got != nil || (!g.rule.binding && !needed) {
+		a := &allocations[i]
+		// The second address cannot be set without the first. So we must pick the first if a module binds the second.
+		nextIsBoundAddress := i+1 < len(allocations) && allocations[i+1].family != pool.Ports && allocations[i+1].rule.binding
+		needed := a.family != pool.Ports && nextIsBoundAddress
+		if a.assigned != nil || (!a.rule.binding && !needed) {
 			continue
 		}
+
 		// As in the API server, one port number over two protocols gets one node port.
-		if twin := slices.IndexFunc(allocations, func(o allocation) bool {
-			return g.family == pool.Ports && o.got != nil && o.port.Port == g.port.Port && o.port.Protocol != g.port.Protocol && g.rule.allows(o.got.number)
-		}); twin >= 0 {
-			g.got = allocations[twin].got
+		samePort := slices.IndexFunc(allocations, func(other allocation) bool {
+			if a.family != pool.Ports || other.assigned == nil {
+				return false
+			}
+			return other.port.Port == a.port.Port && other.port.Protocol != a.port.Protocol && a.rule.allows(other.assigned.number)
+		})
+		if samePort >= 0 {
+			a.assigned = allocations[samePort].assigned
 			continue
 		}
-		holder := fmt.Sprintf("%s/%s/%d", owner, g.family, g.index)
-		g.got, err = c.reserve(ctx, g.family, g.rule, holder, key, own)
-		// The API server would know nothing of what is excluded.
-		if needed = needed || len(g.rule.exclude) > 0; err == nil && g.got == nil && g.rule.lenient && needed {
-			g.got, err = c.reserve(ctx, g.family, rule{choices: c.allocatableRanges(g.family).stockChoices(), allowed: g.rule.allowed}, holder, key, own)
+
+		holder := fmt.Sprintf("%s/%s/%d", owner, a.family, a.index)
+		a.assigned, err = c.reserve(ctx, a.family, a.rule, holder, key, isOwn)
+		// We must also pick if anything is excluded, because the API server does not know about exclusions.
+		needed = needed || len(a.rule.exclude) > 0
+		full := err == nil && a.assigned == nil
+		if full && a.rule.fallBackWhenFull && needed {
+			fallback := rule{choices: c.allocatableRanges(a.family).stockChoices(), allowed: a.rule.allowed}
+			a.assigned, err = c.reserve(ctx, a.family, fallback, holder, key, isOwn)
 		}
 		switch {
 		case err != nil:
 			return err
-		case g.got != nil:
-			reserved = append(reserved, *g.got)
-		case !g.rule.lenient || needed:
-			what := map[bool]string{true: "node port", false: "address"}[g.family == pool.Ports]
-			return forbid(s, fmt.Sprintf("no %s is free in %s%s", what, g.rule.text, decision.DescribeContributors(g.rule.by)))
+		case a.assigned != nil:
+			reserved = append(reserved, *a.assigned)
+		case !a.rule.fallBackWhenFull || needed:
+			what := "address"
+			if a.family == pool.Ports {
+				what = "node port"
+			}
+			return forbid(s, fmt.Sprintf("no %s is free in %s%s", what, a.rule.text, decision.DescribeContributors(a.rule.by)))
 		}
 	}
 	return nil
 }
 
-// changes is the plan: what to set on the Service.
+// changes returns the fields to set on the Service.
 func changes(s, old *corev1.Service, allocations []allocation) (all []admission.Change) {
-	addresses, given := slices.Clone(givenAddresses(s, old)), len(givenAddresses(s, old))
+	addresses := slices.Clone(givenAddresses(s, old))
+	given := len(addresses)
 	var by []decision.Contributor
-	for _, g := range allocations {
-		if g.got == nil || g.requested != nil {
+	for _, a := range allocations {
+		if a.assigned == nil || a.requested != nil {
 			continue
 		}
 		switch {
-		case g.family != pool.Ports:
-			addresses = append(addresses, g.got.String())
-		case g.index == healthCheck:
-			all = append(all, admission.Set("/spec/healthCheckNodePort", g.got.number.Port()))
+		case a.family != pool.Ports:
+			addresses = append(addresses, a.assigned.String())
+		case a.index == healthCheck:
+			all = append(all, admission.Set("/spec/healthCheckNodePort", a.assigned.number.Port()))
 		default:
-			all = append(all, admission.Set(fmt.Sprintf("/spec/ports/%d/nodePort", g.index), g.got.number.Port()))
+			all = append(all, admission.Set(fmt.Sprintf("/spec/ports/%d/nodePort", a.index), a.assigned.number.Port()))
 		}
-		for _, voice := range g.rule.by {
-			if !slices.Contains(by, voice) {
-				by = append(by, voice)
+		for _, contributor := range a.rule.by {
+			if !slices.Contains(by, contributor) {
+				by = append(by, contributor)
 			}
 		}
 	}
@@ -181,7 +219,7 @@ func changes(s, old *corev1.Service, allocations []allocation) (all []admission.
 		all = append(all, admission.Set("/spec/clusterIP", addresses[0]), admission.Set("/spec/clusterIPs", addresses))
 	}
 	if by != nil {
-		s = s.DeepCopy() // a shadow may still be reading its annotations
+		s = s.DeepCopy() // A shadow module may still be reading the annotations.
 		metav1.SetMetaDataAnnotation(&s.ObjectMeta, view.DecidedBy, decision.Annotation(by))
 		all = append(all, admission.Set("/metadata/annotations", s.Annotations))
 	}

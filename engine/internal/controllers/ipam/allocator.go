@@ -40,7 +40,7 @@ func (n *network) has(s slot) bool {
 	return pool.FamilyOf(n.prefix.Addr()) == s.family && n.hosts.Has(s.number)
 }
 
-// networksOf has the API server's own ranges first, and its primary family first of those.
+// networksOf returns the ranges of the ServiceCIDRs. The API server's own come first, starting with its primary family.
 func networksOf(cidrs []*networkingv1.ServiceCIDR) (all []*network) {
 	order := func(c *networkingv1.ServiceCIDR) string {
 		if c.Name == "kubernetes" {
@@ -48,7 +48,8 @@ func networksOf(cidrs []*networkingv1.ServiceCIDR) (all []*network) {
 		}
 		return c.Name
 	}
-	for _, c := range slices.SortedFunc(slices.Values(cidrs), func(a, b *networkingv1.ServiceCIDR) int { return strings.Compare(order(a), order(b)) }) {
+	byOrder := func(a, b *networkingv1.ServiceCIDR) int { return strings.Compare(order(a), order(b)) }
+	for _, c := range slices.SortedFunc(slices.Values(cidrs), byOrder) {
 		for _, prefix := range prefixes(c.Spec.CIDRs) {
 			hosts, hasHosts := pool.Hosts(prefix)
 			all = append(all, &network{name: c.Name, prefix: prefix, hosts: hosts, ready: hasHosts && isReady(c) && !isTooWide(prefix)})
@@ -57,7 +58,7 @@ func networksOf(cidrs []*networkingv1.ServiceCIDR) (all []*network) {
 	return all
 }
 
-// isReady follows the API server, which takes a range with no condition yet for ready.
+// isReady reports whether a ServiceCIDR can be allocated from. As in the API server, one with no condition yet counts as ready.
 func isReady(cidr *networkingv1.ServiceCIDR) bool {
 	condition := meta.FindStatusCondition(cidr.Status.Conditions, networkingv1.ServiceCIDRConditionReady)
 	return cidr.DeletionTimestamp == nil && (condition == nil || condition.Status == metav1.ConditionTrue)
@@ -66,7 +67,8 @@ func isReady(cidr *networkingv1.ServiceCIDR) bool {
 // isTooWide reports whether the API server accepts a range, and then allocates nothing from it.
 func isTooWide(prefix netip.Prefix) bool { return prefix.Addr().Is6() && prefix.Bits() < 64 }
 
-// nodePortsOf is empty for an ExternalName, which may state ports that it never gets.
+// nodePortsOf returns a Service's node ports, sorted. It returns none for a type that has none.
+// An ExternalName Service, for example, may state node ports that it never gets.
 func nodePortsOf(service *corev1.Service) (ports []int32) {
 	if !hasNodePorts(service) {
 		return nil
@@ -79,20 +81,20 @@ func nodePortsOf(service *corev1.Service) (ports []int32) {
 	return slices.DeleteFunc(slices.Compact(ports), func(port int32) bool { return port == 0 })
 }
 
-// allocator is what is taken and what is reserved, as this replica knows it.
+// allocator is this replica's view of which slots are taken and which are reserved.
 type allocator struct {
 	mu        sync.Mutex
 	taken     map[pool.Family]*pool.Set
 	networks  []*network
 	addresses map[slot]struct{}
-	// ports is by Service, since one that goes by its last finalizer may go with
-	// another spec than it was counted with.
-	ports     map[types.UID][]int32
-	portUsers map[int32]int
-	holds     map[slot]reservation
+	// ports has each Service's node ports as they were counted. The delete event cannot be used for that,
+	// because the write that removes a Service's last finalizer may also change its spec.
+	ports        map[types.UID][]int32
+	portUsers    map[int32]int
+	reservations map[slot]reservation
 }
 
-// reservation is a reservation. Its time is on this replica's clock.
+// reservation is a slot that is set aside for one request. since is on this replica's clock.
 type reservation struct {
 	holder string
 	since  time.Time
@@ -103,60 +105,68 @@ type reservation struct {
 
 func newAllocator() *allocator {
 	return &allocator{
-		taken:     map[pool.Family]*pool.Set{pool.IPv4: {}, pool.IPv6: {}, pool.Ports: {}},
-		addresses: map[slot]struct{}{}, ports: map[types.UID][]int32{}, portUsers: map[int32]int{}, holds: map[slot]reservation{},
+		taken:        map[pool.Family]*pool.Set{pool.IPv4: {}, pool.IPv6: {}, pool.Ports: {}},
+		addresses:    map[slot]struct{}{},
+		ports:        map[types.UID][]int32{},
+		portUsers:    map[int32]int{},
+		reservations: map[slot]reservation{},
 	}
 }
 
-func (b *allocator) setNetworks(networks []*network) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	b.networks = networks
-	for s := range b.addresses {
-		b.count(s, 1)
+func (a *allocator) setNetworks(networks []*network) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.networks = networks
+	for s := range a.addresses {
+		a.count(s, 1)
 	}
 }
 
-func (b *allocator) count(s slot, change int64) {
-	for _, n := range b.networks {
+func (a *allocator) count(s slot, change int64) {
+	for _, n := range a.networks {
 		if n.has(s) {
 			n.used += change
 		}
 	}
 }
 
-func (b *allocator) setAddress(s slot, exists bool) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	switch _, known := b.addresses[s]; {
+// addressExists is a value for setAddress's exists argument.
+const addressExists = true
+
+func (a *allocator) setAddress(s slot, exists bool) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	switch _, known := a.addresses[s]; {
 	case exists && !known:
-		b.addresses[s] = struct{}{}
-		b.taken[s.family].Add(s.number)
-		b.count(s, 1)
+		a.addresses[s] = struct{}{}
+		a.taken[s.family].Add(s.number)
+		a.count(s, 1)
 	case known && !exists:
-		delete(b.addresses, s)
-		b.taken[s.family].Remove(s.number)
-		b.count(s, -1)
+		delete(a.addresses, s)
+		a.taken[s.family].Remove(s.number)
+		a.count(s, -1)
 	}
 }
 
-// setPorts returns the ports that the Service had before.
-func (b *allocator) setPorts(service types.UID, ports []int32) []int32 {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	before := b.ports[service]
+// setPorts records a Service's node ports, and returns those that it had before.
+func (a *allocator) setPorts(service types.UID, ports []int32) []int32 {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	before := a.ports[service]
 	for _, port := range ports {
-		b.portUsers[port]++
-		b.taken[pool.Ports].Add(pool.Port(port))
+		a.portUsers[port]++
+		a.taken[pool.Ports].Add(pool.Port(port))
 	}
 	for _, port := range before {
-		if b.portUsers[port]--; b.portUsers[port] == 0 {
-			delete(b.portUsers, port)
-			b.taken[pool.Ports].Remove(pool.Port(port))
+		a.portUsers[port]--
+		if a.portUsers[port] == 0 {
+			delete(a.portUsers, port)
+			a.taken[pool.Ports].Remove(pool.Port(port))
 		}
 	}
-	if b.ports[service] = ports; len(ports) == 0 {
-		delete(b.ports, service)
+	a.ports[service] = ports
+	if len(ports) == 0 {
+		delete(a.ports, service)
 	}
 	return before
 }
@@ -170,29 +180,32 @@ type allocatableRanges struct {
 	cidrs      []sdk.ServiceCIDR
 }
 
-func (b *allocator) allocatableRanges(family pool.Family) allocatableRanges {
-	b.mu.Lock()
-	defer b.mu.Unlock()
+func (a *allocator) allocatableRanges(family pool.Family) allocatableRanges {
+	a.mu.Lock()
+	defer a.mu.Unlock()
 	var all, ready []pool.Span
-	g := allocatableRanges{family: family, name: "every ServiceCIDR"}
-	for _, n := range b.networks {
+	ranges := allocatableRanges{family: family, name: "every ServiceCIDR"}
+	for _, n := range a.networks {
 		if pool.FamilyOf(n.prefix.Addr()) != family {
 			continue
 		}
-		if all = append(all, pool.Whole(n.prefix)); n.ready {
-			ready, g.cidrs = append(ready, n.hosts), append(g.cidrs, sdk.ServiceCIDR{Name: n.name, CIDR: n.prefix.String(), Used: n.used})
+		all = append(all, pool.Whole(n.prefix))
+		if n.ready {
+			ready = append(ready, n.hosts)
+			ranges.cidrs = append(ranges.cidrs, sdk.ServiceCIDR{Name: n.name, CIDR: n.prefix.String(), Used: n.used})
 		}
 	}
-	g.all, g.ready = pool.Union(all...), pool.Union(ready...)
-	return g
+	ranges.all = pool.Union(all...)
+	ranges.ready = pool.Union(ready...)
+	return ranges
 }
 
-// families are those that the API server was started with, the primary first.
-func (b *allocator) families() (families []pool.Family) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	for _, n := range b.networks {
-		if n.name == b.networks[0].name {
+// families returns the IP families that the API server was started with, the primary first.
+func (a *allocator) families() (families []pool.Family) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	for _, n := range a.networks {
+		if n.name == a.networks[0].name {
 			families = append(families, pool.FamilyOf(n.prefix.Addr()))
 		}
 	}

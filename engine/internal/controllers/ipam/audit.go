@@ -19,7 +19,7 @@ import (
 	"github.com/trimtab/trimtab/engine/internal/kube"
 )
 
-// auditPeriod bounds how often a cluster in which Services change is audited.
+// auditPeriod is the longest time between two audits, while Services are changing.
 const auditPeriod = 10 * time.Second
 
 // auditor reports each finding once, when it has lasted and a live read confirms it.
@@ -53,11 +53,12 @@ func newAuditor(c *Services) *auditor {
 		errors:   counter("trimtab_ipam_audit_errors_total", "Steps of the audit that failed.", "resource"),
 		repairs:  counter("trimtab_ipam_repairs_total", "IPAddresses made anew or deleted.", "type"),
 	}
-	// At zero from the start, so that an alert sees the first one as an increase.
+	// Export each series at zero from the start, so that an alert sees the first finding as an increase.
 	for _, family := range []pool.Family{pool.IPv4, pool.Ports} {
 		a.errors.WithLabelValues(resourceOf(family))
 		for _, kind := range []string{duplicate, outOfRange, outsideItsPool, leaked, missing, wrongReference} {
-			if family != pool.Ports || kind == duplicate || kind == outOfRange || kind == outsideItsPool {
+			appliesToPorts := kind == duplicate || kind == outOfRange || kind == outsideItsPool
+			if family != pool.Ports || appliesToPorts {
 				a.findings.WithLabelValues(resourceOf(family), kind)
 			}
 		}
@@ -66,7 +67,8 @@ func newAuditor(c *Services) *auditor {
 }
 
 func (a *auditor) failed(ctx context.Context, err error, families ...pool.Family) {
-	if a.due.Store(true); ctx.Err() == nil {
+	a.due.Store(true)
+	if ctx.Err() == nil {
 		a.host.Log.Warn("a step of the audit failed", "error", err)
 		for _, family := range families {
 			a.errors.WithLabelValues(resourceOf(family)).Inc()
@@ -74,40 +76,53 @@ func (a *auditor) failed(ctx context.Context, err error, families ...pool.Family
 	}
 }
 
+// auditOnce runs one audit, if anything has changed since the last:
+//  1. Compute the findings from the caches, and note since when each has lasted.
+//  2. Confirm with a live read those that are ready to be reported or repaired.
+//  3. Report each one once, and repair it if it has outlasted the grace period.
 func (a *auditor) auditOnce(ctx context.Context) {
-	if !a.due.Swap(false) {
+	wasDue := a.due.Swap(false)
+	if !wasDue {
 		return
 	}
+
 	cached := Snapshot{cidrs: a.allCIDRs()}
 	cached.addresses, _ = a.addresses.List(labels.Everything()) // a lister's List does not fail
 	cached.services, _ = a.services.List(labels.Everything())
-	now, before := a.host.Clock.Now(), a.open
+	now := a.host.Clock.Now()
+	before := a.open
 	a.open = map[Finding]*openFinding{}
-	var ripe []Finding
+	var toConfirm []Finding
 	for _, f := range append(cached.findings(a.nodePorts), a.outsidePools(ctx, cached.services)...) {
 		s := before[f]
 		if s == nil {
 			s = &openFinding{since: now}
 		}
-		// An IPAddress is stored before its Service, and outlives it for a moment.
-		lasted, repairable := now.Sub(s.since) >= a.options.Grace, a.options.Repair && (f.Type == leaked || f.Type == missing)
-		if a.open[f] = s; (!s.reported && (lasted || (f.Type != leaked && f.Type != wrongReference))) || (lasted && repairable) {
-			ripe = append(ripe, f)
+		a.open[f] = s
+
+		lasted := now.Sub(s.since) >= a.options.Grace
+		repairable := a.options.Repair && (f.Type == leaked || f.Type == missing)
+		// An IPAddress is stored before its Service, and outlives it for a moment. So these two types may fix themselves.
+		mayBeTransient := f.Type == leaked || f.Type == wrongReference
+		needsReport := !s.reported && (lasted || !mayBeTransient)
+		if needsReport || (lasted && repairable) {
+			toConfirm = append(toConfirm, f)
 		}
 		if !s.reported || repairable {
 			a.due.Store(true)
 		}
 	}
-	if ripe == nil {
+	if toConfirm == nil {
 		return
 	}
+
 	live, err := Read(ctx, a.host.Client)
 	if err != nil {
 		a.failed(ctx, err, pool.IPv4, pool.Ports)
 		return
 	}
 	confirmed := sets.New(live.findings(a.nodePorts)...)
-	for _, f := range ripe {
+	for _, f := range toConfirm {
 		if f.Type != outsideItsPool && !confirmed.Has(f) {
 			continue
 		}
@@ -137,13 +152,18 @@ func (a *auditor) report(f Finding) {
 
 func (a *auditor) repair(ctx context.Context, f Finding, live Snapshot) {
 	var err error
-	switch client := a.host.Client.NetworkingV1().IPAddresses(); f.Type {
+	client := a.host.Client.NetworkingV1().IPAddresses()
+	switch f.Type {
 	case leaked:
-		err = client.Delete(ctx, f.Value, kube.Exactly(live.addresses[slices.IndexFunc(live.addresses, func(ip *networkingv1.IPAddress) bool { return ip.UID == f.uid })]))
+		i := slices.IndexFunc(live.addresses, func(ip *networkingv1.IPAddress) bool { return ip.UID == f.uid })
+		err = client.Delete(ctx, f.Value, kube.Exactly(live.addresses[i]))
 	case missing:
 		_, err = client.Create(ctx, &networkingv1.IPAddress{
-			ObjectMeta: metav1.ObjectMeta{Name: f.Value, Labels: map[string]string{networkingv1.LabelManagedBy: apiServer, networkingv1.LabelIPAddressFamily: string(f.family)}},
-			Spec:       networkingv1.IPAddressSpec{ParentRef: new(parentFor(f.Namespace, f.Service))},
+			ObjectMeta: metav1.ObjectMeta{
+				Name:   f.Value,
+				Labels: map[string]string{networkingv1.LabelManagedBy: apiServer, networkingv1.LabelIPAddressFamily: string(f.family)},
+			},
+			Spec: networkingv1.IPAddressSpec{ParentRef: new(parentFor(f.Namespace, f.Service))},
 		}, metav1.CreateOptions{})
 	default:
 		return
@@ -156,7 +176,7 @@ func (a *auditor) repair(ctx context.Context, f Finding, live Snapshot) {
 	}
 }
 
-// outsidePools are what the modules would not give a Service today.
+// outsidePools returns a finding for each address or port that the modules would not give its Service today.
 func (a *auditor) outsidePools(ctx context.Context, services []*corev1.Service) (all []Finding) {
 	if a.webhooks == nil || (a.ipPoint.Empty() && a.portPoint.Empty()) {
 		return nil
@@ -167,28 +187,29 @@ func (a *auditor) outsidePools(ctx context.Context, services []*corev1.Service) 
 		if err != nil || isExempt(s, a.host.Namespace) {
 			continue
 		}
-		for _, n := range slices.Concat(addressRequests(s, nil, families), portRequests(s, nil)) {
-			if n.requested == nil {
+		for _, request := range slices.Concat(addressRequests(s, nil, families), portRequests(s, nil)) {
+			if request.requested == nil {
 				continue
 			}
-			// With no active module there is no webhook, so this is how a shadow meets an allocation.
+			// With no active module there is no webhook, so only the audit can ask a shadow module about an allocation.
 			if !a.ipPoint.Active() && !a.portPoint.Active() {
-				n.held, n.requested = n.requested, nil
-				_, _ = a.decide(ctx, s, namespace, n) // only a shadow can have anything to say
+				request.held = request.requested
+				request.requested = nil
+				_, _ = a.decide(ctx, s, namespace, request) // Only shadow modules answer, so the result is not used.
 				continue
 			}
-			r, err := a.decide(ctx, s, namespace, n)
+			r, err := a.decide(ctx, s, namespace, request)
 			if r.skipped {
-				a.due.Store(true) // the module that failed may answer in the next pass
+				a.due.Store(true) // The module that failed may answer in the next audit.
 			}
 			switch {
 			case err != nil:
-				a.failed(ctx, err, n.family)
+				a.failed(ctx, err, request.family)
 			case r.denial != "":
-				all = append(all, findingOn(s, outsideItsPool, *n.requested, n.requested.String()+" would be denied: "+r.denial))
-			// Under whenFull: default, the API server's pick is as the module wanted.
-			case !r.allows(n.requested.number) && (!r.lenient || r.exclude.Has(n.requested.number)):
-				all = append(all, findingOn(s, outsideItsPool, *n.requested, r.refusal(*n.requested)))
+				all = append(all, findingOn(s, outsideItsPool, *request.requested, request.requested.String()+" would be denied: "+r.denial))
+				// Under whenFull: default, the module accepts the API server's pick, unless it is excluded.
+			case !r.allows(request.requested.number) && (!r.fallBackWhenFull || r.exclude.Has(request.requested.number)):
+				all = append(all, findingOn(s, outsideItsPool, *request.requested, r.refusal(*request.requested)))
 			}
 		}
 	}

@@ -22,7 +22,12 @@ func PreviewServices(ctx context.Context, r *dryrun.Walk, options ServiceOptions
 	if !r.Wants("services") {
 		return nil
 	}
-	c := &Services{options: options, allocator: newAllocator(), ipPoint: decision.Serve(r.Set, points.ServiceIP()), portPoint: decision.Serve(r.Set, points.ServiceNodePort())}
+	c := &Services{
+		options:   options,
+		allocator: newAllocator(),
+		ipPoint:   decision.Serve(r.Set, points.ServiceIP()),
+		portPoint: decision.Serve(r.Set, points.ServiceNodePort()),
+	}
 	if c.nodePorts, err = ParseNodePorts(options.NodePortRange); err != nil {
 		return err
 	}
@@ -34,7 +39,8 @@ func PreviewServices(ctx context.Context, r *dryrun.Walk, options ServiceOptions
 			return err
 		}
 	}
-	return dryrun.Ask(ctx, r, "services", r.Host.Client.CoreV1().Services(r.Namespace()).List, func(ctx context.Context, s *corev1.Service) error {
+	services := r.Host.Client.CoreV1().Services(r.Namespace())
+	return dryrun.Ask(ctx, r, "services", services.List, func(ctx context.Context, s *corev1.Service) error {
 		if isExempt(s, r.Host.Namespace) {
 			return nil
 		}
@@ -42,13 +48,14 @@ func PreviewServices(ctx context.Context, r *dryrun.Walk, options ServiceOptions
 		if err != nil {
 			return err
 		}
-		allocationRequests := portRequests(s, nil)
+		requests := portRequests(s, nil)
 		if !ports {
-			allocationRequests = addressRequests(s, nil, c.allocator.families())
+			requests = addressRequests(s, nil, c.allocator.families())
 		}
-		for _, n := range allocationRequests {
-			n.held, n.requested = n.requested, nil
-			if _, err := c.decide(ctx, s, namespace, n); dryrun.Tolerate(err) != nil {
+		for _, request := range requests {
+			request.held = request.requested
+			request.requested = nil
+			if _, err := c.decide(ctx, s, namespace, request); dryrun.Tolerate(err) != nil {
 				return err
 			}
 		}
@@ -56,17 +63,17 @@ func PreviewServices(ctx context.Context, r *dryrun.Walk, options ServiceOptions
 	})
 }
 
-func (b *allocator) read(ctx context.Context, r *dryrun.Walk) error {
+func (a *allocator) read(ctx context.Context, r *dryrun.Walk) error {
 	cidrs, err := dryrun.Fill(ctx, r, "servicecidrs", r.Host.Client.NetworkingV1().ServiceCIDRs().List)
 	if err != nil {
 		return err
 	}
 	all, _ := networkinglisters.NewServiceCIDRLister(cidrs).List(labels.Everything()) // a lister's List does not fail
-	b.setNetworks(networksOf(all))
+	a.setNetworks(networksOf(all))
 	addresses, err := dryrun.Fill(ctx, r, "ipaddresses", r.Host.Client.NetworkingV1().IPAddresses().List)
 	for _, name := range addresses.ListKeys() {
 		if s, ok := addressSlot(name); ok {
-			b.setAddress(s, true)
+			a.setAddress(s, addressExists)
 		}
 	}
 	return err
@@ -104,24 +111,33 @@ func describe(choices []pool.Choice, family pool.Family) string {
 	return cmp.Or(strings.Join(texts, ", "), "none")
 }
 
-func (r rule) outcome(n allocationRequest) decision.Outcome {
+func (r rule) outcome(request allocationRequest) decision.Outcome {
 	outcome := decision.Outcome{}
-	if has := cmp.Or(n.requested, n.held); has != nil {
-		outcome[has.String()] = map[bool]string{true: "allowed", false: "not allowed"}[r.allows(has.number)]
+	if has := cmp.Or(request.requested, request.held); has != nil {
+		outcome[has.String()] = "not allowed"
+		if r.allows(has.number) {
+			outcome[has.String()] = "allowed"
+		}
 	}
-	if n.requested != nil {
+	if request.requested != nil {
 		return outcome
 	}
-	if outcome["ranges"] = "the API server's"; !r.binding {
+	if !r.binding {
+		outcome["ranges"] = "the API server's"
 		return outcome
 	}
-	outcome["ranges"], outcome["whenFull"] = describe(r.choices, n.family), map[bool]string{true: "default", false: "deny"}[r.lenient]
-	var holes []string
+
+	outcome["ranges"] = describe(r.choices, request.family)
+	outcome["whenFull"] = "deny"
+	if r.fallBackWhenFull {
+		outcome["whenFull"] = "default"
+	}
+	var excluded []string
 	for _, s := range r.exclude {
-		holes = append(holes, s.First.Text(n.family)+"-"+s.Last.Text(n.family))
+		excluded = append(excluded, s.First.Text(request.family)+"-"+s.Last.Text(request.family))
 	}
-	if holes != nil {
-		outcome["exclude"] = strings.Join(slices.Compact(holes), ", ")
+	if excluded != nil {
+		outcome["exclude"] = strings.Join(slices.Compact(excluded), ", ")
 	}
 	return outcome
 }

@@ -17,9 +17,14 @@ import (
 
 // The types of finding. They are Events' reasons and a metric's label values.
 const (
-	leaked, missing, duplicate                 = "Leaked", "Missing", "Duplicate"
-	wrongReference, outOfRange, outsideItsPool = "WrongReference", "OutOfRange", "OutsidePool"
-	// apiServer is the manager of the IPAddresses that Services have.
+	leaked         = "Leaked"
+	missing        = "Missing"
+	duplicate      = "Duplicate"
+	wrongReference = "WrongReference"
+	outOfRange     = "OutOfRange"
+	outsideItsPool = "OutsidePool"
+
+	// apiServer is the managed-by label of the IPAddresses of Services.
 	apiServer = "ipallocator.k8s.io"
 )
 
@@ -38,7 +43,7 @@ type Finding struct {
 	uid types.UID
 }
 
-// Snapshot is the objects that allocation is about.
+// Snapshot has the ServiceCIDRs, IPAddresses and Services of a cluster.
 type Snapshot struct {
 	cidrs     []*networkingv1.ServiceCIDR
 	addresses []*networkingv1.IPAddress
@@ -52,8 +57,8 @@ func pointers[T any](items []T) (all []*T) {
 	return all
 }
 
-// Read lists them from the API server. Services come last, so an address whose
-// Service is stored meanwhile is no leak.
+// Read lists a Snapshot from the API server. It lists the Services last, so that an
+// address whose Service is stored between the lists does not look like a leak.
 func Read(ctx context.Context, client kubernetes.Interface) (s Snapshot, err error) {
 	cidrs, err := client.NetworkingV1().ServiceCIDRs().List(ctx, metav1.ListOptions{})
 	if err != nil {
@@ -90,10 +95,12 @@ func findingOn(s *corev1.Service, kind string, at slot, message string) Finding 
 	return Finding{Type: kind, Value: at.String(), Namespace: s.Namespace, Service: s.Name, Message: message, family: at.family, uid: s.UID}
 }
 
-// findings are those that need no module. It is pure, and knows nothing of
-// requests in flight: the caller must give a leak time.
+// findings returns the findings that need no module. It has no side effects. It does not know
+// about requests in flight, so the caller must wait before it treats a leak as real.
 func (snap Snapshot) findings(nodePorts pool.Span) (all []Finding) {
-	networks, records, users := networksOf(snap.cidrs), map[slot]*networkingv1.IPAddress{}, map[slot][]*corev1.Service{}
+	networks := networksOf(snap.cidrs)
+	records := map[slot]*networkingv1.IPAddress{}
+	users := map[slot][]*corev1.Service{}
 	for _, ip := range snap.addresses {
 		if s, ok := addressSlot(ip.Name); ok {
 			records[s] = ip
@@ -104,10 +111,13 @@ func (snap Snapshot) findings(nodePorts pool.Span) (all []Finding) {
 			users[s] = append(users[s], service)
 		}
 	}
+
 	for s, services := range users {
 		for _, service := range services {
 			found := func(kind, what string) { all = append(all, findingOn(service, kind, s, s.String()+" "+what)) }
-			if (s.family == pool.Ports && !nodePorts.Has(s.number)) || (s.family != pool.Ports && !covers(networks, s)) {
+			portOutside := s.family == pool.Ports && !nodePorts.Has(s.number)
+			addressOutside := s.family != pool.Ports && !covers(networks, s)
+			if portOutside || addressOutside {
 				found(outOfRange, "is outside the cluster's ranges; make the Service anew, or add a range")
 			}
 			switch ip := records[s]; {
@@ -121,16 +131,27 @@ func (snap Snapshot) findings(nodePorts pool.Span) (all []Finding) {
 			}
 		}
 	}
+
 	for s, ip := range records {
 		if users[s] == nil && isManaged(ip) {
 			all = append(all, Finding{
-				Type: leaked, Value: ip.Name, Namespace: ip.Spec.ParentRef.Namespace, Service: ip.Spec.ParentRef.Name,
-				Message: ip.Name + " is allocated, and no Service has it", family: s.family, uid: ip.UID,
+				Type:      leaked,
+				Value:     ip.Name,
+				Namespace: ip.Spec.ParentRef.Namespace,
+				Service:   ip.Spec.ParentRef.Name,
+				Message:   ip.Name + " is allocated, and no Service has it",
+				family:    s.family,
+				uid:       ip.UID,
 			})
 		}
 	}
 	slices.SortFunc(all, func(a, b Finding) int {
-		return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Service, b.Service), cmp.Compare(a.Value, b.Value), cmp.Compare(a.Type, b.Type))
+		return cmp.Or(
+			cmp.Compare(a.Namespace, b.Namespace),
+			cmp.Compare(a.Service, b.Service),
+			cmp.Compare(a.Value, b.Value),
+			cmp.Compare(a.Type, b.Type),
+		)
 	})
 	return all
 }

@@ -39,12 +39,12 @@ type Nodes struct {
 	// queue has one worker, so that no two picks overlap.
 	queue        *kube.Queue[string]
 	outsidePools prometheus.Counter
-	// next is where the built-in rule starts its next search. So a freed range is used last, when
-	// routes to its old node have had time to go. Only the queue's worker uses it.
+	// next is where the built-in rule starts its next search. That way a freed range is reused last, after
+	// the routes to its old node have had time to be removed. Only the queue's worker uses it.
 	next map[pool.Family]*pool.Number
 
 	mu sync.Mutex
-	// given has each node's ranges from before they are written until the node goes.
+	// given has each node's ranges, from just before they are written until the node is deleted.
 	given map[types.UID]assignment
 }
 
@@ -62,16 +62,26 @@ func NewNodes(host *kube.Host, set *decision.Set, options NodeOptions) (*Nodes, 
 	}
 	c := &Nodes{nodeConfig: config, host: host, next: map[pool.Family]*pool.Number{}, given: map[types.UID]assignment{}}
 	nodes := host.Informers.Core().V1().Nodes()
-	c.point, c.nodes, c.cidrs = decision.Serve(set, points.NodeCIDR()), nodes.Lister(), host.Informers.Networking().V1().ServiceCIDRs().Lister()
-	c.queue = kube.NewQueue(host, kube.QueueOptions{Name: "node_cidrs", RetryStart: 100 * time.Millisecond, RetryMax: decision.SkippedRetry}, c.reconcile)
-	c.outsidePools = promauto.With(host.Metrics).NewCounter(prometheus.CounterOpts{Name: "trimtab_ipam_stray_node_ranges_total", Help: "Nodes found with a pod range outside --cluster-cidr."})
-	c.point.OnChange(c.askAgain)
+	c.point = decision.Serve(set, points.NodeCIDR())
+	c.nodes = nodes.Lister()
+	c.cidrs = host.Informers.Networking().V1().ServiceCIDRs().Lister()
+	c.queue = kube.NewQueue(host, kube.QueueOptions{
+		Name:       "node_cidrs",
+		RetryStart: 100 * time.Millisecond,
+		RetryMax:   decision.SkippedRetry,
+	}, c.reconcile)
+	c.outsidePools = promauto.With(host.Metrics).NewCounter(prometheus.CounterOpts{
+		Name: "trimtab_ipam_stray_node_ranges_total",
+		Help: "Nodes found with a pod range outside --cluster-cidr.",
+	})
+
+	c.point.OnChange(c.requeueUnassigned)
 	kube.Watch(nodes.Informer(), func(was, is *corev1.Node) {
 		c.mu.Lock()
 		defer c.mu.Unlock()
 		if was != nil && (is == nil || is.UID != was.UID) {
 			delete(c.given, was.UID)
-			c.askAgain()
+			c.requeueUnassigned()
 		}
 		if is != nil && len(is.Spec.PodCIDRs) > 0 {
 			c.given[is.UID] = assignment{ranges: prefixes(is.Spec.PodCIDRs)}
@@ -83,7 +93,7 @@ func NewNodes(host *kube.Host, set *decision.Set, options NodeOptions) (*Nodes, 
 	return c, nil
 }
 
-func (c *Nodes) askAgain() {
+func (c *Nodes) requeueUnassigned() {
 	all, _ := c.nodes.List(labels.Everything()) // a lister's List does not fail
 	for _, node := range all {
 		if len(node.Spec.PodCIDRs) == 0 {
@@ -92,8 +102,8 @@ func (c *Nodes) askAgain() {
 	}
 }
 
-// Lead is for the leader. It starts from a live list, since the cache may lack
-// what the last leader wrote.
+// Lead runs on the leader until ctx ends. It starts from a live list of the nodes,
+// because the cache may lack what the previous leader wrote.
 func (c *Nodes) Lead(ctx context.Context) error {
 	live, err := c.host.Client.CoreV1().Nodes().List(ctx, metav1.ListOptions{})
 	if err != nil {
@@ -117,7 +127,7 @@ func (c *Nodes) reconcile(ctx context.Context, name string) (kube.Result, error)
 		return kube.Result{}, nil
 	}
 	if len(node.Spec.PodCIDRs) > 0 {
-		c.inspect(node)
+		c.warnAboutRanges(node)
 		return kube.Result{}, nil
 	}
 	chosen, err := c.choose(ctx, node)
@@ -128,14 +138,16 @@ func (c *Nodes) reconcile(ctx context.Context, name string) (kube.Result, error)
 }
 
 func (c *Nodes) warn(node *corev1.Node, reason, format string, args ...any) {
-	c.host.Events.Eventf(&corev1.ObjectReference{APIVersion: "v1", Kind: "Node", Name: node.Name, UID: node.UID}, corev1.EventTypeWarning, reason, format, args...)
+	reference := &corev1.ObjectReference{APIVersion: "v1", Kind: "Node", Name: node.Name, UID: node.UID}
+	c.host.Events.Eventf(reference, corev1.EventTypeWarning, reason, format, args...)
 }
 
-// inspect only warns, since a node's ranges cannot be changed.
-func (c *Nodes) inspect(node *corev1.Node) {
+// warnAboutRanges emits an Event for a range that is misplaced or overlaps. It cannot fix one, because a node's ranges are immutable.
+func (c *Nodes) warnAboutRanges(node *corev1.Node) {
 	serviceCIDRs, _ := c.cidrs.List(labels.Everything()) // a lister's List does not fail
 	for _, has := range prefixes(node.Spec.PodCIDRs) {
-		if !slices.ContainsFunc(c.cluster, func(cluster netip.Prefix) bool { return cluster.Contains(has.Addr()) && has.Bits() >= cluster.Bits() }) {
+		containsRange := func(cluster netip.Prefix) bool { return cluster.Contains(has.Addr()) && has.Bits() >= cluster.Bits() }
+		if !slices.ContainsFunc(c.cluster, containsRange) {
 			c.warn(node, "CIDROutOfRange", "the node's range %s is outside --cluster-cidr %s", has, c.cluster)
 			c.outsidePools.Inc()
 		}
@@ -145,7 +157,7 @@ func (c *Nodes) inspect(node *corev1.Node) {
 	}
 }
 
-// choose gives a node the same ranges as before, since a write whose answer was lost may have been made.
+// choose picks a node's ranges. A retry gets the same ranges, because a write that returned an error may still have been stored.
 func (c *Nodes) choose(ctx context.Context, node *corev1.Node) (assignment, error) {
 	c.mu.Lock()
 	chosen, known := c.given[node.UID]
@@ -153,13 +165,14 @@ func (c *Nodes) choose(ctx context.Context, node *corev1.Node) (assignment, erro
 	if known {
 		return chosen, nil
 	}
-	// A node's range can never be changed, so the cache's list of ServiceCIDRs is not enough.
+
+	// List the ServiceCIDRs live. A node's range can never be changed, so a stale cache would cause a lasting overlap.
 	serviceCIDRs, err := c.host.Client.NetworkingV1().ServiceCIDRs().List(ctx, metav1.ListOptions{})
 	if err != nil {
 		return assignment{}, fmt.Errorf("list the ServiceCIDRs: %w", err)
 	}
 	for _, cluster := range c.cluster {
-		block, voices, err := c.pick(ctx, node, cluster, pointers(serviceCIDRs.Items))
+		block, contributors, err := c.pick(ctx, node, cluster, pointers(serviceCIDRs.Items))
 		if err != nil {
 			if !decision.Held(err) {
 				c.warn(node, "CIDRNotAvailable", "%s", err)
@@ -167,7 +180,7 @@ func (c *Nodes) choose(ctx context.Context, node *corev1.Node) (assignment, erro
 			return assignment{}, err
 		}
 		chosen.ranges = append(chosen.ranges, block)
-		chosen.by = slices.Compact(append(chosen.by, voices...))
+		chosen.by = slices.Compact(append(chosen.by, contributors...))
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -192,7 +205,7 @@ func (c *Nodes) apply(ctx context.Context, node *corev1.Node, chosen assignment)
 		delete(c.given, node.UID)
 		return nil
 	case err != nil && !apierrors.IsConflict(err):
-		// The reason is stock's, which alerts may match.
+		// Use the stock controller's reason, because alerts may match on it.
 		c.warn(node, "CIDRAssignmentFailed", "cannot set spec.podCIDRs: %v", err)
 	}
 	return err
@@ -208,16 +221,23 @@ type nodeRule struct {
 }
 
 func (c *Nodes) decide(ctx context.Context, node *corev1.Node, cluster netip.Prefix) (nodeRule, error) {
-	family, whole := pool.FamilyOf(cluster.Addr()), pool.Spans{pool.Whole(cluster)}
-	in := &sdk.NodeCIDRInput{Node: view.Meta(node), Family: string(family), ClusterCIDRs: []string{cluster.String()}, MaskSize: int64(c.masks[family])}
+	family := pool.FamilyOf(cluster.Addr())
+	whole := pool.Spans{pool.Whole(cluster)}
+	in := &sdk.NodeCIDRInput{
+		Node:         view.Meta(node),
+		Family:       string(family),
+		ClusterCIDRs: []string{cluster.String()},
+		MaskSize:     int64(c.masks[family]),
+	}
 	read := func(a *sdk.NodeCIDRAnswer) (r nodeRule, err error) {
 		r.maskSize = ptr.Deref(a.MaskSize, in.MaskSize)
-		r.choices, err = pool.ParseChoices(a.Ranges, family, false, whole, "--cluster-cidr "+cluster.String())
+		r.choices, err = pool.ParseChoices(a.Ranges, family, wholeCIDR, whole, "--cluster-cidr "+cluster.String())
 		r.builtIn = r.choices == nil && (a.Ranges == nil || len(a.Ranges) > 0)
 		return r, errors.Join(err, checkMask(r.maskSize, cluster))
 	}
 	decided, err := c.point.Decide(ctx, decision.Question[sdk.NodeCIDRInput, sdk.NodeCIDRAnswer]{
-		Subject: decision.About("v1", "Node", node, string(family)), Input: in,
+		Subject: decision.About("v1", "Node", node, string(family)),
+		Input:   in,
 		Guard: func(a *sdk.NodeCIDRAnswer) error {
 			_, err := read(a)
 			return err
@@ -236,7 +256,9 @@ func (c *Nodes) decide(ctx context.Context, node *corev1.Node, cluster netip.Pre
 	return r, err
 }
 
-func (c *Nodes) pick(ctx context.Context, node *corev1.Node, cluster netip.Prefix, serviceCIDRs []*networkingv1.ServiceCIDR) (netip.Prefix, []decision.Contributor, error) {
+func (c *Nodes) pick(
+	ctx context.Context, node *corev1.Node, cluster netip.Prefix, serviceCIDRs []*networkingv1.ServiceCIDR,
+) (netip.Prefix, []decision.Contributor, error) {
 	r, err := c.decide(ctx, node, cluster)
 	if err != nil {
 		return netip.Prefix{}, nil, err
@@ -260,8 +282,8 @@ func (c *Nodes) pick(ctx context.Context, node *corev1.Node, cluster netip.Prefi
 	return netip.Prefix{}, nil, fmt.Errorf("no /%d is free in %s%s", r.maskSize, cluster, decision.DescribeContributors(r.by))
 }
 
-// occupied is what all but one node have, and the Services.
-func (c *Nodes) occupied(family pool.Family, but types.UID, serviceCIDRs []*networkingv1.ServiceCIDR) pool.Spans {
+// occupied returns the Service ranges, and the ranges of all nodes except one.
+func (c *Nodes) occupied(family pool.Family, except types.UID, serviceCIDRs []*networkingv1.ServiceCIDR) pool.Spans {
 	var spans []pool.Span
 	add := func(ranges ...netip.Prefix) {
 		for _, prefix := range ranges {
@@ -277,7 +299,7 @@ func (c *Nodes) occupied(family pool.Family, but types.UID, serviceCIDRs []*netw
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for uid, given := range c.given {
-		if uid != but {
+		if uid != except {
 			add(given.ranges...)
 		}
 	}

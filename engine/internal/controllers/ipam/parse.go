@@ -34,3 +34,9 @@ func prefixes(texts []string) (all []netip.Prefix) {
 	}
 	return all
 }
+
+// These are the values of the hosts argument of pool.ParseSpan and pool.ParseChoices.
+const (
+	hostsOnly = true
+	wholeCIDR = false
+)

@@ -86,7 +86,7 @@ func TestAReservationLastsWhateverItsWritersClockSays(t *testing.T) {
 			ObjectMeta: metav1.ObjectMeta{UID: "lease", CreationTimestamp: metav1.NewTime(written), Annotations: map[string]string{slotAnnotation: "10.96.0.9"}},
 			Spec:       coordinationv1.LeaseSpec{HolderIdentity: new("shop/web/IPv4/0"), RenewTime: new(metav1.NewMicroTime(written))},
 		})
-		r.waitsFor(t, holdFor, func() { r.expire(t.Context()) })
+		r.waitsFor(t, reservationTTL, func() { r.expire(t.Context()) })
 	}
 }
 
@@ -110,7 +110,7 @@ func TestAFailingRequestKeepsOffAReservationThatWasTakenOver(t *testing.T) {
 	lowest := rule{binding: true, allowed: pool.Spans{r.nodePorts}, choices: []pool.Choice{{Span: r.nodePorts, Pick: pool.Lowest}}}
 	allocations := []allocation{{allocationRequest: allocationRequest{family: pool.Ports}, rule: lowest}, {allocationRequest: allocationRequest{family: pool.Ports, index: 1}, rule: lowest}}
 	service := &corev1.Service{ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: "web"}}
-	if err := r.fill(t.Context(), service, allocations); !apierrors.IsForbidden(err) {
+	if err := r.reserveAll(t.Context(), service, allocations); !apierrors.IsForbidden(err) {
 		t.Errorf("got %v; want the refusal of the second reservation", err)
 	}
 }
@@ -125,7 +125,7 @@ func TestADeletedRangeStaysWhateverTheAPIServersClockSays(t *testing.T) {
 			t.Fatal(err)
 		}
 		r.waitsFor(t, cidrGrace, func() {
-			if _, err := r.keep(t.Context(), "going"); err != nil {
+			if _, err := r.reconcileCIDR(t.Context(), "going"); err != nil {
 				t.Fatal(err)
 			}
 		})

@@ -30,8 +30,8 @@ type RangeUse struct {
 	Namespaces map[string]int `json:"namespaces"`
 }
 
-// Survey reads the cluster. It runs no module, so what is outside its pool it
-// takes from the engine's Events. Leaks younger than grace are left out.
+// Survey reads the cluster and returns a Report. It runs no module, so it takes the OutsidePool
+// findings from the engine's Events. It omits leaks that are younger than grace.
 // now must be on the API server's clock, since it is compared with creationTimestamps.
 func Survey(ctx context.Context, client kubernetes.Interface, nodePorts pool.Span, grace time.Duration, now time.Time) (Report, error) {
 	report := Report{Ranges: []RangeUse{}, Findings: []Finding{}}
@@ -49,27 +49,47 @@ func Survey(ctx context.Context, client kubernetes.Interface, nodePorts pool.Spa
 		}
 		report.Ranges = append(report.Ranges, use)
 	}
+
 	for _, f := range snap.findings(nodePorts) {
-		young := slices.ContainsFunc(snap.addresses, func(ip *networkingv1.IPAddress) bool {
-			return ip.Name == f.Value && (f.Type == leaked || f.Type == wrongReference) && now.Sub(ip.CreationTimestamp.Time) < grace
-		}) ||
-			(f.Type == missing && slices.ContainsFunc(snap.services, func(s *corev1.Service) bool { return s.UID == f.uid && now.Sub(s.CreationTimestamp.Time) < settleFor }))
-		if !young {
+		if !snap.isRecent(f, grace, now) {
 			report.Findings = append(report.Findings, f)
 		}
 	}
+
 	events, err := client.CoreV1().Events("").List(ctx, metav1.ListOptions{FieldSelector: "reason=" + outsideItsPool})
 	if err != nil {
 		return report, err
 	}
 	for _, e := range events.Items {
 		value, _, _ := strings.Cut(e.Message, " ")
-		f := Finding{Type: outsideItsPool, Value: value, Namespace: e.InvolvedObject.Namespace, Service: e.InvolvedObject.Name, Message: e.Message}
-		if !slices.Contains(report.Findings, f) && slices.ContainsFunc(snap.services, func(s *corev1.Service) bool {
+		f := Finding{
+			Type:      outsideItsPool,
+			Value:     value,
+			Namespace: e.InvolvedObject.Namespace,
+			Service:   e.InvolvedObject.Name,
+			Message:   e.Message,
+		}
+		stillHasIt := func(s *corev1.Service) bool {
 			return s.UID == e.InvolvedObject.UID && slices.ContainsFunc(slotsOf(s), func(has slot) bool { return has.String() == value })
-		}) {
+		}
+		if !slices.Contains(report.Findings, f) && slices.ContainsFunc(snap.services, stillHasIt) {
 			report.Findings = append(report.Findings, f)
 		}
 	}
 	return report, nil
+}
+
+// isRecent reports whether a finding's object is so new that the finding may be only a request in flight.
+func (snap Snapshot) isRecent(f Finding, grace time.Duration, now time.Time) bool {
+	switch f.Type {
+	case leaked, wrongReference:
+		return slices.ContainsFunc(snap.addresses, func(ip *networkingv1.IPAddress) bool {
+			return ip.Name == f.Value && now.Sub(ip.CreationTimestamp.Time) < grace
+		})
+	case missing:
+		return slices.ContainsFunc(snap.services, func(s *corev1.Service) bool {
+			return s.UID == f.uid && now.Sub(s.CreationTimestamp.Time) < reclaimAfter
+		})
+	}
+	return false
 }

@@ -17,16 +17,16 @@ const healthCheck = -1
 // allocationRequest is an address or a node port that a Service is to get.
 type allocationRequest struct {
 	family pool.Family
-	// index is in spec.clusterIPs or spec.ports, or healthCheck.
+	// index is the position in spec.clusterIPs or spec.ports, or the constant healthCheck.
 	index     int
 	port      sdk.ServicePort
 	requested *slot
-	// held is what a Service has already, in a review.
+	// held is the slot that the Service already has. It is set only in dry runs and for shadow modules.
 	held *slot
 }
 
-// The webhook is sent only Services that have an address, and of their updates
-// only those that may allocate. A replace leaves out what was allocated before.
+// These CEL conditions limit what the webhook is sent: only Services that have an address, and only the
+// updates that may allocate. An update that replaces the whole object may omit what was allocated before.
 const (
 	createCondition = `object.spec.?type.orValue('') != 'ExternalName' && object.spec.?clusterIP.orValue('') != 'None'`
 	updateCondition = `object.spec.?type != oldObject.spec.?type ||
@@ -41,14 +41,17 @@ const (
    o.?name == p.?name && (!has(o.nodePort) || !object.spec.ports.exists(q, q.?nodePort == o.?nodePort)))))`
 )
 
-// isExempt reports whether the webhook is never sent a Service, so that no module has a say in it.
+// isExempt reports whether a Service is never sent to the webhook, so that no module decides about it.
 func isExempt(s *corev1.Service, engineNamespace string) bool {
 	isAPIServer := s.Namespace == metav1.NamespaceDefault && s.Name == "kubernetes"
 	return isAPIServer || s.Namespace == metav1.NamespaceSystem || s.Namespace == engineNamespace
 }
 
 func hasAddress(s *corev1.Service) bool {
-	return s != nil && s.Spec.Type != corev1.ServiceTypeExternalName && s.Spec.ClusterIP != corev1.ClusterIPNone && !slices.Contains(s.Spec.ClusterIPs, corev1.ClusterIPNone)
+	if s == nil || s.Spec.Type == corev1.ServiceTypeExternalName {
+		return false
+	}
+	return s.Spec.ClusterIP != corev1.ClusterIPNone && !slices.Contains(s.Spec.ClusterIPs, corev1.ClusterIPNone)
 }
 
 func hasNodePorts(s *corev1.Service) bool {
@@ -56,7 +59,10 @@ func hasNodePorts(s *corev1.Service) bool {
 }
 
 func hasHealthCheck(s *corev1.Service) bool {
-	return s != nil && s.Spec.Type == corev1.ServiceTypeLoadBalancer && s.Spec.ExternalTrafficPolicy == corev1.ServiceExternalTrafficPolicyLocal
+	if s == nil || s.Spec.Type != corev1.ServiceTypeLoadBalancer {
+		return false
+	}
+	return s.Spec.ExternalTrafficPolicy == corev1.ServiceExternalTrafficPolicyLocal
 }
 
 // givenAddresses are the addresses that a request states, or keeps from old.
@@ -71,47 +77,55 @@ func givenAddresses(s, old *corev1.Service) []string {
 	return given
 }
 
-// addressRequests foresees the families that the API server will give a Service,
-// which it has not defaulted yet. old is nil for a create. A request that the
-// API server will refuse needs nothing, so that its own message is the one seen.
-func addressRequests(s, old *corev1.Service, cluster []pool.Family) (allocationRequests []allocationRequest) {
-	if !hasAddress(s) || len(cluster) == 0 || (old != nil && old.Spec.ClusterIP == corev1.ClusterIPNone && s.Spec.ClusterIP == "") {
+// addressRequests returns the addresses that a Service needs. It predicts the IP families, because the
+// API server has not defaulted them yet. old is nil for a create. For a Service that the API server
+// will refuse, it returns nothing, so that the user sees the API server's own message.
+func addressRequests(s, old *corev1.Service, cluster []pool.Family) (requests []allocationRequest) {
+	staysHeadless := old != nil && old.Spec.ClusterIP == corev1.ClusterIPNone && s.Spec.ClusterIP == ""
+	if !hasAddress(s) || len(cluster) == 0 || staysHeadless {
 		return nil
 	}
-	kept, policy := 0, ptr.Deref(s.Spec.IPFamilyPolicy, "")
+
+	kept := 0
+	policy := ptr.Deref(s.Spec.IPFamilyPolicy, "")
 	if hasAddress(old) {
-		kept, policy = len(old.Spec.ClusterIPs), cmp.Or(policy, ptr.Deref(old.Spec.IPFamilyPolicy, ""))
+		kept = len(old.Spec.ClusterIPs)
+		policy = cmp.Or(policy, ptr.Deref(old.Spec.IPFamilyPolicy, ""))
 	}
+
 	given := givenAddresses(s, old)
 	for i := range max(len(given), len(s.Spec.IPFamilies), 1) {
-		n := allocationRequest{family: cluster[0], index: i}
+		request := allocationRequest{family: cluster[0], index: i}
 		if i < len(s.Spec.IPFamilies) {
-			n.family = pool.Family(s.Spec.IPFamilies[i])
+			request.family = pool.Family(s.Spec.IPFamilies[i])
 		}
 		if i < len(given) {
 			requested, ok := addressSlot(given[i])
 			if !ok {
 				return nil
 			}
-			n.family, n.requested = requested.family, &requested
+			request.family = requested.family
+			request.requested = &requested
 		}
-		if !slices.Contains(cluster, n.family) || i > 1 {
+		if !slices.Contains(cluster, request.family) || i > 1 {
 			return nil
 		}
-		allocationRequests = append(allocationRequests, n)
+		requests = append(requests, request)
 	}
-	// A Service that preferred two families and has one is not upgraded by the way.
+
+	// A Service that already preferred two families, and has one, does not get a second from an unrelated update.
 	settled := kept > 0 && policy == corev1.IPFamilyPolicyPreferDualStack && ptr.Equal(old.Spec.IPFamilyPolicy, &policy)
 	if policy == "" || policy == corev1.IPFamilyPolicySingleStack {
-		allocationRequests = allocationRequests[:1]
-	} else if len(allocationRequests) == 1 && len(cluster) == 2 && !settled {
-		allocationRequests = append(allocationRequests, allocationRequest{family: cluster[1-slices.Index(cluster, allocationRequests[0].family)], index: 1})
+		requests = requests[:1]
+	} else if len(requests) == 1 && len(cluster) == 2 && !settled {
+		otherFamily := cluster[1-slices.Index(cluster, requests[0].family)]
+		requests = append(requests, allocationRequest{family: otherFamily, index: 1})
 	}
-	return allocationRequests[min(kept, len(allocationRequests)):]
+	return requests[min(kept, len(requests)):]
 }
 
-// portRequests leaves out the node ports that the API server will carry over from old.
-func portRequests(s, old *corev1.Service) (allocationRequests []allocationRequest) {
+// portRequests returns the node ports that a Service needs. It omits those that the API server will carry over from old.
+func portRequests(s, old *corev1.Service) (requests []allocationRequest) {
 	if !hasNodePorts(s) || !hasAddress(s) {
 		return nil
 	}
@@ -120,11 +134,11 @@ func portRequests(s, old *corev1.Service) (allocationRequests []allocationReques
 		had = old.Spec.Ports
 	}
 	add := func(index int, port sdk.ServicePort, requested int32) {
-		n := allocationRequest{family: pool.Ports, index: index, port: port}
+		request := allocationRequest{family: pool.Ports, index: index, port: port}
 		if requested != 0 {
-			n.requested = new(portSlot(requested))
+			request.requested = new(portSlot(requested))
 		}
-		allocationRequests = append(allocationRequests, n)
+		requests = append(requests, request)
 	}
 	allocates := func(s *corev1.Service) bool {
 		return s.Spec.Type == corev1.ServiceTypeNodePort || ptr.Deref(s.Spec.AllocateLoadBalancerNodePorts, true)
@@ -134,7 +148,8 @@ func portRequests(s, old *corev1.Service) (allocationRequests []allocationReques
 			if p.NodePort != 0 {
 				return o.NodePort == p.NodePort
 			}
-			return allocates(old) && o.Name == p.Name && o.NodePort != 0 && !slices.Contains(nodePortsOf(s), o.NodePort)
+			stillFree := o.NodePort != 0 && !slices.Contains(nodePortsOf(s), o.NodePort)
+			return allocates(old) && o.Name == p.Name && stillFree
 		})
 		if !kept && (allocates(s) || p.NodePort != 0) {
 			add(i, sdk.ServicePort{Name: p.Name, Port: int64(p.Port), Protocol: string(cmp.Or(p.Protocol, corev1.ProtocolTCP))}, p.NodePort)
@@ -143,5 +158,5 @@ func portRequests(s, old *corev1.Service) (allocationRequests []allocationReques
 	if hasHealthCheck(s) && !hasHealthCheck(old) {
 		add(healthCheck, sdk.ServicePort{Name: "healthCheckNodePort", Protocol: string(corev1.ProtocolTCP)}, s.Spec.HealthCheckNodePort)
 	}
-	return allocationRequests
+	return requests
 }

@@ -16,14 +16,15 @@ import (
 
 const (
 	workReservation = "reservation"
-	// slotAnnotation has the address or port. With the holder, it is version 1 of the format.
-	slotAnnotation, versionAnnotation = "trimtab.dev/reserves", "trimtab.dev/version"
-	// holdFor outlasts the other webhooks that a create may wait for.
-	holdFor = 15 * time.Second
-	// settleFor is enough for any usual create to be stored, and for every
-	// replica's cache to show it. After that, a pool with nothing else left takes a
-	// reservation back, so that failing creates cannot drain it.
-	settleFor = 2 * time.Second
+	// slotAnnotation has the reserved address or port. That and the Lease's holder are version 1 of the format.
+	slotAnnotation    = "trimtab.dev/reserves"
+	versionAnnotation = "trimtab.dev/version"
+	// reservationTTL is how long a reservation lasts. It is longer than a create may wait for other webhooks.
+	reservationTTL = 15 * time.Second
+	// reclaimAfter is enough for a usual create to be stored, and for every replica's
+	// cache to show it. After that, a pool with nothing else free reuses the
+	// reservation's slot, so that failing creates cannot drain the pool.
+	reclaimAfter = 2 * time.Second
 )
 
 func leaseName(s slot) string {
@@ -37,10 +38,10 @@ func (c *Services) leaseReference(s slot) *corev1.ObjectReference {
 	return &corev1.ObjectReference{APIVersion: "coordination.k8s.io/v1", Kind: "Lease", Namespace: c.host.Namespace, Name: leaseName(s)}
 }
 
-func (b *allocator) reservationLasts(prefix string) bool {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	for _, h := range b.holds {
+func (a *allocator) hasReservation(prefix string) bool {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	for _, h := range a.reservations {
 		if strings.HasPrefix(h.holder, prefix) {
 			return true
 		}
@@ -48,61 +49,82 @@ func (b *allocator) reservationLasts(prefix string) bool {
 	return false
 }
 
-// pick marks a slot as held at once, so that this replica's requests never race
-// for one. It returns the hold that was there. With no slot, wait says whether
-// one may yet be taken back.
-func (b *allocator) pick(family pool.Family, r rule, holder, key string, own func(slot) bool, now time.Time) (picked *slot, before reservation, wait bool) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
+// pick finds a free slot and marks it reserved at once, so that this replica's requests never race for one.
+// It also returns the slot's previous reservation. If there is no slot, wait says whether one may soon be reusable.
+// It tries, in order:
+//  1. A slot that the same holder has already reserved.
+//  2. A slot with no reservation, or an expired one.
+//  3. A slot whose reservation is older than reclaimAfter.
+func (a *allocator) pick(
+	family pool.Family, r rule, holder, key string, isOwn func(slot) bool, now time.Time,
+) (picked *slot, before reservation, wait bool) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
 	take := func(s slot) (*slot, reservation, bool) {
-		before := b.holds[s]
-		b.holds[s] = reservation{holder: holder, since: now, uid: before.uid, version: before.version}
+		before := a.reservations[s]
+		a.reservations[s] = reservation{holder: holder, since: now, uid: before.uid, version: before.version}
 		return &s, before, false
 	}
-	for s, h := range b.holds {
-		if h.holder == holder && s.family == family && r.allows(s.number) && r.allowed.Has(s.number) && !b.taken[family].Has(s.number) && !own(s) {
+
+	for s, h := range a.reservations {
+		if h.holder != holder || s.family != family {
+			continue
+		}
+		allowed := r.allows(s.number) && r.allowed.Has(s.number)
+		if allowed && !a.taken[family].Has(s.number) && !isOwn(s) {
 			return take(s)
 		}
 	}
-	for _, age := range []time.Duration{holdFor, settleFor} {
+
+	for _, age := range []time.Duration{reservationTTL, reclaimAfter} {
+		unavailable := func(n pool.Number) bool {
+			h, held := a.reservations[slot{family, n}]
+			held = held && now.Sub(h.since) < age
+			wait = wait || (held && !isOwn(slot{family, n}))
+			return held || isOwn(slot{family, n})
+		}
 		for _, choice := range r.choices {
-			if n, ok := choice.One(r.allowed, key, b.taken[family], func(n pool.Number) bool {
-				h, held := b.holds[slot{family, n}]
-				held = held && now.Sub(h.since) < age
-				wait = wait || (held && !own(slot{family, n}))
-				return held || own(slot{family, n})
-			}); ok {
+			if n, ok := choice.One(r.allowed, key, a.taken[family], unavailable); ok {
 				return take(slot{family, n})
 			}
 		}
 	}
-	// An address that a failing create has just been given will be rolled back.
-	for s, h := range b.holds {
-		wait = wait || (s.family == family && r.allows(s.number) && !own(s) && now.Sub(h.since) < settleFor)
+
+	// Also wait for a slot that is taken but was reserved just now. If its create fails, the API server frees it again.
+	for s, h := range a.reservations {
+		usable := s.family == family && r.allows(s.number) && !isOwn(s)
+		wait = wait || (usable && now.Sub(h.since) < reclaimAfter)
 	}
 	return nil, reservation{}, wait
 }
 
-// reserve returns nil if the rule's ranges are full. The Lease's name is what
-// keeps two replicas from giving out one slot.
-func (c *Services) reserve(ctx context.Context, family pool.Family, r rule, holder, key string, own func(slot) bool) (*slot, error) {
+// reserve picks a slot and stores its reservation as a Lease. It returns nil if the rule's ranges are full.
+// The Lease is named after the slot, so two replicas cannot both reserve it.
+func (c *Services) reserve(ctx context.Context, family pool.Family, r rule, holder, key string, isOwn func(slot) bool) (*slot, error) {
 	for began := c.host.Clock.Now(); ctx.Err() == nil; {
-		s, before, wait := c.allocator.pick(family, r, holder, key, own, c.host.Clock.Now())
+		s, before, wait := c.allocator.pick(family, r, holder, key, isOwn, c.host.Clock.Now())
 		if s == nil {
 			if !wait {
 				return nil, nil
-			} else if c.host.Clock.Since(began) > 2*settleFor {
+			} else if c.host.Clock.Since(began) > 2*reclaimAfter {
 				return nil, apierrors.NewTooManyRequests("other requests keep reserving all that is free in "+r.text+"; try again", 1)
 			}
 			c.host.Clock.Sleep(20 * time.Millisecond)
 			continue
 		}
+
 		lease := &coordinationv1.Lease{
 			ObjectMeta: metav1.ObjectMeta{
-				Name: leaseName(*s), ResourceVersion: before.version,
-				Labels: map[string]string{kube.WorkLabel: workReservation}, Annotations: map[string]string{slotAnnotation: s.String(), versionAnnotation: "1"},
+				Name:            leaseName(*s),
+				ResourceVersion: before.version,
+				Labels:          map[string]string{kube.WorkLabel: workReservation},
+				Annotations:     map[string]string{slotAnnotation: s.String(), versionAnnotation: "1"},
 			},
-			Spec: coordinationv1.LeaseSpec{HolderIdentity: &holder, LeaseDurationSeconds: new(int32(holdFor.Seconds())), RenewTime: new(metav1.NewMicroTime(c.host.Clock.Now()))},
+			Spec: coordinationv1.LeaseSpec{
+				HolderIdentity:       &holder,
+				LeaseDurationSeconds: new(int32(reservationTTL.Seconds())),
+				RenewTime:            new(metav1.NewMicroTime(c.host.Clock.Now())),
+			},
 		}
 		var err error
 		if before.version == "" {
@@ -110,27 +132,31 @@ func (c *Services) reserve(ctx context.Context, family pool.Family, r rule, hold
 		} else {
 			lease, err = c.leases.Update(ctx, lease, metav1.UpdateOptions{})
 		}
-		if c.allocator.confirmReservations(*s, holder, lease, err); err == nil {
+
+		c.allocator.confirmReservations(*s, holder, lease, err)
+		if err == nil {
 			return s, nil
-		} else if !apierrors.IsAlreadyExists(err) && !apierrors.IsConflict(err) && !apierrors.IsNotFound(err) {
+		}
+		lostRace := apierrors.IsAlreadyExists(err) || apierrors.IsConflict(err) || apierrors.IsNotFound(err)
+		if !lostRace {
 			return nil, c.host.ReportRefusal(c.leaseReference(*s), "reserve "+s.String(), err)
 		}
 	}
 	return nil, ctx.Err()
 }
 
-// confirmReservations records what came of writing a Lease, unless the cache has spoken since.
-func (b *allocator) confirmReservations(s slot, holder string, lease *coordinationv1.Lease, err error) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	switch h, held := b.holds[s]; {
+// confirmReservations records the result of writing a Lease, unless a Lease event has changed the holder since.
+func (a *allocator) confirmReservations(s slot, holder string, lease *coordinationv1.Lease, err error) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	switch h, held := a.reservations[s]; {
 	case !held || h.holder != holder:
 	case err == nil:
-		b.holds[s] = reservation{holder, h.since, lease.UID, lease.ResourceVersion}
+		a.reservations[s] = reservation{holder, h.since, lease.UID, lease.ResourceVersion}
 	case apierrors.IsAlreadyExists(err) || apierrors.IsConflict(err):
-		b.holds[s] = reservation{since: h.since} // somebody's; the cache will say whose
+		a.reservations[s] = reservation{since: h.since} // Somebody else has it. The Lease's event will say who.
 	default:
-		delete(b.holds, s)
+		delete(a.reservations, s)
 	}
 }
 
@@ -143,13 +169,14 @@ func (c *Services) leaseChanged(was, is *coordinationv1.Lease) {
 	if err != nil || lease.Spec.HolderIdentity == nil {
 		return
 	}
-	s, b := slot{family, number}, c.allocator
-	b.mu.Lock()
-	defer b.mu.Unlock()
+	s := slot{family, number}
+	a := c.allocator
+	a.mu.Lock()
+	defer a.mu.Unlock()
 	if is != nil {
-		b.holds[s] = reservation{*is.Spec.HolderIdentity, c.host.Clock.Now(), is.UID, is.ResourceVersion}
-	} else if h := b.holds[s]; h.uid == was.UID || h.holder == "" {
-		delete(b.holds, s)
+		a.reservations[s] = reservation{*is.Spec.HolderIdentity, c.host.Clock.Now(), is.UID, is.ResourceVersion}
+	} else if h := a.reservations[s]; h.uid == was.UID || h.holder == "" {
+		delete(a.reservations, s)
 	}
 }
 
@@ -157,41 +184,44 @@ func (c *Services) leaseChanged(was, is *coordinationv1.Lease) {
 // any time, so the Lease is deleted only at the version that isOver was asked about.
 func (c *Services) release(ctx context.Context, s slot, isOver func(reservation) bool) {
 	c.allocator.mu.Lock()
-	h := c.allocator.holds[s]
+	h := c.allocator.reservations[s]
 	over := isOver(h)
 	if over && h.uid == "" {
-		delete(c.allocator.holds, s)
+		delete(c.allocator.reservations, s)
 	}
 	c.allocator.mu.Unlock()
 	if !over || h.uid == "" {
 		return
 	}
 	err := c.leases.Delete(ctx, leaseName(s), kube.Exactly(&metav1.ObjectMeta{UID: h.uid, ResourceVersion: h.version}))
-	if err != nil && !apierrors.IsNotFound(err) && !apierrors.IsConflict(err) && ctx.Err() == nil {
+	alreadyChanged := apierrors.IsNotFound(err) || apierrors.IsConflict(err)
+	if err != nil && !alreadyChanged && ctx.Err() == nil {
 		err = c.host.ReportRefusal(c.leaseReference(s), "delete the reservation", err)
 		c.host.Log.Warn("could not release a reservation; it will expire", "reserves", s, "error", err)
 	}
 }
 
-// freed forgets the reservation of a slot that its holder has had and given up,
-// as when the API server rolls a create back. The Lease is then there to take over.
-func (b *allocator) freed(s slot, namespace, name string) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	h := b.holds[s]
+// markFreed expires the reservation of a slot that its holder got and then gave up, for example
+// when the API server rolls back a create. Another request can then take over the Lease.
+func (a *allocator) markFreed(s slot, namespace, name string) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	h := a.reservations[s]
 	prefix, _, generated := strings.Cut(h.holder, "*")
-	if service := namespace + "/" + name; h.uid != "" && (strings.HasPrefix(h.holder, service+"/") || (generated && strings.HasPrefix(service, prefix))) {
+	service := namespace + "/" + name
+	heldByService := strings.HasPrefix(h.holder, service+"/") || (generated && strings.HasPrefix(service, prefix))
+	if h.uid != "" && heldByService {
 		h.since = time.Time{}
-		b.holds[s] = h
+		a.reservations[s] = h
 	}
 }
 
-// expire deletes the reservations that are over. Any replica may.
+// expire deletes the expired reservations. Every replica runs it.
 func (c *Services) expire(ctx context.Context) {
-	expired := func(h reservation) bool { return c.host.Clock.Since(h.since) > holdFor }
+	expired := func(h reservation) bool { return c.host.Clock.Since(h.since) > reservationTTL }
 	var over []slot
 	c.allocator.mu.Lock()
-	for s, h := range c.allocator.holds {
+	for s, h := range c.allocator.reservations {
 		if expired(h) {
 			over = append(over, s)
 		}

@@ -17,20 +17,33 @@ import (
 
 const (
 	cidrFinalizer = "networking.k8s.io/service-cidr-finalizer"
-	// cidrGrace lets every API server stop allocating from a range before it goes.
+	// cidrGrace gives every API server time to stop allocating from a range before its finalizer is removed.
 	cidrGrace = 10 * time.Second
 )
 
-func (c *Services) keepAll(onlyTerminating bool) {
+// queueAllCIDRs queues every ServiceCIDR, in replace mode.
+func (c *Services) queueAllCIDRs() {
 	for _, cidr := range c.allCIDRs() {
-		if c.options.Replace && (!onlyTerminating || cidr.DeletionTimestamp != nil) {
-			c.keeper.Add(cidr.Name)
+		if c.options.Replace {
+			c.cidrQueue.Add(cidr.Name)
 		}
 	}
 }
 
-// keep is the stock controller's job for one ServiceCIDR.
-func (c *Services) keep(ctx context.Context, name string) (_ kube.Result, err error) {
+// queueTerminatingCIDRs queues the ServiceCIDRs that are being deleted, in replace mode.
+func (c *Services) queueTerminatingCIDRs() {
+	for _, cidr := range c.allCIDRs() {
+		if c.options.Replace && cidr.DeletionTimestamp != nil {
+			c.cidrQueue.Add(cidr.Name)
+		}
+	}
+}
+
+// reconcileCIDR does the stock controller's work for one ServiceCIDR:
+//  1. If it is not being deleted, add the finalizer and set it Ready.
+//  2. If IPAddresses still depend on it, set it not Ready.
+//  3. Otherwise wait for cidrGrace, confirm with a live read, and remove the finalizer.
+func (c *Services) reconcileCIDR(ctx context.Context, name string) (_ kube.Result, err error) {
 	cidr, _ := c.cidrs.Get(name) // a lister's only error is NotFound
 	if cidr == nil {
 		delete(c.deletions, name)
@@ -41,14 +54,17 @@ func (c *Services) keep(ctx context.Context, name string) (_ kube.Result, err er
 			err = nil
 		}
 	}()
-	client, guarded := c.host.Client.NetworkingV1().ServiceCIDRs(), slices.Contains(cidr.Finalizers, cidrFinalizer)
+
+	client := c.host.Client.NetworkingV1().ServiceCIDRs()
+	hasFinalizer := slices.Contains(cidr.Finalizers, cidrFinalizer)
 	if cidr.DeletionTimestamp == nil {
-		if !guarded {
+		if !hasFinalizer {
 			err := kube.Patch(ctx, client, name, kube.MetaPatch{ResourceVersion: cidr.ResourceVersion, AddFinalizers: []string{cidrFinalizer}})
 			return kube.Result{}, c.host.ReportRefusal(cidr, "add the finalizer", err)
 		}
 		return kube.Result{}, c.setReady(ctx, cidr, metav1.Condition{Status: metav1.ConditionTrue, Message: "Kubernetes Service CIDR is ready"})
 	}
+
 	end := c.deletionSeen(cidr).Add(cidrGrace)
 	cached, _ := c.addresses.List(labels.Everything()) // a lister's List does not fail
 	if isNeeded(name, c.allCIDRs(), cached) {
@@ -57,9 +73,10 @@ func (c *Services) keep(ctx context.Context, name string) (_ kube.Result, err er
 			Message: "IPAddresses still depend on this ServiceCIDR; delete their Services, or create another that covers them",
 		})
 	}
+
 	if c.host.Clock.Now().Before(end) {
 		return c.host.At(end), nil
-	} else if !guarded {
+	} else if !hasFinalizer {
 		return kube.Result{}, nil
 	}
 	live, err := Read(ctx, c.host.Client)
@@ -76,7 +93,8 @@ type deletion struct {
 	seen time.Time
 }
 
-// deletionSeen stands in for the deletionTimestamp, which is on the API server's clock.
+// deletionSeen returns when this replica first saw the deletion. It is used in place
+// of the deletionTimestamp, which is on the API server's clock.
 func (c *Services) deletionSeen(cidr *networkingv1.ServiceCIDR) time.Time {
 	if c.deletions[cidr.Name].uid != cidr.UID {
 		c.deletions[cidr.Name] = deletion{uid: cidr.UID, seen: c.host.Clock.Now()}
@@ -84,7 +102,7 @@ func (c *Services) deletionSeen(cidr *networkingv1.ServiceCIDR) time.Time {
 	return c.deletions[cidr.Name].seen
 }
 
-// isNeeded does not count on another range that is going too.
+// isNeeded reports whether an IPAddress depends on the named ServiceCIDR. Another one that is also being deleted does not count.
 func isNeeded(name string, cidrs []*networkingv1.ServiceCIDR, addresses []*networkingv1.IPAddress) bool {
 	ours := networksOf(slices.DeleteFunc(slices.Clone(cidrs), func(c *networkingv1.ServiceCIDR) bool { return c.Name != name }))
 	staying := networksOf(slices.DeleteFunc(slices.Clone(cidrs), func(c *networkingv1.ServiceCIDR) bool { return c.DeletionTimestamp != nil }))
@@ -99,11 +117,13 @@ func covers(networks []*network, s slot) bool {
 }
 
 func (c *Services) setReady(ctx context.Context, cidr *networkingv1.ServiceCIDR, ready metav1.Condition) error {
-	ready.Type, ready.LastTransitionTime = networkingv1.ServiceCIDRConditionReady, metav1.NewTime(c.host.Clock.Now())
+	ready.Type = networkingv1.ServiceCIDRConditionReady
+	ready.LastTransitionTime = metav1.NewTime(c.host.Clock.Now())
 	if meta.IsStatusConditionPresentAndEqual(cidr.Status.Conditions, ready.Type, ready.Status) {
 		return nil
 	}
-	_, err := kube.PatchStatus(ctx, c.host.Client.NetworkingV1().ServiceCIDRs(), cidr.Name, kube.MetaPatch{ResourceVersion: cidr.ResourceVersion},
-		networkingv1.ServiceCIDRStatus{Conditions: []metav1.Condition{ready}})
+	precondition := kube.MetaPatch{ResourceVersion: cidr.ResourceVersion}
+	status := networkingv1.ServiceCIDRStatus{Conditions: []metav1.Condition{ready}}
+	_, err := kube.PatchStatus(ctx, c.host.Client.NetworkingV1().ServiceCIDRs(), cidr.Name, precondition, status)
 	return c.host.ReportRefusal(cidr, "set the Ready condition", err)
 }

@@ -1,8 +1,8 @@
 // Package ipam allocates Service addresses, node ports and nodes' pod ranges, as
 // the modules on service.ip, service.nodeport and node.cidr say.
 //
-// The allocator for Services is inside the API server, so a webhook picks first
-// and hands its pick on as if the user had asked for it.
+// The allocator for Services is inside the API server. So a webhook picks first,
+// and writes its pick into the Service as if the user had asked for it.
 package ipam
 
 import (
@@ -40,14 +40,14 @@ const mutatorName = "service-ip"
 type ServiceOptions struct {
 	// Replace also keeps ServiceCIDRs' finalizers and Ready conditions.
 	Replace bool
-	// NodePortRange is the API server's, which no API tells.
+	// NodePortRange must match the API server's flag, which cannot be read through the API.
 	NodePortRange string
 	Repair        bool
 	// Grace is how long an IPAddress may wait for its Service.
 	Grace time.Duration
 }
 
-// Services is the webhook, the audit and the keeper of ServiceCIDRs.
+// Services serves the webhook, runs the audit, and maintains ServiceCIDRs.
 type Services struct {
 	host      *kube.Host
 	options   ServiceOptions
@@ -56,7 +56,7 @@ type Services struct {
 	webhooks  *admission.Server
 	ipPoint   *decision.Point[sdk.ServiceIPInput, sdk.ServiceIPAnswer]
 	portPoint *decision.Point[sdk.ServiceNodePortInput, sdk.ServiceNodePortAnswer]
-	// unlimited has no rate limit: each of its requests is one that a user waits for.
+	// unlimited has no rate limit, because a user is waiting for each of its requests.
 	unlimited kubernetes.Interface
 	leases    typedcoordinationv1.LeaseInterface
 
@@ -66,21 +66,21 @@ type Services struct {
 	cidrs      networkinglisters.ServiceCIDRLister
 	leaseCache cache.SharedIndexInformer
 	allocator  *allocator
-	// filled is closed once the book has all that the caches began with.
-	filled   chan struct{}
+	// synced is closed once the allocator has the caches' initial contents.
+	synced   chan struct{}
 	handlers []cache.DoneChecker
 
 	leading      atomic.Bool
 	registration *kube.Queue[struct{}]
-	keeper       *kube.Queue[string]
+	cidrQueue    *kube.Queue[string]
 	auditor      *auditor
-	// deletions is by name. Only the keeper's one worker uses it.
+	// deletions is by ServiceCIDR name. Only cidrQueue's one worker uses it.
 	deletions map[string]deletion
 }
 
 // ParseNodePorts reads the value of --service-node-port-range.
 func ParseNodePorts(text string) (pool.Span, error) {
-	ports, family, err := pool.ParseSpan(text, false)
+	ports, family, err := pool.ParseSpan(text, wholeCIDR)
 	if err != nil || family != pool.Ports {
 		return ports, fmt.Errorf("--service-node-port-range is %q; want two ports, such as 30000-32767", text)
 	}
@@ -89,7 +89,14 @@ func ParseNodePorts(text string) (pool.Span, error) {
 
 // NewServices asks for the informers, and for the points if webhooks is not nil.
 func NewServices(host *kube.Host, set *decision.Set, webhooks *admission.Server, options ServiceOptions) (c *Services, err error) {
-	c = &Services{host: host, options: options, webhooks: webhooks, allocator: newAllocator(), filled: make(chan struct{}), deletions: map[string]deletion{}}
+	c = &Services{
+		host:      host,
+		options:   options,
+		webhooks:  webhooks,
+		allocator: newAllocator(),
+		synced:    make(chan struct{}),
+		deletions: map[string]deletion{},
+	}
 	if c.nodePorts, err = ParseNodePorts(options.NodePortRange); err != nil {
 		return nil, err
 	}
@@ -101,43 +108,47 @@ func NewServices(host *kube.Host, set *decision.Set, webhooks *admission.Server,
 	if c.unlimited, err = kube.NewClient(config); err != nil {
 		return nil, err
 	}
-	c.leases, c.auditor = c.unlimited.CoordinationV1().Leases(host.Namespace), newAuditor(c)
-	c.keeper = kube.NewQueue(host, kube.QueueOptions{Name: "service_cidrs"}, c.keep)
-	c.registration = kube.NewQueue(host, kube.QueueOptions{Name: "service_webhook", RetryMax: time.Minute}, func(ctx context.Context, _ struct{}) (kube.Result, error) {
-		return kube.Result{}, c.register(ctx)
-	})
+	c.leases = c.unlimited.CoordinationV1().Leases(host.Namespace)
+	c.auditor = newAuditor(c)
+	c.cidrQueue = kube.NewQueue(host, kube.QueueOptions{Name: "service_cidrs"}, c.reconcileCIDR)
+	register := func(ctx context.Context, _ struct{}) (kube.Result, error) { return kube.Result{}, c.register(ctx) }
+	c.registration = kube.NewQueue(host, kube.QueueOptions{Name: "service_webhook", RetryMax: time.Minute}, register)
 	c.watch()
 	if webhooks != nil {
-		c.ipPoint, c.portPoint = decision.Serve(set, points.ServiceIP()), decision.Serve(set, points.ServiceNodePort())
+		c.ipPoint = decision.Serve(set, points.ServiceIP())
+		c.portPoint = decision.Serve(set, points.ServiceNodePort())
 		c.ipPoint.OnChange(c.reloaded)
 		c.portPoint.OnChange(c.reloaded)
 		webhooks.Mutate(mutatorName, c.admit)
-		c.leaseCache = coordinationinformers.NewFilteredLeaseInformer(host.Control, host.Namespace, 0, cache.Indexers{}, func(options *metav1.ListOptions) {
-			options.LabelSelector = kube.WorkLabel + "=" + workReservation
-		})
+		onlyReservations := func(options *metav1.ListOptions) { options.LabelSelector = kube.WorkLabel + "=" + workReservation }
+		c.leaseCache = coordinationinformers.NewFilteredLeaseInformer(host.Control, host.Namespace, 0, cache.Indexers{}, onlyReservations)
 		c.handlers = append(c.handlers, kube.Watch(c.leaseCache, c.leaseChanged))
 	}
 	return c, nil
 }
 
 func (c *Services) watch() {
-	core, networking := c.host.Informers.Core().V1(), c.host.Informers.Networking().V1()
-	c.services, c.addresses, c.cidrs = core.Services().Lister(), networking.IPAddresses().Lister(), networking.ServiceCIDRs().Lister()
+	core := c.host.Informers.Core().V1()
+	networking := c.host.Informers.Networking().V1()
+	c.services = core.Services().Lister()
+	c.addresses = networking.IPAddresses().Lister()
+	c.cidrs = networking.ServiceCIDRs().Lister()
 	c.namespaces = kube.Namespaces{Cached: core.Namespaces().Lister(), Live: c.host.Control}
 	kube.Watch(core.Namespaces().Informer(), func(_, _ *corev1.Namespace) { c.auditor.due.Store(true) })
 	c.handlers = []cache.DoneChecker{
 		kube.Watch(core.Services().Informer(), func(was, is *corev1.Service) {
-			var now []int32
+			var ports []int32
 			if is != nil {
-				now = nodePortsOf(is)
+				ports = nodePortsOf(is)
 				if was != nil && was.UID != is.UID {
 					c.allocator.setPorts(was.UID, nil)
 				}
 			}
 			s := cmp.Or(is, was)
-			for _, port := range c.allocator.setPorts(s.UID, now) {
-				if !slices.Contains(now, port) {
-					c.allocator.freed(portSlot(port), s.Namespace, s.Name)
+			before := c.allocator.setPorts(s.UID, ports)
+			for _, port := range before {
+				if !slices.Contains(ports, port) {
+					c.allocator.markFreed(portSlot(port), s.Namespace, s.Name)
 				}
 			}
 			c.auditor.due.Store(true)
@@ -147,15 +158,17 @@ func (c *Services) watch() {
 			if !ok {
 				return
 			}
-			if c.allocator.setAddress(s, is != nil); is == nil && was.Spec.ParentRef != nil {
-				c.allocator.freed(s, was.Spec.ParentRef.Namespace, was.Spec.ParentRef.Name)
-				c.keepAll(true)
+			exists := is != nil
+			c.allocator.setAddress(s, exists)
+			if !exists && was.Spec.ParentRef != nil {
+				c.allocator.markFreed(s, was.Spec.ParentRef.Namespace, was.Spec.ParentRef.Name)
+				c.queueTerminatingCIDRs()
 			}
 			c.auditor.due.Store(true)
 		}),
 		kube.Watch(networking.ServiceCIDRs().Informer(), func(_, _ *networkingv1.ServiceCIDR) {
 			c.allocator.setNetworks(networksOf(c.allCIDRs()))
-			c.keepAll(false)
+			c.queueAllCIDRs()
 			c.auditor.due.Store(true)
 		}),
 	}
@@ -166,15 +179,16 @@ func (c *Services) allCIDRs() []*networkingv1.ServiceCIDR {
 	return all
 }
 
-// reloaded registers before it returns, so that a module is Active only once
-// the next Service will meet it.
+// reloaded runs when the modules change. It registers the webhook before it returns,
+// so that a module is reported Active only once it applies to the next Service.
 func (c *Services) reloaded() {
-	if c.auditor.due.Store(true); !c.leading.Load() {
+	c.auditor.due.Store(true)
+	if !c.leading.Load() {
 		return
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), admission.Timeout)
 	defer cancel()
-	// The queue tries again if this fails, and puts two that overlap in order.
+	// Queue a registration too. That retries this one if it fails, and corrects the result if two overlapped.
 	_ = c.register(ctx)
 	c.registration.Add(struct{}{})
 }
@@ -182,12 +196,17 @@ func (c *Services) reloaded() {
 func (c *Services) register(ctx context.Context) error {
 	var hooks []admission.Hook
 	if c.ipPoint.Active() || c.portPoint.Active() {
-		hooks = []admission.Hook{{Resource: corev1.SchemeGroupVersion.WithResource("services"), Everywhere: true, When: createCondition, Update: updateCondition}}
+		hooks = []admission.Hook{{
+			Resource:   corev1.SchemeGroupVersion.WithResource("services"),
+			Everywhere: true,
+			When:       createCondition,
+			Update:     updateCondition,
+		}}
 	}
 	return c.webhooks.Register(ctx, mutatorName, hooks)
 }
 
-// Serve is for every replica: it keeps the reservations that the webhook reads.
+// Serve runs on every replica. It watches and expires the reservations that the webhook reads.
 func (c *Services) Serve(ctx context.Context) error {
 	if c.webhooks == nil {
 		return nil
@@ -196,13 +215,13 @@ func (c *Services) Serve(ctx context.Context) error {
 	defer running.Wait()
 	running.Go(func() { c.leaseCache.RunWithContext(ctx) })
 	if cache.WaitFor(ctx, "", c.handlers...) {
-		close(c.filled)
-		c.host.Every(ctx, holdFor/3, func() { c.expire(ctx) })
+		close(c.synced)
+		c.host.Every(ctx, reservationTTL/3, func() { c.expire(ctx) })
 	}
 	return nil
 }
 
-// Lead is for the leader, and works until ctx ends.
+// Lead runs on the leader until ctx ends.
 func (c *Services) Lead(ctx context.Context) error {
 	var running sync.WaitGroup
 	defer running.Wait()
@@ -216,7 +235,7 @@ func (c *Services) Lead(ctx context.Context) error {
 		return nil
 	}
 	c.host.MarkRunning("service-ip")
-	running.Go(func() { c.keeper.Run(ctx) })
+	running.Go(func() { c.cidrQueue.Run(ctx) })
 	c.host.Every(ctx, min(c.options.Grace/4+1, auditPeriod), func() { c.auditor.auditOnce(ctx) })
 	return nil
 }

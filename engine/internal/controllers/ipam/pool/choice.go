@@ -10,9 +10,12 @@ import (
 	"github.com/trimtab/trimtab/sdk"
 )
 
-// The ways to pick.
+// These are the ways to pick from a range.
 const (
-	Lowest, Highest, Random, Sticky = "lowest", "highest", "random", "sticky"
+	Lowest  = "lowest"
+	Highest = "highest"
+	Random  = "random"
+	Sticky  = "sticky"
 )
 
 // Choice is one of a module's ranges.
@@ -30,7 +33,11 @@ func ParseChoices(ranges []sdk.Range, family Family, hosts bool, bounds Spans, b
 		switch {
 		case err != nil:
 		case (f == Ports) != (family == Ports):
-			err = fmt.Errorf("it is not a range of %s", map[bool]string{true: "ports", false: "addresses"}[family == Ports])
+			wanted := "addresses"
+			if family == Ports {
+				wanted = "ports"
+			}
+			err = fmt.Errorf("it is not a range of %s", wanted)
 		case f != family:
 			continue
 		case len(bounds.Within(c.Span)) == 0:
@@ -48,24 +55,31 @@ func parseChoice(r sdk.Range, hosts bool) (c Choice, f Family, err error) {
 	if c.Span, f, err = ParseSpan(r.Range, hosts); err != nil {
 		return c, f, err
 	}
-	if c.Pick = Random; r.Pick != nil {
-		if c.Pick = *r.Pick; !slices.Contains([]string{Lowest, Highest, Random, Sticky}, c.Pick) {
+
+	c.Pick = Random
+	if r.Pick != nil {
+		c.Pick = *r.Pick
+		if !slices.Contains([]string{Lowest, Highest, Random, Sticky}, c.Pick) {
 			return c, f, fmt.Errorf("pick is %q; want lowest, highest, random or sticky", c.Pick)
 		}
 	}
+
 	if r.From != nil {
-		whole, _, _ := ParseSpan(r.Range, false)
+		const hostsOnly = false
+		whole, _, _ := ParseSpan(r.Range, hostsOnly)
 		from, other, err := ParseNumber(*r.From)
-		if c.From = &from; err != nil || other != f || !whole.Has(from) {
+		c.From = &from
+		if err != nil || other != f || !whole.Has(from) {
 			return c, f, fmt.Errorf("from is %q, which is not in it", *r.From)
 		}
 	}
 	return c, f, nil
 }
 
-// start is where the scan begins. Sticky results in clusters depend on this hash.
+// start returns where the scan begins. Do not change the hash: Sticky picks in existing clusters depend on it.
 func (c Choice) start(allowed Spans, key string) Number {
-	over, seed := Span{allowed[0].First, allowed[len(allowed)-1].Last}, rand.Uint64()
+	over := Span{allowed[0].First, allowed[len(allowed)-1].Last}
+	seed := rand.Uint64()
 	switch {
 	case c.From != nil:
 		return *c.From
@@ -75,11 +89,13 @@ func (c Choice) start(allowed Spans, key string) Number {
 		return c.Last
 	case c.Pick == Sticky && key != "":
 		sum := sha256.Sum256([]byte(key))
-		over, seed = c.Span, binary.BigEndian.Uint64(sum[:])
+		over = c.Span
+		seed = binary.BigEndian.Uint64(sum[:])
 	}
+
 	width := over.Last.minus(over.First)
 	if width.hi != 0 {
-		// The high half too, or every node range of a large IPv6 cluster would start alike.
+		// Vary the high half too. Otherwise every node range of a large IPv6 cluster would have the same prefix.
 		return over.First.plus(Number{seed % width.hi, seed})
 	} else if width.lo != 1<<64-1 {
 		seed %= width.lo + 1
@@ -87,12 +103,15 @@ func (c Choice) start(allowed Spans, key string) Number {
 	return over.First.plus(Number{lo: seed})
 }
 
-// scan visits the allowed parts of the range from its start round to there again.
+// scan calls find on the allowed parts of the range until it succeeds. It begins at the start position, and wraps round.
 func (c Choice) scan(allowed Spans, key string, find func(s Span, down bool) (Number, bool)) (Number, bool) {
-	if allowed = allowed.Within(c.Span); len(allowed) == 0 {
+	allowed = allowed.Within(c.Span)
+	if len(allowed) == 0 {
 		return Number{}, false
 	}
-	start, down := c.start(allowed, key), c.Pick == Highest
+
+	start := c.start(allowed, key)
+	down := c.Pick == Highest
 	order := append(allowed.Within(Span{start, c.Last}), allowed...)
 	if down {
 		order = slices.Concat(allowed, allowed.Within(Span{c.First, start}))
@@ -115,11 +134,13 @@ func (c Choice) One(allowed Spans, key string, taken *Set, skip func(Number) boo
 		}
 		for ; ; n = step(n) {
 			var ok bool
-			if n, ok = taken.free(0, n, down); !ok || !s.Has(n) {
+			n, ok = taken.free(0, n, down)
+			switch {
+			case !ok || !s.Has(n):
 				return n, false
-			} else if !skip(n) {
+			case !skip(n):
 				return n, true
-			} else if n == end {
+			case n == end:
 				return n, false
 			}
 		}

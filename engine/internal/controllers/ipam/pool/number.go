@@ -1,5 +1,5 @@
 // Package pool is the arithmetic of allocating addresses, ports and ranges. It
-// has no client, and its memory follows what is allocated.
+// has no client. Its memory use depends on what is allocated, not on the size of the ranges.
 package pool
 
 import (
@@ -13,14 +13,14 @@ import (
 // Family is a kind of thing to allocate.
 type Family string
 
-// The families. The first two are as Kubernetes writes them.
+// These are the families. IPv4 and IPv6 are spelled as in Kubernetes.
 const (
 	IPv4  Family = "IPv4"
 	IPv6  Family = "IPv6"
 	Ports Family = "port"
 )
 
-// FamilyOf is IPv4 or IPv6.
+// FamilyOf returns IPv4 or IPv6.
 func FamilyOf(addr netip.Addr) Family {
 	if addr.Is4() {
 		return IPv4

@@ -7,8 +7,11 @@ import "math/bits"
 // a few steps however full the range is. The zero Set is empty.
 type Set struct{ levels []map[Number]uint64 }
 
+// word returns the index of the 64-bit word that has n, and n's position in that word.
 func (n Number) word() (Number, uint64) { return Number{n.hi >> 6, n.lo>>6 | n.hi<<58}, n.lo & 63 }
-func (n Number) bit(i uint64) Number    { return Number{n.hi<<6 | n.lo>>58, n.lo<<6 | i} }
+
+// bit is the inverse of word: it returns the Number at position i of word n.
+func (n Number) bit(i uint64) Number { return Number{n.hi<<6 | n.lo>>58, n.lo<<6 | i} }
 
 func (s *Set) at(level int, word Number) uint64 {
 	if level == len(s.levels) {
@@ -31,7 +34,8 @@ func (s *Set) Add(n Number) {
 		}
 		word, i := n.word()
 		s.levels[level][word] |= 1 << i
-		n, full = word, s.levels[level][word] == 1<<64-1
+		full = s.levels[level][word] == 1<<64-1
+		n = word
 	}
 }
 
@@ -39,7 +43,8 @@ func (s *Set) Add(n Number) {
 func (s *Set) Remove(n Number) {
 	for _, words := range s.levels {
 		word, i := n.word()
-		if words[word] &^= 1 << i; words[word] == 0 {
+		words[word] &^= 1 << i
+		if words[word] == 0 {
 			delete(words, word)
 		}
 		n = word
@@ -47,22 +52,34 @@ func (s *Set) Remove(n Number) {
 }
 
 // free returns the nearest free Number from n on, upwards or downwards.
+//  1. Look in n's own word.
+//  2. Ask the level above for the nearest word that is not full.
+//  3. Look in that word, from its near edge.
 func (s *Set) free(level int, n Number, down bool) (Number, bool) {
 	word, i := n.word()
-	open, beyond, edge := ^s.at(level, word), word.next(), uint64(0)
+	open := ^s.at(level, word)
+	beyond := word.next()
+	edge := uint64(0)
 	if down {
-		if open &= 2<<i - 1; open != 0 {
+		open &= 2<<i - 1
+		if open != 0 {
 			return word.bit(uint64(63 - bits.LeadingZeros64(open))), true
-		} else if word == (Number{}) {
+		}
+		if word == (Number{}) {
 			return n, false
 		}
-		beyond, edge = word.previous(), 63
-	} else if open &= (1<<64 - 1) << i; open != 0 {
-		return word.bit(uint64(bits.TrailingZeros64(open))), true
+		beyond = word.previous()
+		edge = 63
+	} else {
+		open &= (1<<64 - 1) << i
+		if open != 0 {
+			return word.bit(uint64(bits.TrailingZeros64(open))), true
+		}
 	}
+
 	beyond, ok := s.free(level+1, beyond, down)
 	if !ok || (!down && beyond.bit(0).less(n)) {
-		return n, false // past either end of all Numbers
+		return n, false // The search went past the first or the last Number.
 	}
 	return s.free(level, beyond.bit(edge), down)
 }

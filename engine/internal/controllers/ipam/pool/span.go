@@ -18,23 +18,26 @@ func (s Span) Has(n Number) bool { return !n.less(s.First) && !s.Last.less(n) }
 // End is the first Number after the Span.
 func (s Span) End() Number { return s.Last.next() }
 
-// Size is approximate above 2^53.
+// Size returns how many Numbers the Span has. It is approximate above 2^53.
 func (s Span) Size() float64 {
 	width := s.Last.minus(s.First)
 	return float64(width.hi)*(1<<64) + float64(width.lo) + 1
 }
 
-// Whole is all of a prefix.
+// Whole returns all the addresses of a prefix.
 func Whole(prefix netip.Prefix) Span {
 	first := Address(prefix.Masked().Addr())
 	return Span{first, first.plus(lowBits(prefix.Addr().BitLen() - prefix.Bits()))}
 }
 
-// Hosts is the addresses of a prefix that a Service can have, if there are any.
+// Hosts returns the addresses of a prefix that a Service can have, and whether there are any.
 func Hosts(prefix netip.Prefix) (Span, bool) {
-	s, spare := Whole(prefix), prefix.Addr().BitLen()-prefix.Bits()
-	if s.First = s.First.next(); prefix.Addr().Is4() {
-		s.Last, spare = s.Last.previous(), spare-1
+	s := Whole(prefix)
+	spare := prefix.Addr().BitLen() - prefix.Bits()
+	s.First = s.First.next() // Skip the network address.
+	if prefix.Addr().Is4() {
+		s.Last = s.Last.previous() // Skip the broadcast address.
+		spare--
 	}
 	return s, spare > 0
 }
@@ -52,7 +55,7 @@ func ParseNumber(text string) (Number, Family, error) {
 	return Address(addr), FamilyOf(addr), nil
 }
 
-// ParseSpan reads a CIDR, "a-b" or one Number. With hosts, a CIDR is its Hosts.
+// ParseSpan reads a CIDR, "a-b" or one Number. If hosts is true, a CIDR means only its Hosts.
 func ParseSpan(text string, hosts bool) (s Span, f Family, err error) {
 	if strings.Contains(text, "/") {
 		prefix, err := netip.ParsePrefix(strings.TrimSpace(text))
@@ -69,12 +72,15 @@ func ParseSpan(text string, hosts bool) (s Span, f Family, err error) {
 		}
 		return s, f, errors.New("it has no address but those that a CIDR leaves out; write the addresses themselves")
 	}
+
 	first, last, isPair := strings.Cut(text, "-")
-	if s.First, f, err = ParseNumber(first); err != nil || !isPair {
+	s.First, f, err = ParseNumber(first)
+	if err != nil || !isPair {
 		return Span{s.First, s.First}, f, err
 	}
 	var other Family
-	switch s.Last, other, err = ParseNumber(last); {
+	s.Last, other, err = ParseNumber(last)
+	switch {
 	case err != nil:
 	case other != f:
 		err = errors.New("its ends are of different kinds")
@@ -128,7 +134,8 @@ func (all Spans) Without(holes Spans) (left Spans) {
 			if s.First.less(hole.First) {
 				left = append(left, Span{s.First, hole.First.previous()})
 			}
-			s.First, open = hole.Last.next(), hole.Last != s.Last
+			s.First = hole.Last.next()
+			open = hole.Last != s.Last
 		}
 		if open {
 			left = append(left, s)
@@ -137,5 +144,5 @@ func (all Spans) Without(holes Spans) (left Spans) {
 	return left
 }
 
-// After returns the Span without its first n Numbers, which must be fewer than all.
+// After returns the Span without its first n Numbers. n must be less than its size.
 func (s Span) After(n uint64) Span { return Span{s.First.plus(Number{lo: n}), s.Last} }
