@@ -31,3 +31,10 @@ func TestEvalRefusesAnEmptyInput(t *testing.T) {
 		t.Errorf("got %v:\n%s", err, out)
 	}
 }
+
+func TestAPluginForTheFirstReleasesSDKStillBuildsAndRuns(t *testing.T) {
+	out, err := run(t, "test", "../../../test/fixtures/v1/plugin", "--decision-timeout=1m")
+	if err != nil || !strings.Contains(out, "1 passed, 0 failed") {
+		t.Errorf("got %v:\n%s", err, out)
+	}
+}

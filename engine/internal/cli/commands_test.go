@@ -62,7 +62,7 @@ func starts(t *testing.T, flags ...string) string {
 func TestEveryPointHasAStarterThatPasses(t *testing.T) {
 	t.Setenv("GOPROXY", "off")
 	if len(app.Points()) != len(points.All()) {
-		t.Fatal("a point is missing from allPoints")
+		t.Fatal("a point is missing from its controller's Descriptor")
 	}
 	for _, point := range app.PointNames() {
 		starts(t, "--point", point)
