@@ -115,8 +115,10 @@ func (l *load) breakPodsModule() {
 // slowHoldingModules has a new leader meet them too, which has no answers in memory.
 func (l *load) slowHoldingModules() {
 	modules := []holdingModule{claimsModule(), podsModule()}
+	// Each round has a new revision, since the engine refuses one that two killed leaders were stuck in.
+	slow := fmt.Sprintf("%s # round %d", runaway, shared.worlds.Add(1))
 	for _, m := range modules {
-		l.putHolding(m, runaway, "Active")
+		l.putHolding(m, slow, "Active")
 	}
 	l.during(2 * time.Second)
 	l.leader().Kill()

@@ -20,7 +20,11 @@ func Descriptor() controller.Descriptor {
 		Default:     controller.WithBackend,
 		PerInstance: true,
 		Points: []controller.PointInfo{
-			{Name: points.StorageProvision().Point, DecidedOnce: true, ServedWith: "--hostpath-root or --csi-address, and storage in --controllers if that is given"},
+			{
+				Name:        points.StorageProvision().Point,
+				DecidedOnce: true,
+				ServedWith:  "--hostpath-root or --csi-address, and storage in --controllers if that is given",
+			},
 		},
 		// A class with a provisioner secret also needs get on that Secret, which the operator grants where it is.
 		Rights: controller.Rights{
