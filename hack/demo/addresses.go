@@ -30,7 +30,8 @@ func (s *stage) swapAddressStrategy(ctx context.Context) error {
 			return err
 		}
 		got := strings.Join(service.Spec.ClusterIPs, ", ")
-		if fmt.Printf("Service shop/%s has the address %s\n", step.service, got); got != step.want {
+		fmt.Printf("Service shop/%s has the address %s\n", step.service, got)
+		if got != step.want {
 			return fmt.Errorf("it should be %s", step.want)
 		}
 	}

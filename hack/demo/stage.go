@@ -66,11 +66,14 @@ func setUp(ctx context.Context, binary string) (_ *stage, err error) {
 	webhooks := fmt.Sprint("127.0.0.1:", port)
 	s.engine, err = controlplane.StartProcess("engine", binary, s.logFile(), nil,
 		"run", "--kubeconfig", s.cluster.Kubeconfig, "--hostpath-root", filepath.Join(s.cluster.Dir, "volumes"),
-		"--webhook-address", webhooks, "--webhook-url", "https://"+webhooks, "--replace=node-ipam,protection,garbage,namespace", "--cluster-cidr=10.244.0.0/16")
+		"--webhook-address", webhooks, "--webhook-url", "https://"+webhooks,
+		"--replace=node-ipam,protection,garbage,namespace", "--cluster-cidr=10.244.0.0/16")
 	if err != nil {
 		return nil, err
 	}
-	if err := s.until(ctx, "the engine leads", func() (bool, error) { return strings.Contains(s.engine.Log(), "msg=leading"), nil }); err != nil {
+	if err := s.until(ctx, "the engine leads", func() (bool, error) {
+		return strings.Contains(s.engine.Log(), "msg=leading"), nil
+	}); err != nil {
 		return nil, err
 	}
 	fmt.Printf("the engine runs as process %d, and provisions the class \"standard\"\n", s.engine.Pid())

@@ -114,6 +114,7 @@ func (s *stage) claim(ctx context.Context, name string) (string, error) {
 		return "", err
 	}
 	got := strings.Join([]string{pv.Spec.Capacity.Storage().String(), string(pv.Spec.PersistentVolumeReclaimPolicy)}, ", ")
-	fmt.Printf("claim shop/%s asks for %s, and is %s to a volume of: %s\n", name, claim.Spec.Resources.Requests.Storage(), claim.Status.Phase, got)
+	fmt.Printf("claim shop/%s asks for %s, and is %s to a volume of: %s\n",
+		name, claim.Spec.Resources.Requests.Storage(), claim.Status.Phase, got)
 	return got, nil
 }

@@ -43,7 +43,10 @@ func testsSchema(p point) []byte {
 func moduleSchema() []byte {
 	return document("module.yaml", &schema{Type: []string{"object", "null"}, Additional: false, Properties: map[string]*schema{
 		"priority": {Type: "integer", Description: "Modules are asked by highest priority, then by name. The default is 0."},
-		"onError":  {Enum: []string{"hold", "skip"}, Description: "Whether an error leaves the object as it is, or counts as no answer. The default is the point's."},
+		"onError": {
+			Enum:        []string{"hold", "skip"},
+			Description: "Whether an error leaves the object as it is, or counts as no answer. The default is the point's.",
+		},
 		"mode":     {Enum: []string{"active", "shadow"}, Description: "A shadow is asked and compared, and decides nothing."},
 		"replaces": {Type: "string", Description: "For a shadow: the module whose place it would take."},
 		"settings": {Description: "Anything. Rego reads it as data.settings."},

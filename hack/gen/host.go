@@ -70,7 +70,8 @@ func (c codec) merger(s *shape) {
 	for _, f := range s.fields {
 		switch {
 		case f.either:
-			noneSet, takeAll = append(noneSet, "v."+f.goName+" == nil"), append(takeAll, "v."+f.goName+" = later."+f.goName)
+			noneSet = append(noneSet, "v."+f.goName+" == nil")
+			takeAll = append(takeAll, "v."+f.goName+" = later."+f.goName)
 		case f.union:
 			c.line("v.%s = unite(v.%[1]s, later.%[1]s)", f.goName)
 		case f.shape.kind == dictionary:

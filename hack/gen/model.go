@@ -219,7 +219,8 @@ func records(roots ...*shape) []*shape {
 
 func inputsAndAnswers(points []point) (inputs, answers []*shape) {
 	for _, p := range points {
-		inputs, answers = append(inputs, p.input), append(answers, p.answer)
+		inputs = append(inputs, p.input)
+		answers = append(answers, p.answer)
 	}
 	return inputs, answers
 }

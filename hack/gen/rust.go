@@ -40,7 +40,8 @@ func rustField(t *text, f field) {
 		attributes = append(attributes, `rename = "`+f.name+`"`)
 	}
 	if f.omitted {
-		typ, attributes = "Option<"+typ+">", append(attributes, `skip_serializing_if = "Option::is_none"`)
+		typ = "Option<" + typ + ">"
+		attributes = append(attributes, `skip_serializing_if = "Option::is_none"`)
 	}
 	rustDoc(t, "    ", f.doc)
 	if attributes != nil {

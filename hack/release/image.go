@@ -30,7 +30,9 @@ func (r release) image(arch string) error {
 	if err != nil {
 		return err
 	}
-	layer, err := tarball.LayerFromOpener(func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(packed)), nil }, tarball.WithMediaType(types.OCILayer))
+	layer, err := tarball.LayerFromOpener(func() (io.ReadCloser, error) {
+		return io.NopCloser(bytes.NewReader(packed)), nil
+	}, tarball.WithMediaType(types.OCILayer))
 	if err != nil {
 		return err
 	}
@@ -93,9 +95,15 @@ func (r release) layout(image v1.Image, layer []byte, arch string) ([]file, erro
 	}
 	manifest, manifestErr := image.RawManifest()
 	config, configErr := image.RawConfigFile()
-	index, indexErr := json.Marshal(v1.IndexManifest{SchemaVersion: 2, MediaType: types.OCIImageIndex, Manifests: []v1.Descriptor{*descriptor}})
+	index, indexErr := json.Marshal(v1.IndexManifest{
+		SchemaVersion: 2,
+		MediaType:     types.OCIImageIndex,
+		Manifests:     []v1.Descriptor{*descriptor},
+	})
 	configBlob, layerBlob := blob(config), blob(layer)
-	forDocker, dockerErr := json.Marshal(tarball.Manifest{{Config: configBlob.name, RepoTags: []string{name}, Layers: []string{layerBlob.name}}})
+	forDocker, dockerErr := json.Marshal(tarball.Manifest{
+		{Config: configBlob.name, RepoTags: []string{name}, Layers: []string{layerBlob.name}},
+	})
 	return []file{
 		{name: "oci-layout", content: []byte(`{"imageLayoutVersion":"1.0.0"}`)},
 		{name: "index.json", content: index},

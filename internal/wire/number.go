@@ -25,7 +25,8 @@ func numberLength(s string) int {
 	}
 	if i < len(s) && s[i] == '.' {
 		start = i + 1
-		if i = digits(start); i == start {
+		i = digits(start)
+		if i == start {
 			return 0
 		}
 	}
@@ -34,7 +35,8 @@ func numberLength(s string) int {
 		if start < len(s) && (s[start] == '+' || s[start] == '-') {
 			start++
 		}
-		if i = digits(start); i == start {
+		i = digits(start)
+		if i == start {
 			return 0
 		}
 	}

@@ -56,7 +56,8 @@ func (r *Reader) Reset(src string) {
 
 // End returns the first error, or one for text after the value.
 func (r *Reader) End() error {
-	if r.Peek(); r.pos < len(r.src) {
+	r.Peek()
+	if r.pos < len(r.src) {
 		r.Fail("unexpected text after the value")
 	}
 	if r.err != nil {
@@ -135,10 +136,12 @@ func (r *Reader) Member(after byte) (name string, ok bool) {
 			if m == 0 {
 				continue
 			}
-			if i += firstMark(m); s[i] != '"' || s[i+1] != ':' {
+			i += firstMark(m)
+			if s[i] != '"' || s[i+1] != ':' {
 				break
 			}
-			if r.pos = i + 2; after == '{' {
+			r.pos = i + 2
+			if after == '{' {
 				r.depth++
 			}
 			return s[start:i], true
@@ -173,7 +176,8 @@ func (r *Reader) Open(bracket byte) bool {
 		r.pos++
 		return false
 	}
-	if r.depth++; r.depth > maxDepth {
+	r.depth++
+	if r.depth > maxDepth {
 		r.Fail("nested deeper than " + strconv.Itoa(maxDepth) + " levels")
 		return false
 	}
@@ -253,7 +257,8 @@ func (r *Reader) Text() string {
 			if m == 0 {
 				continue
 			}
-			if i += firstMark(m); s[i] != '"' {
+			i += firstMark(m)
+			if s[i] != '"' {
 				break
 			}
 			r.pos = i + 1

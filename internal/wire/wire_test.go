@@ -60,7 +60,9 @@ func FuzzReaderAgreesWithEncodingJSON(f *testing.F) {
 }
 
 func FuzzTextSurvivesWriting(f *testing.F) {
-	for _, seed := range []string{"", "plain and longer than a word", "01234567\"\\\x00\x1f\x7f", "01234567é😀\ufffd", "01234567\xff\xc3234567"} {
+	for _, seed := range []string{
+		"", "plain and longer than a word", "01234567\"\\\x00\x1f\x7f", "01234567é😀\ufffd", "01234567\xff\xc3234567",
+	} {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, text string) {

@@ -9,7 +9,8 @@ import (
 // arrange that. The channel delivers the result of cmd.Wait.
 func startChild(cmd *exec.Cmd) (<-chan error, error) {
 	cmd.SysProcAttr = childAttributes()
-	started, exited := make(chan error), make(chan error, 1)
+	started := make(chan error)
+	exited := make(chan error, 1)
 	go func() {
 		// Linux sends the death signal when the forking thread ends, and Go may
 		// end any thread that is not pinned. So pin this one for the child's life.

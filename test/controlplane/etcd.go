@@ -35,7 +35,8 @@ func (c *Cluster) RestartEtcd(ctx context.Context) error {
 }
 
 func (c *Cluster) etcd(port int) server {
-	name, url := filepath.Base(c.Dir), loopbackURL("http", port)
+	name := filepath.Base(c.Dir)
+	url := loopbackURL("http", port)
 	return server{
 		name: "etcd",
 		args: []string{

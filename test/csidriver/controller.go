@@ -14,7 +14,9 @@ type controller struct {
 	*Driver
 }
 
-func (c controller) ControllerGetCapabilities(context.Context, *csi.ControllerGetCapabilitiesRequest) (*csi.ControllerGetCapabilitiesResponse, error) {
+func (c controller) ControllerGetCapabilities(
+	context.Context, *csi.ControllerGetCapabilitiesRequest,
+) (*csi.ControllerGetCapabilitiesResponse, error) {
 	response := &csi.ControllerGetCapabilitiesResponse{}
 	offer := func(on bool, rpc csi.ControllerServiceCapability_RPC_Type) {
 		if on {

@@ -99,7 +99,8 @@ func chooseTopology(wanted *csi.TopologyRequirement) map[string]string {
 // conflict names what keeps v from being the answer to request, if anything.
 // Secrets and preferences may change between repeats.
 func (v *volume) conflict(request *csi.CreateVolumeRequest) string {
-	sizes, requisite := request.GetCapacityRange(), request.GetAccessibilityRequirements().GetRequisite()
+	sizes := request.GetCapacityRange()
+	requisite := request.GetAccessibilityRequirements().GetRequisite()
 	switch {
 	case v.CapacityBytes < sizes.GetRequiredBytes(), sizes.GetLimitBytes() > 0 && v.CapacityBytes > sizes.GetLimitBytes():
 		return "capacity"

@@ -14,7 +14,8 @@ import (
 // ListVolumes uses the next id as its token. Ids only grow, so a token stays
 // good when volumes come and go between pages.
 func (c controller) ListVolumes(_ context.Context, request *csi.ListVolumesRequest) (*csi.ListVolumesResponse, error) {
-	token, limit := request.GetStartingToken(), int(request.GetMaxEntries())
+	token := request.GetStartingToken()
+	limit := int(request.GetMaxEntries())
 	switch {
 	case !c.opts.ListVolumes:
 		return nil, switchedOff("ListVolumes")

@@ -7,7 +7,9 @@ import (
 	"github.com/container-storage-interface/spec/lib/go/csi"
 )
 
-func (c controller) ControllerModifyVolume(_ context.Context, request *csi.ControllerModifyVolumeRequest) (*csi.ControllerModifyVolumeResponse, error) {
+func (c controller) ControllerModifyVolume(
+	_ context.Context, request *csi.ControllerModifyVolumeRequest,
+) (*csi.ControllerModifyVolumeResponse, error) {
 	switch {
 	case !c.opts.ModifyVolume:
 		return nil, switchedOff("ModifyVolume")

@@ -7,8 +7,11 @@ import (
 	"github.com/container-storage-interface/spec/lib/go/csi"
 )
 
-func (c controller) ControllerPublishVolume(_ context.Context, request *csi.ControllerPublishVolumeRequest) (*csi.ControllerPublishVolumeResponse, error) {
-	id, node := request.GetVolumeId(), request.GetNodeId()
+func (c controller) ControllerPublishVolume(
+	_ context.Context, request *csi.ControllerPublishVolumeRequest,
+) (*csi.ControllerPublishVolumeResponse, error) {
+	id := request.GetVolumeId()
+	node := request.GetNodeId()
 	switch {
 	case !c.opts.Publish:
 		return nil, switchedOff("Publish")
@@ -27,7 +30,9 @@ func (c controller) ControllerPublishVolume(_ context.Context, request *csi.Cont
 	return &csi.ControllerPublishVolumeResponse{}, nil
 }
 
-func (c controller) ControllerUnpublishVolume(_ context.Context, request *csi.ControllerUnpublishVolumeRequest) (*csi.ControllerUnpublishVolumeResponse, error) {
+func (c controller) ControllerUnpublishVolume(
+	_ context.Context, request *csi.ControllerUnpublishVolumeRequest,
+) (*csi.ControllerUnpublishVolumeResponse, error) {
 	switch {
 	case !c.opts.Publish:
 		return nil, switchedOff("Publish")

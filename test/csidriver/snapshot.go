@@ -33,7 +33,8 @@ func (d *Driver) addSnapshot(s snapshot) *snapshot {
 }
 
 func (c controller) CreateSnapshot(_ context.Context, request *csi.CreateSnapshotRequest) (*csi.CreateSnapshotResponse, error) {
-	name, sourceID := request.GetName(), request.GetSourceVolumeId()
+	name := request.GetName()
+	sourceID := request.GetSourceVolumeId()
 	switch {
 	case !c.opts.Snapshot:
 		return nil, switchedOff("Snapshot")

@@ -8,7 +8,9 @@ import (
 	"github.com/container-storage-interface/spec/lib/go/csi"
 )
 
-func (c controller) ValidateVolumeCapabilities(_ context.Context, request *csi.ValidateVolumeCapabilitiesRequest) (*csi.ValidateVolumeCapabilitiesResponse, error) {
+func (c controller) ValidateVolumeCapabilities(
+	_ context.Context, request *csi.ValidateVolumeCapabilitiesRequest,
+) (*csi.ValidateVolumeCapabilitiesResponse, error) {
 	capabilities := request.GetVolumeCapabilities()
 	if request.GetVolumeId() == "" || len(capabilities) == 0 {
 		return nil, invalid("a volume id and capabilities are required")
@@ -40,8 +42,10 @@ func (v *volume) supports(capabilities []*csi.VolumeCapability) bool {
 // checkCreate is strict, so that a caller which ignores the driver's
 // capabilities fails its tests.
 func (o Options) checkCreate(request *csi.CreateVolumeRequest) error {
-	sizes, source := request.GetCapacityRange(), request.GetVolumeContentSource()
-	required, limit := sizes.GetRequiredBytes(), sizes.GetLimitBytes()
+	sizes := request.GetCapacityRange()
+	source := request.GetVolumeContentSource()
+	required := sizes.GetRequiredBytes()
+	limit := sizes.GetLimitBytes()
 	switch {
 	case request.GetName() == "":
 		return invalid("a name is required")

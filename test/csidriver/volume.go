@@ -33,7 +33,9 @@ func (d *Driver) Volumes() []Volume {
 	var volumes []Volume
 	for _, id := range slices.Sorted(maps.Keys(d.volumes)) {
 		v := d.volumes[id].Volume
-		v.Parameters, v.MutableParameters, v.Topology = maps.Clone(v.Parameters), maps.Clone(v.MutableParameters), maps.Clone(v.Topology)
+		v.Parameters = maps.Clone(v.Parameters)
+		v.MutableParameters = maps.Clone(v.MutableParameters)
+		v.Topology = maps.Clone(v.Topology)
 		volumes = append(volumes, v)
 	}
 	return volumes

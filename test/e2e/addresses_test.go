@@ -24,7 +24,9 @@ func addressWorld(t testing.TB) *world {
 func (w *world) addressEngine(flags ...string) *engine {
 	w.t.Helper()
 	address := w.loopback()
-	return w.engine(append([]string{"--controllers=service-ip", "--webhook-address=" + address, "--webhook-url=https://" + address}, flags...)...)
+	return w.engine(append([]string{
+		"--controllers=service-ip", "--webhook-address=" + address, "--webhook-url=https://" + address,
+	}, flags...)...)
 }
 
 // answers activates a module that is named after its point, and has one rule.
@@ -44,7 +46,8 @@ func (w *world) send(verb, name, spec string) (string, error) {
 	if !strings.Contains(spec, "ports:") {
 		spec += ", ports: [{port: 80}]"
 	}
-	args := append(strings.Fields(verb), "-f", "-", "-o", "jsonpath={.spec.clusterIPs[*]} {.spec.ports[*].nodePort} {.spec.healthCheckNodePort}")
+	args := append(strings.Fields(verb),
+		"-f", "-", "-o", "jsonpath={.spec.clusterIPs[*]} {.spec.ports[*].nodePort} {.spec.healthCheckNodePort}")
 	output, err := w.cluster.Kubectl(w.ctx, w.manifest("v1", "Service", name, strings.TrimPrefix(spec, ", ")), args...)
 	return strings.Join(strings.Fields(output), " "), err
 }
@@ -105,7 +108,8 @@ func TestServicesGetWhatTheModulesSay(t *testing.T) {
 		w.gets("10.96.9.3", "replace", "b", "type: ClusterIP")
 		w.gets("10.96.9.3 fd00:96::901", "replace", "b", "ipFamilyPolicy: PreferDualStack")
 		w.gets("10.96.9.3 fd00:96::901 31001 31002", "replace", "b", "type: LoadBalancer, externalTrafficPolicy: Local")
-		w.gets("10.96.9.1 31003 31003 31000", "replace", "a", "type: NodePort, ports: [{name: t, port: 53}, {name: u, port: 53, protocol: UDP}, {name: w, port: 80, nodePort: 31000}]")
+		w.gets("10.96.9.1 31003 31003 31000", "replace", "a",
+			"type: NodePort, ports: [{name: t, port: 53}, {name: u, port: 53, protocol: UDP}, {name: w, port: 80, nodePort: 31000}]")
 		w.gets("fd00:96::902 10.96.9.4", "create", "c", "ipFamilyPolicy: RequireDualStack, ipFamilies: [IPv6]")
 		w.gets("10.96.9.5", "create", "d", "type: LoadBalancer, allocateLoadBalancerNodePorts: false")
 		w.gets("10.96.9.99 31099", "create", "e", "type: NodePort, clusterIP: 10.96.9.99, ports: [{port: 80, nodePort: 31099}]")
@@ -116,7 +120,8 @@ func TestServicesGetWhatTheModulesSay(t *testing.T) {
 		w.gets("31004", "create", "outside", "type: ExternalName, externalName: example.com, ports: [{port: 80, nodePort: 31004}]")
 		w.gets("10.96.9.6 31050", "create", "moved", "type: NodePort, ports: [{name: a, port: 80, nodePort: 31050}]")
 		w.gets("10.96.9.6 31004 31050", "replace", "moved", "type: NodePort, ports: [{name: a, port: 80}, {name: c, port: 81, nodePort: 31050}]")
-		w.gets("10.96.9.5 31060", "replace", "d", "type: LoadBalancer, allocateLoadBalancerNodePorts: false, ports: [{port: 80, nodePort: 31060}]")
+		w.gets("10.96.9.5 31060", "replace", "d",
+			"type: LoadBalancer, allocateLoadBalancerNodePorts: false, ports: [{port: 80, nodePort: 31060}]")
 		w.gets("10.96.9.5 31005", "replace", "d", "type: LoadBalancer")
 
 		// Its port is free again when it goes by its last finalizer, through a status update.
@@ -149,7 +154,10 @@ func TestServicesGetWhatTheModulesSay(t *testing.T) {
 	step("only a ready ServiceCIDR is used", func(w *world) {
 		cidrs := w.client.NetworkingV1().ServiceCIDRs()
 		for name, cidr := range map[string]string{"going": "10.97.0.0/24", "second": "10.98.0.0/24"} {
-			create(w, cidrs, &networkingv1.ServiceCIDR{ObjectMeta: metav1.ObjectMeta{Name: name, Finalizers: []string{"example.com/wait"}}, Spec: networkingv1.ServiceCIDRSpec{CIDRs: []string{cidr}}})
+			create(w, cidrs, &networkingv1.ServiceCIDR{
+				ObjectMeta: metav1.ObjectMeta{Name: name, Finalizers: []string{"example.com/wait"}},
+				Spec:       networkingv1.ServiceCIDRSpec{CIDRs: []string{cidr}},
+			})
 		}
 		w.must(cidrs.Delete(w.ctx, "going", metav1.DeleteOptions{}))
 		w.answers("service.ip", lowest("10.96.8.0/29", "10.97.0.0/24", "10.98.0.0/24"))
@@ -158,7 +166,11 @@ func TestServicesGetWhatTheModulesSay(t *testing.T) {
 	})
 
 	step("a bad range is named", func(w *world) {
-		for text, want := range map[string]string{"10.96.8": "neither an address", "10.96.8.9-10.96.8.1": "reversed", "192.168.0.0/24": "outside every ServiceCIDR"} {
+		for text, want := range map[string]string{
+			"10.96.8":             "neither an address",
+			"10.96.8.9-10.96.8.1": "reversed",
+			"192.168.0.0/24":      "outside every ServiceCIDR",
+		} {
 			w.answers("service.ip", lowest(text))
 			w.refuses(`range "`+text+`": `, "create", "i", "")
 			w.refuses(want, "create", "i", "")
@@ -203,8 +215,11 @@ func TestTheAuditReportsAndRepairs(t *testing.T) {
 	addresses := w.client.NetworkingV1().IPAddresses()
 	record := func(address, service string) {
 		create(w, addresses, &networkingv1.IPAddress{
-			ObjectMeta: metav1.ObjectMeta{Name: address, Labels: files{networkingv1.LabelManagedBy: "ipallocator.k8s.io", networkingv1.LabelIPAddressFamily: "IPv4"}},
-			Spec:       networkingv1.IPAddressSpec{ParentRef: &networkingv1.ParentReference{Resource: "services", Namespace: w.name, Name: service}},
+			ObjectMeta: metav1.ObjectMeta{
+				Name:   address,
+				Labels: files{networkingv1.LabelManagedBy: "ipallocator.k8s.io", networkingv1.LabelIPAddressFamily: "IPv4"},
+			},
+			Spec: networkingv1.IPAddressSpec{ParentRef: &networkingv1.ParentReference{Resource: "services", Namespace: w.name, Name: service}},
 		})
 	}
 	w.gets("10.96.1.1 32000", "create", "old", "type: NodePort, clusterIP: 10.96.1.1, ports: [{port: 80, nodePort: 32000}]")

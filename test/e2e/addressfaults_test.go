@@ -16,7 +16,10 @@ const lenientAddresses = "--feature-gates=StrictIPCIDRValidation=false"
 
 func (w *world) serviceCIDR(name, cidr string) {
 	w.t.Helper()
-	create(w, w.client.NetworkingV1().ServiceCIDRs(), &networkingv1.ServiceCIDR{ObjectMeta: named(name), Spec: networkingv1.ServiceCIDRSpec{CIDRs: []string{cidr}}})
+	create(w, w.client.NetworkingV1().ServiceCIDRs(), &networkingv1.ServiceCIDR{
+		ObjectMeta: named(name),
+		Spec:       networkingv1.ServiceCIDRSpec{CIDRs: []string{cidr}},
+	})
 }
 
 // joins makes a node, and returns the pod ranges that it is given.
@@ -50,7 +53,9 @@ func TestAddressesOnUnusualInput(t *testing.T) {
 		kept := get(w, addresses, "10.96.0.53")
 		create(w, addresses, &networkingv1.IPAddress{
 			ObjectMeta: metav1.ObjectMeta{Name: "10.96.2.2", Labels: kept.Labels},
-			Spec:       networkingv1.IPAddressSpec{ParentRef: &networkingv1.ParentReference{Resource: "services", Namespace: w.name, Name: "zz-never-stored"}},
+			Spec: networkingv1.IPAddressSpec{
+				ParentRef: &networkingv1.ParentReference{Resource: "services", Namespace: w.name, Name: "zz-never-stored"},
+			},
 		})
 		e := w.engine("--controllers=service-ip", "--audit-grace=1s", "--repair")
 		gone(w, addresses, "10.96.2.2")
@@ -178,7 +183,13 @@ func TestNodeRangesAreGivenAsUnderStock(t *testing.T) {
 		equal(w, "the ranges", []string{"10.244.0.0/24", "10.244.1.0/24", "10.244.2.0/24", "10.244.3.0/24", "10.244.0.0/24"}, got)
 	})
 
-	flags := []string{"--cluster-cidr=10.244.000.0/16", "--node-cidr-mask-size=26", "--service-cluster-ip-range=10.244.0.0/24", "--allocate-node-cidrs=true", "--cidr-allocator-type=RangeAllocator"}
+	flags := []string{
+		"--cluster-cidr=10.244.000.0/16",
+		"--node-cidr-mask-size=26",
+		"--service-cluster-ip-range=10.244.0.0/24",
+		"--allocate-node-cidrs=true",
+		"--cidr-allocator-type=RangeAllocator",
+	}
 	bothSides("stock's flags", flags, func(w *world) {
 		equal(w, "the range", "10.244.1.0/26", w.joins("a"))
 	})

@@ -87,7 +87,9 @@ func TestEachNodesEngineServesItsOwnDisk(t *testing.T) {
 	w.class("trimtab.dev/hostpath", nil, late)
 	nodes := []string{w.name + "-left", w.name + "-right"}
 	for _, node := range nodes {
-		create(w, w.client.CoreV1().Nodes(), &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: node, Labels: files{corev1.LabelHostname: node + ".host"}}})
+		create(w, w.client.CoreV1().Nodes(), &corev1.Node{
+			ObjectMeta: metav1.ObjectMeta{Name: node, Labels: files{corev1.LabelHostname: node + ".host"}},
+		})
 		w.engine("--node-name", node, "--hostpath-root", filepath.Join(w.dir, node))
 	}
 	for _, node := range nodes {
@@ -125,7 +127,8 @@ func TestLegacyAWSClassesFollowTheShippedRules(t *testing.T) {
 
 	plain := claim("1Gi", files{"fsType": "xfs", "zones": "us-east-1a, us-east-1b"})
 	equal(w, "the zones with no module", "us-east-1aus-east-1b", zonesIn(w.request(d, plain).AccessibilityRequirements.Requisite))
-	equal(w, "the in-tree form", &corev1.AWSElasticBlockStoreVolumeSource{VolumeID: d.Volumes()[0].ID, FSType: "xfs"}, w.bound(plain).Spec.AWSElasticBlockStore)
+	equal(w, "the in-tree form", &corev1.AWSElasticBlockStoreVolumeSource{VolumeID: d.Volumes()[0].ID, FSType: "xfs"},
+		w.bound(plain).Spec.AWSElasticBlockStore)
 	w.drop(plain)
 	w.until("the disk is deleted", func() bool { return len(d.Volumes()) == 0 })
 
@@ -136,7 +139,11 @@ func TestLegacyAWSClassesFollowTheShippedRules(t *testing.T) {
 	zoned := w.request(d, claim("1Gi", files{"zones": "us-east-1a, us-east-1b"}))
 	equal(w, "the default type", files{"type": "gp2"}, zoned.Parameters)
 	equal(w, "the zones", "us-east-1aus-east-1b", zonesIn(zoned.AccessibilityRequirements.Requisite))
-	for key, parameters := range map[string]files{"iopsPerGB": {"iopsPerGB": "10"}, "type": {"type": "io9"}, "zones": {"zone": "a", "zones": "a,b"}} {
+	for key, parameters := range map[string]files{
+		"iopsPerGB": {"iopsPerGB": "10"},
+		"type":      {"type": "io9"},
+		"zones":     {"zone": "a", "zones": "a,b"},
+	} {
 		denied := claim("1Gi", parameters)
 		w.event(w.name, denied.Name, "ProvisioningDenied", key)
 		w.drop(denied)
@@ -144,7 +151,8 @@ func TestLegacyAWSClassesFollowTheShippedRules(t *testing.T) {
 
 	w.cli(0, "push", checkout+"/policies/claim-tuning")
 	w.kubectl("", "annotate", "namespace", w.name, "trimtab.dev/max-iops=5000")
-	tuned := claim("1Gi", files{"type": "gp3"}, annotated("trimtab.dev/iops", "6000"), annotated("trimtab.dev/encrypted", "false"), annotated("tags.trimtab.dev/admin", "yes"))
+	tuned := claim("1Gi", files{"type": "gp3"}, annotated("trimtab.dev/iops", "6000"),
+		annotated("trimtab.dev/encrypted", "false"), annotated("tags.trimtab.dev/admin", "yes"))
 	equal(w, "tuned parameters", files{"type": "gp3", "iops": "5000"}, w.request(d, tuned).Parameters)
 }
 

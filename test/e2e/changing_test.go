@@ -33,7 +33,8 @@ func ruling(point, answer string) files {
 func (w *world) reader() string {
 	w.t.Helper()
 	create(w, w.client.CoreV1().ServiceAccounts(w.name), &corev1.ServiceAccount{ObjectMeta: named("reader")})
-	w.kubectl("", "create", "clusterrolebinding", "reader", "--clusterrole="+w.home+":"+w.rights.release+":review", "--serviceaccount="+w.name+":reader")
+	w.kubectl("", "create", "clusterrolebinding", "reader",
+		"--clusterrole="+w.home+":"+w.rights.release+":review", "--serviceaccount="+w.name+":reader")
 	kubeconfig, err := w.cluster.KubeconfigFor(w.ctx, w.name, "reader")
 	w.must(err)
 	w.until("the rights hold", func() bool {
@@ -61,17 +62,22 @@ func TestDiffAndExplainAtEveryPoint(t *testing.T) {
 		point, object, same, other, refused, change string
 		once                                        bool
 	}{
-		{"storage.provision", "pvc/data", `{"reclaimPolicy": "Delete"}`, `{"capacityBytes": 2147483648}`, `{"capacityBytes": 1}`, "data capacity: 1Gi > 2Gi", true},
+		{"storage.provision", "pvc/data", `{"reclaimPolicy": "Delete"}`, `{"capacityBytes": 2147483648}`,
+			`{"capacityBytes": 1}`, "data capacity: 1Gi > 2Gi", true},
 		{"quota.usage", "pods/b", `{"usage": {"pods": 1}}`, `{"usage": {"pods": 0.5}}`, `{"usage": {"pods": -1}}`, "a pods: 1 > 500m", false},
 		{"eviction.pod", "po/b", `{"afterSeconds": 300}`, `{"never": true}`, `{"afterSeconds": -1}`, "a leaves: after 300s > never", false},
-		{"eviction.zone", "node/n", `{"nodesPerSecond": 0.5}`, `{"nodesPerSecond": 2}`, `{"nodesPerSecond": -1}`, "north nodesPerSecond: 0.5 > 2", false},
-		{"service.ip", "svc/web", `{"ranges": [{"range": "fd00::/112"}]}`, `{"deny": "no"}`, lowest("192.0.2.0/24"), "web outcome: decided > denied: no", true},
+		{"eviction.zone", "node/n", `{"nodesPerSecond": 0.5}`, `{"nodesPerSecond": 2}`,
+			`{"nodesPerSecond": -1}`, "north nodesPerSecond: 0.5 > 2", false},
+		{"service.ip", "svc/web", `{"ranges": [{"range": "fd00::/112"}]}`, `{"deny": "no"}`,
+			lowest("192.0.2.0/24"), "web outcome: decided > denied: no", true},
 		{"service.nodeport", "svc/web", `{}`, lowest("30000-32767"), lowest("1-2"), "web ranges: the API server's > 30000-32767 lowest", true},
 		{"node.cidr", "node/n", `{"maskSize": 25}`, `{"maskSize": 26}`, `{"maskSize": 2}`, "n maskSize: 25 > 26", true},
-		{"endpoints.select", "Service/web", `{"allowEmpty": true}`, `{"exclude": ["a"]}`, `{"exclude": ["z"]}`, "web pod a: published > left out", false},
+		{"endpoints.select", "Service/web", `{"allowEmpty": true}`, `{"exclude": ["a"]}`,
+			`{"exclude": ["z"]}`, "web pod a: published > left out", false},
 		{"cronjob.run", "cj/yearly", `{"delaySeconds": 0}`, `{"skip": true}`, `{"delaySeconds": -1}`, "yearly runs: after 0s > no", false},
 		{"garbage.collect", "cm/child", `{"keep": false}`, `{"keep": true}`, `{"afterSeconds": -1}`, "child deleted: after 0s > never", false},
-		{"namespace.delete", "ns/default", `{"first": ["pods"]}`, `{"first": ["secrets"]}`, `{"first": ["secret"]}`, "default first: pods > secrets, pods", false},
+		{"namespace.delete", "ns/default", `{"first": ["pods"]}`, `{"first": ["secrets"]}`,
+			`{"first": ["secret"]}`, "default first: pods > secrets, pods", false},
 	} {
 		t.Run(c.point, func(t *testing.T) {
 			w := root.in(t)
@@ -83,7 +89,8 @@ func TestDiffAndExplainAtEveryPoint(t *testing.T) {
 				t.Errorf("restating the built-in rule gave %+v", same)
 			}
 			first := diff(1, c.other).Differences[0]
-			equal(w, "the first change", c.change, fmt.Sprintf("%s %s: %s > %s", first.Object.Name, first.Changes[0].Field, first.Changes[0].Old, first.Changes[0].New))
+			equal(w, "the first change", c.change, fmt.Sprintf("%s %s: %s > %s",
+				first.Object.Name, first.Changes[0].Field, first.Changes[0].Old, first.Changes[0].New))
 			table := w.cli(1, "diff", reader, w.folder(c.point, ruling(c.point, c.refused))).stdout
 			w.contains(table, "answer refused", "refused by a guard, 0 failed")
 			equal(w, "it says that this is decided once", c.once, strings.Contains(table, "decided once"))
@@ -227,8 +234,10 @@ func TestTheTutorials(t *testing.T) {
 	t.Parallel()
 	w := ownWorld(t)
 	w.wholeEngine()
-	w.contains(w.runs("docs/tutorial-authors.md"), "answer.deny: want", "3 passed, 0 failed", `"reclaimPolicy": "Retain"`, "on eviction.pod: 2 passed")
-	w.contains(w.runs("docs/tutorial-operators.md"), "after 300s   after 30s", "2 of 2 objects", "leaves: after 30s", "is Shadow", "is RolledBack")
+	w.contains(w.runs("docs/tutorial-authors.md"), "answer.deny: want", "3 passed, 0 failed",
+		`"reclaimPolicy": "Retain"`, "on eviction.pod: 2 passed")
+	w.contains(w.runs("docs/tutorial-operators.md"), "after 300s   after 30s",
+		"2 of 2 objects", "leaves: after 30s", "is Shadow", "is RolledBack")
 }
 
 // BenchmarkDiff runs whole processes, against a paged list in protobuf.

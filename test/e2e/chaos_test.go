@@ -85,7 +85,8 @@ func (s *storm) revive() {
 			case <-e.Done():
 				if !strings.Contains(fmt.Sprint(e.Wait()), "killed") {
 					last := strings.TrimSpace(e.Log())
-					s.count("exits, " + regexp.MustCompile(`[:;"].*`).ReplaceAllString(strings.TrimPrefix(last[strings.LastIndex(last, "\n")+1:], "error: "), ""))
+					s.count("exits, " + regexp.MustCompile(`[:;"].*`).
+						ReplaceAllString(strings.TrimPrefix(last[strings.LastIndex(last, "\n")+1:], "error: "), ""))
 				}
 			default:
 				continue
@@ -146,7 +147,13 @@ func (s *storm) balance(front string) {
 func TestChaos(t *testing.T) {
 	w := ownWorld(t)
 	w.defineKinds()
-	s := &storm{world: w, driver: w.driver(csidriver.Options{}), link: w.proxy(), addresses: [2]string{w.loopback(), w.loopback()}, counts: map[string]int{}}
+	s := &storm{
+		world:     w,
+		driver:    w.driver(csidriver.Options{}),
+		link:      w.proxy(),
+		addresses: [2]string{w.loopback(), w.loopback()},
+		counts:    map[string]int{},
+	}
 	s.binder = w.stock("persistentvolume-binder-controller")
 	for i := range s.sockets {
 		s.sockets[i] = fmt.Sprint(s.driver.socket, i)
@@ -157,7 +164,8 @@ func TestChaos(t *testing.T) {
 	front := w.loopback()
 	s.balance(front)
 	s.flags = slices.Clip(slices.Concat(quickElection(), []string{
-		s.link.flag, "--replace=storage,quota,eviction,service-ip,node-ipam,endpoints,cronjob,ephemeral,protection,garbage,namespace", "--webhook-url=https://" + front,
+		s.link.flag, "--replace=storage,quota,eviction,service-ip,node-ipam,endpoints,cronjob,ephemeral,protection,garbage,namespace",
+		"--webhook-url=https://" + front,
 		"--cluster-cidr=10.128.0.0/12", "--node-eviction-rate=10", "--timeout=2s",
 		"--node-monitor-period=1s", "--node-monitor-grace-period=" + nodeGrace.String(), "--node-startup-grace-period=" + nodeGrace.String(),
 		"--decision-timeout=100ms", "--kube-api-qps=500", "--kube-api-burst=500",

@@ -34,7 +34,9 @@ func (l *load) family(ctx context.Context, random *rand.Rand) error {
 	}
 	ref := refTo(owner)
 	ref.BlockOwnerDeletion = new(true)
-	if _, err = client.Create(ctx, &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: name + "-child", OwnerReferences: []metav1.OwnerReference{ref}}}, metav1.CreateOptions{}); err != nil {
+	if _, err = client.Create(ctx, &corev1.ConfigMap{
+		ObjectMeta: metav1.ObjectMeta{Name: name + "-child", OwnerReferences: []metav1.OwnerReference{ref}},
+	}, metav1.CreateOptions{}); err != nil {
 		return err
 	}
 	if how == "None" || how == "Orphan" {
@@ -53,7 +55,8 @@ func (l *load) visit(ctx context.Context, _ *rand.Rand) error {
 	if _, err := l.client.CoreV1().Namespaces().Create(ctx, &corev1.Namespace{ObjectMeta: named(name)}, metav1.CreateOptions{}); err != nil {
 		return err
 	}
-	return errors.Join(errorOf(l.client.CoreV1().Pods(name).Create(ctx, pod, metav1.CreateOptions{})), l.client.CoreV1().Namespaces().Delete(ctx, name, metav1.DeleteOptions{}))
+	return errors.Join(errorOf(l.client.CoreV1().Pods(name).Create(ctx, pod, metav1.CreateOptions{})),
+		l.client.CoreV1().Namespaces().Delete(ctx, name, metav1.DeleteOptions{}))
 }
 
 func (l *load) checkHousehold() {

@@ -152,7 +152,8 @@ func (l *load) pods(ctx context.Context, random *rand.Rand) error {
 	if made, err := toggle(ctx, l.world.pods(), pod.Name, pod); !made {
 		return err
 	}
-	status := `{"status":{"phase":"Running","podIP":"` + podAddress(random.IntN(50_000)) + `","conditions":[{"type":"Ready","status":"True"}]}}`
+	status := `{"status":{"phase":"Running","podIP":"` + podAddress(random.IntN(50_000)) +
+		`","conditions":[{"type":"Ready","status":"True"}]}}`
 	return errorOf(l.world.pods().Patch(ctx, pod.Name, types.MergePatchType, []byte(status), metav1.PatchOptions{}, "status"))
 }
 
@@ -181,7 +182,14 @@ func (l *load) nodes(ctx context.Context, random *rand.Rand) error {
 func (l *load) doom(ctx context.Context, _ *rand.Rand) error {
 	pod := worker(fmt.Sprint("d", shared.worlds.Add(1)), "")
 	pod.Spec.NodeName = "doomed"
-	pod.Spec.Tolerations = []corev1.Toleration{{Key: draining, Operator: corev1.TolerationOpExists, Effect: corev1.TaintEffectNoExecute, TolerationSeconds: new(int64(ownTime.Seconds()))}}
+	pod.Spec.Tolerations = []corev1.Toleration{
+		{
+			Key:               draining,
+			Operator:          corev1.TolerationOpExists,
+			Effect:            corev1.TaintEffectNoExecute,
+			TolerationSeconds: new(int64(ownTime.Seconds())),
+		},
+	}
 	l.doomed.Store(pod.Name, time.Now())
 	return errorOf(l.client.CoreV1().Pods(l.home).Create(ctx, pod, metav1.CreateOptions{}))
 }
@@ -290,7 +298,9 @@ func (l *load) check() {
 	var bound int
 	settled("claims", func() error {
 		claims, err := l.world.claims().List(l.ctx, metav1.ListOptions{})
-		if bound = len(claims.Items); err == nil && slices.ContainsFunc(claims.Items, func(c pvc) bool { return c.Status.Phase != corev1.ClaimBound || c.DeletionTimestamp != nil }) {
+		if bound = len(claims.Items); err == nil && slices.ContainsFunc(claims.Items, func(c pvc) bool {
+			return c.Status.Phase != corev1.ClaimBound || c.DeletionTimestamp != nil
+		}) {
 			return fmt.Errorf("not all of %d are bound", bound)
 		}
 		return err
@@ -335,7 +345,8 @@ func (l *load) check() {
 	}
 	var nodes *corev1.NodeList
 	settled("nodes", func() (err error) {
-		if nodes, err = l.client.CoreV1().Nodes().List(l.ctx, metav1.ListOptions{}); err == nil && slices.ContainsFunc(nodes.Items, func(n corev1.Node) bool { return n.Spec.PodCIDR == "" }) {
+		if nodes, err = l.client.CoreV1().Nodes().List(l.ctx, metav1.ListOptions{}); err == nil &&
+			slices.ContainsFunc(nodes.Items, func(n corev1.Node) bool { return n.Spec.PodCIDR == "" }) {
 			return fmt.Errorf("not all of %d have a range", len(nodes.Items))
 		}
 		return err

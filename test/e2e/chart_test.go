@@ -30,7 +30,8 @@ func (w *world) installed(release string) *engine {
 	if i := slices.Index(args, "--webhook-service="+release); i >= 0 {
 		args[i] = "--webhook-url=https://" + address
 	}
-	return w.startExactly(append(args, "--kubeconfig", kubeconfig, "--webhook-address", address, "--metrics-address=127.0.0.1:0", "--cache-dir=", "--decision-timeout=10s")...)
+	return w.startExactly(append(args, "--kubeconfig", kubeconfig, "--webhook-address", address,
+		"--metrics-address=127.0.0.1:0", "--cache-dir=", "--decision-timeout=10s")...)
 }
 
 func (w *world) mustHelm(args ...string) string {
@@ -49,9 +50,13 @@ func TestTheChartInstallsUpgradesAndLeavesNothingThatBlocks(t *testing.T) {
 	deployment := get(w, w.client.AppsV1().Deployments(w.home), "trimtab")
 	equal(w, "replicas", 2, int(*deployment.Spec.Replicas))
 	get(w, w.client.PolicyV1().PodDisruptionBudgets(w.home), "trimtab")
-	w.must(errorOf(w.client.CoreV1().Pods(w.home).Create(w.ctx, &corev1.Pod{ObjectMeta: named("p"), Spec: deployment.Spec.Template.Spec}, metav1.CreateOptions{DryRun: []string{"All"}})))
+	w.must(errorOf(w.client.CoreV1().Pods(w.home).Create(w.ctx, &corev1.Pod{
+		ObjectMeta: named("p"),
+		Spec:       deployment.Spec.Template.Spec,
+	}, metav1.CreateOptions{DryRun: []string{"All"}})))
 	for _, rule := range get(w, w.client.RbacV1().ClusterRoles(), w.home+":trimtab").Rules {
-		if words := slices.Concat(rule.APIGroups, rule.Resources, rule.Verbs); slices.Contains(words, "*") || slices.Contains(words, "secrets") || slices.Contains(words, "persistentvolumes") {
+		if words := slices.Concat(rule.APIGroups, rule.Resources, rule.Verbs); slices.Contains(words, "*") ||
+			slices.Contains(words, "secrets") || slices.Contains(words, "persistentvolumes") {
 			t.Errorf("by default it has %v", rule)
 		}
 	}
@@ -59,16 +64,19 @@ func TestTheChartInstallsUpgradesAndLeavesNothingThatBlocks(t *testing.T) {
 	w.lacksRights = true
 	e := w.installed("trimtab")
 	e.awaitLead()
-	w.contains(strings.Join(w.policyQuota("q", "hard: {pods: 1, count/deployments.apps: 1}").Warnings, ""), "cannot list resource", "add deployments.apps to the chart's countedResources")
+	w.contains(strings.Join(w.policyQuota("q", "hard: {pods: 1, count/deployments.apps: 1}").Warnings, ""),
+		"cannot list resource", "add deployments.apps to the chart's countedResources")
 	e.metric(`trimtab_forbidden_reads_total{resource="deployments.apps"} \d+`)
 	w.answers("service.ip", lowest("10.96.8.0/24"))
 	w.gets("10.96.8.1", "create", "first", "")
 	w.must(e.Stop())
 
 	// Without service-ip, its webhook goes.
-	w.mustHelm("upgrade", "trimtab", chart, "--set-json", fmt.Sprintf(`{"controllers": ["quota", "eviction", "endpoints", "storage"], "countedResources": ["count/deployments.apps"],
+	w.mustHelm("upgrade", "trimtab", chart, "--set-json",
+		fmt.Sprintf(`{"controllers": ["quota", "eviction", "endpoints", "storage"], "countedResources": ["count/deployments.apps"],
 		"settings": {"hostpath-root": %q, "kube-api-burst": 2000000, "eviction-taints": ["a", "b"]},
-		"extraVolumes": [{"name": "v", "emptyDir": {}}], "extraVolumeMounts": [{"name": "v", "mountPath": "/v"}]}`, filepath.Join(w.dir, "volumes")))
+		"extraVolumes": [{"name": "v", "emptyDir": {}}], "extraVolumeMounts": [{"name": "v", "mountPath": "/v"}]}`,
+			filepath.Join(w.dir, "volumes")))
 	e = w.installed("trimtab")
 	gone(w, w.client.AdmissionregistrationV1().MutatingWebhookConfigurations(), "trimtab-trimtab")
 	w.uses("q", "count/deployments.apps=0 pods=0")
@@ -99,7 +107,8 @@ func TestTheChartInstallsUpgradesAndLeavesNothingThatBlocks(t *testing.T) {
 	owner := get(w, w.client.AdmissionregistrationV1().ValidatingWebhookConfigurations(), "trimtab-trimtab").OwnerReferences
 	equal(w, "the webhook's owner", get(w, w.client.RbacV1().ClusterRoles(), w.home+":trimtab").UID, owner[0].UID)
 
-	w.contains(w.cli(0, "uninstall").stdout, "nothing will delete its storage", "give Service web a spec.selector", "no longer enforced", "a module;", ", 0 failed")
+	w.contains(w.cli(0, "uninstall").stdout, "nothing will delete its storage",
+		"give Service web a spec.selector", "no longer enforced", "a module;", ", 0 failed")
 	w.mustHelm("uninstall", "trimtab")
 	w.contains(w.cli(0, "uninstall").stdout, "0 to take back")
 	w.eventually(func() error { return w.tryPod(worker("", "")) })
@@ -117,12 +126,18 @@ func TestTheChartInReplaceModeStartsOnABareCluster(t *testing.T) {
 	room := corev1.ResourceList{}
 	w.must(yaml.Unmarshal([]byte("{pods: 10, cpu: 4, memory: 8Gi}"), &room))
 	create(w, w.client.CoreV1().Nodes(), &corev1.Node{
-		ObjectMeta: metav1.ObjectMeta{Name: "first", Labels: files{corev1.LabelHostname: "first"}}, Status: corev1.NodeStatus{Allocatable: room, Capacity: room},
-		Spec: corev1.NodeSpec{Taints: []corev1.Taint{{Key: "node-role.kubernetes.io/control-plane", Effect: corev1.TaintEffectNoSchedule}}},
+		ObjectMeta: metav1.ObjectMeta{
+			Name:   "first",
+			Labels: files{corev1.LabelHostname: "first"},
+		},
+		Status: corev1.NodeStatus{Allocatable: room, Capacity: room},
+		Spec:   corev1.NodeSpec{Taints: []corev1.Taint{{Key: "node-role.kubernetes.io/control-plane", Effect: corev1.TaintEffectNoSchedule}}},
 	})
-	w.mustHelm("install", "trimtab", chart, "--set", "replace={eviction,node-ipam,endpoints,quota,service-ip},settings.cluster-cidr=10.244.0.0/16")
+	w.mustHelm("install", "trimtab", chart,
+		"--set", "replace={eviction,node-ipam,endpoints,quota,service-ip},settings.cluster-cidr=10.244.0.0/16")
 	w.until("a replica has a node, and needs no pod network", func() bool {
-		return strings.Contains(w.kubectl("", "-n", w.home, "get", "pods", "-o", `jsonpath={range .items[*]}{.spec.nodeName}/{.spec.hostNetwork} {end}`), "first/true")
+		return strings.Contains(w.kubectl("", "-n", w.home, "get", "pods",
+			"-o", `jsonpath={range .items[*]}{.spec.nodeName}/{.spec.hostNetwork} {end}`), "first/true")
 	})
 	e := w.installed("trimtab")
 	w.until("the node has a range", func() bool { return get(w, w.client.CoreV1().Nodes(), "first").Spec.PodCIDR != "" })
@@ -136,13 +151,21 @@ func TestTheChartRefusesBadValues(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
 	for values, want := range map[string]string{
-		"replica=3": "replica", "controllers={qouta}": "must be one of", "controllers={node-ipam}": "must be one of", "countedResources={*}": "countedResources",
-		"controllers={storage}": "needs a backend", "replace={node-ipam}": "cluster-cidr", "metrics.port=9443": "must differ", "settings.leader-elect=false": "one replica", "settings.namespace=x": "the chart sets this itself",
+		"replica=3":                   "replica",
+		"controllers={qouta}":         "must be one of",
+		"controllers={node-ipam}":     "must be one of",
+		"countedResources={*}":        "countedResources",
+		"controllers={storage}":       "needs a backend",
+		"replace={node-ipam}":         "cluster-cidr",
+		"metrics.port=9443":           "must differ",
+		"settings.leader-elect=false": "one replica",
+		"settings.namespace=x":        "the chart sets this itself",
 	} {
 		w.contains(fmt.Sprint(errorOf(w.helm("template", chart, "--kube-version=1.34.0", "--set", values))), want)
 	}
 	w.contains(fmt.Sprint(errorOf(w.helm("template", chart, "--kube-version=1.33.0"))), "1.34")
-	w.contains(w.mustHelm("template", chart, "--kube-version=1.34.0", "--set=monitoring.operator=true,monitoring.labels.release=x"), "kind: PodMonitor", "    - alert: TrimtabDown", "\n    release: x")
+	w.contains(w.mustHelm("template", chart, "--kube-version=1.34.0", "--set=monitoring.operator=true,monitoring.labels.release=x"),
+		"kind: PodMonitor", "    - alert: TrimtabDown", "\n    release: x")
 }
 
 func TestAMissingRightIsNamed(t *testing.T) {
@@ -175,7 +198,8 @@ func TestAnOlderServerIsRefused(t *testing.T) {
 		_, _ = fmt.Fprint(out, `{"major": "1", "minor": "33+", "gitVersion": "v1.33.4-eks-1"}`)
 	}))
 	defer old.Close()
-	w.contains(w.command("", []string{"KUBECONFIG=" + os.DevNull}, "run", "--server", old.URL).stderr, "is Kubernetes 1.33.4, and the engine needs 1.34 or later")
+	w.contains(w.command("", []string{"KUBECONFIG=" + os.DevNull}, "run", "--server", old.URL).stderr,
+		"is Kubernetes 1.33.4, and the engine needs 1.34 or later")
 }
 
 func TestKustomizePrunesAndTheLastGoodRevisionServes(t *testing.T) {
@@ -185,7 +209,8 @@ func TestKustomizePrunesAndTheLastGoodRevisionServes(t *testing.T) {
 	dir := w.kustomizeExample()
 	sync := func(file, old, edited, state string) *corev1.ConfigMap {
 		w.replaceIn(filepath.Join(dir, file), old, edited)
-		w.kubectl(w.kubectl("", "kustomize", dir), "apply", "-f", "-", "--prune", "-l", "app.kubernetes.io/part-of=policies", "--prune-allowlist", "core/v1/ConfigMap")
+		w.kubectl(w.kubectl("", "kustomize", dir), "apply", "-f", "-", "--prune", "-l", "app.kubernetes.io/part-of=policies",
+			"--prune-allowlist", "core/v1/ConfigMap")
 		found := w.stored("trimtab.dev/module=fast-disks")
 		equal(w, "ConfigMaps after pruning", 1, len(found))
 		w.state(found[0].Name, state)

@@ -61,7 +61,8 @@ func TestASnapshotIsCheckedAndProtectedWhileItIsRestored(t *testing.T) {
 		w.kubectl("", "-n", w.name, "patch", kind, name, "--type=merge", "-p", patch)
 	}
 	protected := func(name string) bool {
-		return strings.Contains(w.kubectl("", "-n", w.name, "get", "volumesnapshot", name, "-o", "jsonpath={.metadata.finalizers}"), "as-source-protection")
+		return strings.Contains(w.kubectl("", "-n", w.name, "get", "volumesnapshot", name, "-o", "jsonpath={.metadata.finalizers}"),
+			"as-source-protection")
 	}
 	handle := w.snapshot(d, "good")
 	for _, name := range []string{"unready", "stolen", "left"} {
@@ -84,7 +85,8 @@ func TestASnapshotIsCheckedAndProtectedWhileItIsRestored(t *testing.T) {
 		w.drop(refused)
 	}
 
-	patch("volumesnapshotcontent", w.name+"-good", `{"metadata":{"annotations":{"snapshot.storage.kubernetes.io/allow-volume-mode-change":"true"}}}`)
+	patch("volumesnapshotcontent", w.name+"-good",
+		`{"metadata":{"annotations":{"snapshot.storage.kubernetes.io/allow-volume-mode-change":"true"}}}`)
 	d.SetHooks(stillAtWork())
 	restored := w.claim("", restoreOf("good"), block)
 	w.event(w.name, restored.Name, "still at work")

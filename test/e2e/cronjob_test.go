@@ -44,14 +44,17 @@ func (w *world) overdue(name string, since time.Time, running ...*batchv1.Job) {
 		active = append(active, fmt.Sprintf(`{"kind": "Job", "namespace": %q, "name": %q, "uid": %q}`, job.Namespace, job.Name, job.UID))
 	}
 	patch := fmt.Sprintf(`{"status": {"lastScheduleTime": %q, "active": [%s]}}`, since.UTC().Format(time.RFC3339), strings.Join(active, ","))
-	w.must(errorOf(w.client.BatchV1().CronJobs(w.name).Patch(w.ctx, name, types.MergePatchType, []byte(patch), metav1.PatchOptions{}, "status")))
+	w.must(errorOf(w.client.BatchV1().CronJobs(w.name).Patch(w.ctx, name,
+		types.MergePatchType, []byte(patch), metav1.PatchOptions{}, "status")))
 }
 
 func (w *world) jobOf(cronJob, name string) *batchv1.Job {
 	w.t.Helper()
 	cj := get(w, w.client.BatchV1().CronJobs(w.name), cronJob)
 	return create(w, w.client.BatchV1().Jobs(w.name), &batchv1.Job{Spec: cj.Spec.JobTemplate.Spec, ObjectMeta: metav1.ObjectMeta{
-		Name: name, Labels: files{"of": cronJob}, OwnerReferences: []metav1.OwnerReference{*metav1.NewControllerRef(cj, batchv1.SchemeGroupVersion.WithKind("CronJob"))},
+		Name: name, Labels: files{"of": cronJob}, OwnerReferences: []metav1.OwnerReference{
+			*metav1.NewControllerRef(cj, batchv1.SchemeGroupVersion.WithKind("CronJob")),
+		},
 	}})
 }
 
@@ -59,7 +62,8 @@ func (w *world) finish(job string, day int, well bool) {
 	w.t.Helper()
 	status := `"conditions": [{"type": "FailureTarget", "status": "True"}, {"type": "Failed", "status": "True"}]`
 	if well {
-		status = `"completionTime": "2020-01-0%[1]dT01:00:00Z", "conditions": [{"type": "SuccessCriteriaMet", "status": "True"}, {"type": "Complete", "status": "True"}]`
+		status = `"completionTime": "2020-01-0%[1]dT01:00:00Z", ` +
+			`"conditions": [{"type": "SuccessCriteriaMet", "status": "True"}, {"type": "Complete", "status": "True"}]`
 	}
 	patch := fmt.Sprintf(`{"status": {"startTime": "2020-01-0%[1]dT00:00:00Z", `+status+`}}`, day)
 	w.must(errorOf(w.client.BatchV1().Jobs(w.name).Patch(w.ctx, job, types.MergePatchType, []byte(patch), metav1.PatchOptions{}, "status")))
@@ -74,7 +78,8 @@ func (w *world) ran(name string) string {
 	var facts []string
 	for _, job := range jobs.Items {
 		active := slices.ContainsFunc(status.Active, func(ref corev1.ObjectReference) bool { return ref.UID == job.UID })
-		facts = append(facts, strings.TrimSpace(job.Name+map[bool]string{true: "*"}[active]+" "+job.Annotations[batchv1.CronJobScheduledTimestampAnnotation]))
+		facts = append(facts,
+			strings.TrimSpace(job.Name+map[bool]string{true: "*"}[active]+" "+job.Annotations[batchv1.CronJobScheduledTimestampAnnotation]))
 	}
 	for _, when := range []*metav1.Time{status.LastScheduleTime, status.LastSuccessfulTime} {
 		if when != nil {
@@ -109,8 +114,14 @@ func TestCronJobsRunAsUnderStock(t *testing.T) {
 		w.kubectl("", "create", "namespace", side)
 		for name, edit := range map[string]func(*batchv1.CronJobSpec){
 			"allow": func(*batchv1.CronJobSpec) {}, "forbid": func(s *batchv1.CronJobSpec) { s.ConcurrencyPolicy = "Forbid" },
-			"replace": func(s *batchv1.CronJobSpec) { s.ConcurrencyPolicy = "Replace" }, "zoned": func(s *batchv1.CronJobSpec) { s.TimeZone = new("Asia/Tokyo") },
-			"late": func(s *batchv1.CronJobSpec) { s.StartingDeadlineSeconds = new(int64(1)) }, "asleep": func(s *batchv1.CronJobSpec) { s.Suspend = new(true) },
+			"replace": func(s *batchv1.CronJobSpec) {
+				s.ConcurrencyPolicy = "Replace"
+			},
+			"zoned": func(s *batchv1.CronJobSpec) { s.TimeZone = new("Asia/Tokyo") },
+			"late": func(s *batchv1.CronJobSpec) {
+				s.StartingDeadlineSeconds = new(int64(1))
+			},
+			"asleep": func(s *batchv1.CronJobSpec) { s.Suspend = new(true) },
 		} {
 			w.cronJob(name, func(cj *batchv1.CronJob) { edit(&cj.Spec) })
 			w.overdue(name, past, w.jobOf(name, "z-"+name))
@@ -131,7 +142,8 @@ func TestCronJobsRunAsUnderStock(t *testing.T) {
 		}
 		w.hasRun("allow", fresh("allow")+"z-allow*, "+now+"; 2 active")
 		w.hasRun("replace", fresh("replace")+now+"; 1 active")
-		w.hasRun("zoned", "z-zoned*, "+slotName("zoned", newYear(tokyo))+"* "+newYear(tokyo).Format(time.RFC3339)+", "+newYear(tokyo).UTC().Format("2006-01-02T15")+"; 2 active")
+		w.hasRun("zoned", "z-zoned*, "+slotName("zoned", newYear(tokyo))+"* "+newYear(tokyo).Format(time.RFC3339)+
+			", "+newYear(tokyo).UTC().Format("2006-01-02T15")+"; 2 active")
 		w.hasRun("history", "h1, h3, h4, h5, 2020-01-05T01; 0 active")
 		if side == "engine" { // Kubernetes 1.34 never records it
 			w.hasRun("unrecorded", slotName("unrecorded", slot)+"*, "+now+"; 1 active")
@@ -167,7 +179,9 @@ func TestManagedCronJobsBesideStock(t *testing.T) {
 	w.kubectl("", "-n", w.name, "delete", "cronjob", "often")
 
 	due := time.Now().Add(3 * time.Second).Truncate(time.Second)
-	w.answers("cronjob.run", fmt.Sprintf(`{"delayed": {"delaySeconds": %d}, "skipped": {"skip": true, "reason": "a freeze"}, "greedy": {"delaySeconds": 99999999}}[input.cronJob.name]`, int(due.Sub(slot).Seconds())))
+	w.answers("cronjob.run",
+		fmt.Sprintf(`{"delayed": {"delaySeconds": %d}, "skipped": {"skip": true, "reason": "a freeze"}, `+
+			`"greedy": {"delaySeconds": 99999999}}[input.cronJob.name]`, int(due.Sub(slot).Seconds())))
 	for _, name := range []string{"delayed", "skipped", "greedy"} {
 		w.cronJob(name, managed, func(cj *batchv1.CronJob) {
 			if name == "delayed" {
@@ -188,7 +202,9 @@ func TestManagedCronJobsBesideStock(t *testing.T) {
 	w.overdue("once", past, &batchv1.Job{ObjectMeta: metav1.ObjectMeta{Name: "x", UID: "x"}})
 	w.event(w.name, "once", "SuccessfulCreate")
 	resume := p.stall("cronjobs")
-	w.must(w.client.BatchV1().Jobs(w.name).Delete(w.ctx, slotName("once", slot), metav1.DeleteOptions{PropagationPolicy: new(metav1.DeletePropagationBackground)}))
+	w.must(w.client.BatchV1().Jobs(w.name).Delete(w.ctx, slotName("once", slot), metav1.DeleteOptions{
+		PropagationPolicy: new(metav1.DeletePropagationBackground),
+	}))
 	w.answers("cronjob.run", "{}")
 	resume()
 	e.idle("cronjob")
@@ -199,7 +215,9 @@ func TestManagedCronJobsBesideStock(t *testing.T) {
 	w.cronJob("unwritten", managed)
 	w.overdue("unwritten", past)
 	w.event(w.name, "unwritten", "SuccessfulCreate")
-	w.must(w.client.BatchV1().Jobs(w.name).Delete(w.ctx, slotName("unwritten", slot), metav1.DeleteOptions{PropagationPolicy: new(metav1.DeletePropagationBackground)}))
+	w.must(w.client.BatchV1().Jobs(w.name).Delete(w.ctx, slotName("unwritten", slot), metav1.DeleteOptions{
+		PropagationPolicy: new(metav1.DeletePropagationBackground),
+	}))
 	p.before.Store(nil)
 	w.hasRun("unwritten", slot.Format("2006-01-02T15")+"; 0 active")
 	w.cronJob("half", managed, func(cj *batchv1.CronJob) { cj.Spec.Suspend = nil })

@@ -22,14 +22,23 @@ func TestAClaimBecomesARequestAndAVolume(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
 	d := w.driver(csidriver.Options{SingleNodeMultiWriter: true, ModifyVolume: true})
-	w.class(d.name, files{"type": "fast", "csi.storage.k8s.io/fstype": "xfs"}, func(c *storagev1.StorageClass) { c.MountOptions = []string{"noatime"} })
-	create(w, w.client.StorageV1().VolumeAttributesClasses(), &storagev1.VolumeAttributesClass{ObjectMeta: named(w.name), DriverName: d.name, Parameters: files{"iops": "500"}})
+	w.class(d.name, files{"type": "fast", "csi.storage.k8s.io/fstype": "xfs"}, func(c *storagev1.StorageClass) {
+		c.MountOptions = []string{"noatime"}
+	})
+	create(w, w.client.StorageV1().VolumeAttributesClasses(), &storagev1.VolumeAttributesClass{
+		ObjectMeta: named(w.name),
+		DriverName: d.name,
+		Parameters: files{"iops": "500"},
+	})
 	e := w.engine(d.standIn()...)
 
 	claim := w.claim("", accessed(corev1.ReadWriteOnce, corev1.ReadOnlyMany), func(c *pvc) { c.Spec.VolumeAttributesClassName = &w.name })
 	mount := &csi.VolumeCapability_Mount{Mount: &csi.VolumeCapability_MountVolume{FsType: "xfs", MountFlags: []string{"noatime"}}}
 	equal(w, "the request", &csi.CreateVolumeRequest{
-		Name: volumeName(claim), CapacityRange: &csi.CapacityRange{RequiredBytes: gibibyte}, Parameters: files{"type": "fast"}, MutableParameters: files{"iops": "500"},
+		Name:              volumeName(claim),
+		CapacityRange:     &csi.CapacityRange{RequiredBytes: gibibyte},
+		Parameters:        files{"type": "fast"},
+		MutableParameters: files{"iops": "500"},
 		VolumeCapabilities: []*csi.VolumeCapability{
 			{AccessType: mount, AccessMode: &csi.VolumeCapability_AccessMode{Mode: csi.VolumeCapability_AccessMode_SINGLE_NODE_MULTI_WRITER}},
 			{AccessType: mount, AccessMode: &csi.VolumeCapability_AccessMode{Mode: csi.VolumeCapability_AccessMode_MULTI_NODE_READER_ONLY}},
@@ -55,7 +64,11 @@ func TestAClaimBecomesARequestAndAVolume(t *testing.T) {
 func TestClaimsThatCannotBeServedAreToldWhy(t *testing.T) {
 	t.Parallel()
 	w, d, _ := usual(t)
-	create(w, w.client.StorageV1().VolumeAttributesClasses(), &storagev1.VolumeAttributesClass{ObjectMeta: named(w.name), DriverName: d.name, Parameters: files{"iops": "500"}})
+	create(w, w.client.StorageV1().VolumeAttributesClasses(), &storagev1.VolumeAttributesClass{
+		ObjectMeta: named(w.name),
+		DriverName: d.name,
+		Parameters: files{"iops": "500"},
+	})
 	having := func(parameters files) claimEdit { return of(w.class(d.name, parameters, w.another)) }
 	const secret = "csi.storage.k8s.io/provisioner-secret-"
 	for want, edit := range map[string]claimEdit{
@@ -83,8 +96,10 @@ func TestSecretsReachTheDriverAndNothingElse(t *testing.T) {
 	d := w.driver(csidriver.Options{})
 	create(w, w.client.CoreV1().Secrets(w.name), &corev1.Secret{ObjectMeta: named("team-a"), StringData: files{"password": password}})
 	w.class(d.name, files{
-		"csi.storage.k8s.io/provisioner-secret-name": "${pvc.annotations['team']}", "csi.storage.k8s.io/provisioner-secret-namespace": "${pvc.namespace}",
-		"csi.storage.k8s.io/node-stage-secret-name": "${pv.name}", "csi.storage.k8s.io/node-stage-secret-namespace": "keys",
+		"csi.storage.k8s.io/provisioner-secret-name":      "${pvc.annotations['team']}",
+		"csi.storage.k8s.io/provisioner-secret-namespace": "${pvc.namespace}",
+		"csi.storage.k8s.io/node-stage-secret-name":       "${pv.name}",
+		"csi.storage.k8s.io/node-stage-secret-namespace":  "keys",
 	})
 	e := w.engine(d.standIn("-v=10")...)
 	w.activate("spy", rego(`answer := {"parameters": {"input": json.marshal(input)}}`))
@@ -98,7 +113,8 @@ func TestSecretsReachTheDriverAndNothingElse(t *testing.T) {
 
 	request := w.request(d, claim)
 	equal(w, "the secrets to create", files{"password": password}, request.Secrets)
-	equal(w, "the node's secret", &corev1.SecretReference{Namespace: "keys", Name: volumeName(claim)}, w.bound(claim).Spec.CSI.NodeStageSecretRef)
+	equal(w, "the node's secret", &corev1.SecretReference{Namespace: "keys", Name: volumeName(claim)},
+		w.bound(claim).Spec.CSI.NodeStageSecretRef)
 	w.drop(claim)
 	w.balanced(d, 0)
 	equal(w, "the secrets to delete", files{"password": password}, d.DeleteRequests()[0].Secrets)

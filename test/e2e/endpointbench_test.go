@@ -23,7 +23,10 @@ func (w *world) crowd(n int, shape func(i int, pod *corev1.Pod)) {
 		}
 		pod := worker(fmt.Sprint("p", i), "100m", "app", "web")
 		pod.Namespace, pod.Spec.NodeName = w.name, fmt.Sprint("n", i%3)
-		pod.Status = corev1.PodStatus{Phase: corev1.PodRunning, Conditions: []corev1.PodCondition{{Type: corev1.PodReady, Status: corev1.ConditionTrue}}}
+		pod.Status = corev1.PodStatus{
+			Phase:      corev1.PodRunning,
+			Conditions: []corev1.PodCondition{{Type: corev1.PodReady, Status: corev1.ConditionTrue}},
+		}
 		shape(i, pod)
 		pods := w.client.CoreV1().Pods(pod.Namespace)
 		made, err := pods.Create(w.ctx, pod, metav1.CreateOptions{})

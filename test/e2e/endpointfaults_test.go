@@ -123,7 +123,8 @@ func TestEndpointsStayCurrentWhenThingsGoWrong(t *testing.T) {
 			pod := worker(name, "", "app", "a")
 			pod.Spec.NodeName = "n"
 			create(w, w.pods(), pod)
-			w.must(w.patchPod(name, `{"status":{"phase":"Running","podIP":"`+address+`","conditions":[{"type":"Ready","status":"True"}]}}`, "status"))
+			w.must(w.patchPod(name, `{"status":{"phase":"Running","podIP":"`+address+`","conditions":[{"type":"Ready","status":"True"}]}}`,
+				"status"))
 		}
 		w.selecting("a", "app=a")
 		w.publishes("a", "a1 a2")
@@ -214,7 +215,9 @@ func TestEndpointsStayCurrentWhenThingsGoWrong(t *testing.T) {
 		w.serving("z2", "s", "app", "z")
 		w.cli(0, "push", checkout+"/policies/drain-zone")
 		w.selecting("z-cluster", "app=z")
-		w.selecting("z-internal", "app=z", func(s *corev1.Service) { s.Spec.InternalTrafficPolicy = new(corev1.ServiceInternalTrafficPolicyLocal) })
+		w.selecting("z-internal", "app=z", func(s *corev1.Service) {
+			s.Spec.InternalTrafficPolicy = new(corev1.ServiceInternalTrafficPolicyLocal)
+		})
 		w.selecting("z-external", "app=z", func(s *corev1.Service) {
 			s.Spec.Type, s.Spec.ExternalTrafficPolicy = corev1.ServiceTypeNodePort, corev1.ServiceExternalTrafficPolicyLocal
 		})

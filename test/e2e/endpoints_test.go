@@ -84,7 +84,8 @@ func TestAnnotatedServicesBesideStock(t *testing.T) {
 		w.publishes("live", "old")
 		w.patchService("live", `{"metadata":{"annotations":{"`+selectorKey+`":"app in (live"}}}`)
 		w.event(w.name, "live", "InvalidSelector")
-		events, err := w.client.DiscoveryV1().EndpointSlices(w.name).Watch(w.ctx, metav1.ListOptions{LabelSelector: discoveryv1.LabelServiceName + "=live"})
+		events, err := w.client.DiscoveryV1().EndpointSlices(w.name).Watch(w.ctx,
+			metav1.ListOptions{LabelSelector: discoveryv1.LabelServiceName + "=live"})
 		w.must(err)
 		defer events.Stop()
 		replace := func(old, fresh string) {
@@ -124,7 +125,10 @@ func TestAnnotatedServicesBesideStock(t *testing.T) {
 		w.serving("f2", "n", "app", "f")
 		w.selecting("f", "app=f")
 		module := func(rule, options string) {
-			w.activate("m", files{"policy.rego": "package endpoints.select\n\n" + rule + ` if input.service.name == "f"`, "module.yaml": options}, "trimtab.dev/point", "endpoints.select")
+			w.activate("m", files{
+				"policy.rego": "package endpoints.select\n\n" + rule + ` if input.service.name == "f"`,
+				"module.yaml": options,
+			}, "trimtab.dev/point", "endpoints.select")
 		}
 		for rule, message := range map[string]string{
 			`answer := {"exclude": [e.pod | some e in input.endpoints]}`: "leaves no ready IPv4 endpoint",
@@ -188,10 +192,16 @@ func TestEndpointExamples(t *testing.T) {
 func (w *world) randomService(random *rand.Rand, name string) {
 	w.selecting(name, "spec:"+pick(random, "app=a", "app=b", "tier=x", "app=none"), func(s *corev1.Service) {
 		s.Spec.PublishNotReadyAddresses = random.IntN(4) == 0
-		s.Spec.IPFamilies = pick(random, []corev1.IPFamily{"IPv4"}, []corev1.IPFamily{"IPv6"}, []corev1.IPFamily{"IPv4", "IPv6"}, []corev1.IPFamily{"IPv6", "IPv4"})
+		s.Spec.IPFamilies = pick(random, []corev1.IPFamily{"IPv4"}, []corev1.IPFamily{"IPv6"},
+			[]corev1.IPFamily{"IPv4", "IPv6"}, []corev1.IPFamily{"IPv6", "IPv4"})
 		s.Spec.IPFamilyPolicy = new([]corev1.IPFamilyPolicy{"SingleStack", "RequireDualStack"}[len(s.Spec.IPFamilies)-1])
 		if random.IntN(2) == 0 {
-			s.Spec.Ports = append(s.Spec.Ports[:random.IntN(2)], corev1.ServicePort{Name: "admin", Port: 81, TargetPort: intstr.FromString("admin"), AppProtocol: new("http")})
+			s.Spec.Ports = append(s.Spec.Ports[:random.IntN(2)], corev1.ServicePort{
+				Name:        "admin",
+				Port:        81,
+				TargetPort:  intstr.FromString("admin"),
+				AppProtocol: new("http"),
+			})
 		}
 		if random.IntN(3) == 0 {
 			s.Spec.ClusterIP, s.Spec.Ports = corev1.ClusterIPNone, s.Spec.Ports[:random.IntN(len(s.Spec.Ports)+1)]
@@ -207,16 +217,23 @@ func (w *world) randomService(random *rand.Rand, name string) {
 
 func (w *world) randomEndpoint(random *rand.Rand, n int) {
 	pod := worker(fmt.Sprint("p", n), "", "app", pick(random, "a", "b"), "tier", pick(random, "x", "y"))
-	pod.Spec.NodeName, pod.Spec.Hostname, pod.Spec.Subdomain = fmt.Sprint("n", random.IntN(4)), pick(random, "", pod.Name), fmt.Sprint("s", random.IntN(8))
-	port := []corev1.ContainerPort{{Name: "admin", ContainerPort: pick[int32](random, 9000, 9001), Protocol: pick[corev1.Protocol](random, "TCP", "TCP", "UDP")}}
+	pod.Spec.NodeName = fmt.Sprint("n", random.IntN(4))
+	pod.Spec.Hostname = pick(random, "", pod.Name)
+	pod.Spec.Subdomain = fmt.Sprint("s", random.IntN(8))
+	port := []corev1.ContainerPort{
+		{Name: "admin", ContainerPort: pick[int32](random, 9000, 9001), Protocol: pick[corev1.Protocol](random, "TCP", "TCP", "UDP")},
+	}
 	if random.IntN(3) == 0 {
-		pod.Spec.InitContainers = []corev1.Container{{Name: "side", Image: "side", Ports: port, RestartPolicy: pick(random, nil, new(corev1.ContainerRestartPolicyAlways))}}
+		pod.Spec.InitContainers = []corev1.Container{
+			{Name: "side", Image: "side", Ports: port, RestartPolicy: pick(random, nil, new(corev1.ContainerRestartPolicyAlways))},
+		}
 	} else {
 		pod.Spec.Containers[0].Ports = port
 	}
 	create(w, w.pods(), pod)
 	v4, v6 := `{"ip":"`+podAddress(n)+`"}`, fmt.Sprintf(`{"ip":"fd00::%x"}`, n+1)
-	w.must(w.patchPod(pod.Name, `{"status":{"phase":"Running","podIPs":[`+pick(random, v4, v4+","+v6, v6+","+v4)+`],"conditions":[{"type":"Ready","status":"True"}]}}`, "status"))
+	w.must(w.patchPod(pod.Name, `{"status":{"phase":"Running","podIPs":[`+pick(random, v4, v4+","+v6, v6+","+v4)+
+		`],"conditions":[{"type":"Ready","status":"True"}]}}`, "status"))
 }
 
 // churn makes one seeded change. Pods below next exist, unless they are in dropped.
@@ -339,7 +356,8 @@ func TestInStocksPlaceEndpointsFollowTheModules(t *testing.T) {
 	w := endpointWorld(t)
 	legacy := w.client.CoreV1().Endpoints(w.name)
 	w.kubectl(`{"apiVersion": "v1", "kind": "List", "items": [
-		{"apiVersion": "v1", "kind": "Endpoints", "metadata": {"name": "left", "labels": {"endpoints.kubernetes.io/managed-by": "endpoint-controller"}}},
+		{"apiVersion": "v1", "kind": "Endpoints", "metadata": {"name": "left", `+
+		`"labels": {"endpoints.kubernetes.io/managed-by": "endpoint-controller"}}},
 		{"apiVersion": "v1", "kind": "Endpoints", "metadata": {"name": "by-hand"}}]}`, "-n", w.name, "create", "-f", "-")
 	e := w.endpointEngine("--replace=endpoints")
 	gone(w, legacy, "left")
@@ -354,7 +372,9 @@ func TestInStocksPlaceEndpointsFollowTheModules(t *testing.T) {
 		w.until(fmt.Sprint("the Endpoints have ", parts), func() bool {
 			lines := slices.DeleteFunc(w.published(), func(line string) bool { return strings.HasPrefix(line, `["slice"`) })
 			text := strings.Join(lines, "")
-			return !strings.Contains(text, `"name":"a"`) && !slices.ContainsFunc(parts, func(part string) bool { return !strings.Contains(text, part) })
+			return !strings.Contains(text, `"name":"a"`) && !slices.ContainsFunc(parts, func(part string) bool {
+				return !strings.Contains(text, part)
+			})
 		})
 	}
 	has(`"name":"b"`, `"nodeName":"n"`)

@@ -37,7 +37,9 @@ func (w *world) endpointEngine(flags ...string) *engine {
 
 func (w *world) stockEndpoints(flags ...string) *controlplane.Process {
 	w.t.Helper()
-	process, err := w.cluster.StartControllerManager(w.ctx, []string{"endpointslice-controller", "endpoints-controller", "endpointslice-mirroring-controller"}, flags...)
+	process, err := w.cluster.StartControllerManager(w.ctx, []string{
+		"endpointslice-controller", "endpoints-controller", "endpointslice-mirroring-controller",
+	}, flags...)
 	w.must(err)
 	return process
 }
@@ -84,12 +86,14 @@ func (w *world) serving(name, node string, labels ...string) {
 	pod := worker(name, "", labels...)
 	pod.Spec.NodeName = node
 	create(w, w.pods(), pod)
-	w.must(w.patchPod(name, `{"status":{"phase":"Running","podIP":"`+podAddress(int(shared.worlds.Add(1)))+`","conditions":[{"type":"Ready","status":"True"}]}}`, "status"))
+	w.must(w.patchPod(name, `{"status":{"phase":"Running","podIP":"`+podAddress(int(shared.worlds.Add(1)))+
+		`","conditions":[{"type":"Ready","status":"True"}]}}`, "status"))
 }
 
 func (w *world) setReady(pod string, ready bool) {
 	w.t.Helper()
-	w.must(w.patchPod(pod, `{"status":{"conditions":[{"type":"Ready","status":"`+map[bool]string{true: "True", false: "False"}[ready]+`"}]}}`, "status"))
+	w.must(w.patchPod(pod,
+		`{"status":{"conditions":[{"type":"Ready","status":"`+map[bool]string{true: "True", false: "False"}[ready]+`"}]}}`, "status"))
 }
 
 func (w *world) dropPod(name string) {
@@ -99,7 +103,9 @@ func (w *world) dropPod(name string) {
 
 func (w *world) slicesOf(service string) []discoveryv1.EndpointSlice {
 	w.t.Helper()
-	found, err := w.client.DiscoveryV1().EndpointSlices(w.name).List(w.ctx, metav1.ListOptions{LabelSelector: discoveryv1.LabelServiceName + "=" + service})
+	found, err := w.client.DiscoveryV1().EndpointSlices(w.name).List(w.ctx, metav1.ListOptions{
+		LabelSelector: discoveryv1.LabelServiceName + "=" + service,
+	})
 	w.must(err)
 	return found.Items
 }
@@ -172,7 +178,9 @@ func (w *world) requests(resource string) (total int) {
 	w.must(err)
 	for line := range strings.Lines(string(text)) {
 		if strings.HasPrefix(line, "apiserver_request_total{") && strings.Contains(line, `resource="`+resource+`"`) &&
-			slices.ContainsFunc([]string{"POST", "PUT", "PATCH", "DELETE"}, func(verb string) bool { return strings.Contains(line, `verb="`+verb+`"`) }) {
+			slices.ContainsFunc([]string{"POST", "PUT", "PATCH", "DELETE"}, func(verb string) bool {
+				return strings.Contains(line, `verb="`+verb+`"`)
+			}) {
 			var n int
 			w.must(errorOf(fmt.Sscan(line[strings.LastIndex(line, " "):], &n)))
 			total += n

@@ -118,7 +118,8 @@ func (w *world) startExactly(args ...string) *engine {
 		}
 		process.Kill()
 		text := process.Log()
-		if regexp.MustCompile(`DATA RACE|panic:|fatal error:`).MatchString(text) || (strings.Contains(text, "is forbidden: User") && !w.lacksRights) {
+		if regexp.MustCompile(`DATA RACE|panic:|fatal error:`).MatchString(text) ||
+			(strings.Contains(text, "is forbidden: User") && !w.lacksRights) {
 			w.t.Error("the engine raced, panicked or lacked a right")
 		}
 		if w.t.Failed() {
@@ -147,7 +148,9 @@ func (w *world) command(stdin string, env []string, args ...string) outcome {
 	w.t.Helper()
 	var stdout, stderr strings.Builder
 	cmd := exec.CommandContext(w.ctx, shared.binary, args...)
-	cmd.Env = slices.Concat(os.Environ(), []string{"KUBECONFIG=" + w.cluster.Kubeconfig, "TRIMTAB_DECISION_TIMEOUT=10s", "TRIMTAB_CACHE_DIR=" + w.wasmCache()}, env)
+	cmd.Env = slices.Concat(os.Environ(), []string{
+		"KUBECONFIG=" + w.cluster.Kubeconfig, "TRIMTAB_DECISION_TIMEOUT=10s", "TRIMTAB_CACHE_DIR=" + w.wasmCache(),
+	}, env)
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = strings.NewReader(stdin), &stdout, &stderr
 	if err := cmd.Run(); err != nil {
 		if _, exited := errors.AsType[*exec.ExitError](err); !exited {

@@ -19,14 +19,26 @@ const recent = "v1.34.0"
 func failures(t *testing.T, start func(nodeWorld)) (states []string) {
 	w := newNodeWorld(t)
 	var names []string
-	for node, zone := range map[string]string{"well": "a", "silent": "a", "sick": "b", "pressed": "b", "drained": "b", "c1": "c", "c2": "c", "c3": "c", "c4": "c"} {
+	for node, zone := range map[string]string{
+		"well":    "a",
+		"silent":  "a",
+		"sick":    "b",
+		"pressed": "b",
+		"drained": "b",
+		"c1":      "c",
+		"c2":      "c",
+		"c3":      "c",
+		"c4":      "c",
+	} {
 		w.kubelet(node, zone, recent)
 		for pod, seconds := range map[string]int64{"soon": 1, "later": 3600, "never": forEver} {
 			w.running(node+"-"+pod, node, seconds)
 		}
 		names = append(names, node, node+"-soon", node+"-later", node+"-never")
 	}
-	create(w.world, w.client.CoreV1().Nodes(), &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: "unborn", Labels: files{corev1.LabelTopologyZone: "a"}}})
+	create(w.world, w.client.CoreV1().Nodes(), &corev1.Node{
+		ObjectMeta: metav1.ObjectMeta{Name: "unborn", Labels: files{corev1.LabelTopologyZone: "a"}},
+	})
 	names = append(names, "unborn")
 	slices.Sort(names)
 	note := func(step string) {
@@ -158,7 +170,8 @@ func TestInStocksPlace(t *testing.T) {
 		w.contains(before, `"since"`)
 		equal(w.world, "the record", before, record())
 
-		w.kubectl("", "-n", w.name, "patch", "pod", "marked-0", "--type=json", "-p", `[{"op":"replace","path":"/spec/tolerations/1/tolerationSeconds","value":1}]`)
+		w.kubectl("", "-n", w.name, "patch", "pod", "marked-0", "--type=json",
+			"-p", `[{"op":"replace","path":"/spec/tolerations/1/tolerationSeconds","value":1}]`)
 		w.becomes("marked-0", "deleted", "DisruptionTarget=TrueDeletionByTaintManager")
 		w.reports("crash", "Ready=True")
 		w.event(w.name, "marked-1", "Cancelling deletion")
@@ -235,13 +248,21 @@ func TestBesideStock(t *testing.T) {
 		w.running(name, "second", seconds)
 	}
 	daemon := worker("daemon", "")
-	daemon.Spec.NodeName, daemon.OwnerReferences = "second", []metav1.OwnerReference{{APIVersion: "apps/v1", Kind: "DaemonSet", Name: "d", UID: "d", Controller: new(true)}}
+	daemon.Spec.NodeName, daemon.OwnerReferences = "second", []metav1.OwnerReference{
+		{APIVersion: "apps/v1", Kind: "DaemonSet", Name: "d", UID: "d", Controller: new(true)},
+	}
 	create(w.world, w.pods(), daemon)
 	w.decides(`answer := object.get({
 	"sooner": {"afterSeconds": 1}, "dedicated": {"afterSeconds": 1}, "daemon": {"afterSeconds": 1},
-	"twice": {"afterSeconds": 2 * input.pod.tolerationSeconds}, "later": {"afterSeconds": 3600}, "never": {"never": true}, "evict": {"method": "evict"},
+	"twice": {"afterSeconds": 2 * input.pod.tolerationSeconds}, "later": {"afterSeconds": 3600}, ` +
+		`"never": {"never": true}, "evict": {"method": "evict"},
 }, input.pod.name, {})`)
-	for name, want := range map[string]string{"twice": "600 600", "later": "3600 3600 3600", "never": "ever ever ever", "evict": "3601 3601 3600"} {
+	for name, want := range map[string]string{
+		"twice": "600 600",
+		"later": "3600 3600 3600",
+		"never": "ever ever ever",
+		"evict": "3601 3601 3600",
+	} {
 		w.tolerates(name, want)
 	}
 	// Neither a restart nor an edit of the pod doubles it again.

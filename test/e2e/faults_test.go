@@ -327,7 +327,9 @@ func TestAStaleCacheNeitherMakesNorDestroysAVolume(t *testing.T) {
 	pv := w.bound(claim)
 	var down atomic.Bool
 	down.Store(true)
-	d.SetHooks(csidriver.Hooks{BeforeDelete: func(context.Context, *csi.DeleteVolumeRequest) error { return status.Error(codes.Unavailable, "down") }})
+	d.SetHooks(csidriver.Hooks{
+		BeforeDelete: func(context.Context, *csi.DeleteVolumeRequest) error { return status.Error(codes.Unavailable, "down") },
+	})
 	w.drop(claim)
 	w.event("default", pv.Name, "VolumeFailedDelete")
 	resume = p.stall("persistentvolumes")

@@ -28,7 +28,9 @@ func refTo(cm *corev1.ConfigMap) metav1.OwnerReference {
 
 func (w *world) owned(name string, owners ...metav1.OwnerReference) *corev1.ConfigMap {
 	w.t.Helper()
-	return create(w, w.client.CoreV1().ConfigMaps(w.name), &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: name, OwnerReferences: owners}})
+	return create(w, w.client.CoreV1().ConfigMaps(w.name), &corev1.ConfigMap{
+		ObjectMeta: metav1.ObjectMeta{Name: name, OwnerReferences: owners},
+	})
 }
 
 func (w *world) discard(name string, how metav1.DeletionPropagation) {
@@ -149,7 +151,9 @@ func TestRandomGraphsLeaveStocksSurvivors(t *testing.T) {
 	e.metric(`workqueue_queue_duration_seconds_count{name="garbage_collector_attempt_to_orphan"} \d+`)
 	e.Kill()
 
-	w.put("m", ruling("garbage.collect", `{"0": {"keep": true}, "1": {"afterSeconds": 1}, "2": {"keep": false}}[sprintf("%d", [to_number(substring(input.object.name, 4, 1)) % 4])]`), "trimtab.dev/point", "garbage.collect")
+	w.put("m", ruling("garbage.collect",
+		`{"0": {"keep": true}, "1": {"afterSeconds": 1}, "2": {"keep": false}}`+
+			`[sprintf("%d", [to_number(substring(input.object.name, 4, 1)) % 4])]`), "trimtab.dev/point", "garbage.collect")
 	plant("module")
 	w.collector()
 	each("module", func(seed int) {
@@ -168,7 +172,8 @@ func TestRandomGraphsLeaveStocksSurvivors(t *testing.T) {
 
 func (w *world) defineKind(plural, kind, more string) {
 	w.t.Helper()
-	const version = `{name: %s, served: true, storage: %t, schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}}`
+	const version = `{name: %s, served: true, storage: %t, ` +
+		`schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}}`
 	w.kubectl(fmt.Sprintf(`{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: %s.example.com},
  spec: {group: example.com, scope: Namespaced, names: {plural: %[1]s, kind: %s}, versions: [%s, %s], %s}}`,
 		plural, kind, fmt.Sprintf(version, "v1", true), fmt.Sprintf(version, "v2", false), more), "apply", "-f", "-")
@@ -178,7 +183,8 @@ func (w *world) defineKind(plural, kind, more string) {
 // custom makes an object of such a kind.
 func (w *world) custom(kind, name, metadata string) metav1.OwnerReference {
 	w.t.Helper()
-	uid := w.kubectl(fmt.Sprintf("---\n{apiVersion: example.com/v1, kind: %s, metadata: {name: %s, namespace: %s, %s}}", kind, name, w.name, metadata), "create", "-f", "-", "-o", "jsonpath={.metadata.uid}")
+	uid := w.kubectl(fmt.Sprintf("---\n{apiVersion: example.com/v1, kind: %s, metadata: {name: %s, namespace: %s, %s}}",
+		kind, name, w.name, metadata), "create", "-f", "-", "-o", "jsonpath={.metadata.uid}")
 	return metav1.OwnerReference{APIVersion: "example.com/v1", Kind: kind, Name: name, UID: types.UID(uid)}
 }
 
@@ -210,7 +216,9 @@ func TestTheCollectorKeepsWhatIsInDoubt(t *testing.T) {
 			gone(w, w.client.CoreV1().ConfigMaps(root.name), "elsewhere")
 			if !validFirst {
 				w.owned("valid-b", owner)
-				create(w, w.client.CoreV1().Nodes(), &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: "outside", OwnerReferences: []metav1.OwnerReference{owner}}})
+				create(w, w.client.CoreV1().Nodes(), &corev1.Node{
+					ObjectMeta: metav1.ObjectMeta{Name: "outside", OwnerReferences: []metav1.OwnerReference{owner}},
+				})
 			}
 		}
 		w.event("default", "outside", "OwnerRefInvalidNamespace")
@@ -230,7 +238,8 @@ func TestTheCollectorKeepsWhatIsInDoubt(t *testing.T) {
 	step("an owner that the cache lacks is not gone", func(w *world) {
 		defer p.stall("secrets")()
 		secret := create(w, w.client.CoreV1().Secrets(w.name), &corev1.Secret{ObjectMeta: named("s")})
-		w.owned("a", metav1.OwnerReference{APIVersion: "v1", Kind: "Secret", Name: "s", UID: secret.UID}, metav1.OwnerReference{APIVersion: "v1", Kind: "Secret", Name: "dead", UID: "dead"})
+		w.owned("a", metav1.OwnerReference{APIVersion: "v1", Kind: "Secret", Name: "s", UID: secret.UID},
+			metav1.OwnerReference{APIVersion: "v1", Kind: "Secret", Name: "dead", UID: "dead"})
 		w.survive("a<s")
 	})
 
@@ -255,7 +264,8 @@ func TestTheCollectorKeepsWhatIsInDoubt(t *testing.T) {
 		e.Kill()
 		patches := p.written("PATCH /api/v1/namespaces/" + w.name + "/configmaps")
 		e = root.collector(p.flag)
-		if w.survive(); time.Since(began) < 5*time.Second || record == "" || p.written("PATCH /api/v1/namespaces/"+w.name+"/configmaps") != patches {
+		if w.survive(); time.Since(began) < 5*time.Second || record == "" ||
+			p.written("PATCH /api/v1/namespaces/"+w.name+"/configmaps") != patches {
 			w.t.Errorf("it went after %s, with the record %q", time.Since(began), record)
 		}
 		w.owned("held", refTo(w.owned("owner")))
@@ -277,7 +287,8 @@ func TestTheCollectorKeepsWhatIsInDoubt(t *testing.T) {
 		w.defineKind("gadgets", "Gadget", "")
 		w.custom("Gadget", "g", "")
 		e.Kill()
-		w.defineKind("gadgets", "Gadget", `conversion: {strategy: Webhook, webhook: {conversionReviewVersions: [v1], clientConfig: {url: "https://`+w.loopback()+`/"}}}`)
+		w.defineKind("gadgets", "Gadget",
+			`conversion: {strategy: Webhook, webhook: {conversionReviewVersions: [v1], clientConfig: {url: "https://`+w.loopback()+`/"}}}`)
 		w.until("gadgets cannot be listed", func() bool {
 			return w.client.Discovery().RESTClient().Get().AbsPath("/apis/example.com/v2/gadgets").Do(w.ctx).Error() != nil
 		})

@@ -47,9 +47,11 @@ func deadOwner(name string) metav1.OwnerReference {
 
 func (w *world) statefulSet(replicas int, retention string) {
 	w.t.Helper()
-	w.kubectl(w.manifest("apps/v1", "StatefulSet", "db", fmt.Sprintf(`replicas: %d, podManagementPolicy: Parallel, persistentVolumeClaimRetentionPolicy: {%s: Delete},
+	w.kubectl(w.manifest("apps/v1", "StatefulSet", "db",
+		fmt.Sprintf(`replicas: %d, podManagementPolicy: Parallel, persistentVolumeClaimRetentionPolicy: {%s: Delete},
  selector: {matchLabels: {app: db}}, template: {metadata: {labels: {app: db}}, spec: {containers: [{name: c, image: none}]}},
- volumeClaimTemplates: [{metadata: {name: data}, spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}]`, replicas, retention)), "apply", "-f", "-")
+ volumeClaimTemplates: [{metadata: {name: data}, spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}]`,
+			replicas, retention)), "apply", "-f", "-")
 }
 
 // podOfSet waits for a pod of the StatefulSet, and returns the UID of its claim, which must be whole.
@@ -125,7 +127,8 @@ func TestAHoldOutlastsItsModule(t *testing.T) {
 	e.Kill()
 	w.ownerless("old")
 	old := get(w, w.client.CoreV1().ConfigMaps(w.name), "old")
-	w.kubectl("", "-n", w.name, "annotate", "configmap", "old", `trimtab.dev/ownerless={"version":1,"since":"2020-01-01T00:00:00Z","of":["`+string(old.UID)+`","old-owner"]}`)
+	w.kubectl("", "-n", w.name, "annotate", "configmap", "old",
+		`trimtab.dev/ownerless={"version":1,"since":"2020-01-01T00:00:00Z","of":["`+string(old.UID)+`","old-owner"]}`)
 	e = start("--hold-after-unload=2s")
 	w.event(w.name, "old", "HoldOutlivesModule")
 	w.survive("failed<failed-owner", "held<held-owner")
@@ -228,7 +231,9 @@ func TestNoOrderAndNoForeignFinalizerKeepsANamespaceFromBeingEmptied(t *testing.
 	w.engine("--controllers=namespace", "--replace=namespace", "--namespace-order-timeout=1s")
 	w.doomedNamespace("operated", func() {
 		w.mounting("p", "n")
-		create(w, w.client.CoreV1().ConfigMaps(w.name), &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: "c", Finalizers: []string{"example.com/after-pods"}}})
+		create(w, w.client.CoreV1().ConfigMaps(w.name), &corev1.ConfigMap{
+			ObjectMeta: metav1.ObjectMeta{Name: "c", Finalizers: []string{"example.com/after-pods"}},
+		})
 	})
 	w.until("the pod is being deleted", podIsDeleted)
 	w.event("default", w.name, "OrderAbandoned")

@@ -22,17 +22,21 @@ func (w *world) mounting(name, node string, volumes ...corev1.Volume) *corev1.Po
 }
 
 func scratch(name string) corev1.Volume {
-	return corev1.Volume{Name: name, VolumeSource: corev1.VolumeSource{Ephemeral: &corev1.EphemeralVolumeSource{VolumeClaimTemplate: &corev1.PersistentVolumeClaimTemplate{
-		ObjectMeta: metav1.ObjectMeta{Labels: files{"scratch": "yes"}},
-		Spec: corev1.PersistentVolumeClaimSpec{
-			AccessModes: []corev1.PersistentVolumeAccessMode{corev1.ReadWriteOnce},
-			Resources:   corev1.VolumeResourceRequirements{Requests: corev1.ResourceList{corev1.ResourceStorage: resource.MustParse("1Gi")}},
-		},
-	}}}}
+	return corev1.Volume{Name: name,
+		VolumeSource: corev1.VolumeSource{Ephemeral: &corev1.EphemeralVolumeSource{VolumeClaimTemplate: &corev1.PersistentVolumeClaimTemplate{
+			ObjectMeta: metav1.ObjectMeta{Labels: files{"scratch": "yes"}},
+			Spec: corev1.PersistentVolumeClaimSpec{
+				AccessModes: []corev1.PersistentVolumeAccessMode{corev1.ReadWriteOnce},
+				Resources:   corev1.VolumeResourceRequirements{Requests: corev1.ResourceList{corev1.ResourceStorage: resource.MustParse("1Gi")}},
+			},
+		}}}}
 }
 
 func mounted(claim string) corev1.Volume {
-	return corev1.Volume{Name: claim, VolumeSource: corev1.VolumeSource{PersistentVolumeClaim: &corev1.PersistentVolumeClaimVolumeSource{ClaimName: claim}}}
+	return corev1.Volume{
+		Name:         claim,
+		VolumeSource: corev1.VolumeSource{PersistentVolumeClaim: &corev1.PersistentVolumeClaimVolumeSource{ClaimName: claim}},
+	}
 }
 
 func TestEphemeralClaimsAndProtection(t *testing.T) {
@@ -83,7 +87,8 @@ func TestEphemeralClaimsAndProtection(t *testing.T) {
 	w.claim("bare")
 	w.kubectl("", "-n", w.name, "patch", "pvc", "bare", "-p", `{"metadata": {"finalizers": null}}`)
 	w.until("it is protected again", func() bool { return len(get(w, w.claims(), "bare").Finalizers) == 1 })
-	w.kubectl("---\n{apiVersion: v1, kind: PersistentVolume, metadata: {name: v}, spec: {capacity: {storage: 1Gi}, accessModes: [ReadWriteOnce], hostPath: {path: /v}}}", "create", "-f", "-")
+	w.kubectl("---\n{apiVersion: v1, kind: PersistentVolume, metadata: {name: v}, spec: {capacity: {storage: 1Gi}, "+
+		"accessModes: [ReadWriteOnce], hostPath: {path: /v}}}", "create", "-f", "-")
 	w.kubectl("", "patch", "pv", "v", "--subresource=status", "-p", `{"status": {"phase": "Bound"}}`)
 	w.must(w.volumes().Delete(w.ctx, "v", metav1.DeleteOptions{}))
 	e.metric(`workqueue_adds_total{name="pvprotection"} [1-9]`)
@@ -170,7 +175,9 @@ func TestNamespacesAreEmptiedInOrder(t *testing.T) {
 		fill()
 		w.custom("Zone", "z", "")
 	})
-	w.until("one custom resource waits for no other", func() bool { return w.kubectl("", "-n", w.name, "get", "zones.example.com", "-o", "name") == "" })
+	w.until("one custom resource waits for no other", func() bool {
+		return w.kubectl("", "-n", w.name, "get", "zones.example.com", "-o", "name") == ""
+	})
 	w.contains(w.conditions("SomeResourcesRemain", "SomeFinalizersRemain"), "widgets.example.com (1)")
 	equal(w, "the operator's deletion", nil, get(w, w.pods(), "p").DeletionTimestamp)
 	release("widget/w")
@@ -179,7 +186,8 @@ func TestNamespacesAreEmptiedInOrder(t *testing.T) {
 	equal(w, "the claim's deletion", nil, get(w, w.client.CoreV1().PersistentVolumeClaims("ledger"), "data-db-0").DeletionTimestamp)
 
 	// Its Service does not exist, so the API server has no address to dial.
-	w.kubectl("---\n{apiVersion: apiregistration.k8s.io/v1, kind: APIService, metadata: {name: v1.away.example.com}, spec: {group: away.example.com, version: v1, "+
+	w.kubectl("---\n{apiVersion: apiregistration.k8s.io/v1, kind: APIService, metadata: {name: v1.away.example.com}, "+
+		"spec: {group: away.example.com, version: v1, "+
 		"groupPriorityMinimum: 100, versionPriority: 1, service: {namespace: default, name: none}}}", "create", "-f", "-")
 	w.until("the group fails", func() bool {
 		_, _, err := w.client.Discovery().ServerGroupsAndResources()

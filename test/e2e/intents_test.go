@@ -37,7 +37,9 @@ func TestAnErrorThatProvesNothingKeepsTheIntent(t *testing.T) {
 func TestAnOldIntentDoesNotDeleteAnImportedVolume(t *testing.T) {
 	t.Parallel()
 	w, d, e := usual(t)
-	retaining := w.class(d.name, nil, w.another, func(c *storagev1.StorageClass) { c.ReclaimPolicy = new(corev1.PersistentVolumeReclaimRetain) })
+	retaining := w.class(d.name, nil, w.another, func(c *storagev1.StorageClass) {
+		c.ReclaimPolicy = new(corev1.PersistentVolumeReclaimRetain)
+	})
 	d.SetHooks(stillAtWork())
 	claim := w.claim("", of(retaining))
 	w.event(w.name, claim.Name, "still at work")

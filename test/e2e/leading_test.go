@@ -125,7 +125,8 @@ func TestNoReplicaActsOnWhatARestoreOfEtcdUndid(t *testing.T) {
 		w.must(w.cluster.RestoreEtcd(w.ctx, backup))
 		claim := w.claim("", annotated("volume.kubernetes.io/storage-provisioner", d.name))
 		w.until("the claim has a volume", func() bool { return errorOf(w.volumes().Get(w.ctx, volumeName(claim), metav1.GetOptions{})) == nil })
-		equal(w, "its reclaim policy", corev1.PersistentVolumeReclaimRetain, get(w, w.volumes(), volumeName(claim)).Spec.PersistentVolumeReclaimPolicy)
+		equal(w, "its reclaim policy", corev1.PersistentVolumeReclaimRetain,
+			get(w, w.volumes(), volumeName(claim)).Spec.PersistentVolumeReclaimPolicy)
 	}
 
 	// This leader keeps its Lease through the restore.

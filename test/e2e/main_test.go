@@ -70,7 +70,11 @@ func setUpAndRun(m *testing.M) (int, error) {
 
 func startCluster(ctx context.Context, managerArgs ...string) (*controlplane.Cluster, error) {
 	cluster, err := controlplane.Start(ctx, controlplane.Options{
-		Controllers:           []string{"persistentvolume-binder-controller", "persistentvolumeclaim-protection-controller", "persistentvolume-protection-controller"},
+		Controllers: []string{
+			"persistentvolume-binder-controller",
+			"persistentvolumeclaim-protection-controller",
+			"persistentvolume-protection-controller",
+		},
 		ControllerManagerArgs: append(managerArgs, "--kube-api-qps=2000", "--kube-api-burst=4000"),
 		Scheduler:             true,
 	})

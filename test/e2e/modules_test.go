@@ -74,13 +74,17 @@ func TestBadInputIsNamedAndChangesNothing(t *testing.T) {
 		{"a syntax error", rego("answer := {"), nil, []string{"m/policy.rego:"}},
 		{"a misspelt field", rego(`answer := {"deny": "x"} if input.claim.lables.a`), nil, []string{"m/policy.rego:3", "did you mean labels?"}},
 		{"v0 Rego", rego(`answer = {"deny": "x"} { true }`), nil, []string{"m/policy.rego:3", "v0"}},
-		{"an unknown point", good, []string{"trimtab.dev/point", "storage.provison"}, []string{"trimtab.dev/point", "did you mean storage.provision?"}},
+		{"an unknown point", good, []string{"trimtab.dev/point", "storage.provison"},
+			[]string{"trimtab.dev/point", "did you mean storage.provision?"}},
 		{"another package", files{"policy.rego": "package quota.usage\nanswer := {}"}, nil, []string{"m/policy.rego", "storage.provision"}},
-		{"a failing test", with(signing("other"), "tests.yaml", "- {name: signs, input: {}, answer: {parameters: {by: good}}}"), nil, []string{"m/tests.yaml:1", `"signs"`, `want "good", got "other"`}},
+		{"a failing test", with(signing("other"), "tests.yaml", "- {name: signs, input: {}, answer: {parameters: {by: good}}}"),
+			nil, []string{"m/tests.yaml:1", `"signs"`, `want "good", got "other"`}},
 		{"truncated Wasm", files{"p.wasm": "\x00asm\x01\x00\x00\x00\x01\xff"}, nil, []string{"m/p.wasm", "truncated"}},
 		{"a truncated archive", files{"p.wasm.gz": bomb.String()[:100]}, nil, []string{"m/p.wasm.gz", "truncated"}},
 		{"a decompression bomb", files{"p.wasm.gz": bomb.String()}, nil, []string{"m/p.wasm.gz", "too large"}},
-		{"a missing part", files{"p.wasm.zst.parts": `{"version":1,"parts":["` + strings.Repeat("a", 64) + `"]}`}, nil, []string{"m/p.wasm.zst", "trimtab-part-aaaa", "missing"}},
+		{"a missing part", files{
+			"p.wasm.zst.parts": `{"version":1,"parts":["` + strings.Repeat("a", 64) + `"]}`,
+		}, nil, []string{"m/p.wasm.zst", "trimtab-part-aaaa", "missing"}},
 		{"an unknown key in module.yaml", with(good, "module.yaml", "priorty: 1"), nil, []string{"m/module.yaml:1", "did you mean priority?"}},
 		{"no code", files{"README.md": "hello"}, nil, []string{"*.rego or *.wasm"}},
 	} {
@@ -184,7 +188,8 @@ func TestOnlyDeletingTheConfigMapUnloadsAModule(t *testing.T) {
 	w.must(w.configMaps().Delete(w.ctx, "m", metav1.DeleteOptions{}))
 	e.logs("module unloaded")
 	history := w.stored("trimtab.dev/store=history")[0]
-	history.Data["history.json"] = regexp.MustCompile(`"deleted":"[^"]*"`).ReplaceAllString(history.Data["history.json"], `"deleted":"2020-01-01T00:00:00Z"`)
+	history.Data["history.json"] = regexp.MustCompile(`"deleted":"[^"]*"`).ReplaceAllString(history.Data["history.json"],
+		`"deleted":"2020-01-01T00:00:00Z"`)
 	w.must(errorOf(w.configMaps().Update(w.ctx, &history, metav1.UpdateOptions{})))
 	gone(w, w.configMaps(), history.Name)
 }

@@ -21,7 +21,12 @@ const unreachable, notReady = corev1.TaintNodeUnreachable, corev1.TaintNodeNotRe
 
 // quickNodes are flags that the engine and kube-controller-manager both take.
 func quickNodes() []string {
-	return []string{"--node-monitor-period=250ms", "--node-monitor-grace-period=4s", "--node-startup-grace-period=4s", "--node-eviction-rate=20"}
+	return []string{
+		"--node-monitor-period=250ms",
+		"--node-monitor-grace-period=4s",
+		"--node-startup-grace-period=4s",
+		"--node-eviction-rate=20",
+	}
 }
 
 // nodeWorld has a cluster of its own, since the zones' health counts every node.
@@ -37,7 +42,8 @@ func newNodeWorld(t *testing.T) nodeWorld {
 	go wait.UntilWithContext(w.ctx, func(ctx context.Context) {
 		for name := range w.beating.Range {
 			patch := `{"spec":{"renewTime":"` + time.Now().UTC().Format(metav1.RFC3339Micro) + `"}}`
-			_, _ = w.client.CoordinationV1().Leases(corev1.NamespaceNodeLease).Patch(ctx, name.(string), types.MergePatchType, []byte(patch), metav1.PatchOptions{})
+			_, _ = w.client.CoordinationV1().Leases(corev1.NamespaceNodeLease).Patch(ctx,
+				name.(string), types.MergePatchType, []byte(patch), metav1.PatchOptions{})
 		}
 	}, 400*time.Millisecond)
 	return w
@@ -45,7 +51,9 @@ func newNodeWorld(t *testing.T) nodeWorld {
 
 func (w nodeWorld) stockNodeControllers() {
 	w.t.Helper()
-	_, err := w.cluster.StartControllerManager(w.ctx, []string{"node-lifecycle-controller", "taint-eviction-controller"}, append(quickNodes(), "--kube-api-qps=500", "--kube-api-burst=500")...)
+	_, err := w.cluster.StartControllerManager(w.ctx, []string{
+		"node-lifecycle-controller", "taint-eviction-controller",
+	}, append(quickNodes(), "--kube-api-qps=500", "--kube-api-burst=500")...)
 	w.must(err)
 }
 
@@ -80,10 +88,13 @@ func (w nodeWorld) reports(name string, conditions ...string) {
 	w.beating.Store(name, true)
 	for i, c := range conditions {
 		kind, status, _ := strings.Cut(c, "=")
-		conditions[i] = fmt.Sprintf(`{"type":%q,"status":%q,"reason":"Kubelet","message":"","lastHeartbeatTime":%[3]q,"lastTransitionTime":%[3]q}`, kind, status, time.Now().UTC().Format(time.RFC3339))
+		conditions[i] = fmt.Sprintf(
+			`{"type":%q,"status":%q,"reason":"Kubelet","message":"","lastHeartbeatTime":%[3]q,"lastTransitionTime":%[3]q}`,
+			kind, status, time.Now().UTC().Format(time.RFC3339))
 	}
 	patch := `{"status":{"conditions":[` + strings.Join(conditions, ",") + `]}}`
-	w.must(errorOf(w.client.CoreV1().Nodes().Patch(w.ctx, name, types.StrategicMergePatchType, []byte(patch), metav1.PatchOptions{}, "status")))
+	w.must(errorOf(w.client.CoreV1().Nodes().Patch(w.ctx, name, types.StrategicMergePatchType,
+		[]byte(patch), metav1.PatchOptions{}, "status")))
 }
 
 const forEver = -1

@@ -79,7 +79,8 @@ func (w *world) state(name, state string) (status moduleStatus) {
 	w.eventually(func() error {
 		cm := get(w, w.configMaps(), name)
 		status = moduleStatus{}
-		if json.Unmarshal([]byte(cm.Annotations["trimtab.dev/status"]), &status) != nil || status.State != state || cm.Labels["trimtab.dev/state"] != state {
+		if json.Unmarshal([]byte(cm.Annotations["trimtab.dev/status"]), &status) != nil ||
+			status.State != state || cm.Labels["trimtab.dev/state"] != state {
 			return fmt.Errorf("%s is not %s: %+v", name, state, status)
 		}
 		return nil
@@ -122,7 +123,9 @@ func late(class *storagev1.StorageClass) {
 
 func allowing(key string, values ...string) classEdit {
 	return func(class *storagev1.StorageClass) {
-		class.AllowedTopologies = []corev1.TopologySelectorTerm{{MatchLabelExpressions: []corev1.TopologySelectorLabelRequirement{{Key: key, Values: values}}}}
+		class.AllowedTopologies = []corev1.TopologySelectorTerm{
+			{MatchLabelExpressions: []corev1.TopologySelectorLabelRequirement{{Key: key, Values: values}}},
+		}
 	}
 }
 
@@ -281,7 +284,8 @@ apiVersion: snapshot.storage.k8s.io/v1
 kind: VolumeSnapshot
 metadata: {name: %[1]s, namespace: %[2]s}
 spec: {source: {volumeSnapshotContentName: %[2]s-%[1]s}}
-status: {boundVolumeSnapshotContentName: %[2]s-%[1]s, readyToUse: true, restoreSize: 1Gi}`, name, w.name), "create", "-f", "-", "-o", "jsonpath={.metadata.uid}")
+status: {boundVolumeSnapshotContentName: %[2]s-%[1]s, readyToUse: true, restoreSize: 1Gi}`, name, w.name),
+		"create", "-f", "-", "-o", "jsonpath={.metadata.uid}")
 	w.kubectl(fmt.Sprintf(`
 apiVersion: snapshot.storage.k8s.io/v1
 kind: VolumeSnapshotContent

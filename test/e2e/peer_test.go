@@ -45,7 +45,9 @@ func sidecar(w *world, d *driver, flags ...string) *controlplane.Process {
 }
 
 func trimtab(w *world, d *driver, flags ...string) *controlplane.Process {
-	e := w.startExactly(slices.Concat([]string{"run", "--kubeconfig", w.cluster.Kubeconfig, "--namespace", w.home, "--leader-elect=false"}, d.standIn(flags...))...)
+	e := w.startExactly(slices.Concat([]string{
+		"run", "--kubeconfig", w.cluster.Kubeconfig, "--namespace", w.home, "--leader-elect=false",
+	}, d.standIn(flags...))...)
 	e.logs("msg=ready")
 	return e.detach()
 }
@@ -62,7 +64,12 @@ func record(w *world, d *driver, claim *pvc) string {
 		pv = w.bound(claim)
 		return slices.Contains(pv.Finalizers, pvFinalizer) == (pv.Spec.PersistentVolumeReclaimPolicy == corev1.PersistentVolumeReclaimDelete)
 	})
-	pv.ObjectMeta = metav1.ObjectMeta{Name: pv.Name, Labels: pv.Labels, Annotations: pv.Annotations, Finalizers: slices.Sorted(slices.Values(pv.Finalizers))}
+	pv.ObjectMeta = metav1.ObjectMeta{
+		Name:        pv.Name,
+		Labels:      pv.Labels,
+		Annotations: pv.Annotations,
+		Finalizers:  slices.Sorted(slices.Values(pv.Finalizers)),
+	}
 	pv.Status, pv.Spec.ClaimRef.ResourceVersion = corev1.PersistentVolumeStatus{}, ""
 	volume, err := yaml.Marshal(pv)
 	w.must(err)
@@ -88,7 +95,14 @@ func TestPeerMakesTheSameRequestsAndVolumes(t *testing.T) {
 			if c.driver != "" {
 				key = "topology.ebs.csi.aws.com/zone"
 			}
-			d := w.driver(csidriver.Options{Name: c.driver, TopologyKey: key, Clone: true, Snapshot: true, ModifyVolume: true, SingleNodeMultiWriter: name == "defaults"})
+			d := w.driver(csidriver.Options{
+				Name:                  c.driver,
+				TopologyKey:           key,
+				Clone:                 true,
+				Snapshot:              true,
+				ModifyVolume:          true,
+				SingleNodeMultiWriter: name == "defaults",
+			})
 			claims := peerClaims(w, d, key)
 			makeAll := func() (made []*pvc, records []string) {
 				for _, claim := range claims {
@@ -167,7 +181,11 @@ func peerClaims(w *world, d *driver, key string) (claims []func() *pvc) {
 	w.class(d.name, files{"type": "fast"})
 	w.snapshot(d, "snap")
 	create(w, w.client.CoreV1().Secrets(w.name), &corev1.Secret{ObjectMeta: named("team-a"), StringData: files{"key": "value"}})
-	create(w, w.client.StorageV1().VolumeAttributesClasses(), &storagev1.VolumeAttributesClass{ObjectMeta: named(w.name), DriverName: d.name, Parameters: files{"iops": "500"}})
+	create(w, w.client.StorageV1().VolumeAttributesClasses(), &storagev1.VolumeAttributesClass{
+		ObjectMeta: named(w.name),
+		DriverName: d.name,
+		Parameters: files{"iops": "500"},
+	})
 	const reserved = "csi.storage.k8s.io/"
 	for _, name := range []string{"plain", "data-web-0", "data-web-1", "web-7", "a-b-c-12", "7", "x-99999999999"} {
 		add(name)
@@ -179,7 +197,9 @@ func peerClaims(w *world, d *driver, key string) (claims []func() *pvc) {
 	add("shared", accessed(corev1.ReadWriteMany, corev1.ReadOnlyMany))
 	add("one-pod", accessed(corev1.ReadWriteOncePod))
 	add("old-fstype", class(files{"fsType": "btrfs"}))
-	add("mounted", class(files{reserved + "fstype": "xfs"}, func(c *storagev1.StorageClass) { c.MountOptions = []string{"noatime", "discard"} }))
+	add("mounted", class(files{reserved + "fstype": "xfs"}, func(c *storagev1.StorageClass) {
+		c.MountOptions = []string{"noatime", "discard"}
+	}))
 	add("retained", class(nil, func(c *storagev1.StorageClass) { c.ReclaimPolicy = new(corev1.PersistentVolumeReclaimRetain) }))
 	add("allowed-0", class(nil, allowing(key, "c", "z", "b")))
 	add("late", class(nil, late), annotated(selectedNode, nodes[2]))
@@ -187,7 +207,10 @@ func peerClaims(w *world, d *driver, key string) (claims []func() *pvc) {
 	add("attributes", func(c *pvc) { c.Spec.VolumeAttributesClassName = &w.name })
 	add("clone", cloneOf(&pvc{ObjectMeta: named("plain")}), sized("2Gi"))
 	add("restored", restoreOf("snap"))
-	secrets := files{reserved + "provisioner-secret-name": "${pvc.annotations['team']}", reserved + "provisioner-secret-namespace": "${pvc.namespace}"}
+	secrets := files{
+		reserved + "provisioner-secret-name":      "${pvc.annotations['team']}",
+		reserved + "provisioner-secret-namespace": "${pvc.namespace}",
+	}
 	for _, use := range []string{"controller-publish", "node-stage", "node-publish", "controller-expand", "node-expand", "controller-modify"} {
 		secrets[reserved+use+"-secret-name"], secrets[reserved+use+"-secret-namespace"] = use+"-${pvc.name}", "${pv.name}"
 	}

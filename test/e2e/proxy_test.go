@@ -51,7 +51,8 @@ func (w *world) proxy() *proxy {
 	p.server = server
 	w.t.Cleanup(server.Close)
 	kubeconfig := filepath.Join(w.dir, "proxied")
-	w.must(os.WriteFile(kubeconfig, []byte("current-context: c\ncontexts: [{name: c, context: {cluster: c}}]\nclusters: [{name: c, cluster: {server: '"+server.URL+"'}}]\n"), 0o600))
+	w.must(os.WriteFile(kubeconfig, []byte("current-context: c\ncontexts: [{name: c, context: {cluster: c}}]\n"+
+		"clusters: [{name: c, cluster: {server: '"+server.URL+"'}}]\n"), 0o600))
 	p.flag = "--kubeconfig=" + kubeconfig
 	return p
 }

@@ -63,7 +63,8 @@ func TestModulesSetPricesAndAReloadRecounts(t *testing.T) {
 	w := quotaWorld(t)
 	w.quotaEngine()
 	w.policyQuota("q", "hard: {cpu: 300m, example.com/credits: 10}")
-	w.prices("flat", `answer := {"usage": {"cpu": 0.1, "example.com/credits": 1 / 3}, "reason": "flat rate"} if not input.namespace.labels.full`)
+	w.prices("flat", `answer := {"usage": {"cpu": 0.1, "example.com/credits": 1 / 3}, "reason": "flat rate"}`+
+		` if not input.namespace.labels.full`)
 	for range 3 {
 		create(w, w.pods(), worker("", "4"))
 	}
@@ -195,7 +196,8 @@ spec:
   group: example.com
   scope: Namespaced
   names: {kind: Widget, plural: widgets}
-  versions: [{name: v1, served: true, storage: true, schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}}]`, "create", "-f", "-")
+  versions: [{name: v1, served: true, storage: true, `+
+		`schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}}]`, "create", "-f", "-")
 	w.kubectl("", "wait", "--for=condition=Established", "crd/widgets.example.com")
 	widget := func(name string) error {
 		return errorOf(w.cluster.Kubectl(w.ctx, w.manifest("example.com/v1", "Widget", name, ""), "create", "-f", "-"))
@@ -221,8 +223,12 @@ func TestAKeyThatCannotMatchGetsAWarning(t *testing.T) {
 	w.prices("m", "answer := {}")
 	likely := map[string]string{
 		"count/services.loadbalancers": "services.loadbalancers", "count/deployments": "count/deployments.apps", "count/pod": "count/pods",
-		"request.cpu": "requests.cpu", "limits.memroy": "limits.memory", "nvidia.com/gpu": "requests.nvidia.com/gpu", "limits.nvidia.com/gpu": "requests.nvidia.com/gpu",
-		"gpu": "requests.nvidia.com/gpu", "statefulsets.apps": "count/statefulsets.apps",
+		"request.cpu":                      "requests.cpu",
+		"limits.memroy":                    "limits.memory",
+		"nvidia.com/gpu":                   "requests.nvidia.com/gpu",
+		"limits.nvidia.com/gpu":            "requests.nvidia.com/gpu",
+		"gpu":                              "requests.nvidia.com/gpu",
+		"statefulsets.apps":                "count/statefulsets.apps",
 		"gold.storageclass.k8s.io/storage": "gold.storageclass.storage.k8s.io/requests.storage",
 	}
 	hard := "cpu: 1"
@@ -250,12 +256,17 @@ func TestTheDefinitionRefusesWhatAResourceQuotaWould(t *testing.T) {
 		`hard: {cpu: 0.5, memory: 1.5Gi, pods: "3", a: 1e3, b: "1e3", c: .5}`:                           true,
 		`scopeSelector: {matchExpressions: [{scopeName: PriorityClass, operator: NotIn, values: [a]}]}`: true,
 		`hard: {cpu: -1}`: false, `hard: {cpu: "-1"}`: false, `hard: {memory: 1GB}`: false, `hard: {cpu: true}`: false,
-		`hard: {cpu: {a: 1}}`: false, `hard: {cpu: {}}`: false, `hard: {cpu: []}`: false, `hard: {cpu: [1]}`: false, `hard: {cpu: "1e999999999"}`: false,
+		`hard: {cpu: {a: 1}}`:                   false,
+		`hard: {cpu: {}}`:                       false,
+		`hard: {cpu: []}`:                       false,
+		`hard: {cpu: [1]}`:                      false,
+		`hard: {cpu: "1e999999999"}`:            false,
 		`scopes: [Terminating, NotTerminating]`: false, `scopes: [Best]`: false, `hrad: {}`: false,
 		`scopeSelector: {matchExpressions: [{scopeName: PriorityClass, operator: In}]}`:             false,
 		`scopeSelector: {matchExpressions: [{scopeName: BestEffort, operator: In, values: ["a"]}]}`: false,
 	} {
-		if _, err := w.cluster.Kubectl(w.ctx, w.manifest("trimtab.dev/v1", "PolicyQuota", "q", spec), "create", "--dry-run=server", "-f", "-"); (err == nil) != valid {
+		if _, err := w.cluster.Kubectl(w.ctx, w.manifest("trimtab.dev/v1", "PolicyQuota", "q", spec),
+			"create", "--dry-run=server", "-f", "-"); (err == nil) != valid {
 			t.Errorf("%s: %v", spec, err)
 		}
 	}

@@ -22,8 +22,10 @@ func TestAReservationIsTimedOnTheLeadersClockAlone(t *testing.T) {
 	w.policyQuota("q", "hard: {pods: 1}")
 	// reserve writes what a replica with another clock would. The wrong figure shows when the leader has judged it.
 	reserve := func(skew time.Duration) {
-		w.patchQuotaStatus("q", fmt.Sprintf(`{"used": {"pods": "7"}, "reservations": [{"uid": "u", "resource": "pods", "name": "in-flight", "usage": {"pods": "1"}, "expires": %q}]}`,
-			time.Now().Add(skew).UTC().Format(time.RFC3339)))
+		w.patchQuotaStatus("q",
+			fmt.Sprintf(`{"used": {"pods": "7"}, "reservations": [{"uid": "u", "resource": "pods", "name": "in-flight", `+
+				`"usage": {"pods": "1"}, "expires": %q}]}`,
+				time.Now().Add(skew).UTC().Format(time.RFC3339)))
 		w.until("the leader has recounted", func() bool {
 			status, _ := w.quotaStatus("q")
 			return written(status.Used) != "pods=7"
@@ -67,13 +69,15 @@ func TestAMalformedFieldOfAPolicyQuotaIsNamedAndTheRestEnforced(t *testing.T) {
 	w.kubectl("", "patch", "crd", "policyquotas.trimtab.dev", "--type=json", "-p", `[{"op": "remove", "path": "`+pattern+`"}]`)
 	defer w.kubectl("", "apply", "-f", crds)
 	w.eventually(func() error {
-		return errorOf(w.cluster.Kubectl(w.ctx, w.manifest("trimtab.dev/v1", "PolicyQuota", "q", "hard: {pods: 2, services: none, secrets: 1GB}"), "apply", "-f", "-"))
+		return errorOf(w.cluster.Kubectl(w.ctx,
+			w.manifest("trimtab.dev/v1", "PolicyQuota", "q", "hard: {pods: 2, services: none, secrets: 1GB}"), "apply", "-f", "-"))
 	})
 	w.event(w.name, "q", "MalformedField", "spec.hard[secrets]")
 	w.event(w.name, "q", "MalformedField", "spec.hard[services]")
 	w.eventually(func() error { return w.tryPod(worker("second", "")) })
 	w.forbidden(w.tryPod(worker("", "")), "exceeded quota: q")
-	w.forbidden(errorOf(w.client.CoreV1().Services(w.name).Create(w.ctx, service(corev1.ServiceTypeClusterIP, 1), metav1.CreateOptions{})), "limited: services=0")
+	w.forbidden(errorOf(w.client.CoreV1().Services(w.name).Create(w.ctx,
+		service(corev1.ServiceTypeClusterIP, 1), metav1.CreateOptions{})), "limited: services=0")
 	w.uses("other", "pods=2")
 }
 
@@ -100,7 +104,8 @@ spec: {policyName: NAME, validationActions: [Deny]}`, "NAME", w.name)
 	w.kubectl(policy, "create", "-f", "-")
 	defer w.kubectl(policy, "delete", "-f", "-")
 	w.until("the policy holds", func() bool {
-		return errorOf(w.cluster.Kubectl(w.ctx, "", "-n", w.name, "patch", "quota", "stock", "--subresource=status", "--dry-run=server", "-p", `{"status": {"used": {"pods": "1"}}}`)) != nil
+		return errorOf(w.cluster.Kubectl(w.ctx, "", "-n", w.name, "patch", "quota", "stock", "--subresource=status",
+			"--dry-run=server", "-p", `{"status": {"used": {"pods": "1"}}}`)) != nil
 	})
 	w.kubectl("", "-n", w.name, "patch", "pquota/ours", "quota/stock", "--type=merge", "-p", `{"spec": {"hard": {"pods": "6"}}}`)
 	w.event(w.name, "ours", "WriteRefused", "frozen for the audit")
@@ -113,7 +118,8 @@ func TestDevicesCountUnderTheirClassesExtendedResource(t *testing.T) {
 	w := ownWorld(t, "--feature-gates=DRAExtendedResource=true")
 	w.defineKinds()
 	class := func(name, spec string) {
-		w.kubectl(fmt.Sprintf("apiVersion: resource.k8s.io/v1\nkind: DeviceClass\nmetadata: {name: %s}\nspec: {%s}", name, spec), "apply", "-f", "-")
+		w.kubectl(fmt.Sprintf("apiVersion: resource.k8s.io/v1\nkind: DeviceClass\nmetadata: {name: %s}\nspec: {%s}", name, spec),
+			"apply", "-f", "-")
 	}
 	claim := func(name, class string, count int, metadata string) error {
 		return errorOf(w.cluster.Kubectl(w.ctx, w.manifest("resource.k8s.io/v1", "ResourceClaim", name+metadata,

@@ -26,7 +26,8 @@ func quotaWorld(t testing.TB) *world {
 	t.Helper()
 	w := newWorld(t)
 	t.Cleanup(func() {
-		_, err := w.cluster.Kubectl(context.Background(), "", "delete", "--all", "-A", "--wait=false", "validatingwebhookconfigurations,policyquotas,resourcequotas")
+		_, err := w.cluster.Kubectl(context.Background(), "", "delete", "--all", "-A", "--wait=false",
+			"validatingwebhookconfigurations,policyquotas,resourcequotas")
 		w.must(err)
 	})
 	return w
@@ -38,13 +39,22 @@ func (w *world) allow(rules ...rbacv1.PolicyRule) {
 	name := fmt.Sprintf("%s-%d", w.name, shared.worlds.Add(1))
 	create(w, w.client.RbacV1().ClusterRoles(), &rbacv1.ClusterRole{ObjectMeta: named(name), Rules: rules})
 	create(w, w.client.RbacV1().ClusterRoleBindings(), &rbacv1.ClusterRoleBinding{
-		ObjectMeta: named(name), RoleRef: rbacv1.RoleRef{Kind: "ClusterRole", Name: name}, Subjects: []rbacv1.Subject{{Kind: "ServiceAccount", Namespace: w.home, Name: "engine"}},
+		ObjectMeta: named(name),
+		RoleRef:    rbacv1.RoleRef{Kind: "ClusterRole", Name: name},
+		Subjects: []rbacv1.Subject{
+			{Kind: "ServiceAccount", Namespace: w.home, Name: "engine"},
+		},
 	})
 	w.until("the rights hold", func() bool {
-		return create(w, w.client.AuthorizationV1().SubjectAccessReviews(), &authorizationv1.SubjectAccessReview{Spec: authorizationv1.SubjectAccessReviewSpec{
-			User:               "system:serviceaccount:" + w.home + ":engine",
-			ResourceAttributes: &authorizationv1.ResourceAttributes{Verb: rules[0].Verbs[0], Group: rules[0].APIGroups[0], Resource: rules[0].Resources[0]},
-		}}).Status.Allowed
+		return create(w, w.client.AuthorizationV1().SubjectAccessReviews(),
+			&authorizationv1.SubjectAccessReview{Spec: authorizationv1.SubjectAccessReviewSpec{
+				User: "system:serviceaccount:" + w.home + ":engine",
+				ResourceAttributes: &authorizationv1.ResourceAttributes{
+					Verb:     rules[0].Verbs[0],
+					Group:    rules[0].APIGroups[0],
+					Resource: rules[0].Resources[0],
+				},
+			}}).Status.Allowed
 	})
 }
 
@@ -140,7 +150,10 @@ func (w *world) pods() typedcorev1.PodInterface { return w.client.CoreV1().Pods(
 
 // worker is a pod that asks for some CPU. An empty name is generated; labels are pairs.
 func worker(name, cpu string, labels ...string) *corev1.Pod {
-	pod := &corev1.Pod{ObjectMeta: named(name), Spec: corev1.PodSpec{SchedulerName: "none", Containers: []corev1.Container{{Name: "app", Image: "app"}}}}
+	pod := &corev1.Pod{
+		ObjectMeta: named(name),
+		Spec:       corev1.PodSpec{SchedulerName: "none", Containers: []corev1.Container{{Name: "app", Image: "app"}}},
+	}
 	if name == "" {
 		pod.GenerateName = "pod-"
 	}

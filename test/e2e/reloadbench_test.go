@@ -55,7 +55,10 @@ func BenchmarkReload(b *testing.B) {
 		return nil, "the watch ended"
 	}
 	inGo := func() (map[string]float64, string) {
-		return activation(files{"plugin.wasm.zst": string(packer.EncodeAll(fresh(), nil)), "tests.yaml": read(checkout + "/plugins/aws-ebs/tests.yaml")})
+		return activation(files{
+			"plugin.wasm.zst": string(packer.EncodeAll(fresh(), nil)),
+			"tests.yaml":      read(checkout + "/plugins/aws-ebs/tests.yaml"),
+		})
 	}
 	bare := func(name string, workers int) pairs.Side {
 		return pairs.Side{Name: name, Run: func() (map[string]float64, string) {
@@ -69,7 +72,10 @@ func BenchmarkReload(b *testing.B) {
 	pairs.Compare(b, pairs.Rounds, bare("a bare wazero compile", 1), bare("the same, on every core", runtime.GOMAXPROCS(0)),
 		pairs.Side{Name: "Go", Run: inGo},
 		pairs.Side{Name: "Rego", Run: func() (map[string]float64, string) {
-			return activation(files{"policy.rego": read(checkout+"/policies/aws-ebs/policy.rego") + fmt.Sprintln("#", shared.worlds.Add(1)), "tests.yaml": read(checkout + "/policies/aws-ebs/tests.yaml")})
+			return activation(files{
+				"policy.rego": read(checkout+"/policies/aws-ebs/policy.rego") + fmt.Sprintln("#", shared.worlds.Add(1)),
+				"tests.yaml":  read(checkout + "/policies/aws-ebs/tests.yaml"),
+			})
 		}})
 
 	// wazero writes its cache after each compile, and at no other time.

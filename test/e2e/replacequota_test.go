@@ -82,16 +82,21 @@ func TestRandomObjectsAreCountedAsKubeControllerManagerCountsThem(t *testing.T) 
 	for _, class := range []string{"high", "low"} {
 		w.kubectl("", "create", "priorityclass", w.name+class, "--value=1")
 	}
-	w.kubectl("apiVersion: node.k8s.io/v1\nkind: RuntimeClass\nmetadata: {name: overhead}\nhandler: vm\noverhead: {podFixed: {cpu: 50m, memory: 10Mi}}", "apply", "-f", "-")
+	w.kubectl("apiVersion: node.k8s.io/v1\nkind: RuntimeClass\nmetadata: {name: overhead}\n"+
+		"handler: vm\noverhead: {podFixed: {cpu: 50m, memory: 10Mi}}", "apply", "-f", "-")
 	const compute = "pods: 1k, cpu: 1k, memory: 1Pi, requests.cpu: 1k, requests.memory: 1Pi, limits.cpu: 1k, limits.memory: 1Pi"
 	selector := func(scope, operator string, values ...string) string {
-		return fmt.Sprintf(", scopeSelector: {matchExpressions: [{scopeName: %s, operator: %s, values: [%s]}]}", scope, operator, strings.Join(values, ", "))
+		return fmt.Sprintf(", scopeSelector: {matchExpressions: [{scopeName: %s, operator: %s, values: [%s]}]}",
+			scope, operator, strings.Join(values, ", "))
 	}
 	const storage = "persistentvolumeclaims: 1k, requests.storage: 1Pi"
 	specs := []string{
-		"hard: {" + compute + ", " + storage + `, count/pods: 1k, ephemeral-storage: 1Pi, requests.ephemeral-storage: 1Pi, limits.ephemeral-storage: 1Pi,
- hugepages-2Mi: 1Pi, requests.hugepages-2Mi: 1Pi, requests.example.com/gpu: 1k, services: 1k, count/services: 1k, services.loadbalancers: 1k, services.nodeports: 1k,
- count/persistentvolumeclaims: 1k, gold.storageclass.storage.k8s.io/requests.storage: 1Pi, gold.storageclass.storage.k8s.io/persistentvolumeclaims: 1k,
+		"hard: {" + compute + ", " + storage +
+			`, count/pods: 1k, ephemeral-storage: 1Pi, requests.ephemeral-storage: 1Pi, limits.ephemeral-storage: 1Pi,
+ hugepages-2Mi: 1Pi, requests.hugepages-2Mi: 1Pi, requests.example.com/gpu: 1k, ` +
+			`services: 1k, count/services: 1k, services.loadbalancers: 1k, services.nodeports: 1k,
+ count/persistentvolumeclaims: 1k, gold.storageclass.storage.k8s.io/requests.storage: 1Pi, ` +
+			`gold.storageclass.storage.k8s.io/persistentvolumeclaims: 1k,
  configmaps: 1k, secrets: 1k, count/secrets: 1k, count/deployments.apps: 1k, count/nothing.example.com: 1k, count/events: 1k,
  count/resourceclaims.resource.k8s.io: 1k, gpu.deviceclass.resource.k8s.io/devices: 1k}`,
 		"hard: {pods: 1k}, scopes: [BestEffort]",
@@ -170,7 +175,8 @@ func (w *world) randomObjects(random *rand.Rand) {
 		case 2, 3:
 			// A resize that the kubelet has not finished, or cannot.
 			w.must(w.patchPod(pod.Name, fmt.Sprintf(`{"status":{"conditions":[{"type":"PodResizePending","status":"True","reason":"%s"}],
-				"containerStatuses":[{"name":"app","resources":{"requests":{"cpu":"%dm"},"limits":{"cpu":"%dm"}},"allocatedResources":{"cpu":"%dm"}}]}}`,
+				"containerStatuses":[{"name":"app","resources":{"requests":{"cpu":"%dm"},"limits":{"cpu":"%dm"}},`+
+				`"allocatedResources":{"cpu":"%dm"}}]}}`,
 				pick(random, "Deferred", "Infeasible"), random.IntN(900), random.IntN(2000), random.IntN(900)), "status"))
 		}
 		if i%4 != 0 {
@@ -185,14 +191,17 @@ func (w *world) randomObjects(random *rand.Rand) {
 		claim := w.claim("", of(pick(random, "gold", "silver", "")), sized(pick(random, "1Gi", "1500M", "1001")), func(c *pvc) {
 			c.Spec.VolumeAttributesClassName = pick(random, nil, new("fast"), new("slow"))
 		})
-		status := pick(random, `{}`, `{"allocatedResources":{"storage":"2Gi"}}`, `{"currentVolumeAttributesClassName":"fast"}`, `{"modifyVolumeStatus":{"targetVolumeAttributesClassName":"slow","status":"Pending"}}`)
-		w.must(errorOf(w.claims().Patch(w.ctx, claim.Name, "application/merge-patch+json", []byte(`{"status":`+status+`}`), metav1.PatchOptions{}, "status")))
+		status := pick(random, `{}`, `{"allocatedResources":{"storage":"2Gi"}}`, `{"currentVolumeAttributesClassName":"fast"}`,
+			`{"modifyVolumeStatus":{"targetVolumeAttributesClassName":"slow","status":"Pending"}}`)
+		w.must(errorOf(w.claims().Patch(w.ctx, claim.Name, "application/merge-patch+json",
+			[]byte(`{"status":`+status+`}`), metav1.PatchOptions{}, "status")))
 		create(w, w.client.CoreV1().ConfigMaps(w.name), &corev1.ConfigMap{ObjectMeta: named(claim.Name)})
 	}
 	w.kubectl("", "-n", w.name, "create", "secret", "generic", "s")
 	w.kubectl("", "-n", w.name, "create", "deployment", "d", "--image=app")
 	w.kubectl(w.manifest("resource.k8s.io/v1", "ResourceClaim", "devices", `devices: {requests: [
- {name: a, exactly: {deviceClassName: gpu, count: 2}}, {name: b, exactly: {deviceClassName: gpu, allocationMode: All}}, {name: c, exactly: {deviceClassName: other}},
+ {name: a, exactly: {deviceClassName: gpu, count: 2}}, {name: b, exactly: {deviceClassName: gpu, allocationMode: All}}, `+
+		`{name: c, exactly: {deviceClassName: other}},
  {name: d, firstAvailable: [{name: e, deviceClassName: gpu, count: 3}, {name: f, deviceClassName: gpu, count: 5}]}]}`), "create", "-f", "-")
 }
 
@@ -233,16 +242,28 @@ func (w *world) randomPod(random *rand.Rand) *corev1.Pod {
 		}
 	}
 	if !bestEffort && random.IntN(5) == 0 {
-		pod.Spec.Resources = &corev1.ResourceRequirements{Requests: corev1.ResourceList{"cpu": amount("%dm", 3000)}, Limits: corev1.ResourceList{"memory": amount("%dMi", 9000)}}
+		pod.Spec.Resources = &corev1.ResourceRequirements{
+			Requests: corev1.ResourceList{"cpu": amount("%dm", 3000)},
+			Limits:   corev1.ResourceList{"memory": amount("%dMi", 9000)},
+		}
 	}
 	if random.IntN(4) == 0 {
 		pod.Spec.RuntimeClassName = new("overhead")
 	}
 	pod.Spec.PriorityClassName = pick(random, "", w.name+"high", w.name+"low")
 	pod.Spec.ActiveDeadlineSeconds = pick(random, nil, new(int64(1000)))
-	term := corev1.PodAffinityTerm{TopologyKey: "zone", LabelSelector: &metav1.LabelSelector{}, Namespaces: pick(random, nil, nil, []string{"other"}), NamespaceSelector: pick(random, nil, nil, &metav1.LabelSelector{})}
+	term := corev1.PodAffinityTerm{
+		TopologyKey:       "zone",
+		LabelSelector:     &metav1.LabelSelector{},
+		Namespaces:        pick(random, nil, nil, []string{"other"}),
+		NamespaceSelector: pick(random, nil, nil, &metav1.LabelSelector{}),
+	}
 	pod.Spec.Affinity = pick(random, nil,
 		&corev1.Affinity{PodAffinity: &corev1.PodAffinity{RequiredDuringSchedulingIgnoredDuringExecution: []corev1.PodAffinityTerm{term}}},
-		&corev1.Affinity{PodAntiAffinity: &corev1.PodAntiAffinity{PreferredDuringSchedulingIgnoredDuringExecution: []corev1.WeightedPodAffinityTerm{{Weight: 1, PodAffinityTerm: term}}}})
+		&corev1.Affinity{
+			PodAntiAffinity: &corev1.PodAntiAffinity{
+				PreferredDuringSchedulingIgnoredDuringExecution: []corev1.WeightedPodAffinityTerm{{Weight: 1, PodAffinityTerm: term}},
+			},
+		})
 	return pod
 }

@@ -210,7 +210,8 @@ func TestADamagedHistoryIsNotTakenForNone(t *testing.T) {
 func TestATextThatOneReplicaFoundTooSlowIsActiveOnceAnotherPassesIt(t *testing.T) {
 	t.Parallel()
 	w, d, _ := usual(t, "--decision-timeout=1us")
-	w.put("m", with(rego(`answer := {} if count([n | some n in numbers.range(1, 50000)]) > 0`), "tests.yaml", "- {name: slow, input: {}, answer: {}}"))
+	w.put("m", with(rego(`answer := {} if count([n | some n in numbers.range(1, 50000)]) > 0`), "tests.yaml",
+		"- {name: slow, input: {}, answer: {}}"))
 	w.contains(w.state("m", "Failed").Message, "ran out of time")
 	w.engine(d.standIn()...)
 	w.state("m", "Active")

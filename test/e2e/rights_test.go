@@ -63,7 +63,8 @@ func (w *world) valuesFor(flags []string) string {
 	list := func(names string) string {
 		return strings.ReplaceAll(`["`+strings.ReplaceAll(names, ",", `","`)+`"]`, `""`, "")
 	}
-	return fmt.Sprintf(`{"controllers": %s, "replace": %s, "serviceAccount": {"name": "engine"}, "extraVolumeMounts": [{}], "settings": {"repair": %t, "csi-address": "-", "cluster-cidr": "-"}}`,
+	return fmt.Sprintf(`{"controllers": %s, "replace": %s, "serviceAccount": {"name": "engine"}, "extraVolumeMounts": [{}], `+
+		`"settings": {"repair": %t, "csi-address": "-", "cluster-cidr": "-"}}`,
 		list(strings.Join(on, ",")), list(given["replace"]), has("repair"))
 }
 
@@ -79,14 +80,16 @@ func (w *world) grantFor(flags []string) {
 	text, known := shared.rendered.Load(values)
 	if !known {
 		var err error
-		text, err = w.helm("template", "the-release", chart, "-n", "the-namespace", "--kube-version=1.34.0", "--set-json", values, "-s", "templates/rbac.yaml", "-s", "templates/review.yaml")
+		text, err = w.helm("template", "the-release", chart, "-n", "the-namespace", "--kube-version=1.34.0",
+			"--set-json", values, "-s", "templates/rbac.yaml", "-s", "templates/review.yaml")
 		w.must(err)
 		shared.rendered.Store(values, text)
 	}
 	release := fmt.Sprint("r", shared.worlds.Add(1))
 	w.rights.granted[values], w.rights.release = true, release
 	rbac := w.client.RbacV1()
-	for document := range strings.SplitSeq(strings.NewReplacer("the-release", release, "the-namespace", w.home).Replace(text.(string)), "\n---\n") {
+	for document := range strings.SplitSeq(strings.NewReplacer("the-release", release, "the-namespace", w.home).Replace(text.(string)),
+		"\n---\n") {
 		obj, _, err := scheme.Codecs.UniversalDeserializer().Decode([]byte(document), nil, nil)
 		w.must(err)
 		switch obj := obj.(type) {
@@ -105,9 +108,10 @@ func (w *world) grantFor(flags []string) {
 		{Verb: "patch", Group: "coordination.k8s.io", Resource: "leases", Namespace: w.home},
 	} {
 		w.until("the rights hold", func() bool {
-			return create(w, w.client.AuthorizationV1().SubjectAccessReviews(), &authorizationv1.SubjectAccessReview{Spec: authorizationv1.SubjectAccessReviewSpec{
-				User: "system:serviceaccount:" + w.home + ":engine", ResourceAttributes: &right,
-			}}).Status.Allowed
+			return create(w, w.client.AuthorizationV1().SubjectAccessReviews(),
+				&authorizationv1.SubjectAccessReview{Spec: authorizationv1.SubjectAccessReviewSpec{
+					User: "system:serviceaccount:" + w.home + ":engine", ResourceAttributes: &right,
+				}}).Status.Allowed
 		})
 	}
 }

@@ -25,13 +25,15 @@ import (
 	"github.com/trimtab/trimtab/test/pairs"
 )
 
-var scalePods = flag.Int("scale.pods", 10_000, "the pods in BenchmarkScale; with more, it runs one round") //nolint:gochecknoglobals // a test's flags are parsed before it runs
+//nolint:gochecknoglobals // a test's flags are parsed before it runs
+var scalePods = flag.Int("scale.pods", 10_000, "the pods in BenchmarkScale; with more, it runs one round")
 
 // A Deployment's pod, with what a kubelet reports of it.
 const usualPod = `
 metadata:
   annotations: {prometheus.io/scrape: "true"}
-  ownerReferences: [{apiVersion: apps/v1, kind: ReplicaSet, name: web-5d4f8c7b9, uid: 6f1c1c0e-8a53-4b0e-9d53-0d6a1f6e2c11, controller: true}]
+  ownerReferences: [{apiVersion: apps/v1, kind: ReplicaSet, name: web-5d4f8c7b9, ` +
+	`uid: 6f1c1c0e-8a53-4b0e-9d53-0d6a1f6e2c11, controller: true}]
 spec:
   containers:
     - name: web
@@ -52,8 +54,10 @@ status:
     - {type: ContainersReady, status: "True"}
     - {type: PodScheduled, status: "True"}
   containerStatuses:
-    - {name: web, ready: true, restartCount: 0, image: "example.com/shop/web:1.2.3", imageID: "example.com/shop/web@sha256:6f1c1c0e8a534b0e9d530d6a1f6e2c11",
-       containerID: "containerd://6f1c1c0e8a534b0e9d530d6a1f6e2c11", state: {running: {startedAt: "2026-01-02T03:04:05Z"}}, resources: *size}
+    - {name: web, ready: true, restartCount: 0, image: "example.com/shop/web:1.2.3", ` +
+	`imageID: "example.com/shop/web@sha256:6f1c1c0e8a534b0e9d530d6a1f6e2c11",
+       containerID: "containerd://6f1c1c0e8a534b0e9d530d6a1f6e2c11", ` +
+	`state: {running: {startedAt: "2026-01-02T03:04:05Z"}}, resources: *size}
 `
 
 // city has twenty pods to a Service, and five Services to a namespace with a quota.
@@ -115,7 +119,10 @@ func (c city) unpublish() {
 				return err
 			}
 		}
-		return errorOf(core.ResourceQuotas(district(i)).Create(c.ctx, &corev1.ResourceQuota{ObjectMeta: named("q"), Spec: corev1.ResourceQuotaSpec{Hard: hard}}, metav1.CreateOptions{}))
+		return errorOf(core.ResourceQuotas(district(i)).Create(c.ctx, &corev1.ResourceQuota{
+			ObjectMeta: named("q"),
+			Spec:       corev1.ResourceQuotaSpec{Hard: hard},
+		}, metav1.CreateOptions{}))
 	})
 }
 
@@ -140,9 +147,13 @@ func (c city) publish(start func() *controlplane.Process) (*controlplane.Process
 		}
 	}
 	all := metav1.ListOptions{TimeoutSeconds: new(int64(900))}
-	await(c.client.DiscoveryV1().EndpointSlices("").Watch(c.ctx, all))(c.size/20, func(o metav1.Object) bool { return len(o.(*discoveryv1.EndpointSlice).Endpoints) == 20 })
+	await(c.client.DiscoveryV1().EndpointSlices("").Watch(c.ctx, all))(c.size/20, func(o metav1.Object) bool {
+		return len(o.(*discoveryv1.EndpointSlice).Endpoints) == 20
+	})
 	await(c.client.CoreV1().Endpoints("").Watch(c.ctx, all))(c.size/20, func(metav1.Object) bool { return true })
-	await(c.client.CoreV1().ResourceQuotas("").Watch(c.ctx, all))(c.size/100, func(o metav1.Object) bool { return len(o.(*corev1.ResourceQuota).Status.Used) == 4 })
+	await(c.client.CoreV1().ResourceQuotas("").Watch(c.ctx, all))(c.size/100, func(o metav1.Object) bool {
+		return len(o.(*corev1.ResourceQuota).Status.Used) == 4
+	})
 	began, ended := time.Now(), make(chan time.Time, 1)
 	go func() { waiting.Wait(); ended <- time.Now() }()
 	process := start()
@@ -209,19 +220,23 @@ func (c city) churn(p *controlplane.Process, perSecond int, figures map[string]f
 				}
 			}
 		}()
-		patch := fmt.Appendf(nil, `[{"op": "replace", "path": "/status/conditions/0/status", "value": %q}]`, map[bool]string{true: "True", false: "False"}[ready])
+		patch := fmt.Appendf(nil, `[{"op": "replace", "path": "/status/conditions/0/status", "value": %q}]`,
+			map[bool]string{true: "True", false: "False"}[ready])
 		c.inParallel(pods, func(i int) error {
 			<-time.After(time.Until(began.Add(time.Duration(i) * time.Second / time.Duration(perSecond))))
 			n := i * 7919 % c.size
 			sent.Store(fmt.Sprint("p", n), time.Now())
-			return errorOf(c.client.CoreV1().Pods(district(n/100)).Patch(c.ctx, fmt.Sprint("p", n), types.JSONPatchType, patch, metav1.PatchOptions{}, "status"))
+			return errorOf(c.client.CoreV1().Pods(district(n/100)).Patch(c.ctx, fmt.Sprint("p", n),
+				types.JSONPatchType, patch, metav1.PatchOptions{}, "status"))
 		})
 		sending += time.Since(began)
 		<-heard
 	}
 	c.until("the Endpoints have caught up", func() bool {
 		all, err := c.client.CoreV1().Endpoints("").List(c.ctx, metav1.ListOptions{})
-		return err == nil && !slices.ContainsFunc(all.Items, func(e corev1.Endpoints) bool { return len(e.Subsets) > 0 && e.Subsets[0].NotReadyAddresses != nil })
+		return err == nil && !slices.ContainsFunc(all.Items, func(e corev1.Endpoints) bool {
+			return len(e.Subsets) > 0 && e.Subsets[0].NotReadyAddresses != nil
+		})
 	})
 	_, after := c.usage(p)
 	at := fmt.Sprint(perSecond, ": ")
@@ -233,7 +248,9 @@ func (c city) churn(p *controlplane.Process, perSecond int, figures map[string]f
 func BenchmarkScale(b *testing.B) {
 	c, qps := buildCity(b, *scalePods), []string{"--kube-api-qps=1000", "--kube-api-burst=1000"}
 	stock := func() *controlplane.Process {
-		p, err := c.cluster.StartControllerManager(c.ctx, []string{"resourcequota-controller", "endpointslice-controller", "endpoints-controller"}, qps...)
+		p, err := c.cluster.StartControllerManager(c.ctx, []string{
+			"resourcequota-controller", "endpointslice-controller", "endpoints-controller",
+		}, qps...)
 		c.must(err)
 		return p
 	}
@@ -250,7 +267,8 @@ func BenchmarkScale(b *testing.B) {
 	modular.cli(0, "new", c.dir+"/prices", "--point=quota.usage", "--lang=go")
 	starter, err := os.ReadFile(c.dir + "/prices/main.go")
 	c.must(err)
-	c.must(os.WriteFile(c.dir+"/prices/main.go", bytes.Replace(starter, []byte("return nil, nil"), []byte("return &sdk.QuotaUsageAnswer{Usage: in.Usage}, nil"), 1), 0o644))
+	c.must(os.WriteFile(c.dir+"/prices/main.go",
+		bytes.Replace(starter, []byte("return nil, nil"), []byte("return &sdk.QuotaUsageAnswer{Usage: in.Usage}, nil"), 1), 0o644))
 	c.must(os.Remove(c.dir + "/prices/tests.yaml"))
 	modular.cli(0, "push", c.dir+"/prices")
 	c.must(loading.Stop())

@@ -25,7 +25,8 @@ func storedWorld(t *testing.T) *world {
 
 func (w *world) storedEngine(d *driver) *engine {
 	address := w.loopback()
-	return w.engine("--csi-address="+d.socket, "--controllers=eviction,service-ip", "--replace=storage,quota", "--webhook-address="+address, "--webhook-url=https://"+address,
+	return w.engine("--csi-address="+d.socket, "--controllers=eviction,service-ip",
+		"--replace=storage,quota", "--webhook-address="+address, "--webhook-url=https://"+address,
 		"--quota-reservation-ttl=1h")
 }
 

@@ -106,7 +106,9 @@ func TestTheSchedulerChoosesAgainWhenAZoneIsFull(t *testing.T) {
 	if zone == *full.Load() {
 		t.Errorf("the volume is in the full zone")
 	}
-	w.until("the pod is where its volume is", func() bool { return get(w, w.client.CoreV1().Pods(w.name), pod.Name).Spec.NodeName == nodes[zone] })
+	w.until("the pod is where its volume is", func() bool {
+		return get(w, w.client.CoreV1().Pods(w.name), pod.Name).Spec.NodeName == nodes[zone]
+	})
 	w.balanced(d, 1)
 }
 

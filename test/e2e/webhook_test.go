@@ -48,10 +48,13 @@ func (w *world) twoReplicas(flags ...string) (replicas []*engine) {
 	}
 	roots := x509.NewCertPool()
 	roots.AddCert(authority.Leaf)
-	leaf, err := x509.CreateCertificate(rand.Reader, &x509.Certificate{NotAfter: authority.Leaf.NotAfter, IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)}},
+	template := &x509.Certificate{NotAfter: authority.Leaf.NotAfter, IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)}}
+	leaf, err := x509.CreateCertificate(rand.Reader, template,
 		authority.Leaf, authority.Leaf.PublicKey, authority.PrivateKey)
 	w.must(err)
-	listener, err := tls.Listen("tcp", front, &tls.Config{Certificates: []tls.Certificate{{Certificate: [][]byte{leaf}, PrivateKey: authority.PrivateKey}}})
+	listener, err := tls.Listen("tcp", front, &tls.Config{
+		Certificates: []tls.Certificate{{Certificate: [][]byte{leaf}, PrivateKey: authority.PrivateKey}},
+	})
 	w.must(err)
 	var turn atomic.Int64
 	server := &http.Server{Handler: &httputil.ReverseProxy{
@@ -121,7 +124,8 @@ func TestADeadEngineBlocksOnlyWhatItMustJudge(t *testing.T) {
 	create(w, jobs, &batchv1.Job{ObjectMeta: named("job"), Spec: batchv1.JobSpec{Template: template}})
 	w.claim("claim")
 	apply := func(metadata, target string) error {
-		return errorOf(w.cluster.Kubectl(w.ctx, "apiVersion: v1\nkind: Service\nmetadata: {name: web"+metadata+"}\nspec: {ports: [{port: 80, targetPort: "+target+"}]}", "-n", w.name, "apply", "-f", "-"))
+		return errorOf(w.cluster.Kubectl(w.ctx, "apiVersion: v1\nkind: Service\nmetadata: {name: web"+metadata+
+			"}\nspec: {ports: [{port: 80, targetPort: "+target+"}]}", "-n", w.name, "apply", "-f", "-"))
 	}
 	w.must(apply(", annotations: {a: b}", "8080"))
 	w.uses("q", "persistentvolumeclaims=1 pods=1 services=1")
@@ -139,7 +143,9 @@ func TestADeadEngineBlocksOnlyWhatItMustJudge(t *testing.T) {
 	w.must(err)
 	w.must(w.patchPod(pods.Items[0].Name, `{"status":{"phase":"Succeeded"}}`, "status"))
 	w.until("the Job is complete", func() bool {
-		return slices.ContainsFunc(get(w, jobs, "job").Status.Conditions, func(c batchv1.JobCondition) bool { return c.Type == batchv1.JobComplete })
+		return slices.ContainsFunc(get(w, jobs, "job").Status.Conditions, func(c batchv1.JobCondition) bool {
+			return c.Type == batchv1.JobComplete
+		})
 	})
 	w.must(w.client.CoreV1().Namespaces().Delete(w.ctx, w.name, metav1.DeleteOptions{}))
 	gone(w, w.client.CoreV1().Namespaces(), w.name)
@@ -179,10 +185,13 @@ func TestTheWebhookCoversWhatIsNeededAndMendsItself(t *testing.T) {
 		return apierrors.IsForbidden(errorOf(w.pods().Create(w.ctx, worker("", ""), metav1.CreateOptions{DryRun: []string{"All"}})))
 	}
 	w.must(w.configurations().Delete(w.ctx, configuration, metav1.DeleteOptions{}))
-	w.until("the configuration is back", func() bool { return errorOf(w.configurations().Get(w.ctx, configuration, metav1.GetOptions{})) == nil })
+	w.until("the configuration is back", func() bool {
+		return errorOf(w.configurations().Get(w.ctx, configuration, metav1.GetOptions{})) == nil
+	})
 	w.must(w.client.CoreV1().Secrets(w.home).Delete(w.ctx, configuration, metav1.DeleteOptions{}))
 	w.until("a new authority is trusted", func() bool {
-		return !slices.Equal(get(w, w.configurations(), configuration).Webhooks[0].ClientConfig.CABundle, hooks[0].ClientConfig.CABundle) && refuses()
+		return !slices.Equal(get(w, w.configurations(), configuration).Webhooks[0].ClientConfig.CABundle, hooks[0].ClientConfig.CABundle) &&
+			refuses()
 	})
 
 	w.kubectl("", "-n", w.name, "delete", "policyquota", "q")

@@ -52,15 +52,32 @@ func newWorld(t testing.TB) *world { return newWorldOn(t, shared.cluster) }
 func newWorldOn(t testing.TB, cluster *controlplane.Cluster) *world {
 	t.Helper()
 	name := fmt.Sprintf("w%d", shared.worlds.Add(1))
-	w := &world{t: t, ctx: t.Context(), cluster: cluster, client: cluster.Client, name: name, home: name + "-engine", engines: &sync.Map{}, rights: &rights{granted: map[string]bool{}}, dir: filepath.Join(cluster.Dir, name)}
+	w := &world{
+		t:       t,
+		ctx:     t.Context(),
+		cluster: cluster,
+		client:  cluster.Client,
+		name:    name,
+		home:    name + "-engine",
+		engines: &sync.Map{},
+		rights:  &rights{granted: map[string]bool{}},
+		dir:     filepath.Join(cluster.Dir, name),
+	}
 	w.must(os.Mkdir(w.dir, 0o755))
 	for _, namespace := range []string{w.name, w.home} {
 		create(w, w.client.CoreV1().Namespaces(), &corev1.Namespace{ObjectMeta: named(namespace)})
 	}
 	create(w, w.client.CoreV1().ServiceAccounts(w.home), &corev1.ServiceAccount{ObjectMeta: named("engine")})
 	engine := []rbacv1.Subject{{Kind: "ServiceAccount", Namespace: w.home, Name: "engine"}}
-	create(w, w.client.RbacV1().Roles(w.name), &rbacv1.Role{ObjectMeta: named("engine"), Rules: []rbacv1.PolicyRule{{APIGroups: []string{""}, Resources: []string{"secrets"}, Verbs: []string{"get"}}}})
-	create(w, w.client.RbacV1().RoleBindings(w.name), &rbacv1.RoleBinding{ObjectMeta: named("engine"), Subjects: engine, RoleRef: rbacv1.RoleRef{Kind: "Role", Name: "engine"}})
+	create(w, w.client.RbacV1().Roles(w.name), &rbacv1.Role{
+		ObjectMeta: named("engine"),
+		Rules:      []rbacv1.PolicyRule{{APIGroups: []string{""}, Resources: []string{"secrets"}, Verbs: []string{"get"}}},
+	})
+	create(w, w.client.RbacV1().RoleBindings(w.name), &rbacv1.RoleBinding{
+		ObjectMeta: named("engine"),
+		Subjects:   engine,
+		RoleRef:    rbacv1.RoleRef{Kind: "Role", Name: "engine"},
+	})
 	var err error
 	w.kubeconfig, err = cluster.KubeconfigFor(w.ctx, w.home, "engine")
 	w.must(err)

@@ -32,7 +32,8 @@ func Compare(b *testing.B, rounds int, sides ...Side) []map[string]float64 {
 			// Each round begins with another side, so that none always follows the same one.
 			i := (turn + round) % len(sides)
 			var figures map[string]float64
-			if figures, results[i] = sides[i].Run(); all[i] == nil {
+			figures, results[i] = sides[i].Run()
+			if all[i] == nil {
 				all[i] = map[string][]float64{}
 			}
 			for name, value := range figures {

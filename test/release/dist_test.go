@@ -38,7 +38,8 @@ func TestDist(t *testing.T) {
 	e := doMainJob(t, filepath.Join(untar(t, filepath.Join(dist, archive)), "engine"))
 	// The first is Wasm in several parts, and the second Rego.
 	e.kubectl("apply", "-f", filepath.Join(dist, "plugin-volume-sizing.yaml"), "-f", filepath.Join(dist, "policy-storage-tiers.yaml"))
-	e.kubectl("-n", "trimtab", "wait", "cm/volume-sizing", "cm/storage-tiers", `--for=jsonpath={.metadata.labels.trimtab\.dev/state}=Active`, "--timeout=2m")
+	e.kubectl("-n", "trimtab", "wait", "cm/volume-sizing", "cm/storage-tiers",
+		`--for=jsonpath={.metadata.labels.trimtab\.dev/state}=Active`, "--timeout=2m")
 }
 
 func read(t *testing.T, dir, name string) []byte {

@@ -34,7 +34,8 @@ func doMainJob(t *testing.T, binary string) installed {
 	e := installed{t, cluster}
 	e.kubectl("create", "namespace", "trimtab")
 	env := []string{"KUBECONFIG=" + cluster.Kubeconfig, "TRIMTAB_DECISION_TIMEOUT=10s"}
-	engine, err := controlplane.StartProcess("engine", binary, filepath.Join(dir, "log"), env, "run", "--hostpath-root", filepath.Join(dir, "volumes"))
+	engine, err := controlplane.StartProcess("engine", binary, filepath.Join(dir, "log"),
+		env, "run", "--hostpath-root", filepath.Join(dir, "volumes"))
 	must(t, err)
 	t.Cleanup(func() {
 		if engine.Kill(); t.Failed() {
@@ -48,7 +49,8 @@ func doMainJob(t *testing.T, binary string) installed {
 	claim := e.kubectl("create", "-f", "claim.yaml", "-o", "name")
 	e.kubectl("wait", claim, "--for=jsonpath={.status.phase}=Bound", "--timeout=2m")
 	volume := e.kubectl("get", claim, "-o", "jsonpath={.spec.volumeName}")
-	policy, path, _ := strings.Cut(e.kubectl("get", "pv", volume, "-o", "jsonpath={.spec.persistentVolumeReclaimPolicy} {.spec.hostPath.path}"), " ")
+	policy, path, _ := strings.Cut(e.kubectl("get", "pv", volume,
+		"-o", "jsonpath={.spec.persistentVolumeReclaimPolicy} {.spec.hostPath.path}"), " ")
 	if _, err := os.Stat(path); err != nil || policy != "Retain" {
 		t.Errorf("the volume at %q has the policy %s (%v); want a folder, and the module's Retain", path, policy, err)
 	}

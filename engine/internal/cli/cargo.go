@@ -51,7 +51,8 @@ func buildRust(ctx context.Context, dir string) ([]byte, error) {
 	case errors.Is(err, exec.ErrNotFound):
 		return nil, fmt.Errorf("%s holds Rust source, and cargo is not on PATH", dir)
 	case err != nil && strings.Contains(stderr.String(), "target may not be installed"):
-		return nil, fmt.Errorf("%s holds Rust source, and Rust's Wasm target is not installed; with rustup: rustup target add %s", dir, rustTarget)
+		return nil, fmt.Errorf("%s holds Rust source, and Rust's Wasm target is not installed; with rustup: rustup target add %s",
+			dir, rustTarget)
 	case err != nil:
 		return nil, fmt.Errorf("%s does not build: %w\n%s", dir, err, bytes.TrimSpace(stderr.Bytes()))
 	}

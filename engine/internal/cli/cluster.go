@@ -29,7 +29,8 @@ func (n *namespace) String() string { return string(*n) }
 func (n *namespace) Type() string   { return "string" }
 
 func (n *namespace) Set(value string) error {
-	if *n = namespace(value); validation.IsDNS1123Label(value) != nil {
+	*n = namespace(value)
+	if validation.IsDNS1123Label(value) != nil {
 		return errors.New("not a namespace's name")
 	}
 	return nil
@@ -70,7 +71,8 @@ func (c *cluster) config() (*rest.Config, error) {
 	config, err := c.loading().ClientConfig()
 	if clientcmd.IsEmptyConfig(err) {
 		return nil, errors.New("no cluster to talk to; give --kubeconfig, set KUBECONFIG, or run in a pod")
-	} else if err != nil {
+	}
+	if err != nil {
 		return nil, fmt.Errorf("read the kubeconfig: %w", err)
 	}
 	config.UserAgent = "trimtab/" + buildVersion()

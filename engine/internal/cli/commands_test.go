@@ -115,9 +115,14 @@ func TestAFailingTestShowsWhy(t *testing.T) {
 		file, old, edited string
 		want              []string
 	}{
-		"rego": {"policy.rego", `"Retain", "reason": "the favourite"} if {`, `"Delete", "fsType": "xfs"} if {` + "\n" + `print("saw \u001b[2J", input.namespace.labels.tier)`,
-			[]string{`saw \u001b[2J gold`, "\n        answer.fsType: want nothing, got \"xfs\"\n        answer.reclaimPolicy: want \"Retain\", got \"Delete\"\n"}},
-		"go": {"main.go", "return nil, nil", `println("about to"); _ = in.Zones[3]`, []string{"about to", "index out of range [3]", "main.decide(", "main.go:LINE"}},
+		"rego": {"policy.rego", `"Retain", "reason": "the favourite"} if {`,
+			`"Delete", "fsType": "xfs"} if {` + "\n" + `print("saw \u001b[2J", input.namespace.labels.tier)`,
+			[]string{
+				`saw \u001b[2J gold`,
+				"\n        answer.fsType: want nothing, got \"xfs\"\n        answer.reclaimPolicy: want \"Retain\", got \"Delete\"\n",
+			}},
+		"go": {"main.go", "return nil, nil", `println("about to"); _ = in.Zones[3]`,
+			[]string{"about to", "index out of range [3]", "main.decide(", "main.go:LINE"}},
 	} {
 		dir := starts(t, "--point=storage.provision", "--lang", language)
 		text, err := os.ReadFile(filepath.Join(dir, c.file))
@@ -126,7 +131,9 @@ func TestAFailingTestShowsWhy(t *testing.T) {
 		before, _, _ := strings.Cut(string(text), c.old)
 		line := strconv.Itoa(strings.Count(before, "\n") + 1)
 		out, err := run(t, "test", dir, "--decision-timeout=1m")
-		if err == nil || slices.ContainsFunc(c.want, func(part string) bool { return !strings.Contains(out, strings.Replace(part, "LINE", line, 1)) }) {
+		if err == nil || slices.ContainsFunc(c.want, func(part string) bool {
+			return !strings.Contains(out, strings.Replace(part, "LINE", line, 1))
+		}) {
 			t.Errorf("want %q in:\n%s", c.want, out)
 		}
 	}

@@ -14,8 +14,14 @@ import (
 // addCompletions fills in cobra's own, by the names of flags and arguments.
 func addCompletions(root *cobra.Command) {
 	choices := map[string][]string{
-		"point": app.PointNames(), "output": {string(asJSON), string(asYAML)}, "lang": scaffold.Languages(), "from": scaffold.Shipped(),
-		"controllers": app.ControllerNames(), "replace": app.ControllerNames(), "logging-format": {"text", "json"}, "webhook-failure-policy": {"Fail", "Ignore"},
+		"point":                  app.PointNames(),
+		"output":                 {string(asJSON), string(asYAML)},
+		"lang":                   scaffold.Languages(),
+		"from":                   scaffold.Shipped(),
+		"controllers":            app.ControllerNames(),
+		"replace":                app.ControllerNames(),
+		"logging-format":         {"text", "json"},
+		"webhook-failure-policy": {"Fail", "Ignore"},
 	}
 	for _, cmd := range root.Commands() {
 		for name, values := range choices {

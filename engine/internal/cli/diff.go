@@ -68,7 +68,9 @@ exit status is 1 if anything differs, or if the module fails on an object or a t
 		Example: "  engine diff policies/pool-timeouts\n  engine diff policies/pool-timeouts -o json",
 		Args:    oneFolder,
 	}
-	flags, target, output := localFlags(cmd.Flags()), clusterFlags(cmd.Flags()), formatFlag(cmd, "")
+	flags := localFlags(cmd.Flags())
+	target := clusterFlags(cmd.Flags())
+	output := formatFlag(cmd, "")
 	flags.nameFlag(cmd.Flags())
 	rows := cmd.Flags().Int("max-rows", 100, "how many rows the table may have; 0 is all")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
@@ -107,14 +109,23 @@ func diff(cmd *cobra.Command, target *cluster, f folder) (*diffReport, error) {
 	defer q.close()
 	p := app.PointNamed(module.Point)
 	if !q.served(p.Name) {
-		cmd.PrintErrf("warning: no engine in namespace %s (--namespace is the engine's) serves %s, so this is for one in the stock controller's place, with default settings\n", q.store.Namespace, p.Name)
+		cmd.PrintErrf("warning: no engine in namespace %s (--namespace is the engine's) serves %s, "+
+			"so this is for one in the stock controller's place, with default settings\n", q.store.Namespace, p.Name)
 	}
 	for _, m := range q.modules {
 		if m.Name == module.Name && m.Point != p.Name {
 			cmd.PrintErrf("warning: %s is on %s now; what its leaving changes there is not shown\n", m.Name, m.Point)
 		}
 	}
-	report := &diffReport{Module: module.Name, Revision: module.Revision, Point: p.Name, DecidedOnce: p.DecidedOnce, Differences: []difference{}, Beside: []string{}, objects: map[decision.Subject]bool{}}
+	report := &diffReport{
+		Module:      module.Name,
+		Revision:    module.Revision,
+		Point:       p.Name,
+		DecidedOnce: p.DecidedOnce,
+		Differences: []difference{},
+		Beside:      []string{},
+		objects:     map[decision.Subject]bool{},
+	}
 	if err := module.Verify(ctx, f.Source); err != nil {
 		report.FailedTest = decision.Headline(err)
 	}
@@ -137,14 +148,20 @@ func diff(cmd *cobra.Command, target *cluster, f folder) (*diffReport, error) {
 }
 
 func bySubject(a, b decision.Subject) int {
-	return cmp.Or(strings.Compare(a.Kind, b.Kind), strings.Compare(a.Namespace, b.Namespace), strings.Compare(a.Name, b.Name), strings.Compare(a.Detail, b.Detail))
+	return cmp.Or(
+		strings.Compare(a.Kind, b.Kind),
+		strings.Compare(a.Namespace, b.Namespace),
+		strings.Compare(a.Name, b.Name),
+		strings.Compare(a.Detail, b.Detail),
+	)
 }
 
 func (r *diffReport) add(t decision.Trial) {
 	d := difference{Object: t.Subject, Changes: append([]decision.Change{}, t.Changes()...)}
 	for _, call := range t.After.Calls {
 		// Another module's answer may be refused only now, on top of the candidate's.
-		if call.Err != nil && !slices.ContainsFunc(t.Before.Calls, func(old decision.Record) bool { return old.Err != nil && old.Revision == call.Revision }) {
+		sameFailure := func(old decision.Record) bool { return old.Err != nil && old.Revision == call.Revision }
+		if call.Err != nil && !slices.ContainsFunc(t.Before.Calls, sameFailure) {
 			d.Errors = append(d.Errors, newError{call.Module, call.Verdict, decision.Headline(call.Err.Err)})
 		}
 	}
@@ -156,7 +173,8 @@ func (r *diffReport) add(t decision.Trial) {
 		r.Totals.Differing++
 	}
 	r.objects[object] = r.objects[object] || len(d.Changes) > 0
-	r.Totals.Objects, r.Totals.Decisions = len(r.objects), r.Totals.Decisions+1
+	r.Totals.Objects = len(r.objects)
+	r.Totals.Decisions = r.Totals.Decisions + 1
 	for _, e := range d.Errors {
 		if e.Verdict == decision.Refused {
 			r.Totals.Refused++
@@ -193,7 +211,8 @@ func (r *diffReport) print(cmd *cobra.Command, limit int) {
 		for _, row := range rows[:shown] {
 			t.row(row...)
 		}
-		if t.flush(); shown < len(rows) {
+		t.flush()
+		if shown < len(rows) {
 			cmd.Printf("... and %d more; see --max-rows\n", len(rows)-shown)
 		}
 		cmd.Println()
@@ -216,7 +235,8 @@ func (r *diffReport) print(cmd *cobra.Command, limit int) {
 	case r.Replaces != "":
 		cmd.Printf("It takes the place of %s.\n", r.Replaces)
 	case len(r.Beside) > 0:
-		cmd.Printf("It is added to %s, and a field comes from the first module to set it. To replace one, give --name.\n", strings.Join(r.Beside, ", "))
+		cmd.Printf("It is added to %s, and a field comes from the first module to set it. To replace one, give --name.\n",
+			strings.Join(r.Beside, ", "))
 	}
 	if r.Totals.Objects == 0 {
 		cmd.Println("The cluster has nothing that the engine would ask about at this point.")

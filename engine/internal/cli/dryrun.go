@@ -65,17 +65,26 @@ func openDryRun(cmd *cobra.Command, target *cluster, loader *decision.Loader) (*
 	}
 	config.WarningHandlerWithContext = rest.NoWarnings{}
 	host, err := kube.NewHost(kube.Config{
-		REST: config, Log: slog.New(slog.DiscardHandler), Clock: clock.RealClock{}, Metrics: prometheus.NewRegistry(), Namespace: target.namespace.String(),
+		REST:      config,
+		Log:       slog.New(slog.DiscardHandler),
+		Clock:     clock.RealClock{},
+		Metrics:   prometheus.NewRegistry(),
+		Namespace: target.namespace.String(),
 	})
 	if err != nil {
 		return nil, err
 	}
 	q := &dryRunSession{cmd: cmd, store: registry.Store{Client: host.Client, Namespace: host.Namespace}, loader: loader}
-	q.Walk = dryrun.Walk{Host: host, Set: decision.NewSet(func(decision.Record) {}), Progress: progress(cmd), Skip: func(about decision.Subject, why error) {
-		q.mu.Lock()
-		defer q.mu.Unlock()
-		q.skipped = append(q.skipped, skipped{about, decision.Headline(why)})
-	}}
+	q.Walk = dryrun.Walk{
+		Host:     host,
+		Set:      decision.NewSet(func(decision.Record) {}),
+		Progress: progress(cmd),
+		Skip: func(about decision.Subject, why error) {
+			q.mu.Lock()
+			defer q.mu.Unlock()
+			q.skipped = append(q.skipped, skipped{about, decision.Headline(why)})
+		},
+	}
 	if q.modules, err = q.store.List(cmd.Context()); err == nil {
 		q.engines, err = q.store.Engines(cmd.Context(), time.Now())
 	}

@@ -19,7 +19,8 @@ func evalCommand() *cobra.Command {
 		Example: `  echo '{"namespace": {"labels": {"tier": "gold"}}}' | engine eval policies/storage-tiers --input -`,
 		Args:    oneFolder,
 	}
-	flags, output := localFlags(cmd.Flags()), formatFlag(cmd, asJSON)
+	flags := localFlags(cmd.Flags())
+	output := formatFlag(cmd, asJSON)
 	file := cmd.Flags().String("input", "", "the input, as a JSON or YAML `file`; - is standard input")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if *file == "" {
@@ -41,7 +42,8 @@ func evalCommand() *cobra.Command {
 			answer, err := module.Eval(cmd.Context(), input)
 			if decision.Held(err) {
 				return negativeResult{err}
-			} else if err != nil {
+			}
+			if err != nil {
 				return err
 			}
 			return output.print(cmd.OutOrStdout(), json.RawMessage(answer))

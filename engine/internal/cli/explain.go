@@ -28,7 +28,9 @@ func explainCommand() *cobra.Command {
 		Args: cobra.RangeArgs(1, 2),
 	}
 	flags := cmd.Flags()
-	target, limits, output := clusterFlagsAs(flags, "engine-namespace", ""), limitFlags(flags), formatFlag(cmd, "")
+	target := clusterFlagsAs(flags, "engine-namespace", "")
+	limits := limitFlags(flags)
+	output := formatFlag(cmd, "")
 	flags.StringVarP(&target.overrides.Context.Namespace, "namespace", "n", "", "the object's namespace (default the kubeconfig's)")
 	// TRIMTAB_NAMESPACE and the config file mean the engine's, here as everywhere.
 	flags.Lookup("namespace").Annotations = map[string][]string{settingKey: {""}}
@@ -82,7 +84,14 @@ func (q *dryRunSession) explain(ctx context.Context, reference, namespace, only 
 		return nil, err
 	}
 	q.Set.Try(nil, func(t decision.Trial) {
-		e := explained{Point: t.Point, Detail: t.Subject.Detail, DecidedOnce: app.PointNamed(t.Point).DecidedOnce, Input: t.Input.AppendJSON(nil), Modules: []telemetry.Call{}, Outcome: t.Before.Outcome}
+		e := explained{
+			Point:       t.Point,
+			Detail:      t.Subject.Detail,
+			DecidedOnce: app.PointNamed(t.Point).DecidedOnce,
+			Input:       t.Input.AppendJSON(nil),
+			Modules:     []telemetry.Call{},
+			Outcome:     t.Before.Outcome,
+		}
 		for _, r := range t.Before.Calls {
 			e.Modules = append(e.Modules, telemetry.CallOf(r))
 		}
@@ -113,7 +122,8 @@ func (q *dryRunSession) find(ctx context.Context, reference, namespace string) (
 	gvk, err := mapper.KindFor(schema.ParseGroupResource(strings.ToLower(kind)).WithVersion(""))
 	if meta.IsNoMatchError(err) {
 		return nil, fmt.Errorf("the cluster has no kind %q", kind)
-	} else if err != nil {
+	}
+	if err != nil {
 		return nil, err
 	}
 	mapping, err := mapper.RESTMapping(gvk.GroupKind(), gvk.Version)
@@ -130,7 +140,8 @@ func (q *dryRunSession) find(ctx context.Context, reference, namespace string) (
 	obj, err := client.Resource(mapping.Resource).Namespace(namespace).Get(ctx, name, metav1.GetOptions{})
 	if err != nil && namespace != "" {
 		return nil, fmt.Errorf("in namespace %s: %w", namespace, err)
-	} else if err != nil {
+	}
+	if err != nil {
 		return nil, err
 	}
 	q.Only = &dryrun.Target{Resource: mapping.Resource.GroupResource(), Namespace: namespace, Name: name}

@@ -42,16 +42,21 @@ func (e *explanation) print(cmd *cobra.Command) error {
 		cmd.Println("No point is asked about it as it is now.")
 	}
 	for _, d := range e.Decisions {
-		if cmd.Printf("\n== %s\n", strings.TrimSuffix(d.Point+", "+d.Detail, ", ")); d.DecidedOnce {
+		cmd.Printf("\n== %s\n", strings.TrimSuffix(d.Point+", "+d.Detail, ", "))
+		if d.DecidedOnce {
 			cmd.Println(onceNote)
 		}
 		if err := printField(cmd.OutOrStdout(), "input", d.Input); err != nil {
 			return err
 		}
-		cmd.Println("modules:" + map[bool]string{true: " none, so the built-in rule decides"}[len(d.Modules) == 0])
+		if len(d.Modules) == 0 {
+			cmd.Println("modules: none, so the built-in rule decides")
+		} else {
+			cmd.Println("modules:")
+		}
 		for _, c := range d.Modules {
-			negativeResult := string(c.Verdict) + map[decision.Verdict]string{decision.Answered: ", and the guards agree", decision.Refused: " by a guard"}[c.Verdict]
-			if cmd.Printf("  %s %s\n", decision.Contributor{Module: c.Module, Revision: c.Revision}, negativeResult); c.Verdict != decision.Abstained && len(c.Answer) > 0 {
+			cmd.Printf("  %s %s\n", decision.Contributor{Module: c.Module, Revision: c.Revision}, describeVerdict(c.Verdict))
+			if c.Verdict != decision.Abstained && len(c.Answer) > 0 {
 				cmd.Printf("    %s\n", c.Answer)
 			}
 			if c.Error != "" {
@@ -65,6 +70,17 @@ func (e *explanation) print(cmd *cobra.Command) error {
 	return nil
 }
 
+func describeVerdict(verdict decision.Verdict) string {
+	switch verdict {
+	case decision.Answered:
+		return string(verdict) + ", and the guards agree"
+	case decision.Refused:
+		return string(verdict) + " by a guard"
+	default:
+		return string(verdict)
+	}
+}
+
 // printCases prints a case for each question to one module, or to one point that has none.
 func (e *explanation) printCases(cmd *cobra.Command, module string) error {
 	var modules, points []string
@@ -74,7 +90,8 @@ func (e *explanation) printCases(cmd *cobra.Command, module string) error {
 			modules = append(modules, c.Module)
 		}
 	}
-	modules, points = slices.Compact(slices.Sorted(slices.Values(modules))), slices.Compact(points)
+	modules = slices.Compact(slices.Sorted(slices.Values(modules)))
+	points = slices.Compact(points)
 	switch {
 	case points == nil:
 		return errors.New("no point is asked about it as it is now, so there is no case")

@@ -19,8 +19,15 @@ import (
 )
 
 func ipsCommand() *cobra.Command {
-	cmd := &cobra.Command{Use: "ips", Short: "Show how full each ServiceCIDR is, and what is wrong with addresses and node ports", Example: "  engine ips", Args: cobra.NoArgs}
-	target, audit, output := clusterFlags(cmd.Flags()), ipam.BindAuditFlags(cmd.Flags()), formatFlag(cmd, "")
+	cmd := &cobra.Command{
+		Use:     "ips",
+		Short:   "Show how full each ServiceCIDR is, and what is wrong with addresses and node ports",
+		Example: "  engine ips",
+		Args:    cobra.NoArgs,
+	}
+	target := clusterFlags(cmd.Flags())
+	audit := ipam.BindAuditFlags(cmd.Flags())
+	output := formatFlag(cmd, "")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		nodePorts, err := ipam.ParseNodePorts(audit.NodePortRange)
 		if err != nil {
@@ -37,14 +44,19 @@ func ipsCommand() *cobra.Command {
 		report, err := ipam.Survey(cmd.Context(), client, nodePorts, audit.Grace, now)
 		if err != nil {
 			return err
-		} else if *output != "" {
+		}
+		if *output != "" {
 			return output.print(cmd.OutOrStdout(), report)
 		}
 		table := tabwriter.NewWriter(cmd.OutOrStdout(), 0, 0, 2, ' ', 0)
 		for _, r := range report.Ranges {
-			state := map[bool]string{false: ", not ready"}[r.Ready]
+			state := ""
+			if !r.Ready {
+				state = ", not ready"
+			}
 			_, _ = fmt.Fprintf(table, "%s %s\t%s\t%d of %.10g%s\n", r.Name, r.CIDR, bar(r.Used, r.Size), r.Used, r.Size, state)
-			for _, name := range slices.SortedFunc(maps.Keys(r.Namespaces), func(a, b string) int { return cmp.Or(r.Namespaces[b]-r.Namespaces[a], cmp.Compare(a, b)) }) {
+			mostUsedFirst := func(a, b string) int { return cmp.Or(r.Namespaces[b]-r.Namespaces[a], cmp.Compare(a, b)) }
+			for _, name := range slices.SortedFunc(maps.Keys(r.Namespaces), mostUsedFirst) {
 				_, _ = fmt.Fprintf(table, "  %s\t%s\t%d\n", cmp.Or(name, "(no namespace)"), bar(r.Namespaces[name], r.Size), r.Namespaces[name])
 			}
 		}

@@ -105,11 +105,16 @@ func start(t *testing.T, src *artifact.Source) (guest.Program, func() int64) {
 		code, err = runtime.Compile(t.Context(), file, binary)
 	} else {
 		terms := points.StorageProvision().Terms
-		code, err = rego.Compile(src.Rego(), rego.Contract{Point: terms.Point, InputSchema: terms.InputSchema, AnswerFields: strings.Fields(terms.AnswerFields)}, time.Minute)
+		code, err = rego.Compile(src.Rego(), rego.Contract{
+			Point:        terms.Point,
+			InputSchema:  terms.InputSchema,
+			AnswerFields: strings.Fields(terms.AnswerFields),
+		}, time.Minute)
 	}
 	must(t, err)
 	t.Cleanup(code.Close)
-	program, err := code.Configure(t.Context(), `{"annotation": "é/😀", "maxBytes": 10}`, guest.Hooks{Print: func(string) {}, Stuck: func() func() { return func() {} }})
+	program, err := code.Configure(t.Context(), `{"annotation": "é/😀", "maxBytes": 10}`,
+		guest.Hooks{Print: func(string) {}, Stuck: func() func() { return func() {} }})
 	must(t, err)
 	t.Cleanup(program.Close)
 	return program, runtime.MemoryInUse
@@ -157,7 +162,8 @@ func soak(t *testing.T, program guest.Program, memory func() int64) {
 
 func TestLanguagesTheFirstABIsGuestStillRuns(t *testing.T) {
 	dir := t.TempDir()
-	if output, err := exec.CommandContext(t.Context(), "wat2wasm", "../../../test/fixtures/v1/guest.wat", "-o", dir+"/guest.wasm").CombinedOutput(); err != nil {
+	if output, err := exec.CommandContext(t.Context(), "wat2wasm",
+		"../../../test/fixtures/v1/guest.wat", "-o", dir+"/guest.wasm").CombinedOutput(); err != nil {
 		t.Fatalf("%v\n%s", err, output)
 	}
 	write(t, dir, "tests.yaml", "- answer: {reclaimPolicy: Retain}\n- {settings: {a: 1}, error: true}")

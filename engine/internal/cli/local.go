@@ -34,7 +34,8 @@ func limitFlags(flags *pflag.FlagSet) *limits {
 }
 
 func (l *limits) loader(ctx context.Context) (*decision.Loader, error) {
-	if l.config.MemoryLimit = l.memory.Value(); l.config.Timeout <= 0 || l.config.MemoryLimit < 1<<20 {
+	l.config.MemoryLimit = l.memory.Value()
+	if l.config.Timeout <= 0 || l.config.MemoryLimit < 1<<20 {
 		return nil, errors.New("--decision-timeout must be positive, and --wasm-memory-limit at least 1Mi")
 	}
 	return decision.NewLoader(ctx, points.All(), l.config)
@@ -85,13 +86,15 @@ func (l *local) read(cmd *cobra.Command, dir string, use func(folder) error) err
 	for _, warning := range src.Warnings {
 		cmd.PrintErrf("warning: %s/%s\n", filepath.Clean(dir), warning)
 	}
-	return use(folder{loader: loader, Request: decision.Request{Name: cmp.Or(l.name, filepath.Base(abs)), Point: l.point, Source: src, Hooks: guest.Hooks{
+	hooks := guest.Hooks{
 		Print: func(text string) { cmd.PrintErrln(strings.TrimSuffix(text, "\n")) },
 		Stuck: func() func() {
 			cmd.PrintErrln("a call ignores its timeout; interrupt twice to end it")
 			return func() {}
 		},
-	}}})
+	}
+	request := decision.Request{Name: cmp.Or(l.name, filepath.Base(abs)), Point: l.point, Source: src, Hooks: hooks}
+	return use(folder{Request: request, loader: loader})
 }
 
 // load calls use with the module in dir, loaded as the server would.

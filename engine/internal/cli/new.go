@@ -19,8 +19,9 @@ func newCommand() *cobra.Command {
 
 The SDK and the editors' schemas are written into the folder, so it needs neither
 a checkout nor a network. Rust also needs serde and serde_json from cargo.`,
-		Example: "  engine new fast-disks --point storage.provision\n  engine new fast-disks --point storage.provision --lang go\n  engine new our-timeouts --from pool-timeouts",
-		Args:    oneFolder,
+		Example: "  engine new fast-disks --point storage.provision\n  engine new fast-disks --point storage.provision --lang go\n" +
+			"  engine new our-timeouts --from pool-timeouts",
+		Args: oneFolder,
 	}
 	point := cmd.Flags().String("point", "", "the point to answer at, of: "+strings.Join(app.PointNames(), ", "))
 	language := cmd.Flags().String("lang", "", "one of "+strings.Join(scaffold.Languages(), ", ")+" (default rego)")

@@ -54,7 +54,8 @@ func (f *format) String() string { return string(*f) }
 func (f *format) Type() string   { return "format" }
 
 func (f *format) Set(value string) error {
-	if *f = format(value); *f != asJSON && *f != asYAML {
+	*f = format(value)
+	if *f != asJSON && *f != asYAML {
 		return errors.New("want json or yaml")
 	}
 	return nil

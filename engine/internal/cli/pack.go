@@ -21,7 +21,9 @@ immutable ConfigMaps named by digest, which come first.`,
 		Example: "  engine pack plugins/volume-sizing | kubectl apply -f -",
 		Args:    oneFolder,
 	}
-	flags, ns, output := localFlags(cmd.Flags()), namespaceFlag(cmd.Flags(), "namespace", "n"), formatFlag(cmd, asYAML)
+	flags := localFlags(cmd.Flags())
+	ns := namespaceFlag(cmd.Flags(), "namespace", "n")
+	output := formatFlag(cmd, asYAML)
 	flags.nameFlag(cmd.Flags())
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		return flags.load(cmd, args[0], func(module *decision.Module, src *artifact.Source) error {

@@ -53,7 +53,8 @@ If somebody changes either module meanwhile, promote stops, and their text stays
 			return fmt.Errorf("%s is on %s, and would replace %s, which is on %s", shadow.Name, shadow.Point, old.Name, old.Point)
 		case *force:
 		case active && old.History[0].Saved.After(shadow.History[0].Saved):
-			return fmt.Errorf("%s has changed since %s was pushed, and that change would be lost; push the shadow anew, or give --force", old.Name, shadow.Name)
+			return fmt.Errorf("%s has changed since %s was pushed, and that change would be lost; push the shadow anew, or give --force",
+				old.Name, shadow.Name)
 		case !active && bundle.Name != shadow.Name && bundle.Name+"-shadow" != shadow.Name:
 			return fmt.Errorf("%s replaces %s, and no such module is active; mend replaces, or give --force to make one", shadow.Name, bundle.Name)
 		}
@@ -93,7 +94,8 @@ func findShadow(cmd *cobra.Command, store registry.Store, all []registry.Listed,
 		return registry.Listed{}, err
 	}
 	if !isShadow(name) {
-		return registry.Listed{}, fmt.Errorf("%s is %s, and only a Shadow can be promoted; start one with engine push --shadow", name, own[0].State)
+		return registry.Listed{}, fmt.Errorf("%s is %s, and only a Shadow can be promoted; start one with engine push --shadow",
+			name, own[0].State)
 	}
 	return own[0], nil
 }

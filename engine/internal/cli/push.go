@@ -39,7 +39,8 @@ message, and the last good revision goes on serving.`,
 		Example: "  engine push policies/storage-tiers\n  engine push --shadow policies/storage-tiers",
 		Args:    oneFolder,
 	}
-	flags, d := localFlags(cmd.Flags()), deliveryFlags(cmd)
+	flags := localFlags(cmd.Flags())
+	d := deliveryFlags(cmd)
 	flags.nameFlag(cmd.Flags())
 	shadow := cmd.Flags().Bool("shadow", false, "push it as NAME-shadow, which decides nothing and is compared with NAME")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
@@ -67,7 +68,8 @@ message, and the last good revision goes on serving.`,
 					return err
 				}
 				if _, active := activeNamed(all, f.Name); active {
-					return fmt.Errorf("%s is active, and as a shadow it would stop deciding; give --shadow to run this beside it, or delete its ConfigMap first", f.Name)
+					return fmt.Errorf("%s is active, and as a shadow it would stop deciding; "+
+						"give --shadow to run this beside it, or delete its ConfigMap first", f.Name)
 				}
 			}
 			return d.push(cmd, store, bundle)
@@ -113,7 +115,8 @@ func (d *delivery) report(cmd *cobra.Command, bundle registry.Bundle, status reg
 	case fine:
 		return nil
 	case status.Active != "":
-		return negativeResult{fmt.Errorf("%s\n%s is %s; revision %s goes on serving", status.Message, subject, status.State, artifact.Short(status.Active))}
+		return negativeResult{fmt.Errorf("%s\n%s is %s; revision %s goes on serving",
+			status.Message, subject, status.State, artifact.Short(status.Active))}
 	}
 	return negativeResult{fmt.Errorf("%s\n%s is %s", status.Message, subject, status.State)}
 }

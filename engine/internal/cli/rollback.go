@@ -48,7 +48,8 @@ rollback goes one revision further; engine status NAME lists them.`,
 		})
 		if err != nil {
 			return fmt.Errorf("the change is stored, but %s is %s after %s: %w", args[0], m.State, d.timeout, err)
-		} else if *d.output != "" {
+		}
+		if *d.output != "" {
 			return d.output.print(cmd.OutOrStdout(), m)
 		}
 		cmd.Printf("%s is %s; revision %s serves\n", m.Name, m.State, artifact.Short(m.Active))
@@ -57,7 +58,9 @@ rollback goes one revision further; engine status NAME lists them.`,
 	return cmd
 }
 
-func (d *delivery) awaitModule(cmd *cobra.Command, store registry.Store, name string, done func(registry.Listed) bool) (last registry.Listed, err error) {
+func (d *delivery) awaitModule(
+	cmd *cobra.Command, store registry.Store, name string, done func(registry.Listed) bool,
+) (last registry.Listed, err error) {
 	err = wait.PollUntilContextTimeout(cmd.Context(), 100*time.Millisecond, d.timeout, true, func(ctx context.Context) (bool, error) {
 		all, err := store.List(ctx)
 		if err == nil {

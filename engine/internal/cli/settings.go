@@ -30,7 +30,8 @@ func applySettings(cmd *cobra.Command) error {
 	if err := settings.BindPFlag("config", cmd.Flag("config")); err != nil {
 		return err
 	}
-	file, lines := settings.GetString("config"), map[string]int{}
+	file := settings.GetString("config")
+	lines := map[string]int{}
 	if file != "" {
 		values, err := readConfig(file, cmd, lines)
 		if err != nil {
@@ -115,9 +116,11 @@ func readConfig(file string, cmd *cobra.Command, lines map[string]int) (map[stri
 	if root.Kind != yaml.MappingNode {
 		return nil, fmt.Errorf("%s:%d: want one setting a line, such as: namespace: trimtab", file, root.Line)
 	}
-	known, values := flagNames(cmd.Root()), map[string]any{}
+	known := flagNames(cmd.Root())
+	values := map[string]any{}
 	for pair := range slices.Chunk(root.Content, 2) {
-		key, value := string(sidecarNames(nil, pair[0].Value)), pair[1]
+		key := string(sidecarNames(nil, pair[0].Value))
+		value := pair[1]
 		if !slices.Contains(known, key) {
 			return nil, fmt.Errorf("%s:%d: unknown setting %q; %s", file, pair[0].Line, key, suggest.Hint(key, known))
 		}

@@ -39,9 +39,19 @@ func TestAnEmptyListIsASetting(t *testing.T) {
 		{name: "an empty flag", args: []string{"--controllers="}},
 		{name: "an empty list in the file", config: "controllers: []"},
 		{name: "an empty variable", emptyVariable: "TRIMTAB_CONTROLLERS"},
-		{name: "an empty variable beats the file", config: "controllers: [cronjob]\nreplace: [garbage]", emptyVariable: "TRIMTAB_REPLACE", want: []string{"cronjob"}},
+		{
+			name:          "an empty variable beats the file",
+			config:        "controllers: [cronjob]\nreplace: [garbage]",
+			emptyVariable: "TRIMTAB_REPLACE",
+			want:          []string{"cronjob"},
+		},
 		{name: "a flag beats an empty list", config: "controllers: []", args: []string{"--controllers=cronjob"}, want: []string{"cronjob"}},
-		{name: "an empty variable is no number", config: "controllers: [cronjob]", emptyVariable: "TRIMTAB_KUBE_API_QPS", want: []string{"cronjob"}},
+		{
+			name:          "an empty variable is no number",
+			config:        "controllers: [cronjob]",
+			emptyVariable: "TRIMTAB_KUBE_API_QPS",
+			want:          []string{"cronjob"},
+		},
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			if c.emptyVariable != "" {

@@ -21,7 +21,8 @@ func statusCommand() *cobra.Command {
 		Example: "  engine status\n  engine status storage-tiers -o json",
 		Args:    cobra.MaximumNArgs(1),
 	}
-	target, output := clusterFlags(cmd.Flags()), formatFlag(cmd, "")
+	target := clusterFlags(cmd.Flags())
+	output := formatFlag(cmd, "")
 	cmd.ValidArgsFunction = target.completeModules
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		store, err := target.store()
@@ -61,7 +62,8 @@ func statusCommand() *cobra.Command {
 func named(cmd *cobra.Command, store registry.Store, all []registry.Listed, name string) (own []registry.Listed, err error) {
 	var names []string
 	for _, m := range all {
-		if names = append(names, m.Name); m.Name == name && m.State == registry.Superseded {
+		names = append(names, m.Name)
+		if m.Name == name && m.State == registry.Superseded {
 			own = append(own, m)
 		} else if m.Name == name {
 			own = slices.Insert(own, 0, m)
@@ -106,7 +108,8 @@ func printModules(cmd *cobra.Command, modules []registry.Listed) {
 			m.Name += " (" + m.ConfigMap + ")"
 		}
 		if s := m.Shadow; s != nil {
-			m.Message = strings.TrimSuffix(fmt.Sprintf("%d of %d decisions would differ, %d failed, %d dropped; %s", s.Differed, s.Compared, s.Failed, s.Dropped, m.Message), "; ")
+			m.Message = strings.TrimSuffix(fmt.Sprintf("%d of %d decisions would differ, %d failed, %d dropped; %s",
+				s.Differed, s.Compared, s.Failed, s.Dropped, m.Message), "; ")
 		}
 		t.row(m.Name, m.Point, string(m.State), cmp.Or(artifact.Short(m.Active), "-"), cmp.Or(artifact.Short(m.Observed), "-"), m.Message)
 	}

@@ -35,7 +35,8 @@ func testCommand() *cobra.Command {
 		Example: "  engine test policies/storage-tiers",
 		Args:    oneFolder,
 	}
-	flags, output := localFlags(cmd.Flags()), formatFlag(cmd, "")
+	flags := localFlags(cmd.Flags())
+	output := formatFlag(cmd, "")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		return flags.load(cmd, args[0], func(module *decision.Module, src *artifact.Source) error {
 			results, err := module.Tests(cmd.Context(), src)
@@ -47,7 +48,8 @@ func testCommand() *cobra.Command {
 				if err := cmd.Context().Err(); err != nil {
 					return err
 				}
-				if report.add(result); *output == "" {
+				report.add(result)
+				if *output == "" {
 					printCase(cmd, result)
 				}
 			}

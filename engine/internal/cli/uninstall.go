@@ -37,7 +37,8 @@ Modules, PolicyQuotas and volumes are never deleted.`,
 		Example: "  engine uninstall --dry-run\n  engine uninstall",
 		Args:    cobra.NoArgs,
 	}
-	target, output := clusterFlags(cmd.Flags()), formatFlag(cmd, "")
+	target := clusterFlags(cmd.Flags())
+	output := formatFlag(cmd, "")
 	dryRun := cmd.Flags().Bool("dry-run", false, "only say what would be done")
 	timeout := cmd.Flags().Duration("timeout", time.Minute, "how long to wait for the engines to stop")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
@@ -46,7 +47,8 @@ Modules, PolicyQuotas and volumes are never deleted.`,
 			return err
 		}
 		defer q.close()
-		ctx, job := cmd.Context(), &uninstall.Job{Walk: &q.Walk, DryRun: *dryRun}
+		ctx := cmd.Context()
+		job := &uninstall.Job{Walk: &q.Walk, DryRun: *dryRun}
 		job.Report = uninstall.Report{Taken: []uninstall.Step{}, Left: []uninstall.Step{}, Failed: []uninstall.Step{}}
 		// A mistyped namespace would pass for an installation that is the only one.
 		if _, err := q.Host.Client.CoreV1().Namespaces().Get(ctx, q.store.Namespace, metav1.GetOptions{}); err != nil {
@@ -65,7 +67,8 @@ Modules, PolicyQuotas and volumes are never deleted.`,
 			errs = append(errs, step(ctx, job))
 		}
 		for _, m := range q.modules {
-			job.Leave(decision.Subject{Kind: "ConfigMap", Namespace: q.store.Namespace, Name: m.ConfigMap}, "a module; it goes with the namespace, as does its history")
+			job.Leave(decision.Subject{Kind: "ConfigMap", Namespace: q.store.Namespace, Name: m.ConfigMap},
+				"a module; it goes with the namespace, as does its history")
 		}
 		if *output != "" {
 			errs = append(errs, output.print(cmd.OutOrStdout(), job.Report))
@@ -115,39 +118,53 @@ func survey(ctx context.Context, job *uninstall.Job, q *dryRunSession) (own []ap
 		}
 	}
 	for _, e := range q.engines {
-		if instance := e.Settings[app.InstanceSetting]; !job.DryRun && !slices.ContainsFunc(own, func(d appsv1.Deployment) bool { return d.Name == instance }) {
-			return nil, fmt.Errorf("the engine %q runs in namespace %s and is not the chart's, so nothing was changed; stop it, and run this again", instance, q.store.Namespace)
+		instance := e.Settings[app.InstanceSetting]
+		fromChart := slices.ContainsFunc(own, func(d appsv1.Deployment) bool { return d.Name == instance })
+		if !job.DryRun && !fromChart {
+			return nil, fmt.Errorf("the engine %q runs in namespace %s and is not the chart's, so nothing was changed; "+
+				"stop it, and run this again", instance, q.store.Namespace)
 		}
 	}
 	return own, nil
 }
 
 func isOwnLease(name string) bool {
-	return slices.ContainsFunc([]string{kube.LeaderPrefix, kube.ControllerPrefix, "trimtab-replica-", "trimtab-reserved-"}, func(prefix string) bool { return strings.HasPrefix(name, prefix) })
+	prefixes := []string{kube.LeaderPrefix, kube.ControllerPrefix, "trimtab-replica-", "trimtab-reserved-"}
+	return slices.ContainsFunc(prefixes, func(prefix string) bool { return strings.HasPrefix(name, prefix) })
 }
 
 func stopEngines(ctx context.Context, job *uninstall.Job, store registry.Store, own []appsv1.Deployment, timeout time.Duration) error {
 	for _, d := range own {
 		if *d.Spec.Replicas > 0 {
 			job.Take(decision.About("apps/v1", "Deployment", &d, ""), fmt.Sprintf("scale it to zero, from %d", *d.Spec.Replicas), func() error {
-				_, err := store.Client.AppsV1().Deployments(d.Namespace).Patch(ctx, d.Name, types.MergePatchType, []byte(`{"spec":{"replicas":0}}`), metav1.PatchOptions{})
+				_, err := store.Client.AppsV1().Deployments(d.Namespace).Patch(ctx, d.Name,
+					types.MergePatchType, []byte(`{"spec":{"replicas":0}}`), metav1.PatchOptions{})
 				return err
 			})
 		}
 	}
-	if !job.DryRun && wait.PollUntilContextTimeout(ctx, 250*time.Millisecond, timeout, true, func(ctx context.Context) (bool, error) {
+	if job.DryRun {
+		return nil
+	}
+	err := wait.PollUntilContextTimeout(ctx, 250*time.Millisecond, timeout, true, func(ctx context.Context) (bool, error) {
 		live, err := store.Engines(ctx, time.Now())
 		return err == nil && live == nil, nil
-	}) != nil {
-		return errors.New("an engine still runs, and would put everything back; run this again once it has stopped, since until then its webhooks refuse requests")
+	})
+	if err != nil {
+		return errors.New("an engine still runs, and would put everything back; " +
+			"run this again once it has stopped, since until then its webhooks refuse requests")
 	}
 	return nil
 }
 
 // deleteOwnObjects deletes the Leases and the canaries.
 func deleteOwnObjects(ctx context.Context, job *uninstall.Job) error {
-	core, leases := job.Host.Client.CoreV1(), job.Host.Client.CoordinationV1().Leases(job.Host.Namespace)
-	services, quotas, configMaps := core.Services(job.Host.Namespace), core.ResourceQuotas(job.Host.Namespace), core.ConfigMaps(job.Host.Namespace)
+	core := job.Host.Client.CoreV1()
+	leases := job.Host.Client.CoordinationV1().Leases(job.Host.Namespace)
+	services := core.Services(job.Host.Namespace)
+	quotas := core.ResourceQuotas(
+		job.Host.Namespace)
+	configMaps := core.ConfigMaps(job.Host.Namespace)
 	return errors.Join(
 		uninstall.Delete(ctx, job, "Service", dryrun.Labelled(services.List, kube.ProbeSelector), services.Delete),
 		uninstall.Delete(ctx, job, "ResourceQuota", dryrun.Labelled(quotas.List, kube.ProbeSelector), quotas.Delete),
@@ -161,7 +178,10 @@ func deleteOwnObjects(ctx context.Context, job *uninstall.Job) error {
 }
 
 func printUninstall(cmd *cobra.Command, job *uninstall.Job) {
-	titles := []string{map[bool]string{true: "WOULD DO", false: "DONE"}[job.DryRun], "STAYS", "FAILED"}
+	titles := []string{"DONE", "STAYS", "FAILED"}
+	if job.DryRun {
+		titles[0] = "WOULD DO"
+	}
 	for i, steps := range [][]uninstall.Step{job.Report.Taken, job.Report.Left, job.Report.Failed} {
 		if len(steps) == 0 {
 			continue

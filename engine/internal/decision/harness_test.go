@@ -92,7 +92,12 @@ func (c chain) ask(t testing.TB, in *input) (decision.Decision[answer], error) {
 }
 
 func question(name string, in *input, guard func(*answer) error) decision.Question[input, answer] {
-	return decision.Question[input, answer]{Subject: decision.Subject{Name: name}, Input: in, Guard: guard, Effect: func(a *answer) decision.Outcome { return a.Parameters }}
+	return decision.Question[input, answer]{
+		Subject: decision.Subject{Name: name},
+		Input:   in,
+		Guard:   guard,
+		Effect:  func(a *answer) decision.Outcome { return a.Parameters },
+	}
 }
 
 // goldClaim is an input of the usual size: about 900 bytes as JSON.
@@ -101,7 +106,12 @@ func goldClaim() *input {
 		return sdk.Meta{Name: name, Namespace: namespace, UID: "6f1c1c0e-8a53-4b0e-9d53-0d6a1f6e2c11", CreationTimestamp: "2026-01-02T03:04:05Z"}
 	}
 	in := &input{
-		Claim:     sdk.Claim{Meta: meta("data-web-0", "payments"), RequestBytes: 4 << 30, AccessModes: []string{"ReadWriteOnce"}, VolumeMode: "Filesystem"},
+		Claim: sdk.Claim{
+			Meta:         meta("data-web-0", "payments"),
+			RequestBytes: 4 << 30,
+			AccessModes:  []string{"ReadWriteOnce"},
+			VolumeMode:   "Filesystem",
+		},
 		Namespace: meta("payments", ""),
 		Class:     sdk.StorageClass{Meta: meta("fast", ""), Provisioner: "kubernetes.io/aws-ebs", ReclaimPolicy: "Delete"},
 		Zones:     []string{"us-east-1a", "us-east-1b", "us-east-1c"},

@@ -79,7 +79,8 @@ func BenchmarkDecisionBesideAnOPAServer(b *testing.B) {
 	dir, address := b.TempDir(), fmt.Sprint("127.0.0.1:", port)
 	check(b, os.WriteFile(dir+"/data.json", []byte(`{"settings": {}}`), 0o644))
 	server, err := controlplane.StartProcess("opa", opa, dir+"/log", nil,
-		"run", "--server", "--addr", address, "--skip-version-check", "--log-level=error", checkout+"policies/aws-ebs/policy.rego", dir+"/data.json")
+		"run", "--server", "--addr", address, "--skip-version-check", "--log-level=error",
+		checkout+"policies/aws-ebs/policy.rego", dir+"/data.json")
 	check(b, err)
 	defer server.Kill()
 	// The server's client has the engine's own codec, so that the two differ only in the call.
@@ -109,7 +110,8 @@ func BenchmarkDecisionBesideAnOPAServer(b *testing.B) {
 		reply, err := post(in)
 		check(b, err)
 		return reply
-	}), inEngine(b, "Go guest", "plugins/aws-ebs", true), inEngine(b, "Rego, each size new", "policies/aws-ebs", true), inEngine(b, "Rego, one size", "policies/aws-ebs", false))
+	}), inEngine(b, "Go guest", "plugins/aws-ebs", true), inEngine(b, "Rego, each size new", "policies/aws-ebs", true),
+		inEngine(b, "Rego, one size", "policies/aws-ebs", false))
 }
 
 // onEncodingJSON builds a plugin with the SDK's codec swapped for the standard library's.
@@ -133,7 +135,8 @@ func onEncodingJSON(b *testing.B, dir string) []byte {
 	scratch := b.TempDir()
 	check(b, os.WriteFile(scratch+"/plugin.go", []byte(swapped), 0o644))
 	check(b, os.WriteFile(scratch+"/overlay.json", fmt.Appendf(nil, `{"Replace": {%q: %q}}`, original, scratch+"/plugin.go"), 0o644))
-	cmd := exec.CommandContext(b.Context(), "go", "build", "-overlay", scratch+"/overlay.json", "-buildmode=c-shared", "-o", scratch+"/plugin.wasm", checkout+dir)
+	cmd := exec.CommandContext(b.Context(), "go", "build", "-overlay", scratch+"/overlay.json",
+		"-buildmode=c-shared", "-o", scratch+"/plugin.wasm", checkout+dir)
 	cmd.Env, cmd.Stderr = append(os.Environ(), "GOOS=wasip1", "GOARCH=wasm"), os.Stderr
 	check(b, cmd.Run())
 	binary, err := os.ReadFile(scratch + "/plugin.wasm")

@@ -45,12 +45,18 @@ func TestSeveralModules(t *testing.T) {
 		verdicts string
 	}{
 		{"none", nil, `{} by []`, ""},
-		{"all abstain", []member{{"a", "", "null"}, {"b", "", "{} if false"}, {"w", "", "{}"}}, `{} by []`, "a abstained, b abstained, w abstained"},
+		{"all abstain", []member{{"a", "", "null"}, {"b", "", "{} if false"}, {"w", "", "{}"}},
+			`{} by []`, "a abstained, b abstained, w abstained"},
 		{"an empty map abstains", []member{{"a", "", `{"parameters": {}, "removeParameters": []}`}}, `{} by []`, "a abstained"},
 		{
 			"each field and key comes from the first that sets it",
 			[]member{
-				{"b", "", `{"fsType": "b", "capacityBytes": 20, "parameters": {"x": "b", "y": "b", "z": "b"}, "mountOptions": ["b"], "removeParameters": ["q", "r"]}`},
+				{
+					"b",
+					"",
+					`{"fsType": "b", "capacityBytes": 20, "parameters": {"x": "b", "y": "b", "z": "b"}, ` +
+						`"mountOptions": ["b"], "removeParameters": ["q", "r"]}`,
+				},
 				{"a", "", `{"capacityBytes": 10, "parameters": {"x": "a", "y": "a"}}`},
 				{"w", "priority: 1", `{"parameters": {"x": "w"}, "mountOptions": [], "removeParameters": ["q"]}`},
 			},
@@ -64,12 +70,18 @@ func TestSeveralModules(t *testing.T) {
 		},
 		{"hold is the default here", []member{{"a", "", `{"fsType": "a"}`}, {"w", "", trap}}, "held by w", "a answered, w failed"},
 		{"skip abstains", []member{{"a", "", `{"fsType": "a"}`}, {"w", skip, trap}}, `{"fsType":"a"} by [a]`, "a answered, w failed"},
-		{"a denial needs no retry", []member{{"a", "", `{"error": "no idea"}`}, {"b", "", `{"deny": "no"}`}}, `denied: no by [b]`, "a failed, b denied"},
+		{"a denial needs no retry", []member{{"a", "", `{"error": "no idea"}`}, {"b", "", `{"deny": "no"}`}},
+			`denied: no by [b]`, "a failed, b denied"},
 		{"a malformed answer is skipped whole", []member{{"w", skip, `{"fsType": "w", "zones": 1}`}}, `{} by []`, "w failed"},
-		{"a guard's refusal holds", []member{{"a", "", `{"fsType": "a"}`}, {"b", "", `{"capacityBytes": 1}`}}, "held by b", "a answered, b refused"},
+		{"a guard's refusal holds", []member{{"a", "", `{"fsType": "a"}`}, {"b", "", `{"capacityBytes": 1}`}},
+			"held by b", "a answered, b refused"},
 		{
 			"a refused answer leaves no trace",
-			[]member{{"a", "", `{"parameters": {"x": "a"}}`}, {"b", skip, `{"capacityBytes": 1, "parameters": {"y": "b"}}`}, {"c", "", `{"capacityBytes": 30}`}},
+			[]member{
+				{"a", "", `{"parameters": {"x": "a"}}`},
+				{"b", skip, `{"capacityBytes": 1, "parameters": {"y": "b"}}`},
+				{"c", "", `{"capacityBytes": 30}`},
+			},
 			`{"parameters":{"x":"a"},"capacityBytes":30} by [a c]`, "a answered, b refused, c answered",
 		},
 	} {

@@ -11,7 +11,8 @@ import (
 	"github.com/trimtab/trimtab/engine/internal/sandbox/wasm/wasmtest"
 )
 
-const spinning = `answer := {"parameters": {"by": "spin"}} if { some i in numbers.range(1, 3000); some j in numbers.range(1, 3000); some k in numbers.range(1, 3000); i + j + k < 0 }`
+const spinning = `answer := {"parameters": {"by": "spin"}} if { some i in numbers.range(1, 3000); some j in numbers.range(1, 3000); ` +
+	`some k in numbers.range(1, 3000); i + j + k < 0 }`
 
 func ruled(t testing.TB, loader *decision.Loader, name, rule, options string) *decision.Module {
 	return load(t, loader, name, sourceOf(t, "policy.rego", "package storage.provision\n"+rule, "module.yaml", options))
@@ -28,9 +29,10 @@ func TestAShadowIsComparedAndDecidesNothing(t *testing.T) {
 		"ahead of it":                {by("new"), "priority: 1", []decision.Change{{Field: "by", Old: "old", New: "new"}}, 0},
 		"in its place":               {by("new"), "replaces: m", []decision.Change{{Field: "by", Old: "old", New: "new"}}, 0},
 		"in its place, and the same": {by("old"), "replaces: m", nil, 0},
-		"denying":                    {`answer := {"deny": "no"}`, "", []decision.Change{{Field: "outcome", Old: "decided", New: "denied: no"}}, 0},
-		"failing under hold":         {`answer := {"error": "no"}`, "", []decision.Change{{Field: "outcome", Old: "decided", New: "held"}}, 1},
-		"failing under skip":         {`answer := {"error": "no"}`, "onError: skip", nil, 1},
+		"denying": {`answer := {"deny": "no"}`, "",
+			[]decision.Change{{Field: "outcome", Old: "decided", New: "denied: no"}}, 0},
+		"failing under hold": {`answer := {"error": "no"}`, "", []decision.Change{{Field: "outcome", Old: "decided", New: "held"}}, 1},
+		"failing under skip": {`answer := {"error": "no"}`, "onError: skip", nil, 1},
 	} {
 		t.Run(name, func(t *testing.T) {
 			loader, trials, calls := newLoader(t, patient), make(chan decision.Trial), 0
@@ -46,14 +48,16 @@ func TestAShadowIsComparedAndDecidesNothing(t *testing.T) {
 			chain.Swap("s", ruled(t, loader, "s", c.rule, "mode: shadow\n"+c.options))
 			// The second comparison shows that the first has been counted.
 			for range 2 {
-				if decided, err := chain.ask(t, goldClaim()); err != nil || decided.Answer.Parameters["by"] != "old" || decided.Denial != "" || decided.Skipped {
+				if decided, err := chain.ask(t, goldClaim()); err != nil ||
+					decided.Answer.Parameters["by"] != "old" || decided.Denial != "" || decided.Skipped {
 					t.Fatalf("got %+v, %v", decided, err)
 				}
 				if diff := cmp.Diff(c.want, (<-trials).Changes()); diff != "" {
 					t.Error(diff)
 				}
 			}
-			if got := chain.Tallies()["s"]; got.Differed != got.Compared*int64(len(c.want)) || got.Failed != got.Compared*c.failed || got.Compared == 0 || calls != 2 {
+			if got := chain.Tallies()["s"]; got.Differed != got.Compared*int64(len(c.want)) ||
+				got.Failed != got.Compared*c.failed || got.Compared == 0 || calls != 2 {
 				t.Errorf("counted %+v, and %d active calls", got, calls)
 			}
 		})

@@ -16,7 +16,9 @@ import (
 
 // reloadUnderLoad swaps in revision(0), revision(1) and so on while four
 // callers decide. Every answer must be the one that its revision gives.
-func reloadUnderLoad(t testing.TB, loader *decision.Loader, reloads int, revision func(i int) (src *artifact.Source, volumeType string)) (decided int64) {
+func reloadUnderLoad(
+	t testing.TB, loader *decision.Loader, reloads int, revision func(i int) (src *artifact.Source, volumeType string),
+) (decided int64) {
 	c := newChain(t, unobserved)
 	defer c.Close()
 	var types sync.Map

@@ -67,7 +67,9 @@ func Labelled[L kruntime.Object](list List[L], selector string) List[L] {
 
 // Ask calls ask, concurrently, for each object of a resource that is asked
 // about. A module's error is in the trial, so it does not end the walk.
-func Ask[T metav1.Object, L kruntime.Object](ctx context.Context, r *Walk, resource string, list List[L], ask func(context.Context, T) error) error {
+func Ask[T metav1.Object, L kruntime.Object](
+	ctx context.Context, r *Walk, resource string, list List[L], ask func(context.Context, T) error,
+) error {
 	if !r.Wants(resource) {
 		return nil
 	}
@@ -127,7 +129,9 @@ func (r *Walk) Nodes(ctx context.Context) (corelisters.NodeLister, error) {
 }
 
 // each trims objects as the controllers' caches do, so that inputs are the same.
-func each[L kruntime.Object](ctx context.Context, r *Walk, resource string, list List[L], options metav1.ListOptions, visit func(kruntime.Object) error) error {
+func each[L kruntime.Object](
+	ctx context.Context, r *Walk, resource string, list List[L], options metav1.ListOptions, visit func(kruntime.Object) error,
+) error {
 	read := 0
 	pages := pager.New(func(ctx context.Context, options metav1.ListOptions) (kruntime.Object, error) {
 		page, err := list(ctx, options)

@@ -17,7 +17,10 @@ import (
 
 // clusterless is enough for a Queue. Under synctest its clock is a fake one.
 func clusterless() *Host {
-	return &Host{Config: Config{Log: slog.New(slog.DiscardHandler), Clock: clock.RealClock{}}, queues: newQueueMetrics(prometheus.NewRegistry())}
+	return &Host{
+		Config: Config{Log: slog.New(slog.DiscardHandler), Clock: clock.RealClock{}},
+		queues: newQueueMetrics(prometheus.NewRegistry()),
+	}
 }
 
 // drained returns the order in which a queue hands out what fill adds.
@@ -92,7 +95,11 @@ func TestFailuresBackOffUntilOneSucceeds(t *testing.T) {
 		start, failure := time.Now(), errors.New("no")
 		outcomes := []error{failure, failure, failure, failure, nil, failure, nil}
 		var calls []float64
-		q := NewQueue(clusterless(), QueueOptions{Name: "test", RetryStart: time.Second, RetryMax: 5 * time.Second}, func(context.Context, string) (result Result, err error) {
+		q := NewQueue(clusterless(), QueueOptions{
+			Name:       "test",
+			RetryStart: time.Second,
+			RetryMax:   5 * time.Second,
+		}, func(context.Context, string) (result Result, err error) {
 			if calls = append(calls, time.Since(start).Seconds()); len(calls) == 5 {
 				result.After = time.Minute
 			}

@@ -17,11 +17,18 @@ func TestTwinsShareAndLoseNothing(t *testing.T) {
 	containers := map[*corev1.Container]bool{}
 	for i := range 500 {
 		pod := &corev1.Pod{
-			ObjectMeta: metav1.ObjectMeta{Name: fmt.Sprint(i), Namespace: few(), Labels: map[string]string{"a": few()}, Annotations: map[string]string{"b": few()}},
+			ObjectMeta: metav1.ObjectMeta{
+				Name:        fmt.Sprint(i),
+				Namespace:   few(),
+				Labels:      map[string]string{"a": few()},
+				Annotations: map[string]string{"b": few()},
+			},
 			Spec: corev1.PodSpec{
 				NodeName: fmt.Sprint(i), Hostname: few(), Tolerations: []corev1.Toleration{{Key: few()}},
-				Containers: []corev1.Container{{Image: fmt.Sprint(i), Resources: corev1.ResourceRequirements{Limits: corev1.ResourceList{"cpu": resource.MustParse(few())}}}},
-				Volumes:    []corev1.Volume{{Name: few(), VolumeSource: corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}}}},
+				Containers: []corev1.Container{
+					{Image: fmt.Sprint(i), Resources: corev1.ResourceRequirements{Limits: corev1.ResourceList{"cpu": resource.MustParse(few())}}},
+				},
+				Volumes: []corev1.Volume{{Name: few(), VolumeSource: corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}}}},
 			},
 			Status: corev1.PodStatus{PodIP: fmt.Sprint(i), ContainerStatuses: []corev1.ContainerStatus{{Name: few()}}},
 		}

@@ -91,7 +91,8 @@ func (l *DecisionLog) add(r decision.Record, changes []decision.Change) {
 		l.dropped.Inc()
 		return
 	}
-	l.waiting, l.bytes = append(l.waiting, line), l.bytes+line.size()
+	l.waiting = append(l.waiting, line)
+	l.bytes = l.bytes + line.size()
 	select {
 	case l.wake <- struct{}{}:
 	default:
@@ -111,7 +112,8 @@ func (l *DecisionLog) drain(out io.Writer) {
 			encoder.SetEscapeHTML(false)
 			err := encoder.Encode(line)
 			if err != nil {
-				if l.dropped.Inc(); !failing {
+				l.dropped.Inc()
+				if !failing {
 					l.host.Log.Error("the decision log cannot be written", "error", err)
 				}
 			}

@@ -32,7 +32,8 @@ func ObservedSet(host *kube.Host, decisions *DecisionLog) *decision.Set {
 		}
 	})
 	host.Metrics.MustRegister(tallies{set, prometheus.NewDesc("trimtab_shadow_decisions_total",
-		"Questions for a shadow's revision, by result: compared, and of those differed and failed; or dropped.", []string{"module", "result"}, nil)})
+		"Questions for a shadow's revision, by result: compared, and of those differed and failed; or dropped.",
+		[]string{"module", "result"}, nil)})
 	return set
 }
 
@@ -46,7 +47,12 @@ func (t tallies) Describe(out chan<- *prometheus.Desc) { out <- t.desc }
 
 func (t tallies) Collect(out chan<- prometheus.Metric) {
 	for name, tally := range t.set.Tallies() {
-		for result, count := range map[string]int64{"compared": tally.Compared, "differed": tally.Differed, "failed": tally.Failed, "dropped": tally.Dropped} {
+		for result, count := range map[string]int64{
+			"compared": tally.Compared,
+			"differed": tally.Differed,
+			"failed":   tally.Failed,
+			"dropped":  tally.Dropped,
+		} {
 			out <- prometheus.MustNewConstMetric(t.desc, prometheus.CounterValue, float64(count), name, result)
 		}
 	}
@@ -72,7 +78,11 @@ func newObserver(host *kube.Host) decision.Observer {
 			host.Log.Warn("skipping a module", "namespace", r.Subject.Namespace, "name", r.Subject.Name, "error", r.Err)
 		}
 		subject := &corev1.ObjectReference{
-			APIVersion: r.Subject.APIVersion, Kind: r.Subject.Kind, Namespace: r.Subject.Namespace, Name: r.Subject.Name, UID: types.UID(r.Subject.UID),
+			APIVersion: r.Subject.APIVersion,
+			Kind:       r.Subject.Kind,
+			Namespace:  r.Subject.Namespace,
+			Name:       r.Subject.Name,
+			UID:        types.UID(r.Subject.UID),
 		}
 		host.Events.Eventf(subject, corev1.EventTypeWarning, "ModuleFailed", "%s; %s", decision.Headline(r.Err), consequence(r))
 	}

@@ -16,7 +16,13 @@ func TestMetaHidesBookkeepingAndLeavesTheObjectAlone(t *testing.T) {
 		Name: "a", Namespace: "b", UID: "c", CreationTimestamp: metav1.Date(2025, 1, 1, 1, 0, 0, 0, time.FixedZone("", 3600)),
 		Annotations: map[string]string{"trimtab.dev/iops": "1", DecidedBy: "[]", corev1.LastAppliedConfigAnnotation: "{}"},
 	}
-	want := sdk.Meta{Name: "a", Namespace: "b", UID: "c", CreationTimestamp: "2025-01-01T00:00:00Z", Annotations: map[string]string{"trimtab.dev/iops": "1"}}
+	want := sdk.Meta{
+		Name:              "a",
+		Namespace:         "b",
+		UID:               "c",
+		CreationTimestamp: "2025-01-01T00:00:00Z",
+		Annotations:       map[string]string{"trimtab.dev/iops": "1"},
+	}
 	if diff := cmp.Diff(want, Meta(obj)); diff != "" {
 		t.Error(diff)
 	}

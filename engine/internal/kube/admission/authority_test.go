@@ -27,7 +27,8 @@ func TestTheCertificateIsTrustedForYearsByABundleAMonthOld(t *testing.T) {
 			data, bundles, tokens[c.token] = next, append(bundles, c.bundle()), true
 			roots := x509.NewCertPool()
 			roots.AppendCertsFromPEM(bundles[max(0, days-30)])
-			if _, err := leaf.Leaf.Verify(x509.VerifyOptions{DNSName: host, Roots: roots, CurrentTime: now.Add(day / 2)}); err != nil || len(c.authorities) > 2 {
+			if _, err := leaf.Leaf.Verify(x509.VerifyOptions{DNSName: host, Roots: roots, CurrentTime: now.Add(day / 2)}); err != nil ||
+				len(c.authorities) > 2 {
 				t.Fatalf("day %d, with %d authorities: %v", days, len(c.authorities), err)
 			}
 		}

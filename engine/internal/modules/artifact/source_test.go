@@ -175,7 +175,8 @@ func TestBadFoldersAreExplained(t *testing.T) {
 func TestTheSameGoSourceIsTheSameRevisionAnywhere(t *testing.T) {
 	var revisions []string
 	for _, stale := range []string{"old.wasm", "older.wasm.zst"} {
-		s, err := ReadFolder(t.Context(), folderOf(t, "go.mod", "module m\ngo 1.26\n", "main.go", "package main\nfunc main() {}", stale, "x"), io.Discard)
+		s, err := ReadFolder(t.Context(),
+			folderOf(t, "go.mod", "module m\ngo 1.26\n", "main.go", "package main\nfunc main() {}", stale, "x"), io.Discard)
 		if err != nil {
 			t.Fatal(err)
 		}

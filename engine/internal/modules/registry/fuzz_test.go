@@ -50,7 +50,8 @@ func FuzzAPackedModuleReadsBack(f *testing.F) {
 		if text, err := json.Marshal(all); err != nil || json.Unmarshal(text, &stored) != nil {
 			t.Fatalf("the ConfigMaps do not survive JSON: %v", err)
 		}
-		if got, err := readSource(t.Context(), &shelf{all: stored}, newEntry(stored[len(stored)-1]).files); err != nil || got.Revision != want.Revision {
+		if got, err := readSource(t.Context(), &shelf{all: stored}, newEntry(stored[len(stored)-1]).files); err != nil ||
+			got.Revision != want.Revision {
 			t.Fatalf("%q is read back as %+v, %v", want.Files, got, err)
 		}
 	})

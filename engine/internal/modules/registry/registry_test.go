@@ -29,7 +29,10 @@ func names(entries []*entry) (all []string) {
 
 func TestTheNewestConfigMapComesFirst(t *testing.T) {
 	at := func(name string, second int64, version string, state State) *entry {
-		return &entry{status: Status{State: state}, ObjectMeta: metav1.ObjectMeta{Name: name, ResourceVersion: version, CreationTimestamp: metav1.Unix(second, 0)}}
+		return &entry{
+			status:     Status{State: state},
+			ObjectMeta: metav1.ObjectMeta{Name: name, ResourceVersion: version, CreationTimestamp: metav1.Unix(second, 0)},
+		}
 	}
 	want := []*entry{
 		at("a second later", 2, "5", Superseded),
@@ -47,7 +50,9 @@ func TestTheNewestConfigMapComesFirst(t *testing.T) {
 
 func TestAPartIsCollectedOnlyAfterAGraceInWhichNothingNeededIt(t *testing.T) {
 	part := func(digest, version string) *entry {
-		return newEntry(&corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: partName(digest), ResourceVersion: version, Labels: map[string]string{storeLabel: storePart}}})
+		return newEntry(&corev1.ConfigMap{
+			ObjectMeta: metav1.ObjectMeta{Name: partName(digest), ResourceVersion: version, Labels: map[string]string{storeLabel: storePart}},
+		})
 	}
 	unlabelled := newEntry(&corev1.ConfigMap{Data: map[string]string{"p.wasm.zst.parts": encode(manifest{Parts: []string{"module"}})}})
 	kept := newEntry(&corev1.ConfigMap{

@@ -60,7 +60,8 @@ func (s Store) List(ctx context.Context) ([]Listed, error) {
 	madeFrom, histories := map[string]*history{}, map[string]*history{}
 	for i := range found.Items {
 		e := newEntry(&found.Items[i])
-		if entries = append(entries, e); e.history != nil && len(e.history.Revisions) > 0 && !e.history.isDeleted() {
+		entries = append(entries, e)
+		if e.history != nil && len(e.history.Revisions) > 0 && !e.history.isDeleted() {
 			madeFrom[e.history.Source], histories[e.history.Module] = e.history, e.history
 		}
 	}
@@ -114,7 +115,8 @@ func (s Store) Source(ctx context.Context, m Listed) (*artifact.Source, error) {
 // Unlabelled returns the command that would make the named ConfigMap a module,
 // if it holds code, or else nothing.
 func (s Store) Unlabelled(ctx context.Context, name string) string {
-	if cm, err := s.Client.CoreV1().ConfigMaps(s.Namespace).Get(ctx, name, metav1.GetOptions{}); err != nil || cm.Labels[pointLabel] != "" || !holdsModule(cm) {
+	cm, err := s.Client.CoreV1().ConfigMaps(s.Namespace).Get(ctx, name, metav1.GetOptions{})
+	if err != nil || cm.Labels[pointLabel] != "" || !holdsModule(cm) {
 		return ""
 	}
 	return "kubectl -n " + s.Namespace + " label configmap " + name + " " + pointLabel + "=POINT"
@@ -158,7 +160,12 @@ func (m *Listed) Count(engines []Engine) {
 	for _, e := range engines {
 		if t, counted := e.shadows[m.Name+"@"+m.Active]; counted {
 			sum := *cmp.Or(m.Shadow, &decision.Tally{})
-			m.Shadow = &decision.Tally{Compared: sum.Compared + t.Compared, Differed: sum.Differed + t.Differed, Failed: sum.Failed + t.Failed, Dropped: sum.Dropped + t.Dropped}
+			m.Shadow = &decision.Tally{
+				Compared: sum.Compared + t.Compared,
+				Differed: sum.Differed + t.Differed,
+				Failed:   sum.Failed + t.Failed,
+				Dropped:  sum.Dropped + t.Dropped,
+			}
 		}
 	}
 }

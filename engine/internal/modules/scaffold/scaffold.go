@@ -51,7 +51,8 @@ func (m Module) Write() (written []string, err error) {
 	}
 	name := filepath.Base(abs)
 	if validation.IsDNS1123Subdomain(name) != nil {
-		return nil, errors.New("a module is named after its folder, and a ConfigMap's name takes only lower-case letters, digits, dots and dashes")
+		return nil, errors.New("a module is named after its folder, " +
+			"and a ConfigMap's name takes only lower-case letters, digits, dots and dashes")
 	}
 	if m.Language != "" && !slices.Contains(Languages(), m.Language) {
 		return nil, fmt.Errorf("--lang %q: %s", m.Language, suggest.Hint(m.Language, Languages()))
@@ -124,7 +125,8 @@ func (m *Module) shipped() (files, starter, error) {
 	}
 	for _, kind := range [][2]string{{"policies/", inRego}, {"plugins/", inGo}} {
 		all := files{}
-		if all.copy("", kind[0]+name+"/*"); len(all) == 0 || cmp.Or(folder, kind[0]) != kind[0] || cmp.Or(m.Language, kind[1]) != kind[1] {
+		all.copy("", kind[0]+name+"/*")
+		if len(all) == 0 || cmp.Or(folder, kind[0]) != kind[0] || cmp.Or(m.Language, kind[1]) != kind[1] {
 			continue
 		}
 		// Its links lead into the checkout.

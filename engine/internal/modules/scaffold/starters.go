@@ -27,14 +27,16 @@ func starters() []starter {
 		return starter{point, kind, does, meta, field, value, "new(int64(" + value + "))", value}
 	}
 	return []starter{
-		{"storage.provision", "StorageProvision", "keeps its volumes when their claims go", "namespace", "reclaimPolicy", `"Retain"`, `new("Retain")`, `"Retain".into()`},
+		{"storage.provision", "StorageProvision", "keeps its volumes when their claims go",
+			"namespace", "reclaimPolicy", `"Retain"`, `new("Retain")`, `"Retain".into()`},
 		{"quota.usage", "QuotaUsage", "is not charged", "namespace", "exempt", "true", "new(true)", "true"},
 		number("eviction.pod", "EvictionPod", "has its pods leave a failed node after a minute", "namespace", "afterSeconds", "60"),
 		{"eviction.zone", "EvictionZone", "is emptied slowly", "", "nodesPerSecond", "0.01", "new(0.01)", "0.01"},
 		ranged("service.ip", "ServiceIP", "gets its addresses from one range", "10.96.8.0/24"),
 		ranged("service.nodeport", "ServiceNodePort", "gets its node ports from one range", "31000-31099"),
 		number("node.cidr", "NodeCIDR", "gets a larger range for its pods", "node", "maskSize", "23"),
-		{"endpoints.select", "EndpointsSelect", "lets other modules leave a Service empty; try exclude and hints next", "namespace", "allowEmpty", "true", "new(true)", "true"},
+		{"endpoints.select", "EndpointsSelect", "lets other modules leave a Service empty; try exclude and hints next",
+			"namespace", "allowEmpty", "true", "new(true)", "true"},
 		number("cronjob.run", "CronJobRun", "has its Jobs start half a minute late", "namespace", "delaySeconds", "30"),
 		number("garbage.collect", "GarbageCollect", "outlives its owners by an hour", "object", "afterSeconds", "3600"),
 		number("namespace.delete", "NamespaceDelete", "keeps its contents for an hour after it is deleted", "namespace", "afterSeconds", "3600"),
@@ -44,7 +46,8 @@ func starters() []starter {
 func starterFor(point string) (starter, error) {
 	var known []string
 	for _, s := range starters() {
-		if known = append(known, s.Point); s.Point == point {
+		known = append(known, s.Point)
+		if s.Point == point {
 			return s, nil
 		}
 	}

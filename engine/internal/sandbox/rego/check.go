@@ -29,7 +29,8 @@ func answerRules(modules map[string]*ast.Module, point string) ([]*ast.Rule, err
 		if pkg == "settings" || strings.HasPrefix(pkg, "settings.") {
 			return nil, fmt.Errorf("%s: package %s would hide data.settings; rename it", place(m.Package.Location), pkg)
 		}
-		if packages = append(packages, pkg); pkg != point {
+		packages = append(packages, pkg)
+		if pkg != point {
 			continue
 		}
 		main = m

@@ -60,7 +60,8 @@ func Compile(files map[string]string, contract Contract, timeout time.Duration) 
 		schemas.Put(ast.SchemaRootRef, schema)
 	}
 	compiler := ast.NewCompiler().WithCapabilities(caps).WithSchemas(schemas).WithEnablePrintStatements(true)
-	if compiler.Compile(modules); compiler.Failed() {
+	compiler.Compile(modules)
+	if compiler.Failed() {
 		return nil, explain(compiler.Errors, compiler)
 	}
 	answer := ast.MustParseRef("data." + contract.Point + ".answer")
@@ -75,7 +76,14 @@ func Compile(files map[string]string, contract Contract, timeout time.Duration) 
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", place(rules[0].Location), err)
 	}
-	return &Code{compiler: compiler, query: query, reads: readsOf(compiler), builtins: meterCalls(compiler), timeout: timeout, file: rules[0].Location.File}, nil
+	return &Code{
+		compiler: compiler,
+		query:    query,
+		reads:    readsOf(compiler),
+		builtins: meterCalls(compiler),
+		timeout:  timeout,
+		file:     rules[0].Location.File,
+	}, nil
 }
 
 // Close implements guest.Code.

@@ -32,7 +32,11 @@ func (claim) Term() *ast.Term {
 
 func compile(files map[string]string, timeout time.Duration) (*rego.Code, error) {
 	terms := points.StorageProvision().Terms
-	return rego.Compile(files, rego.Contract{Point: terms.Point, InputSchema: terms.InputSchema, AnswerFields: strings.Fields(terms.AnswerFields)}, timeout)
+	return rego.Compile(files, rego.Contract{
+		Point:        terms.Point,
+		InputSchema:  terms.InputSchema,
+		AnswerFields: strings.Fields(terms.AnswerFields),
+	}, timeout)
 }
 
 func quiet() guest.Hooks {

@@ -66,7 +66,8 @@ func (r *reads) add(path ast.Ref) {
 		}
 		i := slices.IndexFunc(r.fields, func(field *reads) bool { return field.name.Equal(step) })
 		if i < 0 {
-			i, r.fields = len(r.fields), append(r.fields, &reads{name: step})
+			i = len(r.fields)
+			r.fields = append(r.fields, &reads{name: step})
 		}
 		r = r.fields[i]
 	}

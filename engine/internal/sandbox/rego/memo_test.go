@@ -26,7 +26,8 @@ func TestARememberedAnswerIsNeverAnotherInputs(t *testing.T) {
 	var inputs []labelled
 	for _, name := range []string{"a", "b"} {
 		for _, labels := range []map[string]string{
-			nil, {"a": ""}, {"b": ""}, {"a": "b"}, {"b": "a"}, {"a": "a", "b": "b"}, {"a": `a")("b`}, {"a": `a","b":"b`}, {"a": long, "b": "1"}, {"a": long, "b": "2"},
+			nil, {"a": ""}, {"b": ""}, {"a": "b"}, {"b": "a"}, {"a": "a", "b": "b"}, {"a": `a")("b`},
+			{"a": `a","b":"b`}, {"a": long, "b": "1"}, {"a": long, "b": "2"},
 		} {
 			inputs = append(inputs, labelled{name: name, labels: labels})
 		}
@@ -78,7 +79,10 @@ func TestOnlyWhatAModuleReadsMakesAQuestionNew(t *testing.T) {
 		program, n := start(t, rules, patient, quiet()), 0
 		return testing.AllocsPerRun(5, func() {
 			n++
-			if _, err := program.Decide(t.Context(), labelled{name: fmt.Sprint(n), labels: map[string]string{"a": "x", "b": fmt.Sprint(n)}}); err != nil {
+			if _, err := program.Decide(t.Context(), labelled{
+				name:   fmt.Sprint(n),
+				labels: map[string]string{"a": "x", "b": fmt.Sprint(n)},
+			}); err != nil {
 				t.Fatal(err)
 			}
 		})

@@ -122,7 +122,8 @@ func formatted(args []*ast.Term) int64 {
 // built-ins, and returns those. OPA offers no way to wrap a built-in for one
 // query only.
 func meterCalls(compiler *ast.Compiler) map[string]*topdown.Builtin {
-	bounds, twins := estimates(), map[string]*topdown.Builtin{}
+	bounds := estimates()
+	twins := map[string]*topdown.Builtin{}
 	for _, module := range compiler.Modules {
 		ast.WalkExprs(module, func(expr *ast.Expr) bool {
 			if !expr.IsCall() {
@@ -159,14 +160,17 @@ func checkMocks(compiler *ast.Compiler) (err error) {
 }
 
 func metered(name string, bound estimate) *topdown.Builtin {
-	decl, call := *ast.BuiltinMap[name], topdown.GetBuiltin(name)
+	decl := *ast.BuiltinMap[name]
+	call := topdown.GetBuiltin(name)
 	decl.CanSkipBctx = false // the meter comes in the context
 	return &topdown.Builtin{Decl: &decl, Func: func(c topdown.BuiltinContext, args []*ast.Term, iter func(*ast.Term) error) error {
 		m := c.Cancel.(*meter)
-		if m.spent += bound(args[:decl.Decl.Arity()]); m.spent > allocationBudget {
+		m.spent += bound(args[:decl.Decl.Arity()])
+		if m.spent > allocationBudget {
 			return topdown.Halt{Err: &topdown.Error{
 				Code: topdown.BuiltinErr, Location: c.Location,
-				Message: fmt.Sprintf("%s: the result is too large; one decision may build %d MiB of values, and numbers of %d digits", name, allocationBudget>>20, maxDigits),
+				Message: fmt.Sprintf("%s: the result is too large; one decision may build %d MiB of values, and numbers of %d digits",
+					name, allocationBudget>>20, maxDigits),
 			}}
 		}
 		return call(c, args, iter)

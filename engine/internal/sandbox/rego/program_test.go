@@ -46,7 +46,8 @@ func TestErrorsAreNeverTakenForUndefined(t *testing.T) {
 func TestPrintReachesTheHook(t *testing.T) {
 	hooks, printed := quiet(), ""
 	hooks.Print = func(text string) { printed = text }
-	if _, err := start(t, `answer := {} if print("size", input.claim.requestBytes)`, patient, hooks).Decide(t.Context(), claim{}); err != nil || printed != "p.rego:2: size 1024" {
+	printing := start(t, `answer := {} if print("size", input.claim.requestBytes)`, patient, hooks)
+	if _, err := printing.Decide(t.Context(), claim{}); err != nil || printed != "p.rego:2: size 1024" {
 		t.Errorf("got %q, %v", printed, err)
 	}
 }
@@ -71,7 +72,8 @@ func runaways() []runaway {
 	const use = "answer := {} if last\n"
 	return []runaway{
 		{"cross product", `answer := {} if { r := numbers.range(1, 2000); some a in r; some b in r; some c in r; a + b + c < 0 }`, outOfTime},
-		{"collected cross product", `answer := {} if { r := numbers.range(1, 2000); count([[a, b, c] | some a in r; some b in r; some c in r]) }`, outOfTime},
+		{"collected cross product",
+			`answer := {} if { r := numbers.range(1, 2000); count([[a, b, c] | some a in r; some b in r; some c in r]) }`, outOfTime},
 		{"range", `answer := {} if numbers.range(1, 1000000000000)`, tooLarge},
 		{"range in steps", `answer := {} if numbers.range_step(1, 1000000000000000, 100000)`, tooLarge},
 		{"nested concat", use + chain(`"ab"`, `concat("", [X, X, X, X])`, 30), tooLarge},
@@ -82,7 +84,8 @@ func runaways() []runaway {
 		{"padding", `answer := {} if sprintf("` + strings.Repeat("%999999[1]d", 500) + `", [1])`, tooLarge},
 		{"a quantity with an exponent", `answer := {} if units.parse_bytes("1e999999Ei")`, tooLarge},
 		{"squaring", use + chain(`99999`, `X * X`, 40), tooLarge},
-		{"answer", "answer := {\"zones\": [last | some _ in numbers.range(1, 10000)]}\n" + chain(`"ab"`, `concat("", [X, X])`, 16), "larger than 8 MiB"},
+		{"answer", "answer := {\"zones\": [last | some _ in numbers.range(1, 10000)]}\n" + chain(`"ab"`, `concat("", [X, X])`, 16),
+			"larger than 8 MiB"},
 	}
 }
 

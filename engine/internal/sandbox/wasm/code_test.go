@@ -21,19 +21,21 @@ func altered(change func(*w.Module)) []byte {
 func TestBadModulesAreExplained(t *testing.T) {
 	good := w.Guest{}.Binary()
 	for want, binary := range map[string][]byte{
-		"does not begin as a Wasm module":           []byte("package main"),
-		"it is a Wasm component":                    []byte("\x00asm\x0d\x00\x01\x00"),
-		"it is truncated":                           good[:len(good)/2],
-		"not a valid Wasm module":                   w.Guest{Decide: w.Add}.Binary(),
-		"it speaks ABI 2":                           w.Guest{Description: `{"abi":2,"point":"x"}`}.Binary(),
-		"did not return a JSON description":         w.Guest{Description: `abi 1`}.Binary(),
-		"does not export trimtab_decide":            altered(func(m *w.Module) { m.Funcs[w.DecideIndex-1].Name = "decide" }),
-		"trimtab_alloc is () -> (i64); ABI 1 wants": altered(func(m *w.Module) { m.Funcs[w.AllocIndex-1] = w.Func{Name: exportAlloc, Type: 1, Body: w.Const64(0)} }),
-		`it imports "fd_write" from "env"`:          altered(func(m *w.Module) { m.Imports[0].Module = "env" }),
-		`"launch" is not exported`:                  altered(func(m *w.Module) { m.Imports[0].Name = "launch" }),
-		outOfMemory:                                 altered(func(m *w.Module) { m.Pages = 1025 }),
-		"a table starts with":                       altered(func(m *w.Module) { m.Tables[0] = w.Table(1 << 30) }),
-		"out of bounds":                             altered(func(m *w.Module) { m.Data[1] = w.DataAt(pageSize, "x") }),
+		"does not begin as a Wasm module":   []byte("package main"),
+		"it is a Wasm component":            []byte("\x00asm\x0d\x00\x01\x00"),
+		"it is truncated":                   good[:len(good)/2],
+		"not a valid Wasm module":           w.Guest{Decide: w.Add}.Binary(),
+		"it speaks ABI 2":                   w.Guest{Description: `{"abi":2,"point":"x"}`}.Binary(),
+		"did not return a JSON description": w.Guest{Description: `abi 1`}.Binary(),
+		"does not export trimtab_decide":    altered(func(m *w.Module) { m.Funcs[w.DecideIndex-1].Name = "decide" }),
+		"trimtab_alloc is () -> (i64); ABI 1 wants": altered(func(m *w.Module) {
+			m.Funcs[w.AllocIndex-1] = w.Func{Name: exportAlloc, Type: 1, Body: w.Const64(0)}
+		}),
+		`it imports "fd_write" from "env"`: altered(func(m *w.Module) { m.Imports[0].Module = "env" }),
+		`"launch" is not exported`:         altered(func(m *w.Module) { m.Imports[0].Name = "launch" }),
+		outOfMemory:                        altered(func(m *w.Module) { m.Pages = 1025 }),
+		"a table starts with":              altered(func(m *w.Module) { m.Tables[0] = w.Table(1 << 30) }),
+		"out of bounds":                    altered(func(m *w.Module) { m.Data[1] = w.DataAt(pageSize, "x") }),
 	} {
 		t.Run(want, func(t *testing.T) {
 			_, err := newRuntime(t, Config{Timeout: patient}).Compile(t.Context(), "m.wasm", binary)

@@ -51,7 +51,8 @@ func (i *instance) Write(p []byte) (int, error) {
 }
 
 func (i *instance) stopIfOver() {
-	if i.stopped = i.caller.Err(); i.stopped == nil && time.Until(i.deadline) < 0 {
+	i.stopped = i.caller.Err()
+	if i.stopped == nil && time.Until(i.deadline) < 0 {
 		i.stopped = guest.Timeout(i.budget)
 	}
 	if i.stopped != nil {
@@ -80,7 +81,8 @@ func (c *Code) instantiate(ctx context.Context, printer func(string)) (*instance
 		i.close()
 		return nil, fmt.Errorf("at start: %w", err)
 	}
-	i.alloc, i.answer = i.module.ExportedFunction(exportAlloc), i.module.ExportedFunction(exportDecide)
+	i.alloc = i.module.ExportedFunction(exportAlloc)
+	i.answer = i.module.ExportedFunction(exportDecide)
 	return i, nil
 }
 
@@ -130,7 +132,8 @@ func (i *instance) result(function api.Function) (string, error) {
 	if err := function.CallWithStack(i.self, i.stack[:]); err != nil {
 		return "", err
 	}
-	ptr, size := uint32(i.stack[0]>>32), uint32(i.stack[0])
+	ptr := uint32(i.stack[0] >> 32)
+	size := uint32(i.stack[0])
 	if size > guest.MaxAnswer {
 		return "", guest.ErrAnswerTooLarge
 	}
@@ -142,7 +145,9 @@ func (i *instance) result(function api.Function) (string, error) {
 }
 
 func (i *instance) begin(caller context.Context, budget time.Duration) {
-	i.caller, i.budget, i.deadline = caller, budget, time.Now().Add(budget)
+	i.caller = caller
+	i.budget = budget
+	i.deadline = time.Now().Add(budget)
 	i.memory.refused = nil
 }
 

@@ -25,7 +25,8 @@ func newMemory(r *Runtime, initial uint64) (*memory, error) {
 		return nil, fmt.Errorf("map memory for an instance: %w", err)
 	}
 	m := &memory{runtime: r, mapping: mapping}
-	if m.Reallocate(initial); m.refused != nil {
+	m.Reallocate(initial)
+	if m.refused != nil {
 		m.release()
 		return nil, m.refused
 	}

@@ -33,7 +33,9 @@ func runaways() []runaway {
 		w.Const(2) + w.Const(0) + w.Const(all/8-1) + w.Const(all-4) + w.Call(w.WriteIndex) + w.Drop
 	return []runaway{
 		{"endless loop", w.Guest{Decide: w.Forever("")}, outOfTime},
-		{"loop with a long body", w.Guest{Decide: w.Forever(strings.Repeat(w.Const(9000)+w.Const(9000)+w.Load+w.Const(3)+w.Mul+w.Store, 2000))}, outOfTime},
+		{"loop with a long body", w.Guest{
+			Decide: w.Forever(strings.Repeat(w.Const(9000)+w.Const(9000)+w.Load+w.Const(3)+w.Mul+w.Store, 2000)),
+		}, outOfTime},
 		{"loop through a jump table", w.Guest{
 			Decide: w.Loop + w.Void + w.Block + w.Void + w.Block + w.Void + w.Get(2) + w.BrTable(0, 1) + w.End +
 				w.Const(1) + w.Set(2) + w.Br(1) + w.End + w.Const(0) + w.Set(2) + w.Br(0) + w.End,
@@ -44,7 +46,9 @@ func runaways() []runaway {
 		}, outOfTime},
 		{"endless recursion", w.Guest{Decide: w.Const(0) + w.Call(w.HelperIndex), Helper: descend}, outOfStack},
 		{"loop of large fills", w.Guest{Decide: growAll + w.Forever(w.Const(0)+w.Const(7)+w.Const(all)+w.MemoryFill)}, outOfTime},
-		{"large copies without a loop", w.Guest{Decide: growAll + strings.Repeat(w.Const(0)+w.Const(1)+w.Const(all-1)+w.MemoryCopy, 2000)}, outOfTime},
+		{"large copies without a loop", w.Guest{
+			Decide: growAll + strings.Repeat(w.Const(0)+w.Const(1)+w.Const(all-1)+w.MemoryCopy, 2000),
+		}, outOfTime},
 		{"growing memory", w.Guest{Decide: w.Forever(w.Const(16) + w.MemoryGrow + trapIfRefused)}, outOfMemory},
 		{"growing a table", w.Guest{Decide: w.Forever(w.NullFunc + w.Const(1<<16) + w.TableGrow + w.Drop)}, outOfTime},
 		{"filling a table", w.Guest{

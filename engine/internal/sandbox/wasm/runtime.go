@@ -94,7 +94,8 @@ func (r *Runtime) reserve(bytes int64) bool {
 		if r.used.Add(bytes) <= r.config.MemoryLimit {
 			return true
 		}
-		if r.used.Add(-bytes); !r.closeIdleInstance() {
+		r.used.Add(-bytes)
+		if !r.closeIdleInstance() {
 			return false
 		}
 	}

@@ -67,14 +67,16 @@ func (m *module) rewriteFunction(out []byte, c *cursor, index uint32, b *body) [
 		locals += uint64(c.u32())
 		c.valueType()
 	}))...)
-	if m.locals += locals; locals > maxLocals || m.locals > maxTotalLocals {
+	m.locals += locals
+	if locals > maxLocals || m.locals > maxTotalLocals {
 		c.failf("it has too many locals; the limit is %d in a function and %d in all", maxLocals, maxTotalLocals)
 	}
 	size := len(c.data) - c.pos
 	if size > maxFunctionSize {
 		c.failf("function %d has %d bytes of code; the limit is %d KiB, so split it", index, size, maxFunctionSize>>10)
 	}
-	if m.decode(c, b); *c.err == nil {
+	m.decode(c, b)
+	if *c.err == nil {
 		m.checkEffort(c, index, b.code, locals)
 		threadJumps(b.code)
 	}
@@ -105,7 +107,8 @@ func (m *module) rewriteFunction(out []byte, c *cursor, index uint32, b *body) [
 		if in.op == opReturn && b.calls {
 			out = adjust(out, m.stackGlobal(), opI32Add, frame)
 		}
-		if out = appendInstruction(out, in); in.op == opLoop {
+		out = appendInstruction(out, in)
+		if in.op == opLoop {
 			out, loops = m.charge(out, loops[0]), loops[1:]
 		}
 	}

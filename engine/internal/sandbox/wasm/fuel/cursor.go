@@ -66,7 +66,8 @@ func (c *cursor) signed() int64 {
 	for shift := 0; shift < 70; {
 		b := c.byte()
 		v |= int64(b&0x7f) << shift
-		if shift += 7; b&0x80 == 0 {
+		shift += 7
+		if b&0x80 == 0 {
 			if shift < 64 && b&0x40 != 0 {
 				v |= -1 << shift
 			}

@@ -21,7 +21,8 @@ func (m *module) rewriteData(c *cursor) []byte {
 	var out, head, content []byte
 	flush := func() {
 		if head != nil {
-			n, out = n+1, appendSized(append(out, head...), content)
+			n = n + 1
+			out = appendSized(append(out, head...), content)
 		}
 	}
 	var end int
@@ -32,7 +33,8 @@ func (m *module) rewriteData(c *cursor) []byte {
 		address, known := m.dataAddress(c)
 		ownHead := c.data[from:c.pos]
 		own := c.take(c.u32())
-		if joining = joining && known && address+len(own) <= maxJoined; joining {
+		joining = joining && known && address+len(own) <= maxJoined
+		if joining {
 			written = append(written, make([]bool, max(address+len(own)-len(written), 0))...)
 			for i := range own {
 				written[address+i] = true
@@ -42,7 +44,8 @@ func (m *module) rewriteData(c *cursor) []byte {
 			content = append(append(content, make([]byte, gap)...), own...)
 		} else {
 			flush()
-			head, content = ownHead, append(content[:0], own...)
+			head = ownHead
+			content = append(content[:0], own...)
 		}
 		end = address + len(own)
 	})
@@ -65,6 +68,10 @@ func (m *module) dataAddress(c *cursor) (_ int, known bool) {
 	}
 	var malformed error
 	expression := &cursor{data: m.constant(nil, c), err: &malformed}
-	op, address, last := expression.byte(), expression.signed(), expression.byte()
-	return int(address), flags == 0 && op == opI32Const && last == opEnd && address >= 0 && address <= maxJoined && !expression.more() && malformed == nil
+	op := expression.byte()
+	address := expression.signed()
+	last := expression.byte()
+	isConstant := op == opI32Const && last == opEnd && !expression.more() && malformed == nil
+	inRange := address >= 0 && address <= maxJoined
+	return int(address), flags == 0 && isConstant && inRange
 }

@@ -18,8 +18,10 @@ const (
 // checkEffort refuses function number index if it, or the module so far, is too much work.
 func (m *module) checkEffort(c *cursor, index uint32, code []instruction, locals uint64) {
 	effort := m.effortOf(code, int64(locals))
-	if m.effort += effort; effort > maxEffort {
-		c.failf("function %d is too complex to compile: its effort is %d, and the limit is %d; split it, or inline less", index, effort, maxEffort)
+	m.effort += effort
+	if effort > maxEffort {
+		c.failf("function %d is too complex to compile: its effort is %d, and the limit is %d; split it, or inline less",
+			index, effort, maxEffort)
 	} else if m.effort > maxTotalEffort {
 		c.failf("it is too complex to compile: the limit on its functions' effort together is %d; import less", maxTotalEffort)
 	}
@@ -32,24 +34,29 @@ func (m *module) effortOf(code []instruction, locals int64) (effort int64) {
 	// height is never less than that of the operand stack, whose values are live as locals are.
 	var height, branches int64
 	for _, in := range code {
-		top, live := open[len(open)-1], locals+globals+height
+		top := open[len(open)-1]
+		live := locals + globals + height
 		effort += int64(len(in.raw))
 		switch op := in.op; op {
 		case opBlock, opIf, opLoop:
 			if op == opIf {
 				height--
 			}
-			inner, weight := block{height, m.blockResults(in), top.loops}, int64(1)
+			inner := block{height, m.blockResults(in), top.loops}
+			weight := int64(1)
 			if op == opLoop {
 				inner.loops, weight = inner.loops+1, loopBranches
 				// A variable is traced through every loop around this one.
 				effort += inner.loops * live
 			}
-			open, branches, effort = append(open, inner), branches+weight, effort+weight*live+inner.results
+			open = append(open, inner)
+			branches = branches + weight
+			effort = effort + weight*live + inner.results
 		case opElse:
 			height = top.height
 		case opEnd:
-			height, open = top.height+top.results, open[:len(open)-1]
+			height = top.height + top.results
+			open = open[:len(open)-1]
 		case opBrIf:
 			height, branches, effort = height-1, branches+1, effort+live
 		case opBrTable:
@@ -60,11 +67,13 @@ func (m *module) effortOf(code []instruction, locals int64) (effort int64) {
 			callee := m.calleeOf(in)
 			height += int64(callee.results) - int64(callee.params)
 			// Every global is loaded again after a call.
-			if effort += globals + int64(callee.params+callee.results); op == opCallIndirect {
+			effort += globals + int64(callee.params+callee.results)
+			if op == opCallIndirect {
 				height, effort = height-1, effort+2*trapEffort
 			}
 		default:
-			if height += stackChange(in); mayTrap(op) {
+			height += stackChange(in)
+			if mayTrap(op) {
 				effort += trapEffort
 			}
 		}
@@ -120,7 +129,8 @@ func stackChange(in instruction) int64 {
 }
 
 func mayTrap(op byte) bool {
-	return within(op, opFirstLoad, opMemoryGrow) || within(op, opTableGet, opTableSet) || op == opMisc || op == opVector || op == opUnreachable ||
+	return within(op, opFirstLoad, opMemoryGrow) || within(op, opTableGet, opTableSet) ||
+		op == opMisc || op == opVector || op == opUnreachable ||
 		within(op, 0x6d, 0x70) || within(op, 0x7f, 0x82) || // division
 		within(op, 0xa8, 0xab) || within(op, 0xae, 0xb1) // truncation
 }

@@ -91,7 +91,9 @@ func TestCostlyFunctionsAreRefused(t *testing.T) {
 func TestEffortIsLimitedInAll(t *testing.T) {
 	m := w.Module{Types: []string{w.Type("", "")}}
 	const side = 1000 // blocks and locals, for half of maxEffort
-	m.Funcs = slices.Repeat([]w.Func{{Locals: strings.Repeat(w.I32, side), Body: strings.Repeat(w.Block+w.Void+w.End, side)}}, maxTotalEffort/(side*side))
+	m.Funcs = slices.Repeat([]w.Func{
+		{Locals: strings.Repeat(w.I32, side), Body: strings.Repeat(w.Block+w.Void+w.End, side)},
+	}, maxTotalEffort/(side*side))
 	wantLimit(t, m.Binary(), "effort together")
 }
 

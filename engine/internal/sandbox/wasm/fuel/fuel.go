@@ -92,7 +92,8 @@ func Rewrite(binary []byte) (Module, error) {
 			c = &cursor{data: []byte{0}, err: &err}
 		}
 		contents[step.id] = step.rewrite(c)
-		if c.finish(); err != nil {
+		c.finish()
+		if err != nil {
 			return Module{}, err
 		}
 	}

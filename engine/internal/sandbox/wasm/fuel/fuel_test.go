@@ -221,13 +221,16 @@ func TestAGuestCannotReachWhatTheRewriteAdds(t *testing.T) {
 	importsRefuel := w.Guest{}.Module()
 	importsRefuel.Imports[0] = w.Import{Module: ImportModule, Name: ImportName}
 	for want, m := range map[string]w.Module{
-		"global 1 does not exist":                 w.Guest{Decide: w.Const(1<<30) + w.GlobalSet(1)}.Module(),
-		"function 7 does not exist":               w.Guest{Decide: w.Call(w.SpareIndex + 1)}.Module(),
-		"label 1 does not exist":                  w.Guest{Decide: w.Call(w.SpareIndex) + w.Br(1)}.Module(),
-		"type 6 does not exist":                   w.Guest{Decide: w.Const(0) + w.CallIndirect(6)}.Module(),
-		"a name that the host uses":               exportsStack,
-		"may import only functions":               importsRefuel,
-		"too many locals":                         {Types: []string{w.Type("", "")}, Funcs: []w.Func{{Locals: strings.Repeat(w.I32, maxLocals+1)}}},
+		"global 1 does not exist":   w.Guest{Decide: w.Const(1<<30) + w.GlobalSet(1)}.Module(),
+		"function 7 does not exist": w.Guest{Decide: w.Call(w.SpareIndex + 1)}.Module(),
+		"label 1 does not exist":    w.Guest{Decide: w.Call(w.SpareIndex) + w.Br(1)}.Module(),
+		"type 6 does not exist":     w.Guest{Decide: w.Const(0) + w.CallIndirect(6)}.Module(),
+		"a name that the host uses": exportsStack,
+		"may import only functions": importsRefuel,
+		"too many locals": {
+			Types: []string{w.Type("", "")},
+			Funcs: []w.Func{{Locals: strings.Repeat(w.I32, maxLocals+1)}},
+		},
 		"without threads, exceptions, tail calls": w.Guest{Decide: "\x12" + w.U(w.DecideIndex)}.Module(),
 	} {
 		if _, err := Rewrite(m.Binary()); err == nil || !strings.Contains(err.Error(), want) {
@@ -262,7 +265,8 @@ func TestAFillSetsExactlyItsBytesOrTraps(t *testing.T) {
 			if outside := address+length > page; outside != (err != nil) {
 				t.Fatalf("%d bytes at %d: got %v", length, address, err)
 			}
-			if set := []byte{7}; err == nil && (bytes.Count(memory, set) != int(length) || bytes.Count(memory[address:address+length], set) != int(length)) {
+			if set := []byte{7}; err == nil &&
+				(bytes.Count(memory, set) != int(length) || bytes.Count(memory[address:address+length], set) != int(length)) {
 				t.Fatalf("%d bytes at %d: other bytes were set", length, address)
 			}
 		}

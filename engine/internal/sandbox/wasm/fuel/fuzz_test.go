@@ -19,7 +19,8 @@ func FuzzAnyCodeStopsOrComputesTheSame(f *testing.F) {
 	for _, seed := range []string{
 		w.Forever(""), w.Get(0) + w.Get(1) + w.Call(0) + w.Return, w.Get(0) + w.Get(1) + w.Const(0) + w.CallIndirect(0) + w.Set(2),
 		w.Get(0) + w.Get(1) + w.Const(40) + w.MemoryFill + w.Const(9) + w.Get(0) + w.Get(1) + w.MemoryCopy,
-		w.Loop + w.Void + w.Block + w.Void + w.Block + w.Void + w.Get(2) + w.BrTable(0, 1) + w.End + jump + w.End + w.Get(0) + w.GlobalSet(0) + w.End,
+		w.Loop + w.Void + w.Block + w.Void + w.Block + w.Void + w.Get(2) + w.BrTable(0, 1) +
+			w.End + jump + w.End + w.Get(0) + w.GlobalSet(0) + w.End,
 		w.Loop + w.Void + w.Get(0) + w.Get(1) + w.Store + w.Get(0) + w.Const(1) + w.Sub + w.Tee(0) + w.BrIf(0) + w.End,
 		w.RefFunc(0) + w.IsNull + w.If + w.Void + w.Const(1) + w.MemoryGrow + w.Br(1) + w.Else + w.End,
 	} {
@@ -28,7 +29,8 @@ func FuzzAnyCodeStopsOrComputesTheSame(f *testing.F) {
 	ctx, errStopped := context.Background(), errors.New("stopped")
 	runtime := wazero.NewRuntimeWithConfig(ctx, wazero.NewRuntimeConfigInterpreter().WithMemoryLimitPages(2))
 	f.Cleanup(func() { _ = runtime.Close(ctx) })
-	if _, err := runtime.NewHostModuleBuilder(ImportModule).NewFunctionBuilder().WithFunc(func() { panic(errStopped) }).Export(ImportName).Instantiate(ctx); err != nil {
+	if _, err := runtime.NewHostModuleBuilder(ImportModule).NewFunctionBuilder().
+		WithFunc(func() { panic(errStopped) }).Export(ImportName).Instantiate(ctx); err != nil {
 		f.Fatal(err)
 	}
 	f.Fuzz(func(t *testing.T, body []byte, x, y uint32) {

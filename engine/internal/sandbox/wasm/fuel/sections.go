@@ -78,7 +78,8 @@ func (m *module) rewriteTypes(c *cursor) []byte {
 		}
 		params, _ := atMost(maxValues, "parameters in a function", c, c.valueType)
 		count, result := atMost(maxValues, "results in a function", c, c.valueType)
-		m.types, results = append(m.types, signature{params: params, results: count}), append(results, result)
+		m.types = append(m.types, signature{params: params, results: count})
+		results = append(results, result)
 	})
 	added := []byte{typeFunc, 0, 0, typeFunc, 1, typeI32, 1, typeI32, typeFunc, 3, typeI32, typeI32, typeI32, 0}
 	n += helpers
@@ -103,7 +104,8 @@ func (m *module) rewriteImports(c *cursor) []byte {
 		if c.byte() != externFunction || from != wasiModule {
 			c.failf("it imports %.60q from %.60q; a module may import only functions of %s", name, from, wasiModule)
 		}
-		m.functions, m.importNames = append(m.functions, m.typeIndex(c)), append(m.importNames, name)
+		m.functions = append(m.functions, m.typeIndex(c))
+		m.importNames = append(m.importNames, name)
 	})
 	out := appendSized(appendSized(vector(n+1, old), ImportModule), ImportName)
 	return appendU32(append(out, externFunction), m.voidType())
@@ -156,7 +158,8 @@ func (m *module) checkMemory(c *cursor) []byte {
 func (m *module) constant(out []byte, c *cursor) []byte {
 	for *c.err == nil {
 		in := m.next(c, 0)
-		if out = appendInstruction(out, in); in.op == opEnd {
+		out = appendInstruction(out, in)
+		if in.op == opEnd {
 			break
 		}
 	}
@@ -261,7 +264,8 @@ func (m *module) rewriteNames(section *cursor) []byte {
 	var n uint32
 	var out []byte
 	add := func(index uint32, name string) {
-		n, out = n+1, appendSized(appendU32(out, index), strings.ToValidUTF8(name, "?"))
+		n = n + 1
+		out = appendSized(appendU32(out, index), strings.ToValidUTF8(name, "?"))
 	}
 	for c.more() {
 		if id, sub := c.byte(), c.sized(); id == functionNames {

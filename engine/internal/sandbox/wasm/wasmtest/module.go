@@ -50,8 +50,10 @@ func (m Module) Binary() []byte {
 			locals = append(locals, string([]byte{1, t}))
 		}
 		index := U(len(m.Imports) + i)
-		types, bodies = append(types, U(f.Type)), append(bodies, Sized(Vector(locals...)+f.Body+End))
-		exports, names = append(exports, Sized(f.Name)+"\x00"+index), append(names, index+Sized(f.Name))
+		types = append(types, U(f.Type))
+		bodies = append(bodies, Sized(Vector(locals...)+f.Body+End))
+		exports = append(exports, Sized(f.Name)+"\x00"+index)
+		names = append(names, index+Sized(f.Name))
 	}
 	out := "\x00asm\x01\x00\x00\x00" + section(1, m.Types) + section(2, imports) + section(3, types) + section(4, m.Tables) +
 		section(5, []string{"\x00" + U(m.Pages)}) + section(6, m.Globals) + section(7, exports)
