@@ -64,7 +64,9 @@ func TestTheLatestSlotIsTheLastOfAWalk(t *testing.T) {
 
 func TestSchedulesThatCannotRun(t *testing.T) {
 	for want, cj := range map[string]*batchv1.CronJob{
-		"UnknownTimeZone": cronJob("* * * * *", "Mars/Olympus"), "UnparseableSchedule": cronJob("TZ=UTC", "UTC"), "InvalidSchedule": cronJob("0 0 31 2 *", "UTC"),
+		"UnknownTimeZone":     cronJob("* * * * *", "Mars/Olympus"),
+		"UnparseableSchedule": cronJob("TZ=UTC", "UTC"),
+		"InvalidSchedule":     cronJob("0 0 31 2 *", "UTC"),
 	} {
 		if _, reason, err := parse(cj); reason != want || err == nil {
 			t.Errorf("got %s, %v; want %s", reason, err, want)

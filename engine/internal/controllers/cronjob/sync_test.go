@@ -69,7 +69,11 @@ func TestAWaitingSlotIsAskedAboutAgainAfterAModuleFails(t *testing.T) {
 	} {
 		cj := cronJob("@daily", "UTC")
 		cj.Namespace, cj.Spec.ConcurrencyPolicy = "shop", batchv1.ForbidConcurrent
-		p := &cronJobSync{Controller: controllerWith(t, now, c.answers), cronJob: cj, status: batchv1.CronJobStatus{Active: []corev1.ObjectReference{{Name: "running"}}}}
+		p := &cronJobSync{
+			Controller: controllerWith(t, now, c.answers),
+			cronJob:    cj,
+			status:     batchv1.CronJobStatus{Active: []corev1.ObjectReference{{Name: "running"}}},
+		}
 		next, err := p.schedule(t.Context())
 		if err != nil || !next.Equal(c.want) {
 			t.Errorf("%s: the next pass is at %s, %v; want %s", c.name, next, err, c.want)

@@ -26,7 +26,10 @@ func zoned(zones ...string) *observed {
 	seen := &observed{
 		service: &corev1.Service{
 			ObjectMeta: metav1.ObjectMeta{Name: "web", UID: "web"},
-			Spec:       corev1.ServiceSpec{IPFamilies: []corev1.IPFamily{corev1.IPv4Protocol}, Ports: []corev1.ServicePort{{TargetPort: intstr.FromInt32(80)}}},
+			Spec: corev1.ServiceSpec{
+				IPFamilies: []corev1.IPFamily{corev1.IPv4Protocol},
+				Ports:      []corev1.ServicePort{{TargetPort: intstr.FromInt32(80)}},
+			},
 		},
 		zoneCapacity: &zoneCapacity{zones: []sdk.ZoneCapacity{{Name: "a"}, {Name: "b"}, {Name: "c"}}, shares: []float64{third, third, third}},
 	}
@@ -133,7 +136,10 @@ func TestAutoHasNoHintsForTheCountsThatKubernetesHasNoneFor(t *testing.T) {
 	var unhinted []int
 	for n := 3; n < 40; n++ {
 		seen, stored := zoned(slices.Repeat([]string{"a"}, n)...), &shelf{}
-		seen.service.Annotations = map[string]string{corev1.DeprecatedAnnotationTopologyAwareHints: "auto", corev1.AnnotationTopologyMode: "Disabled"}
+		seen.service.Annotations = map[string]string{
+			corev1.DeprecatedAnnotationTopologyAwareHints: "auto",
+			corev1.AnnotationTopologyMode:                 "Disabled",
+		}
 		if stored.sync(seen, &sdk.EndpointsSelectAnswer{}, 100); len(stored.hints()) == 0 {
 			unhinted = append(unhinted, n)
 		}
@@ -179,7 +185,8 @@ func TestEndpointsOverCapacityKeepTheReadyOnes(t *testing.T) {
 	if slices.Reverse(subsets[0].Addresses); digest(seed, subsets) != before {
 		t.Error("the order changes the digest")
 	}
-	if subsets[0].Addresses[0], subsets[0].NotReadyAddresses[0] = subsets[0].NotReadyAddresses[0], subsets[0].Addresses[0]; digest(seed, subsets) == before {
+	subsets[0].Addresses[0], subsets[0].NotReadyAddresses[0] = subsets[0].NotReadyAddresses[0], subsets[0].Addresses[0]
+	if digest(seed, subsets) == before {
 		t.Error("readiness does not change the digest")
 	}
 }
@@ -209,7 +216,9 @@ func TestAPodMeetsFewOfItsNamespacesServices(t *testing.T) {
 		r.list(cache.NewObjectName("ns", text), counting{selector, &matches})
 	}
 	pod := func(name string) *corev1.Pod {
-		return &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: "ns", Name: "p", Labels: map[string]string{"instance": "shop", "name": name, "canary": ""}}}
+		return &corev1.Pod{
+			ObjectMeta: metav1.ObjectMeta{Namespace: "ns", Name: "p", Labels: map[string]string{"instance": "shop", "name": name, "canary": ""}},
+		}
 	}
 	if got := r.move(nil, pod("s7")); len(got) != 3 || matches > 4 {
 		t.Errorf("%d selectors were tried, and found %v", matches, got)

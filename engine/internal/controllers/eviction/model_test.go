@@ -66,9 +66,18 @@ func newModel(t testing.TB, options Options) *model {
 		t.Fatal(err)
 	}
 	m := &model{
-		t: t, clock: clocktesting.NewFakeClock(time.Date(2025, 1, 1, 0, 0, 0, 0, time.UTC)), options: options, loader: loader, modules: map[string]string{},
-		live: map[string]*corev1.Node{}, cached: map[string]*corev1.Node{}, pods: map[string][]*corev1.Pod{}, leaseRenewTime: map[string]time.Time{}, silent: map[string]bool{},
-		onNode: func(_, _ *corev1.Node) {}, onRemove: func(*corev1.Pod) {},
+		t:              t,
+		clock:          clocktesting.NewFakeClock(time.Date(2025, 1, 1, 0, 0, 0, 0, time.UTC)),
+		options:        options,
+		loader:         loader,
+		modules:        map[string]string{},
+		live:           map[string]*corev1.Node{},
+		cached:         map[string]*corev1.Node{},
+		pods:           map[string][]*corev1.Pod{},
+		leaseRenewTime: map[string]time.Time{},
+		silent:         map[string]bool{},
+		onNode:         func(_, _ *corev1.Node) {},
+		onRemove:       func(*corev1.Pod) {},
 	}
 	t.Cleanup(func() { m.set.Close(); loader.Close() })
 	m.restart()
@@ -80,7 +89,10 @@ func (m *model) restart() {
 		m.set.Close()
 	}
 	m.set = decision.NewSet(func(decision.Record) { m.asked++ })
-	host := &kube.Host{Config: kube.Config{Log: slog.New(slog.DiscardHandler), Clock: m.clock, Metrics: prometheus.NewRegistry(), Namespace: "trimtab"}, Events: &record.FakeRecorder{}}
+	host := &kube.Host{
+		Config: kube.Config{Log: slog.New(slog.DiscardHandler), Clock: m.clock, Metrics: prometheus.NewRegistry(), Namespace: "trimtab"},
+		Events: &record.FakeRecorder{},
+	}
 	m.reconciler = newReconciler(host, m.set, m.options)
 	m.reconciler.cluster, m.reconciler.queueNode = m, func(string) {}
 	for name, text := range m.modules {
@@ -96,7 +108,11 @@ func (m *model) load(name, text string) {
 	if err != nil {
 		m.t.Fatal(err)
 	}
-	module, err := m.loader.Load(m.t.Context(), decision.Request{Name: name, Source: src, Hooks: guest.Hooks{Print: func(string) {}, Stuck: func() func() { return func() {} }}})
+	module, err := m.loader.Load(m.t.Context(), decision.Request{
+		Name:   name,
+		Source: src,
+		Hooks:  guest.Hooks{Print: func(string) {}, Stuck: func() func() { return func() {} }},
+	})
 	if err != nil {
 		m.t.Fatal(err)
 	}
@@ -104,7 +120,9 @@ func (m *model) load(name, text string) {
 }
 
 func (m *model) addNode(name, zone string, labels ...string) {
-	node := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: name, UID: types.UID(name), Labels: map[string]string{corev1.LabelTopologyZone: zone}}}
+	node := &corev1.Node{
+		ObjectMeta: metav1.ObjectMeta{Name: name, UID: types.UID(name), Labels: map[string]string{corev1.LabelTopologyZone: zone}},
+	}
 	for pair := range slices.Chunk(labels, 2) {
 		node.Labels[pair[0]] = pair[1]
 	}
@@ -128,10 +146,21 @@ func (m *model) report(name string, status corev1.ConditionStatus) {
 // addPod binds a pod that tolerates a failed node for some seconds, or for ever.
 func (m *model) addPod(node string, seconds *int64) *corev1.Pod {
 	m.version++
-	pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: fmt.Sprint("pod-", m.version), UID: types.UID(fmt.Sprint(m.version)), CreationTimestamp: metav1.NewTime(m.clock.Now())}}
+	pod := &corev1.Pod{
+		ObjectMeta: metav1.ObjectMeta{
+			Name:              fmt.Sprint("pod-", m.version),
+			UID:               types.UID(fmt.Sprint(m.version)),
+			CreationTimestamp: metav1.NewTime(m.clock.Now()),
+		},
+	}
 	pod.Spec.NodeName = node
 	for _, key := range []string{corev1.TaintNodeNotReady, corev1.TaintNodeUnreachable} {
-		pod.Spec.Tolerations = append(pod.Spec.Tolerations, corev1.Toleration{Key: key, Operator: corev1.TolerationOpExists, Effect: corev1.TaintEffectNoExecute, TolerationSeconds: seconds})
+		pod.Spec.Tolerations = append(pod.Spec.Tolerations, corev1.Toleration{
+			Key:               key,
+			Operator:          corev1.TolerationOpExists,
+			Effect:            corev1.TaintEffectNoExecute,
+			TolerationSeconds: seconds,
+		})
 	}
 	m.pods[node] = append(m.pods[node], pod)
 	return pod

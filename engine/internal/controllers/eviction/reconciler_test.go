@@ -42,7 +42,9 @@ func TestStockRates(t *testing.T) {
 		want           float64
 	}{{2, 3, 0.1}, {3, 5, 0}, {28, 50, 0}, {28, 51, 0.1}, {29, 51, 0.01}, {11, 20, 0}, {5, 5, 0.1}} {
 		nodes := slices.Repeat([]*corev1.Node{{}}, c.unready)
-		ready := &corev1.Node{Status: corev1.NodeStatus{Conditions: []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionTrue}}}}
+		ready := &corev1.Node{
+			Status: corev1.NodeStatus{Conditions: []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionTrue}}},
+		}
 		nodes = append(nodes, slices.Repeat([]*corev1.Node{ready}, c.nodes-c.unready)...)
 		if got := stockOptions().stockRate(stockOptions().count(nodes)[""]); got != c.want {
 			t.Errorf("%d of %d unready: %v nodes a second, want %v", c.unready, c.nodes, got, c.want)
@@ -89,13 +91,22 @@ func TestADeadlineMovesWithTheTolerationAndTheModule(t *testing.T) {
 }
 
 func TestAfterSecondsAndNeverMergeAsOneField(t *testing.T) {
-	for first, stays := range map[string]bool{`{"never": true}`: true, `{"afterSeconds": 5}`: false, `{"afterSeconds": 5, "never": true}`: true, `{"afterSeconds": -1}`: true} {
+	for first, stays := range map[string]bool{
+		`{"never": true}`:                    true,
+		`{"afterSeconds": 5}`:                false,
+		`{"afterSeconds": 5, "never": true}`: true,
+		`{"afterSeconds": -1}`:               true,
+	} {
 		m := newModel(t, stockOptions())
 		m.addNode("well", "a")
 		m.addNode("dead", "a")
 		m.addPod("dead", new(int64(20)))
 		m.load("a", "package eviction.pod\nanswer := "+first)
-		m.load("b", "package eviction.pod\nanswer := "+map[bool]string{true: `{"never": true}`, false: `{"afterSeconds": 1}`}[first != `{"never": true}`])
+		second := `{"never": true}`
+		if first == second {
+			second = `{"afterSeconds": 1}`
+		}
+		m.load("b", "package eviction.pod\nanswer := "+second)
 		m.report("dead", corev1.ConditionFalse)
 		if m.run(60); (len(m.pods["dead"]) == 1) != stays {
 			t.Errorf("%s over the other: %d pods are left", first, len(m.pods["dead"]))
@@ -216,7 +227,8 @@ func (h *history) checkNode(was, is *corev1.Node) {
 	if recordOf(is).TokenTime.After(recordOf(was).TokenTime) {
 		paced("the turn", h.lastTurn)
 	}
-	if ready := readiness(is); ready.Status == corev1.ConditionUnknown && readiness(was).Status != ready.Status && now.Sub(h.leaseRenewTime[is.Name]) <= h.options.MonitorGrace {
+	if ready := readiness(is); ready.Status == corev1.ConditionUnknown && readiness(was).Status != ready.Status &&
+		now.Sub(h.leaseRenewTime[is.Name]) <= h.options.MonitorGrace {
 		h.t.Errorf("%s was declared silent while it renewed its Lease", is.Name)
 	}
 	if slices.ContainsFunc(h.names, func(name string) bool { return isReady(h.live[name]) }) {

@@ -21,14 +21,20 @@ func TestWhateverIsRaisedSettlesAndIsRestored(t *testing.T) {
 		}
 		for range random.IntN(4) {
 			key := []string{"", taints[0].Key, taints[1].Key, "other"}[random.IntN(4)]
-			toleration := corev1.Toleration{Key: key, Operator: corev1.TolerationOpExists, Effect: corev1.TaintEffectNoExecute, TolerationSeconds: seconds()}
+			toleration := corev1.Toleration{
+				Key:               key,
+				Operator:          corev1.TolerationOpExists,
+				Effect:            corev1.TaintEffectNoExecute,
+				TolerationSeconds: seconds(),
+			}
 			pod.Spec.Tolerations = append(pod.Spec.Tolerations, toleration)
 		}
 		original := pod.DeepCopy()
 		settle := func(desired []desiredToleration, present []corev1.Taint) {
 			for round := range 4 {
 				plan := planTolerations(pod, desired, present, "trimtab", now)
-				if round == 3 && (plan.annotation != pod.Annotations[view.Tolerations] || !slices.EqualFunc(plan.tolerations, pod.Spec.Tolerations, sameToleration)) {
+				if round == 3 && (plan.annotation != pod.Annotations[view.Tolerations] ||
+					!slices.EqualFunc(plan.tolerations, pod.Spec.Tolerations, sameToleration)) {
 					t.Fatalf("seed %d: it never settles: %s", seed, plan.annotation)
 				}
 				pod.Spec.Tolerations, pod.Annotations, now = plan.tolerations, map[string]string{view.Tolerations: plan.annotation}, now.Add(liftPause)
@@ -40,7 +46,9 @@ func TestWhateverIsRaisedSettlesAndIsRestored(t *testing.T) {
 			}
 		}
 		for range 3 {
-			desired := []desiredToleration{{taint: taints[0], seconds: seconds()}, {taint: taints[1], seconds: seconds()}, {taint: taints[2], seconds: seconds()}}
+			desired := []desiredToleration{
+				{taint: taints[0], seconds: seconds()}, {taint: taints[1], seconds: seconds()}, {taint: taints[2], seconds: seconds()},
+			}
 			settle(desired, taints[:random.IntN(3)])
 			for _, w := range desired {
 				has := new(int64)
@@ -53,7 +61,8 @@ func TestWhateverIsRaisedSettlesAndIsRestored(t *testing.T) {
 			}
 		}
 		settle(nil, taints[:random.IntN(3)])
-		if kept := len(original.Spec.Tolerations); pod.Annotations[view.Tolerations] != "" || !slices.EqualFunc(original.Spec.Tolerations, pod.Spec.Tolerations[:kept], sameToleration) {
+		if kept := len(original.Spec.Tolerations); pod.Annotations[view.Tolerations] != "" ||
+			!slices.EqualFunc(original.Spec.Tolerations, pod.Spec.Tolerations[:kept], sameToleration) {
 			t.Fatalf("seed %d: not restored: %v", seed, pod.Annotations)
 		}
 	}
@@ -70,7 +79,8 @@ func TestEveryTolerationInUseIsLiftedAndAValueIsRaisedWhereItIs(t *testing.T) {
 		t.Errorf("ahead of time: %v", got)
 	}
 	present := []corev1.Taint{desired[0].taint, {Key: "other", Effect: corev1.TaintEffectNoExecute}}
-	if got := planTolerations(pod, desired, present, "", time.Now()).tolerations; got[0].TolerationSeconds != nil || got[1].TolerationSeconds != nil {
+	if got := planTolerations(pod, desired, present, "", time.Now()).tolerations; got[0].TolerationSeconds != nil ||
+		got[1].TolerationSeconds != nil {
 		t.Errorf("under a running timer: %v", got)
 	}
 }

@@ -13,7 +13,11 @@ import (
 )
 
 func kindNamed(group, version, resource, kind string) *kube.Kind {
-	return &kube.Kind{GroupVersionResource: schema.GroupVersionResource{Group: group, Version: version, Resource: resource}, Kind: kind, Namespaced: true}
+	return &kube.Kind{
+		GroupVersionResource: schema.GroupVersionResource{Group: group, Version: version, Resource: resource},
+		Kind:                 kind,
+		Namespaced:           true,
+	}
 }
 
 func configMap(name string, owners ...metav1.OwnerReference) *item {

@@ -12,7 +12,14 @@ import (
 // The API server does not let most of these be set up, which is why they are faults.
 func TestEachFaultIsFound(t *testing.T) {
 	service := func(name, address string, port int32) *corev1.Service {
-		return &corev1.Service{ObjectMeta: metav1.ObjectMeta{Name: name}, Spec: corev1.ServiceSpec{Type: corev1.ServiceTypeNodePort, ClusterIPs: []string{address}, Ports: []corev1.ServicePort{{NodePort: port}, {NodePort: port}}}}
+		return &corev1.Service{
+			ObjectMeta: metav1.ObjectMeta{Name: name},
+			Spec: corev1.ServiceSpec{
+				Type:       corev1.ServiceTypeNodePort,
+				ClusterIPs: []string{address},
+				Ports:      []corev1.ServicePort{{NodePort: port}, {NodePort: port}},
+			},
+		}
 	}
 	record := func(address, service, manager string) *networkingv1.IPAddress {
 		return &networkingv1.IPAddress{
@@ -29,7 +36,8 @@ func TestEachFaultIsFound(t *testing.T) {
 			service("e", "10.0.0.5", 0), service("f", "10.0.0.6", 0), service("g", "10.0.1.7", 31000),
 		},
 		addresses: []*networkingv1.IPAddress{
-			record("10.0.0.1", "a", apiServer), record("10.0.0.3", "c", apiServer), record("10.0.0.6", "a", apiServer), record("10.0.1.7", "g", apiServer),
+			record("10.0.0.1", "a", apiServer), record("10.0.0.3", "c", apiServer),
+			record("10.0.0.6", "a", apiServer), record("10.0.1.7", "g", apiServer),
 			record("10.0.0.8", "h", apiServer), record("10.0.0.9", "i", "example.com"),
 		},
 	}).findings(nodePorts) {

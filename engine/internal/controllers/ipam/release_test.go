@@ -48,7 +48,11 @@ func newReplica(t *testing.T) *replica {
 	}))
 	t.Cleanup(server.Close)
 	host, err := kube.NewHost(kube.Config{
-		REST: &rest.Config{Host: server.URL}, Log: slog.New(slog.DiscardHandler), Clock: r.clock, Metrics: prometheus.NewRegistry(), Namespace: "trimtab",
+		REST:      &rest.Config{Host: server.URL},
+		Log:       slog.New(slog.DiscardHandler),
+		Clock:     r.clock,
+		Metrics:   prometheus.NewRegistry(),
+		Namespace: "trimtab",
 	})
 	if err != nil {
 		t.Fatal(err)
@@ -83,8 +87,12 @@ func TestAReservationLastsWhateverItsWritersClockSays(t *testing.T) {
 		r := newReplica(t)
 		written := r.clock.Now().Add(writerAhead)
 		r.leaseChanged(nil, &coordinationv1.Lease{
-			ObjectMeta: metav1.ObjectMeta{UID: "lease", CreationTimestamp: metav1.NewTime(written), Annotations: map[string]string{slotAnnotation: "10.96.0.9"}},
-			Spec:       coordinationv1.LeaseSpec{HolderIdentity: new("shop/web/IPv4/0"), RenewTime: new(metav1.NewMicroTime(written))},
+			ObjectMeta: metav1.ObjectMeta{
+				UID:               "lease",
+				CreationTimestamp: metav1.NewTime(written),
+				Annotations:       map[string]string{slotAnnotation: "10.96.0.9"},
+			},
+			Spec: coordinationv1.LeaseSpec{HolderIdentity: new("shop/web/IPv4/0"), RenewTime: new(metav1.NewMicroTime(written))},
 		})
 		r.waitsFor(t, reservationTTL, func() { r.expire(t.Context()) })
 	}
@@ -108,7 +116,10 @@ func TestAFailingRequestKeepsOffAReservationThatWasTakenOver(t *testing.T) {
 		}
 	}
 	lowest := rule{binding: true, allowed: pool.Spans{r.nodePorts}, choices: []pool.Choice{{Span: r.nodePorts, Pick: pool.Lowest}}}
-	allocations := []allocation{{allocationRequest: allocationRequest{family: pool.Ports}, rule: lowest}, {allocationRequest: allocationRequest{family: pool.Ports, index: 1}, rule: lowest}}
+	allocations := []allocation{
+		{allocationRequest: allocationRequest{family: pool.Ports}, rule: lowest},
+		{allocationRequest: allocationRequest{family: pool.Ports, index: 1}, rule: lowest},
+	}
 	service := &corev1.Service{ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: "web"}}
 	if err := r.reserveAll(t.Context(), service, allocations); !apierrors.IsForbidden(err) {
 		t.Errorf("got %v; want the refusal of the second reservation", err)
@@ -118,9 +129,13 @@ func TestAFailingRequestKeepsOffAReservationThatWasTakenOver(t *testing.T) {
 func TestADeletedRangeStaysWhateverTheAPIServersClockSays(t *testing.T) {
 	for _, serverAhead := range []time.Duration{-20 * time.Second, 20 * time.Second} {
 		r := newReplica(t)
-		err := r.host.Informers.Networking().V1().ServiceCIDRs().Informer().GetStore().Add(&networkingv1.ServiceCIDR{ObjectMeta: metav1.ObjectMeta{
-			Name: "going", UID: "going", Finalizers: []string{cidrFinalizer}, DeletionTimestamp: new(metav1.NewTime(r.clock.Now().Add(serverAhead))),
-		}})
+		err := r.host.Informers.Networking().V1().ServiceCIDRs().Informer().GetStore().
+			Add(&networkingv1.ServiceCIDR{ObjectMeta: metav1.ObjectMeta{
+				Name:              "going",
+				UID:               "going",
+				Finalizers:        []string{cidrFinalizer},
+				DeletionTimestamp: new(metav1.NewTime(r.clock.Now().Add(serverAhead))),
+			}})
 		if err != nil {
 			t.Fatal(err)
 		}

@@ -81,7 +81,9 @@ func TestAConditionKeepsItsTimeUntilItsStatusChanges(t *testing.T) {
 }
 
 func TestACopyOfTheAnnotationHoldsNothing(t *testing.T) {
-	ns := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{UID: "a", Annotations: map[string]string{view.Hold: `{"version":1,"of":"a","holds":[{"module":"m"}]}`}}}
+	ns := &corev1.Namespace{
+		ObjectMeta: metav1.ObjectMeta{UID: "a", Annotations: map[string]string{view.Hold: `{"version":1,"of":"a","holds":[{"module":"m"}]}`}},
+	}
 	if got := holdsOf(ns); len(got) != 1 {
 		t.Errorf("the original has %v", got)
 	}

@@ -30,7 +30,9 @@ func TestWhichPodsUseAClaim(t *testing.T) {
 	shutDown := func(pod *corev1.Pod) {
 		pod.DeletionTimestamp, pod.DeletionGracePeriodSeconds = new(metav1.Now()), new(int64)
 	}
-	claim := &corev1.PersistentVolumeClaim{ObjectMeta: metav1.ObjectMeta{Name: "p-v", OwnerReferences: []metav1.OwnerReference{{UID: "p", Controller: new(true)}}}}
+	claim := &corev1.PersistentVolumeClaim{
+		ObjectMeta: metav1.ObjectMeta{Name: "p-v", OwnerReferences: []metav1.OwnerReference{{UID: "p", Controller: new(true)}}},
+	}
 	for _, c := range []struct {
 		name   string
 		volume corev1.VolumeSource

@@ -27,14 +27,22 @@ func asking(amount string) corev1.Container {
 }
 
 func podNamed(name, amount string) *corev1.Pod {
-	return &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: "ns", Name: name, UID: types.UID(name)}, Spec: corev1.PodSpec{Containers: []corev1.Container{asking(amount)}}}
+	return &corev1.Pod{
+		ObjectMeta: metav1.ObjectMeta{Namespace: "ns", Name: name, UID: types.UID(name)},
+		Spec:       corev1.PodSpec{Containers: []corev1.Container{asking(amount)}},
+	}
 }
 
 // podCache is a cache that the test fills by hand, and a evaluator on its CPU.
 func podCache() (*kind, *evaluator) {
-	k := &kind{name: pods, informer: cache.NewSharedIndexInformer(&cache.ListWatch{}, &corev1.Pod{}, 0, cache.Indexers{cache.NamespaceIndex: cache.MetaNamespaceIndexFunc})}
+	k := &kind{
+		name: pods,
+		informer: cache.NewSharedIndexInformer(&cache.ListWatch{}, &corev1.Pod{}, 0,
+			cache.Indexers{cache.NamespaceIndex: cache.MetaNamespaceIndexFunc}),
+	}
 	namespace := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: "ns"}}
-	return k, pricing{point: decision.Serve(decision.NewSet(nil), points.QuotaUsage())}.evaluator(namespace, &corev1.ResourceQuotaSpec{Hard: cpu("1")}, namespace)
+	prices := pricing{point: decision.Serve(decision.NewSet(nil), points.QuotaUsage())}
+	return k, prices.evaluator(namespace, &corev1.ResourceQuotaSpec{Hard: cpu("1")}, namespace)
 }
 
 func TestASidecarCountsWithTheInitContainersAfterIt(t *testing.T) {

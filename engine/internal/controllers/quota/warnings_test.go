@@ -33,7 +33,10 @@ func sampleObjects() map[kindName]metav1.Object {
 
 // warningsOf returns the warnings for a quota with one key.
 func warningsOf(key string, scopes []corev1.ResourceQuotaScope) []string {
-	c := &Controller{pricing: pricing{point: decision.Serve(decision.NewSet(nil), points.QuotaUsage())}, kinds: &kinds{catalog: map[kindName]served{}}}
+	c := &Controller{
+		pricing: pricing{point: decision.Serve(decision.NewSet(nil), points.QuotaUsage())},
+		kinds:   &kinds{catalog: map[kindName]served{}},
+	}
 	for k := range sampleObjects() {
 		c.kinds.catalog[k] = served{}
 	}
@@ -71,7 +74,9 @@ func TestASuggestedKeyAlwaysWorks(t *testing.T) {
 			}
 		}
 	}
-	for _, scopes := range [][]corev1.ResourceQuotaScope{nil, {corev1.ResourceQuotaScopeBestEffort}, {corev1.ResourceQuotaScopeVolumeAttributesClass}} {
+	for _, scopes := range [][]corev1.ResourceQuotaScope{
+		nil, {corev1.ResourceQuotaScopeBestEffort}, {corev1.ResourceQuotaScopeVolumeAttributesClass},
+	} {
 		for _, key := range keys {
 			suggested := suggestionFor(key, scopes)
 			if suggested == "" {

@@ -20,7 +20,10 @@ func TestTopologiesAreNotMultipliedOutWithoutEnd(t *testing.T) {
 	keys := func(n int) []corev1.TopologySelectorTerm {
 		var term corev1.TopologySelectorTerm
 		for i := range n {
-			term.MatchLabelExpressions = append(term.MatchLabelExpressions, corev1.TopologySelectorLabelRequirement{Key: fmt.Sprint(i), Values: strings.Split("0123456789", "")})
+			term.MatchLabelExpressions = append(term.MatchLabelExpressions, corev1.TopologySelectorLabelRequirement{
+				Key:    fmt.Sprint(i),
+				Values: strings.Split("0123456789", ""),
+			})
 		}
 		return []corev1.TopologySelectorTerm{term}
 	}
@@ -43,7 +46,9 @@ func (c *configMapCounter) Create(_ context.Context, cm *corev1.ConfigMap, _ met
 	return cm, nil
 }
 
-func (*configMapCounter) Patch(context.Context, string, types.PatchType, []byte, metav1.PatchOptions, ...string) (*corev1.ConfigMap, error) {
+func (*configMapCounter) Patch(
+	context.Context, string, types.PatchType, []byte, metav1.PatchOptions, ...string,
+) (*corev1.ConfigMap, error) {
 	return &corev1.ConfigMap{}, nil
 }
 

@@ -25,10 +25,12 @@ func scene() *observed {
 	disk, flat := &backend{name: "disk", topology: true}, &backend{name: "flat"}
 	place := func(zone, rack string) segment { return segment{"disk/zone": zone, "disk/rack": rack} }
 	return &observed{
-		options:    Options{VolumeNamePrefix: "pvc", VolumeNameUUIDLength: -1, ImmediateTopology: true},
-		backends:   &Backends{byName: map[string]*backend{"disk": disk, "flat": flat}},
-		backend:    disk,
-		topologies: map[*backend]driverTopology{disk: {registered: []segment{place("c", "1"), place("a", "2"), place("b", "1"), place("a", "1")}}},
+		options:  Options{VolumeNamePrefix: "pvc", VolumeNameUUIDLength: -1, ImmediateTopology: true},
+		backends: &Backends{byName: map[string]*backend{"disk": disk, "flat": flat}},
+		backend:  disk,
+		topologies: map[*backend]driverTopology{
+			disk: {registered: []segment{place("c", "1"), place("a", "2"), place("b", "1"), place("a", "1")}},
+		},
 		claim: &corev1.PersistentVolumeClaim{
 			ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: "data", UID: "0a-1b"},
 			Spec: corev1.PersistentVolumeClaimSpec{
@@ -78,7 +80,8 @@ func TestAnAnswerEditsTheClass(t *testing.T) {
 	if diff := cmp.Diff(map[string]string{"type": "nvme"}, in.Request.Parameters); diff != "" {
 		t.Error(diff)
 	}
-	if mount := in.Request.VolumeCapabilities[0].GetMount(); mount.FsType != "xfs" || in.Volume.Spec.CSI.FSType != "xfs" || len(mount.MountFlags)+len(in.Volume.Spec.MountOptions) > 0 {
+	if mount := in.Request.VolumeCapabilities[0].GetMount(); mount.FsType != "xfs" ||
+		in.Volume.Spec.CSI.FSType != "xfs" || len(mount.MountFlags)+len(in.Volume.Spec.MountOptions) > 0 {
 		t.Errorf("the mount is %v, and the volume %v", mount, in.Volume.Spec)
 	}
 	if diff := cmp.Diff(scene().class, seen.class); diff != "" {
@@ -111,7 +114,8 @@ func TestWhateverZonesPassTheGuardAreThoseRequested(t *testing.T) {
 			preferred = append(preferred, place.Segments)
 		}
 		got := zonesOf(preferred)
-		if !slices.Equal(got, want) || len(got) != len(a.Zones) || slices.Contains(got, "d") || (land.chosen != nil && !preferred[0].covers(land.chosen)) {
+		if !slices.Equal(got, want) || len(got) != len(a.Zones) || slices.Contains(got, "d") ||
+			(land.chosen != nil && !preferred[0].covers(land.chosen)) {
 			t.Fatalf("zones %v on %v gave %v", a.Zones, land.chosen, preferred)
 		}
 	}
@@ -133,7 +137,11 @@ func TestAnIntentReadsBackAsItWasPlanned(t *testing.T) {
 	if diff := cmp.Diff(want, got, protocmp.Transform(), cmp.AllowUnexported(intent{})); err != nil || diff != "" {
 		t.Error(err, diff)
 	}
-	for text, want := range map[string]string{`{"version": 2, "request": 7}`: "upgrade the engine", `{"version": 1}`: "incomplete", `{`: "cannot be read"} {
+	for text, want := range map[string]string{
+		`{"version": 2, "request": 7}`: "upgrade the engine",
+		`{"version": 1}`:               "incomplete",
+		`{`:                            "cannot be read",
+	} {
 		if _, err := decodeIntent("0a-1b.json", text); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: want an error with %q, got %v", text, want, err)
 		}

@@ -34,7 +34,8 @@ func FuzzRanges(f *testing.F) {
 		}
 		if prefix, err := netip.ParsePrefix(strings.TrimSpace(text)); err == nil {
 			first, last := c.First.Addr(family), c.Last.Addr(family)
-			if !prefix.Contains(first) || !prefix.Contains(last) || prefix.Contains(first.Prev()) != hosts || prefix.Contains(last.Next()) != (hosts && family == IPv4) {
+			if !prefix.Contains(first) || !prefix.Contains(last) || prefix.Contains(first.Prev()) != hosts ||
+				prefix.Contains(last.Next()) != (hosts && family == IPv4) {
 				t.Fatalf("%s is read as %s to %s", prefix, first, last)
 			}
 		}

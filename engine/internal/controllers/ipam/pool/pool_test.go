@@ -95,7 +95,8 @@ func TestABadRangeIsNamed(t *testing.T) {
 		"not a range of addresses": {Range: "80"}, "write the addresses": {Range: "10.96.0.5/32"},
 		"want lowest": {Range: "10.96.0.5", Pick: new("first")}, "not in it": {Range: "10.96.0.0/24", From: new("10.96.1.1")},
 	} {
-		if _, err := ParseChoices([]sdk.Range{r}, IPv4, true, bounds, "the bounds"); err == nil || !strings.Contains(err.Error(), want) || !strings.Contains(err.Error(), r.Range) {
+		if _, err := ParseChoices([]sdk.Range{r}, IPv4, true, bounds, "the bounds"); err == nil ||
+			!strings.Contains(err.Error(), want) || !strings.Contains(err.Error(), r.Range) {
 			t.Errorf("want %q, got %v", want, err)
 		}
 	}
