@@ -1,8 +1,8 @@
 package main
 
-// forPeople loosens a schema to what a hand-written file may hold: any field may
+// handwritten loosens a schema to what a hand-written file may hold: any field may
 // be left out, and a scalar quoted or not.
-func forPeople(s *schema) *schema {
+func handwritten(s *schema) *schema {
 	s.Required = nil
 	switch s.Type {
 	case "string":
@@ -11,13 +11,13 @@ func forPeople(s *schema) *schema {
 		s.Type = []any{s.Type, "null"}
 	}
 	if s.Items != nil {
-		forPeople(s.Items)
+		handwritten(s.Items)
 	}
 	if values, ok := s.Additional.(*schema); ok {
-		forPeople(values)
+		handwritten(values)
 	}
 	for _, field := range s.Properties {
-		forPeople(field)
+		handwritten(field)
 	}
 	return s
 }
@@ -31,9 +31,9 @@ func testsSchema(p point) []byte {
 	return document(p.name+" tests", &schema{
 		Description: "Cases that must pass before the module serves.", Type: []string{"array", "null"},
 		Items: &schema{Type: "object", Additional: false, Properties: map[string]*schema{
-			"name":     forPeople(&schema{Type: "string", Description: "What the case shows."}),
-			"input":    described(forPeople(schemaOf(p.input, true)), "Fields that are left out are zero, or absent if optional."),
-			"answer":   described(forPeople(schemaOf(p.answer, true)), "The exact answer, before guards and without its reason. {} abstains."),
+			"name":     handwritten(&schema{Type: "string", Description: "What the case shows."}),
+			"input":    described(handwritten(schemaOf(p.input, true)), "Fields that are left out are zero, or absent if optional."),
+			"answer":   described(handwritten(schemaOf(p.answer, true)), "The exact answer, before guards and without its reason. {} abstains."),
 			"settings": {Description: "In place of those in module.yaml."},
 			"error":    {Type: "boolean", Description: "In place of answer: true if the module must fail."},
 		}},

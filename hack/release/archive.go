@@ -14,7 +14,7 @@ type file struct {
 	executable bool
 }
 
-// archive returns a tar file with no trace of who made it, or when.
+// archive returns a tar file with no owners or timestamps, so that builds are reproducible.
 func archive(files ...file) ([]byte, error) {
 	var out bytes.Buffer
 	w := tar.NewWriter(&out)

@@ -9,7 +9,7 @@ import (
 	"strings"
 )
 
-// dist writes into one flat folder, as a release's page lists files.
+// dist writes all release files into one folder, because a release page has no subfolders.
 func (r release) dist(platforms []string) error {
 	var files []file
 	for _, platform := range platforms {

@@ -18,7 +18,7 @@ import (
 	"github.com/google/go-containerregistry/pkg/v1/types"
 )
 
-// user is a number, since runAsNonRoot cannot check a name.
+// user is numeric, because runAsNonRoot cannot check a name.
 const user = "65532:65532"
 
 func (r release) image(arch string) error {

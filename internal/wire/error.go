@@ -30,7 +30,7 @@ func (e *Error) Place(root string) string {
 	return root
 }
 
-// pathAt works out afterwards where pos is, so that reading pays nothing for it.
+// pathAt finds the path to pos. It runs only after an error, so that reading need not track the path.
 func pathAt(src string, pos int) []string {
 	type level struct {
 		list, named bool

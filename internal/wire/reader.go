@@ -1,5 +1,5 @@
 // Package wire reads and writes JSON without reflection. The generated codecs
-// of both the guest SDK and the host stand on it, so it imports only those
+// of both the guest SDK and the host depend on it, so it imports only those
 // parts of the standard library that are small in a Wasm build.
 package wire
 
@@ -9,7 +9,7 @@ import (
 	"unicode/utf8"
 )
 
-// Mode says how much a Reader forgives.
+// Mode says how strict a Reader is.
 type Mode int
 
 const (
@@ -25,7 +25,7 @@ const (
 // maxDepth keeps hostile nesting from exhausting the stack.
 const maxDepth = 100
 
-// Reader is a cursor over one JSON text. The first error sticks, and all later
+// Reader is a cursor over one JSON text. It keeps the first error, and all later
 // calls return zero values, so callers check once, with End. The strings that
 // it returns share memory with the text.
 type Reader struct {

@@ -5,9 +5,9 @@ import (
 	"math/bits"
 )
 
-// Strings are scanned eight bytes at a time. In Go's Wasm each turn of a loop
+// Strings are scanned eight bytes at a time. In Go's Wasm each iteration of a loop
 // goes through a jump table, and each call saves and restores the stack, so the
-// turns and the calls are most of a guest's time.
+// iterations and the calls are most of a guest's time.
 const (
 	wordSize = 8
 	ones     = 0x0101010101010101

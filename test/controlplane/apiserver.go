@@ -16,8 +16,7 @@ func (c *Cluster) RestartAPIServer(ctx context.Context) error {
 	c.restart.Lock()
 	defer c.restart.Unlock()
 	c.apiServer.process.Kill()
-	// Clients know the address, so it cannot move; but what takes a port in
-	// passing is usually a short-lived connection.
+	// The port cannot change, because clients know it. If it is taken, that is usually by a short-lived connection, so retry.
 	return retryTakenPort(func() error { return c.launchAPIServer(ctx) })
 }
 

@@ -16,7 +16,7 @@ const (
 	envFromSource = "TRIMTAB_FROM_SOURCE"
 )
 
-// tool says where one program can be had.
+// tool says where one program comes from.
 type tool struct {
 	name   string
 	module string // folder under hack/tools whose go.mod pins it
@@ -50,7 +50,7 @@ func tools() []tool {
 //  4. a build of the version pinned under hack/tools, which can take minutes.
 //
 // With TRIMTAB_FROM_SOURCE=1 only such builds are used. Several processes may
-// ask at once. Progress, which may be nil, hears nothing if there is nothing to fetch.
+// ask at once. Progress, which may be nil, gets output only if something is fetched.
 func Binary(ctx context.Context, name string, progress io.Writer) (string, error) {
 	t, err := findTool(name)
 	if err != nil {

@@ -19,7 +19,7 @@ import (
 	"k8s.io/client-go/rest"
 )
 
-// High enough that no client's own rate limit shows in a measurement.
+// The clients' rate limits are high enough not to affect a measurement.
 const (
 	clientQPS   = 5000
 	clientBurst = 10000
@@ -107,8 +107,7 @@ func (c *Cluster) Stop() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.stopped = true
-	// Nothing here is worth saving, and asked politely the API server waits up
-	// to a minute for open watches.
+	// Kill the processes: their data is not needed, and after SIGTERM the API server waits up to a minute for open watches.
 	for _, p := range slices.Backward(c.processes) {
 		p.Kill()
 	}

@@ -35,7 +35,7 @@ func (c *Cluster) writeKubeconfig(user, namespace, token string) (string, error)
 	if err != nil {
 		return "", err
 	}
-	// A file of its own each time: a running process may be reading the last.
+	// Write a new file each time, because a running process may be reading the previous one.
 	file, err := os.CreateTemp(c.Dir, user+"-*.kubeconfig")
 	if err != nil {
 		return "", err

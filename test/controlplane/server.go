@@ -53,7 +53,7 @@ func (c *Cluster) spawn(s server, path string) (*Process, error) {
 	if c.stopped {
 		return nil, errors.New("the cluster has been stopped")
 	}
-	// Numbered, since two controller managers may run at once.
+	// The log files are numbered, because two controller managers may run at once.
 	logFile := filepath.Join(c.Dir, fmt.Sprintf("%d-%s.log", len(c.processes), s.name))
 	p, err := StartProcess(s.name, path, logFile, nil, s.args...)
 	if err == nil {

@@ -8,8 +8,7 @@ import (
 	"time"
 )
 
-// runStep runs a slow command, with a sign of life now and then. Its output is
-// shown only if it fails.
+// runStep runs a slow command, and prints a progress line every 20 seconds. Its output is shown only if it fails.
 func runStep(cmd *exec.Cmd, what string, progress io.Writer) error {
 	var output strings.Builder
 	cmd.Stdout, cmd.Stderr = &output, &output

@@ -16,7 +16,7 @@ import (
 const defaultCapacity = 1 << 30
 
 func (c controller) CreateVolume(ctx context.Context, request *csi.CreateVolumeRequest) (*csi.CreateVolumeResponse, error) {
-	received := proto.CloneOf(request) // out of the hooks' reach
+	received := proto.CloneOf(request) // a copy that the hooks cannot change
 	c.mu.Lock()
 	c.creates = append(c.creates, received)
 	hooks := c.hooks
@@ -44,7 +44,7 @@ func (d *Driver) create(request *csi.CreateVolumeRequest) (*csi.Volume, error) {
 	}
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	// First, since a repeat must succeed even if its source has gone meanwhile.
+	// Look for the volume first, because a repeated request must succeed even if its source has been deleted.
 	if existing, ok := d.named[request.GetName()]; ok {
 		if what := existing.conflict(request); what != "" {
 			return nil, status.Errorf(codes.AlreadyExists, "volume %q exists, but not with the requested %s", existing.Name, what)

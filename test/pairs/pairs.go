@@ -11,10 +11,10 @@ import (
 	"github.com/google/go-cmp/cmp"
 )
 
-// Rounds is how often each side runs.
+// Rounds is the number of times that each side runs.
 const Rounds = 5
 
-// Side is one contender.
+// Side is one of the programs that are compared.
 type Side struct {
 	Name string
 	// Run returns its figures, by what they measure, and a result that every side must agree on.

@@ -12,15 +12,16 @@ import (
 	"github.com/trimtab/trimtab/engine/internal/modules/registry"
 )
 
-// driverCheckPeriod is how often the CSI drivers are asked whether they are there.
+// driverCheckPeriod is the time between health checks of the CSI drivers.
 const driverCheckPeriod = 2 * time.Second
 
-// leadership decides when this replica runs the controllers.
+// lead runs the controllers while this replica is its instance's leader.
+// Each cluster-wide controller first has to win a Lease of its own.
 type leadership struct {
 	options *Options
 	host    *kube.Host
 	modules *registry.Registry
-	// backends may be nil.
+	// backends is nil without the storage controller.
 	backends *storage.Backends
 	work     *tasks
 
@@ -33,7 +34,7 @@ func (l *leadership) run(ctx context.Context) error {
 	if !l.options.election.Enabled {
 		return l.host.Lead(ctx, candidate)
 	}
-	// The first check comes before the election, or a leader that has just given way would win again.
+	// Check the drivers before the election. Otherwise a leader that has just stepped down would win again.
 	l.checkDrivers(ctx)
 	return together([]task{
 		func(ctx context.Context) error { return l.host.Lead(ctx, candidate) },
@@ -56,6 +57,7 @@ func (l *leadership) lead(ctx context.Context) error {
 	return together(all)(ctx)
 }
 
+// checkDrivers records whether the CSI drivers answer, and tells the other replicas whether this one could lead.
 func (l *leadership) checkDrivers(ctx context.Context) {
 	var err error
 	if l.backends != nil {
@@ -72,7 +74,8 @@ func (l *leadership) checkDrivers(ctx context.Context) {
 	l.modules.SetCandidate(ctx, err == nil)
 }
 
-// yieldInstance gives way only if some replica can do better. With every driver down, the other controllers still need a leader.
+// yieldInstance returns an error if this replica should step down: its driver fails, and another replica's does not.
+// If every driver is down it stays, because the other controllers still need a leader.
 func (l *leadership) yieldInstance() error {
 	err := l.driverError.Load()
 	if err == nil {
@@ -86,7 +89,8 @@ func (l *leadership) yieldInstance() error {
 	return nil
 }
 
-// yieldController gives way to an instance that stands in for the stock controller, since this one would do only part of the job.
+// yieldController returns an error if another instance should run the named controller.
+// An instance that replaces the stock controller has priority, because this one would do only part of the work.
 func (l *leadership) yieldController(name string) error {
 	if l.options.replaces(name) {
 		return nil

@@ -19,7 +19,8 @@ import (
 	"github.com/trimtab/trimtab/engine/internal/telemetry"
 )
 
-// process is what outlasts a kube.ErrRestart. Nothing in it was read from the cluster.
+// process is the state that is kept when the engine restarts its controllers (kube.ErrRestart).
+// Nothing in it was read from the cluster.
 type process struct {
 	Config
 	instance string
@@ -42,7 +43,7 @@ func (p *process) ready() error {
 	return errors.New("connecting to the backends and filling the caches")
 }
 
-// run lists the cluster, and works until ctx ends or it must start anew.
+// run fills the caches and runs the controllers, until ctx ends or a restart is needed.
 func (p *process) run(ctx context.Context) error {
 	o := p.Options
 	metrics := &runMetrics{Registerer: p.Metrics}
@@ -89,13 +90,13 @@ func (p *process) run(ctx context.Context) error {
 // operate keeps the caches and the modules going until the controllers have
 // stopped, since their last work still needs both.
 func (p *process) operate(ctx context.Context, host *kube.Host, modules *registry.Registry, work *tasks) error {
-	support, stopSupport := context.WithCancel(context.WithoutCancel(ctx))
+	supportCtx, stopSupport := context.WithCancel(context.WithoutCancel(ctx))
 	defer stopSupport()
 	group, ctx := errgroup.WithContext(ctx)
-	group.Go(func() error { return modules.Run(support) })
+	group.Go(func() error { return modules.Run(supportCtx) })
 	group.Go(func() error {
 		defer stopSupport()
-		host.Informers.StartWithContext(support)
+		host.Informers.StartWithContext(supportCtx)
 		if err := host.Informers.WaitForCacheSyncWithContext(ctx).AsError(); err != nil {
 			return fmt.Errorf("fill the caches: %w", err)
 		}
@@ -118,7 +119,8 @@ func (p *process) operate(ctx context.Context, host *kube.Host, modules *registr
 	return group.Wait()
 }
 
-// runMetrics remembers what one run registered, so that the next can register the same.
+// runMetrics records the collectors that one run registered. They are unregistered when it ends,
+// so that the next run can register the same names.
 type runMetrics struct {
 	prometheus.Registerer
 	collectors []prometheus.Collector

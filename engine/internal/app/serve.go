@@ -30,7 +30,7 @@ type Metrics interface {
 	prometheus.Gatherer
 }
 
-// Config is what the process is started with.
+// Config holds the settings and dependencies of Serve.
 type Config struct {
 	Options *Options
 	REST    *rest.Config
@@ -39,7 +39,7 @@ type Config struct {
 	NewLoader func(context.Context) (*decision.Loader, error)
 	Log       *slog.Logger
 	Metrics   Metrics
-	// Stdout takes the decision log, if that is "-".
+	// Stdout receives the decision log when --decision-log is "-".
 	Stdout io.Writer
 }
 
@@ -52,7 +52,7 @@ func Serve(ctx context.Context, config Config) (err error) {
 			err = nil
 		}
 	}()
-	klog.SetSlogLogger(log) // client-go has no other way to be told
+	klog.SetSlogLogger(log) // client-go logs only through klog's global logger
 
 	metrics.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	p := &process{Config: config}
@@ -90,6 +90,7 @@ func Serve(ctx context.Context, config Config) (err error) {
 	}
 }
 
+// listen serves the metrics and the health probes on --metrics-address. The caller calls stop.
 func listen(o *Options, metrics prometheus.Gatherer, log *slog.Logger, ready func() error) (stop func(), err error) {
 	if o.metricsAddress == "" {
 		return func() {}, nil

@@ -63,8 +63,8 @@ func buildRust(ctx context.Context, dir string) ([]byte, error) {
 	return os.ReadFile(path)
 }
 
-// cargoTargetDir is kept between runs, since serde is slow to build. Each module
-// has its own: in a shared one, cargo takes two crates of one name for the same.
+// cargoTargetDir returns cargo's build folder, which is kept between runs because serde is slow to build.
+// Each module has its own. In a shared folder, cargo would confuse two crates with the same name.
 func cargoTargetDir(dir string) (string, error) {
 	if chosen := os.Getenv("CARGO_TARGET_DIR"); chosen != "" {
 		return filepath.Abs(chosen)
@@ -78,7 +78,8 @@ func cargoTargetDir(dir string) (string, error) {
 	return filepath.Join(cache, "trimtab", "cargo", fmt.Sprintf("%s-%x", filepath.Base(abs), sum[:6])), err
 }
 
-// builtWasm finds the module in cargo's messages. It is the last artifact, since it needs the others.
+// builtWasm returns the path of the .wasm file in cargo's JSON messages.
+// The module is the last artifact, because it depends on all the others.
 func builtWasm(messages []byte) string {
 	var last []string
 	for line := range bytes.Lines(messages) {

@@ -15,8 +15,8 @@ import (
 	"github.com/trimtab/trimtab/engine/internal/modules/registry"
 )
 
-// namespace is the value of --namespace. The kubeconfig's has no say, since a
-// module is only ever in the engine's namespace.
+// namespace is the value of --namespace. The kubeconfig's namespace is ignored,
+// because modules are always in the engine's namespace.
 type namespace string
 
 func namespaceFlag(flags *pflag.FlagSet, name, shorthand string) *namespace {
@@ -45,7 +45,7 @@ type cluster struct {
 
 func clusterFlags(flags *pflag.FlagSet) *cluster { return clusterFlagsAs(flags, "namespace", "n") }
 
-// clusterFlagsAs names the flag for the engine's namespace.
+// clusterFlagsAs is clusterFlags with another name for the flag that gives the engine's namespace.
 func clusterFlagsAs(flags *pflag.FlagSet, name, shorthand string) *cluster {
 	c := &cluster{namespace: namespaceFlag(flags, name, shorthand), rules: clientcmd.NewDefaultClientConfigLoadingRules()}
 	flags.StringVar(&c.rules.ExplicitPath, "kubeconfig", "", "the kubeconfig `file`; kubectl's other connection flags work too")
@@ -58,7 +58,7 @@ func clusterFlagsAs(flags *pflag.FlagSet, name, shorthand string) *cluster {
 	return c
 }
 
-func (c *cluster) loading() clientcmd.ClientConfig {
+func (c *cluster) clientConfig() clientcmd.ClientConfig {
 	return clientcmd.NewNonInteractiveDeferredLoadingClientConfig(c.rules, &c.overrides)
 }
 
@@ -68,7 +68,7 @@ func (c *cluster) store() (registry.Store, error) {
 }
 
 func (c *cluster) config() (*rest.Config, error) {
-	config, err := c.loading().ClientConfig()
+	config, err := c.clientConfig().ClientConfig()
 	if clientcmd.IsEmptyConfig(err) {
 		return nil, errors.New("no cluster to talk to; give --kubeconfig, set KUBECONFIG, or run in a pod")
 	}

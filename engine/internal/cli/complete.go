@@ -11,7 +11,7 @@ import (
 	"github.com/trimtab/trimtab/engine/internal/modules/scaffold"
 )
 
-// addCompletions fills in cobra's own, by the names of flags and arguments.
+// addCompletions registers shell completions for the commands' flags and arguments.
 func addCompletions(root *cobra.Command) {
 	choices := map[string][]string{
 		"point":                  app.PointNames(),
@@ -25,7 +25,7 @@ func addCompletions(root *cobra.Command) {
 	}
 	for _, cmd := range root.Commands() {
 		for name, values := range choices {
-			// It fails where the command has no such flag.
+			// The error is ignored: it only means that this command has no such flag.
 			_ = cmd.RegisterFlagCompletionFunc(name, cobra.FixedCompletions(values, cobra.ShellCompDirectiveNoFileComp))
 		}
 		if cmd.ValidArgsFunction == nil && strings.Contains(cmd.Use, " DIR") {

@@ -19,10 +19,10 @@ type diffReport struct {
 	Module   string `json:"module"`
 	Revision string `json:"revision"`
 	Point    string `json:"point"`
-	// Replaces is the module whose place it takes. If empty, it is added to Beside.
+	// Replaces is the module that this one would replace. If it is empty, this one would run with the modules in Beside.
 	Replaces string   `json:"replaces"`
 	Beside   []string `json:"beside"`
-	// FailedTest is why the engine would not load it.
+	// FailedTest is the failure of one of the module's tests, for which the engine would refuse to load it.
 	FailedTest string `json:"failedTest,omitempty"`
 	// DecidedOnce means that both sides are what the object would get if it were made today.
 	DecidedOnce bool         `json:"decidedOnce"`
@@ -31,7 +31,7 @@ type diffReport struct {
 	Skipped     []skipped    `json:"skipped"`
 
 	mu sync.Mutex
-	// objects has whether each object that was asked about differs.
+	// objects records, for each object that was decided, whether any of its decisions differs.
 	objects map[decision.Subject]bool
 }
 
@@ -86,7 +86,7 @@ exit status is 1 if anything differs, or if the module fails on an object or a t
 				return err
 			}
 			if len(report.Differences) > 0 || report.FailedTest != "" {
-				cmd.SilenceErrors = true // the report says it all
+				cmd.SilenceErrors = true // the report has already explained the result
 				return negativeResult{fmt.Errorf("%d objects differ", report.Totals.Differing)}
 			}
 			return nil
@@ -102,17 +102,17 @@ func diff(cmd *cobra.Command, target *cluster, f folder) (*diffReport, error) {
 		return nil, err
 	}
 	defer module.Close()
-	q, err := openDryRun(cmd, target, f.loader)
+	session, err := openDryRun(cmd, target, f.loader)
 	if err != nil {
 		return nil, err
 	}
-	defer q.close()
+	defer session.close()
 	p := app.PointNamed(module.Point)
-	if !q.served(p.Name) {
+	if !session.served(p.Name) {
 		cmd.PrintErrf("warning: no engine in namespace %s (--namespace is the engine's) serves %s, "+
-			"so this is for one in the stock controller's place, with default settings\n", q.store.Namespace, p.Name)
+			"so this is for one in the stock controller's place, with default settings\n", session.store.Namespace, p.Name)
 	}
-	for _, m := range q.modules {
+	for _, m := range session.modules {
 		if m.Name == module.Name && m.Point != p.Name {
 			cmd.PrintErrf("warning: %s is on %s now; what its leaving changes there is not shown\n", m.Name, m.Point)
 		}
@@ -129,19 +129,19 @@ func diff(cmd *cobra.Command, target *cluster, f folder) (*diffReport, error) {
 	if err := module.Verify(ctx, f.Source); err != nil {
 		report.FailedTest = decision.Headline(err)
 	}
-	options, _ := f.Source.Options() // it has loaded
-	for _, m := range q.modules {
+	options, _ := f.Source.Options() // the module has loaded, so its options are valid
+	for _, m := range session.modules {
 		if on, shadow := m.Serving(); on == p.Name && !shadow && m.Name == cmp.Or(options.Replaces, module.Name) {
 			report.Replaces = m.Name + "@" + artifact.Short(m.Active)
 		} else if on == p.Name && !shadow {
 			report.Beside = append(report.Beside, m.Name)
 		}
 	}
-	q.Set.Try(module, report.add)
-	if err := q.walk(ctx, p.Name); err != nil {
+	session.Set.Try(module, report.add)
+	if err := session.walk(ctx, p.Name); err != nil {
 		return nil, err
 	}
-	report.Skipped = append([]skipped{}, q.skipped...)
+	report.Skipped = append([]skipped{}, session.skipped...)
 	slices.SortFunc(report.Skipped, func(a, b skipped) int { return bySubject(a.Object, b.Object) })
 	slices.SortFunc(report.Differences, func(a, b difference) int { return bySubject(a.Object, b.Object) })
 	return report, nil
@@ -159,7 +159,7 @@ func bySubject(a, b decision.Subject) int {
 func (r *diffReport) add(t decision.Trial) {
 	d := difference{Object: t.Subject, Changes: append([]decision.Change{}, t.Changes()...)}
 	for _, call := range t.After.Calls {
-		// Another module's answer may be refused only now, on top of the candidate's.
+		// Count only new errors. They may be another module's: a guard can refuse its answer once it is merged with the candidate's.
 		sameFailure := func(old decision.Record) bool { return old.Err != nil && old.Revision == call.Revision }
 		if call.Err != nil && !slices.ContainsFunc(t.Before.Calls, sameFailure) {
 			d.Errors = append(d.Errors, newError{call.Module, call.Verdict, decision.Headline(call.Err.Err)})
@@ -188,19 +188,19 @@ func (r *diffReport) add(t decision.Trial) {
 }
 
 func (r *diffReport) print(cmd *cobra.Command, limit int) {
-	var changes, faults, passed [][]string
-	alike := map[decision.Change]int{}
+	var changes, errorRows, skippedRows [][]string
+	occurrences := map[decision.Change]int{}
 	for _, d := range r.Differences {
 		for _, c := range d.Changes {
 			changes = append(changes, []string{d.Object.String(), cmp.Or(d.Object.Detail, "-"), c.Field, cmp.Or(c.Old, "-"), cmp.Or(c.New, "-")})
-			alike[c]++
+			occurrences[c]++
 		}
 		for _, e := range d.Errors {
-			faults = append(faults, []string{d.Object.String(), cmp.Or(d.Object.Detail, "-"), e.Module, string(e.Verdict), e.Message})
+			errorRows = append(errorRows, []string{d.Object.String(), cmp.Or(d.Object.Detail, "-"), e.Module, string(e.Verdict), e.Message})
 		}
 	}
 	for _, s := range r.Skipped {
-		passed = append(passed, []string{s.Object.String(), s.Reason})
+		skippedRows = append(skippedRows, []string{s.Object.String(), s.Reason})
 	}
 	section := func(rows [][]string, header ...string) {
 		if rows == nil {
@@ -219,16 +219,16 @@ func (r *diffReport) print(cmd *cobra.Command, limit int) {
 	}
 	section(changes, "OBJECT", "UNDER", "FIELD", "OLD", "NEW")
 	var totals [][]string
-	for _, c := range slices.SortedFunc(maps.Keys(alike), func(a, b decision.Change) int {
-		return cmp.Or(alike[b]-alike[a], strings.Compare(a.Field+a.Old+a.New, b.Field+b.Old+b.New))
+	for _, c := range slices.SortedFunc(maps.Keys(occurrences), func(a, b decision.Change) int {
+		return cmp.Or(occurrences[b]-occurrences[a], strings.Compare(a.Field+a.Old+a.New, b.Field+b.Old+b.New))
 	}) {
-		if alike[c] > 1 {
-			totals = append(totals, []string{fmt.Sprint(alike[c]), c.Field, cmp.Or(c.Old, "-"), cmp.Or(c.New, "-")})
+		if occurrences[c] > 1 {
+			totals = append(totals, []string{fmt.Sprint(occurrences[c]), c.Field, cmp.Or(c.Old, "-"), cmp.Or(c.New, "-")})
 		}
 	}
 	section(totals, "TIMES", "FIELD", "OLD", "NEW")
-	section(faults, "OBJECT", "UNDER", "MODULE", "VERDICT", "ERROR")
-	section(passed, "NOT ASKED ABOUT", "WHY")
+	section(errorRows, "OBJECT", "UNDER", "MODULE", "VERDICT", "ERROR")
+	section(skippedRows, "NOT ASKED ABOUT", "WHY")
 	cmd.Printf("%s@%s on %s: %d of %d objects would be decided differently; %d answers refused by a guard, %d failed\n",
 		r.Module, artifact.Short(r.Revision), r.Point, r.Totals.Differing, r.Totals.Objects, r.Totals.Refused, r.Totals.Failed)
 	switch {

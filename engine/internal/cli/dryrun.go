@@ -22,8 +22,8 @@ import (
 	"github.com/trimtab/trimtab/engine/internal/sandbox/guest"
 )
 
-// adoptLimits takes the running engine's, unless others are given. The session
-// that follows reports what is wrong with the cluster.
+// adoptLimits copies the running engine's timeout and memory limit to the flags that the user did not set.
+// It ignores errors, because openDryRun runs next and reports the same ones.
 func adoptLimits(cmd *cobra.Command, target *cluster) {
 	store, err := target.store()
 	if err != nil {
@@ -33,13 +33,13 @@ func adoptLimits(cmd *cobra.Command, target *cluster) {
 	for _, e := range engines {
 		for _, name := range []string{"decision-timeout", "wasm-memory-limit"} {
 			if value := e.Settings[name]; value != "" && !cmd.Flags().Changed(name) {
-				_ = cmd.Flags().Set(name, value) // the same flag has taken it before
+				_ = cmd.Flags().Set(name, value) // the engine's own flag has already accepted this value
 			}
 		}
 	}
 }
 
-// dryRunSession puts live objects to the cluster's own modules, and writes nothing.
+// dryRunSession asks the cluster's modules about live objects, and writes nothing.
 type dryRunSession struct {
 	dryrun.Walk
 	cmd     *cobra.Command
@@ -74,70 +74,70 @@ func openDryRun(cmd *cobra.Command, target *cluster, loader *decision.Loader) (*
 	if err != nil {
 		return nil, err
 	}
-	q := &dryRunSession{cmd: cmd, store: registry.Store{Client: host.Client, Namespace: host.Namespace}, loader: loader}
-	q.Walk = dryrun.Walk{
+	session := &dryRunSession{cmd: cmd, store: registry.Store{Client: host.Client, Namespace: host.Namespace}, loader: loader}
+	session.Walk = dryrun.Walk{
 		Host:     host,
 		Set:      decision.NewSet(func(decision.Record) {}),
 		Progress: progress(cmd),
 		Skip: func(about decision.Subject, why error) {
-			q.mu.Lock()
-			defer q.mu.Unlock()
-			q.skipped = append(q.skipped, skipped{about, decision.Headline(why)})
+			session.mu.Lock()
+			defer session.mu.Unlock()
+			session.skipped = append(session.skipped, skipped{about, decision.Headline(why)})
 		},
 	}
-	if q.modules, err = q.store.List(cmd.Context()); err == nil {
-		q.engines, err = q.store.Engines(cmd.Context(), time.Now())
+	if session.modules, err = session.store.List(cmd.Context()); err == nil {
+		session.engines, err = session.store.Engines(cmd.Context(), time.Now())
 	}
 	if err != nil {
-		q.close()
+		session.close()
 		return nil, fmt.Errorf("read the engine's namespace: %w", err)
 	}
-	return q, nil
+	return session, nil
 }
 
-func (q *dryRunSession) close() {
-	q.Set.Close()
-	q.Host.Close()
+func (session *dryRunSession) close() {
+	session.Set.Close()
+	session.Host.Close()
 }
 
-// progress is quiet for a list that fits a few pages.
+// progress returns a function that prints a line for every 5,000 objects read, so a small cluster gets none.
 func progress(cmd *cobra.Command) func(string, int) {
 	const step = 5000
 	var mu sync.Mutex
-	told := map[string]int{}
+	reported := map[string]int{}
 	return func(resource string, read int) {
 		mu.Lock()
 		defer mu.Unlock()
-		if read/step > told[resource] {
-			told[resource] = read / step
+		if read/step > reported[resource] {
+			reported[resource] = read / step
 			cmd.PrintErrf("read %d %s\n", read, resource)
 		}
 	}
 }
 
-func (q *dryRunSession) served(point string) bool {
-	return slices.ContainsFunc(q.engines, func(e registry.Engine) bool { return slices.Contains(e.Points, point) })
+func (session *dryRunSession) served(point string) bool {
+	return slices.ContainsFunc(session.engines, func(e registry.Engine) bool { return slices.Contains(e.Points, point) })
 }
 
 // walk loads the point's active modules, and asks them about every object in scope.
-func (q *dryRunSession) walk(ctx context.Context, point string) error {
-	for _, m := range q.modules {
+func (session *dryRunSession) walk(ctx context.Context, point string) error {
+	for _, m := range session.modules {
 		if on, shadow := m.Serving(); on != point || shadow {
 			continue
 		}
-		src, err := q.store.Source(ctx, m)
+		src, err := session.store.Source(ctx, m)
 		if err != nil {
 			return err
 		}
 		hooks := guest.Hooks{Print: func(string) {}, Stuck: func() func() { return func() {} }}
-		if q.Only != nil {
-			hooks.Print = func(text string) { q.cmd.PrintErrf("%s: %s\n", m.Name, strings.TrimSuffix(text, "\n")) }
+		if session.Only != nil {
+			hooks.Print = func(text string) { session.cmd.PrintErrf("%s: %s\n", m.Name, strings.TrimSuffix(text, "\n")) }
 		}
-		module, err := q.loader.Load(ctx, decision.Request{Name: m.Name, Point: point, Source: src, Hooks: hooks, Served: true})
+		module, err := session.loader.Load(ctx, decision.Request{Name: m.Name, Point: point, Source: src, Hooks: hooks, Served: true})
 		if err != nil {
 			return fmt.Errorf("load the cluster's module: %w", err)
 		}
-		q.Set.Swap(m.Name, module)
+		session.Set.Swap(m.Name, module)
 	}
-	return app.Preview(ctx, &q.Walk, point, q.engines)
+	return app.Preview(ctx, &session.Walk, point, session.engines)
 }

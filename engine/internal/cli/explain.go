@@ -51,20 +51,20 @@ func explainCommand() *cobra.Command {
 				return fmt.Errorf("--point: %w", err)
 			}
 		}
-		q, err := openDryRun(cmd, target, loader)
+		session, err := openDryRun(cmd, target, loader)
 		if err != nil {
 			return err
 		}
-		defer q.close()
+		defer session.close()
 		if *module != "" {
-			own, err := named(cmd, q.store, q.modules, *module)
+			own, err := named(cmd, session.store, session.modules, *module)
 			if err != nil {
 				return err
 			}
 			*only = own[0].Point
 		}
-		namespace, _, _ := target.loading().Namespace() // openDryRun has read the same file
-		found, err := q.explain(cmd.Context(), strings.Join(args, "/"), namespace, *only)
+		namespace, _, _ := target.clientConfig().Namespace() // openDryRun has read the same file
+		found, err := session.explain(cmd.Context(), strings.Join(args, "/"), namespace, *only)
 		switch {
 		case err != nil:
 			return err
@@ -78,12 +78,12 @@ func explainCommand() *cobra.Command {
 	return cmd
 }
 
-func (q *dryRunSession) explain(ctx context.Context, reference, namespace, only string) (*explanation, error) {
-	found, err := q.find(ctx, reference, namespace)
+func (session *dryRunSession) explain(ctx context.Context, reference, namespace, only string) (*explanation, error) {
+	found, err := session.find(ctx, reference, namespace)
 	if err != nil {
 		return nil, err
 	}
-	q.Set.Try(nil, func(t decision.Trial) {
+	session.Set.Try(nil, func(t decision.Trial) {
 		e := explained{
 			Point:       t.Point,
 			Detail:      t.Subject.Detail,
@@ -95,29 +95,30 @@ func (q *dryRunSession) explain(ctx context.Context, reference, namespace, only 
 		for _, r := range t.Before.Calls {
 			e.Modules = append(e.Modules, telemetry.CallOf(r))
 		}
-		found.Decisions = append(found.Decisions, e) // one object, so one goroutine
+		found.Decisions = append(found.Decisions, e) // no lock: a single object is decided on one goroutine
 	})
-	if q.engines == nil && only == "" {
-		return nil, fmt.Errorf("no engine is running in namespace %s; name another with --engine-namespace, or give --point", q.store.Namespace)
+	if session.engines == nil && only == "" {
+		return nil, fmt.Errorf("no engine is running in namespace %s; name another with --engine-namespace, or give --point",
+			session.store.Namespace)
 	}
 	for _, p := range app.Points() {
-		if p.Name == only || (only == "" && q.served(p.Name)) {
-			if err := q.walk(ctx, p.Name); err != nil {
+		if p.Name == only || (only == "" && session.served(p.Name)) {
+			if err := session.walk(ctx, p.Name); err != nil {
 				return nil, fmt.Errorf("%s: %w", p.Name, err)
 			}
 		}
 	}
-	found.Skipped = q.skipped
+	found.Skipped = session.skipped
 	return found, nil
 }
 
-// find takes kinds as kubectl does, and narrows the session to the object.
-func (q *dryRunSession) find(ctx context.Context, reference, namespace string) (*explanation, error) {
+// find looks up KIND/NAME, with the short names that kubectl accepts, and limits the session to that object.
+func (session *dryRunSession) find(ctx context.Context, reference, namespace string) (*explanation, error) {
 	kind, name, _ := strings.Cut(reference, "/")
 	if kind == "" || name == "" || strings.Contains(name, "/") {
 		return nil, fmt.Errorf("%q names no object; want KIND/NAME, such as pod/web-0, and -n for its namespace", reference)
 	}
-	discovered := memory.NewMemCacheClient(q.Host.Control.Discovery())
+	discovered := memory.NewMemCacheClient(session.Host.Control.Discovery())
 	mapper := restmapper.NewShortcutExpander(restmapper.NewDeferredDiscoveryRESTMapper(discovered), discovered, nil)
 	gvk, err := mapper.KindFor(schema.ParseGroupResource(strings.ToLower(kind)).WithVersion(""))
 	if meta.IsNoMatchError(err) {
@@ -133,7 +134,7 @@ func (q *dryRunSession) find(ctx context.Context, reference, namespace string) (
 	if mapping.Scope.Name() != meta.RESTScopeNameNamespace {
 		namespace = ""
 	}
-	client, err := q.Host.Metadata(1)
+	client, err := session.Host.Metadata(1)
 	if err != nil {
 		return nil, err
 	}
@@ -144,11 +145,11 @@ func (q *dryRunSession) find(ctx context.Context, reference, namespace string) (
 	if err != nil {
 		return nil, err
 	}
-	q.Only = &dryrun.Target{Resource: mapping.Resource.GroupResource(), Namespace: namespace, Name: name}
+	session.Only = &dryrun.Target{Resource: mapping.Resource.GroupResource(), Namespace: namespace, Name: name}
 	found := &explanation{Object: decision.About(gvk.GroupVersion().String(), gvk.Kind, obj, ""), Decisions: []explained{}}
 	record := obj.Annotations[view.DecidedBy]
 	// A claim's record is on its volume, where its owner cannot change it.
-	if core := q.Host.Client.CoreV1(); q.Only.Resource.String() == "persistentvolumeclaims" {
+	if core := session.Host.Client.CoreV1(); session.Only.Resource.String() == "persistentvolumeclaims" {
 		record = ""
 		if claim, err := core.PersistentVolumeClaims(namespace).Get(ctx, name, metav1.GetOptions{}); err == nil && claim.Spec.VolumeName != "" {
 			if pv, err := core.PersistentVolumes().Get(ctx, claim.Spec.VolumeName, metav1.GetOptions{}); err == nil {

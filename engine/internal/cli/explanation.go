@@ -15,7 +15,7 @@ import (
 
 type explanation struct {
 	Object decision.Subject `json:"object"`
-	// DecidedBy is from when the object was made.
+	// DecidedBy lists the modules that decided when the object was created, according to its annotation.
 	DecidedBy []decision.Contributor `json:"decidedBy,omitempty"`
 	Decisions []explained            `json:"decisions"`
 	Skipped   []skipped              `json:"skipped,omitempty"`
@@ -32,8 +32,8 @@ type explained struct {
 
 func (e *explanation) print(cmd *cobra.Command) error {
 	cmd.Println(e.Object)
-	for _, voice := range e.DecidedBy {
-		cmd.Printf("Its annotation says that it was decided by %s.\n", voice)
+	for _, contributor := range e.DecidedBy {
+		cmd.Printf("Its annotation says that it was decided by %s.\n", contributor)
 	}
 	for _, s := range e.Skipped {
 		cmd.Printf("Not asked about: %s\n", s.Reason)
@@ -120,7 +120,7 @@ func (e *explanation) printCases(cmd *cobra.Command, module string) error {
 		if err := errors.Join(printField(&body, "name", name), printField(&body, "input", d.Input), printField(&body, key, expect)); err != nil {
 			return err
 		}
-		// A line break first, since the file that this is added to may lack its last.
+		// Begin with a line break, because the output is appended to a file that may not end with one.
 		cmd.Print("\n- " + strings.ReplaceAll(strings.TrimSuffix(body.String(), "\n"), "\n", "\n  ") + "\n")
 	}
 	return nil

@@ -69,7 +69,7 @@ func ipsCommand() *cobra.Command {
 	return cmd
 }
 
-// serverTime is the Date of an answer from the API server.
+// serverTime reads the API server's clock from the Date header of a response.
 func serverTime(ctx context.Context, target *cluster) (time.Time, error) {
 	config, err := target.config()
 	if err != nil {
@@ -97,7 +97,7 @@ func serverTime(ctx context.Context, target *cluster) (time.Time, error) {
 	return date.Add(time.Second / 2), err
 }
 
-// bar rounds up, so that any use shows.
+// bar draws how much of a range is used. It rounds up, so that one address is visible.
 func bar(used int, size float64) string {
 	const width = 30
 	filled := min(int(math.Ceil(width*float64(used)/size)), width)

@@ -15,7 +15,7 @@ import (
 	"github.com/trimtab/trimtab/engine/internal/printable"
 )
 
-// table keeps each cell on its line and in its column, whatever it holds.
+// table prints aligned columns. It cleans each cell, so that tabs, line breaks and escapes cannot break the layout.
 type table struct{ *tabwriter.Writer }
 
 func newTable(cmd *cobra.Command, header ...string) table {
@@ -61,7 +61,8 @@ func (f *format) Set(value string) error {
 	return nil
 }
 
-// fitsYAML is false for text that only JSON's escapes keep whole. JSON is YAML too.
+// fitsYAML is false for a value with characters that only JSON's escapes preserve.
+// Such a value is printed as JSON, which is also valid YAML.
 func fitsYAML(value any) bool {
 	text, _ := json.Marshal(value) // printing it reports the error
 	return !bytes.ContainsFunc(text, printable.Escapes)
@@ -72,7 +73,7 @@ func printField(w io.Writer, key string, value any) error {
 	if fitsYAML(value) {
 		return new(asYAML).print(w, map[string]any{key: value})
 	}
-	text, _ := json.Marshal(value) // fitsYAML has done so
+	text, _ := json.Marshal(value) // this cannot fail, or fitsYAML would have returned true
 	_, err := fmt.Fprintf(w, "%s: %s\n", key, text)
 	return err
 }

@@ -46,7 +46,7 @@ If somebody changes either module meanwhile, promote stops, and their text stays
 		if err != nil {
 			return err
 		}
-		options, _ := src.Options() // it has served
+		options, _ := src.Options() // this revision has served, so its options are valid
 		bundle := registry.Bundle{Namespace: store.Namespace, Name: cmp.Or(options.Replaces, shadow.Name), Point: shadow.Point, BasedOn: all}
 		switch old, active := activeNamed(all, bundle.Name); {
 		case active && old.Point != bundle.Point:

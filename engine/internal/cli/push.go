@@ -100,7 +100,7 @@ func (d *delivery) push(cmd *cobra.Command, store registry.Store, bundle registr
 
 func (d *delivery) report(cmd *cobra.Command, bundle registry.Bundle, status registry.Status) error {
 	subject := bundle.Name + "@" + artifact.Short(bundle.Source.Revision)
-	fine := status.State == registry.Active || status.State == registry.Shadow || status.State == registry.Pending
+	accepted := status.State == registry.Active || status.State == registry.Shadow || status.State == registry.Pending
 	if *d.output != "" {
 		if err := d.output.print(cmd.OutOrStdout(), registry.Listed{
 			Name: bundle.Name, ConfigMap: bundle.Name, Point: bundle.Point,
@@ -108,11 +108,11 @@ func (d *delivery) report(cmd *cobra.Command, bundle registry.Bundle, status reg
 		}); err != nil {
 			return err
 		}
-	} else if fine {
+	} else if accepted {
 		cmd.Printf("%s is %s on %s\n", subject, status.State, bundle.Point)
 	}
 	switch {
-	case fine:
+	case accepted:
 		return nil
 	case status.Active != "":
 		return negativeResult{fmt.Errorf("%s\n%s is %s; revision %s goes on serving",

@@ -54,7 +54,8 @@ differs, 2 the command could not run, as when a folder does not compile.`,
 	return root
 }
 
-// negativeResult is the error of a command that ran, and found the module wanting.
+// negativeResult is the error of a command that ran correctly and found a problem: a test failed,
+// the engine refused the module, or a decision differs. The exit status is 1, not 2.
 type negativeResult struct{ error }
 
 func (negativeResult) ExitStatus() int { return 1 }

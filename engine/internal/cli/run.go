@@ -104,7 +104,7 @@ func (o *runOptions) serve(ctx context.Context, log *slog.Logger, metrics app.Me
 	})
 }
 
-// logger has klog's levels, in which -v=4 is slog's debug.
+// logger uses klog's verbosity levels, in which -v=4 is slog's debug level.
 func (o *runOptions) logger(w io.Writer) *slog.Logger {
 	options := &slog.HandlerOptions{Level: slog.Level(-o.verbosity), ReplaceAttr: truncate.LogAttr}
 	if o.logFormat == "json" {

@@ -17,7 +17,8 @@ import (
 	"github.com/trimtab/trimtab/engine/internal/suggest"
 )
 
-// settingKey annotates a flag that takes another setting than its namesake, or for "" none.
+// settingKey is the flag annotation that names the setting to read, if that is not the flag's own name.
+// An empty value means that the flag reads no setting.
 const settingKey = "setting"
 
 // applySettings gives each flag that the command line left out its value from
@@ -81,8 +82,8 @@ func applySettings(cmd *cobra.Command) error {
 	return errors.Join(errs...)
 }
 
-// warnOfMisspeltVariables leaves other names alone, since a Service named trimtab
-// gives every pod variables with the same prefix.
+// warnOfMisspeltVariables warns only about names that are close to a setting's.
+// A Service named trimtab gives every pod other variables with the same prefix.
 func warnOfMisspeltVariables(cmd *cobra.Command) {
 	var known []string
 	for _, name := range flagNames(cmd.Root()) {
@@ -143,7 +144,7 @@ func readConfig(file string, cmd *cobra.Command, lines map[string]int) (map[stri
 	return values, nil
 }
 
-// flagNames has every command's flags, so that the commands can share a file.
+// flagNames returns the flags of all commands, so that the commands can share one config file.
 func flagNames(root *cobra.Command) (names []string) {
 	for _, cmd := range root.Commands() {
 		cmd.LocalFlags().VisitAll(func(flag *pflag.Flag) { names = append(names, flag.Name) })

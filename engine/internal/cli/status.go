@@ -81,7 +81,7 @@ func named(cmd *cobra.Command, store registry.Store, all []registry.Listed, name
 	return nil, fmt.Errorf("no module %s in namespace %s", name, store.Namespace)
 }
 
-// activeNamed finds the module of that name, if it decides.
+// activeNamed returns the module of that name, if it serves and is not a shadow.
 func activeNamed(all []registry.Listed, name string) (registry.Listed, bool) {
 	for _, m := range all {
 		if point, shadow := m.Serving(); m.Name == name && point != "" && !shadow {
@@ -91,7 +91,8 @@ func activeNamed(all []registry.Listed, name string) (registry.Listed, bool) {
 	return registry.Listed{}, false
 }
 
-// liveEngines warns if there is none. It says nothing to a user who may not read Leases.
+// liveEngines returns the running replicas, and warns if there are none.
+// It does not warn a user who may not read Leases.
 func liveEngines(cmd *cobra.Command, store registry.Store) []registry.Engine {
 	engines, err := store.Engines(cmd.Context(), time.Now())
 	if err == nil && engines == nil {

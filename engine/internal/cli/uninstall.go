@@ -42,32 +42,32 @@ Modules, PolicyQuotas and volumes are never deleted.`,
 	dryRun := cmd.Flags().Bool("dry-run", false, "only say what would be done")
 	timeout := cmd.Flags().Duration("timeout", time.Minute, "how long to wait for the engines to stop")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		q, err := openDryRun(cmd, target, nil)
+		session, err := openDryRun(cmd, target, nil)
 		if err != nil {
 			return err
 		}
-		defer q.close()
+		defer session.close()
 		ctx := cmd.Context()
-		job := &uninstall.Job{Walk: &q.Walk, DryRun: *dryRun}
+		job := &uninstall.Job{Walk: &session.Walk, DryRun: *dryRun}
 		job.Report = uninstall.Report{Taken: []uninstall.Step{}, Left: []uninstall.Step{}, Failed: []uninstall.Step{}}
-		// A mistyped namespace would pass for an installation that is the only one.
-		if _, err := q.Host.Client.CoreV1().Namespaces().Get(ctx, q.store.Namespace, metav1.GetOptions{}); err != nil {
+		// Check that the namespace exists. With a mistyped one, this could look like the cluster's only installation.
+		if _, err := session.Host.Client.CoreV1().Namespaces().Get(ctx, session.store.Namespace, metav1.GetOptions{}); err != nil {
 			return fmt.Errorf("%w; give the engine's with --namespace, or if that has been deleted, create it again, empty", err)
 		}
-		own, err := survey(ctx, job, q)
+		own, err := findDeployments(ctx, job, session)
 		if err != nil {
 			return err
 		}
 		steps := uninstallSteps()
-		errs := []error{stopEngines(ctx, job, q.store, own, *timeout)}
+		errs := []error{stopEngines(ctx, job, session.store, own, *timeout)}
 		if errs[0] != nil {
 			steps = nil
 		}
 		for _, step := range steps {
 			errs = append(errs, step(ctx, job))
 		}
-		for _, m := range q.modules {
-			job.Leave(decision.Subject{Kind: "ConfigMap", Namespace: q.store.Namespace, Name: m.ConfigMap},
+		for _, m := range session.modules {
+			job.Leave(decision.Subject{Kind: "ConfigMap", Namespace: session.store.Namespace, Name: m.ConfigMap},
 				"a module; it goes with the namespace, as does its history")
 		}
 		if *output != "" {
@@ -94,35 +94,36 @@ func uninstallSteps() []func(context.Context, *uninstall.Job) error {
 	return append(steps, deleteOwnObjects)
 }
 
-// survey returns the chart's Deployments, and finds out whether there is another
-// installation. It fails, before anything is changed, for an engine that cannot be stopped.
-func survey(ctx context.Context, job *uninstall.Job, q *dryRunSession) (own []appsv1.Deployment, err error) {
-	deployments, err := q.Host.Client.AppsV1().Deployments("").List(ctx, metav1.ListOptions{LabelSelector: "app.kubernetes.io/name=trimtab"})
+// findDeployments returns the chart's Deployments, and sets job.Alone if there is no other installation.
+// If an engine runs that it could not stop, it fails before anything is changed.
+func findDeployments(ctx context.Context, job *uninstall.Job, session *dryRunSession) (own []appsv1.Deployment, err error) {
+	ofChart := metav1.ListOptions{LabelSelector: "app.kubernetes.io/name=trimtab"}
+	deployments, err := session.Host.Client.AppsV1().Deployments("").List(ctx, ofChart)
 	if err != nil {
 		return nil, err
 	}
-	leases, err := dryrun.Fill(ctx, job.Walk, "leases", q.Host.Client.CoordinationV1().Leases("").List)
+	leases, err := dryrun.Fill(ctx, job.Walk, "leases", session.Host.Client.CoordinationV1().Leases("").List)
 	if err != nil {
 		return nil, err
 	}
-	// A leader's Lease outlasts its engine, so one that is only stopped counts too.
+	// A leader's Lease stays after its engine stops, so this also finds an installation that is not running.
 	job.Alone = !slices.ContainsFunc(leases.ListKeys(), func(key string) bool {
 		namespace, name, _ := strings.Cut(key, "/")
-		return namespace != q.store.Namespace && isOwnLease(name)
+		return namespace != session.store.Namespace && isOwnLease(name)
 	})
 	for _, d := range deployments.Items {
-		if d.Namespace == q.store.Namespace {
+		if d.Namespace == session.store.Namespace {
 			own = append(own, d)
 		} else {
 			job.Alone = false
 		}
 	}
-	for _, e := range q.engines {
+	for _, e := range session.engines {
 		instance := e.Settings[app.InstanceSetting]
 		fromChart := slices.ContainsFunc(own, func(d appsv1.Deployment) bool { return d.Name == instance })
 		if !job.DryRun && !fromChart {
 			return nil, fmt.Errorf("the engine %q runs in namespace %s and is not the chart's, so nothing was changed; "+
-				"stop it, and run this again", instance, q.store.Namespace)
+				"stop it, and run this again", instance, session.store.Namespace)
 		}
 	}
 	return own, nil

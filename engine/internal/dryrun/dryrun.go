@@ -1,6 +1,5 @@
-// Package dryrun walks a cluster's live objects for `engine diff` and `engine
-// explain`. It only lists. Each domain puts what it is given through the observe
-// and check steps of its controller.
+// Package dryrun lists a cluster's live objects for `engine diff` and `engine explain`, and writes nothing.
+// Each controller puts those objects through its own observe and check steps.
 package dryrun
 
 import (
@@ -23,38 +22,38 @@ import (
 
 const pageSize = 1000
 
-// Target is one object.
+// Target identifies one object.
 type Target struct {
 	Resource        schema.GroupResource
 	Namespace, Name string
 }
 
-// Walk is one walk. Its functions may be called concurrently.
+// Walk is one pass over the cluster's objects. Its functions may be called concurrently.
 type Walk struct {
 	Host *kube.Host
 	Set  *decision.Set
 	// Only is nil to ask about every object.
 	Only *Target
-	// Progress hears how many objects of a resource have been read.
+	// Progress is called after each page, with the number of objects of the resource read so far.
 	Progress func(resource string, read int)
-	// Skip hears of an object that cannot be asked about today.
+	// Skip is called for an object that the modules cannot be asked about, with the reason.
 	Skip func(decision.Subject, error)
 }
 
-// Namespace is the only one that matters, or empty for all.
-func (r *Walk) Namespace() string {
-	if r.Only == nil {
+// Namespace returns the namespace to list, or "" for all namespaces.
+func (w *Walk) Namespace() string {
+	if w.Only == nil {
 		return ""
 	}
-	return r.Only.Namespace
+	return w.Only.Namespace
 }
 
 // Wants reports whether objects of a resource, such as pods or jobs.batch, are asked about.
-func (r *Walk) Wants(resource string) bool {
-	return r.Only == nil || r.Only.Resource.String() == resource
+func (w *Walk) Wants(resource string) bool {
+	return w.Only == nil || w.Only.Resource.String() == resource
 }
 
-// List is a client's method of that name.
+// List is the List method of a typed client.
 type List[L kruntime.Object] func(context.Context, metav1.ListOptions) (L, error)
 
 // Labelled narrows a list by a label selector.
@@ -68,21 +67,21 @@ func Labelled[L kruntime.Object](list List[L], selector string) List[L] {
 // Ask calls ask, concurrently, for each object of a resource that is asked
 // about. A module's error is in the trial, so it does not end the walk.
 func Ask[T metav1.Object, L kruntime.Object](
-	ctx context.Context, r *Walk, resource string, list List[L], ask func(context.Context, T) error,
+	ctx context.Context, w *Walk, resource string, list List[L], ask func(context.Context, T) error,
 ) error {
-	if !r.Wants(resource) {
+	if !w.Wants(resource) {
 		return nil
 	}
 	var options metav1.ListOptions
-	if r.Only != nil {
-		options.FieldSelector = "metadata.name=" + r.Only.Name
+	if w.Only != nil {
+		options.FieldSelector = "metadata.name=" + w.Only.Name
 	}
-	group, working := errgroup.WithContext(ctx)
+	group, groupCtx := errgroup.WithContext(ctx)
 	objects := make(chan T, pageSize)
 	for range runtime.GOMAXPROCS(0) {
 		group.Go(func() error {
 			for obj := range objects {
-				if err := Tolerate(ask(working, obj)); err != nil {
+				if err := Tolerate(ask(groupCtx, obj)); err != nil {
 					return err
 				}
 			}
@@ -91,18 +90,18 @@ func Ask[T metav1.Object, L kruntime.Object](
 	}
 	group.Go(func() error {
 		defer close(objects)
-		return each(working, r, resource, list, options, func(obj kruntime.Object) error {
+		return each(groupCtx, w, resource, list, options, func(obj kruntime.Object) error {
 			select {
 			case objects <- obj.(T):
-			case <-working.Done():
+			case <-groupCtx.Done():
 			}
-			return working.Err()
+			return groupCtx.Err()
 		})
 	})
 	return group.Wait()
 }
 
-// Tolerate drops a module's error.
+// Tolerate returns nil for a module's error, which the trial already records, and any other error unchanged.
 func Tolerate(err error) error {
 	if decision.Held(err) {
 		return nil
@@ -110,27 +109,27 @@ func Tolerate(err error) error {
 	return err
 }
 
-// Fill returns a cache for a lister, of objects that questions refer to.
-func Fill[L kruntime.Object](ctx context.Context, r *Walk, resource string, list List[L]) (cache.Indexer, error) {
+// Fill lists a resource into a cache, for a lister of the objects that modules' inputs refer to.
+func Fill[L kruntime.Object](ctx context.Context, w *Walk, resource string, list List[L]) (cache.Indexer, error) {
 	all := cache.NewIndexer(cache.MetaNamespaceKeyFunc, cache.Indexers{cache.NamespaceIndex: cache.MetaNamespaceIndexFunc})
-	return all, each(ctx, r, resource, list, metav1.ListOptions{}, func(obj kruntime.Object) error { return all.Add(obj) })
+	return all, each(ctx, w, resource, list, metav1.ListOptions{}, func(obj kruntime.Object) error { return all.Add(obj) })
 }
 
-// Namespaces is Fill for them.
-func (r *Walk) Namespaces(ctx context.Context) (kube.Namespaces, error) {
-	all, err := Fill(ctx, r, "namespaces", r.Host.Client.CoreV1().Namespaces().List)
-	return kube.Namespaces{Cached: corelisters.NewNamespaceLister(all), Live: r.Host.Client}, err
+// Namespaces lists all namespaces into a cache.
+func (w *Walk) Namespaces(ctx context.Context) (kube.Namespaces, error) {
+	all, err := Fill(ctx, w, "namespaces", w.Host.Client.CoreV1().Namespaces().List)
+	return kube.Namespaces{Cached: corelisters.NewNamespaceLister(all), Live: w.Host.Client}, err
 }
 
-// Nodes is Fill for them.
-func (r *Walk) Nodes(ctx context.Context) (corelisters.NodeLister, error) {
-	all, err := Fill(ctx, r, "nodes", r.Host.Client.CoreV1().Nodes().List)
+// Nodes lists all nodes into a cache.
+func (w *Walk) Nodes(ctx context.Context) (corelisters.NodeLister, error) {
+	all, err := Fill(ctx, w, "nodes", w.Host.Client.CoreV1().Nodes().List)
 	return corelisters.NewNodeLister(all), err
 }
 
-// each trims objects as the controllers' caches do, so that inputs are the same.
+// each visits the objects of a list, page by page. It trims them as the controllers' caches do, so that the inputs are the same.
 func each[L kruntime.Object](
-	ctx context.Context, r *Walk, resource string, list List[L], options metav1.ListOptions, visit func(kruntime.Object) error,
+	ctx context.Context, w *Walk, resource string, list List[L], options metav1.ListOptions, visit func(kruntime.Object) error,
 ) error {
 	read := 0
 	pages := pager.New(func(ctx context.Context, options metav1.ListOptions) (kruntime.Object, error) {
@@ -139,7 +138,7 @@ func each[L kruntime.Object](
 			return nil, fmt.Errorf("list %s: %w", resource, err)
 		}
 		read += meta.LenList(page)
-		r.Progress(resource, read)
+		w.Progress(resource, read)
 		return page, nil
 	})
 	pages.PageSize = pageSize

@@ -16,7 +16,7 @@ type Call struct {
 	Error    string           `json:"error,omitempty"`
 }
 
-// CallOf keeps an answer that is not JSON as a string.
+// CallOf converts a record. An answer that is not valid JSON becomes a JSON string.
 func CallOf(r decision.Record) Call {
 	c := Call{Module: r.Module, Revision: r.Revision, Answer: json.RawMessage(r.Answer), Verdict: r.Verdict}
 	if r.Answer != "" && !json.Valid(c.Answer) {

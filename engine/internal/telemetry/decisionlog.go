@@ -40,7 +40,8 @@ func (l logLine) size() int {
 	return n
 }
 
-// DecisionLog never makes a decision wait. A nil one logs nothing.
+// DecisionLog writes a JSON line for each call to a module. It writes in the background, so that no decision waits.
+// A nil DecisionLog logs nothing.
 type DecisionLog struct {
 	host    *kube.Host
 	dropped prometheus.Counter
@@ -64,7 +65,7 @@ func OpenDecisionLog(host *kube.Host, path string, stdout io.Writer) (*DecisionL
 	}
 	out, finish := stdout, func() error { return nil }
 	if path != "-" {
-		// Read and write, since opening a pipe to write would wait for its reader.
+		// Open the file for reading too. Opening a named pipe only for writing would block until it has a reader.
 		file, err := os.OpenFile(path, os.O_CREATE|os.O_RDWR|os.O_APPEND, 0o600)
 		if err != nil {
 			return nil, fmt.Errorf("--decision-log: %w", err)
@@ -107,7 +108,7 @@ func (l *DecisionLog) drain(out io.Writer) {
 		l.waiting = nil
 		l.mu.Unlock()
 		for i, line := range lines {
-			// A new encoder each time, since one keeps its first error.
+			// Use a new encoder for each line, because an encoder keeps returning its first error.
 			encoder := json.NewEncoder(out)
 			encoder.SetEscapeHTML(false)
 			err := encoder.Encode(line)
@@ -125,7 +126,7 @@ func (l *DecisionLog) drain(out io.Writer) {
 	}
 }
 
-// Close gives what is waiting a moment to be written.
+// Close waits up to two seconds for the remaining lines to be written.
 func (l *DecisionLog) Close() {
 	if l == nil {
 		return

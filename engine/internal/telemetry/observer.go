@@ -37,7 +37,7 @@ func ObservedSet(host *kube.Host, decisions *DecisionLog) *decision.Set {
 	return set
 }
 
-// tallies reads the Set, so that a shadow that is gone leaves no series behind.
+// tallies is a collector that reads the Set at each scrape, so that a deleted shadow's series disappear.
 type tallies struct {
 	set  *decision.Set
 	desc *prometheus.Desc
@@ -74,7 +74,7 @@ func newObserver(host *kube.Host) decision.Observer {
 			return
 		}
 		if r.OnError == artifact.Skip {
-			// Under hold, the controller's queue logs it.
+			// Only a skipped error is logged here. With onError: hold, the controller's queue logs it.
 			host.Log.Warn("skipping a module", "namespace", r.Subject.Namespace, "name", r.Subject.Name, "error", r.Err)
 		}
 		subject := &corev1.ObjectReference{

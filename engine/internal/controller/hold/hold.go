@@ -19,7 +19,7 @@ type Hold struct {
 	Module string `json:"module"`
 	// Until is zero while the module fails, and so has given no deadline.
 	Until time.Time `json:"until,omitzero"`
-	// Silent means that the module is gone or fails, and the hold stands without it.
+	// Silent means that the module is gone or fails, and the hold continues without it.
 	Silent bool `json:"silent,omitempty"`
 	// Unloaded means that no revision of the module serves. Deleting the module ends such a hold.
 	Unloaded bool `json:"unloaded,omitempty"`
@@ -32,8 +32,8 @@ type Outcome struct {
 	skipped  bool
 	// asked is the hold that the merged answer asks for, or nil.
 	asked *Hold
-	// credit names the modules behind that answer.
-	credit string
+	// decidedBy names the modules that gave that answer, for an Event.
+	decidedBy string
 	// blocked is the hold of a module that failed under `hold` or never loaded, or nil.
 	blocked *Hold
 	// err is that module's error.
@@ -53,7 +53,7 @@ func OutcomeOf[Out any](decided decision.Decision[Out], err error, start time.Ti
 		return Outcome{}, err
 	}
 
-	outcome := Outcome{skipped: decided.Skipped, credit: decision.DescribeContributors(decided.By)}
+	outcome := Outcome{skipped: decided.Skipped, decidedBy: decision.DescribeContributors(decided.By)}
 	delay := view.Seconds(afterSeconds(decided.Answer))
 	for _, own := range decided.Answers {
 		outcome.answered = append(outcome.answered, own.Module)
@@ -68,7 +68,8 @@ func OutcomeOf[Out any](decided decision.Decision[Out], err error, start time.Ti
 // AsksForDelay reports whether the modules answered, and gave a delay.
 func (o Outcome) AsksForDelay() bool { return o.asked != nil }
 
-// hasAnswerFrom takes a hold that names no module for answered once all modules have answered.
+// hasAnswerFrom reports whether the module answered or abstained.
+// A hold that names no module counts as answered only once all modules have answered.
 func (o Outcome) hasAnswerFrom(module string) bool {
 	if module == "" {
 		return len(o.answered) > 0 && !o.skipped
@@ -76,7 +77,7 @@ func (o Outcome) hasAnswerFrom(module string) bool {
 	return slices.Contains(o.answered, module)
 }
 
-// next returns the holds that stand after an outcome. With none, the object may go. It is pure.
+// next returns the holds that remain after an outcome. If none does, the object may be deleted. It has no side effects.
 func next(stored []Hold, outcome Outcome, now time.Time, afterUnload time.Duration) []Hold {
 	running := slices.DeleteFunc(slices.Clone(stored), func(h Hold) bool { return !h.Until.IsZero() && !now.Before(h.Until) })
 	if outcome.blocked != nil {
@@ -102,7 +103,7 @@ func next(stored []Hold, outcome Outcome, now time.Time, afterUnload time.Durati
 	return holds
 }
 
-// withBlocked ends no hold, since a decision that failed has no answers.
+// withBlocked adds the hold of a module that failed. It ends no hold, because a failed decision has no answers.
 func withBlocked(holds []Hold, blocked Hold) []Hold {
 	i := slices.IndexFunc(holds, func(h Hold) bool { return h.Module == blocked.Module })
 	if i < 0 {

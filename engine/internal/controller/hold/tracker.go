@@ -54,18 +54,18 @@ func NewTracker(host *kube.Host, options Options) *Tracker {
 	return t
 }
 
-// Next returns the holds that stand after an outcome. With none, the object may go.
+// Next returns the holds that remain after an outcome. If none does, the object may be deleted.
 func (t *Tracker) Next(stored []Hold, outcome Outcome) []Hold {
 	return next(stored, outcome, t.host.Clock.Now(), t.options.AfterUnload)
 }
 
-// Report is for holds that have been stored. It makes an Event for each that is new.
-// It returns when to ask again, and the error of a module that should be asked again with back-off.
+// Report updates the metric and records an Event for each new hold. Call it after the holds are stored.
+// It returns when to ask again, and the error of a module that should be retried with back-off.
 func (t *Tracker) Report(object *corev1.ObjectReference, before, holds []Hold, outcome Outcome) (kube.Result, error) {
 	t.Forget(object.UID)
-	var again time.Time
+	var retryAt time.Time
 	for _, h := range holds {
-		again = kube.Earlier(again, h.Until)
+		retryAt = kube.Earlier(retryAt, h.Until)
 		if h.Silent {
 			t.mu.Lock()
 			t.silent.Insert(object.UID)
@@ -76,15 +76,15 @@ func (t *Tracker) Report(object *corev1.ObjectReference, before, holds []Hold, o
 		}
 	}
 	if outcome.skipped {
-		again = kube.Earlier(again, t.host.Clock.Now().Add(decision.SkippedRetry))
+		retryAt = kube.Earlier(retryAt, t.host.Clock.Now().Add(decision.SkippedRetry))
 	}
 	if decision.Held(outcome.err) {
-		return t.host.At(again), outcome.err
+		return t.host.At(retryAt), outcome.err
 	}
-	return t.host.At(again), nil
+	return t.host.At(retryAt), nil
 }
 
-// announce leaves out the hold of a module that failed, which has a ModuleFailed Event.
+// announce records the Event for a new hold. A module that failed already has a ModuleFailed Event, and gets no other.
 func (t *Tracker) announce(object *corev1.ObjectReference, h Hold, outcome Outcome) {
 	until := h.Until.Format(time.RFC3339)
 	switch {
@@ -95,11 +95,11 @@ func (t *Tracker) announce(object *corev1.ObjectReference, h Hold, outcome Outco
 			"%s is gone or fails, and its hold stands until %s; to end it sooner, %s",
 			strings.TrimSpace("the module "+h.Module), until, t.options.HowToEnd)
 	case !h.Until.IsZero():
-		t.host.Events.Event(object, corev1.EventTypeNormal, t.options.DelayReason, fmt.Sprintf(t.options.DelayFormat, until)+outcome.credit)
+		t.host.Events.Event(object, corev1.EventTypeNormal, t.options.DelayReason, fmt.Sprintf(t.options.DelayFormat, until)+outcome.decidedBy)
 	}
 }
 
-// Forget is for an object that is no longer held.
+// Forget removes an object that is no longer held from the metric.
 func (t *Tracker) Forget(uid types.UID) {
 	t.mu.Lock()
 	defer t.mu.Unlock()

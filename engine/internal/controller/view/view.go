@@ -20,17 +20,17 @@ const DecidedBy = "trimtab.dev/decided-by"
 // modules charge. Any other that Kubernetes does not know may be another controller's.
 const ChargedKeys = "trimtab.dev/charged-keys"
 
-// Tainted is the annotation in which a node keeps since when it has had each
-// NoExecute taint, and Tolerations the one in which a pod keeps what was raised.
+// Tainted is the node annotation that records when each NoExecute taint was first seen.
+// Tolerations is the pod annotation that records which tolerations the engine raised.
 const Tainted, Tolerations = "trimtab.dev/tainted", "trimtab.dev/tolerations"
 
-// Ownerless is the annotation in which an object keeps since when its owners have been gone, and its holds.
+// Ownerless is the annotation that records when an object lost its owners, and the holds on its deletion.
 const Ownerless = "trimtab.dev/ownerless"
 
 // ScheduleEdited is the annotation in which a CronJob keeps when its schedule was edited.
 const ScheduleEdited = "trimtab.dev/schedule-edited"
 
-// Hold is the annotation in which a deleted namespace keeps until when it is not emptied.
+// Hold is the annotation that records how long the emptying of a deleted namespace is postponed.
 const Hold = "trimtab.dev/hold"
 
 // Hidden returns the annotations that no module sees.
@@ -57,7 +57,7 @@ func Meta(obj metav1.Object) sdk.Meta {
 	return meta
 }
 
-// MetaOf is Meta for an object that may be of any resource.
+// MetaOf is Meta for an object of any resource. It hides the annotations of a Secret.
 func MetaOf(resource string, obj metav1.Object) sdk.Meta {
 	meta := Meta(obj)
 	if resource == "secrets" {
@@ -78,7 +78,7 @@ func Owner(obj metav1.Object) *sdk.Reference {
 	return &sdk.Reference{Kind: owner.Kind, Name: owner.Name}
 }
 
-// Optional is for an input field that is absent when it is empty.
+// Optional returns nil for empty text, so that the input field is left out.
 func Optional(text string) *string {
 	if text == "" {
 		return nil
@@ -97,7 +97,7 @@ func CheckSeconds(field string, seconds *int64) error {
 	return nil
 }
 
-// Seconds is such a delay, or zero.
+// Seconds converts an answer's delay to a duration of at most MaxSeconds. A nil delay is zero.
 func Seconds(seconds *int64) time.Duration {
 	if seconds == nil {
 		return 0

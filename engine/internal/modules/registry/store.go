@@ -15,7 +15,7 @@ import (
 	"github.com/trimtab/trimtab/engine/internal/modules/artifact"
 )
 
-// Store is an engine's namespace, as the commands see it.
+// Store gives the commands access to the modules in an engine's namespace.
 type Store struct {
 	Client    kubernetes.Interface
 	Namespace string
@@ -40,7 +40,7 @@ type Listed struct {
 	entry *entry
 }
 
-// Kept is a revision that has served.
+// Kept is one revision in a module's history.
 type Kept struct {
 	Revision   string    `json:"revision"`
 	Saved      time.Time `json:"saved"`
@@ -57,17 +57,17 @@ func (s Store) List(ctx context.Context) ([]Listed, error) {
 		return nil, err
 	}
 	var entries []*entry
-	madeFrom, histories := map[string]*history{}, map[string]*history{}
+	historyByConfigMap, historyByModule := map[string]*history{}, map[string]*history{}
 	for i := range found.Items {
 		e := newEntry(&found.Items[i])
 		entries = append(entries, e)
 		if e.history != nil && len(e.history.Revisions) > 0 && !e.history.isDeleted() {
-			madeFrom[e.history.Source], histories[e.history.Module] = e.history, e.history
+			historyByConfigMap[e.history.Source], historyByModule[e.history.Module] = e.history, e.history
 		}
 	}
 	modules := []Listed{}
 	for _, e := range entries {
-		if h := madeFrom[e.Name]; e.module == "" && h != nil {
+		if h := historyByConfigMap[e.Name]; e.module == "" && h != nil {
 			e.module, e.point = h.Module, h.Revisions[0].Point
 		}
 		if e.module == "" {
@@ -78,7 +78,7 @@ func (s Store) List(ctx context.Context) ([]Listed, error) {
 			State: cmp.Or(e.status.State, Pending), Observed: e.status.Observed, Active: e.status.Active, Message: e.status.Message,
 			entry: e,
 		}
-		if h := histories[e.module]; h != nil && m.State != Superseded {
+		if h := historyByModule[e.module]; h != nil && m.State != Superseded {
 			for i, r := range h.Revisions {
 				m.History = append(m.History, Kept{r.Revision, r.Saved.UTC(), r.Shadow, r.RolledBack})
 				if r.Revision == m.Active || (m.lastGood == nil && i == h.lastGood()) {
@@ -122,14 +122,14 @@ func (s Store) Unlabelled(ctx context.Context, name string) string {
 	return "kubectl -n " + s.Namespace + " label configmap " + name + " " + pointLabel + "=POINT"
 }
 
-// Engine is what a live replica says of itself.
+// Engine is what a running replica publishes in its Lease.
 type Engine struct {
 	Points []string
 	// Settings are those of its flags that shape modules' inputs, by name.
 	Settings map[string]string
-	// Candidate means that it could lead.
+	// Candidate means that the replica is able to lead.
 	Candidate bool
-	// shadows are by name@revision.
+	// shadows holds each shadow's counts, keyed by name@revision.
 	shadows map[string]decision.Tally
 }
 

@@ -30,7 +30,7 @@ func Languages() []string { return []string{inRego, inGo, inRust} }
 
 // Shipped lists the modules that can be copied.
 func Shipped() (names []string) {
-	found, _ := fs.Glob(trimtab.Sources(), "p*/*/module.yaml") // the pattern is sound
+	found, _ := fs.Glob(trimtab.Sources(), "p*/*/module.yaml") // the pattern is valid
 	for _, file := range found {
 		names = append(names, path.Base(path.Dir(file)))
 	}
@@ -38,12 +38,12 @@ func Shipped() (names []string) {
 	return slices.Compact(names)
 }
 
-// Module is one to start: for a Point, or From a shipped one.
+// Module describes the module to create: a starter for Point, or a copy of the shipped module From.
 type Module struct{ Dir, Point, From, Language string }
 
 type files map[string]string
 
-// Write makes the folder, which may be there if it is empty. It returns what is at its top.
+// Write creates the folder, which must be missing or empty. It returns the names at the folder's top level.
 func (m Module) Write() (written []string, err error) {
 	abs, err := filepath.Abs(m.Dir)
 	if err != nil {
@@ -57,7 +57,7 @@ func (m Module) Write() (written []string, err error) {
 	if m.Language != "" && !slices.Contains(Languages(), m.Language) {
 		return nil, fmt.Errorf("--lang %q: %s", m.Language, suggest.Hint(m.Language, Languages()))
 	}
-	if there, _ := os.ReadDir(m.Dir); slices.ContainsFunc(there, func(e fs.DirEntry) bool { return e.Name() != ".git" }) {
+	if existing, _ := os.ReadDir(m.Dir); slices.ContainsFunc(existing, func(e fs.DirEntry) bool { return e.Name() != ".git" }) {
 		return nil, errors.New("the folder is not empty, so it is left alone")
 	}
 	all, err := m.files(name)
@@ -109,7 +109,7 @@ func (m Module) files(name string) (all files, err error) {
 }
 
 func (f files) copy(into, pattern string) {
-	found, _ := fs.Glob(trimtab.Sources(), pattern) // the patterns are sound
+	found, _ := fs.Glob(trimtab.Sources(), pattern) // the patterns are valid
 	for _, file := range found {
 		if text, err := fs.ReadFile(trimtab.Sources(), file); err == nil {
 			f[path.Join(into, path.Base(file))] = string(text)
@@ -117,21 +117,21 @@ func (f files) copy(into, pattern string) {
 	}
 }
 
-// shipped also settles the language.
+// shipped returns the files of the shipped module m.From, and sets m.Language to its language.
 func (m *Module) shipped() (files, starter, error) {
 	folder, name := path.Split(strings.TrimSuffix(m.From, "/"))
 	if !slices.Contains(Shipped(), name) {
 		return nil, starter{}, fmt.Errorf("no shipped module %q; %s", name, suggest.Hint(name, Shipped()))
 	}
-	for _, kind := range [][2]string{{"policies/", inRego}, {"plugins/", inGo}} {
+	for _, kind := range []struct{ folder, language string }{{"policies/", inRego}, {"plugins/", inGo}} {
 		all := files{}
-		all.copy("", kind[0]+name+"/*")
-		if len(all) == 0 || cmp.Or(folder, kind[0]) != kind[0] || cmp.Or(m.Language, kind[1]) != kind[1] {
+		all.copy("", kind.folder+name+"/*")
+		if len(all) == 0 || cmp.Or(folder, kind.folder) != kind.folder || cmp.Or(m.Language, kind.language) != kind.language {
 			continue
 		}
-		// Its links lead into the checkout.
+		// Remove the README's relative links, which work only inside the repository.
 		all["README.md"] = regexp.MustCompile(`\[([^\]]*)\]\(\.[^)]*\)`).ReplaceAllString(all["README.md"], "$1")
-		m.Language = kind[1]
+		m.Language = kind.language
 		for _, s := range starters() {
 			if strings.Contains(all["policy.rego"], "package "+s.Point+"\n") || strings.Contains(all["main.go"], "sdk.Handle"+s.Type+"(") {
 				return all, s, nil

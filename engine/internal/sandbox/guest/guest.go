@@ -14,10 +14,10 @@ import (
 const MaxAnswer = 8 << 20
 
 var (
-	// ErrTimeout marks a call that spent its time budget. Unlike other errors
-	// of a pure function, it may pass when the machine is less busy.
+	// ErrTimeout marks a call that used up its time budget. Unlike the other errors
+	// of a pure function, it may not recur when the machine is less busy.
 	ErrTimeout = errors.New("ran out of time")
-	// ErrNoRoom marks a failure that the other modules' memory caused.
+	// ErrNoRoom marks a call that failed because other modules use the available memory.
 	ErrNoRoom = errors.New("all Wasm instances together reached --wasm-memory-limit")
 	// ErrAnswerTooLarge marks an answer past MaxAnswer.
 	ErrAnswerTooLarge = fmt.Errorf("the answer is larger than %d MiB", MaxAnswer>>20)

@@ -17,7 +17,7 @@ import (
 // rule matches. So does an object that has only such fields.
 type answerWriter struct {
 	json []byte
-	// room shrinks by what is left out, so that the limit bounds that work too.
+	// room is the size limit. Fields that are left out reduce it, so that it also bounds the work spent on them.
 	room int
 }
 

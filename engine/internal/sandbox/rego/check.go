@@ -14,7 +14,7 @@ import (
 )
 
 // Rego treats a misspelt name as undefined, and an undefined answer abstains.
-// These checks turn each such silence into a load error.
+// These checks turn each such mistake into a load error.
 
 func packageName(m *ast.Module) string { return strings.TrimPrefix(m.Package.Path.String(), "data.") }
 

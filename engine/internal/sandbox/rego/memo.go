@@ -25,7 +25,8 @@ type reads struct {
 	fields []*reads
 }
 
-// readsOf is nil for a module that prints, since its author wants to see each call.
+// readsOf finds the parts of the input that a module reads. It returns nil, which turns the memo off,
+// for a module that prints: its author wants to see every call.
 func readsOf(compiler *ast.Compiler) *reads {
 	root, prints := &reads{}, false
 	var visitor *ast.GenericVisitor
@@ -58,7 +59,7 @@ func readsOf(compiler *ast.Compiler) *reads {
 	return root
 }
 
-// add follows a path as far as it is constant.
+// add records that a path is read. At the first step that is not a constant, the whole value counts as read.
 func (r *reads) add(path ast.Ref) {
 	for _, step := range path {
 		if _, constant := step.Value.(ast.String); !constant {
@@ -96,8 +97,8 @@ type memo struct {
 	answers *lru.Cache
 }
 
-// through calls evaluate unless the answer is known. An error may pass, so none is kept.
-func (m memo) through(input *ast.Term, evaluate func() (string, error)) (string, error) {
+// getOrEvaluate returns the cached answer, or else calls evaluate. Errors may be temporary, so they are not cached.
+func (m memo) getOrEvaluate(input *ast.Term, evaluate func() (string, error)) (string, error) {
 	if m.reads == nil {
 		return evaluate()
 	}

@@ -22,7 +22,7 @@ func TestAMemoKeepsOnlySoMuch(t *testing.T) {
 		m, evaluated := memo{&reads{whole: true}, lru.New(memoEntries)}, false
 		ask := func(input string) {
 			evaluated = false
-			_, _ = m.through(ast.StringTerm(input), func() (string, error) { evaluated = true; return strings.Repeat("x", c.answer), nil })
+			_, _ = m.getOrEvaluate(ast.StringTerm(input), func() (string, error) { evaluated = true; return strings.Repeat("x", c.answer), nil })
 		}
 		ask(strings.Repeat("x", c.input))
 		for i := range c.others {

@@ -96,7 +96,7 @@ func estimates() map[string]estimate {
 	}
 }
 
-// formatted allows for padding, and for an argument that is used many times.
+// formatted is the estimate for sprintf. It allows for padding, and for an argument that is used many times.
 func formatted(args []*ast.Term) int64 {
 	const widest = 1e7 // fmt stops reading a width past a million
 	format, size := text(args[0]), deepSize(args[1])
@@ -118,12 +118,11 @@ func formatted(args []*ast.Term) int64 {
 	return total
 }
 
-// meterCalls points the compiled modules' calls at metered twins of the
-// built-ins, and returns those. OPA offers no way to wrap a built-in for one
-// query only.
+// meterCalls redirects the compiled modules' calls to metered copies of the built-ins, and returns those copies.
+// OPA offers no way to wrap a built-in for one query only.
 func meterCalls(compiler *ast.Compiler) map[string]*topdown.Builtin {
 	bounds := estimates()
-	twins := map[string]*topdown.Builtin{}
+	wrappers := map[string]*topdown.Builtin{}
 	for _, module := range compiler.Modules {
 		ast.WalkExprs(module, func(expr *ast.Expr) bool {
 			if !expr.IsCall() {
@@ -131,15 +130,15 @@ func meterCalls(compiler *ast.Compiler) map[string]*topdown.Builtin {
 			}
 			name := expr.Operator().String()
 			if bound, ok := bounds[name]; ok {
-				twin := ast.Ref{ast.VarTerm(meteredPrefix + strings.ReplaceAll(name, ".", "_"))}
-				twins[twin.String()] = metered(name, bound)
+				renamed := ast.Ref{ast.VarTerm(meteredPrefix + strings.ReplaceAll(name, ".", "_"))}
+				wrappers[renamed.String()] = metered(name, bound)
 				terms := expr.Terms.([]*ast.Term)
-				terms[0] = ast.NewTerm(twin).SetLocation(terms[0].Location)
+				terms[0] = ast.NewTerm(renamed).SetLocation(terms[0].Location)
 			}
 			return false
 		})
 	}
-	return twins
+	return wrappers
 }
 
 // checkMocks refuses a `with` that names a metered built-in. As the target it

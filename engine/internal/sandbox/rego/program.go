@@ -51,7 +51,7 @@ func (p *program) Print(c print.Context, text string) error {
 
 func (p *program) Decide(ctx context.Context, in guest.Input) (string, error) {
 	input := in.Term()
-	return p.memo.through(input, func() (string, error) { return p.evaluate(ctx, input) })
+	return p.memo.getOrEvaluate(input, func() (string, error) { return p.evaluate(ctx, input) })
 }
 
 func (p *program) evaluate(ctx context.Context, input *ast.Term) (_ string, err error) {

@@ -11,7 +11,7 @@ import (
 	"time"
 )
 
-// Settled is the MiB that the process holds once it has given back its garbage.
+// Settled returns the process's resident memory in MiB, after garbage has been returned to the system.
 func Settled(b *testing.B) float64 {
 	debug.FreeOSMemory()
 	debug.FreeOSMemory() // compiled code is unmapped by finalizers, a cycle later

@@ -43,7 +43,7 @@ func refuel(ctx context.Context, _ []uint64) {
 	ctx.Value(instanceKey{}).(*instance).stopIfOver()
 }
 
-// Write takes stdout and stderr. One fd_write may pass millions of buffers.
+// Write receives the guest's stdout and stderr. It checks the time, because one fd_write may pass millions of buffers.
 func (i *instance) Write(p []byte) (int, error) {
 	i.stopIfOver()
 	i.output.add(p)
@@ -151,8 +151,8 @@ func (i *instance) begin(caller context.Context, budget time.Duration) {
 	i.memory.refused = nil
 }
 
-// end passes on what the guest printed, and explains err: the cause on the
-// first line, and below it the guest's own words, or else the Wasm trace.
+// end finishes a call. It passes on what the guest printed, and rewrites err: the first line is the cause,
+// and the rest is the guest's output, or else the Wasm stack trace.
 func (i *instance) end(err error) error {
 	i.caller = nil
 	printed := i.output.take()

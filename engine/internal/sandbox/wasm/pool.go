@@ -20,7 +20,7 @@ type pool struct {
 	idle []*instance
 }
 
-// Decide waits for a free slot, and the budget starts only then.
+// Decide waits for a free slot. The wait does not count against the call's time budget.
 func (p *pool) Decide(ctx context.Context, in guest.Input) (answer string, err error) {
 	select {
 	case p.slots <- struct{}{}:
@@ -35,7 +35,7 @@ func (p *pool) Decide(ctx context.Context, in guest.Input) (answer string, err e
 		}
 	}
 	if answer, err = inst.decide(ctx, in); err != nil {
-		// After a trap a guest can look healthy for dozens of calls, and is not.
+		// Discard the instance. After a trap its state may be corrupt, even if dozens of later calls would succeed.
 		inst.close()
 		return "", fmt.Errorf("%s: %w", p.code.file, err)
 	}

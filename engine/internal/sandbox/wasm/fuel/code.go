@@ -1,14 +1,14 @@
 package fuel
 
-// One unit of fuel pays for at most bytesPerUnit of code, so a tank lasts a few
-// milliseconds at worst, and a refill costs too little to see at best.
+// One unit of fuel pays for at most bytesPerUnit of code. So even slow code uses fuelPerRefill
+// within a few milliseconds, and fast code spends no measurable time on refills.
 const (
-	tank         = 50_000
-	bytesPerUnit = 64
+	fuelPerRefill = 50_000
+	bytesPerUnit  = 64
 	// bulkShift makes a unit pay for 64 bytes or table entries moved.
 	bulkShift = 6
-	// Work up to these sizes is not worth a check of its own. Whoever reaches
-	// it pays callWeight for it, as if it were that much more code.
+	// Work up to these sizes gets no check of its own. The calling code is charged
+	// callWeight for it, as if that code were so many bytes longer.
 	smallLeaf  = 128
 	smallBulk  = 256
 	callWeight = 16
@@ -170,6 +170,7 @@ func appendInstruction(out []byte, in instruction) []byte {
 	return append(out, in.raw...)
 }
 
+// adjust appends code that adds amount to a global, or subtracts it, according to op.
 func adjust(out []byte, global uint32, op byte, amount int64) []byte {
 	out = appendU32(append(out, opGlobalGet), global)
 	out = appendSigned(append(out, opI32Const), amount)
@@ -190,18 +191,18 @@ func (m *module) refillIfEmpty(out []byte) []byte {
 
 func (m *module) refill() []byte {
 	out := appendU32([]byte{0, opCall}, m.refuelImport())
-	out = appendSigned(append(out, opI32Const), tank)
+	out = appendSigned(append(out, opI32Const), fuelPerRefill)
 	return append(appendU32(append(out, opGlobalSet), m.fuelGlobal()), opEnd)
 }
 
-// chargeBulk takes a length, pays for it and gives it back.
+// charge appends code that subtracts the fuel for weight bytes, and refills it if it has run out.
 func (m *module) chargeBulk() []byte {
 	out := appendU32([]byte{0, opGlobalGet}, m.fuelGlobal())
 	out = append(out, opLocalGet, 0, opI32Const, bulkShift, opI32ShrU, opI32Sub, opGlobalSet)
 	return append(m.refillIfEmpty(appendU32(out, m.fuelGlobal())), opLocalGet, 0, opEnd)
 }
 
-// gate checks the time before each WASI call, whose cost fuel cannot see.
+// gate is the body of a wrapper that checks the time before a WASI call, because fuel does not measure the host's work.
 func (m *module) gate(imported uint32) []byte {
 	out := appendU32([]byte{0, opCall}, m.refuelImport())
 	for i := range m.types[m.functions[imported]].params {

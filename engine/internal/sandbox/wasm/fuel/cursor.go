@@ -90,7 +90,7 @@ func (c *cursor) count() uint32 {
 }
 
 // index reads an index below limit. One past it would name something that the
-// rewrite adds, and so let a guest fill its own tank.
+// rewrite adds, and so let a guest refill its own fuel.
 func (c *cursor) index(what string, limit uint32) uint32 {
 	i := c.u32()
 	if i >= limit {

@@ -11,8 +11,8 @@ const (
 	// trapEffort is for an instruction that gets a check and an exit of its own.
 	trapEffort = 16
 	// loopBranches counts the charge of fuel that each loop is given.
-	loopBranches     = 4
-	branchPairsAUnit = 64
+	loopBranches       = 4
+	branchPairsPerUnit = 64
 )
 
 // checkEffort refuses function number index if it, or the module so far, is too much work.
@@ -79,7 +79,7 @@ func (m *module) effortOf(code []instruction, locals int64) (effort int64) {
 		}
 		height = max(height, 0)
 	}
-	return effort + locals + branches*branches/branchPairsAUnit
+	return effort + locals + branches*branches/branchPairsPerUnit
 }
 
 func immediate(in instruction) *cursor { return &cursor{data: in.raw, pos: 1, err: new(error)} }
@@ -97,7 +97,7 @@ func (m *module) blockResults(in instruction) int64 {
 	return 0
 }
 
-// calleeOf undoes functionIndex.
+// calleeOf returns the signature of a call's target. It maps the rewritten index back to the original (see functionIndex).
 func (m *module) calleeOf(in instruction) signature {
 	switch {
 	case in.op == opCallIndirect:

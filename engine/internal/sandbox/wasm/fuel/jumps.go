@@ -6,12 +6,12 @@ import "slices"
 //
 //	loop  block ... block  local.get PC  br_table ...  end  CODE  end  CODE ...
 //
-// and each jump, forward ones too, to a turn of that loop:
+// and each jump, forward ones too, to an iteration of that loop:
 //
 //	i32.const N  local.set PC  br LOOP
 //
-// A turn costs an indirect branch and a charge of fuel. threadJumps points each
-// forward jump at the block that the table would choose. The turn in progress
+// An iteration costs an indirect branch and a charge of fuel. threadJumps points each
+// forward jump at the block that the table would choose. The current iteration
 // has paid for the whole body, so no code runs unpaid.
 func threadJumps(code []instruction) {
 	table, ok := findJumpTable(code)

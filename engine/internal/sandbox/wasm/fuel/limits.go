@@ -18,7 +18,7 @@ const (
 	maxItems        = 1 << 20 // in any other list
 )
 
-// atMost is items for a list with a limit, which is checked before any is read.
+// atMost is like items, for a list with its own limit. It checks the limit before it reads any item.
 func atMost(limit uint32, what string, c *cursor, read func()) (uint32, []byte) {
 	n := c.count()
 	if n > limit {

@@ -174,14 +174,14 @@ func (m *module) rewriteGlobals(c *cursor) []byte {
 		c.byte()
 		out = m.constant(append(out, c.data[start:c.pos]...), c)
 	})
-	for _, initial := range []int64{tank, stackBudget} {
+	for _, initial := range []int64{fuelPerRefill, stackBudget} {
 		out = append(appendSigned(append(out, typeI32, 1, opI32Const), initial), opEnd)
 	}
 	return out
 }
 
-// reference returns the global that stands in for ref.func, each run of which
-// takes memory that wazero keeps for as long as the instance lives.
+// reference returns the global that replaces a ref.func instruction.
+// Each execution of ref.func would allocate memory that wazero keeps until the instance closes.
 func (m *module) reference(function uint32) uint32 {
 	global, ok := m.references[function]
 	if !ok {
