@@ -22,8 +22,8 @@ func (w *world) serviceCIDR(name, cidr string) {
 	})
 }
 
-// joins makes a node, and returns the pod ranges that it is given.
-func (w *world) joins(name string) string {
+// addNodeAndAwaitRanges makes a node, and returns the pod ranges that it is given.
+func (w *world) addNodeAndAwaitRanges(name string) string {
 	w.t.Helper()
 	create(w, w.client.CoreV1().Nodes(), &corev1.Node{ObjectMeta: named(name)})
 	return w.podRanges(name)
@@ -45,9 +45,9 @@ func TestAddressesOnUnusualInput(t *testing.T) {
 
 	step("the audit reads an address as the API server does", func(w *world) {
 		addresses := w.client.NetworkingV1().IPAddresses()
-		w.gets("10.96.0.053", "create", "zeros", "clusterIP: 10.96.0.053")
-		w.gets("::ffff:10.96.0.54", "create", "mapped", "clusterIP: '::ffff:10.96.0.54'")
-		w.gets("FD00:96:0:0:0:0:0:00AB", "create", "long", "clusterIP: 'FD00:96:0:0:0:0:0:00AB'")
+		w.expectAllocation("10.96.0.053", "create", "zeros", "clusterIP: 10.96.0.053")
+		w.expectAllocation("::ffff:10.96.0.54", "create", "mapped", "clusterIP: '::ffff:10.96.0.54'")
+		w.expectAllocation("FD00:96:0:0:0:0:0:00AB", "create", "long", "clusterIP: 'FD00:96:0:0:0:0:0:00AB'")
 		w.contains(w.cli(0, "ips", "--audit-grace=1ns").stdout, "findings: 0")
 
 		kept := get(w, addresses, "10.96.0.53")
@@ -58,40 +58,40 @@ func TestAddressesOnUnusualInput(t *testing.T) {
 			},
 		})
 		e := w.engine("--controllers=service-ip", "--audit-grace=1s", "--repair")
-		gone(w, addresses, "10.96.2.2")
-		e.metric(`trimtab_ipam_repairs_total{type="Leaked"} 1`)
+		awaitGone(w, addresses, "10.96.2.2")
+		e.awaitMetric(`trimtab_ipam_repairs_total{type="Leaked"} 1`)
 		equal(w, "the IPAddress in use", kept.UID, get(w, addresses, "10.96.0.53").UID)
 	})
 
 	step("a refused repair is reported", func(w *world) {
-		w.gets("10.96.0.60", "create", "unrecorded", "clusterIP: 10.96.0.60")
+		w.expectAllocation("10.96.0.60", "create", "unrecorded", "clusterIP: 10.96.0.60")
 		w.denyEngineWrites("CREATE", "ipaddresses")
 		w.engine("--controllers=service-ip", "--audit-grace=1s", "--repair")
 		w.must(w.client.NetworkingV1().IPAddresses().Delete(w.ctx, "10.96.0.60", metav1.DeleteOptions{}))
-		w.event(w.name, "unrecorded", "WriteRefused", denialMessage)
+		w.awaitEvent(w.name, "unrecorded", "WriteRefused", denialMessage)
 	})
 
 	step("a refused finalizer is reported", func(w *world) {
 		w.denyEngineWrites("UPDATE", "servicecidrs")
 		w.engine("--controllers=service-ip", "--replace=service-ip")
-		w.event("default", "kubernetes", "WriteRefused", denialMessage)
+		w.awaitEvent("default", "kubernetes", "WriteRefused", denialMessage)
 	})
 
 	step("the webhook's configuration follows its owner", func(w *world) {
-		w.stock("garbage-collector-controller")
+		w.startStockControllers("garbage-collector-controller")
 		roles, configurations := w.client.RbacV1().ClusterRoles(), w.client.AdmissionregistrationV1().MutatingWebhookConfigurations()
 		owner := &rbacv1.ClusterRole{ObjectMeta: named("owner")}
 		create(w, roles, owner)
 		w.allow(rbacv1.PolicyRule{APIGroups: []string{rbacv1.GroupName}, Resources: []string{"clusterroles"}, Verbs: []string{"get"}})
 		allow := w.denyEngineWrites("CREATE", "mutatingwebhookconfigurations")
 		w.addressEngine("--webhook-owner=owner")
-		w.answers("service.ip", lowest("10.96.9.0/24"))
-		w.event("default", configuration, "WriteRefused", denialMessage)
+		w.activateAnswer("service.ip", lowestOfRanges("10.96.9.0/24"))
+		w.awaitEvent("default", configuration, "WriteRefused", denialMessage)
 		allow()
 		w.eventually(func() error { return errorOf(configurations.Get(w.ctx, configuration, metav1.GetOptions{})) })
 
 		w.must(roles.Delete(w.ctx, owner.Name, metav1.DeleteOptions{}))
-		gone(w, configurations, configuration)
+		awaitGone(w, configurations, configuration)
 		successor := create(w, roles, owner)
 		w.until("the new role owns the configuration", func() bool {
 			found, err := configurations.Get(w.ctx, configuration, metav1.GetOptions{})
@@ -100,7 +100,7 @@ func TestAddressesOnUnusualInput(t *testing.T) {
 	})
 
 	e := root.addressEngine("--audit-grace=1s")
-	root.answers("service.ip", lowest("10.96.8.0/24", "fd00:96::800/120"))
+	root.activateAnswer("service.ip", lowestOfRanges("10.96.8.0/24", "fd00:96::800/120"))
 
 	step("the webhook reads an address as the API server does", func(w *world) {
 		for i, c := range [][2]string{
@@ -110,9 +110,9 @@ func TestAddressesOnUnusualInput(t *testing.T) {
 			{"clusterIP: 'FD00:96:0:0:0:0:0:00AC'", "fd00:96::ac is outside"},
 			{"ipFamilyPolicy: RequireDualStack, clusterIP: 'fd00:96::810', clusterIPs: ['fd00:96::810', 010.096.000.058]", "10.96.0.58 is outside"},
 		} {
-			w.refuses(c[1], "create", fmt.Sprint("outside-", i), c[0])
+			w.expectServiceRefused(c[1], "create", fmt.Sprint("outside-", i), c[0])
 		}
-		w.gets("10.96.8.077 fd00:96::801", "create", "inside", "ipFamilyPolicy: RequireDualStack, clusterIP: 10.96.8.077")
+		w.expectAllocation("10.96.8.077 fd00:96::801", "create", "inside", "ipFamilyPolicy: RequireDualStack, clusterIP: 10.96.8.077")
 	})
 
 	step("the audit skips what the webhook skips", func(w *world) {
@@ -122,9 +122,9 @@ func TestAddressesOnUnusualInput(t *testing.T) {
 		// Findings are reported in no fixed order, so a second one shows that the first pass has ended.
 		for i := range 2 {
 			name, address := fmt.Sprint("moved-", i), fmt.Sprint("10.96.8.", 254-i)
-			w.gets(address, "create", name, "clusterIP: "+address)
-			w.answers("service.ip", lowest(fmt.Sprint("10.96.8.1-10.96.8.", 253-i)))
-			w.event(w.name, name, "OutsidePool")
+			w.expectAllocation(address, "create", name, "clusterIP: "+address)
+			w.activateAnswer("service.ip", lowestOfRanges(fmt.Sprint("10.96.8.1-10.96.8.", 253-i)))
+			w.awaitEvent(w.name, name, "OutsidePool")
 		}
 		for _, namespace := range []string{"kube-system", w.home} {
 			equal(w, "a finding in "+namespace, false, strings.Contains(e.Log(), "type=OutsidePool namespace="+namespace+" "))
@@ -146,8 +146,8 @@ func TestAddressesOnUnusualInput(t *testing.T) {
 	step("a range that the API server cannot allocate from is passed over", func(w *world) {
 		w.serviceCIDR("too-wide", "fd00:97::/48")
 		w.serviceCIDR("usable", "fd00:98::/112")
-		w.answers("service.ip", lowest("fd00:97::/112", "fd00:98::/112"))
-		w.eventually(func() error { return errorOf(w.send("create", "v6", "ipFamilies: [IPv6]")) })
+		w.activateAnswer("service.ip", lowestOfRanges("fd00:97::/112", "fd00:98::/112"))
+		w.eventually(func() error { return errorOf(w.sendService("create", "v6", "ipFamilies: [IPv6]")) })
 		equal(w, "the address", "fd00:98::1", get(w, w.services(), "v6").Spec.ClusterIP)
 	})
 }
@@ -177,9 +177,9 @@ func TestNodeRangesAreGivenAsUnderStock(t *testing.T) {
 	}
 
 	bothSides("a freed range is used last", []string{"--cluster-cidr=10.244.0.0/22"}, func(w *world) {
-		got := []string{w.joins("a"), w.joins("b"), w.joins("c")}
+		got := []string{w.addNodeAndAwaitRanges("a"), w.addNodeAndAwaitRanges("b"), w.addNodeAndAwaitRanges("c")}
 		w.must(nodes.Delete(w.ctx, "a", metav1.DeleteOptions{}))
-		got = append(got, w.joins("d"), w.joins("e"))
+		got = append(got, w.addNodeAndAwaitRanges("d"), w.addNodeAndAwaitRanges("e"))
 		equal(w, "the ranges", []string{"10.244.0.0/24", "10.244.1.0/24", "10.244.2.0/24", "10.244.3.0/24", "10.244.0.0/24"}, got)
 	})
 
@@ -191,7 +191,7 @@ func TestNodeRangesAreGivenAsUnderStock(t *testing.T) {
 		"--cidr-allocator-type=RangeAllocator",
 	}
 	bothSides("stock's flags", flags, func(w *world) {
-		equal(w, "the range", "10.244.1.0/26", w.joins("a"))
+		equal(w, "the range", "10.244.1.0/26", w.addNodeAndAwaitRanges("a"))
 	})
 
 	engineFlags := []string{"--controllers=node-ipam", "--replace=node-ipam", "--cluster-cidr=10.244.0.0/16"}
@@ -200,7 +200,7 @@ func TestNodeRangesAreGivenAsUnderStock(t *testing.T) {
 			create(w, nodes, &corev1.Node{ObjectMeta: named(fmt.Sprint("old-", i)), Spec: corev1.NodeSpec{PodCIDRs: []string{cidr}}})
 		}
 		w.engine(engineFlags...)
-		equal(w, "the range", "10.244.3.0/24", w.joins("new"))
+		equal(w, "the range", "10.244.3.0/24", w.addNodeAndAwaitRanges("new"))
 	})
 
 	step("a ServiceCIDR that the cache lacks is avoided", func(w *world) {
@@ -208,14 +208,14 @@ func TestNodeRangesAreGivenAsUnderStock(t *testing.T) {
 		w.engine(append(engineFlags, p.flag)...)
 		defer p.stall("servicecidrs")()
 		w.serviceCIDR("unseen", "10.244.0.0/24")
-		equal(w, "the range", "10.244.1.0/24", w.joins("new"))
+		equal(w, "the range", "10.244.1.0/24", w.addNodeAndAwaitRanges("new"))
 	})
 
 	step("a refused range is reported", func(w *world) {
 		allow := w.denyEngineWrites("UPDATE", "nodes")
 		w.engine(engineFlags...)
 		create(w, nodes, &corev1.Node{ObjectMeta: named("denied")})
-		w.event("default", "denied", "CIDRAssignmentFailed", denialMessage)
+		w.awaitEvent("default", "denied", "CIDRAssignmentFailed", denialMessage)
 		allow()
 		w.podRanges("denied")
 	})

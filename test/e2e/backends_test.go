@@ -23,7 +23,7 @@ func TestAModuleChoosesAmongThreeBackends(t *testing.T) {
 	root := filepath.Join(w.dir, "volumes")
 	create(w, w.client.CoreV1().Secrets(w.name), &corev1.Secret{ObjectMeta: named("first"), StringData: files{"key": "the first driver's"}})
 	w.class(first.name, files{"csi.storage.k8s.io/secret-name": "first", "csi.storage.k8s.io/secret-namespace": w.name})
-	w.engine(first.standIn("--csi-address", second.socket, "--hostpath-root", root)...)
+	w.engine(first.replaceSidecarFlags("--csi-address", second.socket, "--hostpath-root", root)...)
 	w.activate("m", rego(`answer := {"backend": input.claim.annotations.backend}`))
 
 	claims := []*pvc{w.claim(""), w.claim("", annotated("backend", second.name)), w.claim("", annotated("backend", "hostpath"))}
@@ -34,14 +34,14 @@ func TestAModuleChoosesAmongThreeBackends(t *testing.T) {
 	equal(w, "the directory", filepath.Join(root, volumeName(claims[2])), dir)
 	w.must(os.WriteFile(filepath.Join(dir, "data"), nil, 0o644))
 	unknown := w.claim("", annotated("backend", "hostpaht"))
-	w.event(w.name, unknown.Name, "ModuleFailed", "did you mean hostpath?")
+	w.awaitEvent(w.name, unknown.Name, "ModuleFailed", "did you mean hostpath?")
 
 	for _, claim := range append(claims, unknown) {
-		w.drop(claim)
-		gone(w, w.volumes(), volumeName(claim))
+		w.deleteClaim(claim)
+		awaitGone(w, w.volumes(), volumeName(claim))
 	}
-	w.balanced(first, 0)
-	w.balanced(second, 0)
+	w.awaitNoLeaks(first, 0)
+	w.awaitNoLeaks(second, 0)
 	left, err := os.ReadDir(root)
 	w.must(err)
 	equal(w, "directories left", 0, len(left))
@@ -61,8 +61,8 @@ func TestHostpathStaysInsideItsRoot(t *testing.T) {
 	pv := w.bound(claim)
 	equal(w, "the directory", filepath.Join(root, pv.Name), pv.Spec.HostPath.Path)
 	w.must(os.Symlink(outside, filepath.Join(pv.Spec.HostPath.Path, "link")))
-	w.drop(claim)
-	gone(w, w.volumes(), pv.Name)
+	w.deleteClaim(claim)
+	awaitGone(w, w.volumes(), pv.Name)
 
 	create(w, w.volumes(), &corev1.PersistentVolume{
 		ObjectMeta: metav1.ObjectMeta{Name: "outside", Annotations: files{"pv.kubernetes.io/provisioned-by": "trimtab.dev/hostpath"}},
@@ -72,14 +72,14 @@ func TestHostpathStaysInsideItsRoot(t *testing.T) {
 			PersistentVolumeSource: corev1.PersistentVolumeSource{HostPath: &corev1.HostPathVolumeSource{Path: outside}},
 		},
 	})
-	w.event("default", "outside", "VolumeFailedDelete", "nothing is deleted")
+	w.awaitEvent("default", "outside", "VolumeFailedDelete", "nothing is deleted")
 	_, err := os.Stat(filepath.Join(outside, "precious"))
 	w.must(err)
 	w.must(w.volumes().Delete(w.ctx, "outside", metav1.DeleteOptions{}))
 
 	raw := w.claim("", block)
-	w.event(w.name, raw.Name, "volumeMode must be Filesystem")
-	w.drop(raw)
+	w.awaitEvent(w.name, raw.Name, "volumeMode must be Filesystem")
+	w.deleteClaim(raw)
 }
 
 func TestEachNodesEngineServesItsOwnDisk(t *testing.T) {
@@ -99,11 +99,12 @@ func TestEachNodesEngineServesItsOwnDisk(t *testing.T) {
 		equal(w, "the affinity", node+".host", zoneOf(pv))
 	}
 
-	pinned := w.claim("", of(w.class("trimtab.dev/hostpath", nil, w.another, allowing(corev1.LabelHostname, nodes[1]+".host"))))
+	pinned := w.claim("",
+		ofClass(w.class("trimtab.dev/hostpath", nil, w.another, withAllowedTopology(corev1.LabelHostname, nodes[1]+".host"))))
 	equal(w, "the affinity under allowedTopologies", nodes[1]+".host", zoneOf(w.bound(pinned)))
 
 	// Both engines go for a claim that names no node, and one directory is left.
-	anywhere := of(w.class("trimtab.dev/hostpath", nil, w.another))
+	anywhere := ofClass(w.class("trimtab.dev/hostpath", nil, w.another))
 	for range 10 {
 		w.bound(w.claim("", anywhere))
 	}
@@ -120,16 +121,16 @@ func TestLegacyAWSClassesFollowTheShippedRules(t *testing.T) {
 	for _, zone := range []string{"a", "b", "c"} {
 		w.node(d, zoneKey, "us-east-1"+zone)
 	}
-	w.engine(d.standIn()...)
+	w.engine(d.replaceSidecarFlags()...)
 	claim := func(size string, parameters files, edits ...claimEdit) *pvc {
-		return w.claim("", append(edits, sized(size), of(w.class("kubernetes.io/aws-ebs", parameters, w.another)))...)
+		return w.claim("", append(edits, sized(size), ofClass(w.class("kubernetes.io/aws-ebs", parameters, w.another)))...)
 	}
 
 	plain := claim("1Gi", files{"fsType": "xfs", "zones": "us-east-1a, us-east-1b"})
 	equal(w, "the zones with no module", "us-east-1aus-east-1b", zonesIn(w.request(d, plain).AccessibilityRequirements.Requisite))
 	equal(w, "the in-tree form", &corev1.AWSElasticBlockStoreVolumeSource{VolumeID: d.Volumes()[0].ID, FSType: "xfs"},
 		w.bound(plain).Spec.AWSElasticBlockStore)
-	w.drop(plain)
+	w.deleteClaim(plain)
 	w.until("the disk is deleted", func() bool { return len(d.Volumes()) == 0 })
 
 	w.cli(0, "push", checkout+"/policies/aws-ebs")
@@ -145,8 +146,8 @@ func TestLegacyAWSClassesFollowTheShippedRules(t *testing.T) {
 		"zones":     {"zone": "a", "zones": "a,b"},
 	} {
 		denied := claim("1Gi", parameters)
-		w.event(w.name, denied.Name, "ProvisioningDenied", key)
-		w.drop(denied)
+		w.awaitEvent(w.name, denied.Name, "ProvisioningDenied", key)
+		w.deleteClaim(denied)
 	}
 
 	w.cli(0, "push", checkout+"/policies/claim-tuning")
@@ -166,13 +167,13 @@ func TestLegacyGCEClassesFollowTheShippedRules(t *testing.T) {
 		return nil
 	}})
 	w.class("kubernetes.io/gce-pd", files{"Zone": "us-east1-b"})
-	w.engine(d.standIn()...)
+	w.engine(d.replaceSidecarFlags()...)
 	w.cli(0, "push", checkout+"/policies/gce-pd")
 	claim := w.claim("")
 	equal(w, "the parameters", files{"type": "pd-standard"}, w.request(d, claim).Parameters)
 	pv := w.bound(claim)
 	equal(w, "the disk", d.Volumes()[0].ID, pv.Spec.GCEPersistentDisk.PDName)
-	w.drop(claim)
-	gone(w, w.volumes(), pv.Name)
+	w.deleteClaim(claim)
+	awaitGone(w, w.volumes(), pv.Name)
 	equal(w, "the disk deleted", disks+pv.Spec.GCEPersistentDisk.PDName, d.DeleteRequests()[0].VolumeId)
 }

@@ -16,7 +16,8 @@ import (
 	"github.com/trimtab/trimtab/test/pairs"
 )
 
-type diffed struct {
+// diffReport is the JSON output of engine diff.
+type diffReport struct {
 	DecidedOnce bool
 	Totals      struct{ Objects, Differing, Refused, Failed int }
 	Differences []struct {
@@ -25,12 +26,13 @@ type diffed struct {
 	}
 }
 
-func ruling(point, answer string) files {
+// moduleAnswering returns a Rego module for a point, whose only rule gives this answer.
+func moduleAnswering(point, answer string) files {
 	return files{"policy.rego": "package " + point + "\n\nanswer := " + answer + "\n"}
 }
 
-// reader returns the flag for a user who has only the chart's role for reviewers.
-func (w *world) reader() string {
+// reviewerKubeconfigFlag returns the flag for a user who has only the chart's role for reviewers.
+func (w *world) reviewerKubeconfigFlag() string {
 	w.t.Helper()
 	create(w, w.client.CoreV1().ServiceAccounts(w.name), &corev1.ServiceAccount{ObjectMeta: named("reader")})
 	w.kubectl("", "create", "clusterrolebinding", "reader",
@@ -46,13 +48,13 @@ func (w *world) reader() string {
 func TestDiffAndExplainAtEveryPoint(t *testing.T) {
 	t.Parallel()
 	root := ownWorld(t)
-	root.wholeEngine()
-	reader := root.reader()
+	root.engineWithAllPoints()
+	reader := root.reviewerKubeconfigFlag()
 	root.zoneNode("n", "north")
-	root.serving("a", "n", "app", "web")
-	root.serving("b", "n", "app", "web", "note", "007")
+	root.readyPod("a", "n", "app", "web")
+	root.readyPod("b", "n", "app", "web", "note", "007")
 	root.must(root.patchPod("b", `{"metadata":{"annotations":{"odd":"yes\n\u001b[2J: #\t", "odder": "it\u0092s \u202e\nb"}}}`))
-	root.selecting("web", "app=web", func(s *corev1.Service) { s.Spec.Type = corev1.ServiceTypeNodePort })
+	root.serviceSelecting("web", "app=web", func(s *corev1.Service) { s.Spec.Type = corev1.ServiceTypeNodePort })
 	root.policyQuota("q", "hard: {pods: 9}")
 	root.class("trimtab.dev/hostpath", nil)
 	root.claim("data")
@@ -69,8 +71,9 @@ func TestDiffAndExplainAtEveryPoint(t *testing.T) {
 		{"eviction.zone", "node/n", `{"nodesPerSecond": 0.5}`, `{"nodesPerSecond": 2}`,
 			`{"nodesPerSecond": -1}`, "north nodesPerSecond: 0.5 > 2", false},
 		{"service.ip", "svc/web", `{"ranges": [{"range": "fd00::/112"}]}`, `{"deny": "no"}`,
-			lowest("192.0.2.0/24"), "web outcome: decided > denied: no", true},
-		{"service.nodeport", "svc/web", `{}`, lowest("30000-32767"), lowest("1-2"), "web ranges: the API server's > 30000-32767 lowest", true},
+			lowestOfRanges("192.0.2.0/24"), "web outcome: decided > denied: no", true},
+		{"service.nodeport", "svc/web", `{}`, lowestOfRanges("30000-32767"), lowestOfRanges("1-2"),
+			"web ranges: the API server's > 30000-32767 lowest", true},
 		{"node.cidr", "node/n", `{"maskSize": 25}`, `{"maskSize": 26}`, `{"maskSize": 2}`, "n maskSize: 25 > 26", true},
 		{"endpoints.select", "Service/web", `{"allowEmpty": true}`, `{"exclude": ["a"]}`,
 			`{"exclude": ["z"]}`, "web pod a: published > left out", false},
@@ -81,8 +84,9 @@ func TestDiffAndExplainAtEveryPoint(t *testing.T) {
 	} {
 		t.Run(c.point, func(t *testing.T) {
 			w := root.in(t)
-			diff := func(status int, answer string) (d diffed) {
-				w.must(json.Unmarshal([]byte(w.cli(status, "diff", reader, "-o", "json", w.folder(c.point, ruling(c.point, answer))).stdout), &d))
+			diff := func(status int, answer string) (d diffReport) {
+				w.must(json.Unmarshal(
+					[]byte(w.cli(status, "diff", reader, "-o", "json", w.folder(c.point, moduleAnswering(c.point, answer))).stdout), &d))
 				return d
 			}
 			if same := diff(0, c.same); same.Totals.Objects == 0 || same.DecidedOnce != c.once {
@@ -91,12 +95,12 @@ func TestDiffAndExplainAtEveryPoint(t *testing.T) {
 			first := diff(1, c.other).Differences[0]
 			equal(w, "the first change", c.change, fmt.Sprintf("%s %s: %s > %s",
 				first.Object.Name, first.Changes[0].Field, first.Changes[0].Old, first.Changes[0].New))
-			table := w.cli(1, "diff", reader, w.folder(c.point, ruling(c.point, c.refused))).stdout
+			table := w.cli(1, "diff", reader, w.folder(c.point, moduleAnswering(c.point, c.refused))).stdout
 			w.contains(table, "answer refused", "refused by a guard, 0 failed")
 			equal(w, "it says that this is decided once", c.once, strings.Contains(table, "decided once"))
 
 			// Once it serves, it is the old side.
-			dir := w.folder(c.point, ruling(c.point, c.other))
+			dir := w.folder(c.point, moduleAnswering(c.point, c.other))
 			w.cli(0, "push", dir)
 			diff(0, c.other)
 			diff(1, c.same)
@@ -119,18 +123,18 @@ func TestDiffAndExplainAtEveryPoint(t *testing.T) {
 func TestAShadowIsCountedLoggedAndPromoted(t *testing.T) {
 	t.Parallel()
 	log := filepath.Join(t.TempDir(), "decisions")
-	w, d, e := usual(t, "--decision-log", log)
+	w, d, e := newStorageWorld(t, "--decision-log", log)
 	w.cli(0, "push", w.folder("m", rego(`answer := {"parameters": {"by": "old"}, "reason": "it was so"}`)))
 
 	w.contains(w.cli(0, "push", "--shadow", w.folder("m", rego(`answer := {"error": "trapped"}`))).stdout, "m-shadow@", "is Shadow")
-	equal(w, "who decided", "old", w.signer(d))
-	e.metric(`trimtab_shadow_decisions_total{module="m-shadow",result="failed"} 1`)
+	equal(w, "who decided", "old", w.decidingModule(d))
+	e.awaitMetric(`trimtab_shadow_decisions_total{module="m-shadow",result="failed"} 1`)
 
 	next := w.folder("m", signing("new"))
 	w.cli(0, "push", "--shadow", next)
 	equal(w, "who decided", "old", w.request(d, w.claim("data")).Parameters["by"])
-	e.metric(`trimtab_shadow_decisions_total{module="m-shadow",result="differed"} 1`)
-	e.logs("a shadow would decide differently")
+	e.awaitMetric(`trimtab_shadow_decisions_total{module="m-shadow",result="differed"} 1`)
+	e.awaitLog("a shadow would decide differently")
 	w.until("the status has the counts", func() bool {
 		return strings.Contains(w.cli(0, "status").stdout, "1 of 1 decisions would differ, 0 failed")
 	})
@@ -145,9 +149,9 @@ func TestAShadowIsCountedLoggedAndPromoted(t *testing.T) {
 	shadowed["tests.yaml"] = "- error: true"
 	w.contains(w.cli(1, "diff", w.folder("n", shadowed)).stdout, "would refuse it")
 	w.contains(w.cli(0, "promote", "m").stdout, "is Active")
-	equal(w, "who decided", "new", w.signer(d))
-	gone(w, w.configMaps(), "m-shadow")
-	w.contains(w.cli(0, "test", next).stdout, w.state("m", "Active").Active[:12])
+	equal(w, "who decided", "new", w.decidingModule(d))
+	awaitGone(w, w.configMaps(), "m-shadow")
+	w.contains(w.cli(0, "test", next).stdout, w.awaitState("m", "Active").Active[:12])
 	w.contains(w.cli(2, "promote", "m").stderr, "only a Shadow")
 	w.contains(w.cli(0, "explain", "pvc/data", "-n", w.name).stdout, "it was decided by m@", "(it was so)", "parameters.by: new")
 
@@ -178,29 +182,29 @@ func TestADecisionLogThatNobodyReadsHoldsNothingUp(t *testing.T) {
 	if err := syscall.Mkfifo(pipe, 0o600); err != nil {
 		t.Fatal(err)
 	}
-	w, d, e := usual(t, "--decision-log", pipe)
+	w, d, e := newStorageWorld(t, "--decision-log", pipe)
 	w.activate("m", rego(`answer := {"parameters": {"by": "m"}, "reason": "-"}`))
 	w.activate("loud", rego(`answer := {"error": concat("", [input.claim.annotations.text | some _ in numbers.range(1, 20)])}`))
 	w.put("loud", files{"policy.rego": get(w, w.configMaps(), "loud").Data["policy.rego"], "module.yaml": "onError: skip"})
-	w.state("loud", "Active")
+	w.awaitState("loud", "Active")
 	for range 8 {
 		w.request(d, w.claim("", annotated("text", strings.Repeat("x", 200_000))))
 	}
-	e.metric(`trimtab_decision_log_dropped_total [1-9]\d*`)
+	e.awaitMetric(`trimtab_decision_log_dropped_total [1-9]\d*`)
 	w.must(e.Stop())
 }
 
 func TestARollbackHoldsUntilTheTextChanges(t *testing.T) {
 	t.Parallel()
-	w, d, e := usual(t)
+	w, d, e := newStorageWorld(t)
 	var revisions []string
 	for _, name := range []string{"one", "two", "three"} {
 		revisions = append(revisions, w.activate("m", signing(name)).Active[:12])
 	}
 	serves := func(state, name string) {
 		t.Helper()
-		w.state("m", state)
-		equal(w, "who decides", name, w.signer(d))
+		w.awaitState("m", state)
+		equal(w, "who decides", name, w.decidingModule(d))
 	}
 	w.contains(w.cli(0, "rollback", "m").stdout, "RolledBack; revision "+revisions[1])
 	serves("RolledBack", "two")
@@ -211,7 +215,7 @@ func TestARollbackHoldsUntilTheTextChanges(t *testing.T) {
 	// Neither a sync of the same text nor a restart undoes it.
 	e.Kill()
 	w.put("m", signing("three"))
-	w.engine(d.standIn()...)
+	w.engine(d.replaceSidecarFlags()...)
 	serves("RolledBack", "two")
 	w.contains(w.cli(1, "push", w.folder("m", signing("three"))).stderr, "rollback --undo m")
 	w.cli(0, "rollback", "m")
@@ -233,17 +237,17 @@ func TestARollbackHoldsUntilTheTextChanges(t *testing.T) {
 func TestTheTutorials(t *testing.T) {
 	t.Parallel()
 	w := ownWorld(t)
-	w.wholeEngine()
-	w.contains(w.runs("docs/tutorial-authors.md"), "answer.deny: want", "3 passed, 0 failed",
+	w.engineWithAllPoints()
+	w.contains(w.runPage("docs/tutorial-authors.md"), "answer.deny: want", "3 passed, 0 failed",
 		`"reclaimPolicy": "Retain"`, "on eviction.pod: 2 passed")
-	w.contains(w.runs("docs/tutorial-operators.md"), "after 300s   after 30s",
+	w.contains(w.runPage("docs/tutorial-operators.md"), "after 300s   after 30s",
 		"2 of 2 objects", "leaves: after 30s", "is Shadow", "is RolledBack")
 }
 
 // BenchmarkDiff runs whole processes, against a paged list in protobuf.
 func BenchmarkDiff(b *testing.B) {
 	w := ownWorld(b)
-	w.crowd(10_000, func(int, *corev1.Pod) {})
+	w.createReadyPods(10_000, func(int, *corev1.Pod) {})
 	w.kubectl("", "label", "node", "n0", "pool=spot")
 	timed := func(name string, run func()) pairs.Side {
 		return pairs.Side{Name: name, Run: func() (map[string]float64, string) {

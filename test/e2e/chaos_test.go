@@ -30,8 +30,8 @@ var (
 	chaosOnly = flag.String("chaos.only", "", "a regular expression that picks some of the faults")
 )
 
-// storm is two replicas that are kept running, as a Deployment would.
-type storm struct {
+// chaosWorld runs two replicas and restarts them when they exit, as a Deployment would.
+type chaosWorld struct {
 	*world
 	driver    *driver
 	link      *proxy
@@ -47,14 +47,14 @@ type storm struct {
 	counts   map[string]int
 }
 
-func (s *storm) count(what string) {
+func (s *chaosWorld) count(what string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.counts[what]++
 }
 
 // violation fails the test. It prints only the first of each kind, and counts the rest.
-func (s *storm) violation(kind, format string, args ...any) {
+func (s *chaosWorld) violation(kind, format string, args ...any) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.counts["VIOLATION: "+kind]++; s.counts["VIOLATION: "+kind] == 1 {
@@ -62,7 +62,7 @@ func (s *storm) violation(kind, format string, args ...any) {
 	}
 }
 
-func (s *storm) openSocket(i int) {
+func (s *chaosWorld) openSocket(i int) {
 	var err error
 	s.stopSockets[i], err = s.driver.Listen(s.sockets[i])
 	s.must(err)
@@ -71,14 +71,14 @@ func (s *storm) openSocket(i int) {
 
 const startsAnew = "dropping the caches and the controllers"
 
-// leads goes by the log, which a frozen replica has too.
+// leads reads the replica's log, which works even while the process is frozen.
 func (e *engine) leads() bool {
 	log := e.Log()
 	return !e.hasExited() && strings.LastIndex(log, "msg=leading") > strings.LastIndex(log, startsAnew)
 }
 
-// revive starts each replica that is not running.
-func (s *storm) revive() {
+// restartExitedReplicas starts each replica that is not running.
+func (s *chaosWorld) restartExitedReplicas() {
 	for i, e := range s.replicas {
 		if e != nil {
 			select {
@@ -99,9 +99,9 @@ func (s *storm) revive() {
 }
 
 // leader waits for a replica that leads and lives.
-func (s *storm) leader() (leader *engine) {
+func (s *chaosWorld) leader() (leader *engine) {
 	s.until("a replica leads", func() bool {
-		s.revive()
+		s.restartExitedReplicas()
 		i := slices.IndexFunc(s.replicas[:], (*engine).leads)
 		leader = s.replicas[max(i, 0)]
 		return i >= 0
@@ -109,17 +109,17 @@ func (s *storm) leader() (leader *engine) {
 	return leader
 }
 
-// during keeps the replicas going for a time.
-func (s *storm) during(d time.Duration) {
+// keepRunningFor keeps the replicas going for a time.
+func (s *chaosWorld) keepRunningFor(d time.Duration) {
 	end := time.Now().Add(d)
 	s.until("the time is up", func() bool {
-		s.revive()
+		s.restartExitedReplicas()
 		return time.Now().After(end)
 	})
 }
 
-// balance is the Service in front of the webhooks. It passes connections on to a replica that takes them.
-func (s *storm) balance(front string) {
+// startLoadBalancer is the Service in front of the webhooks. It passes connections on to a replica that takes them.
+func (s *chaosWorld) startLoadBalancer(front string) {
 	listener, err := net.Listen("tcp", front)
 	s.must(err)
 	s.t.Cleanup(func() { _ = listener.Close() })
@@ -147,14 +147,14 @@ func (s *storm) balance(front string) {
 func TestChaos(t *testing.T) {
 	w := ownWorld(t)
 	w.defineKinds()
-	s := &storm{
+	s := &chaosWorld{
 		world:     w,
 		driver:    w.driver(csidriver.Options{}),
 		link:      w.proxy(),
 		addresses: [2]string{w.loopback(), w.loopback()},
 		counts:    map[string]int{},
 	}
-	s.binder = w.stock("persistentvolume-binder-controller")
+	s.binder = w.startStockControllers("persistentvolume-binder-controller")
 	for i := range s.sockets {
 		s.sockets[i] = fmt.Sprint(s.driver.socket, i)
 		s.openSocket(i)
@@ -162,7 +162,7 @@ func TestChaos(t *testing.T) {
 	// Rights are refused for a moment when the API server starts.
 	w.lacksRights = true
 	front := w.loopback()
-	s.balance(front)
+	s.startLoadBalancer(front)
 	s.flags = slices.Clip(slices.Concat(quickElection(), []string{
 		s.link.flag, "--replace=storage,quota,eviction,service-ip,node-ipam,endpoints,cronjob,ephemeral,protection,garbage,namespace",
 		"--webhook-url=https://" + front,
@@ -172,7 +172,7 @@ func TestChaos(t *testing.T) {
 	}))
 	s.leader()
 	load := s.prepare()
-	load.prepareHousehold()
+	load.prepareGarbage()
 	load.prepareVolumes()
 	load.prepareNodes()
 	load.prepareHolds()
@@ -208,7 +208,7 @@ func TestChaos(t *testing.T) {
 		random.Shuffle(len(names), func(i, j int) { names[i], names[j] = names[j], names[i] })
 		for _, name := range names {
 			s.leader()
-			s.during(time.Duration(3000+random.IntN(4000)) * time.Millisecond)
+			s.keepRunningFor(time.Duration(3000+random.IntN(4000)) * time.Millisecond)
 			t.Log(name)
 			faults[name]()
 			s.count("fault: " + name)
@@ -219,7 +219,7 @@ func TestChaos(t *testing.T) {
 	running.Wait()
 	calm := time.Now()
 	load.check()
-	load.checkHousehold()
+	load.checkGarbage()
 	load.checkNodes()
 	load.checkHolds()
 	t.Logf("all was right %s after the load ended", time.Since(calm).Round(time.Second))

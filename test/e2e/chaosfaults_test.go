@@ -35,10 +35,10 @@ func (l *load) faults() map[string]func() {
 }
 
 // await is until, with the replicas kept going.
-func (s *storm) await(what string, done func() bool) {
+func (s *chaosWorld) await(what string, done func() bool) {
 	s.t.Helper()
 	s.until(what, func() bool {
-		s.revive()
+		s.restartExitedReplicas()
 		return done()
 	})
 }
@@ -49,7 +49,7 @@ func (l *load) freezeLeader(after time.Duration) {
 	l.must(frozen.Signal(syscall.SIGSTOP))
 	other := 1 - slices.Index(l.replicas[:], frozen)
 	l.await("the other leads", func() bool { return l.replicas[other].leads() })
-	l.during(after)
+	l.keepRunningFor(after)
 	l.must(frozen.Signal(syscall.SIGCONT))
 	l.until("the thawed replica stops leading", func() bool { return !frozen.leads() })
 }
@@ -66,14 +66,14 @@ func (l *load) restoreEtcd() {
 	backup, err := l.cluster.BackUpEtcd()
 	l.must(err)
 	l.setVaultPolicy("Delete")
-	l.during(3 * time.Second)
+	l.keepRunningFor(3 * time.Second)
 
 	l.pauseAll.Lock()
 	defer l.pauseAll.Unlock()
 	survivors, logged := l.replicas, [2]int{len(l.replicas[0].Log()), len(l.replicas[1].Log())}
 	l.binder.Kill()
 	l.must(l.cluster.RestoreEtcd(l.ctx, backup))
-	l.binder = l.stock("persistentvolume-binder-controller")
+	l.binder = l.startStockControllers("persistentvolume-binder-controller")
 
 	// The load is paused, so no edit would replace a runaway.
 	l.must(l.rewrite(l.ctx, "storage.provision", rules(0)["storage.provision"]))

@@ -32,7 +32,7 @@ func podsModule() holdingModule {
 // putHolding gives a module an answer, and waits for the state that it leads to.
 func (l *load) putHolding(m holdingModule, answer, state string) moduleStatus {
 	l.t.Helper()
-	l.put(m.name, with(ruling(m.point, answer), "module.yaml", "priority: 10"), "trimtab.dev/point", m.point)
+	l.put(m.name, withFile(moduleAnswering(m.point, answer), "module.yaml", "priority: 10"), "trimtab.dev/point", m.point)
 	return l.awaitModule(m.name, state)
 }
 
@@ -44,7 +44,7 @@ func (l *load) prepareHolds() {
 	}
 	l.zoneNode(lostNode, "north")
 	for i := range 3 {
-		w.running(fmt.Sprint("held-", i), lostNode, 1)
+		w.runningPod(fmt.Sprint("held-", i), lostNode, 1)
 	}
 	l.await("the lost node is tainted", func() bool {
 		return strings.Contains(nodeWorld{world: l.world}.describe(lostNode), "unreachable:NoExecute")
@@ -92,10 +92,10 @@ func (l *load) watchHeldClaims(ctx context.Context) (count int, _ error) {
 func (l *load) deleteClaimsModule() {
 	m := claimsModule()
 	l.must(l.configMaps().Delete(l.ctx, m.name, metav1.DeleteOptions{}))
-	l.during(15 * time.Second)
+	l.keepRunningFor(15 * time.Second)
 	l.leader().Kill()
 	l.leader()
-	l.during(3 * time.Second)
+	l.keepRunningFor(3 * time.Second)
 	if l.putHolding(m, "{", "Failed").Active == "" {
 		l.violation("a deleted module lost its history", "%s", m.name)
 	}
@@ -108,7 +108,7 @@ func (l *load) breakPodsModule() {
 	l.must(l.configMaps().Delete(l.ctx, m.name, metav1.DeleteOptions{}))
 	l.putHolding(m, "{", "Failed")
 	l.putHolding(m, `{"error": "broken"} if input.pod.namespace == "held"`, "Active")
-	l.during(5 * time.Second)
+	l.keepRunningFor(5 * time.Second)
 	l.putHolding(m, m.answer, "Active")
 }
 
@@ -120,10 +120,10 @@ func (l *load) slowHoldingModules() {
 	for _, m := range modules {
 		l.putHolding(m, slow, "Active")
 	}
-	l.during(2 * time.Second)
+	l.keepRunningFor(2 * time.Second)
 	l.leader().Kill()
 	l.leader()
-	l.during(4 * time.Second)
+	l.keepRunningFor(4 * time.Second)
 	for _, m := range modules {
 		l.putHolding(m, m.answer, "Active")
 	}

@@ -15,18 +15,18 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
-const household = "household"
+const garbageNamespace = "household"
 
-func (l *load) prepareHousehold() {
+func (l *load) prepareGarbage() {
 	w := *l.world
-	w.name = household
-	create(&w, w.client.CoreV1().Namespaces(), &corev1.Namespace{ObjectMeta: named(household)})
+	w.name = garbageNamespace
+	create(&w, w.client.CoreV1().Namespaces(), &corev1.Namespace{ObjectMeta: named(garbageNamespace)})
 	w.cronJob("tick", func(cj *batchv1.CronJob) { cj.Spec.Schedule = "* * * * *" })
 }
 
-// family makes an owner with a dependent, and deletes the owner in one of three ways, or not at all.
-func (l *load) family(ctx context.Context, random *rand.Rand) error {
-	how, client := pick(random, "Background", "Foreground", "Orphan", "None"), l.client.CoreV1().ConfigMaps(household)
+// createAndDeleteOwner makes an owner with a dependent, and deletes the owner in one of three ways, or not at all.
+func (l *load) createAndDeleteOwner(ctx context.Context, random *rand.Rand) error {
+	how, client := pick(random, "Background", "Foreground", "Orphan", "None"), l.client.CoreV1().ConfigMaps(garbageNamespace)
 	name := fmt.Sprint(strings.ToLower(how), "-", shared.worlds.Add(1))
 	owner, err := client.Create(ctx, &corev1.ConfigMap{ObjectMeta: named(name)}, metav1.CreateOptions{})
 	if err != nil {
@@ -48,10 +48,10 @@ func (l *load) family(ctx context.Context, random *rand.Rand) error {
 	return client.Delete(ctx, name, metav1.DeleteOptions{PropagationPolicy: new(metav1.DeletionPropagation(how))})
 }
 
-// visit makes a namespace with a pod that has an ephemeral volume, and deletes it.
-func (l *load) visit(ctx context.Context, _ *rand.Rand) error {
-	name, pod := fmt.Sprint("visit-", shared.worlds.Add(1)), worker("p", "")
-	pod.Spec.Volumes = []corev1.Volume{scratch("s")}
+// createAndDeleteNamespace makes a namespace with a pod that has an ephemeral volume, and deletes it.
+func (l *load) createAndDeleteNamespace(ctx context.Context, _ *rand.Rand) error {
+	name, pod := fmt.Sprint("visit-", shared.worlds.Add(1)), newPod("p", "")
+	pod.Spec.Volumes = []corev1.Volume{ephemeralVolume("s")}
 	if _, err := l.client.CoreV1().Namespaces().Create(ctx, &corev1.Namespace{ObjectMeta: named(name)}, metav1.CreateOptions{}); err != nil {
 		return err
 	}
@@ -59,18 +59,18 @@ func (l *load) visit(ctx context.Context, _ *rand.Rand) error {
 		l.client.CoreV1().Namespaces().Delete(ctx, name, metav1.DeleteOptions{}))
 }
 
-func (l *load) checkHousehold() {
+func (l *load) checkGarbage() {
 	w := *l.world
-	w.name = household
-	w.until("the garbage is gone", w.settled)
-	left := w.survivors()
+	w.name = garbageNamespace
+	w.until("the garbage is gone", w.garbageCollected)
+	left := w.remainingConfigMaps()
 	for name := range l.spared.Range {
 		if !slices.ContainsFunc(left, func(s string) bool { return strings.HasPrefix(s, name.(string)) }) {
 			l.t.Errorf("%s was collected, and should have stayed", name)
 		}
 	}
 	w.eventually(func() error {
-		l.revive()
+		l.restartExitedReplicas()
 		namespaces, err := w.client.CoreV1().Namespaces().List(w.ctx, metav1.ListOptions{})
 		w.must(err)
 		for _, ns := range namespaces.Items {
@@ -89,7 +89,7 @@ func (l *load) checkHousehold() {
 		return nil
 	})
 	w.until("the CronJob has run, and knows each of its Jobs", func() bool {
-		ran := w.ran("tick")
+		ran := w.describeRuns("tick")
 		return strings.Contains(ran, "tick-") && strings.Count(ran, "tick-") == strings.Count(ran, "*")
 	})
 }

@@ -33,19 +33,20 @@ const (
 
 func sortedKeys[V any](m map[string]V) []string { return slices.Sorted(maps.Keys(m)) }
 
-type chore struct {
+// loadTask is one kind of work that the load repeats at an interval.
+type loadTask struct {
 	name  string
 	every time.Duration
 	do    func(context.Context, *rand.Rand) error
-	// remembers means that its checks rest on something outside etcd.
+	// remembers means that the task's checks depend on state outside etcd, so it pauses while etcd is restored.
 	remembers bool
 }
 
-// load is steady work for every controller. Each chore has a goroutine of its own.
+// load is steady work for every controller. Each task has a goroutine of its own.
 type load struct {
-	*storm
-	// doomed has when each pod on the tainted node was asked for.
-	doomed sync.Map
+	*chaosWorld
+	// taintedPods records when each pod on the tainted node was requested.
+	taintedPods sync.Map
 	// spared has the dependents that must survive.
 	spared sync.Map
 	// heldClaims has the claims that were seen with a stored hold.
@@ -61,8 +62,8 @@ type load struct {
 	pauseRemembering, pauseAll sync.RWMutex
 }
 
-// admit waits until a chore may run, and returns what to call when it has.
-func (l *load) admit(work chore) (done func()) {
+// admit waits until a task may run, and returns what to call when it has.
+func (l *load) admit(work loadTask) (done func()) {
 	gate := &l.pauseAll
 	if work.remembers {
 		gate = &l.pauseRemembering
@@ -87,35 +88,35 @@ func rules(n int) map[string]string {
 	}
 }
 
-func (s *storm) prepare() *load {
+func (s *chaosWorld) prepare() *load {
 	for point, answer := range rules(0) {
-		content := ruling(point, answer)
+		content := moduleAnswering(point, answer)
 		content["module.yaml"] = "onError: " + map[bool]string{true: "hold", false: "skip"}[point != "quota.usage" && point != "endpoints.select"]
 		s.activate(point, content, "trimtab.dev/point", point)
 	}
 	s.cli(0, "push", checkout+"/plugins/same-zone")
 	s.kubectl("", "-n", s.name, "create", "quota", "stock", "--hard=persistentvolumeclaims=100")
-	s.stockUses("stock", "persistentvolumeclaims=0")
+	s.awaitResourceQuotaUsage("stock", "persistentvolumeclaims=0")
 	s.class(s.driver.name, nil)
 	s.policyQuota("q", fmt.Sprintf("hard: {pods: %d}", podLimit))
-	return &load{storm: s}
+	return &load{chaosWorld: s}
 }
 
-func (l *load) workers() []chore {
-	return []chore{
+func (l *load) workers() []loadTask {
+	return []loadTask{
 		{name: "claims", every: 400 * time.Millisecond, do: l.claims, remembers: true},
 		{name: "claims of a Retain class", every: 2 * time.Second, do: l.retainedClaims, remembers: true},
 		{name: "held claims", every: time.Second, do: l.holdClaim, remembers: true},
-		{name: "owners", every: 500 * time.Millisecond, do: l.family, remembers: true},
+		{name: "owners", every: 500 * time.Millisecond, do: l.createAndDeleteOwner, remembers: true},
 		{name: "pods", every: 150 * time.Millisecond, do: l.pods},
 		{name: "pods", every: 150 * time.Millisecond, do: l.pods},
 		{name: "Services", every: 400 * time.Millisecond, do: func(ctx context.Context, r *rand.Rand) error { return l.services(ctx, r, 0) }},
 		{name: "Services", every: 400 * time.Millisecond, do: func(ctx context.Context, r *rand.Rand) error { return l.services(ctx, r, 1) }},
 		{name: "nodes", every: time.Second, do: l.nodes},
 		{name: "looks at the nodes' health", every: time.Second, do: l.watchNodes},
-		{name: "pods on a tainted node", every: time.Second, do: l.doom},
-		{name: "looks at the quota and the evictions", every: 200 * time.Millisecond, do: l.watchOver},
-		{name: "namespaces", every: 3 * time.Second, do: l.visit, remembers: true},
+		{name: "pods on a tainted node", every: time.Second, do: l.addPodToTaintedNode},
+		{name: "looks at the quota and the evictions", every: 200 * time.Millisecond, do: l.checkInvariants},
+		{name: "namespaces", every: 3 * time.Second, do: l.createAndDeleteNamespace, remembers: true},
 		{name: "reloads", every: 700 * time.Millisecond, do: l.reload},
 	}
 }
@@ -147,7 +148,7 @@ func (l *load) claims(ctx context.Context, random *rand.Rand) error {
 
 func (l *load) pods(ctx context.Context, random *rand.Rand) error {
 	n := random.IntN(3 * podLimit)
-	pod := worker(fmt.Sprint("p", n), "", "app", fmt.Sprint("a", n%3), "half", fmt.Sprint(n%2))
+	pod := newPod(fmt.Sprint("p", n), "", "app", fmt.Sprint("a", n%3), "half", fmt.Sprint(n%2))
 	pod.Spec.NodeName = "well"
 	if made, err := toggle(ctx, l.world.pods(), pod.Name, pod); !made {
 		return err
@@ -178,9 +179,9 @@ func (l *load) nodes(ctx context.Context, random *rand.Rand) error {
 	return errorOf(toggle(ctx, l.client.CoreV1().Nodes(), node.Name, node))
 }
 
-// doom's pods are in the engine's namespace, where there is no quota.
-func (l *load) doom(ctx context.Context, _ *rand.Rand) error {
-	pod := worker(fmt.Sprint("d", shared.worlds.Add(1)), "")
+// addPodToTaintedNode creates a pod that is due for eviction. It uses the engine's namespace, which has no quota.
+func (l *load) addPodToTaintedNode(ctx context.Context, _ *rand.Rand) error {
+	pod := newPod(fmt.Sprint("d", shared.worlds.Add(1)), "")
 	pod.Spec.NodeName = "doomed"
 	pod.Spec.Tolerations = []corev1.Toleration{
 		{
@@ -190,12 +191,12 @@ func (l *load) doom(ctx context.Context, _ *rand.Rand) error {
 			TolerationSeconds: new(int64(ownTime.Seconds())),
 		},
 	}
-	l.doomed.Store(pod.Name, time.Now())
+	l.taintedPods.Store(pod.Name, time.Now())
 	return errorOf(l.client.CoreV1().Pods(l.home).Create(ctx, pod, metav1.CreateOptions{}))
 }
 
-// watchOver checks what must hold at every moment. With no kubelet, an evicted pod stays Terminating.
-func (l *load) watchOver(ctx context.Context, _ *rand.Rand) error {
+// checkInvariants checks what must hold at every moment. With no kubelet, an evicted pod stays Terminating.
+func (l *load) checkInvariants(ctx context.Context, _ *rand.Rand) error {
 	all, err := l.client.CoreV1().Pods("").List(ctx, metav1.ListOptions{})
 	if err != nil {
 		return err
@@ -222,7 +223,7 @@ func (l *load) watchOver(ctx context.Context, _ *rand.Rand) error {
 		}
 		// The timestamp is cut to whole seconds.
 		evicted := pod.DeletionTimestamp.Add(time.Second - time.Duration(*pod.DeletionGracePeriodSeconds)*time.Second)
-		if asked, doomed := l.doomed.Load(pod.Name); !doomed || evicted.Sub(asked.(time.Time)) < tolerated {
+		if asked, doomed := l.taintedPods.Load(pod.Name); !doomed || evicted.Sub(asked.(time.Time)) < tolerated {
 			l.violation("a pod was evicted early", "%s at %s; it was asked for at %v", pod.Name, evicted, asked)
 		}
 		if l.client.CoreV1().Pods(pod.Namespace).Delete(ctx, pod.Name, metav1.DeleteOptions{GracePeriodSeconds: new(int64)}) == nil {
@@ -251,7 +252,7 @@ func (l *load) reload(ctx context.Context, random *rand.Rand) error {
 }
 
 func (l *load) rewrite(ctx context.Context, point, answer string) error {
-	patch := fmt.Sprintf(`{"data": {"policy.rego": %q}}`, ruling(point, answer)["policy.rego"])
+	patch := fmt.Sprintf(`{"data": {"policy.rego": %q}}`, moduleAnswering(point, answer)["policy.rego"])
 	return errorOf(l.configMaps().Patch(ctx, point, types.MergePatchType, []byte(patch), metav1.PatchOptions{}))
 }
 
@@ -260,7 +261,7 @@ func (l *load) check() {
 	settled := func(what string, check func() error) {
 		l.t.Helper()
 		l.eventually(func() error {
-			l.revive()
+			l.restartExitedReplicas()
 			if err := check(); err != nil {
 				return fmt.Errorf("%s: %w", what, err)
 			}
@@ -274,7 +275,7 @@ func (l *load) check() {
 		text := get(l.world, l.configMaps(), point).Data["policy.rego"]
 		state := map[bool]string{true: "Failed", false: "Active"}[strings.HasSuffix(text, ":= {\n")]
 		revisionOf := func(answer string) string {
-			content := ruling(point, answer)
+			content := moduleAnswering(point, answer)
 			content["module.yaml"] = get(l.world, l.configMaps(), point).Data["module.yaml"]
 			return l.cli(0, "test", l.folder(point, content)).stdout
 		}
@@ -284,12 +285,12 @@ func (l *load) check() {
 		}
 		var status moduleStatus
 		l.until(point+"'s status is about its text", func() bool {
-			status = l.state(point, state)
+			status = l.awaitState(point, state)
 			return state == "Failed" || strings.Contains(revisionOf(strings.TrimSuffix(strings.SplitN(text, ":= ", 2)[1], "\n")), status.Active[:12])
 		})
 		if serves(status) < 0 {
 			l.must(l.rewrite(l.ctx, point, answer))
-			l.until(point+" is good again", func() bool { status = l.state(point, "Active"); return serves(status) == 1 })
+			l.until(point+" is good again", func() bool { status = l.awaitState(point, "Active"); return serves(status) == 1 })
 		}
 		if point == "endpoints.select" {
 			excluded = fmt.Sprint(serves(status))
@@ -306,11 +307,11 @@ func (l *load) check() {
 		return err
 	})
 	l.checkVolumes(bound)
-	l.stockUses("stock", fmt.Sprint("persistentvolumeclaims=", bound))
+	l.awaitResourceQuotaUsage("stock", fmt.Sprint("persistentvolumeclaims=", bound))
 
 	pods, err := l.world.pods().List(l.ctx, metav1.ListOptions{})
 	l.must(err)
-	l.uses("q", fmt.Sprint("pods=", len(pods.Items)))
+	l.awaitUsage("q", fmt.Sprint("pods=", len(pods.Items)))
 	services, err := l.world.services().List(l.ctx, metav1.ListOptions{})
 	l.must(err)
 	var taken []netip.Prefix
@@ -355,7 +356,7 @@ func (l *load) check() {
 		claim(netip.MustParsePrefix(node.Spec.PodCIDR), "10.128.0.0/12")
 	}
 	settled("evictions", func() error {
-		l.must(l.watchOver(l.ctx, nil))
+		l.must(l.checkInvariants(l.ctx, nil))
 		left, err := l.client.CoreV1().Pods(l.home).List(l.ctx, metav1.ListOptions{})
 		if err == nil && len(left.Items) > 0 {
 			return fmt.Errorf("%d pods are still on the tainted node, such as %v", len(left.Items), left.Items[0].ObjectMeta)

@@ -79,7 +79,8 @@ func (l *load) loseHeartbeat() {
 	l.await("the silent node is marked and tainted", func() bool { return isMarked(node()) && isUnreachable(node()) })
 
 	l.silentNodes.Delete(flakyNode)
-	nodeWorld{l.world, &sync.Map{}}.reports(flakyNode, "Ready=True", "MemoryPressure=False", "DiskPressure=False", "PIDPressure=False")
+	nodeWorld{l.world, &sync.Map{}}.reportConditions(flakyNode, "Ready=True",
+		"MemoryPressure=False", "DiskPressure=False", "PIDPressure=False")
 	l.await("the node loses its taints", func() bool { return !isMarked(node()) && !isUnreachable(node()) })
 }
 

@@ -111,7 +111,7 @@ func (l *load) abandonDuring(fault func(context.Context) error) {
 		l.await("the driver is asked", func() bool { return len(l.driver.requestsFor(claim)) > 0 })
 		l.must(l.world.claims().Delete(l.ctx, claim.Name, metav1.DeleteOptions{}))
 	}
-	l.during(4 * time.Second)
+	l.keepRunningFor(4 * time.Second)
 }
 
 func (l *load) killDriver() {
@@ -155,6 +155,6 @@ func (l *load) volumesAtRest() error {
 func (l *load) checkVolumes(bound int) {
 	l.eventually(l.volumesAtRest)
 	released := strings.Count(l.kubectl("", "get", "pv"), "Released")
-	l.balanced(l.driver, bound+released)
+	l.awaitNoLeaks(l.driver, bound+released)
 	l.t.Logf("%d volumes are bound, and %d retained", bound, released)
 }

@@ -19,9 +19,9 @@ import (
 	"github.com/trimtab/trimtab/test/csidriver"
 )
 
-// installed runs the Deployment's command under its ServiceAccount, as a kubelet would.
+// startInstalledEngine runs the Deployment's command under its ServiceAccount, as a kubelet would.
 // Only the addresses differ, so that the API server dials no Service.
-func (w *world) installed(release string) *engine {
+func (w *world) startInstalledEngine(release string) *engine {
 	w.t.Helper()
 	pod := get(w, w.client.AppsV1().Deployments(w.home), release).Spec.Template.Spec
 	kubeconfig, err := w.cluster.KubeconfigFor(w.ctx, w.home, pod.ServiceAccountName)
@@ -44,7 +44,7 @@ func (w *world) mustHelm(args ...string) string {
 func TestTheChartInstallsUpgradesAndLeavesNothingThatBlocks(t *testing.T) {
 	t.Parallel()
 	w := ownWorld(t)
-	w.stock("garbage-collector-controller", "persistentvolume-binder-controller", "persistentvolume-protection-controller")
+	w.startStockControllers("garbage-collector-controller", "persistentvolume-binder-controller", "persistentvolume-protection-controller")
 	w.kubectl("", "label", "namespace", w.home, "pod-security.kubernetes.io/enforce=restricted")
 	w.mustHelm("install", "trimtab", chart, "--set", "webhook.allowFrom={192.0.2.0/24},monitoring.dashboard=true")
 	deployment := get(w, w.client.AppsV1().Deployments(w.home), "trimtab")
@@ -62,13 +62,13 @@ func TestTheChartInstallsUpgradesAndLeavesNothingThatBlocks(t *testing.T) {
 	}
 
 	w.lacksRights = true
-	e := w.installed("trimtab")
+	e := w.startInstalledEngine("trimtab")
 	e.awaitLead()
 	w.contains(strings.Join(w.policyQuota("q", "hard: {pods: 1, count/deployments.apps: 1}").Warnings, ""),
 		"cannot list resource", "add deployments.apps to the chart's countedResources")
-	e.metric(`trimtab_forbidden_reads_total{resource="deployments.apps"} \d+`)
-	w.answers("service.ip", lowest("10.96.8.0/24"))
-	w.gets("10.96.8.1", "create", "first", "")
+	e.awaitMetric(`trimtab_forbidden_reads_total{resource="deployments.apps"} \d+`)
+	w.activateAnswer("service.ip", lowestOfRanges("10.96.8.0/24"))
+	w.expectAllocation("10.96.8.1", "create", "first", "")
 	w.must(e.Stop())
 
 	// Without service-ip, its webhook goes.
@@ -77,31 +77,31 @@ func TestTheChartInstallsUpgradesAndLeavesNothingThatBlocks(t *testing.T) {
 		"settings": {"hostpath-root": %q, "kube-api-burst": 2000000, "eviction-taints": ["a", "b"]},
 		"extraVolumes": [{"name": "v", "emptyDir": {}}], "extraVolumeMounts": [{"name": "v", "mountPath": "/v"}]}`,
 			filepath.Join(w.dir, "volumes")))
-	e = w.installed("trimtab")
-	gone(w, w.client.AdmissionregistrationV1().MutatingWebhookConfigurations(), "trimtab-trimtab")
-	w.uses("q", "count/deployments.apps=0 pods=0")
+	e = w.startInstalledEngine("trimtab")
+	awaitGone(w, w.client.AdmissionregistrationV1().MutatingWebhookConfigurations(), "trimtab-trimtab")
+	w.awaitUsage("q", "count/deployments.apps=0 pods=0")
 	w.zoneNode("n", "north")
-	w.serving("kept", "n", "app", "web")
-	w.selecting("web", "app=web")
-	w.answers("eviction.pod", `{"never": true}`)
-	nodeWorld{world: w}.tolerates("kept", "ever ever ever ever")
+	w.readyPod("kept", "n", "app", "web")
+	w.serviceSelecting("web", "app=web")
+	w.activateAnswer("eviction.pod", `{"never": true}`)
+	nodeWorld{world: w}.awaitTolerations("kept", "ever ever ever ever")
 	w.kubectl("", "taint", "node", "n", unreachable+":NoExecute")
 	w.until("the node has a record", func() bool { return get(w, w.client.CoreV1().Nodes(), "n").Annotations["trimtab.dev/tainted"] != "" })
 	w.class("trimtab.dev/hostpath", nil)
 	pv := w.bound(w.claim("data"))
-	w.publishes("web", "kept")
+	w.awaitPublished("web", "kept")
 
 	w.contains(w.cli(0, "uninstall", "--dry-run").stdout, "WOULD DO", "restore its tolerations", "scale it to zero")
-	nodeWorld{world: w}.tolerates("kept", "ever ever ever ever")
+	nodeWorld{world: w}.awaitTolerations("kept", "ever ever ever ever")
 	w.contains(w.cli(2, "uninstall", "-n", "trimtb").stderr, "not found")
 	w.contains(w.cli(0, "uninstall", "-n", "default").stdout, "another namespace may need it", "0 to take back")
-	sidecar := w.engine(w.driver(csidriver.Options{}).standIn()...)
+	sidecar := w.engine(w.driver(csidriver.Options{}).replaceSidecarFlags()...)
 	w.contains(w.cli(2, "uninstall").stderr, "not the chart's, so nothing was changed")
 	w.must(sidecar.Stop())
 	w.contains(w.cli(2, "uninstall", "--timeout=300ms").stderr, "still runs")
 	equal(w, "replicas", 0, int(*get(w, w.client.AppsV1().Deployments(w.home), "trimtab").Spec.Replicas))
 	w.must(e.Stop())
-	if w.tryPod(worker("", "")) == nil {
+	if w.tryPod(newPod("", "")) == nil {
 		t.Fatal("the webhook blocks nothing, so its removal would show nothing")
 	}
 	owner := get(w, w.client.AdmissionregistrationV1().ValidatingWebhookConfigurations(), "trimtab-trimtab").OwnerReferences
@@ -111,8 +111,8 @@ func TestTheChartInstallsUpgradesAndLeavesNothingThatBlocks(t *testing.T) {
 		"give Service web a spec.selector", "no longer enforced", "a module;", ", 0 failed")
 	w.mustHelm("uninstall", "trimtab")
 	w.contains(w.cli(0, "uninstall").stdout, "0 to take back")
-	w.eventually(func() error { return w.tryPod(worker("", "")) })
-	nodeWorld{world: w}.tolerates("kept", "300 300 0 0")
+	w.eventually(func() error { return w.tryPod(newPod("", "")) })
+	nodeWorld{world: w}.awaitTolerations("kept", "300 300 0 0")
 	equal(w, "annotations", 0, len(get(w, w.pods(), "kept").Annotations)+len(get(w, w.client.CoreV1().Nodes(), "n").Annotations))
 	equal(w, "the volume's finalizers", []string{"kubernetes.io/pv-protection"}, get(w, w.volumes(), pv.Name).Finalizers)
 }
@@ -120,7 +120,7 @@ func TestTheChartInstallsUpgradesAndLeavesNothingThatBlocks(t *testing.T) {
 func TestTheChartInReplaceModeStartsOnABareCluster(t *testing.T) {
 	t.Parallel()
 	w := ownWorld(t)
-	w.stock("deployment-controller", "replicaset-controller")
+	w.startStockControllers("deployment-controller", "replicaset-controller")
 	w.must(w.cluster.StartScheduler(w.ctx))
 	// As a kubelet registers it: not ready, and with no pod range.
 	room := corev1.ResourceList{}
@@ -139,10 +139,10 @@ func TestTheChartInReplaceModeStartsOnABareCluster(t *testing.T) {
 		return strings.Contains(w.kubectl("", "-n", w.home, "get", "pods",
 			"-o", `jsonpath={range .items[*]}{.spec.nodeName}/{.spec.hostNetwork} {end}`), "first/true")
 	})
-	e := w.installed("trimtab")
+	e := w.startInstalledEngine("trimtab")
 	w.until("the node has a range", func() bool { return get(w, w.client.CoreV1().Nodes(), "first").Spec.PodCIDR != "" })
-	e.replaces("endpoints")
-	e.replaces("quota")
+	e.awaitStockOff("endpoints")
+	e.awaitStockOff("quota")
 	w.must(e.Stop())
 	w.contains(w.cli(0, "uninstall").stdout, "Service "+w.home+"/trimtab-canary-trimtab", "ResourceQuota ")
 }
@@ -172,7 +172,7 @@ func TestAMissingRightIsNamed(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
 	w.lacksRights = true
-	flags := w.driver(csidriver.Options{}).standIn()
+	flags := w.driver(csidriver.Options{}).replaceSidecarFlags()
 	w.grantFor(flags)
 	role := get(w, w.client.RbacV1().ClusterRoles(), w.home+":"+w.rights.release)
 	role.Rules = slices.DeleteFunc(role.Rules, func(r rbacv1.PolicyRule) bool { return r.Resources[0] == "persistentvolumes" })
@@ -204,7 +204,7 @@ func TestAnOlderServerIsRefused(t *testing.T) {
 
 func TestKustomizePrunesAndTheLastGoodRevisionServes(t *testing.T) {
 	t.Parallel()
-	w, d, e := usual(t)
+	w, d, e := newStorageWorld(t)
 	w.kubectl("", "label", "namespace", w.name, "tier=gold")
 	dir := w.kustomizeExample()
 	sync := func(file, old, edited, state string) *corev1.ConfigMap {
@@ -213,13 +213,13 @@ func TestKustomizePrunesAndTheLastGoodRevisionServes(t *testing.T) {
 			"--prune-allowlist", "core/v1/ConfigMap")
 		found := w.stored("trimtab.dev/module=fast-disks")
 		equal(w, "ConfigMaps after pruning", 1, len(found))
-		w.state(found[0].Name, state)
+		w.awaitState(found[0].Name, state)
 		return get(w, w.configMaps(), found[0].Name)
 	}
 	good := sync("kustomization.yaml", "disableNameSuffixHash: true", "disableNameSuffixHash: false", "Active")
 	bad := sync("fast-disks/policy.rego", "labels", "lables", "Failed")
 	e.Kill()
-	w.engine(d.standIn()...)
+	w.engine(d.replaceSidecarFlags()...)
 	equal(w, "the type", "ssd", w.request(d, w.claim("")).Parameters["type"])
 
 	fresh := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Labels: files{"trimtab.dev/point": "x"}}}

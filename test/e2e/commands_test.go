@@ -13,8 +13,8 @@ func TestCommandsReportAndExitAsDocumented(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
 	const passing, failing = "- {name: signs, input: {}, answer: {parameters: {by: me}}}\n", "- {name: wrong, input: {}, answer: {}}\n"
-	good := w.folder("good", with(signing("me"), "tests.yaml", passing))
-	wrong := w.folder("wrong", with(signing("me"), "tests.yaml", passing+failing))
+	good := w.folder("good", withFile(signing("me"), "tests.yaml", passing))
+	wrong := w.folder("wrong", withFile(signing("me"), "tests.yaml", passing+failing))
 	echo := w.folder("echo", rego(`answer := {"deny": input.claim.name} if print(input.claim.name)`))
 	nested := w.folder("nested", signing("me"))
 	w.must(os.CopyFS(nested, fstest.MapFS{"rules/deny.rego": {}}))

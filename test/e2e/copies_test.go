@@ -14,8 +14,8 @@ import (
 	"github.com/trimtab/trimtab/test/csidriver"
 )
 
-// stillAtWork makes each volume, and answers as if the call had timed out.
-func stillAtWork() csidriver.Hooks {
+// timeOutAfterCreate makes each volume, and answers as if the call had timed out.
+func timeOutAfterCreate() csidriver.Hooks {
 	return csidriver.Hooks{AfterCreate: func(context.Context, *csi.CreateVolumeRequest, *csi.CreateVolumeResponse) error {
 		return status.Error(codes.DeadlineExceeded, "still at work")
 	}}
@@ -26,7 +26,7 @@ func TestASourceOutlivesItsDeletionUntilItIsCloned(t *testing.T) {
 	w := newWorld(t)
 	d := w.driver(csidriver.Options{Clone: true})
 	w.class(d.name, nil)
-	w.engine(d.standIn()...)
+	w.engine(d.replaceSidecarFlags()...)
 	source := w.claim("source", sized("2Gi"))
 	handle := w.bound(source).Spec.CSI.VolumeHandle
 	for want, edits := range map[string][]claimEdit{
@@ -35,21 +35,21 @@ func TestASourceOutlivesItsDeletionUntilItIsCloned(t *testing.T) {
 		`"absent" not found`:           {cloneOf(&pvc{ObjectMeta: named("absent")})},
 	} {
 		refused := w.claim("", edits...)
-		w.event(w.name, refused.Name, "cannot copy", want)
-		w.drop(refused)
+		w.awaitEvent(w.name, refused.Name, "cannot copy", want)
+		w.deleteClaim(refused)
 	}
 
-	d.SetHooks(stillAtWork())
+	d.SetHooks(timeOutAfterCreate())
 	clone := w.claim("clone", cloneOf(source), sized("2Gi"))
-	w.event(w.name, clone.Name, "still at work")
+	w.awaitEvent(w.name, clone.Name, "still at work")
 	w.must(w.claims().Delete(w.ctx, source.Name, metav1.DeleteOptions{}))
 	w.until("only the clone holds the source", func() bool {
 		return slices.Equal(get(w, w.claims(), source.Name).Finalizers, []string{"provisioner.storage.kubernetes.io/cloning-protection"})
 	})
 	d.SetHooks(csidriver.Hooks{})
 	equal(w, "the clone's source", handle, w.request(d, clone).VolumeContentSource.GetVolume().GetVolumeId())
-	gone(w, w.claims(), source.Name)
-	w.balanced(d, 1)
+	awaitGone(w, w.claims(), source.Name)
+	w.awaitNoLeaks(d, 1)
 }
 
 func TestASnapshotIsCheckedAndProtectedWhileItIsRestored(t *testing.T) {
@@ -71,7 +71,7 @@ func TestASnapshotIsCheckedAndProtectedWhileItIsRestored(t *testing.T) {
 	patch("volumesnapshot", "unready", `{"status":{"readyToUse":false}}`)
 	patch("volumesnapshot", "stolen", `{"status":{"boundVolumeSnapshotContentName":"`+w.name+`-good"}}`)
 	patch("volumesnapshot", "left", `{"metadata":{"finalizers":["provisioner.storage.kubernetes.io/volumesnapshot-as-source-protection"]}}`)
-	w.engine(d.standIn()...)
+	w.engine(d.replaceSidecarFlags()...)
 	w.until("protection left by a crash is swept", func() bool { return !protected("left") })
 
 	for want, edits := range map[string][]claimEdit{
@@ -81,20 +81,20 @@ func TestASnapshotIsCheckedAndProtectedWhileItIsRestored(t *testing.T) {
 		"allow-volume-mode-change":  {restoreOf("good"), block},
 	} {
 		refused := w.claim("", edits...)
-		w.event(w.name, refused.Name, "cannot copy", want)
-		w.drop(refused)
+		w.awaitEvent(w.name, refused.Name, "cannot copy", want)
+		w.deleteClaim(refused)
 	}
 
 	patch("volumesnapshotcontent", w.name+"-good",
 		`{"metadata":{"annotations":{"snapshot.storage.kubernetes.io/allow-volume-mode-change":"true"}}}`)
-	d.SetHooks(stillAtWork())
+	d.SetHooks(timeOutAfterCreate())
 	restored := w.claim("", restoreOf("good"), block)
-	w.event(w.name, restored.Name, "still at work")
+	w.awaitEvent(w.name, restored.Name, "still at work")
 	equal(w, "protected while the driver works", true, protected("good"))
 	d.SetHooks(csidriver.Hooks{})
 	equal(w, "the snapshot", handle, w.request(d, restored).VolumeContentSource.GetSnapshot().GetSnapshotId())
 	w.until("the snapshot is released", func() bool { return !protected("good") })
-	w.balanced(d, 1)
+	w.awaitNoLeaks(d, 1)
 }
 
 func TestACopyIsComparedWithItsSourceByTheirRealSizes(t *testing.T) {
@@ -102,7 +102,7 @@ func TestACopyIsComparedWithItsSourceByTheirRealSizes(t *testing.T) {
 	w := newWorld(t)
 	d := w.driver(csidriver.Options{Snapshot: true, Clone: true})
 	w.class(d.name, nil)
-	w.engine(d.standIn()...)
+	w.engine(d.replaceSidecarFlags()...)
 	w.activate("m", rego(`answer := {"capacityBytes": units.parse_bytes(input.claim.annotations.size)}`))
 	w.snapshot(d, "s")
 	source := w.claim("source", sized("2Mi"), annotated("size", "1Gi"))
@@ -111,9 +111,9 @@ func TestACopyIsComparedWithItsSourceByTheirRealSizes(t *testing.T) {
 		grown := w.claim("", from, sized("1Mi"), annotated("size", "1Gi"))
 		equal(w, "the copy's size", "1Gi", w.bound(grown).Spec.Capacity.Storage().String())
 		small := w.claim("", from, sized("2Mi"), annotated("size", "500Mi"))
-		w.event(w.name, small.Name, "cannot copy", "it has 1Gi", "only 500Mi")
+		w.awaitEvent(w.name, small.Name, "cannot copy", "it has 1Gi", "only 500Mi")
 	}
 	// The source is as a module made it, also once no module answers.
 	plain := w.claim("", cloneOf(source), sized("2Mi"))
-	w.event(w.name, plain.Name, "cannot copy", "it has 1Gi")
+	w.awaitEvent(w.name, plain.Name, "cannot copy", "it has 1Gi")
 }

@@ -23,13 +23,13 @@ func TestCronJobsOnEditsAndUnusualInput(t *testing.T) {
 	oldHour, newHour := lastRun.Hour(), lastRun.Add(6*time.Hour).Hour()
 	daily := func(w *world, name string, edits ...func(*batchv1.CronJob)) {
 		w.cronJob(name, append(edits, func(cj *batchv1.CronJob) { cj.Spec.Schedule = fmt.Sprintf("0 %d * * *", oldHour) })...)
-		w.overdue(name, lastRun)
+		w.setLastSchedule(name, lastRun)
 	}
 	// staysIdle lists a Job that does not exist as active. Once that is dropped, the engine has had a pass.
 	staysIdle := func(w *world, name string) {
 		w.t.Helper()
-		w.overdue(name, lastRun, &batchv1.Job{ObjectMeta: metav1.ObjectMeta{Name: "lost", UID: "lost"}})
-		w.hasRun(name, lastRun.Format("2006-01-02T15")+"; 0 active")
+		w.setLastSchedule(name, lastRun, &batchv1.Job{ObjectMeta: metav1.ObjectMeta{Name: "lost", UID: "lost"}})
+		w.awaitRuns(name, lastRun.Format("2006-01-02T15")+"; 0 active")
 	}
 
 	step("no slot from before an edit runs", func(w *world) {
@@ -52,7 +52,7 @@ func TestCronJobsOnEditsAndUnusualInput(t *testing.T) {
 		}
 
 		edit(w, "moved", `"schedule": "@every 2s"`)
-		w.event(w.name, "moved", "SuccessfulCreate")
+		w.awaitEvent(w.name, "moved", "SuccessfulCreate")
 		w.until("the edit is forgotten", func() bool { return len(get(w, w.client.BatchV1().CronJobs(w.name), "moved").Annotations) == 0 })
 		w.kubectl("", "-n", w.name, "delete", "cronjob", "moved")
 	})
@@ -66,26 +66,26 @@ func TestCronJobsOnEditsAndUnusualInput(t *testing.T) {
 
 	step("any other edit still makes up for a missed slot", func(w *world) {
 		daily(w, "resumed", func(cj *batchv1.CronJob) { cj.Spec.Suspend = new(true) })
-		w.overdue("resumed", lastRun.Add(-24*time.Hour))
+		w.setLastSchedule("resumed", lastRun.Add(-24*time.Hour))
 		w.engine("--replace=cronjob", "--concurrent-cron-job-syncs=1")
 		edit(w, "resumed", `"suspend": false`)
-		w.event(w.name, "resumed", "SuccessfulCreate")
+		w.awaitEvent(w.name, "resumed", "SuccessfulCreate")
 	})
 
 	step("a Job made by hand is unexpected", func(w *world) {
-		stock := w.stock("cronjob-controller")
+		stock := w.startStockControllers("cronjob-controller")
 		byHand := func(name string) {
 			w.cronJob(name)
 			w.kubectl("", "-n", w.name, "create", "job", name+"-by-hand", "--from=cronjob/"+name)
-			w.event(w.name, name, "UnexpectedJob", name+"-by-hand")
+			w.awaitEvent(w.name, name, "UnexpectedJob", name+"-by-hand")
 		}
 		byHand("under-stock")
 		stock.Kill()
 
 		w.engine("--replace=cronjob")
 		w.cronJob("replaced", func(cj *batchv1.CronJob) { cj.Spec.ConcurrencyPolicy = batchv1.ReplaceConcurrent })
-		w.overdue("replaced", newYear(time.UTC).AddDate(-1, 0, 0))
-		w.event(w.name, "replaced", "SuccessfulCreate")
+		w.setLastSchedule("replaced", latestYearlySlot(time.UTC).AddDate(-1, 0, 0))
+		w.awaitEvent(w.name, "replaced", "SuccessfulCreate")
 		byHand("under-the-engine")
 		events := w.kubectl("", "-n", w.name, "get", "events", "--field-selector=involvedObject.name=replaced")
 		equal(w, "a scheduled Job is unexpected", false, strings.Contains(events, "UnexpectedJob"))
@@ -94,23 +94,23 @@ func TestCronJobsOnEditsAndUnusualInput(t *testing.T) {
 	step("a malformed status.active holds nothing up", func(w *world) {
 		w.engine("--replace=cronjob")
 		w.cronJob("nameless")
-		w.overdue("nameless", newYear(time.UTC).AddDate(-1, 0, 0), &batchv1.Job{}, &batchv1.Job{ObjectMeta: named("a/b")})
-		w.event(w.name, "nameless", "SuccessfulCreate")
+		w.setLastSchedule("nameless", latestYearlySlot(time.UTC).AddDate(-1, 0, 0), &batchv1.Job{}, &batchv1.Job{ObjectMeta: named("a/b")})
+		w.awaitEvent(w.name, "nameless", "SuccessfulCreate")
 	})
 
 	step("a lastScheduleTime in the future is reported", func(w *world) {
 		w.engine("--replace=cronjob")
 		w.cronJob("future")
-		w.overdue("future", newYear(time.UTC).AddDate(5, 0, 0))
-		w.event(w.name, "future", "status.lastScheduleTime")
+		w.setLastSchedule("future", latestYearlySlot(time.UTC).AddDate(5, 0, 0))
+		w.awaitEvent(w.name, "future", "status.lastScheduleTime")
 	})
 
 	step("a refused status is reported", func(w *world) {
 		w.denyEngineWrites("UPDATE", "cronjobs/status")
 		w.engine("--replace=cronjob")
 		w.cronJob("denied")
-		w.overdue("denied", newYear(time.UTC).AddDate(-1, 0, 0))
-		w.event(w.name, "denied", "WriteRefused", denialMessage)
+		w.setLastSchedule("denied", latestYearlySlot(time.UTC).AddDate(-1, 0, 0))
+		w.awaitEvent(w.name, "denied", "WriteRefused", denialMessage)
 	})
 
 	step("a stale history limit deletes nothing", func(w *world) {
@@ -118,16 +118,16 @@ func TestCronJobsOnEditsAndUnusualInput(t *testing.T) {
 		w.cronJob("witness")
 		p := w.proxy()
 		e := w.engine("--replace=cronjob", p.flag)
-		e.runs("cronjob")
-		e.idle("cronjob")
+		e.awaitController("cronjob")
+		e.awaitIdle("cronjob")
 		defer p.stall("cronjobs")()
 		edit(w, "kept", `"failedJobsHistoryLimit": 5`)
-		w.finish(w.jobOf("kept", "failed").Name, 1, false)
+		w.finishJob(w.jobOf("kept", "failed").Name, 1, false)
 
 		// Jobs share one watch, so once this later one is recorded, the engine has heard of the first.
-		w.finish(w.jobOf("witness", "later").Name, 1, true)
-		w.hasRun("witness", "later, 2020-01-01T01; 0 active")
-		e.idle("cronjob")
+		w.finishJob(w.jobOf("witness", "later").Name, 1, true)
+		w.awaitRuns("witness", "later, 2020-01-01T01; 0 active")
+		e.awaitIdle("cronjob")
 		get(w, w.client.BatchV1().Jobs(w.name), "failed")
 	})
 }

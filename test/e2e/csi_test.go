@@ -30,9 +30,11 @@ func TestAClaimBecomesARequestAndAVolume(t *testing.T) {
 		DriverName: d.name,
 		Parameters: files{"iops": "500"},
 	})
-	e := w.engine(d.standIn()...)
+	e := w.engine(d.replaceSidecarFlags()...)
 
-	claim := w.claim("", accessed(corev1.ReadWriteOnce, corev1.ReadOnlyMany), func(c *pvc) { c.Spec.VolumeAttributesClassName = &w.name })
+	claim := w.claim("", withAccessModes(corev1.ReadWriteOnce, corev1.ReadOnlyMany), func(c *pvc) {
+		c.Spec.VolumeAttributesClassName = &w.name
+	})
 	mount := &csi.VolumeCapability_Mount{Mount: &csi.VolumeCapability_MountVolume{FsType: "xfs", MountFlags: []string{"noatime"}}}
 	equal(w, "the request", &csi.CreateVolumeRequest{
 		Name:              volumeName(claim),
@@ -48,28 +50,28 @@ func TestAClaimBecomesARequestAndAVolume(t *testing.T) {
 	equal(w, "provisioned-by", d.name, pv.Annotations["pv.kubernetes.io/provisioned-by"])
 	equal(w, "the file system", "xfs", pv.Spec.CSI.FSType)
 	equal(w, "the attributes class", &w.name, pv.Spec.VolumeAttributesClassName)
-	w.event(w.name, claim.Name, "ProvisioningSucceeded", pv.Name)
+	w.awaitEvent(w.name, claim.Name, "ProvisioningSucceeded", pv.Name)
 
-	raw := w.claim("", block, accessed(corev1.ReadWriteOncePod))
+	raw := w.claim("", block, withAccessModes(corev1.ReadWriteOncePod))
 	equal(w, "a block volume's capabilities", []*csi.VolumeCapability{{
 		AccessType: &csi.VolumeCapability_Block{Block: &csi.VolumeCapability_BlockVolume{}},
 		AccessMode: &csi.VolumeCapability_AccessMode{Mode: csi.VolumeCapability_AccessMode_SINGLE_NODE_SINGLE_WRITER},
 	}}, w.request(d, raw).VolumeCapabilities)
-	w.drop(raw)
-	w.balanced(d, 1)
-	e.metric(`controller_persistentvolumeclaim_provision_total{class="` + w.name + `",source=""} 2`)
-	e.metric(`controller_persistentvolume_delete_total{class="` + w.name + `"} \d`)
+	w.deleteClaim(raw)
+	w.awaitNoLeaks(d, 1)
+	e.awaitMetric(`controller_persistentvolumeclaim_provision_total{class="` + w.name + `",source=""} 2`)
+	e.awaitMetric(`controller_persistentvolume_delete_total{class="` + w.name + `"} \d`)
 }
 
 func TestClaimsThatCannotBeServedAreToldWhy(t *testing.T) {
 	t.Parallel()
-	w, d, _ := usual(t)
+	w, d, _ := newStorageWorld(t)
 	create(w, w.client.StorageV1().VolumeAttributesClasses(), &storagev1.VolumeAttributesClass{
 		ObjectMeta: named(w.name),
 		DriverName: d.name,
 		Parameters: files{"iops": "500"},
 	})
-	having := func(parameters files) claimEdit { return of(w.class(d.name, parameters, w.another)) }
+	having := func(parameters files) claimEdit { return ofClass(w.class(d.name, parameters, w.another)) }
 	const secret = "csi.storage.k8s.io/provisioner-secret-"
 	for want, edit := range map[string]claimEdit{
 		"spec.selector":                          func(c *pvc) { c.Spec.Selector = &metav1.LabelSelector{MatchLabels: files{"a": "b"}} },
@@ -83,7 +85,7 @@ func TestClaimsThatCannotBeServedAreToldWhy(t *testing.T) {
 			c.Spec.DataSourceRef = &corev1.TypedObjectReference{APIGroup: new("example.com"), Kind: "Backup", Name: "b"}
 		},
 	} {
-		w.event(w.name, w.claim("", edit).Name, want)
+		w.awaitEvent(w.name, w.claim("", edit).Name, want)
 	}
 	equal(w, "requests", 0, len(d.CreateRequests()))
 	equal(w, "intents", 0, len(w.intents()))
@@ -101,13 +103,13 @@ func TestSecretsReachTheDriverAndNothingElse(t *testing.T) {
 		"csi.storage.k8s.io/node-stage-secret-name":       "${pv.name}",
 		"csi.storage.k8s.io/node-stage-secret-namespace":  "keys",
 	})
-	e := w.engine(d.standIn("-v=10")...)
+	e := w.engine(d.replaceSidecarFlags("-v=10")...)
 	w.activate("spy", rego(`answer := {"parameters": {"input": json.marshal(input)}}`))
 	d.SetHooks(csidriver.Hooks{BeforeCreate: func(_ context.Context, r *csi.CreateVolumeRequest) error {
 		return status.Errorf(codes.Internal, "cannot log in with %s", r.Secrets["password"])
 	}})
 	claim := w.claim("", annotated("team", "team-a"))
-	w.event(w.name, claim.Name, "ProvisioningFailed", "cannot log in with ***")
+	w.awaitEvent(w.name, claim.Name, "ProvisioningFailed", "cannot log in with ***")
 	intent := w.intents()[0].Data[string(claim.UID)+".json"]
 	d.SetHooks(csidriver.Hooks{})
 
@@ -115,8 +117,8 @@ func TestSecretsReachTheDriverAndNothingElse(t *testing.T) {
 	equal(w, "the secrets to create", files{"password": password}, request.Secrets)
 	equal(w, "the node's secret", &corev1.SecretReference{Namespace: "keys", Name: volumeName(claim)},
 		w.bound(claim).Spec.CSI.NodeStageSecretRef)
-	w.drop(claim)
-	w.balanced(d, 0)
+	w.deleteClaim(claim)
+	w.awaitNoLeaks(d, 0)
 	equal(w, "the secrets to delete", files{"password": password}, d.DeleteRequests()[0].Secrets)
 	// At this verbosity the log has protobuf bodies as hex dumps, 16 bytes a line.
 	dumped := strings.NewReplacer(`|\n`, "", " ", "").Replace(e.Log())
@@ -132,14 +134,14 @@ func TestAVolumeIsDeletedWhicheverGoesFirst(t *testing.T) {
 	w := newWorld(t)
 	d := w.driver(csidriver.Options{Publish: true})
 	w.class(d.name, nil)
-	w.engine(d.standIn()...)
+	w.engine(d.replaceSidecarFlags()...)
 
 	claim := w.claim("")
 	pv := w.bound(claim)
 	w.must(w.volumes().Delete(w.ctx, pv.Name, metav1.DeleteOptions{}))
-	w.balanced(d, 1)
-	w.drop(claim)
-	w.balanced(d, 0)
+	w.awaitNoLeaks(d, 1)
+	w.deleteClaim(claim)
+	w.awaitNoLeaks(d, 0)
 
 	claim = w.claim("")
 	pv = w.bound(claim)
@@ -147,30 +149,30 @@ func TestAVolumeIsDeletedWhicheverGoesFirst(t *testing.T) {
 	create(w, attachments, &storagev1.VolumeAttachment{ObjectMeta: named(w.name), Spec: storagev1.VolumeAttachmentSpec{
 		Attacher: d.name, NodeName: "n1", Source: storagev1.VolumeAttachmentSource{PersistentVolumeName: &pv.Name},
 	}})
-	w.drop(claim)
-	w.event("default", pv.Name, "VolumeFailedDelete", "attached to node n1")
-	w.balanced(d, 1)
+	w.deleteClaim(claim)
+	w.awaitEvent("default", pv.Name, "VolumeFailedDelete", "attached to node n1")
+	w.awaitNoLeaks(d, 1)
 	w.must(attachments.Delete(w.ctx, w.name, metav1.DeleteOptions{}))
-	w.balanced(d, 0)
+	w.awaitNoLeaks(d, 0)
 }
 
 func TestRetainKeepsTheData(t *testing.T) {
 	t.Parallel()
-	w, d, _ := usual(t)
+	w, d, _ := newStorageWorld(t)
 	w.cli(0, "push", checkout+"/policies/storage-tiers")
 	claim := w.claim("", annotated("trimtab.dev/reclaim-policy", "Retain"))
 	pv := w.bound(claim)
 	equal(w, "the reclaim policy", corev1.PersistentVolumeReclaimRetain, pv.Spec.PersistentVolumeReclaimPolicy)
-	w.drop(claim)
+	w.deleteClaim(claim)
 	w.must(w.volumes().Delete(w.ctx, pv.Name, metav1.DeleteOptions{}))
-	gone(w, w.volumes(), pv.Name)
+	awaitGone(w, w.volumes(), pv.Name)
 	equal(w, "intents", 0, len(w.intents()))
 	equal(w, "the driver's volumes", 1, len(d.Volumes()))
 }
 
 func TestThePhasesTimeMovesOnlyWithThePhase(t *testing.T) {
 	t.Parallel()
-	w, _, _ := usual(t)
+	w, _, _ := newStorageWorld(t)
 	pv := w.bound(w.claim(""))
 	// A time that no write could give again by chance.
 	const long = "2001-02-03T04:05:06Z"
@@ -190,13 +192,13 @@ func TestBesideTheSidecarOnlyOurOwnClassesAreServed(t *testing.T) {
 	d := w.driver(csidriver.Options{})
 	w.class("trimtab.dev/"+d.name, nil)
 	w.engine("--csi-address", d.socket)
-	theirs := w.claim("", of(w.class(d.name, nil, w.another)))
-	w.event(w.name, theirs.Name, "ExternalProvisioning")
+	theirs := w.claim("", ofClass(w.class(d.name, nil, w.another)))
+	w.awaitEvent(w.name, theirs.Name, "ExternalProvisioning")
 
 	ours := w.claim("")
 	equal(w, "provisioned-by", "trimtab.dev/"+d.name, w.bound(ours).Annotations["pv.kubernetes.io/provisioned-by"])
-	w.drop(ours)
-	w.balanced(d, 0)
+	w.deleteClaim(ours)
+	w.awaitNoLeaks(d, 0)
 	equal(w, "requests for the sidecar's claim", 0, len(d.requestsFor(theirs)))
 }
 
@@ -205,20 +207,20 @@ func TestVolumesThatNoPersistentVolumeNamesAreReportedAndKept(t *testing.T) {
 	w := newWorld(t)
 	d := w.driver(csidriver.Options{ListVolumes: true, PageSize: 2})
 	w.class(d.name, nil)
-	e := w.engine(d.standIn("--orphan-check-interval=50ms")...)
+	e := w.engine(d.replaceSidecarFlags("--orphan-check-interval=50ms")...)
 	for range 3 {
 		w.bound(w.claim(""))
 	}
 	stray := d.AddVolume("stray", gibibyte)
-	e.metric(`trimtab_storage_orphaned_volumes{backend="` + d.name + `"} 1`)
-	e.logs("count=1 ids=[" + stray + "]")
+	e.awaitMetric(`trimtab_storage_orphaned_volumes{backend="` + d.name + `"} 1`)
+	e.awaitLog("count=1 ids=[" + stray + "]")
 	equal(w, "reports", 1, strings.Count(e.Log(), "no PersistentVolume names"))
 	equal(w, "deletions", 0, len(d.DeleteRequests()))
 }
 
 func TestAVolumeThatIsNotWhatWasAskedForIsDeleted(t *testing.T) {
 	t.Parallel()
-	w, d, _ := usual(t)
+	w, d, _ := newStorageWorld(t)
 	var spoilt atomic.Bool
 	d.SetHooks(csidriver.Hooks{AfterCreate: func(_ context.Context, _ *csi.CreateVolumeRequest, r *csi.CreateVolumeResponse) error {
 		if r.Volume.CapacityBytes = 0; !spoilt.Swap(true) {
@@ -228,6 +230,6 @@ func TestAVolumeThatIsNotWhatWasAskedForIsDeleted(t *testing.T) {
 	}})
 	claim := w.claim("")
 	equal(w, "the size, where the driver gives none", "1Gi", w.bound(claim).Spec.Capacity.Storage().String())
-	w.event(w.name, claim.Name, fmt.Sprintf("made 1 bytes where %d", gibibyte))
-	w.balanced(d, 1)
+	w.awaitEvent(w.name, claim.Name, fmt.Sprintf("made 1 bytes where %d", gibibyte))
+	w.awaitNoLeaks(d, 1)
 }

@@ -38,7 +38,7 @@ spec: {policyName: %[1]s, validationActions: [Deny]}
 
 	// The policy also denies a PodTemplate of its own name, which shows when it is in force.
 	denies := func() bool {
-		probe := &corev1.PodTemplate{ObjectMeta: named(name), Template: corev1.PodTemplateSpec{Spec: worker("", "").Spec}}
+		probe := &corev1.PodTemplate{ObjectMeta: named(name), Template: corev1.PodTemplateSpec{Spec: newPod("", "").Spec}}
 		_, err := w.client.CoreV1().PodTemplates(w.home).Create(w.ctx, probe, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
 		return err != nil && strings.Contains(err.Error(), denialMessage)
 	}

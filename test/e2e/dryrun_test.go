@@ -12,16 +12,16 @@ import (
 )
 
 // diffStorage runs engine diff for a module that always gives one answer, and expects an exit status.
-func (w *world) diffStorage(status int, answer string) (d diffed) {
+func (w *world) diffStorage(status int, answer string) (d diffReport) {
 	w.t.Helper()
 	const point = "storage.provision"
-	w.must(json.Unmarshal([]byte(w.cli(status, "diff", "-o", "json", w.folder(point, ruling(point, answer))).stdout), &d))
+	w.must(json.Unmarshal([]byte(w.cli(status, "diff", "-o", "json", w.folder(point, moduleAnswering(point, answer))).stdout), &d))
 	return d
 }
 
 func TestDiffKnowsTheDefaultFileSystem(t *testing.T) {
 	t.Parallel()
-	w, _, _ := usual(t, "--default-fstype=ext4")
+	w, _, _ := newStorageWorld(t, "--default-fstype=ext4")
 	w.bound(w.claim("data"))
 	equal(w, "the claims asked about", 1, w.diffStorage(0, `{"fsType": "ext4"}`).Totals.Objects)
 	equal(w, "the old file system", "ext4", w.diffStorage(1, `{"fsType": "xfs"}`).Differences[0].Changes[0].Old)
@@ -38,7 +38,7 @@ func TestExplainKnowsTheFeatureGates(t *testing.T) {
 	create(w, w.client.StorageV1().CSINodes(), &storagev1.CSINode{ObjectMeta: named(w.name), Spec: storagev1.CSINodeSpec{
 		Drivers: []storagev1.CSINodeDriver{{Name: d.name, NodeID: w.name, TopologyKeys: []string{corev1.LabelTopologyZone}}},
 	}})
-	w.engine(d.standIn("--feature-gates=Topology=false")...)
+	w.engine(d.replaceSidecarFlags("--feature-gates=Topology=false")...)
 	w.claim("data")
 	var explained struct {
 		Decisions []struct{ Outcome map[string]string }
@@ -49,11 +49,11 @@ func TestExplainKnowsTheFeatureGates(t *testing.T) {
 
 func TestDiffAsksEachInstanceWithItsOwnBackends(t *testing.T) {
 	t.Parallel()
-	w, first, _ := usual(t)
+	w, first, _ := newStorageWorld(t)
 	second := w.driver(csidriver.Options{Name: "second." + first.name})
-	w.engine(second.standIn()...)
+	w.engine(second.replaceSidecarFlags()...)
 	w.bound(w.claim("first"))
-	w.bound(w.claim("second", of(w.class(second.name, nil, w.another))))
+	w.bound(w.claim("second", ofClass(w.class(second.name, nil, w.another))))
 	// The second instance cannot reach the first's driver, so its guard refuses the answer.
 	totals := w.diffStorage(1, `{"backend": "`+first.name+`"}`).Totals
 	equal(w, "the claims asked about, and those refused", [2]int{2, 1}, [2]int{totals.Objects, totals.Refused})

@@ -11,8 +11,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
-// crowd makes n ready pods on the nodes n0 to n2. shape may change each first.
-func (w *world) crowd(n int, shape func(i int, pod *corev1.Pod)) {
+// createReadyPods makes n ready pods on the nodes n0 to n2. shape may change each first.
+func (w *world) createReadyPods(n int, shape func(i int, pod *corev1.Pod)) {
 	w.t.Helper()
 	for i := range 3 {
 		w.zoneNode(fmt.Sprint("n", i), []string{"north", "south", "west"}[i])
@@ -21,7 +21,7 @@ func (w *world) crowd(n int, shape func(i int, pod *corev1.Pod)) {
 		if i > 0 && i%10_000 == 0 {
 			fmt.Printf("made %d of %d pods\n", i, n)
 		}
-		pod := worker(fmt.Sprint("p", i), "100m", "app", "web")
+		pod := newPod(fmt.Sprint("p", i), "100m", "app", "web")
 		pod.Namespace, pod.Spec.NodeName = w.name, fmt.Sprint("n", i%3)
 		pod.Status = corev1.PodStatus{
 			Phase:      corev1.PodRunning,
@@ -47,8 +47,8 @@ func median[T time.Duration | float64](all []T) T {
 func BenchmarkOnePodOf5000(b *testing.B) {
 	const pods, changes = 5000, 30
 	w := endpointWorld(b)
-	w.crowd(pods, func(int, *corev1.Pod) {})
-	w.selecting("web", "spec:app=web", func(s *corev1.Service) { s.Annotations["trimtab.dev/same-zone"] = "true" })
+	w.createReadyPods(pods, func(int, *corev1.Pod) {})
+	w.serviceSelecting("web", "spec:app=web", func(s *corev1.Service) { s.Annotations["trimtab.dev/same-zone"] = "true" })
 	measure := func(name string, count int, settle func()) {
 		w.until("all are published", func() (done bool) {
 			found := 0
@@ -87,7 +87,7 @@ func BenchmarkOnePodOf5000(b *testing.B) {
 	measure("stock", pods, func() { <-time.After(300 * time.Millisecond) })
 	stock.Kill()
 	e := w.endpointEngine("--replace=endpoints")
-	settle := func() { e.idle("endpoint_slice", "endpoint") }
+	settle := func() { e.awaitIdle("endpoint_slice", "endpoint") }
 	measure("plain", pods, settle)
 	w.cli(0, "push", "--name=m", checkout+"/plugins/same-zone")
 	measure("wasm", pods, settle)

@@ -27,75 +27,75 @@ func TestAnnotatedServicesBesideStock(t *testing.T) {
 
 	step("a set selector, and one that does not parse", func(w *world) {
 		for _, version := range []string{"v1", "v2", "v3"} {
-			w.serving(version, "n", "version", version)
+			w.readyPod(version, "n", "version", version)
 		}
-		w.selecting("sets", "version in (v1,v2)")
-		w.publishes("sets", "v1 v2")
+		w.serviceSelecting("sets", "version in (v1,v2)")
+		w.awaitPublished("sets", "v1 v2")
 		equal(w, "the manager", "endpoints.trimtab.dev", w.slicesOf("sets")[0].Labels[discoveryv1.LabelManagedBy])
 		for selector, message := range map[string]string{"version in (v1": "expected", " ": "every pod"} {
 			w.patchService("sets", `{"metadata":{"annotations":{"`+selectorKey+`":"`+selector+`"}}}`)
-			w.event(w.name, "sets", "InvalidSelector", message)
-			w.publishes("sets", "v1 v2")
+			w.awaitEvent(w.name, "sets", "InvalidSelector", message)
+			w.awaitPublished("sets", "v1 v2")
 		}
 		w.patchService("sets", `{"metadata":{"annotations":{"`+selectorKey+`":"version,version!=v1"}}}`)
-		w.publishes("sets", "v2 v3")
+		w.awaitPublished("sets", "v2 v3")
 		w.must(w.client.DiscoveryV1().EndpointSlices(w.name).Delete(w.ctx, w.slicesOf("sets")[0].Name, metav1.DeleteOptions{}))
-		w.publishes("sets", "v2 v3")
+		w.awaitPublished("sets", "v2 v3")
 		w.patchService("sets", `{"metadata":{"annotations":null}}`)
 		w.until("our slices are gone", func() bool { return len(w.slicesOf("sets")) == 0 })
 	})
 
 	step("a missing node holds up only its pod", func(w *world) {
 		for name, node := range map[string]string{"m1": "n", "m2": "n", "m3": "late"} {
-			w.serving(name, node, "app", "m")
+			w.readyPod(name, node, "app", "m")
 		}
-		w.selecting("strict", "app=m")
-		w.selecting("lenient", "app=m", func(s *corev1.Service) { s.Spec.PublishNotReadyAddresses = true })
-		w.publishes("strict", "m1 m2")
-		w.publishes("lenient", "m1 m2 m3")
+		w.serviceSelecting("strict", "app=m")
+		w.serviceSelecting("lenient", "app=m", func(s *corev1.Service) { s.Spec.PublishNotReadyAddresses = true })
+		w.awaitPublished("strict", "m1 m2")
+		w.awaitPublished("lenient", "m1 m2 m3")
 		w.zoneNode("late", "south")
-		w.publishes("strict", "m1 m2 m3")
+		w.awaitPublished("strict", "m1 m2 m3")
 		w.until("both know the zone", func() bool { return strings.Contains(w.slicesOf("lenient")[0].String(), "south") })
 	})
 
 	step("what changes nothing writes nothing, and a stale cache makes no duplicate", func(w *world) {
-		e.idle("endpoint_slice")
+		e.awaitIdle("endpoint_slice")
 		before, resume := p.written("endpointslices"), p.stall("endpointslices")
-		w.selecting("quiet", "app=quiet", func(s *corev1.Service) { s.Spec.TrafficDistribution = new("PreferSameZone") })
-		w.publishes("quiet", "")
+		w.serviceSelecting("quiet", "app=quiet", func(s *corev1.Service) { s.Spec.TrafficDistribution = new("PreferSameZone") })
+		w.awaitPublished("quiet", "")
 		for i := range 10 {
 			w.patchService("quiet", fmt.Sprintf(`{"metadata":{"annotations":{"touched":"%d"}}}`, i))
 		}
-		e.metric(`endpoint_slice_controller_syncs{result="stale"} \d+`)
-		w.serving("q", "n", "app", "quiet")
-		w.publishes("quiet", "q>north")
+		e.awaitMetric(`endpoint_slice_controller_syncs{result="stale"} \d+`)
+		w.readyPod("q", "n", "app", "quiet")
+		w.awaitPublished("quiet", "q>north")
 		resume()
 		w.must(w.patchPod("q", `{"metadata":{"annotations":{"touched":"1"}}}`))
 		w.patchService("quiet", `{"metadata":{"annotations":{"touched":null}}}`)
 		w.setReady("q", false)
-		w.publishes("quiet", "q(unready)")
-		e.idle("endpoint_slice")
+		w.awaitPublished("quiet", "q(unready)")
+		e.awaitIdle("endpoint_slice")
 		equal(w, "slices and writes", []int{1, 3}, []int{len(w.slicesOf("quiet")), p.written("endpointslices") - before})
 	})
 
 	step("a live Service changes sides, and is never empty", func(w *world) {
-		w.serving("old", "n", "app", "live")
-		w.selecting("live", "spec:app=live")
-		w.publishes("live", "old")
+		w.readyPod("old", "n", "app", "live")
+		w.serviceSelecting("live", "spec:app=live")
+		w.awaitPublished("live", "old")
 		w.patchService("live", `{"metadata":{"annotations":{"`+selectorKey+`":"app in (live"}}}`)
-		w.event(w.name, "live", "InvalidSelector")
+		w.awaitEvent(w.name, "live", "InvalidSelector")
 		events, err := w.client.DiscoveryV1().EndpointSlices(w.name).Watch(w.ctx,
 			metav1.ListOptions{LabelSelector: discoveryv1.LabelServiceName + "=live"})
 		w.must(err)
 		defer events.Stop()
 		replace := func(old, fresh string) {
-			w.serving(fresh, "n", "app", "live")
-			w.dropPod(old)
-			w.publishes("live", fresh)
+			w.readyPod(fresh, "n", "app", "live")
+			w.deletePod(old)
+			w.awaitPublished("live", fresh)
 		}
 		w.patchService("live", `{"metadata":{"annotations":{"`+selectorKey+`":"app=live"}},"spec":{"selector":null}}`)
 		replace("old", "ours")
-		w.hasEndpoints("live", "unmirrored ours")
+		w.awaitEndpoints("live", "unmirrored ours")
 		w.patchService("live", `{"metadata":{"annotations":null},"spec":{"selector":{"app":"live"}}}`)
 		replace("ours", "last")
 		w.until("stock has it", func() bool {
@@ -121,9 +121,9 @@ func TestAnnotatedServicesBesideStock(t *testing.T) {
 	})
 
 	step("a module that fails never empties a Service", func(w *world) {
-		w.serving("f1", "n", "app", "f")
-		w.serving("f2", "n", "app", "f")
-		w.selecting("f", "app=f")
+		w.readyPod("f1", "n", "app", "f")
+		w.readyPod("f2", "n", "app", "f")
+		w.serviceSelecting("f", "app=f")
 		module := func(rule, options string) {
 			w.activate("m", files{
 				"policy.rego": "package endpoints.select\n\n" + rule + ` if input.service.name == "f"`,
@@ -136,33 +136,33 @@ func TestAnnotatedServicesBesideStock(t *testing.T) {
 			`answer := {"exclude": [to_number(input.service.name)]}`:     "to_number",
 		} {
 			module(`answer := {"exclude": ["f1"], "reason": "why not"}`, "")
-			w.publishes("f", "f2")
+			w.awaitPublished("f", "f2")
 			module(rule, "")
-			w.event(w.name, "f", "ModuleFailed", message)
-			w.publishes("f", "f1 f2")
+			w.awaitEvent(w.name, "f", "ModuleFailed", message)
+			w.awaitPublished("f", "f1 f2")
 		}
-		w.event(w.name, "f", "EndpointsSelected: left out: 1", "why not")
+		w.awaitEvent(w.name, "f", "EndpointsSelected: left out: 1", "why not")
 		module(`answer := {"exclude": ["f1"]}`, "")
-		w.publishes("f", "f2")
+		w.awaitPublished("f", "f2")
 		module(`answer := {"error": "held"}`, "onError: hold")
-		w.event(w.name, "f", "ModuleFailed", "held")
-		w.publishes("f", "f2")
+		w.awaitEvent(w.name, "f", "ModuleFailed", "held")
+		w.awaitPublished("f", "f2")
 		w.setReady("f2", false)
-		w.publishes("f", "f1 f2(unready)")
+		w.awaitPublished("f", "f1 f2(unready)")
 		w.setReady("f2", true)
 		module(`answer := {"exclude": ["f1", "f2"], "allowEmpty": true}`, "")
-		w.publishes("f", "")
+		w.awaitPublished("f", "")
 	})
 
 	step("a terminating namespace is no error", func(w *world) {
 		w.name = "leaving"
 		create(w, w.client.CoreV1().Namespaces(), &corev1.Namespace{ObjectMeta: named(w.name)})
-		w.selecting("doomed", "app=doomed")
-		w.publishes("doomed", "")
+		w.serviceSelecting("doomed", "app=doomed")
+		w.awaitPublished("doomed", "")
 		w.must(w.client.CoreV1().Namespaces().Delete(w.ctx, w.name, metav1.DeleteOptions{}))
 		w.must(w.client.DiscoveryV1().EndpointSlices(w.name).Delete(w.ctx, w.slicesOf("doomed")[0].Name, metav1.DeleteOptions{}))
 		w.until("it has tried", func() bool { return p.written("POST /apis/discovery.k8s.io/v1/namespaces/leaving/") == 2 })
-		e.idle("endpoint_slice")
+		e.awaitIdle("endpoint_slice")
 		equal(w, "the log names the Service", false, strings.Contains(e.Log(), "doomed"))
 	})
 }
@@ -176,13 +176,13 @@ func TestEndpointExamples(t *testing.T) {
 		{"same-zone", "search", "web-0>north web-1>north>south web-2>north>south web-3>north>south"},
 		{"drain-zone", "checkout", "web-1 web-2"},
 	} {
-		w.follow(c[0])
+		w.runExample(c[0])
 		w.name = c[1]
-		if w.publishes("app", c[2]); c[0] == "active-standby" {
+		if w.awaitPublished("app", c[2]); c[0] == "active-standby" {
 			w.setReady("db-0", false)
-			w.publishes("app", "db-0(unready) db-1 db-2")
+			w.awaitPublished("app", "db-0(unready) db-1 db-2")
 			w.setReady("db-0", true)
-			w.publishes("app", "db-0")
+			w.awaitPublished("app", "db-0")
 			w.kubectl("", "delete", "node", "ledger-north")
 		}
 	}
@@ -190,7 +190,7 @@ func TestEndpointExamples(t *testing.T) {
 
 // randomService covers the built-in rule's branches.
 func (w *world) randomService(random *rand.Rand, name string) {
-	w.selecting(name, "spec:"+pick(random, "app=a", "app=b", "tier=x", "app=none"), func(s *corev1.Service) {
+	w.serviceSelecting(name, "spec:"+pick(random, "app=a", "app=b", "tier=x", "app=none"), func(s *corev1.Service) {
 		s.Spec.PublishNotReadyAddresses = random.IntN(4) == 0
 		s.Spec.IPFamilies = pick(random, []corev1.IPFamily{"IPv4"}, []corev1.IPFamily{"IPv6"},
 			[]corev1.IPFamily{"IPv4", "IPv6"}, []corev1.IPFamily{"IPv6", "IPv4"})
@@ -216,7 +216,7 @@ func (w *world) randomService(random *rand.Rand, name string) {
 }
 
 func (w *world) randomEndpoint(random *rand.Rand, n int) {
-	pod := worker(fmt.Sprint("p", n), "", "app", pick(random, "a", "b"), "tier", pick(random, "x", "y"))
+	pod := newPod(fmt.Sprint("p", n), "", "app", pick(random, "a", "b"), "tier", pick(random, "x", "y"))
 	pod.Spec.NodeName = fmt.Sprint("n", random.IntN(4))
 	pod.Spec.Hostname = pick(random, "", pod.Name)
 	pod.Spec.Subdomain = fmt.Sprint("s", random.IntN(8))
@@ -250,7 +250,7 @@ func (w *world) churn(random *rand.Rand, next int, dropped map[string]bool) {
 		w.must(w.pods().Delete(w.ctx, pod, metav1.DeleteOptions{}))
 	case kind == 5:
 		dropped[pod] = true
-		w.dropPod(pod)
+		w.deletePod(pod)
 	case kind == 6:
 		dropped[pod] = true
 		// Stock overlooks a change of phase alone, so its readiness changes too.
@@ -326,18 +326,18 @@ func TestRandomChurnIsPublishedAsKubeControllerManagerPublishesIt(t *testing.T) 
 	agree()
 
 	// A second pass, and then a takeover from stock, write nothing.
-	e.idle("endpoint_slice", "endpoint")
+	e.awaitIdle("endpoint_slice", "endpoint")
 	e.Kill()
 	waiting := stock.engine("--replace=endpoints", small)
-	waiting.metric(`trimtab_stock_controller_at_work{controller="endpoints"} 1`)
-	waiting.logs("-endpointslice-controller,-endpoints-controller")
+	waiting.awaitMetric(`trimtab_stock_controller_at_work{controller="endpoints"} 1`)
+	waiting.awaitLog("-endpointslice-controller,-endpoints-controller")
 	waiting.Kill()
 	manager.Kill()
 	for _, w := range []*world{ours, stock} {
 		p := w.proxy()
 		again := w.endpointEngine("--replace=endpoints", small, p.flag)
 		w.until("every Service has had a pass", func() bool { return again.value(`workqueue_adds_total{name="endpoint"}`) >= 16 })
-		again.idle("endpoint_slice", "endpoint")
+		again.awaitIdle("endpoint_slice", "endpoint")
 		writes := p.written("/twin/endpoints")
 		for i := range 16 {
 			// Under Auto, stock may have left a zone with less than its share.
@@ -360,13 +360,13 @@ func TestInStocksPlaceEndpointsFollowTheModules(t *testing.T) {
 		`"labels": {"endpoints.kubernetes.io/managed-by": "endpoint-controller"}}},
 		{"apiVersion": "v1", "kind": "Endpoints", "metadata": {"name": "by-hand"}}]}`, "-n", w.name, "create", "-f", "-")
 	e := w.endpointEngine("--replace=endpoints")
-	gone(w, legacy, "left")
+	awaitGone(w, legacy, "left")
 	get(w, legacy, "by-hand")
 	w.zoneNode("n", "north")
-	w.serving("a", "n", "app", "web")
-	w.serving("b", "n", "app", "web")
-	w.selecting("web", "spec:app=web")
-	w.answers("endpoints.select", `{"exclude": ["a"]} if input.service.name == "web"`)
+	w.readyPod("a", "n", "app", "web")
+	w.readyPod("b", "n", "app", "web")
+	w.serviceSelecting("web", "spec:app=web")
+	w.activateAnswer("endpoints.select", `{"exclude": ["a"]} if input.service.name == "web"`)
 	has := func(parts ...string) {
 		t.Helper()
 		w.until(fmt.Sprint("the Endpoints have ", parts), func() bool {
@@ -383,12 +383,12 @@ func TestInStocksPlaceEndpointsFollowTheModules(t *testing.T) {
 	slice := w.slicesOf("web")[0].Name
 	w.patchService("web", `{"metadata":{"annotations":{"`+selectorKey+`":"app=web"}},"spec":{"selector":null}}`)
 	has(`"name":"b"`, "skip-mirror")
-	e.idle("endpoint_slice", "endpoint")
+	e.awaitIdle("endpoint_slice", "endpoint")
 	e.Kill()
 	p := w.proxy()
-	w.endpointEngine("--replace=endpoints", p.flag).idle("endpoint_slice", "endpoint")
+	w.endpointEngine("--replace=endpoints", p.flag).awaitIdle("endpoint_slice", "endpoint")
 	equal(w, "writes after a restart", 0, p.written("/"+w.name+"/endpoints"))
 	equal(w, "the slice", slice, w.slicesOf("web")[0].Name)
 	w.patchService("web", `{"metadata":{"annotations":null}}`)
-	gone(w, legacy, "web")
+	awaitGone(w, legacy, "web")
 }

@@ -28,9 +28,9 @@ func endpointWorld(t testing.TB) *world {
 func (w *world) endpointEngine(flags ...string) *engine {
 	w.t.Helper()
 	e := w.engine(append([]string{"--controllers=endpoints", "--kube-api-qps=5000", "--kube-api-burst=10000"}, flags...)...)
-	e.runs("endpoints")
+	e.awaitController("endpoints")
 	if slices.Contains(flags, "--replace=endpoints") {
-		e.replaces("endpoints")
+		e.awaitStockOff("endpoints")
 	}
 	return e
 }
@@ -55,8 +55,8 @@ func (w *world) zoneNode(name, zone string) {
 	})
 }
 
-// selecting makes a Service with the annotation, or for "spec:key=value" with a selector.
-func (w *world) selecting(name, selector string, edits ...func(*corev1.Service)) {
+// serviceSelecting makes a Service with the annotation, or for "spec:key=value" with a selector.
+func (w *world) serviceSelecting(name, selector string, edits ...func(*corev1.Service)) {
 	w.t.Helper()
 	s := &corev1.Service{ObjectMeta: metav1.ObjectMeta{Name: name, Annotations: files{}}, Spec: corev1.ServiceSpec{
 		Ports: []corev1.ServicePort{{Name: "web", Port: 80, TargetPort: intstr.FromInt32(8080)}},
@@ -80,10 +80,10 @@ func (w *world) patchService(name, patch string) {
 
 func podAddress(n int) string { return fmt.Sprintf("10.244.%d.%d", n/250, n%250+1) }
 
-// serving makes a ready pod with an address of its own.
-func (w *world) serving(name, node string, labels ...string) {
+// readyPod makes a ready pod with an address of its own.
+func (w *world) readyPod(name, node string, labels ...string) {
 	w.t.Helper()
-	pod := worker(name, "", labels...)
+	pod := newPod(name, "", labels...)
 	pod.Spec.NodeName = node
 	create(w, w.pods(), pod)
 	w.must(w.patchPod(name, `{"status":{"phase":"Running","podIP":"`+podAddress(int(shared.worlds.Add(1)))+
@@ -96,7 +96,7 @@ func (w *world) setReady(pod string, ready bool) {
 		`{"status":{"conditions":[{"type":"Ready","status":"`+map[bool]string{true: "True", false: "False"}[ready]+`"}]}}`, "status"))
 }
 
-func (w *world) dropPod(name string) {
+func (w *world) deletePod(name string) {
 	w.t.Helper()
 	w.must(w.pods().Delete(w.ctx, name, metav1.DeleteOptions{GracePeriodSeconds: new(int64)}))
 }
@@ -110,8 +110,8 @@ func (w *world) slicesOf(service string) []discoveryv1.EndpointSlice {
 	return found.Items
 }
 
-// publishes waits for exactly these endpoints, such as "a b(unready) c>north".
-func (w *world) publishes(service, want string) {
+// awaitPublished waits for exactly these endpoints, such as "a b(unready) c>north".
+func (w *world) awaitPublished(service, want string) {
 	w.t.Helper()
 	w.eventually(func() error {
 		var got []string

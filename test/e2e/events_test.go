@@ -9,15 +9,15 @@ import (
 
 func TestLongTextFromAModuleIsCut(t *testing.T) {
 	t.Parallel()
-	w, d, e := usual(t)
+	w, d, e := newStorageWorld(t)
 	w.activate("m", rego(`answer := {"fsType": "xfs", input.claim.labels.as: input.claim.annotations.long}`))
 	quoting := func(field string) *pvc {
 		return w.claim(field, annotated("long", strings.Repeat("<", 44_000)), func(c *pvc) { c.Labels = files{"as": field} })
 	}
-	w.event(w.name, quoting("deny").Name, "ProvisioningDenied", "<<<")
-	w.event(w.name, quoting("error").Name, "ModuleFailed", "<<<", "tried again")
+	w.awaitEvent(w.name, quoting("deny").Name, "ProvisioningDenied", "<<<")
+	w.awaitEvent(w.name, quoting("error").Name, "ModuleFailed", "<<<", "tried again")
 	w.contains(w.bound(quoting("reason")).Annotations["trimtab.dev/decided-by"], `"module":"m"`)
-	w.balanced(d, 1)
+	w.awaitNoLeaks(d, 1)
 
 	events, err := w.client.CoreV1().Events(w.name).List(w.ctx, metav1.ListOptions{})
 	w.must(err)
@@ -36,19 +36,19 @@ func TestLongTextFromAModuleIsCut(t *testing.T) {
 
 func TestManyEventsOfOneReasonHideNoOther(t *testing.T) {
 	t.Parallel()
-	w, _, e := usual(t, "--retry-interval-max=20ms")
+	w, _, e := newStorageWorld(t, "--retry-interval-max=20ms")
 	claim := w.claim("", cloneOf(&pvc{ObjectMeta: named("source")}))
-	e.logs("key=" + volumeName(claim) + " failures=30")
+	e.awaitLog("key=" + volumeName(claim) + " failures=30")
 	w.activate("m", rego(`answer := {"error": "broken"} if input.claim.dataSource`))
 	w.bound(w.claim("source"))
 	w.kubectl("", "-n", w.name, "annotate", "pvc", claim.Name, "again=true")
-	w.event(w.name, claim.Name, "ModuleFailed", "broken")
+	w.awaitEvent(w.name, claim.Name, "ModuleFailed", "broken")
 }
 
 func TestAClaimOverEightExbibytesIsNamed(t *testing.T) {
 	t.Parallel()
-	w, d, _ := usual(t)
-	w.event(w.name, w.claim("", sized("1e21")).Name, "ProvisioningFailed", "spec.resources.requests.storage")
+	w, d, _ := newStorageWorld(t)
+	w.awaitEvent(w.name, w.claim("", sized("1e21")).Name, "ProvisioningFailed", "spec.resources.requests.storage")
 	equal(w, "calls of CreateVolume", 0, len(d.CreateRequests()))
 }
 
@@ -56,17 +56,17 @@ func TestAFailingModuleRefusesWhatOnlyModulesCanPrice(t *testing.T) {
 	w := quotaWorld(t)
 	w.quotaEngine()
 	const rules = `answer := {"usage": {"example.com/credits": to_number(input.object.labels.weight)}}`
-	w.prices("credits", rules)
+	w.activateUsageRules("credits", rules)
 	w.policyQuota("pods", "hard: {pods: 10}")
-	w.must(w.tryPod(worker("counted", "", "weight", "two")))
-	w.event(w.name, "counted", "ModuleFailed", "going on without this module")
+	w.must(w.tryPod(newPod("counted", "", "weight", "two")))
+	w.awaitEvent(w.name, "counted", "ModuleFailed", "going on without this module")
 	w.must(w.pods().Delete(w.ctx, "counted", metav1.DeleteOptions{}))
 
 	w.policyQuota("credits", "hard: {example.com/credits: 1}")
-	w.must(w.tryPod(worker("full", "", "weight", "1")))
-	w.forbidden(w.tryPod(worker("free", "", "weight", "two")), "failed quota: credits", "to_number")
-	w.event(w.name, "free", "ModuleFailed", "the create was refused")
+	w.must(w.tryPod(newPod("full", "", "weight", "1")))
+	w.forbidden(w.tryPod(newPod("free", "", "weight", "two")), "failed quota: credits", "to_number")
+	w.awaitEvent(w.name, "free", "ModuleFailed", "the create was refused")
 
-	w.prices("credits", rules, "module.yaml", "onError: skip")
-	w.must(w.tryPod(worker("free", "", "weight", "two")))
+	w.activateUsageRules("credits", rules, "module.yaml", "onError: skip")
+	w.must(w.tryPod(newPod("free", "", "weight", "two")))
 }

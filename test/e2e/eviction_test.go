@@ -14,9 +14,9 @@ import (
 
 const recent = "v1.34.0"
 
-// failures puts a cluster through one kind of failure after another, and returns
+// runNodeFailures puts a cluster through one kind of failure after another, and returns
 // everything's state after each.
-func failures(t *testing.T, start func(nodeWorld)) (states []string) {
+func runNodeFailures(t *testing.T, start func(nodeWorld)) (states []string) {
 	w := newNodeWorld(t)
 	var names []string
 	for node, zone := range map[string]string{
@@ -32,7 +32,7 @@ func failures(t *testing.T, start func(nodeWorld)) (states []string) {
 	} {
 		w.kubelet(node, zone, recent)
 		for pod, seconds := range map[string]int64{"soon": 1, "later": 3600, "never": forEver} {
-			w.running(node+"-"+pod, node, seconds)
+			w.runningPod(node+"-"+pod, node, seconds)
 		}
 		names = append(names, node, node+"-soon", node+"-later", node+"-never")
 	}
@@ -49,68 +49,68 @@ func failures(t *testing.T, start func(nodeWorld)) (states []string) {
 	start(w)
 	for _, name := range names {
 		if !strings.Contains(name, "-") && name != "unborn" {
-			w.becomes(name, "no not-ready", "os=linux")
+			w.awaitDescription(name, "no not-ready", "os=linux")
 		}
 	}
-	w.becomes("unborn", "unreachable:NoExecute", "unreachable:NoSchedule", "no not-ready")
+	w.awaitDescription("unborn", "unreachable:NoExecute", "unreachable:NoSchedule", "no not-ready")
 
-	w.beating.Delete("silent")
-	w.reports("pressed", "MemoryPressure=True", "NetworkUnavailable=True")
+	w.heartbeats.Delete("silent")
+	w.reportConditions("pressed", "MemoryPressure=True", "NetworkUnavailable=True")
 	w.kubectl("", "cordon", "drained")
 	w.kubectl("", "taint", "node", "drained", "maintenance=now:NoExecute")
-	w.reports("sick", "Ready=False")
-	w.becomes("silent-soon", "deleted", "Ready=False")
-	w.becomes("sick-soon", "deleted")
-	w.becomes("drained-never", "deleted")
-	w.becomes("silent-never", "Ready=False")
-	w.becomes("silent-later", "Ready=False")
+	w.reportConditions("sick", "Ready=False")
+	w.awaitDescription("silent-soon", "deleted", "Ready=False")
+	w.awaitDescription("sick-soon", "deleted")
+	w.awaitDescription("drained-never", "deleted")
+	w.awaitDescription("silent-never", "Ready=False")
+	w.awaitDescription("silent-later", "Ready=False")
 	note("failures")
 	// When this node falls silent, the engine marks its pods and stock does not.
 	names = slices.DeleteFunc(names, func(name string) bool { return strings.HasPrefix(name, "sick-") })
 
-	w.beating.Delete("sick")
-	w.reports("silent", "Ready=True", "MemoryPressure=False")
-	w.reports("pressed", "MemoryPressure=False")
-	w.becomes("silent", "no unreachable")
-	w.becomes("sick", "unreachable:NoExecute", "unreachable:NoSchedule", "no not-ready")
+	w.heartbeats.Delete("sick")
+	w.reportConditions("silent", "Ready=True", "MemoryPressure=False")
+	w.reportConditions("pressed", "MemoryPressure=False")
+	w.awaitDescription("silent", "no unreachable")
+	w.awaitDescription("sick", "unreachable:NoExecute", "unreachable:NoSchedule", "no not-ready")
 	note("a recovery and a flip")
 
 	// The last to go is in a zone that has stopped by then. Else stock may taint it
 	// in the moment that it lifts the others' taints, and leave it so.
 	for _, group := range [][]string{{"well", "silent", "pressed", "drained", "c2", "c3", "c4"}, {"c1"}} {
 		for _, name := range group {
-			w.beating.Delete(name)
+			w.heartbeats.Delete(name)
 		}
 		for _, name := range group {
-			w.becomes(name, "Ready=Unknown", "unreachable:NoSchedule")
+			w.awaitDescription(name, "Ready=Unknown", "unreachable:NoSchedule")
 		}
 	}
 	// On their way down, some nodes get a taint and others none, by chance.
 	names = slices.DeleteFunc(names, func(name string) bool { return strings.HasSuffix(name, "-soon") })
 	for _, name := range names {
 		if !strings.Contains(name, "-") {
-			w.becomes(name, "no unreachable:NoExecute")
+			w.awaitDescription(name, "no unreachable:NoExecute")
 		} else if !strings.HasPrefix(name, "drained") {
-			w.becomes(name, "Ready=False")
+			w.awaitDescription(name, "Ready=False")
 		}
 	}
 	names = slices.DeleteFunc(names, func(name string) bool { return strings.HasPrefix(name, "drained-") })
 	note("every zone down")
 
 	// One ready node of four leaves its small zone stopped, and lets the others go on.
-	w.reports("c1", "Ready=True")
+	w.reportConditions("c1", "Ready=True")
 	for _, name := range []string{"well", "silent", "unborn", "sick", "pressed", "drained"} {
-		w.becomes(name, "unreachable:NoExecute")
+		w.awaitDescription(name, "unreachable:NoExecute")
 	}
-	w.becomes("c1", "no unreachable")
+	w.awaitDescription("c1", "no unreachable")
 	note("one node back")
 	return states
 }
 
 func TestTheSameFailuresEndAsUnderKubeControllerManager(t *testing.T) {
 	t.Parallel()
-	want := failures(t, nodeWorld.stockNodeControllers)
-	got := failures(t, func(w nodeWorld) { w.evictionEngine("--replace=eviction") })
+	want := runNodeFailures(t, nodeWorld.stockNodeControllers)
+	got := runNodeFailures(t, func(w nodeWorld) { w.evictionEngine("--replace=eviction") })
 	if diff := cmp.Diff(want, got); diff != "" {
 		t.Errorf("(-stock +engine):\n%s", diff)
 	}
@@ -124,39 +124,39 @@ func TestInStocksPlace(t *testing.T) {
 	e := start()
 	world.kubelet("well", "well", recent)
 	step := func(name string, run func(w nodeWorld)) {
-		t.Run(name, func(t *testing.T) { run(nodeWorld{world.in(t), world.beating}) })
+		t.Run(name, func(t *testing.T) { run(nodeWorld{world.in(t), world.heartbeats}) })
 	}
 
 	step("pods are marked when a node that was not ready falls silent, but not under an ancient kubelet", func(w nodeWorld) {
 		for node, version := range map[string]string{"flips": recent, "ancient": "v1.1.8"} {
 			w.kubelet(node, node, version)
-			w.reports(node, "Ready=False")
-			w.becomes(node, "not-ready:NoExecute")
-			w.running("on-"+node, node, 3600)
-			w.beating.Delete(node)
+			w.reportConditions(node, "Ready=False")
+			w.awaitDescription(node, "not-ready:NoExecute")
+			w.runningPod("on-"+node, node, 3600)
+			w.heartbeats.Delete(node)
 		}
-		w.becomes("on-flips", "Ready=False")
-		w.becomes("ancient", "unreachable:NoExecute")
-		e.passes(2)
-		w.becomes("on-ancient", "Ready=True")
+		w.awaitDescription("on-flips", "Ready=False")
+		w.awaitDescription("ancient", "unreachable:NoExecute")
+		e.awaitHealthPasses(2)
+		w.awaitDescription("on-ancient", "Ready=True")
 		uid := string(get(w.world, w.client.CoreV1().Nodes(), "flips").UID)
 		w.until("the node's Event has its UID", func() bool {
 			return strings.Contains(w.kubectl("", "get", "events", "--field-selector=reason=NodeNotReady,involvedObject.uid="+uid), "flips")
 		})
-		e.metric(`node_collector_zone_health{zone=":.:flips"} 0`)
-		e.metric(`node_collector_evictions_total{zone=":.:flips"} 1`)
+		e.awaitMetric(`node_collector_zone_health{zone=":.:flips"} 0`)
+		e.awaitMetric(`node_collector_evictions_total{zone=":.:flips"} 1`)
 	})
 
 	step("marking goes on after a crash, and a deadline keeps its start", func(w nodeWorld) {
 		w.kubelet("crash", "crash", recent)
 		for i := range 8 {
-			w.running(fmt.Sprint("marked-", i), "crash", 3600)
+			w.runningPod(fmt.Sprint("marked-", i), "crash", 3600)
 		}
 		var marked atomic.Int32
 		p.before.Store(new(func(request string) bool { return !strings.Contains(request, "/pods/marked-") || marked.Add(1) <= 4 }))
-		w.beating.Delete("crash")
+		w.heartbeats.Delete("crash")
 		w.until("four pods are marked", func() bool { return marked.Load() > 4 })
-		w.becomes("crash", "unreachable:NoExecute")
+		w.awaitDescription("crash", "unreachable:NoExecute")
 		record := func() string {
 			return get(w.world, w.client.CoreV1().Nodes(), "crash").Annotations["trimtab.dev/tainted"]
 		}
@@ -165,68 +165,68 @@ func TestInStocksPlace(t *testing.T) {
 		p.before.Store(nil)
 		e = start()
 		for i := range 8 {
-			w.becomes(fmt.Sprint("marked-", i), "Ready=False", "stays")
+			w.awaitDescription(fmt.Sprint("marked-", i), "Ready=False", "stays")
 		}
 		w.contains(before, `"since"`)
 		equal(w.world, "the record", before, record())
 
 		w.kubectl("", "-n", w.name, "patch", "pod", "marked-0", "--type=json",
 			"-p", `[{"op":"replace","path":"/spec/tolerations/1/tolerationSeconds","value":1}]`)
-		w.becomes("marked-0", "deleted", "DisruptionTarget=TrueDeletionByTaintManager")
-		w.reports("crash", "Ready=True")
-		w.event(w.name, "marked-1", "Cancelling deletion")
+		w.awaitDescription("marked-0", "deleted", "DisruptionTarget=TrueDeletionByTaintManager")
+		w.reportConditions("crash", "Ready=True")
+		w.awaitEvent(w.name, "marked-1", "Cancelling deletion")
 		w.until("the record is gone", func() bool { return record() == "" })
 	})
 
 	step("evict waits for a disruption budget", func(w nodeWorld) {
-		w.stock("disruption-controller")
-		w.decides(`answer := {"method": "evict", "reason": "budgets"}`)
+		w.startStockControllers("disruption-controller")
+		w.activateEvictionRules(`answer := {"method": "evict", "reason": "budgets"}`)
 		for i := range 3 {
 			w.kubelet(fmt.Sprint("db", i), "db", recent)
-			w.running(fmt.Sprint("db-", i), fmt.Sprint("db", i), 3600, "app", "db")
+			w.runningPod(fmt.Sprint("db-", i), fmt.Sprint("db", i), 3600, "app", "db")
 		}
 		w.kubectl("", "-n", w.name, "create", "pdb", "db", "--selector=app=db", "--min-available=2")
 		w.kubectl("", "-n", w.name, "wait", "pdb/db", "--for=jsonpath={.status.disruptionsAllowed}=1")
 		w.kubectl("", "taint", "node", "db0", "maintenance:NoExecute")
-		w.event(w.name, "db-0", "TaintManagerEviction", "evict", "m@", "budgets")
+		w.awaitEvent(w.name, "db-0", "TaintManagerEviction", "evict", "m@", "budgets")
 		w.kubectl("", "taint", "node", "db1", "maintenance:NoExecute")
-		w.event(w.name, "db-1", "EvictionBlocked", "disruption budget")
-		w.becomes("db-1", "stays")
-		w.running("db-3", "db2", 3600, "app", "db")
-		w.becomes("db-1", "deleted", "EvictionByEvictionAPI")
+		w.awaitEvent(w.name, "db-1", "EvictionBlocked", "disruption budget")
+		w.awaitDescription("db-1", "stays")
+		w.runningPod("db-3", "db2", 3600, "app", "db")
+		w.awaitDescription("db-1", "deleted", "EvictionByEvictionAPI")
 
 		// The API server evicts no pod that two budgets cover.
 		w.kubectl("", "-n", w.name, "create", "pdb", "second", "--selector=app=db", "--min-available=0")
 		w.kubectl("", "taint", "node", "db2", "maintenance:NoExecute")
-		w.event(w.name, "db-2", "EvictionBlocked", "more than one PodDisruptionBudget")
+		w.awaitEvent(w.name, "db-2", "EvictionBlocked", "more than one PodDisruptionBudget")
 		e.Kill()
 		e = world.evictionEngine("--replace=eviction", p.flag, "--eviction-backstop=1s")
-		w.event(w.name, "db-2", "EvictionBackstop")
-		w.becomes("db-2", "deleted", "DeletionByTaintManager")
+		w.awaitEvent(w.name, "db-2", "EvictionBackstop")
+		w.awaitDescription("db-2", "deleted", "DeletionByTaintManager")
 	})
 
 	step("nothing is declared, marked or evicted on stale caches", func(w nodeWorld) {
-		w.decides(`answer := {"afterSeconds": 0} if input.pod.labels.go`)
+		w.activateEvictionRules(`answer := {"afterSeconds": 0} if input.pod.labels.go`)
 		w.kubelet("back", "back", recent)
-		w.running("on-well", "well", 0)
-		w.running("on-back", "back", 3600)
-		w.reports("back", "Ready=False")
-		w.becomes("back", "not-ready:NoExecute")
+		w.runningPod("on-well", "well", 0)
+		w.runningPod("on-back", "back", 3600)
+		w.reportConditions("back", "Ready=False")
+		w.awaitDescription("back", "not-ready:NoExecute")
 
 		// Cut off for longer than the grace period, and then back with its watches still silent.
 		resumeNodes, resumeLeases := p.stall("nodes"), p.stall("leases")
 		p.before.Store(new(func(string) bool { return false }))
-		e.logs("all get a fresh grace period")
-		w.reports("back", "Ready=True")
+		e.awaitLog("all get a fresh grace period")
+		w.reportConditions("back", "Ready=True")
 		p.before.Store(nil)
 		w.must(w.patchPod("on-back", `{"metadata":{"labels":{"go":"now"}}}`))
-		e.passes(40)
+		e.awaitHealthPasses(40)
 		resumeNodes()
 		resumeLeases()
-		w.becomes("back", "no not-ready")
-		w.becomes("on-back", "stays")
-		w.becomes("on-well", "stays", "Ready=True")
-		w.becomes("well", "Ready=True")
+		w.awaitDescription("back", "no not-ready")
+		w.awaitDescription("on-back", "stays")
+		w.awaitDescription("on-well", "stays", "Ready=True")
+		w.awaitDescription("well", "Ready=True")
 	})
 }
 
@@ -239,20 +239,20 @@ func TestBesideStock(t *testing.T) {
 	for _, node := range []string{"well", "first", "second"} {
 		w.kubelet(node, node, recent)
 	}
-	w.running("plain", "first", 1)
-	w.reports("first", "Ready=False")
-	w.becomes("plain", "deleted")
+	w.runningPod("plain", "first", 1)
+	w.reportConditions("first", "Ready=False")
+	w.awaitDescription("plain", "deleted")
 	equal(w.world, "writes with no module", 0, p.written("")-p.written("/leases"))
 
 	for name, seconds := range map[string]int64{"sooner": 3600, "twice": 300, "later": 1, "never": 1, "evict": 1, "dedicated": forEver} {
-		w.running(name, "second", seconds)
+		w.runningPod(name, "second", seconds)
 	}
-	daemon := worker("daemon", "")
+	daemon := newPod("daemon", "")
 	daemon.Spec.NodeName, daemon.OwnerReferences = "second", []metav1.OwnerReference{
 		{APIVersion: "apps/v1", Kind: "DaemonSet", Name: "d", UID: "d", Controller: new(true)},
 	}
 	create(w.world, w.pods(), daemon)
-	w.decides(`answer := object.get({
+	w.activateEvictionRules(`answer := object.get({
 	"sooner": {"afterSeconds": 1}, "dedicated": {"afterSeconds": 1}, "daemon": {"afterSeconds": 1},
 	"twice": {"afterSeconds": 2 * input.pod.tolerationSeconds}, "later": {"afterSeconds": 3600}, ` +
 		`"never": {"never": true}, "evict": {"method": "evict"},
@@ -263,57 +263,57 @@ func TestBesideStock(t *testing.T) {
 		"never": "ever ever ever",
 		"evict": "3601 3601 3600",
 	} {
-		w.tolerates(name, want)
+		w.awaitTolerations(name, want)
 	}
 	// Neither a restart nor an edit of the pod doubles it again.
 	e.Kill()
 	e = w.evictionEngine(p.flag, "--eviction-taints=maintenance")
 	w.must(w.patchPod("twice", `{"metadata":{"labels":{"a":"b"}}}`))
 
-	w.running("clock", "second", 3)
-	w.beating.Delete("second")
-	w.becomes("sooner", "deleted")
-	w.becomes("evict", "deleted", "EvictionByEvictionAPI")
-	w.becomes("clock", "deleted")
+	w.runningPod("clock", "second", 3)
+	w.heartbeats.Delete("second")
+	w.awaitDescription("sooner", "deleted")
+	w.awaitDescription("evict", "deleted", "EvictionByEvictionAPI")
+	w.awaitDescription("clock", "deleted")
 	for _, name := range []string{"twice", "later", "never", "dedicated", "daemon"} {
-		w.becomes(name, "stays")
+		w.awaitDescription(name, "stays")
 	}
-	w.tolerates("twice", "600 600")
-	w.tolerates("daemon", "300 300")
+	w.awaitTolerations("twice", "600 600")
+	w.awaitTolerations("daemon", "300 300")
 
 	// Stock's timer is running, and must be made to start anew.
-	w.decides("answer := {}")
-	w.tolerates("twice", "300 300")
+	w.activateEvictionRules("answer := {}")
+	w.awaitTolerations("twice", "300 300")
 	equal(w.world, "the pod's annotations", nil, get(w.world, w.pods(), "twice").Annotations)
-	w.becomes("later", "deleted")
-	w.becomes("never", "deleted")
-	w.running("raised-late", "second", 8)
-	w.running("clock-2", "second", 10)
-	w.decides(`answer := {"afterSeconds": 3600} if input.pod.name == "raised-late"`)
-	w.becomes("clock-2", "deleted")
-	w.becomes("raised-late", "stays")
-	e.metric(`trimtab_eviction_nodes_per_second{zone=":.:second"} 20`)
+	w.awaitDescription("later", "deleted")
+	w.awaitDescription("never", "deleted")
+	w.runningPod("raised-late", "second", 8)
+	w.runningPod("clock-2", "second", 10)
+	w.activateEvictionRules(`answer := {"afterSeconds": 3600} if input.pod.name == "raised-late"`)
+	w.awaitDescription("clock-2", "deleted")
+	w.awaitDescription("raised-late", "stays")
+	e.awaitMetric(`trimtab_eviction_nodes_per_second{zone=":.:second"} 20`)
 
 	// A module that fails keeps its answer, under a new leader too.
 	e.Kill()
-	w.put("m", ruling("eviction.pod", `{"error": "broken"}`), "trimtab.dev/point", "eviction.pod")
+	w.put("m", moduleAnswering("eviction.pod", `{"error": "broken"}`), "trimtab.dev/point", "eviction.pod")
 	e = w.evictionEngine(p.flag, "--eviction-taints=maintenance")
-	w.event(w.name, "raised-late", "ModuleFailed", "its last answer stands")
-	e.idle("eviction_tolerations", "eviction_nodes")
-	w.tolerates("raised-late", "3600 3600 3600")
-	w.becomes("raised-late", "stays")
+	w.awaitEvent(w.name, "raised-late", "ModuleFailed", "its last answer stands")
+	e.awaitIdle("eviction_tolerations", "eviction_nodes")
+	w.awaitTolerations("raised-late", "3600 3600 3600")
+	w.awaitDescription("raised-late", "stays")
 
 	w.denyEngineWrites("UPDATE", "pods")
-	w.decides(`answer := {"afterSeconds": 3600}`)
-	w.event(w.name, "twice", "WriteRefused", "tolerations", denialMessage)
+	w.activateEvictionRules(`answer := {"afterSeconds": 3600}`)
+	w.awaitEvent(w.name, "twice", "WriteRefused", "tolerations", denialMessage)
 }
 
 func TestEvictionExamples(t *testing.T) {
 	t.Parallel()
 	w := newNodeWorld(t)
 	e := w.evictionEngine()
-	w.contains(w.follow("pool-timeouts"), "on-edge   3600,3600", "on-spot   300,300")
-	w.contains(w.follow("careful-eviction"), "cache   5400,5400", "web     3900,3900")
-	w.follow("zone-pause")
-	e.logs("name=north state=FullDisruption nodesPerSecond=0")
+	w.contains(w.runExample("pool-timeouts"), "on-edge   3600,3600", "on-spot   300,300")
+	w.contains(w.runExample("careful-eviction"), "cache   5400,5400", "web     3900,3900")
+	w.runExample("zone-pause")
+	e.awaitLog("name=north state=FullDisruption nodesPerSecond=0")
 }

@@ -18,14 +18,14 @@ import (
 	"github.com/trimtab/trimtab/test/csidriver"
 )
 
-// follow runs the commands in an example's README, from the top of the checkout.
-func (w *world) follow(example string) string {
+// runExample runs the commands in an example's README, from the top of the checkout.
+func (w *world) runExample(example string) string {
 	w.t.Helper()
-	return w.runs(filepath.Join("examples", example, "README.md"))
+	return w.runPage(filepath.Join("examples", example, "README.md"))
 }
 
-// runs is follow for any page.
-func (w *world) runs(page string) string {
+// runPage is runExample for any page.
+func (w *world) runPage(page string) string {
 	w.t.Helper()
 	readme, err := os.ReadFile(filepath.Join(checkout, page))
 	w.must(err)
@@ -37,7 +37,7 @@ func (w *world) runs(page string) string {
 			script += block[1]
 		}
 	}
-	ctx, cancel := context.WithTimeout(w.ctx, 2*patience)
+	ctx, cancel := context.WithTimeout(w.ctx, 2*waitTimeout)
 	defer cancel()
 	cmd := exec.CommandContext(ctx, "sh", "-ec", strings.ReplaceAll(script, "bin/engine", shared.binary))
 	cmd.Dir = checkout
@@ -53,7 +53,7 @@ func (w *world) runs(page string) string {
 func TestExampleFirstModule(t *testing.T) {
 	w := newWorld(t)
 	w.engine("--hostpath-root", filepath.Join(w.dir, "volumes"))
-	w.follow("first-module")
+	w.runExample("first-module")
 	w.name = "default"
 	claims, err := w.claims().List(w.ctx, metav1.ListOptions{LabelSelector: "app=database"})
 	w.must(err)
@@ -66,7 +66,7 @@ func TestExampleSidecarSwap(t *testing.T) {
 	w.kubectl("", "apply", "-f", checkout+"/examples/sidecar-swap/driver.yaml")
 	deployments := w.client.AppsV1().Deployments("kube-system")
 	before := get(w, deployments, "disk-csi-controller").Spec.Template.Spec.Containers
-	w.follow("sidecar-swap")
+	w.runExample("sidecar-swap")
 	after := get(w, deployments, "disk-csi-controller").Spec
 	equal(w, "the strategy", appsv1.DeploymentStrategy{Type: appsv1.RecreateDeploymentStrategyType}, after.Strategy)
 	isSidecar := func(c corev1.Container) bool { return c.Name == "csi-provisioner" }
@@ -84,8 +84,8 @@ func TestExampleSidecarSwap(t *testing.T) {
 	request := w.request(d, claim)
 	equal(w, "the claim's name", "data", request.Parameters["csi.storage.k8s.io/pvc/name"])
 	equal(w, "the file system", "ext4", request.VolumeCapabilities[0].GetMount().FsType)
-	w.drop(claim)
-	w.balanced(d, 0)
+	w.deleteClaim(claim)
+	w.awaitNoLeaks(d, 0)
 }
 
 func TestQuotaExamples(t *testing.T) {
@@ -101,10 +101,10 @@ func TestQuotaExamples(t *testing.T) {
 		t.Run(example, func(t *testing.T) {
 			w := quotaWorld(t)
 			w.quotaEngine()
-			output := w.follow(example)
+			output := w.runExample(example)
 			equal(w, "refusals", c.refusals, strings.Count(output, "exceeded quota"))
 			w.name = c.namespace
-			w.uses("compute", c.used)
+			w.awaitUsage("compute", c.used)
 		})
 	}
 }

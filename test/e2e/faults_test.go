@@ -15,15 +15,15 @@ import (
 	"github.com/trimtab/trimtab/test/csidriver"
 )
 
-// trap holds up a request at one step.
+// trap blocks a request at one step, until released is closed.
 type trap struct {
-	reached atomic.Bool
-	sprung  chan struct{}
+	reached  atomic.Bool
+	released chan struct{}
 }
 
 func (t *trap) hold() {
 	t.reached.Store(true)
-	<-t.sprung
+	<-t.released
 }
 
 // step sets a trap at one point of the engine's work.
@@ -58,9 +58,9 @@ func atDriver(set func(hooks *csidriver.Hooks, hold func() error)) step {
 // killAt kills the engine when act has brought it to the step.
 func killAt(w *world, at step, e *engine, p *proxy, d *driver, act func()) {
 	w.t.Helper()
-	t := &trap{sprung: make(chan struct{})}
+	t := &trap{released: make(chan struct{})}
 	at(t, p, d)
-	defer close(t.sprung)
+	defer close(t.released)
 	act()
 	w.until("the engine reaches the step", t.reached.Load)
 	e.Kill()
@@ -96,7 +96,7 @@ func TestNoVolumeLeaksWhereverProvisioningIsKilled(t *testing.T) {
 			w := newWorld(t)
 			d, p := w.driver(csidriver.Options{}), w.proxy()
 			w.class(d.name, nil)
-			e := w.engine(d.standIn(p.flag)...)
+			e := w.engine(d.replaceSidecarFlags(p.flag)...)
 			kept := 0
 			for _, then := range []struct{ deleted, reloaded bool }{{false, false}, {true, false}, {false, true}, {true, true}} {
 				w.activate("m", signing("first"))
@@ -108,13 +108,13 @@ func TestNoVolumeLeaksWhereverProvisioningIsKilled(t *testing.T) {
 					signer = c.signer
 				}
 				if then.deleted {
-					w.drop(claim)
+					w.deleteClaim(claim)
 				}
-				if e = w.engine(d.standIn(p.flag)...); !then.deleted {
+				if e = w.engine(d.replaceSidecarFlags(p.flag)...); !then.deleted {
 					equal(w, "the signer", signer, w.request(d, claim).Parameters["by"])
 					kept++
 				}
-				w.balanced(d, kept)
+				w.awaitNoLeaks(d, kept)
 			}
 		})
 	}
@@ -129,9 +129,9 @@ func TestIntentsStoredTogetherEndOneByOne(t *testing.T) {
 	for range 30 {
 		claims = append(claims, w.claim(""))
 	}
-	w.event(w.name, claims[29].Name, "ExternalProvisioning")
-	d.SetHooks(stillAtWork())
-	e := w.engine(d.standIn()...)
+	w.awaitEvent(w.name, claims[29].Name, "ExternalProvisioning")
+	d.SetHooks(timeOutAfterCreate())
+	e := w.engine(d.replaceSidecarFlags()...)
 	w.until("every volume is made", func() bool { return len(d.Volumes()) == len(claims) })
 	e.Kill()
 	if sheets := len(w.intents()); sheets == len(claims) {
@@ -141,7 +141,7 @@ func TestIntentsStoredTogetherEndOneByOne(t *testing.T) {
 	// A third are deleted, a third finish, and a third outlast a second crash.
 	unfinished := map[string]bool{}
 	for three := range slices.Chunk(claims, 3) {
-		w.drop(three[0])
+		w.deleteClaim(three[0])
 		unfinished[volumeName(three[2])] = true
 	}
 	d.SetHooks(csidriver.Hooks{BeforeCreate: func(_ context.Context, r *csi.CreateVolumeRequest) error {
@@ -150,15 +150,15 @@ func TestIntentsStoredTogetherEndOneByOne(t *testing.T) {
 		}
 		return nil
 	}})
-	e = w.engine(d.standIn()...)
-	e.metric("trimtab_storage_intents 10")
+	e = w.engine(d.replaceSidecarFlags()...)
+	e.awaitMetric("trimtab_storage_intents 10")
 	e.Kill()
 	for three := range slices.Chunk(claims, 3) {
-		w.drop(three[2])
+		w.deleteClaim(three[2])
 	}
 	d.SetHooks(csidriver.Hooks{})
-	w.engine(d.standIn()...)
-	w.balanced(d, 10)
+	w.engine(d.replaceSidecarFlags()...)
+	w.awaitNoLeaks(d, 10)
 }
 
 func TestALostAnswerFromTheAPIServerLeaksNothing(t *testing.T) {
@@ -166,12 +166,12 @@ func TestALostAnswerFromTheAPIServerLeaksNothing(t *testing.T) {
 	w := newWorld(t)
 	d, p := w.driver(csidriver.Options{}), w.proxy()
 	w.class(d.name, nil)
-	w.engine(d.standIn(p.flag)...)
+	w.engine(d.replaceSidecarFlags(p.flag)...)
 	for i, pattern := range []string{`^POST .*/configmaps$`, `^POST .*/persistentvolumes$`, `^DELETE .*/configmaps/`} {
 		var lost atomic.Bool
 		p.after.Store(new(func(request string) bool { return !regexp.MustCompile(pattern).MatchString(request) || lost.Swap(true) }))
 		w.bound(w.claim(""))
-		w.balanced(d, i+1)
+		w.awaitNoLeaks(d, i+1)
 		w.until("an answer is lost", lost.Load)
 	}
 }
@@ -181,21 +181,21 @@ func TestAClaimDecidedForAMissingBackendIsNotDecidedAgain(t *testing.T) {
 	w := newWorld(t)
 	d, other := w.driver(csidriver.Options{}), w.driver(csidriver.Options{Name: "other." + w.name + ".test"})
 	w.class(d.name, nil)
-	e := w.engine(d.standIn("--csi-address", other.socket)...)
+	e := w.engine(d.replaceSidecarFlags("--csi-address", other.socket)...)
 	w.activate("m", rego(`answer := {"backend": "`+other.name+`"}`))
-	other.SetHooks(stillAtWork())
+	other.SetHooks(timeOutAfterCreate())
 	claim := w.claim("")
-	w.event(w.name, claim.Name, "still at work")
+	w.awaitEvent(w.name, claim.Name, "still at work")
 	w.activate("m", rego("answer := {}"))
 	e.Kill()
 	other.SetHooks(csidriver.Hooks{})
 
-	e = w.engine(d.standIn()...)
-	w.event(w.name, claim.Name, "which this engine lacks", w.intents()[0].Name)
+	e = w.engine(d.replaceSidecarFlags()...)
+	w.awaitEvent(w.name, claim.Name, "which this engine lacks", w.intents()[0].Name)
 	e.Kill()
-	w.engine(d.standIn("--csi-address", other.socket)...)
-	w.balanced(other, 1)
-	w.balanced(d, 0)
+	w.engine(d.replaceSidecarFlags("--csi-address", other.socket)...)
+	w.awaitNoLeaks(other, 1)
+	w.awaitNoLeaks(d, 0)
 }
 
 func TestNoVolumeLeaksWhereverDeletionIsKilled(t *testing.T) {
@@ -212,19 +212,19 @@ func TestNoVolumeLeaksWhereverDeletionIsKilled(t *testing.T) {
 			w := newWorld(t)
 			d, p := w.driver(csidriver.Options{}), w.proxy()
 			w.class(d.name, nil)
-			e := w.engine(d.standIn(p.flag)...)
+			e := w.engine(d.replaceSidecarFlags(p.flag)...)
 			claim := w.claim("")
 			w.bound(claim)
-			killAt(w, at, e, p, d, func() { w.drop(claim) })
-			w.engine(d.standIn()...)
-			w.balanced(d, 0)
+			killAt(w, at, e, p, d, func() { w.deleteClaim(claim) })
+			w.engine(d.replaceSidecarFlags()...)
+			w.awaitNoLeaks(d, 0)
 		})
 	}
 }
 
 func TestARequestThatNeverAnswersIsRepeatedUnchanged(t *testing.T) {
 	t.Parallel()
-	w, d, _ := usual(t, "--timeout=1s")
+	w, d, _ := newStorageWorld(t, "--timeout=1s")
 	w.activate("m", rego(`answer := {"parameters": {"by": input.claim.annotations.by}}`))
 	d.SetHooks(csidriver.Hooks{AfterCreate: func(ctx context.Context, _ *csi.CreateVolumeRequest, _ *csi.CreateVolumeResponse) error {
 		<-ctx.Done()
@@ -235,7 +235,7 @@ func TestARequestThatNeverAnswersIsRepeatedUnchanged(t *testing.T) {
 		func() {},
 		func() { w.edit(claim, annotated("by", "its owner")) },
 		func() { w.activate("m", signing("another module")) },
-		func() { w.drop(claim) },
+		func() { w.deleteClaim(claim) },
 	} {
 		change()
 		before := len(d.CreateRequests())
@@ -243,7 +243,7 @@ func TestARequestThatNeverAnswersIsRepeatedUnchanged(t *testing.T) {
 	}
 	equal(w, "volumes while the driver is silent", 1, len(d.Volumes()))
 	d.SetHooks(csidriver.Hooks{})
-	w.balanced(d, 0)
+	w.awaitNoLeaks(d, 0)
 	requests := d.CreateRequests()
 	equal(w, "the signer", "first", requests[0].Parameters["by"])
 	equal(w, "the requests", slices.Repeat(requests[:1], len(requests)), requests)
@@ -251,7 +251,7 @@ func TestARequestThatNeverAnswersIsRepeatedUnchanged(t *testing.T) {
 
 func TestADriverThatFailsTwentyTimesIsAskedAgain(t *testing.T) {
 	t.Parallel()
-	w, d, _ := usual(t, "--retry-interval-max=20ms")
+	w, d, _ := newStorageWorld(t, "--retry-interval-max=20ms")
 	var calls atomic.Int32
 	d.SetHooks(csidriver.Hooks{BeforeCreate: func(context.Context, *csi.CreateVolumeRequest) error {
 		if n := calls.Add(1); n <= 20 {
@@ -260,27 +260,27 @@ func TestADriverThatFailsTwentyTimesIsAskedAgain(t *testing.T) {
 		return nil
 	}})
 	w.bound(w.claim(""))
-	w.balanced(d, 1)
+	w.awaitNoLeaks(d, 1)
 }
 
 func TestAnErrorAfterTheDiskWasMadeLeaksNothing(t *testing.T) {
 	t.Parallel()
-	w, d, _ := usual(t)
+	w, d, _ := newStorageWorld(t)
 	d.SetHooks(csidriver.Hooks{AfterCreate: func(context.Context, *csi.CreateVolumeRequest, *csi.CreateVolumeResponse) error {
 		return status.Error(codes.Internal, "made, but not tagged")
 	}})
 	claim := w.claim("")
-	w.event(w.name, claim.Name, "not tagged")
-	w.drop(claim)
+	w.awaitEvent(w.name, claim.Name, "not tagged")
+	w.deleteClaim(claim)
 	before := len(d.CreateRequests())
 	w.until("the request is repeated", func() bool { return len(d.CreateRequests()) > before+1 })
 	d.SetHooks(csidriver.Hooks{})
-	w.balanced(d, 0)
+	w.awaitNoLeaks(d, 0)
 }
 
 func TestARequestThatTheDriverCallsInvalidCanBeMended(t *testing.T) {
 	t.Parallel()
-	w, d, _ := usual(t, "--retry-interval-max=1h")
+	w, d, _ := newStorageWorld(t, "--retry-interval-max=1h")
 	d.SetHooks(csidriver.Hooks{BeforeCreate: func(_ context.Context, r *csi.CreateVolumeRequest) error {
 		if r.Parameters["by"] == "wrong" {
 			return status.Error(codes.InvalidArgument, "no such parameter")
@@ -289,10 +289,10 @@ func TestARequestThatTheDriverCallsInvalidCanBeMended(t *testing.T) {
 	}})
 	w.activate("m", signing("wrong"))
 	claim := w.claim("")
-	w.event(w.name, claim.Name, "no such parameter")
+	w.awaitEvent(w.name, claim.Name, "no such parameter")
 	w.activate("m", signing("right"))
 	equal(w, "the signer", "right", w.request(d, claim).Parameters["by"])
-	w.balanced(d, 1)
+	w.awaitNoLeaks(d, 1)
 }
 
 func TestAStaleCacheNeitherMakesNorDestroysAVolume(t *testing.T) {
@@ -300,12 +300,12 @@ func TestAStaleCacheNeitherMakesNorDestroysAVolume(t *testing.T) {
 	w := newWorld(t)
 	d, p := w.driver(csidriver.Options{}), w.proxy()
 	w.class(d.name, nil)
-	e := w.engine(d.standIn(p.flag)...)
+	e := w.engine(d.replaceSidecarFlags(p.flag)...)
 
 	// The cache shows the claim Pending through its volume's whole life.
-	d.SetHooks(stillAtWork())
+	d.SetHooks(timeOutAfterCreate())
 	claim := w.claim("")
-	w.event(w.name, claim.Name, "still at work")
+	w.awaitEvent(w.name, claim.Name, "still at work")
 	resume := p.stall("persistentvolumeclaims")
 	d.SetHooks(csidriver.Hooks{})
 	w.bound(claim)
@@ -315,10 +315,10 @@ func TestAStaleCacheNeitherMakesNorDestroysAVolume(t *testing.T) {
 		confirmed.CompareAndSwap(false, request == fmt.Sprintf("GET /api/v1/namespaces/%s/persistentvolumeclaims/%s", w.name, claim.Name))
 		return true
 	}))
-	w.drop(claim)
-	w.balanced(d, 0)
+	w.deleteClaim(claim)
+	w.awaitNoLeaks(d, 0)
 	w.until("the engine has doubted its cache", confirmed.Load)
-	e.metric(`workqueue_depth{name="storage"} 0`)
+	e.awaitMetric(`workqueue_depth{name="storage"} 0`)
 	resume()
 	equal(w, "requests", requests, len(d.CreateRequests()))
 
@@ -330,8 +330,8 @@ func TestAStaleCacheNeitherMakesNorDestroysAVolume(t *testing.T) {
 	d.SetHooks(csidriver.Hooks{
 		BeforeDelete: func(context.Context, *csi.DeleteVolumeRequest) error { return status.Error(codes.Unavailable, "down") },
 	})
-	w.drop(claim)
-	w.event("default", pv.Name, "VolumeFailedDelete")
+	w.deleteClaim(claim)
+	w.awaitEvent("default", pv.Name, "VolumeFailedDelete")
 	resume = p.stall("persistentvolumes")
 	saved := make(chan struct{})
 	p.before.Store(new(func(request string) bool {
@@ -347,5 +347,5 @@ func TestAStaleCacheNeitherMakesNorDestroysAVolume(t *testing.T) {
 	saved <- struct{}{}
 	resume()
 	w.until("the finalizer is removed", func() bool { return !slices.Contains(get(w, w.volumes(), pv.Name).Finalizers, pvFinalizer) })
-	w.balanced(d, 1)
+	w.awaitNoLeaks(d, 1)
 }

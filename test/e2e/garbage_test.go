@@ -14,11 +14,11 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 )
 
-func (w *world) collector(flags ...string) *engine {
+func (w *world) garbageEngine(flags ...string) *engine {
 	w.t.Helper()
 	e := w.engine(append([]string{"--controllers=garbage", "--replace=garbage", "--kube-api-qps=1000", "--kube-api-burst=1000"}, flags...)...)
-	e.runs("garbage")
-	e.replaces("garbage")
+	e.awaitController("garbage")
+	e.awaitStockOff("garbage")
 	return e
 }
 
@@ -26,6 +26,7 @@ func refTo(cm *corev1.ConfigMap) metav1.OwnerReference {
 	return metav1.OwnerReference{APIVersion: "v1", Kind: "ConfigMap", Name: cm.Name, UID: cm.UID}
 }
 
+// owned creates a ConfigMap with these owners.
 func (w *world) owned(name string, owners ...metav1.OwnerReference) *corev1.ConfigMap {
 	w.t.Helper()
 	return create(w, w.client.CoreV1().ConfigMaps(w.name), &corev1.ConfigMap{
@@ -33,13 +34,14 @@ func (w *world) owned(name string, owners ...metav1.OwnerReference) *corev1.Conf
 	})
 }
 
-func (w *world) discard(name string, how metav1.DeletionPropagation) {
+func (w *world) deleteConfigMap(name string, how metav1.DeletionPropagation) {
 	w.t.Helper()
 	w.must(w.client.CoreV1().ConfigMaps(w.name).Delete(w.ctx, name, metav1.DeleteOptions{PropagationPolicy: &how}))
 }
 
-// survivors are such as "b<a": b, which a owns. One that is still being deleted has a "!".
-func (w *world) survivors() (all []string) {
+// remainingConfigMaps lists the ConfigMaps with their owners: "b<a" is b, which a owns.
+// One that is still being deleted has a "!".
+func (w *world) remainingConfigMaps() (all []string) {
 	w.t.Helper()
 	found, err := w.client.CoreV1().ConfigMaps(w.name).List(w.ctx, metav1.ListOptions{})
 	w.must(err)
@@ -53,18 +55,18 @@ func (w *world) survivors() (all []string) {
 	return all
 }
 
-func (w *world) survive(want ...string) {
+func (w *world) awaitRemaining(want ...string) {
 	w.t.Helper()
 	w.eventually(func() error {
-		if got := w.survivors(); !slices.Equal(got, want) {
+		if got := w.remainingConfigMaps(); !slices.Equal(got, want) {
 			return fmt.Errorf("in %s\n got %v\nwant %v", w.name, got, want)
 		}
 		return nil
 	})
 }
 
-// forest makes a seeded graph with cycles and wrong references, and deletes parts of it. No collector may be running.
-func (w *world) forest(seed uint64) {
+// randomOwnerGraph makes a seeded graph with cycles and wrong references, and deletes parts of it. No collector may be running.
+func (w *world) randomOwnerGraph(seed uint64) {
 	random, client := rand.New(rand.NewPCG(seed, 3)), w.client.CoreV1().ConfigMaps(w.name)
 	const size = 14
 	for island := range 8 {
@@ -89,14 +91,14 @@ func (w *world) forest(seed uint64) {
 			}
 			w.must(errorOf(client.Update(w.ctx, cm, metav1.UpdateOptions{})))
 		}
-		if w.discard(all[0].Name, how); how != metav1.DeletePropagationForeground {
-			w.discard(all[1+random.IntN(size-1)].Name, how)
+		if w.deleteConfigMap(all[0].Name, how); how != metav1.DeletePropagationForeground {
+			w.deleteConfigMap(all[1+random.IntN(size-1)].Name, how)
 		}
 	}
 }
 
-// settled is true once nothing is being deleted, and every reference leads somewhere.
-func (w *world) settled() bool {
+// garbageCollected is true once nothing is being deleted, and every reference leads somewhere.
+func (w *world) garbageCollected() bool {
 	found, err := w.client.CoreV1().ConfigMaps(w.name).List(w.ctx, metav1.ListOptions{})
 	w.must(err)
 	return !slices.ContainsFunc(found.Items, func(cm corev1.ConfigMap) bool {
@@ -119,20 +121,20 @@ func TestRandomGraphsLeaveStocksSurvivors(t *testing.T) {
 	plant := func(side string) {
 		each(side, func(seed int) {
 			create(w, w.client.CoreV1().Namespaces(), &corev1.Namespace{ObjectMeta: named(w.name)})
-			w.forest(uint64(seed))
+			w.randomOwnerGraph(uint64(seed))
 		})
 	}
 	plant("stock")
-	manager := w.stock("garbage-collector-controller")
+	manager := w.startStockControllers("garbage-collector-controller")
 	var want [seeds][]string
 	each("stock", func(seed int) {
-		w.until("stock has finished", w.settled)
-		if want[seed] = w.survivors(); len(want[seed]) > 100 || len(want[seed]) < 20 {
+		w.until("stock has finished", w.garbageCollected)
+		if want[seed] = w.remainingConfigMaps(); len(want[seed]) > 100 || len(want[seed]) < 20 {
 			t.Fatalf("%d of 112 survive, which shows little", len(want[seed]))
 		}
 	})
 	standing := w.engine("--controllers=garbage", "--replace=garbage")
-	standing.metric(`trimtab_stock_controller_at_work{controller="garbage"} 1`)
+	standing.awaitMetric(`trimtab_stock_controller_at_work{controller="garbage"} 1`)
 	standing.Kill()
 	manager.Kill()
 
@@ -146,19 +148,19 @@ func TestRandomGraphsLeaveStocksSurvivors(t *testing.T) {
 		w.until("it is midway", func() bool { return writes.Load() >= 25 })
 		e.Kill()
 	}
-	e := w.collector()
-	each("killed", func(seed int) { w.survive(want[seed]...) })
-	e.metric(`workqueue_queue_duration_seconds_count{name="garbage_collector_attempt_to_orphan"} \d+`)
+	e := w.garbageEngine()
+	each("killed", func(seed int) { w.awaitRemaining(want[seed]...) })
+	e.awaitMetric(`workqueue_queue_duration_seconds_count{name="garbage_collector_attempt_to_orphan"} \d+`)
 	e.Kill()
 
-	w.put("m", ruling("garbage.collect",
+	w.put("m", moduleAnswering("garbage.collect",
 		`{"0": {"keep": true}, "1": {"afterSeconds": 1}, "2": {"keep": false}}`+
 			`[sprintf("%d", [to_number(substring(input.object.name, 4, 1)) % 4])]`), "trimtab.dev/point", "garbage.collect")
 	plant("module")
-	w.collector()
+	w.garbageEngine()
 	each("module", func(seed int) {
-		w.until("the engine has finished", w.settled)
-		got := w.survivors()
+		w.until("the engine has finished", w.garbageCollected)
+		got := w.remainingConfigMaps()
 		for _, kept := range want[seed] {
 			if name, _, _ := strings.Cut(kept, "<"); !slices.ContainsFunc(got, func(s string) bool { return strings.HasPrefix(s, name) }) {
 				t.Errorf("%s survives under stock, and not under a module", name)
@@ -180,8 +182,8 @@ func (w *world) defineKind(plural, kind, more string) {
 	w.kubectl("", "wait", "--for=condition=Established", "crd", plural+".example.com")
 }
 
-// custom makes an object of such a kind.
-func (w *world) custom(kind, name, metadata string) metav1.OwnerReference {
+// customObject creates an object of a kind from defineKind, and returns a reference to it.
+func (w *world) customObject(kind, name, metadata string) metav1.OwnerReference {
 	w.t.Helper()
 	uid := w.kubectl(fmt.Sprintf("---\n{apiVersion: example.com/v1, kind: %s, metadata: {name: %s, namespace: %s, %s}}",
 		kind, name, w.name, metadata), "create", "-f", "-", "-o", "jsonpath={.metadata.uid}")
@@ -192,7 +194,7 @@ func TestTheCollectorKeepsWhatIsInDoubt(t *testing.T) {
 	t.Parallel()
 	root := ownWorld(t)
 	p := root.proxy()
-	e := root.collector(p.flag)
+	e := root.garbageEngine(p.flag)
 	step := func(name string, run func(w *world)) {
 		t.Run(name, func(t *testing.T) {
 			w := root.in(t)
@@ -212,8 +214,8 @@ func TestTheCollectorKeepsWhatIsInDoubt(t *testing.T) {
 			}
 			w.owned("wrong-kind", wrongKind)
 			root.owned("elsewhere", owner)
-			gone(w, w.client.CoreV1().ConfigMaps(w.name), "wrong-kind")
-			gone(w, w.client.CoreV1().ConfigMaps(root.name), "elsewhere")
+			awaitGone(w, w.client.CoreV1().ConfigMaps(w.name), "wrong-kind")
+			awaitGone(w, w.client.CoreV1().ConfigMaps(root.name), "elsewhere")
 			if !validFirst {
 				w.owned("valid-b", owner)
 				create(w, w.client.CoreV1().Nodes(), &corev1.Node{
@@ -221,17 +223,17 @@ func TestTheCollectorKeepsWhatIsInDoubt(t *testing.T) {
 				})
 			}
 		}
-		w.event("default", "outside", "OwnerRefInvalidNamespace")
+		w.awaitEvent("default", "outside", "OwnerRefInvalidNamespace")
 		w.owned("unknown-kind", metav1.OwnerReference{APIVersion: "example.org/v1", Kind: "Gizmo", Name: "g", UID: "g"})
-		e.logs("the cluster has no kind Gizmo")
+		e.awaitLog("the cluster has no kind Gizmo")
 		owner := refTo(w.owned("real"))
 		w.owned("misnamed", metav1.OwnerReference{APIVersion: "example.org/v1", Kind: "Gizmo", Name: "real", UID: owner.UID})
 		w.owned("lower-case", metav1.OwnerReference{APIVersion: "v1", Kind: "configmap", Name: "none", UID: "none"})
 		w.owned("witness", owner)
-		w.discard("real", metav1.DeletePropagationBackground)
-		gone(w, w.client.CoreV1().ConfigMaps(w.name), "witness")
-		e.idle("garbage_collector_attempt_to_delete")
-		w.survive("misnamed<real", "owner-false", "owner-true", "unknown-kind<g", "valid-a<owner-true", "valid-b<owner-false")
+		w.deleteConfigMap("real", metav1.DeletePropagationBackground)
+		awaitGone(w, w.client.CoreV1().ConfigMaps(w.name), "witness")
+		e.awaitIdle("garbage_collector_attempt_to_delete")
+		w.awaitRemaining("misnamed<real", "owner-false", "owner-true", "unknown-kind<g", "valid-a<owner-true", "valid-b<owner-false")
 		get(w, w.client.CoreV1().Nodes(), "outside")
 	})
 
@@ -240,7 +242,7 @@ func TestTheCollectorKeepsWhatIsInDoubt(t *testing.T) {
 		secret := create(w, w.client.CoreV1().Secrets(w.name), &corev1.Secret{ObjectMeta: named("s")})
 		w.owned("a", metav1.OwnerReference{APIVersion: "v1", Kind: "Secret", Name: "s", UID: secret.UID},
 			metav1.OwnerReference{APIVersion: "v1", Kind: "Secret", Name: "dead", UID: "dead"})
-		w.survive("a<s")
+		w.awaitRemaining("a<s")
 	})
 
 	step("a dependent that the cache lacked when its owner was orphaned stays", func(w *world) {
@@ -249,55 +251,55 @@ func TestTheCollectorKeepsWhatIsInDoubt(t *testing.T) {
 		w.owned("a", metav1.OwnerReference{APIVersion: "v1", Kind: "Secret", Name: "s", UID: secret.UID})
 		w.kubectl("", "-n", w.name, "delete", "secret", "s", "--cascade=orphan")
 		resume()
-		w.survive("a")
+		w.awaitRemaining("a")
 	})
 
 	step("a delay outlasts a restart", func(w *world) {
-		w.answers("garbage.collect", `{"afterSeconds": 5} if input.object.name == "held"`)
+		w.activateAnswer("garbage.collect", `{"afterSeconds": 5} if input.object.name == "held"`)
 		owner := w.owned("owner")
 		w.owned("held", refTo(owner))
 		began := time.Now()
-		w.discard("owner", metav1.DeletePropagationBackground)
-		w.event(w.name, "held", "CollectionDelayed")
+		w.deleteConfigMap("owner", metav1.DeletePropagationBackground)
+		w.awaitEvent(w.name, "held", "CollectionDelayed")
 		record := get(w, w.client.CoreV1().ConfigMaps(w.name), "held").Annotations["trimtab.dev/ownerless"]
 		w.contains(w.cli(0, "uninstall", "--dry-run").stdout, "a module holds it")
 		e.Kill()
 		patches := p.written("PATCH /api/v1/namespaces/" + w.name + "/configmaps")
-		e = root.collector(p.flag)
-		if w.survive(); time.Since(began) < 5*time.Second || record == "" ||
+		e = root.garbageEngine(p.flag)
+		if w.awaitRemaining(); time.Since(began) < 5*time.Second || record == "" ||
 			p.written("PATCH /api/v1/namespaces/"+w.name+"/configmaps") != patches {
 			w.t.Errorf("it went after %s, with the record %q", time.Since(began), record)
 		}
 		w.owned("held", refTo(w.owned("owner")))
-		w.discard("owner", metav1.DeletePropagationBackground)
+		w.deleteConfigMap("owner", metav1.DeletePropagationBackground)
 		w.owned("owner")
-		w.survive("held", "owner")
+		w.awaitRemaining("held", "owner")
 	})
 
 	step("kinds come and go, and a broken one holds up only orphaning", func(w *world) {
 		w.defineKind("widgets", "Widget", "")
-		w.owned("of-widget", w.custom("Widget", "w", ""))
-		w.custom("Widget", "stray", "ownerReferences: [{apiVersion: v1, kind: ConfigMap, name: none, uid: none}]")
+		w.owned("of-widget", w.customObject("Widget", "w", ""))
+		w.customObject("Widget", "stray", "ownerReferences: [{apiVersion: v1, kind: ConfigMap, name: none, uid: none}]")
 		w.until("the stray widget is gone", func() bool {
 			return w.kubectl("", "-n", w.name, "get", "widgets", "-o", "name") == "widget.example.com/w\n"
 		})
 		w.kubectl("", "delete", "crd", "widgets.example.com")
-		w.survive()
+		w.awaitRemaining()
 
 		w.defineKind("gadgets", "Gadget", "")
-		w.custom("Gadget", "g", "")
+		w.customObject("Gadget", "g", "")
 		e.Kill()
 		w.defineKind("gadgets", "Gadget",
 			`conversion: {strategy: Webhook, webhook: {conversionReviewVersions: [v1], clientConfig: {url: "https://`+w.loopback()+`/"}}}`)
 		w.until("gadgets cannot be listed", func() bool {
 			return w.client.Discovery().RESTClient().Get().AbsPath("/apis/example.com/v2/gadgets").Do(w.ctx).Error() != nil
 		})
-		e = root.collector()
+		e = root.garbageEngine()
 		w.owned("b", refTo(w.owned("a")))
 		w.owned("d", refTo(w.owned("c")))
-		w.discard("a", metav1.DeletePropagationBackground)
-		w.discard("c", metav1.DeletePropagationOrphan)
-		w.event(w.name, "c", "OrphaningWaits", "gadgets.example.com")
-		w.survive("c!", "d")
+		w.deleteConfigMap("a", metav1.DeletePropagationBackground)
+		w.deleteConfigMap("c", metav1.DeletePropagationOrphan)
+		w.awaitEvent(w.name, "c", "OrphaningWaits", "gadgets.example.com")
+		w.awaitRemaining("c!", "d")
 	})
 }

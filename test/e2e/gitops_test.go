@@ -37,28 +37,28 @@ func (w *world) applyUnpruned(dir string) string {
 
 func TestARevertInTheKustomizeExampleServesWithoutPruning(t *testing.T) {
 	t.Parallel()
-	w, _, _ := usual(t)
+	w, _, _ := newStorageWorld(t)
 	dir := w.kustomizeExample()
-	good := w.state(w.applyUnpruned(dir), "Active").Active
+	good := w.awaitState(w.applyUnpruned(dir), "Active").Active
 
 	w.replaceIn(dir+"/fast-disks/policy.rego", "\n", "\n# bad\n")
 	bad := w.applyUnpruned(dir)
-	w.until("the edit serves", func() bool { return w.state(bad, "Active").Active != good })
+	w.until("the edit serves", func() bool { return w.awaitState(bad, "Active").Active != good })
 
 	w.replaceIn(dir+"/fast-disks/policy.rego", "# bad\n", "")
 	reverted := w.applyUnpruned(dir)
 	if reverted != bad {
 		t.Fatalf("the revert is ConfigMap %s, which the newer %s supersedes", reverted, bad)
 	}
-	w.until("the revert serves", func() bool { return w.state(reverted, "Active").Active == good })
+	w.until("the revert serves", func() bool { return w.awaitState(reverted, "Active").Active == good })
 }
 
 func TestArgoCallsASupersededTextDegraded(t *testing.T) {
 	t.Parallel()
-	w, _, _ := usual(t)
+	w, _, _ := newStorageWorld(t)
 	w.activate("m-1", signing("good"), "trimtab.dev/module", "m")
 	w.activate("m-2", signing("bad"), "trimtab.dev/module", "m")
-	w.state("m-1", "Superseded")
+	w.awaitState("m-1", "Superseded")
 	status, message := w.argoHealth(get(w, w.configMaps(), "m-1"))
 	equal(w, "Argo CD's health", "Degraded", status)
 	w.contains(message, "m-2 is newer")
@@ -74,19 +74,19 @@ func TestArgoCallsASupersededTextDegraded(t *testing.T) {
 
 func TestPackedModulesThatShareALargeFileBuildUnderKustomize(t *testing.T) {
 	t.Parallel()
-	w, _, _ := usual(t)
+	w, _, _ := newStorageWorld(t)
 	// Any file that is too large for one ConfigMap is split as Wasm is, and this one needs no compiler.
 	noise := make([]byte, 200_000)
 	_, _ = rand.NewChaCha8([32]byte{}).Read(noise)
 	large := fmt.Sprintf("package noise\n# %x\n", noise)
-	module := w.folder("m", with(with(signing("me"), "a.rego", large), "b.rego", large))
+	module := w.folder("m", withFile(withFile(signing("me"), "a.rego", large), "b.rego", large))
 	dir := w.folder("repository", files{
 		"kustomization.yaml": "resources: [one.yaml, two.yaml]",
 		"one.yaml":           w.cli(0, "pack", module, "--name=one").stdout,
 		"two.yaml":           w.cli(0, "pack", module, "--name=two").stdout,
 	})
 	w.kubectl(w.kubectl("", "kustomize", dir), "apply", "-f", "-")
-	equal(w, "the revision", w.state("one", "Active").Active, w.state("two", "Active").Active)
+	equal(w, "the revision", w.awaitState("one", "Active").Active, w.awaitState("two", "Active").Active)
 }
 
 func TestAPushDuringAPromotionIsAConflict(t *testing.T) {
@@ -102,7 +102,7 @@ func TestAPushDuringAPromotionIsAConflict(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			w, _, _ := usual(t)
+			w, _, _ := newStorageWorld(t)
 			push := func(name, text string) {
 				content := signing(text)
 				if name == c.shadow {
@@ -132,7 +132,7 @@ func TestAPushDuringAPromotionIsAConflict(t *testing.T) {
 
 func TestAShadowWhoseStatusIsOfAnEarlierTextIsNotPromoted(t *testing.T) {
 	t.Parallel()
-	w, _, e := usual(t)
+	w, _, e := newStorageWorld(t)
 	w.cli(0, "push", "--shadow", w.folder("m", signing("compared")))
 	e.Kill()
 	w.kubectl("", "-n", w.home, "patch", "configmap", "m-shadow", "-p", `{"data": {"more.rego": "package more"}}`)

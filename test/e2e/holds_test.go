@@ -25,7 +25,7 @@ func (e *engine) unload(modules ...string) {
 		e.w.must(e.w.configMaps().Delete(e.w.ctx, name, metav1.DeleteOptions{}))
 	}
 	for _, name := range modules {
-		e.logs(`msg="module unloaded" module=` + name)
+		e.awaitLog(`msg="module unloaded" module=` + name)
 	}
 }
 
@@ -66,18 +66,18 @@ func (w *world) podOfSet(name string) types.UID {
 func TestAStatefulSetGetsItsHeldClaimsBack(t *testing.T) {
 	t.Parallel()
 	root := ownWorld(t)
-	root.stock("statefulset-controller")
-	e := root.collector()
+	root.startStockControllers("statefulset-controller")
+	e := root.garbageEngine()
 	root.activate("keep-claims", root.shippedModule("keep-claims"), "trimtab.dev/point", "garbage.collect")
 
 	w := root.inNewNamespace("scaled")
 	w.statefulSet(2, "whenScaled")
 	claim := w.podOfSet("db-1")
 	w.statefulSet(1, "whenScaled")
-	w.event(w.name, "data-db-1", "CollectionDelayed")
+	w.awaitEvent(w.name, "data-db-1", "CollectionDelayed")
 	w.statefulSet(2, "whenScaled")
 	equal(w, "the second pod's claim", claim, w.podOfSet("db-1"))
-	w.event(w.name, "data-db-1", "Kept", "Pod db-1 was made again")
+	w.awaitEvent(w.name, "data-db-1", "Kept", "Pod db-1 was made again")
 
 	// No engine sees this set come back, and the next one has no module.
 	w = root.inNewNamespace("remade")
@@ -85,25 +85,26 @@ func TestAStatefulSetGetsItsHeldClaimsBack(t *testing.T) {
 	claim = w.podOfSet("db-0")
 	w.until("the set owns its claim", func() bool { return get(w, w.claims(), "data-db-0").OwnerReferences != nil })
 	w.kubectl("", "-n", w.name, "delete", "statefulset", "db")
-	w.event(w.name, "data-db-0", "CollectionDelayed")
-	gone(w, w.pods(), "db-0")
+	w.awaitEvent(w.name, "data-db-0", "CollectionDelayed")
+	awaitGone(w, w.pods(), "db-0")
 	e.Kill()
 	w.statefulSet(1, "whenDeleted")
 	w.must(w.configMaps().Delete(w.ctx, "keep-claims", metav1.DeleteOptions{}))
 	w.kubectl("", "-n", w.home, "delete", "configmap", "-l", "trimtab.dev/store=history")
-	root.collector()
-	w.event(w.name, "data-db-0", "Kept", "StatefulSet db was made again")
+	root.garbageEngine()
+	w.awaitEvent(w.name, "data-db-0", "Kept", "StatefulSet db was made again")
 	equal(w, "the new set's claim", claim, w.podOfSet("db-0"))
 }
 
 func TestAHoldOutlastsItsModule(t *testing.T) {
 	t.Parallel()
 	w := ownWorld(t)
-	start := func(flags ...string) *engine { return w.collector(append(flags, "--replace=garbage,namespace")...) }
+	start := func(flags ...string) *engine { return w.garbageEngine(append(flags, "--replace=garbage,namespace")...) }
 	e := start()
 	holding := func(seconds int) {
-		w.answers("garbage.collect", fmt.Sprintf(`{"held": {"afterSeconds": %d}, "failed": {"error": "broken"}}[input.object.name]`, seconds))
-		w.answers("namespace.delete", fmt.Sprintf(`{"afterSeconds": %d}`, seconds))
+		w.activateAnswer("garbage.collect",
+			fmt.Sprintf(`{"held": {"afterSeconds": %d}, "failed": {"error": "broken"}}[input.object.name]`, seconds))
+		w.activateAnswer("namespace.delete", fmt.Sprintf(`{"afterSeconds": %d}`, seconds))
 	}
 	holding(3600)
 	w.owned("held", deadOwner("held-owner"), deadOwner("other"))
@@ -111,14 +112,14 @@ func TestAHoldOutlastsItsModule(t *testing.T) {
 	doomed := w.inNewNamespace("doomed")
 	doomed.owned("content")
 	w.must(w.client.CoreV1().Namespaces().Delete(w.ctx, doomed.name, metav1.DeleteOptions{}))
-	w.event(w.name, "held", "CollectionDelayed")
-	w.event(w.name, "failed", "ModuleFailed")
-	w.event("default", doomed.name, "DeletionDelayed")
+	w.awaitEvent(w.name, "held", "CollectionDelayed")
+	w.awaitEvent(w.name, "failed", "ModuleFailed")
+	w.awaitEvent("default", doomed.name, "DeletionDelayed")
 
 	e.unload("garbage.collect", "namespace.delete")
-	w.event(w.name, "held", "HoldOutlivesModule", "garbage.collect")
-	w.event(w.name, "failed", "HoldOutlivesModule")
-	w.event("default", doomed.name, "HoldOutlivesModule", "remove the annotation trimtab.dev/hold")
+	w.awaitEvent(w.name, "held", "HoldOutlivesModule", "garbage.collect")
+	w.awaitEvent(w.name, "failed", "HoldOutlivesModule")
+	w.awaitEvent("default", doomed.name, "HoldOutlivesModule", "remove the annotation trimtab.dev/hold")
 
 	// To remove one of two references ends nothing.
 	w.kubectl("", "-n", w.name, "patch", "configmap", "held", "--type=json", "-p", `[{"op": "remove", "path": "/metadata/ownerReferences/1"}]`)
@@ -130,78 +131,79 @@ func TestAHoldOutlastsItsModule(t *testing.T) {
 	w.kubectl("", "-n", w.name, "annotate", "configmap", "old",
 		`trimtab.dev/ownerless={"version":1,"since":"2020-01-01T00:00:00Z","of":["`+string(old.UID)+`","old-owner"]}`)
 	e = start("--hold-after-unload=2s")
-	w.event(w.name, "old", "HoldOutlivesModule")
-	w.survive("failed<failed-owner", "held<held-owner")
-	e.metric(`trimtab_holds_without_module{point="garbage.collect"} 2`)
-	e.metric(`trimtab_holds_without_module{point="namespace.delete"} 1`)
-	doomed.survive("content")
+	w.awaitEvent(w.name, "old", "HoldOutlivesModule")
+	w.awaitRemaining("failed<failed-owner", "held<held-owner")
+	e.awaitMetric(`trimtab_holds_without_module{point="garbage.collect"} 2`)
+	e.awaitMetric(`trimtab_holds_without_module{point="namespace.delete"} 1`)
+	doomed.awaitRemaining("content")
 
 	holding(0)
-	w.survive("failed<failed-owner")
-	gone(w, w.client.CoreV1().Namespaces(), doomed.name)
-	w.answers("garbage.collect", "{}")
-	w.survive()
-	e.metric(`trimtab_holds_without_module{point="garbage.collect"} 0`)
+	w.awaitRemaining("failed<failed-owner")
+	awaitGone(w, w.client.CoreV1().Namespaces(), doomed.name)
+	w.activateAnswer("garbage.collect", "{}")
+	w.awaitRemaining()
+	e.awaitMetric(`trimtab_holds_without_module{point="garbage.collect"} 0`)
 
 	// A shadow holds nothing, even with a typo beside its mode.
-	w.put("shadow", with(ruling("garbage.collect", "{}"), "module.yaml", "mode: shadow\nprioirty: 3"), "trimtab.dev/point", "garbage.collect")
-	w.state("shadow", "Failed")
+	w.put("shadow", withFile(moduleAnswering("garbage.collect", "{}"), "module.yaml", "mode: shadow\nprioirty: 3"),
+		"trimtab.dev/point", "garbage.collect")
+	w.awaitState("shadow", "Failed")
 	w.ownerless("unheld")
-	w.survive()
+	w.awaitRemaining()
 
 	// A module that never loaded holds everything, until it is mended or deleted.
-	w.put("typo", ruling("garbage.collect", "{"), "trimtab.dev/point", "garbage.collect")
-	w.put("other-typo", ruling("namespace.delete", "{"), "trimtab.dev/point", "namespace.delete")
-	w.state("typo", "Failed")
-	w.state("other-typo", "Failed")
-	e.metric(`trimtab_module_holds_everything{module="typo",point="garbage.collect"} 1`)
+	w.put("typo", moduleAnswering("garbage.collect", "{"), "trimtab.dev/point", "garbage.collect")
+	w.put("other-typo", moduleAnswering("namespace.delete", "{"), "trimtab.dev/point", "namespace.delete")
+	w.awaitState("typo", "Failed")
+	w.awaitState("other-typo", "Failed")
+	e.awaitMetric(`trimtab_module_holds_everything{module="typo",point="garbage.collect"} 1`)
 	w.ownerless("waiting")
 	doomed = w.inNewNamespace("waiting")
 	doomed.owned("content")
 	w.must(w.client.CoreV1().Namespaces().Delete(w.ctx, doomed.name, metav1.DeleteOptions{}))
-	w.event(w.name, "waiting", "WaitingForModule", "engine status typo")
-	w.event("default", doomed.name, "WaitingForModule")
+	w.awaitEvent(w.name, "waiting", "WaitingForModule", "engine status typo")
+	w.awaitEvent("default", doomed.name, "WaitingForModule")
 	// No module asked to keep this one, so an owner that is made again does not rescue it.
 	w.owned("waiting-owner")
-	w.survive("waiting<waiting-owner", "waiting-owner")
-	doomed.survive("content")
+	w.awaitRemaining("waiting<waiting-owner", "waiting-owner")
+	doomed.awaitRemaining("content")
 	w.must(w.configMaps().Delete(w.ctx, "typo", metav1.DeleteOptions{}))
-	w.activate("other-typo", ruling("namespace.delete", "{}"), "trimtab.dev/point", "namespace.delete")
-	doomed.survive()
-	w.survive("waiting-owner")
+	w.activate("other-typo", moduleAnswering("namespace.delete", "{}"), "trimtab.dev/point", "namespace.delete")
+	doomed.awaitRemaining()
+	w.awaitRemaining("waiting-owner")
 }
 
 func TestCollectionGoesOnWhereAWriteOrAReferenceIsAtFault(t *testing.T) {
 	t.Parallel()
 	w := ownWorld(t)
 	w.defineKind("widgets", "Widget", "")
-	e := w.collector()
+	e := w.garbageEngine()
 
 	// The engine may not annotate a binding that grants more than it has.
-	w.answers("garbage.collect", `{"afterSeconds": 3600} if input.object.name == "admins"`)
+	w.activateAnswer("garbage.collect", `{"afterSeconds": 3600} if input.object.name == "admins"`)
 	bindings := w.client.RbacV1().RoleBindings(w.name)
 	create(w, bindings, &rbacv1.RoleBinding{
 		ObjectMeta: metav1.ObjectMeta{Name: "admins", OwnerReferences: []metav1.OwnerReference{refTo(w.owned("owner"))}},
 		RoleRef:    rbacv1.RoleRef{Kind: "ClusterRole", Name: "cluster-admin"},
 	})
-	w.discard("owner", metav1.DeletePropagationBackground)
-	w.event(w.name, "admins", "CollectionDelayed")
+	w.deleteConfigMap("owner", metav1.DeletePropagationBackground)
+	w.awaitEvent(w.name, "admins", "CollectionDelayed")
 	e.Kill()
-	e = w.collector()
-	e.idle("garbage_collector_attempt_to_delete")
+	e = w.garbageEngine()
+	e.awaitIdle("garbage_collector_attempt_to_delete")
 	w.contains(w.cli(0, "uninstall", "--dry-run").stdout, "RoleBinding", "a module holds it")
-	w.answers("garbage.collect", `{"afterSeconds": 1} if input.object.name == "admins"`)
-	gone(w, bindings, "admins")
+	w.activateAnswer("garbage.collect", `{"afterSeconds": 1} if input.object.name == "admins"`)
+	awaitGone(w, bindings, "admins")
 	w.until("its record is gone", func() bool { return len(w.stored("trimtab.dev/work=hold")) == 0 })
 
-	unserved := w.custom("Widget", "w", "")
+	unserved := w.customObject("Widget", "w", "")
 	unserved.APIVersion = "example.com/v1beta1"
 	w.owned("of-widget", unserved)
 	w.owned("malformed", metav1.OwnerReference{APIVersion: "v1", Kind: "ConfigMap", Name: "a/b", UID: "none"})
-	w.event(w.name, "malformed", "OwnerUnreadable", "ownerReferences", "a/b")
-	w.survive("malformed<a/b", "of-widget<w")
+	w.awaitEvent(w.name, "malformed", "OwnerUnreadable", "ownerReferences", "a/b")
+	w.awaitRemaining("malformed<a/b", "of-widget<w")
 	w.kubectl("", "-n", w.name, "delete", "widget", "w")
-	w.survive("malformed<a/b")
+	w.awaitRemaining("malformed<a/b")
 }
 
 func TestNoOrderAndNoForeignFinalizerKeepsANamespaceFromBeingEmptied(t *testing.T) {
@@ -209,32 +211,32 @@ func TestNoOrderAndNoForeignFinalizerKeepsANamespaceFromBeingEmptied(t *testing.
 	w := ownWorld(t)
 	namespaces := w.client.CoreV1().Namespaces()
 	e := w.engine("--controllers=namespace", "--replace=namespace,protection")
-	w.answers("namespace.delete", `{"first": ["persistentvolumeclaims", "configmaps"]}`)
+	w.activateAnswer("namespace.delete", `{"first": ["persistentvolumeclaims", "configmaps"]}`)
 	podIsDeleted := func() bool { return get(w, w.pods(), "p").DeletionTimestamp != nil }
 
-	w.doomedNamespace("mounted", func() { w.mounting("p", "n", mounted(w.claim("data").Name)) })
+	w.fillAndDeleteNamespace("mounted", func() { w.podWithVolumes("p", "n", claimVolume(w.claim("data").Name)) })
 	w.until("the pod is being deleted", podIsDeleted)
-	w.dropPod("p")
+	w.deletePod("p")
 
-	w.doomedNamespace("foreign", func() {
+	w.fillAndDeleteNamespace("foreign", func() {
 		w.owned("content")
 		ns := get(w, namespaces, w.name)
 		ns.Spec.Finalizers = []corev1.FinalizerName{"example.com/other"}
 		w.must(errorOf(namespaces.Finalize(w.ctx, ns, metav1.UpdateOptions{})))
 	})
-	w.survive()
-	gone(w, namespaces, "mounted")
+	w.awaitRemaining()
+	awaitGone(w, namespaces, "mounted")
 	get(w, namespaces, "foreign")
 
 	// The engine cannot know what this finalizer waits for.
 	e.Kill()
 	w.engine("--controllers=namespace", "--replace=namespace", "--namespace-order-timeout=1s")
-	w.doomedNamespace("operated", func() {
-		w.mounting("p", "n")
+	w.fillAndDeleteNamespace("operated", func() {
+		w.podWithVolumes("p", "n")
 		create(w, w.client.CoreV1().ConfigMaps(w.name), &corev1.ConfigMap{
 			ObjectMeta: metav1.ObjectMeta{Name: "c", Finalizers: []string{"example.com/after-pods"}},
 		})
 	})
 	w.until("the pod is being deleted", podIsDeleted)
-	w.event("default", w.name, "OrderAbandoned")
+	w.awaitEvent("default", w.name, "OrderAbandoned")
 }

@@ -15,13 +15,13 @@ import (
 	"github.com/trimtab/trimtab/test/pairs"
 )
 
-func (w *world) mounting(name, node string, volumes ...corev1.Volume) *corev1.Pod {
-	pod := worker(name, "")
+func (w *world) podWithVolumes(name, node string, volumes ...corev1.Volume) *corev1.Pod {
+	pod := newPod(name, "")
 	pod.Spec.NodeName, pod.Spec.Volumes = node, volumes
 	return create(w, w.pods(), pod)
 }
 
-func scratch(name string) corev1.Volume {
+func ephemeralVolume(name string) corev1.Volume {
 	return corev1.Volume{Name: name,
 		VolumeSource: corev1.VolumeSource{Ephemeral: &corev1.EphemeralVolumeSource{VolumeClaimTemplate: &corev1.PersistentVolumeClaimTemplate{
 			ObjectMeta: metav1.ObjectMeta{Labels: files{"scratch": "yes"}},
@@ -32,7 +32,7 @@ func scratch(name string) corev1.Volume {
 		}}}}
 }
 
-func mounted(claim string) corev1.Volume {
+func claimVolume(claim string) corev1.Volume {
 	return corev1.Volume{
 		Name:         claim,
 		VolumeSource: corev1.VolumeSource{PersistentVolumeClaim: &corev1.PersistentVolumeClaimVolumeSource{ClaimName: claim}},
@@ -43,7 +43,7 @@ func TestEphemeralClaimsAndProtection(t *testing.T) {
 	t.Parallel()
 	w := ownWorld(t)
 	p := w.proxy()
-	w.stock("garbage-collector-controller")
+	w.startStockControllers("garbage-collector-controller")
 	e := w.engine(p.flag, "--controllers=ephemeral,protection", "--replace=ephemeral,protection")
 	claimOf := func(pod *corev1.Pod, name string) (claim *pvc) {
 		w.until("the pod has its claim", func() bool {
@@ -52,10 +52,10 @@ func TestEphemeralClaimsAndProtection(t *testing.T) {
 		})
 		return claim
 	}
-	first := w.mounting("a", "n", scratch("b-c"))
+	first := w.podWithVolumes("a", "n", ephemeralVolume("b-c"))
 	claimOf(first, "a-b-c")
-	second := w.mounting("a-b", "n", scratch("c"), scratch("d"))
-	w.event(w.name, "a-b", "FailedBinding", "was not created for pod")
+	second := w.podWithVolumes("a-b", "n", ephemeralVolume("c"), ephemeralVolume("d"))
+	w.awaitEvent(w.name, "a-b", "FailedBinding", "was not created for pod")
 	claimOf(first, "a-b-c")
 	claimOf(second, "a-b-d")
 
@@ -63,26 +63,26 @@ func TestEphemeralClaimsAndProtection(t *testing.T) {
 	foreground := metav1.DeleteOptions{PropagationPolicy: new(metav1.DeletePropagationForeground)}
 	w.must(w.pods().Delete(w.ctx, "a", foreground))
 	w.until("its claim is being deleted", func() bool { return get(w, w.claims(), "a-b-c").DeletionTimestamp != nil })
-	e.idle("pvcprotection")
+	e.awaitIdle("pvcprotection")
 	claimOf(first, "a-b-c")
 	foreground.GracePeriodSeconds = new(int64)
 	w.must(w.pods().Delete(w.ctx, "a", foreground))
-	gone(w, w.pods(), "a")
+	awaitGone(w, w.pods(), "a")
 	claimOf(second, "a-b-c")
 
 	// Only a live list shows the pod that holds this one. A pod with no node holds none.
 	resume := p.stall("pods")
-	w.mounting("user", "n", mounted("used"))
-	w.mounting("waiting", "", mounted("unused"))
+	w.podWithVolumes("user", "n", claimVolume("used"))
+	w.podWithVolumes("waiting", "", claimVolume("unused"))
 	for _, name := range []string{"used", "unused"} {
 		w.must(w.claims().Delete(w.ctx, w.claim(name).Name, metav1.DeleteOptions{}))
 	}
-	gone(w, w.claims(), "unused")
-	e.idle("pvcprotection")
+	awaitGone(w, w.claims(), "unused")
+	e.awaitIdle("pvcprotection")
 	get(w, w.claims(), "used")
 	resume()
-	w.dropPod("user")
-	gone(w, w.claims(), "used")
+	w.deletePod("user")
+	awaitGone(w, w.claims(), "used")
 
 	w.claim("bare")
 	w.kubectl("", "-n", w.name, "patch", "pvc", "bare", "-p", `{"metadata": {"finalizers": null}}`)
@@ -91,14 +91,14 @@ func TestEphemeralClaimsAndProtection(t *testing.T) {
 		"accessModes: [ReadWriteOnce], hostPath: {path: /v}}}", "create", "-f", "-")
 	w.kubectl("", "patch", "pv", "v", "--subresource=status", "-p", `{"status": {"phase": "Bound"}}`)
 	w.must(w.volumes().Delete(w.ctx, "v", metav1.DeleteOptions{}))
-	e.metric(`workqueue_adds_total{name="pvprotection"} [1-9]`)
-	e.idle("pvprotection")
+	e.awaitMetric(`workqueue_adds_total{name="pvprotection"} [1-9]`)
+	e.awaitIdle("pvprotection")
 	w.kubectl("", "patch", "pv", "v", "--subresource=status", "-p", `{"status": {"phase": "Released"}}`)
-	gone(w, w.volumes(), "v")
+	awaitGone(w, w.volumes(), "v")
 }
 
-// conditions waits until exactly these reasons are true, and returns all conditions as text.
-func (w *world) conditions(want ...string) (all string) {
+// awaitConditions waits until exactly these reasons are true, and returns all conditions as text.
+func (w *world) awaitConditions(want ...string) (all string) {
 	w.t.Helper()
 	w.eventually(func() error {
 		var got, lines []string
@@ -115,7 +115,7 @@ func (w *world) conditions(want ...string) (all string) {
 	return all
 }
 
-func (w *world) doomedNamespace(name string, fill func()) {
+func (w *world) fillAndDeleteNamespace(name string, fill func()) {
 	w.name = name
 	create(w, w.client.CoreV1().Namespaces(), &corev1.Namespace{ObjectMeta: named(name)})
 	fill()
@@ -130,59 +130,59 @@ func TestNamespacesAreEmptiedInOrder(t *testing.T) {
 		w.kubectl("", "-n", w.name, "patch", object, "--type=merge", "-p", `{"metadata": {"finalizers": null}}`)
 	}
 	fill := func() {
-		w.mounting("p", "n")
+		w.podWithVolumes("p", "n")
 		w.owned("settings")
-		w.custom("Widget", "w", "finalizers: [example.com/operator]")
-		w.selecting("web", "spec:a=b")
+		w.customObject("Widget", "w", "finalizers: [example.com/operator]")
+		w.serviceSelecting("web", "spec:a=b")
 	}
 	var headings [2][]string
 	for i, side := range []string{"stock", "engine"} {
-		w.doomedNamespace(side, fill)
+		w.fillAndDeleteNamespace(side, fill)
 		var stop func()
 		if side == "stock" {
-			stop = w.stock("namespace-controller").Kill
+			stop = w.startStockControllers("namespace-controller").Kill
 		} else {
 			stop = w.engine("--controllers=namespace", "--replace=namespace").Kill
 		}
 		w.until("its pod is being deleted", func() bool { return get(w, w.pods(), "p").DeletionTimestamp != nil })
 		if side == "engine" {
-			w.contains(w.conditions("SomeResourcesRemain"), "pods (1)") // stock says that nothing remains
+			w.contains(w.awaitConditions("SomeResourcesRemain"), "pods (1)") // stock says that nothing remains
 		}
-		w.survive("settings")
-		w.dropPod("p")
-		text := w.conditions("SomeResourcesRemain", "SomeFinalizersRemain")
+		w.awaitRemaining("settings")
+		w.deletePod("p")
+		text := w.awaitConditions("SomeResourcesRemain", "SomeFinalizersRemain")
 		w.contains(text, "widgets.example.com", "example.com/operator")
 		for line := range strings.Lines(text) {
 			heading, _, _ := strings.Cut(line, ":")
 			headings[i] = append(headings[i], heading)
 		}
-		if w.survive(); side == "engine" {
+		if w.awaitRemaining(); side == "engine" {
 			release("widget/w")
-			gone(w, w.client.CoreV1().Namespaces(), side)
+			awaitGone(w, w.client.CoreV1().Namespaces(), side)
 		}
 		stop()
 	}
 	equal(w, "the conditions", headings[0], headings[1])
 
 	e := w.engine("--controllers=namespace", "--replace=namespace,garbage")
-	e.replaces("garbage")
-	w.follow("careful-deletion")
-	w.event("ledger", "data-db-0", "CollectionDelayed", "keep-claims@")
-	w.event("default", "ledger", "DeletionDelayed", "careful-namespaces@")
+	e.awaitStockOff("garbage")
+	w.runExample("careful-deletion")
+	w.awaitEvent("ledger", "data-db-0", "CollectionDelayed", "keep-claims@")
+	w.awaitEvent("default", "ledger", "DeletionDelayed", "careful-namespaces@")
 	w.contains(w.cli(0, "uninstall", "--dry-run").stdout, "Namespace ledger", "gives no grace period")
 	w.defineKind("zones", "Zone", "")
-	w.doomedNamespace("operated", func() {
+	w.fillAndDeleteNamespace("operated", func() {
 		fill()
-		w.custom("Zone", "z", "")
+		w.customObject("Zone", "z", "")
 	})
 	w.until("one custom resource waits for no other", func() bool {
 		return w.kubectl("", "-n", w.name, "get", "zones.example.com", "-o", "name") == ""
 	})
-	w.contains(w.conditions("SomeResourcesRemain", "SomeFinalizersRemain"), "widgets.example.com (1)")
+	w.contains(w.awaitConditions("SomeResourcesRemain", "SomeFinalizersRemain"), "widgets.example.com (1)")
 	equal(w, "the operator's deletion", nil, get(w, w.pods(), "p").DeletionTimestamp)
 	release("widget/w")
-	w.dropPod("p")
-	gone(w, w.client.CoreV1().Namespaces(), w.name)
+	w.deletePod("p")
+	awaitGone(w, w.client.CoreV1().Namespaces(), w.name)
 	equal(w, "the claim's deletion", nil, get(w, w.client.CoreV1().PersistentVolumeClaims("ledger"), "data-db-0").DeletionTimestamp)
 
 	// Its Service does not exist, so the API server has no address to dial.
@@ -193,11 +193,11 @@ func TestNamespacesAreEmptiedInOrder(t *testing.T) {
 		_, _, err := w.client.Discovery().ServerGroupsAndResources()
 		return err != nil
 	})
-	w.doomedNamespace("cut-off", func() { w.owned("settings") })
-	w.contains(w.conditions("DiscoveryFailed"), "away.example.com/v1")
-	w.survive()
+	w.fillAndDeleteNamespace("cut-off", func() { w.owned("settings") })
+	w.contains(w.awaitConditions("DiscoveryFailed"), "away.example.com/v1")
+	w.awaitRemaining()
 	w.kubectl("", "delete", "apiservice", "v1.away.example.com")
-	gone(w, w.client.CoreV1().Namespaces(), w.name)
+	awaitGone(w, w.client.CoreV1().Namespaces(), w.name)
 }
 
 // BenchmarkHousekeeping deletes 5,000 ConfigMaps by their owner, and as many by their namespace.
@@ -214,10 +214,10 @@ func BenchmarkHousekeeping(b *testing.B) {
 			defer start().Kill()
 			var began time.Time
 			figures := map[string]float64{}
-			w.doomedNamespace(fmt.Sprint("n", shared.worlds.Add(1)), func() {
+			w.fillAndDeleteNamespace(fmt.Sprint("n", shared.worlds.Add(1)), func() {
 				fill(refTo(w.owned("owner")))
 				began = time.Now()
-				w.discard("owner", metav1.DeletePropagationBackground)
+				w.deleteConfigMap("owner", metav1.DeletePropagationBackground)
 				w.until("all are collected", func() bool {
 					found, err := w.client.CoreV1().ConfigMaps(w.name).List(w.ctx, metav1.ListOptions{Limit: 1})
 					return err == nil && len(found.Items) == 0
@@ -226,9 +226,9 @@ func BenchmarkHousekeeping(b *testing.B) {
 				fill()
 				began = time.Now()
 			})
-			gone(w, w.client.CoreV1().Namespaces(), w.name)
+			awaitGone(w, w.client.CoreV1().Namespaces(), w.name)
 			figures["namespace s"] = time.Since(began).Seconds()
-			return figures, fmt.Sprint(w.survivors())
+			return figures, fmt.Sprint(w.remainingConfigMaps())
 		}}
 	}
 	pairs.Compare(b, pairs.Rounds, side("kube-controller-manager", func() *controlplane.Process {
@@ -236,6 +236,6 @@ func BenchmarkHousekeeping(b *testing.B) {
 		w.must(err)
 		return process
 	}), side("engine", func() *controlplane.Process {
-		return w.collector(append(qps, "--replace=namespace,garbage")...).detach()
+		return w.garbageEngine(append(qps, "--replace=namespace,garbage")...).detach()
 	}))
 }

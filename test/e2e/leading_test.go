@@ -31,21 +31,21 @@ func TestALeaderThatWasFrozenPastItsLeaseWritesNothing(t *testing.T) {
 	w := newWorld(t)
 	d, p := w.driver(csidriver.Options{}), w.proxy()
 	w.class(d.name, nil)
-	frozen := w.engine(d.standIn(append(quickElection(), p.flag)...)...)
+	frozen := w.engine(d.replaceSidecarFlags(append(quickElection(), p.flag)...)...)
 	frozen.awaitLead()
 	w.must(frozen.Signal(syscall.SIGSTOP))
 	claim := w.claim("")
-	w.engine(d.standIn(quickElection()...)...).awaitLead()
+	w.engine(d.replaceSidecarFlags(quickElection()...)...).awaitLead()
 	w.bound(claim)
 	// These wait in the frozen leader's watch. Each would be a write.
 	for range 10 {
-		w.event(w.name, w.claim("", cloneOf(&pvc{ObjectMeta: named("absent")})).Name, "cannot copy")
+		w.awaitEvent(w.name, w.claim("", cloneOf(&pvc{ObjectMeta: named("absent")})).Name, "cannot copy")
 	}
 
 	writes := func() int { return p.written("") - p.written("/leases") }
 	before := writes()
 	w.must(frozen.Signal(syscall.SIGCONT))
-	frozen.exits("lost the leader's Lease")
+	frozen.awaitExit("lost the leader's Lease")
 	equal(w, "writes besides Leases", before, writes())
 }
 
@@ -53,7 +53,7 @@ func TestALeaderOutlivesOneRenewalThatHangs(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
 	d, p := w.driver(csidriver.Options{}), w.proxy()
-	e := w.engine(d.standIn(p.flag, "--leader-elect-renew-deadline=10s", "--leader-elect-retry-period=200ms")...)
+	e := w.engine(d.replaceSidecarFlags(p.flag, "--leader-elect-renew-deadline=10s", "--leader-elect-retry-period=200ms")...)
 	e.awaitLead()
 	var renewals atomic.Int32
 	release := make(chan struct{})
@@ -66,24 +66,24 @@ func TestALeaderOutlivesOneRenewalThatHangs(t *testing.T) {
 		return true
 	}))
 	w.until("it renews again, or stops", func() bool { return renewals.Load() > 5 || strings.Contains(e.Log(), "lost the leader's Lease") })
-	e.metric(`leader_election_master_status{.*} 1`)
+	e.awaitMetric(`leader_election_master_status{.*} 1`)
 }
 
 func TestAnotherReplicaLeadsWhenTheLeadersDriverDies(t *testing.T) {
 	t.Parallel()
-	w, dying, first := usual(t)
+	w, dying, first := newStorageWorld(t)
 	first.awaitLead()
 	healthy := w.driver(csidriver.Options{})
-	second := w.engine(healthy.standIn()...)
+	second := w.engine(healthy.replaceSidecarFlags()...)
 	dying.Stop()
 	w.request(healthy, w.claim(""))
-	first.metric(`leader_election_master_status{.*} 0`)
+	first.awaitMetric(`leader_election_master_status{.*} 0`)
 
 	// With every driver down there is nobody to give way to.
 	healthy.Stop()
-	second.logs("a CSI driver does not answer")
+	second.awaitLog("a CSI driver does not answer")
 	first.Kill()
-	second.metric(`leader_election_master_status{.*} 1`)
+	second.awaitMetric(`leader_election_master_status{.*} 1`)
 }
 
 func TestOneInstanceRunsEachClusterWideController(t *testing.T) {
@@ -93,18 +93,18 @@ func TestOneInstanceRunsEachClusterWideController(t *testing.T) {
 		return w.engine(append(flags, "--instance="+instance, "--controllers=cronjob,eviction")...)
 	}
 	first := start("first")
-	first.runs("cronjob")
+	first.awaitController("cronjob")
 	second := start("second")
-	second.logs(`so this one waits" controller=cronjob instance=first`)
+	second.awaitLog(`so this one waits" controller=cronjob instance=first`)
 
 	// The instance's next leader does not wait for the controller's Lease.
 	w.must(first.Stop())
 	first = start("first")
-	first.runs("cronjob")
+	first.awaitController("cronjob")
 	equal(w, "the second instance runs CronJobs", 0, second.value(`trimtab_controller_running{controller="cronjob"}`))
 
 	// An instance in stock's place does the whole job, so the others give way.
-	start("third", "--replace=cronjob").runs("cronjob")
+	start("third", "--replace=cronjob").awaitController("cronjob")
 	equal(w, "the instance that runs CronJobs", "third", w.leaseHolder("trimtab-controller-cronjob"))
 }
 
@@ -117,7 +117,7 @@ func TestNoReplicaActsOnWhatARestoreOfEtcdUndid(t *testing.T) {
 	w.class(d.name, nil)
 	w.put("m", rego(`answer := {"reclaimPolicy": "Retain"}`))
 	restoreAfterEdit := func(before func()) {
-		w.state("m", "Active")
+		w.awaitState("m", "Active")
 		backup, err := w.cluster.BackUpEtcd()
 		w.must(err)
 		w.activate("m", rego(`answer := {"reclaimPolicy": "Delete"}`))
@@ -130,26 +130,26 @@ func TestNoReplicaActsOnWhatARestoreOfEtcdUndid(t *testing.T) {
 	}
 
 	// This leader keeps its Lease through the restore.
-	leader := w.engine(d.standIn("--instance=patient")...)
+	leader := w.engine(d.replaceSidecarFlags("--instance=patient")...)
 	leader.awaitLead()
 	restoreAfterEdit(func() {})
 	w.must(leader.Stop())
 
-	leader = w.engine(d.standIn(quickElection()...)...)
+	leader = w.engine(d.replaceSidecarFlags(quickElection()...)...)
 	leader.awaitLead()
-	w.engine(d.standIn(quickElection()...)...)
+	w.engine(d.replaceSidecarFlags(quickElection()...)...)
 	restoreAfterEdit(leader.Kill)
 }
 
 func TestARollbackToARevisionThatLacksAPartChangesNothing(t *testing.T) {
 	t.Parallel()
-	w, d, e := usual(t)
+	w, d, e := newStorageWorld(t)
 	w.activate("m", signing("first"))
 	part := w.stored("trimtab.dev/store=part")[0]
 	w.activate("m", signing("second"))
 	w.must(w.configMaps().Delete(w.ctx, part.Name, metav1.DeleteOptions{}))
 	w.contains(w.cli(2, "rollback", "m", "--timeout=5s").stderr, "nothing was changed", "is missing")
-	equal(w, "the signer", "second", w.signer(d))
+	equal(w, "the signer", "second", w.decidingModule(d))
 
 	// The part may also go between the command's check and the engine's load.
 	part.ResourceVersion = ""
@@ -158,6 +158,6 @@ func TestARollbackToARevisionThatLacksAPartChangesNothing(t *testing.T) {
 	w.cli(0, "rollback", "m", "--wait=false")
 	w.must(w.configMaps().Delete(w.ctx, part.Name, metav1.DeleteOptions{}))
 	w.must(e.Signal(syscall.SIGCONT))
-	w.until("the status names the cause", func() bool { return strings.Contains(w.state("m", "Pending").Message, "is missing") })
-	equal(w, "the signer", "second", w.signer(d))
+	w.until("the status names the cause", func() bool { return strings.Contains(w.awaitState("m", "Pending").Message, "is missing") })
+	equal(w, "the signer", "second", w.decidingModule(d))
 }

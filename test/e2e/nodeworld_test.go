@@ -32,15 +32,15 @@ func quickNodes() []string {
 // nodeWorld has a cluster of its own, since the zones' health counts every node.
 type nodeWorld struct {
 	*world
-	// beating has the nodes whose Leases are being renewed.
-	beating *sync.Map
+	// heartbeats has the nodes whose Leases are being renewed.
+	heartbeats *sync.Map
 }
 
 func newNodeWorld(t *testing.T) nodeWorld {
 	t.Helper()
 	w := nodeWorld{ownWorld(t), &sync.Map{}}
 	go wait.UntilWithContext(w.ctx, func(ctx context.Context) {
-		for name := range w.beating.Range {
+		for name := range w.heartbeats.Range {
 			patch := `{"spec":{"renewTime":"` + time.Now().UTC().Format(metav1.RFC3339Micro) + `"}}`
 			_, _ = w.client.CoordinationV1().Leases(corev1.NamespaceNodeLease).Patch(ctx,
 				name.(string), types.MergePatchType, []byte(patch), metav1.PatchOptions{})
@@ -60,11 +60,11 @@ func (w nodeWorld) stockNodeControllers() {
 func (w nodeWorld) evictionEngine(flags ...string) *engine {
 	w.t.Helper()
 	e := w.engine(append(quickNodes(), flags...)...)
-	e.runs("eviction")
+	e.awaitController("eviction")
 	return e
 }
 
-func (w nodeWorld) decides(rules string) {
+func (w nodeWorld) activateEvictionRules(rules string) {
 	w.t.Helper()
 	w.activate("m", files{"policy.rego": "package eviction.pod\n\n" + rules + "\n"}, "trimtab.dev/point", "eviction.pod")
 }
@@ -79,13 +79,13 @@ func (w nodeWorld) kubelet(name, zone, version string) {
 	create(w.world, w.client.CoordinationV1().Leases(corev1.NamespaceNodeLease), &coordinationv1.Lease{
 		ObjectMeta: named(name), Spec: coordinationv1.LeaseSpec{RenewTime: new(metav1.NowMicro())},
 	})
-	w.reports(name, "Ready=True", "MemoryPressure=False", "NetworkUnavailable=False")
+	w.reportConditions(name, "Ready=True", "MemoryPressure=False", "NetworkUnavailable=False")
 }
 
-// reports posts conditions such as "Ready=False", and renews the Lease from then on.
-func (w nodeWorld) reports(name string, conditions ...string) {
+// reportConditions posts conditions such as "Ready=False", and renews the Lease from then on.
+func (w nodeWorld) reportConditions(name string, conditions ...string) {
 	w.t.Helper()
-	w.beating.Store(name, true)
+	w.heartbeats.Store(name, true)
 	for i, c := range conditions {
 		kind, status, _ := strings.Cut(c, "=")
 		conditions[i] = fmt.Sprintf(
@@ -99,10 +99,10 @@ func (w nodeWorld) reports(name string, conditions ...string) {
 
 const forEver = -1
 
-// running makes a ready pod that tolerates a failed node for some seconds.
-func (w nodeWorld) running(name, node string, seconds int64, labels ...string) {
+// runningPod makes a ready pod that tolerates a failed node for some seconds.
+func (w nodeWorld) runningPod(name, node string, seconds int64, labels ...string) {
 	w.t.Helper()
-	pod := worker(name, "", labels...)
+	pod := newPod(name, "", labels...)
 	pod.Spec.NodeName = node
 	for _, key := range []string{notReady, unreachable} {
 		toleration := corev1.Toleration{Key: key, Operator: corev1.TolerationOpExists, Effect: corev1.TaintEffectNoExecute}
@@ -139,8 +139,8 @@ func (w nodeWorld) describe(name string) string {
 	return strings.Join(facts, " ")
 }
 
-// becomes waits until the description has each part, or lacks one that begins with "no ".
-func (w nodeWorld) becomes(name string, parts ...string) {
+// awaitDescription waits until the description has each part, or lacks one that begins with "no ".
+func (w nodeWorld) awaitDescription(name string, parts ...string) {
 	w.t.Helper()
 	w.eventually(func() error {
 		got := w.describe(name)
@@ -153,7 +153,8 @@ func (w nodeWorld) becomes(name string, parts ...string) {
 	})
 }
 
-func (w nodeWorld) tolerates(name, want string) {
+// awaitTolerations waits until a pod's tolerations have these seconds, such as "600 ever".
+func (w nodeWorld) awaitTolerations(name, want string) {
 	w.t.Helper()
 	w.eventually(func() error {
 		var got []string
@@ -169,8 +170,8 @@ func (w nodeWorld) tolerates(name, want string) {
 	})
 }
 
-// passes waits until an engine in stock's place has made more health passes.
-func (e *engine) passes(more int) {
+// awaitHealthPasses waits until an engine in stock's place has made more health passes.
+func (e *engine) awaitHealthPasses(more int) {
 	e.w.t.Helper()
 	count := func() (n int) {
 		_, text := e.fetch("/metrics")

@@ -34,7 +34,7 @@ func rego(rules string) files {
 	return files{"policy.rego": "package storage.provision\n\n" + rules + "\n"}
 }
 
-// signing is a module that sets the parameter "by".
+// signing returns a module that sets the parameter "by" to name, so that a test can tell which module decided.
 func signing(name string) files { return rego(`answer := {"parameters": {"by": "` + name + `"}}`) }
 
 func (w *world) configMaps() typedcorev1.ConfigMapInterface {
@@ -73,8 +73,8 @@ func (w *world) put(name string, content files, labels ...string) {
 
 type moduleStatus struct{ State, Observed, Active, Message string }
 
-// state waits until a ConfigMap's label and annotation both have the state.
-func (w *world) state(name, state string) (status moduleStatus) {
+// awaitState waits until a ConfigMap's label and annotation both have the state.
+func (w *world) awaitState(name, state string) (status moduleStatus) {
 	w.t.Helper()
 	w.eventually(func() error {
 		cm := get(w, w.configMaps(), name)
@@ -91,7 +91,7 @@ func (w *world) state(name, state string) (status moduleStatus) {
 func (w *world) activate(name string, content files, labels ...string) moduleStatus {
 	w.t.Helper()
 	w.put(name, content, labels...)
-	return w.state(name, "Active")
+	return w.awaitState(name, "Active")
 }
 
 func (w *world) stored(selector string) []corev1.ConfigMap {
@@ -103,7 +103,7 @@ func (w *world) stored(selector string) []corev1.ConfigMap {
 
 func (w *world) intents() []corev1.ConfigMap { return w.stored("trimtab.dev/work=intent") }
 
-// class makes the usual class, unless an edit renames it.
+// class makes the world's default class, unless an edit renames it.
 func (w *world) class(provisioner string, parameters map[string]string, edits ...classEdit) string {
 	w.t.Helper()
 	class := &storagev1.StorageClass{ObjectMeta: named(w.name), Provisioner: provisioner, Parameters: parameters}
@@ -113,15 +113,17 @@ func (w *world) class(provisioner string, parameters map[string]string, edits ..
 	return create(w, w.client.StorageV1().StorageClasses(), class).Name
 }
 
+// another is a class edit that gives the class a unique name, so that a test can have several.
 func (w *world) another(class *storagev1.StorageClass) {
 	class.Name = fmt.Sprintf("%s-%d", w.name, shared.worlds.Add(1))
 }
 
+// late is a class edit that sets WaitForFirstConsumer.
 func late(class *storagev1.StorageClass) {
 	class.VolumeBindingMode = new(storagev1.VolumeBindingWaitForFirstConsumer)
 }
 
-func allowing(key string, values ...string) classEdit {
+func withAllowedTopology(key string, values ...string) classEdit {
 	return func(class *storagev1.StorageClass) {
 		class.AllowedTopologies = []corev1.TopologySelectorTerm{
 			{MatchLabelExpressions: []corev1.TopologySelectorLabelRequirement{{Key: key, Values: values}}},
@@ -129,7 +131,7 @@ func allowing(key string, values ...string) classEdit {
 	}
 }
 
-// claim asks the usual class for 1Gi. An empty name is generated.
+// claim asks the world's default class for 1Gi. An empty name is generated.
 func (w *world) claim(name string, edits ...claimEdit) *pvc {
 	w.t.Helper()
 	claim := &pvc{ObjectMeta: named(name), Spec: corev1.PersistentVolumeClaimSpec{
@@ -144,7 +146,7 @@ func (w *world) claim(name string, edits ...claimEdit) *pvc {
 	return create(w, w.claims(), claim)
 }
 
-func of(class string) claimEdit { return func(c *pvc) { c.Spec.StorageClassName = &class } }
+func ofClass(class string) claimEdit { return func(c *pvc) { c.Spec.StorageClassName = &class } }
 
 func sized(size string) claimEdit {
 	return func(c *pvc) {
@@ -156,10 +158,11 @@ func annotated(key, value string) claimEdit {
 	return func(c *pvc) { metav1.SetMetaDataAnnotation(&c.ObjectMeta, key, value) }
 }
 
-func accessed(modes ...corev1.PersistentVolumeAccessMode) claimEdit {
+func withAccessModes(modes ...corev1.PersistentVolumeAccessMode) claimEdit {
 	return func(c *pvc) { c.Spec.AccessModes = modes }
 }
 
+// block is a claim edit that asks for a block volume.
 func block(c *pvc) { c.Spec.VolumeMode = new(corev1.PersistentVolumeBlock) }
 
 func cloneOf(source *pvc) claimEdit {
@@ -194,7 +197,7 @@ func (w *world) bound(claim *pvc) *corev1.PersistentVolume {
 	return get(w, w.volumes(), claim.Spec.VolumeName)
 }
 
-func gone[T any](w *world, client getter[T], name string) {
+func awaitGone[T any](w *world, client getter[T], name string) {
 	w.t.Helper()
 	w.until(name+" is gone", func() bool {
 		_, err := client.Get(w.ctx, name, metav1.GetOptions{})
@@ -202,10 +205,10 @@ func gone[T any](w *world, client getter[T], name string) {
 	})
 }
 
-func (w *world) drop(claim *pvc) {
+func (w *world) deleteClaim(claim *pvc) {
 	w.t.Helper()
 	w.must(w.claims().Delete(w.ctx, claim.Name, metav1.DeleteOptions{}))
-	gone(w, w.claims(), claim.Name)
+	awaitGone(w, w.claims(), claim.Name)
 }
 
 func volumeName(claim *pvc) string { return "pvc-" + string(claim.UID) }
@@ -225,15 +228,15 @@ func (w *world) request(d *driver, claim *pvc) *csi.CreateVolumeRequest {
 	return all[len(all)-1]
 }
 
-// signer makes a claim, and returns the name of the signing module that decided it.
-func (w *world) signer(d *driver) string {
+// decidingModule makes a claim, and returns the name of the signing module that decided it.
+func (w *world) decidingModule(d *driver) string {
 	w.t.Helper()
 	return w.request(d, w.claim("")).Parameters["by"]
 }
 
-// balanced waits until nothing is in flight, and the driver's volumes are
+// awaitNoLeaks waits until nothing is in flight, and the driver's volumes are
 // exactly those of want PersistentVolumes.
-func (w *world) balanced(d *driver, want int) {
+func (w *world) awaitNoLeaks(d *driver, want int) {
 	w.t.Helper()
 	w.eventually(func() error {
 		intents := len(w.intents())

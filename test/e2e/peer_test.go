@@ -47,8 +47,8 @@ func sidecar(w *world, d *driver, flags ...string) *controlplane.Process {
 func trimtab(w *world, d *driver, flags ...string) *controlplane.Process {
 	e := w.startExactly(slices.Concat([]string{
 		"run", "--kubeconfig", w.cluster.Kubeconfig, "--namespace", w.home, "--leader-elect=false",
-	}, d.standIn(flags...))...)
-	e.logs("msg=ready")
+	}, d.replaceSidecarFlags(flags...))...)
+	e.awaitLog("msg=ready")
 	return e.detach()
 }
 
@@ -114,10 +114,10 @@ func TestPeerMakesTheSameRequestsAndVolumes(t *testing.T) {
 			dropAll := func(made []*pvc) {
 				for _, claim := range slices.Backward(made) {
 					retained := w.bound(claim).Spec.PersistentVolumeReclaimPolicy == corev1.PersistentVolumeReclaimRetain
-					if w.drop(claim); retained {
+					if w.deleteClaim(claim); retained {
 						w.kubectl("", "patch", "pv", volumeName(claim), "-p", `{"spec":{"persistentVolumeReclaimPolicy":"Delete"}}`)
 					}
-					gone(w, w.volumes(), volumeName(claim))
+					awaitGone(w, w.volumes(), volumeName(claim))
 				}
 				equal(w, "volumes left", 0, len(d.Volumes()))
 			}
@@ -129,7 +129,7 @@ func TestPeerMakesTheSameRequestsAndVolumes(t *testing.T) {
 			running = trimtab(w, d, c.flags...)
 			dropAll(made)
 			made, got := makeAll()
-			w.balancedIntents()
+			w.awaitNoIntents()
 			running.Kill()
 			sidecar(w, d, c.flags...)
 			dropAll(made)
@@ -150,7 +150,7 @@ func TestPeerMakesTheSameRequestsAndVolumes(t *testing.T) {
 	}
 }
 
-func (w *world) balancedIntents() {
+func (w *world) awaitNoIntents() {
 	w.until("no intent is left", func() bool { return len(w.intents()) == 0 })
 }
 
@@ -167,16 +167,16 @@ func peerClaims(w *world, d *driver, key string) (claims []func() *pvc) {
 	}
 	if d.name == "ebs.csi.aws.com" {
 		class := func(parameters files, edits ...classEdit) claimEdit {
-			return of(w.class("kubernetes.io/aws-ebs", parameters, append(edits, w.another)...))
+			return ofClass(w.class("kubernetes.io/aws-ebs", parameters, append(edits, w.another)...))
 		}
 		add("plain", class(nil))
 		add("tuned", class(files{"type": "io1", "iopsPerGB": "10", "FSTYPE": "xfs", "zones": "us-east-1a,us-east-1b"}))
-		add("allowed", class(nil, allowing(corev1.LabelTopologyZone, "us-east-1b", "us-east-1c")))
+		add("allowed", class(nil, withAllowedTopology(corev1.LabelTopologyZone, "us-east-1b", "us-east-1c")))
 		add("late", class(nil, late), annotated(selectedNode, nodes[2]))
 		return claims
 	}
 	class := func(parameters files, edits ...classEdit) claimEdit {
-		return of(w.class(d.name, parameters, append(edits, w.another)...))
+		return ofClass(w.class(d.name, parameters, append(edits, w.another)...))
 	}
 	w.class(d.name, files{"type": "fast"})
 	w.snapshot(d, "snap")
@@ -193,17 +193,17 @@ func peerClaims(w *world, d *driver, key string) (claims []func() *pvc) {
 	add("odd-size", sized("1500M"))
 	add("fraction", sized("1000001"))
 	add("block", block, class(files{reserved + "fstype": "xfs"}))
-	add("read-only", accessed(corev1.ReadOnlyMany))
-	add("shared", accessed(corev1.ReadWriteMany, corev1.ReadOnlyMany))
-	add("one-pod", accessed(corev1.ReadWriteOncePod))
+	add("read-only", withAccessModes(corev1.ReadOnlyMany))
+	add("shared", withAccessModes(corev1.ReadWriteMany, corev1.ReadOnlyMany))
+	add("one-pod", withAccessModes(corev1.ReadWriteOncePod))
 	add("old-fstype", class(files{"fsType": "btrfs"}))
 	add("mounted", class(files{reserved + "fstype": "xfs"}, func(c *storagev1.StorageClass) {
 		c.MountOptions = []string{"noatime", "discard"}
 	}))
 	add("retained", class(nil, func(c *storagev1.StorageClass) { c.ReclaimPolicy = new(corev1.PersistentVolumeReclaimRetain) }))
-	add("allowed-0", class(nil, allowing(key, "c", "z", "b")))
+	add("allowed-0", class(nil, withAllowedTopology(key, "c", "z", "b")))
 	add("late", class(nil, late), annotated(selectedNode, nodes[2]))
-	add("late-allowed", class(nil, late, allowing(key, "c", "a")), annotated(selectedNode, nodes[0]))
+	add("late-allowed", class(nil, late, withAllowedTopology(key, "c", "a")), annotated(selectedNode, nodes[0]))
 	add("attributes", func(c *pvc) { c.Spec.VolumeAttributesClassName = &w.name })
 	add("clone", cloneOf(&pvc{ObjectMeta: named("plain")}), sized("2Gi"))
 	add("restored", restoreOf("snap"))
@@ -277,7 +277,7 @@ func bindThousand(b *testing.B, start provisioner, qps int) (figures map[string]
 	w.must(err)
 	seconds := time.Since(began).Seconds()
 	w.must(creating.Wait())
-	w.balanced(d, count)
+	w.awaitNoLeaks(d, count)
 	for i := 0; i < count; i += 100 {
 		result += strings.ReplaceAll(record(w, d, get(w, w.claims(), fmt.Sprint("data-", i))), w.name, "WORLD")
 	}

@@ -8,8 +8,8 @@ import (
 	"strings"
 )
 
-// logs is for a test of what the engine logs. To wait for a state, use a metric.
-func (e *engine) logs(text string) {
+// awaitLog is for a test of what the engine logs. To wait for a state, use a metric.
+func (e *engine) awaitLog(text string) {
 	e.w.t.Helper()
 	e.w.until("the engine logs "+text, func() bool {
 		exited := e.hasExited()
@@ -21,8 +21,8 @@ func (e *engine) logs(text string) {
 	})
 }
 
-// exits waits until the engine has ended with an error that holds the text.
-func (e *engine) exits(text string) {
+// awaitExit waits until the engine has ended with an error that holds the text.
+func (e *engine) awaitExit(text string) {
 	e.w.t.Helper()
 	e.w.until("the engine exits", e.hasExited)
 	if e.Wait() == nil {
@@ -34,7 +34,7 @@ func (e *engine) exits(text string) {
 func (e *engine) fetch(path string) (int, string) {
 	e.w.t.Helper()
 	// The engine picks its own port, and only its log says which.
-	e.logs(`probes" address=`)
+	e.awaitLog(`probes" address=`)
 	address := regexp.MustCompile(`probes" address=(\S+)`).FindStringSubmatch(e.Log())[1]
 	response, err := http.Get("http://" + address + path)
 	e.w.must(err)
@@ -44,8 +44,8 @@ func (e *engine) fetch(path string) (int, string) {
 	return response.StatusCode, string(body)
 }
 
-// metric waits for a line of /metrics that matches a regular expression.
-func (e *engine) metric(pattern string) {
+// awaitMetric waits for a line of /metrics that matches a regular expression.
+func (e *engine) awaitMetric(pattern string) {
 	e.w.t.Helper()
 	e.w.until("/metrics has "+pattern, func() bool {
 		_, text := e.fetch("/metrics")
@@ -65,19 +65,19 @@ func (e *engine) awaitReady() {
 
 func (e *engine) awaitLead() {
 	e.w.t.Helper()
-	e.metric(`leader_election_master_status{.*} 1`)
+	e.awaitMetric(`leader_election_master_status{.*} 1`)
 }
 
-// runs waits until a controller has begun its work.
-func (e *engine) runs(controller string) {
+// awaitController waits until a controller has begun its work.
+func (e *engine) awaitController(controller string) {
 	e.w.t.Helper()
-	e.metric(`trimtab_controller_running{controller="` + controller + `"} 1`)
+	e.awaitMetric(`trimtab_controller_running{controller="` + controller + `"} 1`)
 }
 
-// replaces waits until a controller's canary shows that stock is off.
-func (e *engine) replaces(controller string) {
+// awaitStockOff waits until a controller's canary shows that stock is off.
+func (e *engine) awaitStockOff(controller string) {
 	e.w.t.Helper()
-	e.metric(`trimtab_stock_controller_off{controller="` + controller + `"} 1`)
+	e.awaitMetric(`trimtab_stock_controller_off{controller="` + controller + `"} 1`)
 }
 
 // value is the sum of the engine's series that begin with prefix.
@@ -100,8 +100,8 @@ func (e *engine) series(prefix string) (total float64, found bool) {
 	return total, found
 }
 
-// idle waits until the engine leads, and the named queues have done all that they were given.
-func (e *engine) idle(queues ...string) {
+// awaitIdle waits until the engine leads, and the named queues have done all that they were given.
+func (e *engine) awaitIdle(queues ...string) {
 	e.w.t.Helper()
 	e.awaitLead()
 	for _, name := range queues {

@@ -22,23 +22,23 @@ func TestAPolicyQuotaCountsAndRefusesAsStockDoes(t *testing.T) {
 	e := w.quotaEngine("--quota-reservation-ttl=1h")
 	w.policyQuota("q", "hard: {cpu: 2.5, pods: 5, count/pods: 9}")
 
-	create(w, w.pods(), worker("one", "1"))
-	if err := w.tryPod(worker("one", "1")); !apierrors.IsAlreadyExists(err) {
+	create(w, w.pods(), newPod("one", "1"))
+	if err := w.tryPod(newPod("one", "1")); !apierrors.IsAlreadyExists(err) {
 		t.Errorf("a repeated create gives %v", err)
 	}
-	w.uses("q", "count/pods=1 cpu=1 pods=1")
-	w.forbidden(w.tryPod(worker("big", "2")), `pods "big" is forbidden: exceeded quota: q, requested: cpu=2, used: cpu=1, limited: cpu=2500m`)
-	w.forbidden(w.tryPod(worker("vague", "")), "failed quota: q: must specify cpu for: app")
+	w.awaitUsage("q", "count/pods=1 cpu=1 pods=1")
+	w.forbidden(w.tryPod(newPod("big", "2")), `pods "big" is forbidden: exceeded quota: q, requested: cpu=2, used: cpu=1, limited: cpu=2500m`)
+	w.forbidden(w.tryPod(newPod("vague", "")), "failed quota: q: must specify cpu for: app")
 
 	dry := metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}}
-	w.must(errorOf(w.pods().Create(w.ctx, worker("", "1"), dry)))
-	w.forbidden(errorOf(w.pods().Create(w.ctx, worker("", "2"), dry)), "exceeded quota")
+	w.must(errorOf(w.pods().Create(w.ctx, newPod("", "1"), dry)))
+	w.forbidden(errorOf(w.pods().Create(w.ctx, newPod("", "2"), dry)), "exceeded quota")
 	w.must(w.patchPod("one", `{"status":{"phase":"Succeeded"}}`, "status"))
-	w.uses("q", "count/pods=1 cpu=0 pods=0")
+	w.awaitUsage("q", "count/pods=1 cpu=0 pods=0")
 
 	w.policyQuota("q", "hard: {pods: 5}")
-	w.uses("q", "pods=0")
-	e.metric(`trimtab_webhook_duration_seconds_count{result="refused",webhook="quota"} 3`)
+	w.awaitUsage("q", "pods=0")
+	e.awaitMetric(`trimtab_webhook_duration_seconds_count{result="refused",webhook="quota"} 3`)
 }
 
 func TestNodePortsAreChargedByWhatARequestAdds(t *testing.T) {
@@ -56,46 +56,46 @@ func TestNodePortsAreChargedByWhatARequestAdds(t *testing.T) {
 	inside := create(w, services, service(corev1.ServiceTypeClusterIP, 1))
 	inside.Spec.Type = corev1.ServiceTypeNodePort
 	w.forbidden(errorOf(services.Update(w.ctx, inside, metav1.UpdateOptions{})), "exceeded quota")
-	w.uses("q", "services.nodeports=4")
+	w.awaitUsage("q", "services.nodeports=4")
 }
 
 func TestModulesSetPricesAndAReloadRecounts(t *testing.T) {
 	w := quotaWorld(t)
 	w.quotaEngine()
 	w.policyQuota("q", "hard: {cpu: 300m, example.com/credits: 10}")
-	w.prices("flat", `answer := {"usage": {"cpu": 0.1, "example.com/credits": 1 / 3}, "reason": "flat rate"}`+
+	w.activateUsageRules("flat", `answer := {"usage": {"cpu": 0.1, "example.com/credits": 1 / 3}, "reason": "flat rate"}`+
 		` if not input.namespace.labels.full`)
 	for range 3 {
-		create(w, w.pods(), worker("", "4"))
+		create(w, w.pods(), newPod("", "4"))
 	}
-	w.uses("q", "cpu=300m example.com/credits=999m")
-	w.forbidden(w.tryPod(worker("", "4")), "requested: cpu=100m", "priced by flat@", "(flat rate)")
+	w.awaitUsage("q", "cpu=300m example.com/credits=999m")
+	w.forbidden(w.tryPod(newPod("", "4")), "requested: cpu=100m", "priced by flat@", "(flat rate)")
 
 	// Above the limit now, and nothing is evicted for that.
 	w.kubectl("", "label", "namespace", w.name, "full=yes")
-	w.uses("q", "cpu=12 example.com/credits=0")
-	w.prices("flat", `answer := {"exempt": true}`)
-	w.uses("q", "cpu=0 example.com/credits=0")
-	create(w, w.pods(), worker("", ""))
+	w.awaitUsage("q", "cpu=12 example.com/credits=0")
+	w.activateUsageRules("flat", `answer := {"exempt": true}`)
+	w.awaitUsage("q", "cpu=0 example.com/credits=0")
+	create(w, w.pods(), newPod("", ""))
 }
 
 func TestAModulesErrorIsSkippedOrHeld(t *testing.T) {
 	w := quotaWorld(t)
 	w.quotaEngine()
 	w.policyQuota("q", "hard: {cpu: 10}")
-	w.prices("m", `answer := {"usage": {"cpu": 1}}`)
-	create(w, w.pods(), worker("old", "4"))
-	w.uses("q", "cpu=1")
+	w.activateUsageRules("m", `answer := {"usage": {"cpu": 1}}`)
+	create(w, w.pods(), newPod("old", "4"))
+	w.awaitUsage("q", "cpu=1")
 
 	const negative = `answer := {"usage": {"cpu": -1}}`
-	w.prices("m", negative, "module.yaml", "onError: hold")
-	w.forbidden(w.tryPod(worker("", "4")), "failed quota: q: module m@", "usage of cpu is -1")
-	w.event(w.name, "old", "ModuleFailed", "left as it is")
-	w.uses("q", "cpu=1")
+	w.activateUsageRules("m", negative, "module.yaml", "onError: hold")
+	w.forbidden(w.tryPod(newPod("", "4")), "failed quota: q: module m@", "usage of cpu is -1")
+	w.awaitEvent(w.name, "old", "ModuleFailed", "left as it is")
+	w.awaitUsage("q", "cpu=1")
 
-	w.prices("m", negative)
-	create(w, w.pods(), worker("", "4"))
-	w.uses("q", "cpu=8")
+	w.activateUsageRules("m", negative)
+	create(w, w.pods(), newPod("", "4"))
+	w.awaitUsage("q", "cpu=8")
 }
 
 func TestAHeldObjectKeepsItsPriceAndCanBeMended(t *testing.T) {
@@ -104,30 +104,30 @@ func TestAHeldObjectKeepsItsPriceAndCanBeMended(t *testing.T) {
 	flags := []string{"--controllers=quota", "--webhook-address=" + address, "--webhook-url=https://" + address}
 	e := w.engine(flags...)
 	w.policyQuota("q", "hard: {credits: 9}")
-	w.prices("m", `answer := {"usage": {"credits": 5}}`)
-	create(w, w.pods(), worker("odd", "", "credits", "oops"))
-	w.uses("q", "credits=5")
-	w.prices("m", `answer := {"usage": {"credits": to_number(input.object.labels.credits)}}`, "module.yaml", "onError: hold")
+	w.activateUsageRules("m", `answer := {"usage": {"credits": 5}}`)
+	create(w, w.pods(), newPod("odd", "", "credits", "oops"))
+	w.awaitUsage("q", "credits=5")
+	w.activateUsageRules("m", `answer := {"usage": {"credits": to_number(input.object.labels.credits)}}`, "module.yaml", "onError: hold")
 	w.policyQuota("q", "hard: {credits: 9, pods: 9}")
-	equal(w, "after an edit", "credits=5", strings.Fields(written(w.policyQuota("q", "hard: {credits: 9}").Used))[0])
+	equal(w, "after an edit", "credits=5", strings.Fields(formatResources(w.policyQuota("q", "hard: {credits: 9}").Used))[0])
 
 	// Under another name too, whose configuration replaces the old one.
 	e.Kill()
 	w.engine(append(flags, "--instance=renamed")...)
-	gone(w, w.configurations(), configuration)
-	equal(w, "after a restart", "credits=5", written(w.policyQuota("q", "hard: {credits: 10}").Used))
+	awaitGone(w, w.configurations(), configuration)
+	equal(w, "after a restart", "credits=5", formatResources(w.policyQuota("q", "hard: {credits: 10}").Used))
 	w.must(w.patchPod("odd", `{"metadata":{"labels":{"credits":"1"}}}`))
-	w.uses("q", "credits=1")
+	w.awaitUsage("q", "credits=1")
 }
 
 func TestAnUpdateCannotTakeAnObjectPastTheLimit(t *testing.T) {
 	w := quotaWorld(t)
 	w.quotaEngine()
-	w.prices("m", `answer := {"exempt": true} if input.object.labels.free`)
+	w.activateUsageRules("m", `answer := {"exempt": true} if input.object.labels.free`)
 	w.policyQuota("q", "hard: {cpu: 2}")
 	w.policyQuota("deadlines", "hard: {pods: 0}, scopes: [Terminating]")
-	create(w, w.pods(), worker("paid", "1"))
-	create(w, w.pods(), worker("free", "1", "free", "yes"))
+	create(w, w.pods(), newPod("paid", "1"))
+	create(w, w.pods(), newPod("free", "1", "free", "yes"))
 	resize := func(cpu string) error {
 		return w.patchPod("paid", `{"spec":{"containers":[{"name":"app","resources":{"requests":{"cpu":"`+cpu+`"}}}]}}`, "resize")
 	}
@@ -139,9 +139,9 @@ func TestAnUpdateCannotTakeAnObjectPastTheLimit(t *testing.T) {
 	w.forbidden(w.patchPod("paid", `{"spec":{"activeDeadlineSeconds":5}}`), "exceeded quota: deadlines")
 	w.must(w.patchPod("paid", `{"metadata":{"labels":{"other":"label"}}}`))
 	w.must(resize("1"))
-	w.uses("q", "cpu=1")
+	w.awaitUsage("q", "cpu=1")
 	w.must(w.patchPod("free", unlabel))
-	w.uses("q", "cpu=2")
+	w.awaitUsage("q", "cpu=2")
 }
 
 func TestAReservationLastsUntilItsOutcomeIsKnown(t *testing.T) {
@@ -154,10 +154,10 @@ func TestAReservationLastsUntilItsOutcomeIsKnown(t *testing.T) {
 	w.kubectl(w.manifest("v1", "ResourceQuota", "none", "hard: {pods: 0}"), "create", "-f", "-")
 	w.kubectl("", "-n", w.name, "patch", "quota", "none", "--subresource=status", "-p", `{"status":{"hard":{"pods":"0"},"used":{"pods":"0"}}}`)
 	w.until("the ResourceQuota holds", func() bool {
-		return errorOf(w.pods().Create(w.ctx, worker("", ""), metav1.CreateOptions{DryRun: []string{"All"}})) != nil
+		return errorOf(w.pods().Create(w.ctx, newPod("", ""), metav1.CreateOptions{DryRun: []string{"All"}})) != nil
 	})
-	w.forbidden(w.tryPod(worker("", "")), "exceeded quota: none")
-	w.uses("q", "pods=0")
+	w.forbidden(w.tryPod(newPod("", "")), "exceeded quota: none")
+	w.awaitUsage("q", "pods=0")
 	w.kubectl("", "-n", w.name, "delete", "quota", "none")
 
 	// This one is stored, and the leader's cache does not show it until long after the expiry.
@@ -168,11 +168,11 @@ func TestAReservationLastsUntilItsOutcomeIsKnown(t *testing.T) {
 		}
 		return true
 	}))
-	w.eventually(func() error { return w.tryPod(worker("unseen", "")) })
+	w.eventually(func() error { return w.tryPod(newPod("unseen", "")) })
 	w.until("the leader has asked about it twice", func() bool { return len(asked) >= 2 })
-	w.forbidden(w.tryPod(worker("", "")), "exceeded quota: q")
+	w.forbidden(w.tryPod(newPod("", "")), "exceeded quota: q")
 	resume()
-	w.uses("q", "pods=1")
+	w.awaitUsage("q", "pods=1")
 }
 
 func TestAnyKindCanBeCountedOnceItExists(t *testing.T) {
@@ -180,12 +180,12 @@ func TestAnyKindCanBeCountedOnceItExists(t *testing.T) {
 	w.allowCounting("", "secrets")
 	w.lacksRights = true
 	w.quotaEngine()
-	w.prices("spy", `answer := {"usage": {"secrets": 100}} if count(input.object.annotations) > 0`)
+	w.activateUsageRules("spy", `answer := {"usage": {"secrets": 100}} if count(input.object.annotations) > 0`)
 	status := w.policyQuota("q", "hard: {secrets: 1, count/widgets.example.com: 1}")
 	w.contains(strings.Join(status.Warnings, "\n"), "count/widgets.example.com matches nothing")
 	secret := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{GenerateName: "s-", Annotations: files{"copy": "of the data"}}}
 	create(w, w.client.CoreV1().Secrets(w.name), secret)
-	w.uses("q", "secrets=1")
+	w.awaitUsage("q", "secrets=1")
 	w.forbidden(errorOf(w.client.CoreV1().Secrets(w.name).Create(w.ctx, secret, metav1.CreateOptions{})), "requested: secrets=1")
 
 	w.kubectl(`
@@ -203,7 +203,7 @@ spec:
 		return errorOf(w.cluster.Kubectl(w.ctx, w.manifest("example.com/v1", "Widget", name, ""), "create", "-f", "-"))
 	}
 	w.contains(fmt.Sprint(widget("at-once")), "status unknown for quota: q")
-	w.event(w.name, "q", "widgets.example.com cannot be counted", `cannot list resource "widgets"`)
+	w.awaitEvent(w.name, "q", "widgets.example.com cannot be counted", `cannot list resource "widgets"`)
 	w.eventually(func() error {
 		if err := widget("early"); !strings.Contains(fmt.Sprint(err), `cannot list resource "widgets"`) {
 			return fmt.Errorf("the refusal does not name the missing right: %w", err)
@@ -211,7 +211,7 @@ spec:
 		return nil
 	})
 	w.allowCounting("example.com", "widgets")
-	w.uses("q", "count/widgets.example.com=0 secrets=1")
+	w.awaitUsage("q", "count/widgets.example.com=0 secrets=1")
 	w.must(widget("first"))
 	w.contains(fmt.Sprint(widget("second")), "exceeded quota: q")
 	w.kubectl("", "delete", "crd", "widgets.example.com")
@@ -220,7 +220,7 @@ spec:
 func TestAKeyThatCannotMatchGetsAWarning(t *testing.T) {
 	w := quotaWorld(t)
 	w.quotaEngine()
-	w.prices("m", "answer := {}")
+	w.activateUsageRules("m", "answer := {}")
 	likely := map[string]string{
 		"count/services.loadbalancers": "services.loadbalancers", "count/deployments": "count/deployments.apps", "count/pod": "count/pods",
 		"request.cpu":                      "requests.cpu",
@@ -244,7 +244,7 @@ func TestAKeyThatCannotMatchGetsAWarning(t *testing.T) {
 			t.Errorf("no warning leads from %s to %s in %q", key, meant, warnings)
 		}
 	}
-	w.event(w.name, "q", "IneffectiveKey", "did you mean services.loadbalancers?")
+	w.awaitEvent(w.name, "q", "IneffectiveKey", "did you mean services.loadbalancers?")
 	w.contains(w.kubectl("", "-n", w.name, "get", "pquota"), "USED", "HARD", "matches nothing")
 	w.contains(w.policyQuota("scoped", "hard: {services: 1}, scopes: [BestEffort]").Warnings[0], "services can never match")
 	w.contains(w.policyQuota("scoped", "hard: {cpu: 1}, scopes: [BestEffort]").Warnings[0], "cpu can never match")

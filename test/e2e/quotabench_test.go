@@ -18,7 +18,7 @@ func BenchmarkQuotaWebhook(b *testing.B) {
 		for _, in := range []*world{plain, w} {
 			for range 20 {
 				start := time.Now()
-				create(in, in.pods(), worker("", "1"))
+				create(in, in.pods(), newPod("", "1"))
 				took[in] = append(took[in], time.Since(start).Seconds()*1000)
 			}
 		}

@@ -28,30 +28,30 @@ func TestAReservationIsTimedOnTheLeadersClockAlone(t *testing.T) {
 				time.Now().Add(skew).UTC().Format(time.RFC3339)))
 		w.until("the leader has recounted", func() bool {
 			status, _ := w.quotaStatus("q")
-			return written(status.Used) != "pods=7"
+			return formatResources(status.Used) != "pods=7"
 		})
 	}
 	reserve(-20 * time.Second)
-	w.forbidden(w.tryPod(worker("", "")), "exceeded quota: q")
+	w.forbidden(w.tryPod(newPod("", "")), "exceeded quota: q")
 
 	w.must(e.Stop())
 	w.quotaEngine("--quota-reservation-ttl=1s")
 	reserve(24 * time.Hour)
-	w.uses("q", "pods=0")
+	w.awaitUsage("q", "pods=0")
 }
 
 func TestFiguresPastTheLargestSuffixStayTrue(t *testing.T) {
 	w := quotaWorld(t)
-	huge := worker("huge", "1e21")
+	huge := newPod("huge", "1e21")
 	huge.Spec.Containers[0].Resources.Requests[corev1.ResourceMemory] = huge.Spec.Containers[0].Resources.Requests[corev1.ResourceCPU]
 	create(w, w.pods(), huge)
 	w.quotaEngine()
 	status := w.policyQuota("q", "hard: {cpu: 10, pods: 1000E}")
-	equal(w, "the limits", "cpu=10 pods=1e21", written(status.Hard))
-	equal(w, "the use", "cpu=1e21 pods=1", written(status.Used))
-	w.forbidden(w.tryPod(worker("", "1")), "used: cpu=1e21")
-	w.forbidden(w.tryPod(worker("", "2e21")), "requested: cpu=2e21")
-	equal(w, "the use in a binary format", "memory=1e21", written(w.policyQuota("binary", "hard: {memory: 1Gi}").Used))
+	equal(w, "the limits", "cpu=10 pods=1e21", formatResources(status.Hard))
+	equal(w, "the use", "cpu=1e21 pods=1", formatResources(status.Used))
+	w.forbidden(w.tryPod(newPod("", "1")), "used: cpu=1e21")
+	w.forbidden(w.tryPod(newPod("", "2e21")), "requested: cpu=2e21")
+	equal(w, "the use in a binary format", "memory=1e21", formatResources(w.policyQuota("binary", "hard: {memory: 1Gi}").Used))
 }
 
 func TestAMalformedFieldOfAPolicyQuotaIsNamedAndTheRestEnforced(t *testing.T) {
@@ -60,9 +60,9 @@ func TestAMalformedFieldOfAPolicyQuotaIsNamedAndTheRestEnforced(t *testing.T) {
 	w.policyQuota("q", "hard: {pods: 1, services: 0}")
 	w.policyQuota("other", "hard: {pods: 5}")
 	w.patchQuotaStatus("q", `{"used": {"pods": "two"}}`)
-	w.event(w.name, "q", "MalformedField", "status.used[pods]")
-	w.eventually(func() error { return w.tryPod(worker("first", "")) })
-	w.uses("q", "pods=1 services=0")
+	w.awaitEvent(w.name, "q", "MalformedField", "status.used[pods]")
+	w.eventually(func() error { return w.tryPod(newPod("first", "")) })
+	w.awaitUsage("q", "pods=1 services=0")
 
 	// The chart's definition refuses a malformed spec, and a cluster may have a looser one.
 	const pattern = "/spec/versions/0/schema/openAPIV3Schema/properties/spec/properties/hard/additionalProperties/pattern"
@@ -72,13 +72,13 @@ func TestAMalformedFieldOfAPolicyQuotaIsNamedAndTheRestEnforced(t *testing.T) {
 		return errorOf(w.cluster.Kubectl(w.ctx,
 			w.manifest("trimtab.dev/v1", "PolicyQuota", "q", "hard: {pods: 2, services: none, secrets: 1GB}"), "apply", "-f", "-"))
 	})
-	w.event(w.name, "q", "MalformedField", "spec.hard[secrets]")
-	w.event(w.name, "q", "MalformedField", "spec.hard[services]")
-	w.eventually(func() error { return w.tryPod(worker("second", "")) })
-	w.forbidden(w.tryPod(worker("", "")), "exceeded quota: q")
+	w.awaitEvent(w.name, "q", "MalformedField", "spec.hard[secrets]")
+	w.awaitEvent(w.name, "q", "MalformedField", "spec.hard[services]")
+	w.eventually(func() error { return w.tryPod(newPod("second", "")) })
+	w.forbidden(w.tryPod(newPod("", "")), "exceeded quota: q")
 	w.forbidden(errorOf(w.client.CoreV1().Services(w.name).Create(w.ctx,
 		service(corev1.ServiceTypeClusterIP, 1), metav1.CreateOptions{})), "limited: services=0")
-	w.uses("other", "pods=2")
+	w.awaitUsage("other", "pods=2")
 }
 
 func TestARefusedWriteOfAQuotasStatusGetsAnEvent(t *testing.T) {
@@ -86,7 +86,7 @@ func TestARefusedWriteOfAQuotasStatusGetsAnEvent(t *testing.T) {
 	w.quotaEngine("--replace=quota", "--controllers=")
 	w.policyQuota("ours", "hard: {pods: 5}")
 	w.kubectl(w.manifest("v1", "ResourceQuota", "stock", "hard: {pods: 5}"), "create", "-f", "-")
-	w.stockUses("stock", "pods=0")
+	w.awaitResourceQuotaUsage("stock", "pods=0")
 	policy := strings.ReplaceAll(`
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
@@ -108,8 +108,8 @@ spec: {policyName: NAME, validationActions: [Deny]}`, "NAME", w.name)
 			"--dry-run=server", "-p", `{"status": {"used": {"pods": "1"}}}`)) != nil
 	})
 	w.kubectl("", "-n", w.name, "patch", "pquota/ours", "quota/stock", "--type=merge", "-p", `{"spec": {"hard": {"pods": "6"}}}`)
-	w.event(w.name, "ours", "WriteRefused", "frozen for the audit")
-	w.event(w.name, "stock", "WriteRefused", "frozen for the audit")
+	w.awaitEvent(w.name, "ours", "WriteRefused", "frozen for the audit")
+	w.awaitEvent(w.name, "stock", "WriteRefused", "frozen for the audit")
 }
 
 func TestDevicesCountUnderTheirClassesExtendedResource(t *testing.T) {
@@ -141,23 +141,23 @@ func TestDevicesCountUnderTheirClassesExtendedResource(t *testing.T) {
 	w.must(claim("unrelated", "other", 8, ""))
 
 	// The scheduler makes a claim for a pod's extended resources, and the pod has paid for that one.
-	pod := worker("trainer", "")
+	pod := newPod("trainer", "")
 	pod.Spec.Containers[0].Resources.Limits = corev1.ResourceList{"nvidia.com/gpu": resource.MustParse("2")}
 	w.eventually(func() error { return w.tryPod(pod) })
 	owned := fmt.Sprintf(`, annotations: {resource.kubernetes.io/extended-resource-claim: "true"},
   ownerReferences: [{apiVersion: v1, kind: Pod, name: trainer, uid: %s, controller: true}]`, get(w, w.pods(), pod.Name).UID)
 	w.must(claim("trainer-gpus", "gpu", 2, owned))
-	w.uses("q", gpus+"=2")
-	w.uses("implicit", "requests.deviceclass.resource.kubernetes.io/gpu=2")
+	w.awaitUsage("q", gpus+"=2")
+	w.awaitUsage("implicit", "requests.deviceclass.resource.kubernetes.io/gpu=2")
 	w.contains(fmt.Sprint(claim("a-second", "gpu", 2, owned)), "exceeded quota: q")
 
 	class("other", "extendedResourceName: nvidia.com/gpu")
-	w.uses("q", gpus+"=10")
+	w.awaitUsage("q", gpus+"=10")
 	w.kubectl("", "-n", w.name, "delete", "resourceclaim", "unrelated")
-	w.uses("q", gpus+"=2")
+	w.awaitUsage("q", gpus+"=2")
 
 	// With its pod gone, the claim pays for itself.
 	w.policyQuota("q", "hard: {pods: 5, "+gpus+": 2}")
 	w.must(w.pods().Delete(w.ctx, pod.Name, metav1.DeleteOptions{}))
-	w.uses("q", "pods=0 "+gpus+"=2")
+	w.awaitUsage("q", "pods=0 "+gpus+"=2")
 }

@@ -62,6 +62,7 @@ func (w *world) allowCounting(group string, resources ...string) {
 	w.allow(rbacv1.PolicyRule{APIGroups: []string{group}, Resources: resources, Verbs: []string{"get", "list", "watch"}})
 }
 
+// loopback returns a free address on 127.0.0.1.
 func (w *world) loopback() string {
 	port, err := controlplane.FreePort()
 	w.must(err)
@@ -74,8 +75,8 @@ func (w *world) quotaEngine(flags ...string) *engine {
 	return w.engine(append([]string{"--controllers=quota", "--webhook-address=" + address, "--webhook-url=https://" + address}, flags...)...)
 }
 
-// stock runs more of kube-controller-manager's controllers until the test ends.
-func (w *world) stock(controllers ...string) *controlplane.Process {
+// startStockControllers runs more of kube-controller-manager's controllers until the test ends.
+func (w *world) startStockControllers(controllers ...string) *controlplane.Process {
 	w.t.Helper()
 	process, err := w.cluster.StartControllerManager(w.ctx, controllers, "--kube-api-qps=1000", "--kube-api-burst=1000")
 	w.must(err)
@@ -83,8 +84,8 @@ func (w *world) stock(controllers ...string) *controlplane.Process {
 	return process
 }
 
-// prices activates a module on quota.usage.
-func (w *world) prices(name, rules string, more ...string) {
+// activateUsageRules activates a module on quota.usage.
+func (w *world) activateUsageRules(name, rules string, more ...string) {
 	w.t.Helper()
 	content := files{"policy.rego": "package quota.usage\n\n" + rules + "\n"}
 	for pair := range slices.Chunk(more, 2) {
@@ -127,7 +128,8 @@ func (w *world) policyQuota(name, spec string) (status quotaStatus) {
 	return status
 }
 
-func written(list corev1.ResourceList) string {
+// formatResources writes a resource list as "cpu=1 pods=2".
+func formatResources(list corev1.ResourceList) string {
 	var parts []string
 	for _, key := range slices.Sorted(maps.Keys(list)) {
 		parts = append(parts, string(key)+"="+new(list[key]).String())
@@ -135,12 +137,12 @@ func written(list corev1.ResourceList) string {
 	return strings.Join(parts, " ")
 }
 
-// uses waits until nothing is reserved, and used is as in "cpu=1 pods=2".
-func (w *world) uses(quota, want string) {
+// awaitUsage waits until nothing is reserved, and used is as in "cpu=1 pods=2".
+func (w *world) awaitUsage(quota, want string) {
 	w.t.Helper()
 	w.eventually(func() error {
-		if status, _ := w.quotaStatus(quota); written(status.Used) != want || len(status.Reservations) > 0 {
-			return fmt.Errorf("%s uses %s with %d reservations; want %s", quota, written(status.Used), len(status.Reservations), want)
+		if status, _ := w.quotaStatus(quota); formatResources(status.Used) != want || len(status.Reservations) > 0 {
+			return fmt.Errorf("%s uses %s with %d reservations; want %s", quota, formatResources(status.Used), len(status.Reservations), want)
 		}
 		return nil
 	})
@@ -148,8 +150,8 @@ func (w *world) uses(quota, want string) {
 
 func (w *world) pods() typedcorev1.PodInterface { return w.client.CoreV1().Pods(w.name) }
 
-// worker is a pod that asks for some CPU. An empty name is generated; labels are pairs.
-func worker(name, cpu string, labels ...string) *corev1.Pod {
+// newPod is a pod that asks for some CPU. An empty name is generated; labels are pairs.
+func newPod(name, cpu string, labels ...string) *corev1.Pod {
 	pod := &corev1.Pod{
 		ObjectMeta: named(name),
 		Spec:       corev1.PodSpec{SchedulerName: "none", Containers: []corev1.Container{{Name: "app", Image: "app"}}},
@@ -174,6 +176,7 @@ func service(kind corev1.ServiceType, ports int) *corev1.Service {
 	return s
 }
 
+// errorOf drops the first result of a call.
 func errorOf[T any](_ T, err error) error { return err }
 
 func (w *world) tryPod(pod *corev1.Pod) error {

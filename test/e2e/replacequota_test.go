@@ -12,10 +12,10 @@ import (
 	quotav1 "k8s.io/apiserver/pkg/quota/v1"
 )
 
-func (w *world) stockUses(quota, want string) {
+func (w *world) awaitResourceQuotaUsage(quota, want string) {
 	w.t.Helper()
 	w.eventually(func() error {
-		if got := written(get(w, w.client.CoreV1().ResourceQuotas(w.name), quota).Status.Used); got != want {
+		if got := formatResources(get(w, w.client.CoreV1().ResourceQuotas(w.name), quota).Status.Used); got != want {
 			return fmt.Errorf("%s uses %s; want %s", quota, got, want)
 		}
 		return nil
@@ -30,48 +30,48 @@ func TestInStocksPlaceModulesRefundWhatAdmissionCharged(t *testing.T) {
 		w.kubectl(w.manifest("v1", "ResourceQuota", "q", "hard: {"+hard+"}"), "apply", "-f", "-")
 	}
 	resourceQuota("cpu: 100, pods: 50, example.com/theirs: 9, example.com/credits: 9")
-	w.stockUses("q", "cpu=0 pods=0")
+	w.awaitResourceQuotaUsage("q", "cpu=0 pods=0")
 	w.kubectl("", "-n", w.name, "patch", "quota", "q", "--subresource=status", "-p", `{"status":{"used":{"example.com/theirs":"7"}}}`)
 
 	// With no module, admission's own charges are right, and any write could fail a create.
 	before := p.written("resourcequotas/q/status")
-	equal(w, "pods admitted", 20, w.race(20, func(int) error { return w.tryPod(worker("", "1")) }))
-	w.stockUses("q", "cpu=20 example.com/theirs=7 pods=20")
+	equal(w, "pods admitted", 20, w.race(20, func(int) error { return w.tryPod(newPod("", "1")) }))
+	w.awaitResourceQuotaUsage("q", "cpu=20 example.com/theirs=7 pods=20")
 	if writes := p.written("resourcequotas/q/status") - before; writes > 10 {
 		t.Errorf("20 creates took %d writes", writes)
 	}
 
-	w.prices("m", `answer := {"usage": {"cpu": 0.5, "example.com/credits": 0.01}}`)
-	w.stockUses("q", "cpu=10 example.com/credits=1 example.com/theirs=7 pods=20")
-	create(w, w.pods(), worker("one", "2"))
-	w.stockUses("q", "cpu=10500m example.com/credits=1 example.com/theirs=7 pods=21")
-	w.forbidden(w.tryPod(worker("", "95")), "exceeded quota: q")
-	w.contains(fmt.Sprint(w.tryPod(worker("one", "2"))), "already exists")
-	w.stockUses("q", "cpu=10500m example.com/credits=1 example.com/theirs=7 pods=21")
+	w.activateUsageRules("m", `answer := {"usage": {"cpu": 0.5, "example.com/credits": 0.01}}`)
+	w.awaitResourceQuotaUsage("q", "cpu=10 example.com/credits=1 example.com/theirs=7 pods=20")
+	create(w, w.pods(), newPod("one", "2"))
+	w.awaitResourceQuotaUsage("q", "cpu=10500m example.com/credits=1 example.com/theirs=7 pods=21")
+	w.forbidden(w.tryPod(newPod("", "95")), "exceeded quota: q")
+	w.contains(fmt.Sprint(w.tryPod(newPod("one", "2"))), "already exists")
+	w.awaitResourceQuotaUsage("q", "cpu=10500m example.com/credits=1 example.com/theirs=7 pods=21")
 
-	w.prices("m", "answer := {}")
+	w.activateUsageRules("m", "answer := {}")
 	resourceQuota("pods: 50, example.com/credits: 9")
-	w.stockUses("q", "example.com/credits=0 pods=21")
+	w.awaitResourceQuotaUsage("q", "example.com/credits=0 pods=21")
 }
 
 func TestTheCanaryStopsTheEngineWhileStockIsAtWork(t *testing.T) {
 	w := quotaWorld(t)
 	p := w.proxy()
 	e := w.engine(p.flag, "--replace=quota")
-	e.replaces("quota")
-	stock := w.stock("resourcequota-controller")
-	e.logs("--controllers=*,-resourcequota-controller")
-	e.metric(`trimtab_stock_controller_at_work{controller="quota"} 1`)
+	e.awaitStockOff("quota")
+	stock := w.startStockControllers("resourcequota-controller")
+	e.awaitLog("--controllers=*,-resourcequota-controller")
+	e.awaitMetric(`trimtab_stock_controller_at_work{controller="quota"} 1`)
 
-	w.prices("m", `answer := {"exempt": true}`)
-	create(w, w.pods(), worker("", ""))
+	w.activateUsageRules("m", `answer := {"exempt": true}`)
+	create(w, w.pods(), newPod("", ""))
 	w.kubectl(w.manifest("v1", "ResourceQuota", "q", "hard: {pods: 5}"), "create", "-f", "-")
-	w.stockUses("q", "pods=1")
+	w.awaitResourceQuotaUsage("q", "pods=1")
 	equal(w, "the engine's writes", 0, p.written("resourcequotas/q/status"))
 
 	stock.Kill()
-	w.stockUses("q", "pods=0")
-	e.metric(`trimtab_stock_controller_at_work{controller="quota"} 0`)
+	w.awaitResourceQuotaUsage("q", "pods=0")
+	e.awaitMetric(`trimtab_stock_controller_at_work{controller="quota"} 0`)
 }
 
 func TestRandomObjectsAreCountedAsKubeControllerManagerCountsThem(t *testing.T) {
@@ -135,7 +135,7 @@ func TestRandomObjectsAreCountedAsKubeControllerManagerCountsThem(t *testing.T) 
 	e := w.quotaEngine("--webhook-failure-policy=Ignore", "--webhook-url=https://"+w.loopback())
 	apply("trimtab.dev/v1", "PolicyQuota")
 	w.randomObjects(rand.New(rand.NewPCG(4, 2)))
-	stock := w.stock("resourcequota-controller")
+	stock := w.startStockControllers("resourcequota-controller")
 	apply("v1", "ResourceQuota")
 	want := counted()
 	for i := range specs {
@@ -144,7 +144,7 @@ func TestRandomObjectsAreCountedAsKubeControllerManagerCountsThem(t *testing.T) 
 		}
 		w.eventually(func() error {
 			if got, _ := w.quotaStatus(fmt.Sprint("q", i)); !quotav1.Equals(want[i], got.Used) {
-				return fmt.Errorf("%s\n stock: %s\nengine: %s", specs[i], written(want[i]), written(got.Used))
+				return fmt.Errorf("%s\n stock: %s\nengine: %s", specs[i], formatResources(want[i]), formatResources(got.Used))
 			}
 			return nil
 		})
@@ -157,11 +157,12 @@ func TestRandomObjectsAreCountedAsKubeControllerManagerCountsThem(t *testing.T) 
 	w.engine("--replace=quota")
 	for i, got := range counted() {
 		if !quotav1.Equals(want[i], got) {
-			t.Errorf("in stock's place, %s\n stock: %s\nengine: %s", specs[i], written(want[i]), written(got))
+			t.Errorf("in stock's place, %s\n stock: %s\nengine: %s", specs[i], formatResources(want[i]), formatResources(got))
 		}
 	}
 }
 
+// pick returns one of the choices at random.
 func pick[T any](random *rand.Rand, choices ...T) T { return choices[random.IntN(len(choices))] }
 
 func (w *world) randomObjects(random *rand.Rand) {
@@ -188,7 +189,7 @@ func (w *world) randomObjects(random *rand.Rand) {
 			s.Spec.ExternalTrafficPolicy = pick(random, corev1.ServiceExternalTrafficPolicyLocal, corev1.ServiceExternalTrafficPolicyCluster)
 		}
 		create(w, w.client.CoreV1().Services(w.name), s)
-		claim := w.claim("", of(pick(random, "gold", "silver", "")), sized(pick(random, "1Gi", "1500M", "1001")), func(c *pvc) {
+		claim := w.claim("", ofClass(pick(random, "gold", "silver", "")), sized(pick(random, "1Gi", "1500M", "1001")), func(c *pvc) {
 			c.Spec.VolumeAttributesClassName = pick(random, nil, new("fast"), new("slow"))
 		})
 		status := pick(random, `{}`, `{"allocatedResources":{"storage":"2Gi"}}`, `{"currentVolumeAttributesClassName":"fast"}`,
@@ -206,7 +207,7 @@ func (w *world) randomObjects(random *rand.Rand) {
 }
 
 func (w *world) randomPod(random *rand.Rand) *corev1.Pod {
-	pod, bestEffort := worker("", ""), random.IntN(6) == 0
+	pod, bestEffort := newPod("", ""), random.IntN(6) == 0
 	amount := func(format string, least int) resource.Quantity {
 		return resource.MustParse(fmt.Sprintf(format, least+random.IntN(500)))
 	}

@@ -14,12 +14,12 @@ func BenchmarkHandover(b *testing.B) {
 	old := w.engine()
 	var took []time.Duration
 	for range 7 {
-		old.runs("endpoints")
+		old.awaitController("endpoints")
 		next := w.engine()
-		next.metric(`leader_election_master_status{.*} 0`)
+		next.awaitMetric(`leader_election_master_status{.*} 0`)
 		start := time.Now()
 		w.must(old.Signal(syscall.SIGTERM))
-		next.runs("endpoints")
+		next.awaitController("endpoints")
 		took, old = append(took, time.Since(start)), next
 	}
 	b.ReportMetric(median(took).Seconds(), "handover-s")

@@ -15,7 +15,7 @@ import (
 
 func TestTheLastGoodRevisionServesAfterEveryReplicaRestarts(t *testing.T) {
 	t.Parallel()
-	w, d, e := usual(t)
+	w, d, e := newStorageWorld(t)
 	serving := w.activate("m", signing("good")).Active
 	e.Kill()
 	w.put("m", rego("answer := {"))
@@ -23,23 +23,23 @@ func TestTheLastGoodRevisionServesAfterEveryReplicaRestarts(t *testing.T) {
 	w.put("other", rego(`answer := {"parameters": {"other": "loaded"}}`))
 	waiting := w.claim("")
 
-	w.engine(d.standIn()...)
+	w.engine(d.replaceSidecarFlags()...)
 	equal(w, "a claim made while no engine ran", files{"by": "good", "other": "loaded"}, w.request(d, waiting).Parameters)
-	equal(w, "the active revision", serving, w.state("m", "Failed").Active)
-	equal(w, "that of a module that never loaded", "", w.state("never", "Failed").Active)
+	equal(w, "the active revision", serving, w.awaitState("m", "Failed").Active)
+	equal(w, "that of a module that never loaded", "", w.awaitState("never", "Failed").Active)
 }
 
 func TestAReplicaThatCannotLoadTheActiveRevisionDecidesNothing(t *testing.T) {
 	t.Parallel()
-	w, d, e := usual(t)
+	w, d, e := newStorageWorld(t)
 	w.activate("m", signing("good"))
 	w.must(e.Stop())
 	w.put("m", rego("answer := {"))
 	w.kubectl("", "-n", w.home, "delete", "configmap", "-l", "trimtab.dev/store=part")
 	waiting := w.claim("")
 
-	e = w.start(d.standIn()...)
-	w.contains(w.state("m", "Failed").Message, "policy.rego", "the last good revision", "missing")
+	e = w.start(d.replaceSidecarFlags()...)
+	w.contains(w.awaitState("m", "Failed").Message, "policy.rego", "the last good revision", "missing")
 	w.until("/readyz names the module", func() bool {
 		status, text := e.fetch("/readyz")
 		return status == http.StatusServiceUnavailable && strings.Contains(text, "module m: the last good revision")
@@ -55,46 +55,46 @@ func TestAReplicaThatCannotLoadTheActiveRevisionDecidesNothing(t *testing.T) {
 
 func TestARunningEngineMendsADeletedHistory(t *testing.T) {
 	t.Parallel()
-	w, d, e := usual(t)
+	w, d, e := newStorageWorld(t)
 	w.activate("m", signing("good"))
 	w.put("m", rego("answer := {"))
-	w.state("m", "Failed")
+	w.awaitState("m", "Failed")
 	for _, kind := range []string{"part", "history"} {
 		w.kubectl("", "-n", w.home, "delete", "configmap", "--wait=false", "-l", "trimtab.dev/store="+kind)
 		w.until("the "+kind+" is back", func() bool { return len(w.stored("trimtab.dev/store="+kind)) == 1 })
 	}
 	w.must(e.Stop())
-	w.engine(d.standIn()...)
-	equal(w, "the signer", "good", w.signer(d))
+	w.engine(d.replaceSidecarFlags()...)
+	equal(w, "the signer", "good", w.decidingModule(d))
 }
 
 func TestARevisionThatKilledTheEngineTwiceIsFailed(t *testing.T) {
 	t.Parallel()
-	w, d, e := usual(t, "--decision-timeout=10m")
+	w, d, e := newStorageWorld(t, "--decision-timeout=10m")
 	serving := w.activate("m", signing("good")).Active
 	// Its test outlasts this one, so the engine is loading it whenever it is killed.
-	w.put("m", with(rego(`answer := {} if {
+	w.put("m", withFile(rego(`answer := {} if {
 	print("deadly")
 	r := numbers.range(1, 1000)
 	every a in r { every b in r { every c in r { every e in r { a + b + c + e > 0 } } } }
 }`), "tests.yaml", "- {name: spins, input: {}, answer: {}}"))
 	for range 2 {
-		e.logs("deadly")
+		e.awaitLog("deadly")
 		e.Kill()
-		e = w.start(d.standIn("--decision-timeout=10m")...)
+		e = w.start(d.replaceSidecarFlags("--decision-timeout=10m")...)
 	}
-	status := w.state("m", "Failed")
+	status := w.awaitState("m", "Failed")
 	w.contains(status.Message, "died twice")
 	equal(w, "the active revision", serving, status.Active)
-	equal(w, "the signer", "good", w.signer(d))
+	equal(w, "the signer", "good", w.decidingModule(d))
 }
 
 func TestActiveMeansEveryLiveReplica(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
 	d, p := w.driver(csidriver.Options{}), w.proxy()
-	w.engine(d.standIn()...)
-	w.engine(d.standIn(p.flag)...)
+	w.engine(d.replaceSidecarFlags()...)
+	w.engine(d.replaceSidecarFlags(p.flag)...)
 	w.activate("m", signing("first"))
 
 	// The second replica goes on renewing its Lease, and does not hear of the edit.
@@ -109,7 +109,7 @@ func TestActiveMeansEveryLiveReplica(t *testing.T) {
 		t.Error("Active while a replica runs the old revision")
 	}
 	resume()
-	status := w.state("m", "Active")
+	status := w.awaitState("m", "Active")
 	equal(w, "the active revision", status.Observed, status.Active)
 }
 
@@ -117,10 +117,10 @@ func TestOneReplicaLeadsAndHandsOverWhenItsWorkIsDone(t *testing.T) {
 	t.Parallel()
 	// With so long a Lease, only a release lets the second replica lead.
 	flags := []string{"--leader-elect-lease-duration=10m", "--leader-elect-retry-period=200ms"}
-	w, d, first := usual(t, flags...)
+	w, d, first := newStorageWorld(t, flags...)
 	first.awaitLead()
-	second := w.engine(d.standIn(flags...)...)
-	second.metric(`leader_election_master_status{.*} 0`)
+	second := w.engine(d.replaceSidecarFlags(flags...)...)
+	second.awaitMetric(`leader_election_master_status{.*} 0`)
 
 	arrived, proceed := make(chan struct{}), make(chan struct{})
 	d.SetHooks(csidriver.Hooks{BeforeCreate: func(context.Context, *csi.CreateVolumeRequest) error {
@@ -138,7 +138,7 @@ func TestOneReplicaLeadsAndHandsOverWhenItsWorkIsDone(t *testing.T) {
 
 	second.awaitLead()
 	w.bound(w.claim(""))
-	w.balanced(d, 2)
+	w.awaitNoLeaks(d, 2)
 	equal(w, "requests for the claim in flight", 1, len(d.requestsFor(inFlight)))
 	leases, err := w.client.CoordinationV1().Leases(w.home).List(w.ctx, metav1.ListOptions{LabelSelector: "trimtab.dev/store=replica"})
 	w.must(err)
@@ -149,10 +149,10 @@ func TestALeaderThatCannotRenewStops(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
 	d, p := w.driver(csidriver.Options{}), w.proxy()
-	e := w.engine(d.standIn(p.flag, "--leader-elect-renew-deadline=2s", "--leader-elect-retry-period=200ms")...)
+	e := w.engine(d.replaceSidecarFlags(p.flag, "--leader-elect-renew-deadline=2s", "--leader-elect-retry-period=200ms")...)
 	e.awaitLead()
 	p.before.Store(new(func(request string) bool { return !strings.Contains(request, "trimtab-leader") }))
-	e.exits("lost the leader's Lease")
+	e.awaitExit("lost the leader's Lease")
 }
 
 func TestASettledEngineWritesOnlyLeases(t *testing.T) {
@@ -160,12 +160,12 @@ func TestASettledEngineWritesOnlyLeases(t *testing.T) {
 	w := newWorld(t)
 	d, p := w.driver(csidriver.Options{}), w.proxy()
 	w.class(d.name, nil)
-	w.engine(d.standIn(p.flag)...)
+	w.engine(d.replaceSidecarFlags(p.flag)...)
 	w.activate("good", signing("good"))
 	w.put("bad", rego("answer := {"))
-	w.state("bad", "Failed")
+	w.awaitState("bad", "Failed")
 	w.bound(w.claim(""))
-	w.balanced(d, 1)
+	w.awaitNoLeaks(d, 1)
 
 	others := func() int { return p.written("") - p.written("/leases") }
 	awaitRenewal := func() {
@@ -182,37 +182,37 @@ func TestASettledEngineWritesOnlyLeases(t *testing.T) {
 func TestALeaderThatLacksAModuleDecidesNothingAndStepsDown(t *testing.T) {
 	t.Parallel()
 	flags := []string{"--leader-elect-retry-period=200ms", "--cache-dir=" + shared.cluster.Dir + "/wasm"}
-	w, d, small := usual(t, append(flags, "--wasm-memory-limit=1Mi")...)
+	w, d, small := newStorageWorld(t, append(flags, "--wasm-memory-limit=1Mi")...)
 	small.awaitLead()
-	w.engine(d.standIn(flags...)...)
+	w.engine(d.replaceSidecarFlags(flags...)...)
 	w.cli(0, "push", checkout+"/plugins/volume-sizing", "--wait=false")
-	small.logs("the last good revision")
+	small.awaitLog("the last good revision")
 	equal(w, "the size", "5Gi", w.bound(w.claim("", sized("4Gi"))).Spec.Capacity.Storage().String())
-	small.exits("stopping, so that a replica that has module volume-sizing leads")
+	small.awaitExit("stopping, so that a replica that has module volume-sizing leads")
 }
 
 func TestADamagedHistoryIsNotTakenForNone(t *testing.T) {
 	t.Parallel()
-	w, d, e := usual(t)
+	w, d, e := newStorageWorld(t)
 	w.activate("m", signing("good"))
 	w.must(e.Stop())
 	w.put("m", rego("answer := {"))
 	history := w.stored("trimtab.dev/store=history")[0].Name
 	w.kubectl("", "-n", w.home, "patch", "configmap", history, "-p", `{"data":{"history.json":"{"}}`)
-	e = w.start(d.standIn()...)
-	w.contains(w.state("m", "Failed").Message, history+" is damaged")
+	e = w.start(d.replaceSidecarFlags()...)
+	w.contains(w.awaitState("m", "Failed").Message, history+" is damaged")
 	ready, _ := e.fetch("/readyz")
 	equal(w, "/readyz", http.StatusServiceUnavailable, ready)
 	w.must(w.configMaps().Delete(w.ctx, history, metav1.DeleteOptions{}))
-	equal(w, "the signer", "", w.signer(d))
+	equal(w, "the signer", "", w.decidingModule(d))
 }
 
 func TestATextThatOneReplicaFoundTooSlowIsActiveOnceAnotherPassesIt(t *testing.T) {
 	t.Parallel()
-	w, d, _ := usual(t, "--decision-timeout=1us")
-	w.put("m", with(rego(`answer := {} if count([n | some n in numbers.range(1, 50000)]) > 0`), "tests.yaml",
+	w, d, _ := newStorageWorld(t, "--decision-timeout=1us")
+	w.put("m", withFile(rego(`answer := {} if count([n | some n in numbers.range(1, 50000)]) > 0`), "tests.yaml",
 		"- {name: slow, input: {}, answer: {}}"))
-	w.contains(w.state("m", "Failed").Message, "ran out of time")
-	w.engine(d.standIn()...)
-	w.state("m", "Active")
+	w.contains(w.awaitState("m", "Failed").Message, "ran out of time")
+	w.engine(d.replaceSidecarFlags()...)
+	w.awaitState("m", "Active")
 }

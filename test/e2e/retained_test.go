@@ -21,15 +21,15 @@ func retaining(class *storagev1.StorageClass) {
 	class.ReclaimPolicy = new(corev1.PersistentVolumeReclaimRetain)
 }
 
-// failingLate makes each volume, and then answers Internal.
-func failingLate() csidriver.Hooks {
+// failAfterCreate makes each volume, and then answers Internal.
+func failAfterCreate() csidriver.Hooks {
 	return csidriver.Hooks{AfterCreate: func(context.Context, *csi.CreateVolumeRequest, *csi.CreateVolumeResponse) error {
 		return status.Error(codes.Internal, "made, but not tagged")
 	}}
 }
 
-// retained waits for the record of a volume that a claim does not use.
-func (w *world) retained(claim *pvc, why string) {
+// awaitRetained waits for the record of a volume that a claim does not use.
+func (w *world) awaitRetained(claim *pvc, why string) {
 	w.t.Helper()
 	var record corev1.PersistentVolume
 	w.until("the volume is recorded as Released", func() bool {
@@ -43,7 +43,7 @@ func (w *world) retained(claim *pvc, why string) {
 		return false
 	})
 	equal(w, "its reclaim policy", corev1.PersistentVolumeReclaimRetain, record.Spec.PersistentVolumeReclaimPolicy)
-	w.event("default", record.Name, "VolumeRetained", why)
+	w.awaitEvent("default", record.Name, "VolumeRetained", why)
 }
 
 func (w *world) bindToStaticVolume(claim *pvc) {
@@ -60,7 +60,7 @@ func TestAVolumeIsRetainedIfItsClaimBindsElsewhereDuringTheCall(t *testing.T) {
 	w := newWorld(t)
 	d, p := w.driver(csidriver.Options{}), w.proxy()
 	w.class(d.name, nil)
-	w.engine(d.standIn(p.flag, "--timeout=2m")...)
+	w.engine(d.replaceSidecarFlags(p.flag, "--timeout=2m")...)
 	for i, cacheIsBehind := range []bool{false, true} {
 		proceed := make(chan struct{})
 		answer := sync.OnceFunc(func() { close(proceed) })
@@ -76,19 +76,19 @@ func TestAVolumeIsRetainedIfItsClaimBindsElsewhereDuringTheCall(t *testing.T) {
 		}
 		w.bindToStaticVolume(claim)
 		answer()
-		w.event(w.name, claim.Name, "VolumeRetained")
-		w.retained(claim, "another volume")
-		w.balanced(d, i+1)
+		w.awaitEvent(w.name, claim.Name, "VolumeRetained")
+		w.awaitRetained(claim, "another volume")
+		w.awaitNoLeaks(d, i+1)
 	}
 }
 
 func TestOneAlreadyExistsDoesNotLoseAVolumeThatAnEarlierCallMade(t *testing.T) {
 	t.Parallel()
-	w, d, _ := usual(t)
-	d.SetHooks(failingLate())
-	claim := w.claim("", of(w.class(d.name, nil, w.another, retaining)))
-	w.event(w.name, claim.Name, "not tagged")
-	w.drop(claim)
+	w, d, _ := newStorageWorld(t)
+	d.SetHooks(failAfterCreate())
+	claim := w.claim("", ofClass(w.class(d.name, nil, w.another, retaining)))
+	w.awaitEvent(w.name, claim.Name, "not tagged")
+	w.deleteClaim(claim)
 	var calls atomic.Int32
 	d.SetHooks(csidriver.Hooks{BeforeCreate: func(context.Context, *csi.CreateVolumeRequest) error {
 		if calls.Add(1) == 1 {
@@ -96,47 +96,47 @@ func TestOneAlreadyExistsDoesNotLoseAVolumeThatAnEarlierCallMade(t *testing.T) {
 		}
 		return nil
 	}})
-	w.balanced(d, 1)
+	w.awaitNoLeaks(d, 1)
 }
 
 func TestAnAbandonedVolumeIsDeletedOnlyIfItsClaimNeverBoundAndItsPolicySaysSo(t *testing.T) {
 	t.Parallel()
-	w, d, _ := usual(t)
-	d.SetHooks(failingLate())
-	kept := w.claim("", of(w.class(d.name, nil, w.another, retaining)))
+	w, d, _ := newStorageWorld(t)
+	d.SetHooks(failAfterCreate())
+	kept := w.claim("", ofClass(w.class(d.name, nil, w.another, retaining)))
 	elsewhere, dropped := w.claim("", sized("2Gi")), w.claim("", sized("3Gi"))
 	for _, claim := range []*pvc{kept, elsewhere, dropped} {
-		w.event(w.name, claim.Name, "not tagged")
+		w.awaitEvent(w.name, claim.Name, "not tagged")
 	}
 	w.bindToStaticVolume(elsewhere)
 	for _, claim := range []*pvc{kept, elsewhere, dropped} {
-		w.drop(claim)
+		w.deleteClaim(claim)
 	}
 
 	d.SetHooks(csidriver.Hooks{})
-	w.balanced(d, 2)
-	w.retained(kept, "its reclaim policy is Retain")
-	w.retained(elsewhere, "another volume")
+	w.awaitNoLeaks(d, 2)
+	w.awaitRetained(kept, "its reclaim policy is Retain")
+	w.awaitRetained(elsewhere, "another volume")
 }
 
 func TestAVolumeThatIsTooSmallIsNotDeletedUnderRetain(t *testing.T) {
 	t.Parallel()
-	w, d, _ := usual(t)
+	w, d, _ := newStorageWorld(t)
 	d.SetHooks(csidriver.Hooks{AfterCreate: func(_ context.Context, _ *csi.CreateVolumeRequest, made *csi.CreateVolumeResponse) error {
 		made.Volume.CapacityBytes = 1
 		return nil
 	}})
-	claim := w.claim("", of(w.class(d.name, nil, w.another, retaining)))
-	w.event(w.name, claim.Name, "the driver made 1 bytes")
+	claim := w.claim("", ofClass(w.class(d.name, nil, w.another, retaining)))
+	w.awaitEvent(w.name, claim.Name, "the driver made 1 bytes")
 	equal(w, "calls of DeleteVolume", 0, len(d.DeleteRequests()))
 }
 
 func TestAnIntentFromABackupDeletesNothing(t *testing.T) {
 	t.Parallel()
-	w, d, e := usual(t)
-	d.SetHooks(failingLate())
+	w, d, e := newStorageWorld(t)
+	d.SetHooks(failAfterCreate())
 	claim := w.claim("")
-	w.event(w.name, claim.Name, "not tagged")
+	w.awaitEvent(w.name, claim.Name, "not tagged")
 	backup := w.intents()[0]
 	equal(w, "the label against backups", "true", backup.Labels["velero.io/exclude-from-backup"])
 
@@ -144,33 +144,33 @@ func TestAnIntentFromABackupDeletesNothing(t *testing.T) {
 	d.SetHooks(csidriver.Hooks{})
 	pv := w.bound(claim)
 	w.kubectl("", "patch", "pv", pv.Name, "-p", `{"spec": {"persistentVolumeReclaimPolicy": "Retain"}}`)
-	w.drop(claim)
+	w.deleteClaim(claim)
 	w.must(w.volumes().Delete(w.ctx, pv.Name, metav1.DeleteOptions{}))
-	gone(w, w.volumes(), pv.Name)
+	awaitGone(w, w.volumes(), pv.Name)
 	w.until("its intent is gone", func() bool { return len(w.intents()) == 0 })
 	e.Kill()
 
 	backup.ResourceVersion = ""
 	create(w, w.configMaps(), &backup)
-	w.engine(d.standIn()...)
+	w.engine(d.replaceSidecarFlags()...)
 	w.until("the copy is dropped", func() bool { return len(w.intents()) == 0 })
 	equal(w, "the driver's volumes", 1, len(d.Volumes()))
 }
 
 func TestStorageThatAnotherVolumeNamesIsNotDeleted(t *testing.T) {
 	t.Parallel()
-	w, d, _ := usual(t)
+	w, d, _ := newStorageWorld(t)
 	claim := w.claim("")
 	pv := w.bound(claim)
 	imported := pv.DeepCopy()
 	imported.ObjectMeta, imported.Spec.ClaimRef, imported.Spec.StorageClassName = named(w.name), nil, "imported"
 	imported.Spec.PersistentVolumeReclaimPolicy = corev1.PersistentVolumeReclaimRetain
 	create(w, w.volumes(), imported)
-	w.drop(claim)
-	w.event("default", pv.Name, "VolumeFailedDelete", "names the same storage")
+	w.deleteClaim(claim)
+	w.awaitEvent("default", pv.Name, "VolumeFailedDelete", "names the same storage")
 	equal(w, "the driver's volumes", 1, len(d.Volumes()))
 	w.must(w.volumes().Delete(w.ctx, imported.Name, metav1.DeleteOptions{}))
-	w.balanced(d, 0)
+	w.awaitNoLeaks(d, 0)
 }
 
 func TestAClaimLeavesADeletedNodeWhileItsRequestIsStillOpen(t *testing.T) {
@@ -179,7 +179,7 @@ func TestAClaimLeavesADeletedNodeWhileItsRequestIsStillOpen(t *testing.T) {
 	d := w.driver(csidriver.Options{TopologyKey: w.zoneKey()})
 	w.class(d.name, nil, late)
 	lost, other := w.node(d, w.zoneKey(), "a"), w.node(d, w.zoneKey(), "b")
-	w.engine(d.standIn("--strict-topology")...)
+	w.engine(d.replaceSidecarFlags("--strict-topology")...)
 	d.SetHooks(csidriver.Hooks{AfterCreate: func(_ context.Context, r *csi.CreateVolumeRequest, _ *csi.CreateVolumeResponse) error {
 		if r.AccessibilityRequirements.Preferred[0].Segments[w.zoneKey()] == "a" {
 			return status.Error(codes.Internal, "the zone is down")
@@ -187,20 +187,20 @@ func TestAClaimLeavesADeletedNodeWhileItsRequestIsStillOpen(t *testing.T) {
 		return nil
 	}})
 	claim := w.claim("", annotated(selectedNode, lost))
-	w.event(w.name, claim.Name, "the zone is down")
+	w.awaitEvent(w.name, claim.Name, "the zone is down")
 	w.must(w.client.CoreV1().Nodes().Delete(w.ctx, lost, metav1.DeleteOptions{}))
 	w.until("the claim has no node", func() bool { return get(w, w.claims(), claim.Name).Annotations[selectedNode] == "" })
 	w.edit(claim, annotated(selectedNode, other))
 	equal(w, "the volume's zone", []string{"b"}, w.bound(claim).Spec.NodeAffinity.Required.NodeSelectorTerms[0].MatchExpressions[0].Values)
 
 	d.SetHooks(csidriver.Hooks{})
-	w.balanced(d, 2)
-	w.retained(claim, "another volume")
+	w.awaitNoLeaks(d, 2)
+	w.awaitRetained(claim, "another volume")
 }
 
 func TestARefusedRequestIsTriedAgainWithOrdinaryBackOff(t *testing.T) {
 	t.Parallel()
-	w, d, _ := usual(t, "--retry-interval-max=1h")
+	w, d, _ := newStorageWorld(t, "--retry-interval-max=1h")
 	var calls atomic.Int32
 	d.SetHooks(csidriver.Hooks{BeforeCreate: func(context.Context, *csi.CreateVolumeRequest) error {
 		if calls.Add(1) <= 3 {

@@ -60,13 +60,13 @@ status:
 	`state: {running: {startedAt: "2026-01-02T03:04:05Z"}}, resources: *size}
 `
 
-// city has twenty pods to a Service, and five Services to a namespace with a quota.
-type city struct {
+// scaleWorld has twenty pods to a Service, and five Services to a namespace with a quota.
+type scaleWorld struct {
 	*world
 	size int
 }
 
-func district(i int) string { return fmt.Sprint("t", i) }
+func tenantNamespace(i int) string { return fmt.Sprint("t", i) }
 
 // inParallel calls do for 0 to n-1.
 func (w *world) inParallel(n int, do func(int) error) {
@@ -79,20 +79,20 @@ func (w *world) inParallel(n int, do func(int) error) {
 	w.must(group.Wait())
 }
 
-func buildCity(b *testing.B, size int) city {
-	c := city{ownWorld(b), size}
+func newScaleWorld(b *testing.B, size int) scaleWorld {
+	c := scaleWorld{ownWorld(b), size}
 	c.client = c.protobuf()
 	var usual corev1.Pod
 	c.must(yaml.UnmarshalStrict([]byte(usualPod), &usual))
 	for i := range size / 100 {
-		c.name = district(i)
+		c.name = tenantNamespace(i)
 		create(c.world, c.client.CoreV1().Namespaces(), &corev1.Namespace{ObjectMeta: named(c.name)})
 		for j := range 5 {
-			c.selecting(fmt.Sprint("s", j), fmt.Sprint("spec:app=a", j))
+			c.serviceSelecting(fmt.Sprint("s", j), fmt.Sprint("spec:app=a", j))
 		}
 	}
-	c.crowd(size, func(i int, pod *corev1.Pod) {
-		pod.Namespace, pod.Labels = district(i/100), files{"app": fmt.Sprint("a", i%5), "pod-template-hash": "5d4f8c7b9"}
+	c.createReadyPods(size, func(i int, pod *corev1.Pod) {
+		pod.Namespace, pod.Labels = tenantNamespace(i/100), files{"app": fmt.Sprint("a", i%5), "pod-template-hash": "5d4f8c7b9"}
 		node := pod.Spec.NodeName
 		pod.Annotations, pod.OwnerReferences, pod.Spec, pod.Status = usual.Annotations, usual.OwnerReferences, usual.Spec, usual.Status
 		pod.Spec.NodeName = node
@@ -101,33 +101,35 @@ func buildCity(b *testing.B, size int) city {
 }
 
 // unpublish leaves the cluster as no controller has seen it.
-func (c city) unpublish() {
+func (c scaleWorld) unpublish() {
 	hard := corev1.ResourceList{}
 	c.must(yaml.Unmarshal([]byte("{pods: 1000, requests.cpu: 100, requests.memory: 100Gi, services: 50}"), &hard))
 	c.inParallel(c.size/100, func(i int) error {
 		core, all := c.client.CoreV1(), metav1.ListOptions{}
 		for _, clear := range []func() error{
 			func() error {
-				return c.client.DiscoveryV1().EndpointSlices(district(i)).DeleteCollection(c.ctx, metav1.DeleteOptions{}, all)
+				return c.client.DiscoveryV1().EndpointSlices(tenantNamespace(i)).DeleteCollection(c.ctx, metav1.DeleteOptions{}, all)
 			},
-			func() error { return core.Endpoints(district(i)).DeleteCollection(c.ctx, metav1.DeleteOptions{}, all) },
 			func() error {
-				return core.ResourceQuotas(district(i)).DeleteCollection(c.ctx, metav1.DeleteOptions{}, all)
+				return core.Endpoints(tenantNamespace(i)).DeleteCollection(c.ctx, metav1.DeleteOptions{}, all)
+			},
+			func() error {
+				return core.ResourceQuotas(tenantNamespace(i)).DeleteCollection(c.ctx, metav1.DeleteOptions{}, all)
 			},
 		} {
 			if err := clear(); err != nil {
 				return err
 			}
 		}
-		return errorOf(core.ResourceQuotas(district(i)).Create(c.ctx, &corev1.ResourceQuota{
+		return errorOf(core.ResourceQuotas(tenantNamespace(i)).Create(c.ctx, &corev1.ResourceQuota{
 			ObjectMeta: named("q"),
 			Spec:       corev1.ResourceQuotaSpec{Hard: hard},
 		}, metav1.CreateOptions{}))
 	})
 }
 
-// publish starts a side, and returns when every slice, Endpoints and quota is whole.
-func (c city) publish(start func() *controlplane.Process) (*controlplane.Process, time.Duration) {
+// publish starts the engine or its peer, and returns when every slice, Endpoints and quota is complete.
+func (c scaleWorld) publish(start func() *controlplane.Process) (*controlplane.Process, time.Duration) {
 	var waiting sync.WaitGroup
 	await := func(events watch.Interface, err error) func(want int, whole func(metav1.Object) bool) {
 		c.must(err)
@@ -161,12 +163,13 @@ func (c city) publish(start func() *controlplane.Process) (*controlplane.Process
 }
 
 // result is what the namespaces have been given.
-func (c city) result() string {
+func (c scaleWorld) result() string {
 	var all []string
 	w := *c.world
 	for i := range c.size / 100 {
-		w.name = district(i)
-		all = append(append(all, w.published()...), fmt.Sprint(written(get(&w, w.client.CoreV1().ResourceQuotas(w.name), "q").Status.Used)))
+		w.name = tenantNamespace(i)
+		all = append(append(all, w.published()...),
+			fmt.Sprint(formatResources(get(&w, w.client.CoreV1().ResourceQuotas(w.name), "q").Status.Used)))
 	}
 	return strings.Join(all, "\n")
 }
@@ -187,7 +190,7 @@ func (w *world) usage(p *controlplane.Process) (peak, cpu float64) {
 }
 
 // churn flips pods' readiness for three seconds and back, at a rate, as far as the API server allows.
-func (c city) churn(p *controlplane.Process, perSecond int, figures map[string]float64) {
+func (c scaleWorld) churn(p *controlplane.Process, perSecond int, figures map[string]float64) {
 	pods := 3 * perSecond
 	client := c.client.DiscoveryV1().EndpointSlices("")
 	now, err := client.List(c.ctx, metav1.ListOptions{Limit: 1})
@@ -226,7 +229,7 @@ func (c city) churn(p *controlplane.Process, perSecond int, figures map[string]f
 			<-time.After(time.Until(began.Add(time.Duration(i) * time.Second / time.Duration(perSecond))))
 			n := i * 7919 % c.size
 			sent.Store(fmt.Sprint("p", n), time.Now())
-			return errorOf(c.client.CoreV1().Pods(district(n/100)).Patch(c.ctx, fmt.Sprint("p", n),
+			return errorOf(c.client.CoreV1().Pods(tenantNamespace(n/100)).Patch(c.ctx, fmt.Sprint("p", n),
 				types.JSONPatchType, patch, metav1.PatchOptions{}, "status"))
 		})
 		sending += time.Since(began)
@@ -246,7 +249,7 @@ func (c city) churn(p *controlplane.Process, perSecond int, figures map[string]f
 }
 
 func BenchmarkScale(b *testing.B) {
-	c, qps := buildCity(b, *scalePods), []string{"--kube-api-qps=1000", "--kube-api-burst=1000"}
+	c, qps := newScaleWorld(b, *scalePods), []string{"--kube-api-qps=1000", "--kube-api-burst=1000"}
 	stock := func() *controlplane.Process {
 		p, err := c.cluster.StartControllerManager(c.ctx, []string{
 			"resourcequota-controller", "endpointslice-controller", "endpoints-controller",
@@ -280,8 +283,8 @@ func BenchmarkScale(b *testing.B) {
 			defer p.Kill()
 			peak, cpu := c.usage(p)
 			if e := (&engine{Process: p, w: modular}); strings.Contains(name, "Wasm") {
-				e.metric(`trimtab_decisions_total{module="prices",.*"answered"} \d{5,}`)
-				e.metric(`trimtab_decisions_total{module="same-zone",.*"abstained"} \d{3,}`)
+				e.awaitMetric(`trimtab_decisions_total{module="prices",.*"answered"} \d{5,}`)
+				e.awaitMetric(`trimtab_decisions_total{module="same-zone",.*"abstained"} \d{3,}`)
 			}
 			return map[string]float64{"s": took.Seconds(), "peak MiB": peak, "CPU s": cpu}, c.result()
 		}}

@@ -41,28 +41,28 @@ func TestWhatFormatVersionOneStoredStillOpens(t *testing.T) {
 	d := w.driver(csidriver.Options{Name: "stored.csi.test"})
 	w.storedEngine(d)
 
-	w.gets("10.96.8.3", "create", "next", "") // the one before is reserved
+	w.expectAllocation("10.96.8.3", "create", "next", "") // the one before is reserved
 	w.until("its quota is reserved too", func() bool {
 		status, current := w.quotaStatus("q")
-		return current && written(status.Used) == "services=3" && len(status.Reservations) == 1
+		return current && formatResources(status.Used) == "services=3" && len(status.Reservations) == 1
 	})
 	w.contains(w.cli(0, "explain", "service/web", "-n", w.name).stdout, "decided by service.ip@", "(the pool)")
 
 	// The intent's claim is gone, so its request is repeated. Nothing shows that the intent is no copy, so the volume is retained.
 	w.until("the request is repeated", func() bool { return len(d.CreateRequests()) > 0 })
 	equal(w, "its parameters", files{"by": "first"}, d.CreateRequests()[0].Parameters)
-	w.balanced(d, 1)
+	w.awaitNoLeaks(d, 1)
 	equal(w, "its reclaim policy", "Retain", w.kubectl("", "get", "pv", "-o", "jsonpath={.items[*].spec.persistentVolumeReclaimPolicy}"))
-	w.state("in-parts", "Active")
-	w.contains(w.state("fatal", "Failed").Message, "died twice")
+	w.awaitState("in-parts", "Active")
+	w.contains(w.awaitState("fatal", "Failed").Message, "died twice")
 	w.class(d.name, nil)
 	w.claim("data", annotated("volume.kubernetes.io/storage-provisioner", d.name))
 	w.until("the claim is asked for", func() bool { return strings.Count(w.kubectl("", "get", "pv", "-o", "name"), "pvc-") == 2 })
 	equal(w, "the pinned revision's answer", files{"by": "first", "parts": "whole"}, d.CreateRequests()[len(d.CreateRequests())-1].Parameters)
 
 	equal(w, "the node's record", taints, get(w, w.client.CoreV1().Nodes(), "well").Annotations["trimtab.dev/tainted"])
-	w.answers("eviction.pod", "{}")
-	nodeWorld{world: w}.tolerates("p", "300 300")
+	w.activateAnswer("eviction.pod", "{}")
+	nodeWorld{world: w}.awaitTolerations("p", "300 300")
 	// Only the annotation says that this key is the modules', and so zero once none charges it.
-	w.stockUses("stock", "example.com/seats=0")
+	w.awaitResourceQuotaUsage("stock", "example.com/seats=0")
 }

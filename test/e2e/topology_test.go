@@ -15,8 +15,8 @@ import (
 	"github.com/trimtab/trimtab/test/csidriver"
 )
 
-// zoned sets up a driver with a node in each of the zones a, b and c.
-func zoned(t *testing.T) (w *world, d *driver, nodes map[string]string) {
+// newZonedWorld sets up a driver with a node in each of the zones a, b and c.
+func newZonedWorld(t *testing.T) (w *world, d *driver, nodes map[string]string) {
 	t.Helper()
 	w = newWorld(t)
 	d, nodes = w.driver(csidriver.Options{TopologyKey: w.zoneKey()}), map[string]string{}
@@ -53,40 +53,40 @@ func (w *world) pod(claim *pvc) *corev1.Pod {
 
 func TestAStatefulSetIsSpreadOverTheZones(t *testing.T) {
 	t.Parallel()
-	w, d, _ := zoned(t)
+	w, d, _ := newZonedWorld(t)
 	w.class(d.name, nil)
-	w.engine(d.standIn()...)
+	w.engine(d.replaceSidecarFlags()...)
 	for i, zone := range []string{"a", "b", "c"} {
 		equal(w, "the zone", zone, zoneOf(w.bound(w.claim(fmt.Sprint("data-web-", i)))))
 	}
-	narrow := w.request(d, w.claim("", of(w.class(d.name, nil, w.another, allowing(w.zoneKey(), "z", "b")))))
+	narrow := w.request(d, w.claim("", ofClass(w.class(d.name, nil, w.another, withAllowedTopology(w.zoneKey(), "z", "b")))))
 	equal(w, "the zones of a class with allowedTopologies", "bz", zonesIn(narrow.AccessibilityRequirements.Requisite))
 }
 
 func TestAModuleChoosesAmongTheAllowedZones(t *testing.T) {
 	t.Parallel()
-	w, d, nodes := zoned(t)
+	w, d, nodes := newZonedWorld(t)
 	w.class(d.name, nil)
-	w.engine(d.standIn()...)
+	w.engine(d.replaceSidecarFlags()...)
 	w.activate("m", rego(`answer := {"zones": split(input.claim.annotations.zones, ","), "parameters": {"offered": concat("", input.zones)}}`))
 	request := w.request(d, w.claim("data-web-1", annotated("zones", "c,a")))
 	equal(w, "the zones offered", "bca", request.Parameters["offered"])
 	equal(w, "requisite", "ac", zonesIn(request.AccessibilityRequirements.Requisite))
 	equal(w, "preferred", "ca", zonesIn(request.AccessibilityRequirements.Preferred))
 
-	w.event(w.name, w.claim("", annotated("zones", "a,z")).Name, "ModuleFailed", `zones has "z"`)
+	w.awaitEvent(w.name, w.claim("", annotated("zones", "a,z")).Name, "ModuleFailed", `zones has "z"`)
 	onB := func(zones string) *pvc {
-		return w.claim("", of(w.class(d.name, nil, w.another, late)), annotated(selectedNode, nodes["b"]), annotated("zones", zones))
+		return w.claim("", ofClass(w.class(d.name, nil, w.another, late)), annotated(selectedNode, nodes["b"]), annotated("zones", zones))
 	}
-	w.event(w.name, onB("a").Name, "ModuleFailed", `zones lacks "b"`)
+	w.awaitEvent(w.name, onB("a").Name, "ModuleFailed", `zones lacks "b"`)
 	equal(w, "the zone of a claim with a node", "b", zoneOf(w.bound(onB("a,b"))))
 }
 
 func TestTheSchedulerChoosesAgainWhenAZoneIsFull(t *testing.T) {
 	t.Parallel()
-	w, d, nodes := zoned(t)
+	w, d, nodes := newZonedWorld(t)
 	w.class(d.name, nil, late)
-	w.engine(d.standIn("--strict-topology")...)
+	w.engine(d.replaceSidecarFlags("--strict-topology")...)
 	var full atomic.Pointer[string]
 	d.SetHooks(csidriver.Hooks{BeforeCreate: func(_ context.Context, r *csi.CreateVolumeRequest) error {
 		zone := zonesIn(r.AccessibilityRequirements.Requisite)
@@ -97,7 +97,7 @@ func TestTheSchedulerChoosesAgainWhenAZoneIsFull(t *testing.T) {
 	}})
 	claim := w.claim("data")
 	pod := w.pod(claim)
-	w.event(w.name, claim.Name, "the zone is full")
+	w.awaitEvent(w.name, claim.Name, "the zone is full")
 	// Left to chance, the scheduler might pick the full zone many times.
 	w.kubectl("", "cordon", nodes[*full.Load()])
 	w.kubectl("", "label", "node", nodes[*full.Load()], "world-")
@@ -109,16 +109,16 @@ func TestTheSchedulerChoosesAgainWhenAZoneIsFull(t *testing.T) {
 	w.until("the pod is where its volume is", func() bool {
 		return get(w, w.client.CoreV1().Pods(w.name), pod.Name).Spec.NodeName == nodes[zone]
 	})
-	w.balanced(d, 1)
+	w.awaitNoLeaks(d, 1)
 }
 
 func TestTheChoiceOfANodeThatIsGoneIsWithdrawn(t *testing.T) {
 	t.Parallel()
-	w, d, nodes := zoned(t)
+	w, d, nodes := newZonedWorld(t)
 	w.class(d.name, nil, late)
 	w.must(w.client.CoreV1().Nodes().Delete(w.ctx, nodes["a"], metav1.DeleteOptions{}))
 	w.must(w.client.StorageV1().CSINodes().Delete(w.ctx, nodes["b"], metav1.DeleteOptions{}))
-	w.engine(d.standIn()...)
+	w.engine(d.replaceSidecarFlags()...)
 	for _, zone := range []string{"a", "b"} {
 		claim := w.claim("", annotated(selectedNode, nodes[zone]))
 		w.until("selected-node is removed", func() bool { return get(w, w.claims(), claim.Name).Annotations[selectedNode] == "" })

@@ -90,12 +90,12 @@ func TestRacersAreAdmittedExactlyUpToTheLimit(t *testing.T) {
 	w.policyQuota("a-wide", "hard: {pods: 1000, services: 12}")
 	for limit := 25; limit <= 75; limit += 25 {
 		w.policyQuota("b-narrow", fmt.Sprintf("hard: {cpu: %d}", limit))
-		equal(w, "pods admitted", 25, w.race(60, func(int) error { return w.tryPod(worker("", "1")) }))
-		w.uses("b-narrow", fmt.Sprint("cpu=", limit))
+		equal(w, "pods admitted", 25, w.race(60, func(int) error { return w.tryPod(newPod("", "1")) }))
+		w.awaitUsage("b-narrow", fmt.Sprint("cpu=", limit))
 	}
 	// A request that the second quota refused has left nothing in the first.
 	status, _ := w.quotaStatus("a-wide")
-	equal(w, "the wide quota", "pods=75 services=0", written(status.Used))
+	equal(w, "the wide quota", "pods=75 services=0", formatResources(status.Used))
 
 	var recounts sync.WaitGroup
 	recounts.Go(func() {
@@ -107,18 +107,18 @@ func TestRacersAreAdmittedExactlyUpToTheLimit(t *testing.T) {
 		return errorOf(w.client.CoreV1().Services(w.name).Create(w.ctx, service(corev1.ServiceTypeClusterIP, 1), metav1.CreateOptions{}))
 	}))
 	recounts.Wait()
-	w.uses("a-wide", "pods=75 services=12")
+	w.awaitUsage("a-wide", "pods=75 services=12")
 	for _, e := range replicas {
-		e.metric(`trimtab_webhook_duration_seconds_count{result="admitted",webhook="quota"} \d+`)
+		e.awaitMetric(`trimtab_webhook_duration_seconds_count{result="admitted",webhook="quota"} \d+`)
 	}
 }
 
 func TestADeadEngineBlocksOnlyWhatItMustJudge(t *testing.T) {
 	w := quotaWorld(t)
-	w.stock("job-controller", "namespace-controller", "garbage-collector-controller")
+	w.startStockControllers("job-controller", "namespace-controller", "garbage-collector-controller")
 	e := w.quotaEngine()
 	w.policyQuota("q", "hard: {pods: 5, services: 5, persistentvolumeclaims: 5}")
-	template := corev1.PodTemplateSpec{Spec: worker("", "").Spec}
+	template := corev1.PodTemplateSpec{Spec: newPod("", "").Spec}
 	template.Spec.RestartPolicy = corev1.RestartPolicyNever
 	jobs := w.client.BatchV1().Jobs(w.name)
 	create(w, jobs, &batchv1.Job{ObjectMeta: named("job"), Spec: batchv1.JobSpec{Template: template}})
@@ -128,16 +128,16 @@ func TestADeadEngineBlocksOnlyWhatItMustJudge(t *testing.T) {
 			"}\nspec: {ports: [{port: 80, targetPort: "+target+"}]}", "-n", w.name, "apply", "-f", "-"))
 	}
 	w.must(apply(", annotations: {a: b}", "8080"))
-	w.uses("q", "persistentvolumeclaims=1 pods=1 services=1")
+	w.awaitUsage("q", "persistentvolumeclaims=1 pods=1 services=1")
 	e.Kill()
 
 	w.must(apply(", annotations: {a: b}", "9090"))
 	for _, metadata := range []string{"", ", annotations: {a: c}", ", annotations: {a: b, c: d}"} {
 		w.contains(fmt.Sprint(apply(metadata, "9090")), "failed calling webhook")
 	}
-	w.contains(fmt.Sprint(w.tryPod(worker("", ""))), "failed calling webhook")
+	w.contains(fmt.Sprint(w.tryPod(newPod("", ""))), "failed calling webhook")
 	create(w, w.client.CoreV1().ConfigMaps(w.name), &corev1.ConfigMap{ObjectMeta: named("not-counted")})
-	create(w, w.client.CoreV1().Pods(newWorld(t).name), worker("", ""))
+	create(w, w.client.CoreV1().Pods(newWorld(t).name), newPod("", ""))
 
 	pods, err := w.pods().List(w.ctx, metav1.ListOptions{})
 	w.must(err)
@@ -148,7 +148,7 @@ func TestADeadEngineBlocksOnlyWhatItMustJudge(t *testing.T) {
 		})
 	})
 	w.must(w.client.CoreV1().Namespaces().Delete(w.ctx, w.name, metav1.DeleteOptions{}))
-	gone(w, w.client.CoreV1().Namespaces(), w.name)
+	awaitGone(w, w.client.CoreV1().Namespaces(), w.name)
 }
 
 func TestTheWebhookCoversWhatIsNeededAndMendsItself(t *testing.T) {
@@ -161,7 +161,7 @@ func TestTheWebhookCoversWhatIsNeededAndMendsItself(t *testing.T) {
 		w.contains(elsewhere.policyQuota("q", "hard: {pods: 0}").Warnings[0], "never refused here")
 	}
 	w.contains(w.policyQuota("leases", "hard: {count/leases.coordination.k8s.io: 0}").Warnings[0], "never refused here")
-	gone(w, w.configurations(), configuration)
+	awaitGone(w, w.configurations(), configuration)
 
 	w.policyQuota("q", "hard: {pods: 0}")
 	hooks := get(w, w.configurations(), configuration).Webhooks
@@ -182,7 +182,7 @@ func TestTheWebhookCoversWhatIsNeededAndMendsItself(t *testing.T) {
 	}
 
 	refuses := func() bool {
-		return apierrors.IsForbidden(errorOf(w.pods().Create(w.ctx, worker("", ""), metav1.CreateOptions{DryRun: []string{"All"}})))
+		return apierrors.IsForbidden(errorOf(w.pods().Create(w.ctx, newPod("", ""), metav1.CreateOptions{DryRun: []string{"All"}})))
 	}
 	w.must(w.configurations().Delete(w.ctx, configuration, metav1.DeleteOptions{}))
 	w.until("the configuration is back", func() bool {
@@ -195,35 +195,35 @@ func TestTheWebhookCoversWhatIsNeededAndMendsItself(t *testing.T) {
 	})
 
 	w.kubectl("", "-n", w.name, "delete", "policyquota", "q")
-	gone(w, w.configurations(), configuration)
+	awaitGone(w, w.configurations(), configuration)
 }
 
 func TestTheDefinitionMayComeAfterTheEngine(t *testing.T) {
 	w := quotaWorld(t)
 	w.kubectl("", "delete", "-f", crds)
-	w.quotaEngine().logs("PolicyQuota is not defined yet")
+	w.quotaEngine().awaitLog("PolicyQuota is not defined yet")
 	w.kubectl("", "apply", "-f", crds)
 	w.kubectl("", "wait", "--for=condition=Established", "-f", crds)
 	w.policyQuota("q", "hard: {pods: 0}")
-	w.forbidden(w.tryPod(worker("", "")), "exceeded quota")
+	w.forbidden(w.tryPod(newPod("", "")), "exceeded quota")
 }
 
 func TestNothingIsWrittenWhenNothingChanges(t *testing.T) {
 	w := quotaWorld(t)
 	p := w.proxy()
 	e := w.quotaEngine(p.flag, "--replace=quota", "--resource-quota-sync-period=50ms")
-	w.prices("m", `answer := {"usage": {"cpu": 1 / 3}}`)
+	w.activateUsageRules("m", `answer := {"usage": {"cpu": 1 / 3}}`)
 	w.policyQuota("q", "hard: {cpu: 1, memory.typo: 1Gi}")
 	w.kubectl(w.manifest("v1", "ResourceQuota", "stock", "hard: {cpu: 9}"), "create", "-f", "-")
-	w.stockUses("stock", "cpu=0")
-	create(w, w.pods(), worker("pod", "1"))
-	w.uses("q", "cpu=333m memory.typo=0")
-	w.stockUses("stock", "cpu=333m")
+	w.awaitResourceQuotaUsage("stock", "cpu=0")
+	create(w, w.pods(), newPod("pod", "1"))
+	w.awaitUsage("q", "cpu=333m memory.typo=0")
+	w.awaitResourceQuotaUsage("stock", "cpu=333m")
 
 	writes := func() int { return p.written("") - p.written("/leases") - p.written("/events") }
 	before := writes()
 	w.must(w.patchPod("pod", `{"metadata":{"labels":{"a":"b"}}}`))
 	w.must(w.patchPod("pod", `{"status":{"phase":"Running"}}`, "status"))
-	e.metric(`workqueue_work_duration_seconds_count{name="quota"} [1-9]\d\d+`)
+	e.awaitMetric(`workqueue_work_duration_seconds_count{name="quota"} [1-9]\d\d+`)
 	equal(w, "writes", before, writes())
 }

@@ -24,8 +24,8 @@ import (
 	"github.com/trimtab/trimtab/test/csidriver"
 )
 
-// patience is only ever used up by a test that fails.
-const patience = 2 * time.Minute
+// waitTimeout bounds every wait. Only a failing test reaches it.
+const waitTimeout = 2 * time.Minute
 
 // world is one test's part of the cluster.
 type world struct {
@@ -33,7 +33,7 @@ type world struct {
 	ctx     context.Context
 	cluster *controlplane.Cluster
 	client  kubernetes.Interface
-	// name is that of the tenant's namespace and of the usual class.
+	// name is that of the tenant's namespace and of the world's default class.
 	name string
 	// home is the engine's namespace.
 	home string
@@ -103,8 +103,8 @@ func (w *world) defineKinds() {
 	w.kubectl("", "wait", "--for=condition=Established", "crd", "--all")
 }
 
-// wholeEngine serves every point.
-func (w *world) wholeEngine() *engine {
+// engineWithAllPoints serves every point.
+func (w *world) engineWithAllPoints() *engine {
 	w.t.Helper()
 	w.defineKinds()
 	address := w.loopback()
@@ -154,6 +154,7 @@ func get[T any](w *world, client getter[T], name string) *T {
 	return obj
 }
 
+// until polls done, and fails the test if it does not become true. what names the condition in the failure.
 func (w *world) until(what string, done func() bool) {
 	w.t.Helper()
 	w.eventually(func() error {
@@ -164,11 +165,11 @@ func (w *world) until(what string, done func() bool) {
 	})
 }
 
-// eventually fails with check's last error.
+// eventually polls check until it returns nil. After waitTimeout it fails the test with the last error.
 func (w *world) eventually(check func() error) {
 	w.t.Helper()
 	var last error
-	if wait.PollUntilContextTimeout(w.ctx, 40*time.Millisecond, patience, true, func(context.Context) (bool, error) {
+	if wait.PollUntilContextTimeout(w.ctx, 40*time.Millisecond, waitTimeout, true, func(context.Context) (bool, error) {
 		last = check()
 		return last == nil, nil
 	}) != nil {
@@ -199,8 +200,8 @@ func (w *world) kubectl(stdin string, args ...string) string {
 	return output
 }
 
-// event waits for an Event about the named object that has all the parts in "Reason: message".
-func (w *world) event(namespace, object string, parts ...string) {
+// awaitEvent waits for an Event about the named object that has all the parts in "Reason: message".
+func (w *world) awaitEvent(namespace, object string, parts ...string) {
 	w.t.Helper()
 	w.eventually(func() error {
 		found, err := w.client.CoreV1().Events(namespace).List(w.ctx, metav1.ListOptions{FieldSelector: "involvedObject.name=" + object})
@@ -235,16 +236,16 @@ func (w *world) driver(options csidriver.Options) *driver {
 	return &driver{Driver: running, name: options.Name, socket: socket}
 }
 
-// standIn is the flags that put the engine in the place of the driver's sidecar.
-func (d *driver) standIn(more ...string) []string {
+// replaceSidecarFlags is the flags that put the engine in the place of the driver's sidecar.
+func (d *driver) replaceSidecarFlags(more ...string) []string {
 	return append([]string{"--replace=storage", "--csi-address=" + d.socket}, more...)
 }
 
-// usual sets up a plain driver, the usual class on it, and an engine.
-func usual(t *testing.T, flags ...string) (*world, *driver, *engine) {
+// newStorageWorld sets up a plain driver, the world's default class on it, and an engine.
+func newStorageWorld(t *testing.T, flags ...string) (*world, *driver, *engine) {
 	t.Helper()
 	w := newWorld(t)
 	d := w.driver(csidriver.Options{})
 	w.class(d.name, nil)
-	return w, d, w.engine(d.standIn(flags...)...)
+	return w, d, w.engine(d.replaceSidecarFlags(flags...)...)
 }
