@@ -8,9 +8,12 @@ linters:
   enable:
     - bodyclose
     - copyloopvar
+    - depguard
     - errorlint
     - gochecknoglobals
+    - gocognit
     - gocritic
+    - lll
     - misspell
     - nilerr
     - nolintlint
@@ -18,6 +21,50 @@ linters:
     - unconvert
     - usestdlibvars
   settings:
+    lll:
+      line-length: 140
+    gocognit:
+      min-complexity: 30
+    # The layers of docs/architecture.md. A name also covers the packages whose paths begin with it.
+    depguard:
+      rules:
+        sdk:
+          files: ["**/sdk/*.go", "!$test"]
+          allow: [$gostd, github.com/trimtab/trimtab/internal/wire]
+        sandbox:
+          files: ["**/engine/internal/sandbox/**", "!$test"]
+          deny:
+            - {pkg: github.com/trimtab/trimtab/engine/internal/decision, desc: a sandbox only runs code}
+            - {pkg: github.com/trimtab/trimtab/engine/internal/modules, desc: a sandbox only runs code}
+        no-cluster:
+          files: ["**/engine/internal/sandbox/**", "**/engine/internal/decision/**", "**/engine/internal/modules/artifact/**", "**/engine/internal/modules/scaffold/**", "!$test"]
+          deny:
+            - {pkg: k8s.io/client-go, desc: this layer knows no cluster}
+            - {pkg: github.com/trimtab/trimtab/engine/internal/kube, desc: this layer knows no cluster}
+            - {pkg: github.com/trimtab/trimtab/engine/internal/dryrun, desc: this layer knows no cluster}
+            - {pkg: github.com/trimtab/trimtab/engine/internal/uninstall, desc: this layer knows no cluster}
+            - {pkg: github.com/trimtab/trimtab/engine/internal/telemetry, desc: this layer knows no cluster}
+            - {pkg: github.com/trimtab/trimtab/engine/internal/modules/registry, desc: this layer knows no cluster}
+        below-controllers:
+          files: ["**/engine/internal/sandbox/**", "**/engine/internal/decision/**", "**/engine/internal/modules/**", "**/engine/internal/kube/**", "**/engine/internal/dryrun/**", "**/engine/internal/uninstall/**", "**/engine/internal/telemetry/**", "!$test"]
+          deny:
+            - {pkg: github.com/trimtab/trimtab/engine/internal/controller, desc: this layer knows no controller}
+            - {pkg: github.com/trimtab/trimtab/engine/internal/app, desc: this layer knows no controller}
+            - {pkg: github.com/trimtab/trimtab/engine/internal/cli, desc: this layer knows no controller}
+        controllers:
+          files: ["**/engine/internal/controller/**", "**/engine/internal/controllers/**", "!$test"]
+          list-mode: lax
+          allow: [github.com/trimtab/trimtab/engine/internal/controllers/ipam/pool]
+          deny:
+            - {pkg: github.com/trimtab/trimtab/engine/internal/controllers, desc: a controller knows only the layers below it}
+            - {pkg: github.com/trimtab/trimtab/engine/internal/app, desc: a controller knows only the layers below it}
+            - {pkg: github.com/trimtab/trimtab/engine/internal/cli, desc: a controller knows only the layers below it}
+            - {pkg: github.com/trimtab/trimtab/engine/internal/modules/registry, desc: a controller knows only the layers below it}
+            - {pkg: github.com/trimtab/trimtab/engine/internal/sandbox, desc: a controller knows only the layers below it}
+        app:
+          files: ["**/engine/internal/app/**", "!$test"]
+          deny:
+            - {pkg: github.com/trimtab/trimtab/engine/internal/cli, desc: cli is the top layer}
     nolintlint:
       require-explanation: true
       require-specific: true
