@@ -269,33 +269,7 @@ func (l *load) check() {
 		})
 	}
 	l.leader()
-	// Only a runaway is replaced, since a reload looks at every object again and so would mend a lost event.
-	var excluded string
-	for point, answer := range rules(1) {
-		text := get(l.world, l.configMaps(), point).Data["policy.rego"]
-		state := map[bool]string{true: "Failed", false: "Active"}[strings.HasSuffix(text, ":= {\n")]
-		revisionOf := func(answer string) string {
-			content := moduleAnswering(point, answer)
-			content["module.yaml"] = get(l.world, l.configMaps(), point).Data["module.yaml"]
-			return l.cli(0, "test", l.folder(point, content)).stdout
-		}
-		good := []string{revisionOf(rules(0)[point]), revisionOf(answer)}
-		serves := func(status moduleStatus) int {
-			return slices.IndexFunc(good, func(text string) bool { return strings.Contains(text, status.Active[:12]) })
-		}
-		var status moduleStatus
-		l.until(point+"'s status is about its text", func() bool {
-			status = l.awaitState(point, state)
-			return state == "Failed" || strings.Contains(revisionOf(strings.TrimSuffix(strings.SplitN(text, ":= ", 2)[1], "\n")), status.Active[:12])
-		})
-		if serves(status) < 0 {
-			l.must(l.rewrite(l.ctx, point, answer))
-			l.until(point+" is good again", func() bool { status = l.awaitState(point, "Active"); return serves(status) == 1 })
-		}
-		if point == "endpoints.select" {
-			excluded = fmt.Sprint(serves(status))
-		}
-	}
+	excluded := l.settleModules()
 	var bound int
 	settled("claims", func() error {
 		claims, err := l.world.claims().List(l.ctx, metav1.ListOptions{})
@@ -363,4 +337,35 @@ func (l *load) check() {
 		}
 		return err
 	})
+}
+
+// settleModules leaves a good revision at every point. It returns the half of the pods that endpoints.select leaves out.
+func (l *load) settleModules() (excluded string) {
+	// Only a runaway is replaced, since a reload looks at every object again and so would mend a lost event.
+	for point, answer := range rules(1) {
+		text := get(l.world, l.configMaps(), point).Data["policy.rego"]
+		state := map[bool]string{true: "Failed", false: "Active"}[strings.HasSuffix(text, ":= {\n")]
+		revisionOf := func(answer string) string {
+			content := moduleAnswering(point, answer)
+			content["module.yaml"] = get(l.world, l.configMaps(), point).Data["module.yaml"]
+			return l.cli(0, "test", l.folder(point, content)).stdout
+		}
+		good := []string{revisionOf(rules(0)[point]), revisionOf(answer)}
+		serves := func(status moduleStatus) int {
+			return slices.IndexFunc(good, func(text string) bool { return strings.Contains(text, status.Active[:12]) })
+		}
+		var status moduleStatus
+		l.until(point+"'s status is about its text", func() bool {
+			status = l.awaitState(point, state)
+			return state == "Failed" || strings.Contains(revisionOf(strings.TrimSuffix(strings.SplitN(text, ":= ", 2)[1], "\n")), status.Active[:12])
+		})
+		if serves(status) < 0 {
+			l.must(l.rewrite(l.ctx, point, answer))
+			l.until(point+" is good again", func() bool { status = l.awaitState(point, "Active"); return serves(status) == 1 })
+		}
+		if point == "endpoints.select" {
+			excluded = fmt.Sprint(serves(status))
+		}
+	}
+	return excluded
 }

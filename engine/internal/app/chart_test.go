@@ -15,7 +15,8 @@ import (
 	"github.com/trimtab/trimtab/engine/internal/controller"
 )
 
-var update = flag.Bool("update", false, "write the chart's generated parts") //nolint:gochecknoglobals // go test parses flags before any test runs
+//nolint:gochecknoglobals // go test parses flags before any test runs
+var update = flag.Bool("update", false, "write the chart's generated parts")
 
 const chart = "../../../deploy/chart/"
 

@@ -48,7 +48,8 @@ func BindFlags(flags *pflag.FlagSet) *Options {
 	flags.StringSliceVar(&o.replace, "replace", nil,
 		"the controllers whose stock counterpart is off, so that the engine does its whole job")
 	flags.StringVar(&o.instance, "instance", "",
-		"the name of this deployment, whose replicas share a leader (default the first CSI driver's name and --node-name, as far as there are any, else default)")
+		"the name of this deployment, whose replicas share a leader"+
+			" (default the first CSI driver's name and --node-name, as far as there are any, else default)")
 	flags.BoolVar(&o.election.Enabled, "leader-elect", true, "let only one replica of the instance act")
 	flags.DurationVar(&o.election.LeaseDuration, "leader-elect-lease-duration", 15*time.Second,
 		"how long the others wait for a silent leader")

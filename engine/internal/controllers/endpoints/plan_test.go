@@ -90,13 +90,7 @@ func TestPackingIsExactAndASecondPassWritesNothing(t *testing.T) {
 		for step, next := 0, 0; step < 60; step++ {
 			changes, answer := random.IntN(3)*random.IntN(9)+1, &sdk.EndpointsSelectAnswer{}
 			for range changes {
-				if at := random.IntN(len(seen.members) + 1); at == len(seen.members) || random.IntN(2) == 0 {
-					seen.members, next = append(seen.members, podAt(next, string("aabcx"[random.IntN(5)]))), next+1
-				} else if random.IntN(2) == 0 {
-					seen.members = slices.Delete(seen.members, at, at+1)
-				} else {
-					seen.members[at].ready = !seen.members[at].ready
-				}
+				next = changeMembers(random, seen, next)
 			}
 			if seed%4 == 3 && len(seen.members) > 0 {
 				answer.Hints = map[string]sdk.Hint{seen.members[0].pod.Name: {Zones: []string{"c"}}}
@@ -104,31 +98,49 @@ func TestPackingIsExactAndASecondPassWritesNothing(t *testing.T) {
 			if writes := stored.sync(seen, answer, 5); !auto && writes > changes {
 				t.Fatalf("seed %d: %d changes took %d writes", seed, changes, writes)
 			}
-			var want, got []string
-			var ready float64
-			for _, m := range seen.members {
-				if want = append(want, fmt.Sprint(m.pod.Name, m.ready)); m.ready {
-					ready++
-				}
-			}
-			for _, slice := range stored.slices {
-				if n := len(slice.Endpoints); n > 5 || (n == 0 && len(stored.slices) > 1) {
-					t.Fatalf("seed %d: a slice has %d endpoints", seed, n)
-				}
-				for _, e := range slice.Endpoints {
-					got = append(got, fmt.Sprint(e.TargetRef.Name, *e.Conditions.Ready))
-				}
-			}
-			if slices.Sort(got); !slices.Equal(want, got) || len(stored.slices) == 0 {
-				t.Fatalf("seed %d: published %v in %d slices, want %v", seed, got, len(stored.slices), want)
-			}
-			if hints := stored.hints(); len(hints) > 1 && float64(min(hints["a"], hints["b"], hints["c"])) < math.Ceil(ready/3/1.2001) {
-				t.Fatalf("seed %d: %v overloads a zone", seed, hints)
-			}
+			checkPacking(t, seed, seen, stored)
 			if writes := stored.sync(seen, answer, 5); writes != 0 {
 				t.Fatalf("seed %d, step %d: a second pass made %d writes", seed, step, writes)
 			}
 		}
+	}
+}
+
+// changeMembers adds, removes or flips a member. It takes and returns the number of the next new pod.
+func changeMembers(random *rand.Rand, seen *observed, next int) int {
+	if at := random.IntN(len(seen.members) + 1); at == len(seen.members) || random.IntN(2) == 0 {
+		seen.members, next = append(seen.members, podAt(next, string("aabcx"[random.IntN(5)]))), next+1
+	} else if random.IntN(2) == 0 {
+		seen.members = slices.Delete(seen.members, at, at+1)
+	} else {
+		seen.members[at].ready = !seen.members[at].ready
+	}
+	return next
+}
+
+// checkPacking expects every member once, in slices of at most 5 that overload no zone.
+func checkPacking(t *testing.T, seed uint64, seen *observed, stored *shelf) {
+	t.Helper()
+	var want, got []string
+	var ready float64
+	for _, m := range seen.members {
+		if want = append(want, fmt.Sprint(m.pod.Name, m.ready)); m.ready {
+			ready++
+		}
+	}
+	for _, slice := range stored.slices {
+		if n := len(slice.Endpoints); n > 5 || (n == 0 && len(stored.slices) > 1) {
+			t.Fatalf("seed %d: a slice has %d endpoints", seed, n)
+		}
+		for _, e := range slice.Endpoints {
+			got = append(got, fmt.Sprint(e.TargetRef.Name, *e.Conditions.Ready))
+		}
+	}
+	if slices.Sort(got); !slices.Equal(want, got) || len(stored.slices) == 0 {
+		t.Fatalf("seed %d: published %v in %d slices, want %v", seed, got, len(stored.slices), want)
+	}
+	if hints := stored.hints(); len(hints) > 1 && float64(min(hints["a"], hints["b"], hints["c"])) < math.Ceil(ready/3/1.2001) {
+		t.Fatalf("seed %d: %v overloads a zone", seed, hints)
 	}
 }
 

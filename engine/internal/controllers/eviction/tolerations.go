@@ -163,33 +163,7 @@ func planTolerations(pod *corev1.Pod, desired []desiredToleration, present []cor
 	for i := range next {
 		next[i].TolerationSeconds = before.own(pod.Spec.Tolerations, i)
 	}
-	own := slices.Clone(next)
-
-	for _, want := range desired {
-		i := tolerationIndex(next, want.taint)
-		if i < 0 && !ptr.Equal(want.seconds, new(int64)) {
-			// A toleration can never be removed. So record its own value as 0 seconds, which has the same effect as no toleration.
-			none := corev1.Toleration{
-				Key:               want.taint.Key,
-				Operator:          corev1.TolerationOpExists,
-				Effect:            want.taint.Effect,
-				TolerationSeconds: new(int64),
-			}
-			if want.taint.Value != "" {
-				none.Operator = corev1.TolerationOpEqual
-				none.Value = want.taint.Value
-			}
-			i = len(next)
-			next = append(next, none)
-			own = append(own, none)
-		}
-		if i < 0 || next[i].TolerationSeconds == nil {
-			continue
-		}
-		if want.seconds == nil || *want.seconds > max(*next[i].TolerationSeconds, 0) {
-			next[i].TolerationSeconds = want.seconds
-		}
-	}
+	next, own := raise(next, desired)
 
 	plan := tolerationPlan{tolerations: next}
 	record := tolerationRecord{Version: recordVersion, By: by, Answers: map[string][]podAnswer{}}
@@ -232,6 +206,39 @@ func planTolerations(pod *corev1.Pod, desired []desiredToleration, present []cor
 		plan.annotation = string(text)
 	}
 	return plan
+}
+
+// raise returns the tolerations with the desired seconds, and the same ones with the pod's own seconds.
+func raise(tolerations []corev1.Toleration, desired []desiredToleration) (next, own []corev1.Toleration) {
+	next = slices.Clone(tolerations)
+	own = slices.Clone(tolerations)
+
+	for _, want := range desired {
+		i := tolerationIndex(next, want.taint)
+		if i < 0 && !ptr.Equal(want.seconds, new(int64)) {
+			// A toleration can never be removed. So record its own value as 0 seconds, which has the same effect as no toleration.
+			none := corev1.Toleration{
+				Key:               want.taint.Key,
+				Operator:          corev1.TolerationOpExists,
+				Effect:            want.taint.Effect,
+				TolerationSeconds: new(int64),
+			}
+			if want.taint.Value != "" {
+				none.Operator = corev1.TolerationOpEqual
+				none.Value = want.taint.Value
+			}
+			i = len(next)
+			next = append(next, none)
+			own = append(own, none)
+		}
+		if i < 0 || next[i].TolerationSeconds == nil {
+			continue
+		}
+		if want.seconds == nil || *want.seconds > max(*next[i].TolerationSeconds, 0) {
+			next[i].TolerationSeconds = want.seconds
+		}
+	}
+	return next, own
 }
 
 // syncTolerations raises a pod's tolerations ahead of any taint, or restores them.

@@ -50,20 +50,25 @@ func TestWhateverIsRaisedSettlesAndIsRestored(t *testing.T) {
 				{taint: taints[0], seconds: seconds()}, {taint: taints[1], seconds: seconds()}, {taint: taints[2], seconds: seconds()},
 			}
 			settle(desired, taints[:random.IntN(3)])
-			for _, w := range desired {
-				has := new(int64)
-				if i := tolerationIndex(pod.Spec.Tolerations, w.taint); i >= 0 {
-					has = pod.Spec.Tolerations[i].TolerationSeconds
-				}
-				if own := ownSeconds(original, w.taint); has != nil && (w.seconds == nil || own == nil || *has < max(*w.seconds, *own)) {
-					t.Fatalf("seed %d: stock would wait only %d s for %s", seed, *has, w.taint.Key)
-				}
-			}
+			checkStockWaits(t, seed, original, pod, desired)
 		}
 		settle(nil, taints[:random.IntN(3)])
 		if kept := len(original.Spec.Tolerations); pod.Annotations[view.Tolerations] != "" ||
 			!slices.EqualFunc(original.Spec.Tolerations, pod.Spec.Tolerations[:kept], sameToleration) {
 			t.Fatalf("seed %d: not restored: %v", seed, pod.Annotations)
+		}
+	}
+}
+
+func checkStockWaits(t *testing.T, seed uint64, original, pod *corev1.Pod, desired []desiredToleration) {
+	t.Helper()
+	for _, w := range desired {
+		has := new(int64)
+		if i := tolerationIndex(pod.Spec.Tolerations, w.taint); i >= 0 {
+			has = pod.Spec.Tolerations[i].TolerationSeconds
+		}
+		if own := ownSeconds(original, w.taint); has != nil && (w.seconds == nil || own == nil || *has < max(*w.seconds, *own)) {
+			t.Fatalf("seed %d: stock would wait only %d s for %s", seed, *has, w.taint.Key)
 		}
 	}
 }

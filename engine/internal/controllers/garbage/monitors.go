@@ -145,11 +145,12 @@ func (c *Controller) changed(was, is *item) {
 		if is.deletingDependents && (was == nil || !was.deletingDependents) {
 			c.queue(c.graph.dependentsOf(is.uid))
 		}
-		if is.orphaningDependents {
+		switch {
+		case is.orphaningDependents:
 			c.orphanings.Add(is.uid)
-		} else if !c.graph.isSettled(is) {
+		case !c.graph.isSettled(is):
 			c.deletions.Add(is.uid)
-		} else if was != nil && was.owners != nil {
+		case was != nil && was.owners != nil:
 			c.holdEnded(is.uid)
 		}
 		if was == nil || was.uid != is.uid {

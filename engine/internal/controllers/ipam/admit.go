@@ -155,13 +155,7 @@ func (c *Services) reserveAll(ctx context.Context, s *corev1.Service, allocation
 			continue
 		}
 
-		// As in the API server, one port number over two protocols gets one node port.
-		samePort := slices.IndexFunc(allocations, func(other allocation) bool {
-			if a.family != pool.Ports || other.assigned == nil {
-				return false
-			}
-			return other.port.Port == a.port.Port && other.port.Protocol != a.port.Protocol && a.rule.allows(other.assigned.number)
-		})
+		samePort := indexOfSamePort(allocations, a)
 		if samePort >= 0 {
 			a.assigned = allocations[samePort].assigned
 			continue
@@ -190,6 +184,17 @@ func (c *Services) reserveAll(ctx context.Context, s *corev1.Service, allocation
 		}
 	}
 	return nil
+}
+
+// indexOfSamePort finds an allocation whose node port a can share, or returns -1.
+// As in the API server, one port number over two protocols gets one node port.
+func indexOfSamePort(allocations []allocation, a *allocation) int {
+	return slices.IndexFunc(allocations, func(other allocation) bool {
+		if a.family != pool.Ports || other.assigned == nil {
+			return false
+		}
+		return other.port.Port == a.port.Port && other.port.Protocol != a.port.Protocol && a.rule.allows(other.assigned.number)
+	})
 }
 
 // changes returns the fields to set on the Service.

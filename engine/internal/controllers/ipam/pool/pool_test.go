@@ -37,16 +37,9 @@ func TestPicksAgreeWithAPlainSet(t *testing.T) {
 			holeFirst, holeLast := span()
 			from, skipped := first+random.IntN(last-first+1), random.IntN(size)
 			c := Choice{Span: Span{at(first), at(last)}, Pick: []string{Lowest, Highest}[random.IntN(2)], From: new(at(from))}
-			want, width := -1, last-first+1
-			for step := 0; step < width && want < 0; step++ {
-				i := first + (from-first+step)%width
-				if c.Pick == Highest {
-					i = first + (from-first-step+width)%width
-				}
-				if !taken[i] && i != skipped && (i < holeFirst || i > holeLast) {
-					want = i
-				}
-			}
+			want := firstFree(c.Pick, first, last, from, func(i int) bool {
+				return !taken[i] && i != skipped && (i < holeFirst || i > holeLast)
+			})
 			allowed := Union(Span{at(0), at(size / 2)}, Span{at(size / 3), at(size - 1)}).Without(Spans{{at(holeFirst), at(holeLast)}})
 			got, ok := c.One(allowed, "", &set, func(n Number) bool { return n == at(skipped) })
 			if ok != (want >= 0) || (ok && got != at(want)) || set.Has(at(from)) != taken[from] {
@@ -62,6 +55,21 @@ func TestPicksAgreeWithAPlainSet(t *testing.T) {
 			}
 		}
 	}
+}
+
+// firstFree tries each offset in turn, and returns -1 if none is free.
+func firstFree(pick string, first, last, from int, free func(int) bool) int {
+	width := last - first + 1
+	for step := range width {
+		i := first + (from-first+step)%width
+		if pick == Highest {
+			i = first + (from-first-step+width)%width
+		}
+		if free(i) {
+			return i
+		}
+	}
+	return -1
 }
 
 func TestBlocksOfMixedSizesAreAlignedAndFillTheRange(t *testing.T) {
