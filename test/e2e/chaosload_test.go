@@ -258,20 +258,10 @@ func (l *load) rewrite(ctx context.Context, point, answer string) error {
 
 // check waits until all is as it should be with no more faults.
 func (l *load) check() {
-	settled := func(what string, check func() error) {
-		l.t.Helper()
-		l.eventually(func() error {
-			l.restartExitedReplicas()
-			if err := check(); err != nil {
-				return fmt.Errorf("%s: %w", what, err)
-			}
-			return nil
-		})
-	}
 	l.leader()
 	excluded := l.settleModules()
 	var bound int
-	settled("claims", func() error {
+	l.settled("claims", func() error {
 		claims, err := l.world.claims().List(l.ctx, metav1.ListOptions{})
 		if bound = len(claims.Items); err == nil && slices.ContainsFunc(claims.Items, func(c pvc) bool {
 			return c.Status.Phase != corev1.ClaimBound || c.DeletionTimestamp != nil
@@ -304,7 +294,7 @@ func (l *load) check() {
 			}
 		}
 		slices.Sort(want)
-		settled("the slices of "+s.Name, func() error {
+		l.settled("the slices of "+s.Name, func() error {
 			var got []string
 			found := l.slicesOf(s.Name)
 			for _, slice := range found {
@@ -319,7 +309,7 @@ func (l *load) check() {
 		})
 	}
 	var nodes *corev1.NodeList
-	settled("nodes", func() (err error) {
+	l.settled("nodes", func() (err error) {
 		if nodes, err = l.client.CoreV1().Nodes().List(l.ctx, metav1.ListOptions{}); err == nil &&
 			slices.ContainsFunc(nodes.Items, func(n corev1.Node) bool { return n.Spec.PodCIDR == "" }) {
 			return fmt.Errorf("not all of %d have a range", len(nodes.Items))
@@ -329,13 +319,29 @@ func (l *load) check() {
 	for _, node := range nodes.Items {
 		claim(netip.MustParsePrefix(node.Spec.PodCIDR), "10.128.0.0/12")
 	}
-	settled("evictions", func() error {
+	l.checkEvictions()
+}
+
+func (l *load) checkEvictions() {
+	l.settled("evictions", func() error {
 		l.must(l.checkInvariants(l.ctx, nil))
 		left, err := l.client.CoreV1().Pods(l.home).List(l.ctx, metav1.ListOptions{})
 		if err == nil && len(left.Items) > 0 {
 			return fmt.Errorf("%d pods are still on the tainted node, such as %v", len(left.Items), left.Items[0].ObjectMeta)
 		}
 		return err
+	})
+}
+
+// settled waits for a check to pass, and keeps the replicas running meanwhile.
+func (l *load) settled(what string, check func() error) {
+	l.t.Helper()
+	l.eventually(func() error {
+		l.restartExitedReplicas()
+		if err := check(); err != nil {
+			return fmt.Errorf("%s: %w", what, err)
+		}
+		return nil
 	})
 }
 

@@ -174,7 +174,7 @@ func (r *diffReport) add(t decision.Trial) {
 	}
 	r.objects[object] = r.objects[object] || len(d.Changes) > 0
 	r.Totals.Objects = len(r.objects)
-	r.Totals.Decisions = r.Totals.Decisions + 1
+	r.Totals.Decisions++
 	for _, e := range d.Errors {
 		if e.Verdict == decision.Refused {
 			r.Totals.Refused++

@@ -93,7 +93,7 @@ func (l *DecisionLog) add(r decision.Record, changes []decision.Change) {
 		return
 	}
 	l.waiting = append(l.waiting, line)
-	l.bytes = l.bytes + line.size()
+	l.bytes += line.size()
 	select {
 	case l.wake <- struct{}{}:
 	default:

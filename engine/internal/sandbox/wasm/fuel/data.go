@@ -21,7 +21,7 @@ func (m *module) rewriteData(c *cursor) []byte {
 	var out, head, content []byte
 	flush := func() {
 		if head != nil {
-			n = n + 1
+			n++
 			out = appendSized(append(out, head...), content)
 		}
 	}

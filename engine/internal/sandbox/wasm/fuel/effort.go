@@ -50,7 +50,7 @@ func (m *module) effortOf(code []instruction, locals int64) (effort int64) {
 				effort += inner.loops * live
 			}
 			open = append(open, inner)
-			branches = branches + weight
+			branches += weight
 			effort = effort + weight*live + inner.results
 		case opElse:
 			height = top.height

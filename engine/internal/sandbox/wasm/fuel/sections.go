@@ -264,7 +264,7 @@ func (m *module) rewriteNames(section *cursor) []byte {
 	var n uint32
 	var out []byte
 	add := func(index uint32, name string) {
-		n = n + 1
+		n++
 		out = appendSized(appendU32(out, index), strings.ToValidUTF8(name, "?"))
 	}
 	for c.more() {
