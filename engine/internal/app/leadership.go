@@ -15,8 +15,7 @@ import (
 // driverCheckPeriod is the time between health checks of the CSI drivers.
 const driverCheckPeriod = 2 * time.Second
 
-// lead runs the controllers while this replica is its instance's leader.
-// Each cluster-wide controller first has to win a Lease of its own.
+// leadership decides when this replica runs the controllers.
 type leadership struct {
 	options *Options
 	host    *kube.Host
@@ -45,6 +44,8 @@ func (l *leadership) run(ctx context.Context) error {
 	})(ctx)
 }
 
+// lead runs the controllers while this replica is its instance's leader.
+// Each cluster-wide controller first has to win a Lease of its own.
 func (l *leadership) lead(ctx context.Context) error {
 	if !l.modules.ConfirmCaches(ctx) {
 		return nil

@@ -17,6 +17,8 @@ import (
 	"github.com/trimtab/trimtab/engine/internal/suggest"
 )
 
+const defaultHoldAfterUnload = 24 * time.Hour
+
 // Options are the flags of the process and of all its controllers.
 type Options struct {
 	flags *pflag.FlagSet
@@ -63,7 +65,7 @@ func BindFlags(flags *pflag.FlagSet) *Options {
 	flags.BoolVar(&o.profiling, "enable-pprof", false, "also serve /debug/pprof/ there")
 	flags.StringVar(&o.decisionLog, "decision-log", "",
 		"a `file` to which each call to a module adds a line of JSON; - is standard output")
-	flags.DurationVar(&o.holdAfterUnload, "hold-after-unload", 24*time.Hour,
+	flags.DurationVar(&o.holdAfterUnload, holdSetting, defaultHoldAfterUnload,
 		"how long a hold with no deadline stands once its module is deleted")
 	flags.StringVar(&o.webhook.Address, "webhook-address", ":9443", "the `address` at which to serve admission webhooks")
 	flags.StringVar(&o.webhook.Service, "webhook-service", "", "the Service in the engine's namespace whose port 443 leads there")
@@ -93,13 +95,12 @@ func (o *Options) Complete() error {
 		o.controllers = o.defaultControllers()
 	}
 	o.controllers = append(o.controllers, o.replace...)
+	errs := []error{o.election.Validate(), o.webhook.Validate()}
 	for _, c := range Controllers() {
 		if c.Default == controller.OnlyReplacing && o.runs(c.Name) && !o.replaces(c.Name) {
 			return fmt.Errorf("%[1]s runs only in the stock controller's place; switch that off, and give --replace=%[1]s", c.Name)
 		}
-		if err := o.ofController[c.Name].Complete(o.mode(c.Name)); err != nil {
-			return err
-		}
+		errs = append(errs, o.ofController[c.Name].Complete(o.mode(c.Name)))
 	}
 	switch {
 	case o.instance != "" && validation.IsDNS1123Subdomain(o.instance) != nil:
@@ -109,7 +110,7 @@ func (o *Options) Complete() error {
 	case !strings.HasPrefix(o.metricsPath, "/"):
 		return fmt.Errorf("--metrics-path %q must begin with /", o.metricsPath)
 	}
-	return errors.Join(o.election.Validate(), o.webhook.Validate())
+	return errors.Join(errs...)
 }
 
 func (o *Options) defaultControllers() (names []string) {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -20,6 +21,8 @@ const InstanceSetting = "instance"
 
 const (
 	provisionersSetting = "provisioners"
+	holdSetting         = "hold-after-unload"
+	nodeSetting         = "node-name"
 	replaceSetting      = "replace"
 )
 
@@ -31,57 +34,100 @@ func (o *Options) settings() map[string]string {
 			return
 		}
 		settings[flag.Name] = flag.Value.String()
-		if list, many := flag.Value.(pflag.SliceValue); many {
-			settings[flag.Name] = strings.Join(list.GetSlice(), ",")
+		if _, many := flag.Value.(pflag.SliceValue); many {
+			// A list prints as CSV in brackets, and parses from CSV alone.
+			settings[flag.Name] = strings.TrimSuffix(strings.TrimPrefix(settings[flag.Name], "["), "]")
 		}
 	}
 	o.controllerFlags.VisitAll(publish)
-	for _, name := range []string{replaceSetting, "hold-after-unload", "decision-timeout", "wasm-memory-limit"} {
+	for _, name := range []string{replaceSetting, holdSetting, "decision-timeout", "wasm-memory-limit"} {
 		publish(o.flags.Lookup(name))
 	}
 	return settings
 }
 
-// optionsFrom is the reverse of settings. It ignores flags that only another version of the engine has.
-func optionsFrom(settings map[string]string, name string) (*Options, error) {
-	flags := pflag.NewFlagSet("run", pflag.ContinueOnError)
-	o := BindFlags(flags)
-	for flag, value := range settings {
-		known := flags.Lookup(flag)
+// optionsFrom is the reverse of settings, for one controller.
+// It ignores other controllers' flags, and those that only another version of the engine has.
+func optionsFrom(settings map[string]string, c controller.Descriptor) (controller.Options, error) {
+	flags := pflag.NewFlagSet(c.Name, pflag.ContinueOnError)
+	options := c.Options(flags)
+	mode := controller.Mode{Replace: replacesIn(settings, c.Name)}
+	flags.DurationVar(&mode.HoldAfterUnload, holdSetting, defaultHoldAfterUnload, "")
+	for name, value := range settings {
 		// An empty value is a flag that is accepted and ignored, or an empty list or string, which are the defaults.
-		if known == nil || value == "" {
+		if flags.Lookup(name) == nil || value == "" {
 			continue
 		}
-		if err := flags.Set(flag, value); err != nil {
+		if err := flags.Set(name, value); err != nil {
 			return nil, fmt.Errorf("the settings of instance %s: %w", settings[InstanceSetting], err)
 		}
 	}
-	return o, o.ofController[name].Complete(o.mode(name))
+	return options, options.Complete(mode)
 }
 
 // Preview asks a point about live objects, with the options of the engines that serve it.
 // If none does, it has the default options of an engine in the stock controller's place.
 func Preview(ctx context.Context, walk *dryrun.Walk, point string, engines []registry.Engine) error {
 	c := controllerOf(point)
-	var taken []string
-	for _, settings := range previewSettings(c, point, engines) {
-		o, err := optionsFrom(settings, c.Name)
+	all := previewSettings(c, point, engines)
+	for _, settings := range distinct(all) {
+		options, err := optionsFrom(settings, c)
 		if err != nil {
 			return err
 		}
-		if c.Name == storage.Name && settings[provisionersSetting] != "" {
-			instance := storage.Instance{Provisioners: strings.Split(settings[provisionersSetting], ","), Taken: taken}
-			if !instance.HasClaims() {
-				continue
+		if flags, isStorage := options.(*storage.Flags); isStorage && settings[provisionersSetting] != "" {
+			flags.Instance = storage.Instance{
+				Provisioners: provisionersIn(settings),
+				Serves:       func(provisioner, node string) bool { return alike(settings, provisionerOf(all, provisioner, node)) },
 			}
-			o.storage().Instance = instance
-			taken = slices.Concat(taken, instance.Provisioners)
 		}
-		if err := o.ofController[c.Name].(controller.Previewer).Preview(ctx, walk, point); err != nil {
+		if err := options.(controller.Previewer).Preview(ctx, walk, point); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+// alike reports whether two replicas differ at most in their instance and their node.
+// One walk stands for all such replicas, since a cluster may have one on every node.
+func alike(a, b map[string]string) bool {
+	shared := func(settings map[string]string) map[string]string {
+		settings = maps.Clone(settings)
+		delete(settings, InstanceSetting)
+		delete(settings, nodeSetting)
+		return settings
+	}
+	return maps.Equal(shared(a), shared(b))
+}
+
+func distinct(all []map[string]string) (kept []map[string]string) {
+	for _, settings := range all {
+		if !slices.ContainsFunc(kept, func(other map[string]string) bool { return alike(settings, other) }) {
+			kept = append(kept, settings)
+		}
+	}
+	return kept
+}
+
+// provisionerOf returns the settings of the replica that would provision a claim, or nil.
+// Of those with the claim's provisioner, that is the one on the claim's node, or else the first.
+func provisionerOf(all []map[string]string, provisioner, node string) (found map[string]string) {
+	for _, settings := range all {
+		if !slices.Contains(provisionersIn(settings), provisioner) {
+			continue
+		}
+		if node != "" && settings[nodeSetting] == node {
+			return settings
+		}
+		if found == nil {
+			found = settings
+		}
+	}
+	return found
+}
+
+func provisionersIn(settings map[string]string) []string {
+	return strings.Split(settings[provisionersSetting], ",")
 }
 
 func controllerOf(point string) controller.Descriptor {
@@ -91,7 +137,7 @@ func controllerOf(point string) controller.Descriptor {
 	})]
 }
 
-// previewSettings returns the settings of each instance that runs a controller.
+// previewSettings returns the settings of the replicas that may run a controller, sorted by instance.
 func previewSettings(c controller.Descriptor, point string, engines []registry.Engine) (all []map[string]string) {
 	for _, e := range engines {
 		if slices.Contains(e.Points, point) {
@@ -101,10 +147,9 @@ func previewSettings(c controller.Descriptor, point string, engines []registry.E
 	if all == nil {
 		return []map[string]string{{replaceSetting: c.Name}}
 	}
-	byInstance := func(a, b map[string]string) int { return cmp.Compare(a[InstanceSetting], b[InstanceSetting]) }
-	slices.SortStableFunc(all, byInstance)
+	slices.SortStableFunc(all, func(a, b map[string]string) int { return cmp.Compare(a[InstanceSetting], b[InstanceSetting]) })
 	if c.PerInstance {
-		return slices.CompactFunc(all, func(a, b map[string]string) bool { return byInstance(a, b) == 0 })
+		return all
 	}
 	// An instance that replaces the stock controller gets the controller's Lease.
 	first := max(0, slices.IndexFunc(all, func(settings map[string]string) bool { return replacesIn(settings, c.Name) }))

@@ -163,8 +163,7 @@ func deleteOwnObjects(ctx context.Context, job *uninstall.Job) error {
 	core := job.Host.Client.CoreV1()
 	leases := job.Host.Client.CoordinationV1().Leases(job.Host.Namespace)
 	services := core.Services(job.Host.Namespace)
-	quotas := core.ResourceQuotas(
-		job.Host.Namespace)
+	quotas := core.ResourceQuotas(job.Host.Namespace)
 	configMaps := core.ConfigMaps(job.Host.Namespace)
 	return errors.Join(
 		uninstall.Delete(ctx, job, "Service", dryrun.Labelled(services.List, kube.ProbeSelector), services.Delete),

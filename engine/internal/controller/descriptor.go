@@ -15,7 +15,7 @@ import (
 	"github.com/trimtab/trimtab/engine/internal/uninstall"
 )
 
-// Descriptor is all that the rest of the engine knows about a controller.
+// Descriptor is how the engine finds, configures and runs a controller.
 type Descriptor struct {
 	// Name is the controller's name in --controllers and --replace.
 	Name    string

@@ -3,6 +3,7 @@ package ipam
 import (
 	"context"
 	"errors"
+	"strconv"
 
 	"github.com/spf13/pflag"
 	rbacv1 "k8s.io/api/rbac/v1"
@@ -11,6 +12,8 @@ import (
 	"github.com/trimtab/trimtab/engine/internal/decision/points"
 	"github.com/trimtab/trimtab/engine/internal/dryrun"
 )
+
+const maskIPv4Flag, maskIPv6Flag = "node-cidr-mask-size-ipv4", "node-cidr-mask-size-ipv6"
 
 // NodeDescriptor describes the node-ipam controller to the engine.
 func NodeDescriptor() controller.Descriptor {
@@ -50,8 +53,8 @@ func bindNodeFlags(flags *pflag.FlagSet) controller.Options {
 		"a `range` that no node is given, besides those of the ServiceCIDRs")
 	flags.IntVar(&o.mask, "node-cidr-mask-size", 0,
 		"the size of a node's range, in a cluster of one family (default 24 for IPv4, 64 for IPv6)")
-	flags.IntVar(&o.MaskIPv4, "node-cidr-mask-size-ipv4", DefaultMaskIPv4, "the size of a node's IPv4 range")
-	flags.IntVar(&o.MaskIPv6, "node-cidr-mask-size-ipv6", DefaultMaskIPv6, "the size of a node's IPv6 range")
+	flags.IntVar(&o.MaskIPv4, maskIPv4Flag, DefaultMaskIPv4, "the size of a node's IPv4 range")
+	flags.IntVar(&o.MaskIPv6, maskIPv6Flag, DefaultMaskIPv6, "the size of a node's IPv6 range")
 
 	// The engine has one value for each of these. It takes them so that stock's arguments can stay.
 	flags.BoolVar(&o.allocate, "allocate-node-cidrs", true, "")
@@ -74,11 +77,11 @@ func (o *nodeFlags) Complete(mode controller.Mode) error {
 		return nil
 	case len(o.ClusterCIDRs) > 1:
 		return errors.New("--cluster-cidr has two families, so give --node-cidr-mask-size-ipv4 and -ipv6 in place of --node-cidr-mask-size")
-	case o.flags.Changed("node-cidr-mask-size-ipv4") || o.flags.Changed("node-cidr-mask-size-ipv6"):
+	case o.flags.Changed(maskIPv4Flag) && o.MaskIPv4 != o.mask, o.flags.Changed(maskIPv6Flag) && o.MaskIPv6 != o.mask:
 		return errors.New("give --node-cidr-mask-size, or its -ipv4 or -ipv6, not both")
 	}
-	o.MaskIPv4, o.MaskIPv6 = o.mask, o.mask
-	return nil
+	mask := strconv.Itoa(o.mask)
+	return errors.Join(o.flags.Set(maskIPv4Flag, mask), o.flags.Set(maskIPv6Flag, mask))
 }
 
 // Build implements controller.Options.

@@ -29,13 +29,8 @@ func (all *Backends) Provisioners() []string { return slices.Sorted(maps.Keys(al
 type Instance struct {
 	// Provisioners is nil if no engine runs. Every class then counts as the engine's.
 	Provisioners []string
-	// Taken are the provisioners whose claims were already asked about, for another instance.
-	Taken []string
-}
-
-// HasClaims reports whether the instance has a provisioner that is not taken.
-func (i Instance) HasClaims() bool {
-	return slices.ContainsFunc(i.Provisioners, func(name string) bool { return !slices.Contains(i.Taken, name) })
+	// Serves reports whether a claim with this provisioner and selected node is this engine's. It is nil if no engine runs.
+	Serves func(provisioner, node string) bool
 }
 
 // Preview asks what each claim would get if it were made today.
@@ -78,8 +73,11 @@ func Preview(ctx context.Context, r *dryrun.Walk, options Options, instance Inst
 	return dryrun.Ask(ctx, r, "persistentvolumeclaims", r.Host.Client.CoreV1().PersistentVolumeClaims(r.Namespace()).List,
 		func(ctx context.Context, claim *corev1.PersistentVolumeClaim) error {
 			class, err := c.classes.Get(volume.GetPersistentVolumeClaimClass(claim))
-			if err != nil || slices.Contains(instance.Taken, class.Provisioner) {
+			if err != nil {
 				return nil //nolint:nilerr // a claim with no class is nobody's to provision
+			}
+			if instance.Serves != nil && !instance.Serves(class.Provisioner, claim.Annotations[volume.AnnSelectedNode]) {
+				return nil
 			}
 			seen, err := c.observe(ctx, withoutBindAnnotations(claim))
 			switch {
