@@ -361,11 +361,16 @@ func (l *load) settleModules() (excluded string) {
 			return slices.IndexFunc(good, func(text string) bool { return strings.Contains(text, status.Active[:12]) })
 		}
 		var status moduleStatus
+		// A runaway may be Active, or Failed if two killed leaders were stuck in it.
+		isRunaway := strings.Contains(text, runaway)
 		l.until(point+"'s status is about its text", func() bool {
+			if isRunaway {
+				return true
+			}
 			status = l.awaitState(point, state)
 			return state == "Failed" || strings.Contains(revisionOf(strings.TrimSuffix(strings.SplitN(text, ":= ", 2)[1], "\n")), status.Active[:12])
 		})
-		if serves(status) < 0 {
+		if isRunaway || serves(status) < 0 {
 			l.must(l.rewrite(l.ctx, point, answer))
 			l.until(point+" is good again", func() bool { status = l.awaitState(point, "Active"); return serves(status) == 1 })
 		}
