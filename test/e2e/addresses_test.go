@@ -24,9 +24,12 @@ func addressWorld(t testing.TB) *world {
 func (w *world) addressEngine(flags ...string) *engine {
 	w.t.Helper()
 	address := w.loopback()
-	return w.engine(append([]string{
+	e := w.engine(append([]string{
 		"--controllers=service-ip", "--webhook-address=" + address, "--webhook-url=https://" + address,
 	}, flags...)...)
+	// Only the leader registers the webhook, and an engine is ready before it leads.
+	e.awaitController("service-ip")
+	return e
 }
 
 // activateAnswer activates a module that is named after its point, and has one rule.

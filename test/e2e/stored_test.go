@@ -40,6 +40,13 @@ func TestWhatFormatVersionOneStoredStillOpens(t *testing.T) {
 	taints := get(w, w.client.CoreV1().Nodes(), "well").Annotations["trimtab.dev/tainted"]
 	d := w.driver(csidriver.Options{Name: "stored.csi.test"})
 	w.storedEngine(d)
+	w.until("the leader has registered both webhooks", func() bool {
+		if !strings.Contains(w.kubectl("", "get", "validatingwebhookconfigurations", "-o", "jsonpath={..resources}"), "services") {
+			return false
+		}
+		_, err := w.sendService("create --dry-run=server", "probe", "clusterIP: 10.96.200.1")
+		return err != nil && strings.Contains(err.Error(), "is outside")
+	})
 
 	w.expectAllocation("10.96.8.3", "create", "next", "") // the one before is reserved
 	w.until("its quota is reserved too", func() bool {
