@@ -57,7 +57,17 @@ func (l *load) setVaultPolicy(policy string) {
 // awaitModule is for a module that was just put, and so has no older status.
 func (l *load) awaitModule(name, state string) moduleStatus {
 	l.t.Helper()
-	l.await(name+" is "+state, func() bool { return get(l.world, l.configMaps(), name).Labels["trimtab.dev/state"] == state })
+	var last string
+	defer func() {
+		if l.t.Failed() {
+			l.t.Logf("the last status of %s: %s", name, last)
+		}
+	}()
+	l.await(name+" is "+state, func() bool {
+		module := get(l.world, l.configMaps(), name)
+		last = module.Annotations["trimtab.dev/status"]
+		return module.Labels["trimtab.dev/state"] == state
+	})
 	var status moduleStatus
 	l.must(json.Unmarshal([]byte(get(l.world, l.configMaps(), name).Annotations["trimtab.dev/status"]), &status))
 	return status
