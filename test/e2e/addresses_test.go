@@ -197,8 +197,8 @@ func TestServicesGetWhatTheModulesSay(t *testing.T) {
 	})
 }
 
+// This test runs alone, since its 200 requests must all be answered within the webhook timeout.
 func TestTwoReplicasLeaveNoGapAndNoCollision(t *testing.T) {
-	t.Parallel()
 	w := addressWorld(t)
 	w.twoReplicas("--controllers=service-ip")
 	w.activateAnswer("service.ip", lowestOfRanges("10.96.8.0/24"))
@@ -303,8 +303,8 @@ func TestNodesGetRangesAcrossRestarts(t *testing.T) {
 	w.until("the freed range is given again", func() bool { return get(w, nodes, "waits").Spec.PodCIDR == "10.97.0.0/24" })
 }
 
+// This test runs alone, since compiling Wasm under the race detector takes much of the time that push waits.
 func TestAddressExamples(t *testing.T) {
-	t.Parallel()
 	w := addressWorld(t)
 	w.addressEngine("--replace=node-ipam", "--cluster-cidr=10.244.0.0/16", "--cache-dir="+shared.cluster.Dir+"/wasm")
 	w.contains(w.runExample("stable-address"), "10.96.221.1")

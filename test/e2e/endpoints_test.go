@@ -167,8 +167,8 @@ func TestAnnotatedServicesBesideStock(t *testing.T) {
 	})
 }
 
+// This test runs alone, since compiling Wasm under the race detector takes much of the time that push waits.
 func TestEndpointExamples(t *testing.T) {
-	t.Parallel()
 	w := endpointWorld(t)
 	w.endpointEngine()
 	for _, c := range [][3]string{

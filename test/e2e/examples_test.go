@@ -42,7 +42,8 @@ func (w *world) runPage(page string) string {
 	cmd := exec.CommandContext(ctx, "sh", "-ec", strings.ReplaceAll(script, "bin/engine", shared.binary))
 	cmd.Dir = checkout
 	cmd.Env = append(os.Environ(), "KUBECONFIG="+w.cluster.Kubeconfig, "KUBECACHEDIR="+w.dir, "TMPDIR="+w.dir,
-		"TRIMTAB_DECISION_TIMEOUT=10s", "TRIMTAB_NAMESPACE="+w.home, "PATH="+filepath.Dir(kubectl)+":"+os.Getenv("PATH"))
+		"TRIMTAB_TIMEOUT=3m", "TRIMTAB_DECISION_TIMEOUT=10s", "TRIMTAB_NAMESPACE="+w.home,
+		"PATH="+filepath.Dir(kubectl)+":"+os.Getenv("PATH"))
 	output, err := cmd.CombinedOutput()
 	if err != nil {
 		w.t.Fatalf("%v\n%s", err, output)
