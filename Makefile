@@ -24,6 +24,8 @@ test:
 	go test $(GOTESTFLAGS) -count=1 -timeout 30m ./...
 
 # The wasip1 pass leaves out unused, which cannot see that the host calls a guest's exports.
+# Each checkout has its own cache: a shared one replays findings under another checkout's paths, where no exclusion matches.
+lint: export GOLANGCI_LINT_CACHE := $(CURDIR)/bin/lint-cache
 lint:
 	go run ./hack/gen -check
 	go vet -tags peer,languages,release,chaos ./...
