@@ -244,10 +244,10 @@ func (r *Registry) compileAndTest(ctx context.Context, m *module, next *revision
 	if r.cachedHistory(m.name).hasOn(next.point, src.Revision) {
 		return r.compile(ctx, decision.Request{Name: m.name, Point: next.point, Source: src, Served: true})
 	}
-	unmark := r.self.suspect(next.source.revision)
-	defer unmark()
 	r.report(m)
-	if err := r.self.publish(ctx, onlyIfChanged); err != nil {
+	unmark, err := r.self.suspect(ctx, next.source.revision)
+	defer unmark()
+	if err != nil {
 		return nil, fmt.Errorf("%w: %w", errUnreachable, err)
 	}
 	loaded, err := r.compile(ctx, decision.Request{Name: m.name, Point: next.point, Source: src})
@@ -265,18 +265,20 @@ func (r *Registry) compile(ctx context.Context, request decision.Request) (*deci
 	if file, _ := request.Source.Wasm(); file != "" {
 		defer r.tidy.AskAfter(time.Second)
 	}
-	id := request.Source.Revision
-	log := r.host.Log.With("module", request.Name, "revision", artifact.Short(id))
-	request.Hooks = guest.Hooks{
+	request.Hooks = r.hooks(ctx, request.Name, request.Source.Revision)
+	return r.loader.Load(ctx, request)
+}
+
+func (r *Registry) hooks(ctx context.Context, module, id string) guest.Hooks {
+	log := r.host.Log.With("module", module, "revision", artifact.Short(id))
+	return guest.Hooks{
 		Print: func(text string) { log.Info("module output", "text", text) },
 		Stuck: func() func() {
-			unmark := r.self.suspect(id)
-			published := r.self.publish(context.WithoutCancel(ctx), onlyIfChanged) == nil
-			log.Error("a call ignores its timeout", "marked", published)
+			unmark, err := r.self.suspect(context.WithoutCancel(ctx), id)
+			log.Error("a call ignores its timeout", "marked", err == nil)
 			return unmark
 		},
 	}
-	return r.loader.Load(ctx, request)
 }
 
 // serveLastGood serves the last good revision. It returns an error if one exists and cannot be served.

@@ -123,15 +123,19 @@ func (s *self) edit(change func(*report)) {
 	change(&s.report)
 }
 
-// suspect adds a revision to the report's Suspects until unmark is called. Neither call writes the Lease.
-func (s *self) suspect(revision string) (unmark func()) {
+// suspect marks a revision in the Lease. The caller calls unmark as soon as the danger is over, even if err is not nil.
+// A mark that stayed in the Lease would blame the revision for a later, unrelated end of the process.
+func (s *self) suspect(ctx context.Context, revision string) (unmark func(), err error) {
 	s.edit(func(r *report) { r.Suspects = append(r.Suspects, revision) })
-	return func() {
+	unmark = func() {
 		s.edit(func(r *report) {
 			i := slices.Index(r.Suspects, revision)
 			r.Suspects = slices.Delete(r.Suspects, i, i+1)
 		})
+		// The write of the mark may have succeeded although it returned an error, so this write is never skipped.
+		_ = s.publish(ctx, evenIfUnchanged) // The next renewal tries again.
 	}
+	return unmark, s.publish(ctx, onlyIfChanged)
 }
 
 // These are the values of publish's renew argument.

@@ -1,0 +1,113 @@
+package registry
+
+import (
+	"context"
+	"encoding/json"
+	"log/slog"
+	"slices"
+	"testing"
+	"time"
+
+	coordinationv1 "k8s.io/api/coordination/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	typedcoordinationv1 "k8s.io/client-go/kubernetes/typed/coordination/v1"
+	"k8s.io/client-go/tools/cache"
+	"k8s.io/utils/clock"
+
+	"github.com/trimtab/trimtab/engine/internal/decision"
+	"github.com/trimtab/trimtab/engine/internal/decision/points"
+	"github.com/trimtab/trimtab/engine/internal/kube"
+	"github.com/trimtab/trimtab/engine/internal/modules/artifact"
+	"github.com/trimtab/trimtab/engine/internal/sandbox/wasm"
+)
+
+// leaseRecorder records the suspects in each write of a Lease.
+type leaseRecorder struct {
+	typedcoordinationv1.LeaseInterface
+	suspects [][]string
+}
+
+func (l *leaseRecorder) Create(_ context.Context, lease *coordinationv1.Lease, _ metav1.CreateOptions) (*coordinationv1.Lease, error) {
+	l.suspects = append(l.suspects, newReplica(lease).Suspects)
+	return lease, nil
+}
+
+func (l *leaseRecorder) Patch(
+	ctx context.Context, _ string, _ types.PatchType, patch []byte, _ metav1.PatchOptions, _ ...string,
+) (*coordinationv1.Lease, error) {
+	var lease coordinationv1.Lease
+	if err := json.Unmarshal(patch, &lease); err != nil {
+		return nil, err
+	}
+	return l.Create(ctx, &lease, metav1.CreateOptions{})
+}
+
+func (l *leaseRecorder) expect(t *testing.T, want ...[]string) {
+	t.Helper()
+	if !slices.EqualFunc(l.suspects, want, slices.Equal) {
+		t.Errorf("the writes of the Lease named the suspects %q, want %q", l.suspects, want)
+	}
+}
+
+// newIdleRegistry returns a Registry that is not running, so nothing renews its Lease.
+func newIdleRegistry(t *testing.T) (*Registry, *leaseRecorder) {
+	loader, err := decision.NewLoader(t.Context(), points.All(), wasm.Config{Timeout: time.Minute, MemoryLimit: decision.DefaultMemoryLimit})
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(loader.Close)
+	leases := &leaseRecorder{}
+	return &Registry{
+		host:           &kube.Host{Config: kube.Config{Log: slog.New(slog.DiscardHandler)}},
+		loader:         loader,
+		set:            decision.NewSet(func(decision.Record) {}),
+		configMapCache: cache.NewSharedIndexInformer(&cache.ListWatch{}, &corev1.ConfigMap{}, 0, nil),
+		self:           newSelf(leases, clock.RealClock{}, nil),
+	}, leases
+}
+
+func TestAMarkLeavesTheLeaseWhenALateCallReturns(t *testing.T) {
+	r, leases := newIdleRegistry(t)
+	hooks := r.hooks(t.Context(), "m", "slow")
+
+	firstReturned := hooks.Stuck()
+	secondReturned := hooks.Stuck()
+	firstReturned()
+	secondReturned()
+
+	leases.expect(t, []string{"slow"}, []string{"slow", "slow"}, []string{"slow"}, nil)
+}
+
+func TestAMarkLeavesTheLeaseWhenALoadReturns(t *testing.T) {
+	for _, c := range []struct {
+		name, rule string
+		loads      bool
+	}{
+		{name: "a good text", rule: "answer := {}", loads: true},
+		{name: "a broken text", rule: "answer := {"},
+	} {
+		t.Run(c.name, func(t *testing.T) {
+			r, leases := newIdleRegistry(t)
+			src, err := artifact.Read(artifact.Files{"policy.rego": []byte("package storage.provision\n" + c.rule)})
+			if err != nil {
+				t.Fatal(err)
+			}
+			packed, err := packSource(src)
+			if err != nil {
+				t.Fatal(err)
+			}
+
+			loaded, err := r.compileAndTest(t.Context(), &module{name: "m"}, &revision{point: "storage.provision", source: packed})
+			if (err == nil) != c.loads {
+				t.Fatalf("the load returned %v", err)
+			}
+			if err == nil {
+				loaded.Close()
+			}
+
+			leases.expect(t, []string{src.Revision}, nil)
+		})
+	}
+}
