@@ -53,8 +53,6 @@ linters:
             - {pkg: github.com/trimtab/trimtab/engine/internal/cli, desc: this layer knows no controller}
         controllers:
           files: ["**/engine/internal/controller/**", "**/engine/internal/controllers/**", "!$test"]
-          list-mode: lax
-          allow: [github.com/trimtab/trimtab/engine/internal/controllers/ipam/pool]
           deny:
             - {pkg: github.com/trimtab/trimtab/engine/internal/controllers, desc: a controller knows only the layers below it}
             - {pkg: github.com/trimtab/trimtab/engine/internal/app, desc: a controller knows only the layers below it}

@@ -15,7 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	"github.com/trimtab/trimtab/engine/internal/controllers/ipam/pool"
+	"github.com/trimtab/trimtab/engine/internal/controller/pool"
 	"github.com/trimtab/trimtab/engine/internal/kube"
 )
 

@@ -21,8 +21,8 @@ import (
 	networkinglisters "k8s.io/client-go/listers/networking/v1"
 	"k8s.io/utils/ptr"
 
+	"github.com/trimtab/trimtab/engine/internal/controller/pool"
 	"github.com/trimtab/trimtab/engine/internal/controller/view"
-	"github.com/trimtab/trimtab/engine/internal/controllers/ipam/pool"
 	"github.com/trimtab/trimtab/engine/internal/decision"
 	"github.com/trimtab/trimtab/engine/internal/decision/points"
 	"github.com/trimtab/trimtab/engine/internal/kube"

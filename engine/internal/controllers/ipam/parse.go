@@ -6,7 +6,7 @@ import (
 
 	netutils "k8s.io/utils/net"
 
-	"github.com/trimtab/trimtab/engine/internal/controllers/ipam/pool"
+	"github.com/trimtab/trimtab/engine/internal/controller/pool"
 )
 
 // addressSlot reads an address as the API server does. So 10.96.0.053 and
