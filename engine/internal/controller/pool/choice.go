@@ -1,11 +1,13 @@
 package pool
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"encoding/binary"
 	"fmt"
 	"math/rand/v2"
 	"slices"
+	"strings"
 
 	"github.com/trimtab/trimtab/sdk"
 )
@@ -65,8 +67,7 @@ func parseChoice(r sdk.Range, hosts bool) (c Choice, f Family, err error) {
 	}
 
 	if r.From != nil {
-		const hostsOnly = false
-		whole, _, _ := ParseSpan(r.Range, hostsOnly)
+		whole, _, _ := ParseSpan(r.Range, WholeCIDR)
 		from, other, err := ParseNumber(*r.From)
 		c.From = &from
 		if err != nil || other != f || !whole.Has(from) {
@@ -74,6 +75,19 @@ func parseChoice(r sdk.Range, hosts bool) (c Choice, f Family, err error) {
 		}
 	}
 	return c, f, nil
+}
+
+// Describe puts choices in words, for diff and explain.
+func Describe(choices []Choice, family Family) string {
+	var texts []string
+	for _, c := range choices {
+		how := c.Pick
+		if c.From != nil {
+			how = "from " + c.From.Text(family)
+		}
+		texts = append(texts, c.First.Text(family)+"-"+c.Last.Text(family)+" "+how)
+	}
+	return cmp.Or(strings.Join(texts, ", "), "none")
 }
 
 // start returns where the scan begins. Do not change the hash: Sticky picks in existing clusters depend on it.

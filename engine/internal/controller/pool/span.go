@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	netutils "k8s.io/utils/net"
 )
 
 // Span is the Numbers from First to Last.
@@ -42,6 +44,21 @@ func Hosts(prefix netip.Prefix) (Span, bool) {
 	return s, spare > 0
 }
 
+// Prefixes reads CIDRs as Kubernetes does, and leaves out any that it would refuse.
+func Prefixes(texts []string) (all []netip.Prefix) {
+	for _, text := range texts {
+		_, parsed, err := netutils.ParseCIDRSloppy(strings.TrimSpace(text))
+		if err != nil {
+			continue
+		}
+		// String writes an IPv4-mapped network as IPv4, with the IPv4 prefix length.
+		if prefix, err := netip.ParsePrefix(parsed.String()); err == nil {
+			all = append(all, prefix)
+		}
+	}
+	return all
+}
+
 // ParseNumber reads an address or a port.
 func ParseNumber(text string) (Number, Family, error) {
 	text = strings.TrimSpace(text)
@@ -54,6 +71,12 @@ func ParseNumber(text string) (Number, Family, error) {
 	}
 	return Address(addr), FamilyOf(addr), nil
 }
+
+// These are the values of the hosts argument of ParseSpan and ParseChoices.
+const (
+	HostsOnly = true
+	WholeCIDR = false
+)
 
 // ParseSpan reads a CIDR, "a-b" or one Number. If hosts is true, a CIDR means only its Hosts.
 func ParseSpan(text string, hosts bool) (s Span, f Family, err error) {

@@ -50,7 +50,7 @@ func networksOf(cidrs []*networkingv1.ServiceCIDR) (all []*network) {
 	}
 	byOrder := func(a, b *networkingv1.ServiceCIDR) int { return strings.Compare(order(a), order(b)) }
 	for _, c := range slices.SortedFunc(slices.Values(cidrs), byOrder) {
-		for _, prefix := range prefixes(c.Spec.CIDRs) {
+		for _, prefix := range pool.Prefixes(c.Spec.CIDRs) {
 			hosts, hasHosts := pool.Hosts(prefix)
 			all = append(all, &network{name: c.Name, prefix: prefix, hosts: hosts, ready: hasHosts && isReady(c) && !isTooWide(prefix)})
 		}

@@ -99,18 +99,6 @@ func PreviewNodes(ctx context.Context, r *dryrun.Walk, options NodeOptions) erro
 	})
 }
 
-func describe(choices []pool.Choice, family pool.Family) string {
-	var texts []string
-	for _, c := range choices {
-		how := c.Pick
-		if c.From != nil {
-			how = "from " + c.From.Text(family)
-		}
-		texts = append(texts, c.First.Text(family)+"-"+c.Last.Text(family)+" "+how)
-	}
-	return cmp.Or(strings.Join(texts, ", "), "none")
-}
-
 func (r rule) outcome(request allocationRequest) decision.Outcome {
 	outcome := decision.Outcome{}
 	if has := cmp.Or(request.requested, request.held); has != nil {
@@ -127,7 +115,7 @@ func (r rule) outcome(request allocationRequest) decision.Outcome {
 		return outcome
 	}
 
-	outcome["ranges"] = describe(r.choices, request.family)
+	outcome["ranges"] = pool.Describe(r.choices, request.family)
 	outcome["whenFull"] = "deny"
 	if r.fallBackWhenFull {
 		outcome["whenFull"] = "default"

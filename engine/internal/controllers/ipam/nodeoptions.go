@@ -28,8 +28,8 @@ type nodeConfig struct {
 
 func (o NodeOptions) parse() (nodeConfig, error) {
 	config := nodeConfig{
-		cluster:  prefixes(o.ClusterCIDRs),
-		services: prefixes(o.ServiceCIDRs),
+		cluster:  pool.Prefixes(o.ClusterCIDRs),
+		services: pool.Prefixes(o.ServiceCIDRs),
 		masks:    map[pool.Family]int{pool.IPv4: cmp.Or(o.MaskIPv4, DefaultMaskIPv4), pool.IPv6: cmp.Or(o.MaskIPv6, DefaultMaskIPv6)},
 	}
 	if len(config.cluster) != len(o.ClusterCIDRs) || !onePerFamily(config.cluster) {

@@ -12,7 +12,6 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 	corev1 "k8s.io/api/core/v1"
-	networkingv1 "k8s.io/api/networking/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
@@ -84,7 +83,7 @@ func NewNodes(host *kube.Host, set *decision.Set, options NodeOptions) (*Nodes, 
 			c.requeueUnassigned()
 		}
 		if is != nil && len(is.Spec.PodCIDRs) > 0 {
-			c.given[is.UID] = assignment{ranges: prefixes(is.Spec.PodCIDRs)}
+			c.given[is.UID] = assignment{ranges: pool.Prefixes(is.Spec.PodCIDRs)}
 		}
 		if is != nil && (was == nil || len(is.Spec.PodCIDRs) == 0) {
 			c.queue.Add(is.Name)
@@ -112,7 +111,7 @@ func (c *Nodes) Lead(ctx context.Context) error {
 	c.mu.Lock()
 	for _, node := range live.Items {
 		if len(node.Spec.PodCIDRs) > 0 {
-			c.given[node.UID] = assignment{ranges: prefixes(node.Spec.PodCIDRs)}
+			c.given[node.UID] = assignment{ranges: pool.Prefixes(node.Spec.PodCIDRs)}
 		}
 	}
 	c.mu.Unlock()
@@ -145,13 +144,17 @@ func (c *Nodes) warn(node *corev1.Node, reason, format string, args ...any) {
 // warnAboutRanges emits an Event for a range that is misplaced or overlaps. It cannot fix one, because a node's ranges are immutable.
 func (c *Nodes) warnAboutRanges(node *corev1.Node) {
 	serviceCIDRs, _ := c.cidrs.List(labels.Everything()) // a lister's List does not fail
-	for _, has := range prefixes(node.Spec.PodCIDRs) {
+	var serviceRanges []netip.Prefix
+	for _, cidr := range serviceCIDRs {
+		serviceRanges = append(serviceRanges, pool.Prefixes(cidr.Spec.CIDRs)...)
+	}
+	for _, has := range pool.Prefixes(node.Spec.PodCIDRs) {
 		containsRange := func(cluster netip.Prefix) bool { return cluster.Contains(has.Addr()) && has.Bits() >= cluster.Bits() }
 		if !slices.ContainsFunc(c.cluster, containsRange) {
 			c.warn(node, "CIDROutOfRange", "the node's range %s is outside --cluster-cidr %s", has, c.cluster)
 			c.outsidePools.Inc()
 		}
-		if len(c.occupied(pool.FamilyOf(has.Addr()), node.UID, serviceCIDRs).Within(pool.Whole(has))) > 0 {
+		if len(c.occupied(pool.FamilyOf(has.Addr()), node.UID, serviceRanges).Within(pool.Whole(has))) > 0 {
 			c.warn(node, "CIDROverlap", "the node's range %s overlaps another node's, or a ServiceCIDR", has)
 		}
 	}
@@ -171,8 +174,12 @@ func (c *Nodes) choose(ctx context.Context, node *corev1.Node) (assignment, erro
 	if err != nil {
 		return assignment{}, fmt.Errorf("list the ServiceCIDRs: %w", err)
 	}
+	var serviceRanges []netip.Prefix
+	for _, cidr := range serviceCIDRs.Items {
+		serviceRanges = append(serviceRanges, pool.Prefixes(cidr.Spec.CIDRs)...)
+	}
 	for _, cluster := range c.cluster {
-		block, contributors, err := c.pick(ctx, node, cluster, pointers(serviceCIDRs.Items))
+		block, contributors, err := c.pick(ctx, node, cluster, serviceRanges)
 		if err != nil {
 			if !decision.Held(err) {
 				c.warn(node, "CIDRNotAvailable", "%s", err)
@@ -231,7 +238,7 @@ func (c *Nodes) decide(ctx context.Context, node *corev1.Node, cluster netip.Pre
 	}
 	read := func(a *sdk.NodeCIDRAnswer) (r nodeRule, err error) {
 		r.maskSize = ptr.Deref(a.MaskSize, in.MaskSize)
-		r.choices, err = pool.ParseChoices(a.Ranges, family, wholeCIDR, whole, "--cluster-cidr "+cluster.String())
+		r.choices, err = pool.ParseChoices(a.Ranges, family, pool.WholeCIDR, whole, "--cluster-cidr "+cluster.String())
 		r.builtIn = r.choices == nil && (a.Ranges == nil || len(a.Ranges) > 0)
 		return r, errors.Join(err, checkMask(r.maskSize, cluster))
 	}
@@ -244,7 +251,7 @@ func (c *Nodes) decide(ctx context.Context, node *corev1.Node, cluster netip.Pre
 		},
 		Effect: func(a *sdk.NodeCIDRAnswer) decision.Outcome {
 			r, _ := read(a)
-			ranges := describe(r.choices, family)
+			ranges := pool.Describe(r.choices, family)
 			if r.builtIn {
 				ranges = "the next unused in " + cluster.String()
 			}
@@ -257,7 +264,7 @@ func (c *Nodes) decide(ctx context.Context, node *corev1.Node, cluster netip.Pre
 }
 
 func (c *Nodes) pick(
-	ctx context.Context, node *corev1.Node, cluster netip.Prefix, serviceCIDRs []*networkingv1.ServiceCIDR,
+	ctx context.Context, node *corev1.Node, cluster netip.Prefix, serviceRanges []netip.Prefix,
 ) (netip.Prefix, []decision.Contributor, error) {
 	r, err := c.decide(ctx, node, cluster)
 	if err != nil {
@@ -267,7 +274,7 @@ func (c *Nodes) pick(
 	if r.builtIn {
 		r.choices = []pool.Choice{{Span: pool.Whole(cluster), Pick: pool.Lowest, From: c.next[family]}}
 	}
-	free := pool.Spans{pool.Whole(cluster)}.Without(c.occupied(family, node.UID, serviceCIDRs))
+	free := pool.Spans{pool.Whole(cluster)}.Without(c.occupied(family, node.UID, serviceRanges))
 	for _, choice := range r.choices {
 		first, found := choice.Block(free, node.Name, family.Bits()-int(r.maskSize))
 		if !found {
@@ -283,7 +290,7 @@ func (c *Nodes) pick(
 }
 
 // occupied returns the Service ranges, and the ranges of all nodes except one.
-func (c *Nodes) occupied(family pool.Family, except types.UID, serviceCIDRs []*networkingv1.ServiceCIDR) pool.Spans {
+func (c *Nodes) occupied(family pool.Family, except types.UID, serviceRanges []netip.Prefix) pool.Spans {
 	var spans []pool.Span
 	add := func(ranges ...netip.Prefix) {
 		for _, prefix := range ranges {
@@ -293,9 +300,7 @@ func (c *Nodes) occupied(family pool.Family, except types.UID, serviceCIDRs []*n
 		}
 	}
 	add(c.services...)
-	for _, n := range networksOf(serviceCIDRs) {
-		add(n.prefix)
-	}
+	add(serviceRanges...)
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for uid, given := range c.given {

@@ -2,7 +2,6 @@ package ipam
 
 import (
 	"net/netip"
-	"strings"
 
 	netutils "k8s.io/utils/net"
 
@@ -19,24 +18,3 @@ func addressSlot(text string) (slot, bool) {
 	address = address.Unmap()
 	return slot{pool.FamilyOf(address), pool.Address(address)}, true
 }
-
-// prefixes reads CIDRs as Kubernetes does, and leaves out any that it would refuse.
-func prefixes(texts []string) (all []netip.Prefix) {
-	for _, text := range texts {
-		_, parsed, err := netutils.ParseCIDRSloppy(strings.TrimSpace(text))
-		if err != nil {
-			continue
-		}
-		// String writes an IPv4-mapped network as IPv4, with the IPv4 prefix length.
-		if prefix, err := netip.ParsePrefix(parsed.String()); err == nil {
-			all = append(all, prefix)
-		}
-	}
-	return all
-}
-
-// These are the values of the hosts argument of pool.ParseSpan and pool.ParseChoices.
-const (
-	hostsOnly = true
-	wholeCIDR = false
-)

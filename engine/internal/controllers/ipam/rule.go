@@ -35,12 +35,12 @@ type rule struct {
 
 // ruleFor turns an answer into a rule, or returns an error if it is not valid. It is the guard of both Service points.
 func (ar allocatableRanges) ruleFor(a *sdk.ServiceIPAnswer) (r rule, err error) {
-	if r.choices, err = pool.ParseChoices(a.Ranges, ar.family, hostsOnly, ar.all, ar.name); err != nil {
+	if r.choices, err = pool.ParseChoices(a.Ranges, ar.family, pool.HostsOnly, ar.all, ar.name); err != nil {
 		return r, err
 	}
 	var excluded []pool.Span
 	for _, text := range a.Exclude {
-		span, family, err := pool.ParseSpan(text, wholeCIDR)
+		span, family, err := pool.ParseSpan(text, pool.WholeCIDR)
 		if err == nil && (family == pool.Ports) != (ar.family == pool.Ports) {
 			err = fmt.Errorf("it is no range for %s", ar.family)
 		}

@@ -80,7 +80,7 @@ type Services struct {
 
 // ParseNodePorts reads the value of --service-node-port-range.
 func ParseNodePorts(text string) (pool.Span, error) {
-	ports, family, err := pool.ParseSpan(text, wholeCIDR)
+	ports, family, err := pool.ParseSpan(text, pool.WholeCIDR)
 	if err != nil || family != pool.Ports {
 		return ports, fmt.Errorf("--service-node-port-range is %q; want two ports, such as 30000-32767", text)
 	}
