@@ -10,10 +10,11 @@ import (
 	"github.com/trimtab/trimtab/engine/internal/controllers/ephemeral"
 	"github.com/trimtab/trimtab/engine/internal/controllers/eviction"
 	"github.com/trimtab/trimtab/engine/internal/controllers/garbage"
-	"github.com/trimtab/trimtab/engine/internal/controllers/ipam"
 	"github.com/trimtab/trimtab/engine/internal/controllers/namespace"
+	"github.com/trimtab/trimtab/engine/internal/controllers/nodeipam"
 	"github.com/trimtab/trimtab/engine/internal/controllers/protection"
 	"github.com/trimtab/trimtab/engine/internal/controllers/quota"
+	"github.com/trimtab/trimtab/engine/internal/controllers/serviceip"
 	"github.com/trimtab/trimtab/engine/internal/controllers/storage"
 )
 
@@ -23,8 +24,8 @@ func Controllers() []controller.Descriptor {
 		storage.Descriptor(),
 		quota.Descriptor(),
 		eviction.Descriptor(),
-		ipam.ServiceDescriptor(),
-		ipam.NodeDescriptor(),
+		serviceip.ServiceDescriptor(),
+		nodeipam.NodeDescriptor(),
 		endpoints.Descriptor(),
 		cronjob.Descriptor(),
 		ephemeral.Descriptor(),

@@ -15,7 +15,7 @@ import (
 	"github.com/spf13/cobra"
 	"k8s.io/client-go/rest"
 
-	"github.com/trimtab/trimtab/engine/internal/controllers/ipam"
+	"github.com/trimtab/trimtab/engine/internal/controllers/serviceip"
 )
 
 func ipsCommand() *cobra.Command {
@@ -26,10 +26,10 @@ func ipsCommand() *cobra.Command {
 		Args:    cobra.NoArgs,
 	}
 	target := clusterFlags(cmd.Flags())
-	audit := ipam.BindAuditFlags(cmd.Flags())
+	audit := serviceip.BindAuditFlags(cmd.Flags())
 	output := formatFlag(cmd, "")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		nodePorts, err := ipam.ParseNodePorts(audit.NodePortRange)
+		nodePorts, err := serviceip.ParseNodePorts(audit.NodePortRange)
 		if err != nil {
 			return err
 		}
@@ -41,7 +41,7 @@ func ipsCommand() *cobra.Command {
 		if err != nil {
 			return fmt.Errorf("read the API server's clock: %w", err)
 		}
-		report, err := ipam.Survey(cmd.Context(), client, nodePorts, audit.Grace, now)
+		report, err := serviceip.Survey(cmd.Context(), client, nodePorts, audit.Grace, now)
 		if err != nil {
 			return err
 		}

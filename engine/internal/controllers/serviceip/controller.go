@@ -1,9 +1,8 @@
-// Package ipam allocates Service addresses, node ports and nodes' pod ranges, as
-// the modules on service.ip, service.nodeport and node.cidr say.
+// Package serviceip allocates Service addresses and node ports, as the modules on service.ip and service.nodeport say.
 //
 // The allocator for Services is inside the API server. So a webhook picks first,
 // and writes its pick into the Service as if the user had asked for it.
-package ipam
+package serviceip
 
 import (
 	"cmp"

@@ -1,4 +1,4 @@
-package ipam
+package serviceip
 
 import (
 	"net/netip"

@@ -1,4 +1,5 @@
-package ipam
+// Package nodeipam gives each node its pod ranges, as the modules on node.cidr say.
+package nodeipam
 
 import (
 	"context"

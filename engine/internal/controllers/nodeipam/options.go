@@ -1,4 +1,4 @@
-package ipam
+package nodeipam
 
 import (
 	"cmp"

@@ -1,4 +1,4 @@
-package ipam
+package serviceip
 
 import (
 	"cmp"
@@ -77,26 +77,6 @@ func (a *allocator) read(ctx context.Context, r *dryrun.Walk) error {
 		}
 	}
 	return err
-}
-
-// PreviewNodes asks what each node would get if it joined today.
-func PreviewNodes(ctx context.Context, r *dryrun.Walk, options NodeOptions) error {
-	if !r.Wants("nodes") {
-		return nil
-	}
-	config, err := options.parse()
-	if err != nil {
-		return err
-	}
-	c := &Nodes{nodeConfig: config, point: decision.Serve(r.Set, points.NodeCIDR())}
-	return dryrun.Ask(ctx, r, "nodes", r.Host.Client.CoreV1().Nodes().List, func(ctx context.Context, node *corev1.Node) error {
-		for _, cluster := range c.cluster {
-			if _, err := c.decide(ctx, node, cluster); dryrun.Tolerate(err) != nil {
-				return err
-			}
-		}
-		return nil
-	})
 }
 
 func (r rule) outcome(request allocationRequest) decision.Outcome {
