@@ -29,8 +29,8 @@ import (
 	"github.com/trimtab/trimtab/sdk"
 )
 
-// Nodes gives each node its pod ranges, in the stock controller's place.
-type Nodes struct {
+// Controller gives each node its pod ranges, in the stock controller's place.
+type Controller struct {
 	nodeConfig
 	host  *kube.Host
 	point *decision.Point[sdk.NodeCIDRInput, sdk.NodeCIDRAnswer]
@@ -54,13 +54,13 @@ type assignment struct {
 	by     []decision.Contributor
 }
 
-// NewNodes asks for the informers and the point.
-func NewNodes(host *kube.Host, set *decision.Set, options NodeOptions) (*Nodes, error) {
+// New asks for the informers and the point.
+func New(host *kube.Host, set *decision.Set, options Options) (*Controller, error) {
 	config, err := options.parse()
 	if err != nil {
 		return nil, err
 	}
-	c := &Nodes{nodeConfig: config, host: host, next: map[pool.Family]*pool.Number{}, given: map[types.UID]assignment{}}
+	c := &Controller{nodeConfig: config, host: host, next: map[pool.Family]*pool.Number{}, given: map[types.UID]assignment{}}
 	nodes := host.Informers.Core().V1().Nodes()
 	c.point = decision.Serve(set, points.NodeCIDR())
 	c.nodes = nodes.Lister()
@@ -93,7 +93,7 @@ func NewNodes(host *kube.Host, set *decision.Set, options NodeOptions) (*Nodes, 
 	return c, nil
 }
 
-func (c *Nodes) requeueUnassigned() {
+func (c *Controller) requeueUnassigned() {
 	all, _ := c.nodes.List(labels.Everything()) // a lister's List does not fail
 	for _, node := range all {
 		if len(node.Spec.PodCIDRs) == 0 {
@@ -104,7 +104,7 @@ func (c *Nodes) requeueUnassigned() {
 
 // Lead runs on the leader until ctx ends. It starts from a live list of the nodes,
 // because the cache may lack what the previous leader wrote.
-func (c *Nodes) Lead(ctx context.Context) error {
+func (c *Controller) Lead(ctx context.Context) error {
 	live, err := c.host.Client.CoreV1().Nodes().List(ctx, metav1.ListOptions{})
 	if err != nil {
 		return fmt.Errorf("list the nodes: %w", err)
@@ -121,7 +121,7 @@ func (c *Nodes) Lead(ctx context.Context) error {
 	return nil
 }
 
-func (c *Nodes) reconcile(ctx context.Context, name string) (kube.Result, error) {
+func (c *Controller) reconcile(ctx context.Context, name string) (kube.Result, error) {
 	node, _ := c.nodes.Get(name) // a lister's only error is NotFound
 	if node == nil {
 		return kube.Result{}, nil
@@ -137,13 +137,13 @@ func (c *Nodes) reconcile(ctx context.Context, name string) (kube.Result, error)
 	return kube.Result{}, c.apply(ctx, node, chosen)
 }
 
-func (c *Nodes) warn(node *corev1.Node, reason, format string, args ...any) {
+func (c *Controller) warn(node *corev1.Node, reason, format string, args ...any) {
 	reference := &corev1.ObjectReference{APIVersion: "v1", Kind: "Node", Name: node.Name, UID: node.UID}
 	c.host.Events.Eventf(reference, corev1.EventTypeWarning, reason, format, args...)
 }
 
 // warnAboutRanges emits an Event for a range that is misplaced or overlaps. It cannot fix one, because a node's ranges are immutable.
-func (c *Nodes) warnAboutRanges(node *corev1.Node) {
+func (c *Controller) warnAboutRanges(node *corev1.Node) {
 	serviceCIDRs, _ := c.cidrs.List(labels.Everything()) // a lister's List does not fail
 	var serviceRanges []netip.Prefix
 	for _, cidr := range serviceCIDRs {
@@ -162,7 +162,7 @@ func (c *Nodes) warnAboutRanges(node *corev1.Node) {
 }
 
 // choose picks a node's ranges. A retry gets the same ranges, because a write that returned an error may still have been stored.
-func (c *Nodes) choose(ctx context.Context, node *corev1.Node) (assignment, error) {
+func (c *Controller) choose(ctx context.Context, node *corev1.Node) (assignment, error) {
 	c.mu.Lock()
 	chosen, known := c.given[node.UID]
 	c.mu.Unlock()
@@ -196,7 +196,7 @@ func (c *Nodes) choose(ctx context.Context, node *corev1.Node) (assignment, erro
 	return chosen, nil
 }
 
-func (c *Nodes) apply(ctx context.Context, node *corev1.Node, chosen assignment) error {
+func (c *Controller) apply(ctx context.Context, node *corev1.Node, chosen assignment) error {
 	meta := kube.MetaPatch{UID: node.UID}
 	if chosen.by != nil {
 		meta.Annotations = map[string]*string{view.DecidedBy: new(decision.Annotation(chosen.by))}
@@ -219,8 +219,8 @@ func (c *Nodes) apply(ctx context.Context, node *corev1.Node, chosen assignment)
 	return err
 }
 
-// nodeRule is the modules' checked answer about one range of a node.
-type nodeRule struct {
+// rule is the modules' checked answer about one range of a node.
+type rule struct {
 	choices []pool.Choice
 	// builtIn means that no module named a range of this family, so the next unused one is taken.
 	builtIn  bool
@@ -228,7 +228,7 @@ type nodeRule struct {
 	by       []decision.Contributor
 }
 
-func (c *Nodes) decide(ctx context.Context, node *corev1.Node, cluster netip.Prefix) (nodeRule, error) {
+func (c *Controller) decide(ctx context.Context, node *corev1.Node, cluster netip.Prefix) (rule, error) {
 	family := pool.FamilyOf(cluster.Addr())
 	whole := pool.Spans{pool.Whole(cluster)}
 	in := &sdk.NodeCIDRInput{
@@ -237,7 +237,7 @@ func (c *Nodes) decide(ctx context.Context, node *corev1.Node, cluster netip.Pre
 		ClusterCIDRs: []string{cluster.String()},
 		MaskSize:     int64(c.masks[family]),
 	}
-	read := func(a *sdk.NodeCIDRAnswer) (r nodeRule, err error) {
+	read := func(a *sdk.NodeCIDRAnswer) (r rule, err error) {
 		r.maskSize = ptr.Deref(a.MaskSize, in.MaskSize)
 		r.choices, err = pool.ParseChoices(a.Ranges, family, pool.WholeCIDR, whole, "--cluster-cidr "+cluster.String())
 		r.builtIn = r.choices == nil && (a.Ranges == nil || len(a.Ranges) > 0)
@@ -264,7 +264,7 @@ func (c *Nodes) decide(ctx context.Context, node *corev1.Node, cluster netip.Pre
 	return r, err
 }
 
-func (c *Nodes) pick(
+func (c *Controller) pick(
 	ctx context.Context, node *corev1.Node, cluster netip.Prefix, serviceRanges []netip.Prefix,
 ) (netip.Prefix, []decision.Contributor, error) {
 	r, err := c.decide(ctx, node, cluster)
@@ -291,7 +291,7 @@ func (c *Nodes) pick(
 }
 
 // occupied returns the Service ranges, and the ranges of all nodes except one.
-func (c *Nodes) occupied(family pool.Family, except types.UID, serviceRanges []netip.Prefix) pool.Spans {
+func (c *Controller) occupied(family pool.Family, except types.UID, serviceRanges []netip.Prefix) pool.Spans {
 	var spans []pool.Span
 	add := func(ranges ...netip.Prefix) {
 		for _, prefix := range ranges {

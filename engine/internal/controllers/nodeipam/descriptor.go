@@ -15,8 +15,8 @@ import (
 
 const maskIPv4Flag, maskIPv6Flag = "node-cidr-mask-size-ipv4", "node-cidr-mask-size-ipv6"
 
-// NodeDescriptor describes the node-ipam controller to the engine.
-func NodeDescriptor() controller.Descriptor {
+// Descriptor describes the node-ipam controller to the engine.
+func Descriptor() controller.Descriptor {
 	return controller.Descriptor{
 		Name:    "node-ipam",
 		Default: controller.OnlyReplacing,
@@ -32,13 +32,13 @@ func NodeDescriptor() controller.Descriptor {
 				controller.Allow("list", "networking.k8s.io", "servicecidrs"),
 			},
 		},
-		Options: bindNodeFlags,
+		Options: bindFlags,
 	}
 }
 
 // nodeFlags are kube-controller-manager's flags for its node-ipam-controller.
 type nodeFlags struct {
-	NodeOptions
+	Options
 	flags *pflag.FlagSet
 	// mask is --node-cidr-mask-size, which stands for the flag of either family.
 	mask      int
@@ -46,15 +46,15 @@ type nodeFlags struct {
 	allocator string
 }
 
-func bindNodeFlags(flags *pflag.FlagSet) controller.Options {
+func bindFlags(flags *pflag.FlagSet) controller.Options {
 	o := &nodeFlags{flags: flags}
 	flags.StringSliceVar(&o.ClusterCIDRs, "cluster-cidr", nil, "the `range` of pods' addresses, or one for each family")
 	flags.StringSliceVar(&o.ServiceCIDRs, "service-cluster-ip-range", nil,
 		"a `range` that no node is given, besides those of the ServiceCIDRs")
 	flags.IntVar(&o.mask, "node-cidr-mask-size", 0,
 		"the size of a node's range, in a cluster of one family (default 24 for IPv4, 64 for IPv6)")
-	flags.IntVar(&o.MaskIPv4, maskIPv4Flag, DefaultMaskIPv4, "the size of a node's IPv4 range")
-	flags.IntVar(&o.MaskIPv6, maskIPv6Flag, DefaultMaskIPv6, "the size of a node's IPv6 range")
+	flags.IntVar(&o.MaskIPv4, maskIPv4Flag, defaultMaskIPv4, "the size of a node's IPv4 range")
+	flags.IntVar(&o.MaskIPv6, maskIPv6Flag, defaultMaskIPv6, "the size of a node's IPv6 range")
 
 	// The engine has one value for each of these. It takes them so that stock's arguments can stay.
 	flags.BoolVar(&o.allocate, "allocate-node-cidrs", true, "")
@@ -86,7 +86,7 @@ func (o *nodeFlags) Complete(mode controller.Mode) error {
 
 // Build implements controller.Options.
 func (o *nodeFlags) Build(env controller.Env) (controller.Controller, error) {
-	return NewNodes(env.Host, env.Modules, o.NodeOptions)
+	return New(env.Host, env.Modules, o.Options)
 }
 
 // Preview implements controller.Previewer.
@@ -94,5 +94,5 @@ func (o *nodeFlags) Preview(ctx context.Context, walk *dryrun.Walk, _ string) er
 	if o.ClusterCIDRs == nil {
 		return errors.New("only a running engine can say what the pods' range is; start one with --replace=node-ipam")
 	}
-	return PreviewNodes(ctx, walk, o.NodeOptions)
+	return preview(ctx, walk, o.Options)
 }

@@ -10,8 +10,8 @@ import (
 	"github.com/trimtab/trimtab/engine/internal/dryrun"
 )
 
-// PreviewNodes asks what each node would get if it joined today.
-func PreviewNodes(ctx context.Context, r *dryrun.Walk, options NodeOptions) error {
+// preview asks what each node would get if it joined today.
+func preview(ctx context.Context, r *dryrun.Walk, options Options) error {
 	if !r.Wants("nodes") {
 		return nil
 	}
@@ -19,7 +19,7 @@ func PreviewNodes(ctx context.Context, r *dryrun.Walk, options NodeOptions) erro
 	if err != nil {
 		return err
 	}
-	c := &Nodes{nodeConfig: config, point: decision.Serve(r.Set, points.NodeCIDR())}
+	c := &Controller{nodeConfig: config, point: decision.Serve(r.Set, points.NodeCIDR())}
 	return dryrun.Ask(ctx, r, "nodes", r.Host.Client.CoreV1().Nodes().List, func(ctx context.Context, node *corev1.Node) error {
 		for _, cluster := range c.cluster {
 			if _, err := c.decide(ctx, node, cluster); dryrun.Tolerate(err) != nil {

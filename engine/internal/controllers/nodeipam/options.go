@@ -9,10 +9,10 @@ import (
 )
 
 // The sizes of a node's ranges where no flag gives one.
-const DefaultMaskIPv4, DefaultMaskIPv6 = 24, 64
+const defaultMaskIPv4, defaultMaskIPv6 = 24, 64
 
-// NodeOptions are kube-controller-manager's flags for nodes' pod ranges.
-type NodeOptions struct {
+// Options are kube-controller-manager's flags for nodes' pod ranges.
+type Options struct {
 	ClusterCIDRs []string
 	// ServiceCIDRs are kept free, besides the ranges of the ServiceCIDR objects.
 	ServiceCIDRs []string
@@ -20,17 +20,17 @@ type NodeOptions struct {
 	MaskIPv4, MaskIPv6 int
 }
 
-// nodeConfig is NodeOptions, parsed and checked.
+// nodeConfig is Options, parsed and checked.
 type nodeConfig struct {
 	cluster, services []netip.Prefix
 	masks             map[pool.Family]int
 }
 
-func (o NodeOptions) parse() (nodeConfig, error) {
+func (o Options) parse() (nodeConfig, error) {
 	config := nodeConfig{
 		cluster:  pool.Prefixes(o.ClusterCIDRs),
 		services: pool.Prefixes(o.ServiceCIDRs),
-		masks:    map[pool.Family]int{pool.IPv4: cmp.Or(o.MaskIPv4, DefaultMaskIPv4), pool.IPv6: cmp.Or(o.MaskIPv6, DefaultMaskIPv6)},
+		masks:    map[pool.Family]int{pool.IPv4: cmp.Or(o.MaskIPv4, defaultMaskIPv4), pool.IPv6: cmp.Or(o.MaskIPv6, defaultMaskIPv6)},
 	}
 	if len(config.cluster) != len(o.ClusterCIDRs) || !onePerFamily(config.cluster) {
 		return config, fmt.Errorf("--cluster-cidr is %q; want a CIDR, or one for each family", o.ClusterCIDRs)

@@ -32,7 +32,7 @@ type allocation struct {
 //  2. Ask the modules about every address and port that the Service needs.
 //  3. Reserve them, unless this is a dry run.
 //  4. Return the changes to the Service.
-func (c *Services) admit(ctx context.Context, review *admissionv1.AdmissionRequest) ([]admission.Change, error) {
+func (c *Controller) admit(ctx context.Context, review *admissionv1.AdmissionRequest) ([]admission.Change, error) {
 	select {
 	case <-c.synced:
 	case <-ctx.Done():
@@ -76,7 +76,7 @@ func forbid(s *corev1.Service, why string) error {
 	return apierrors.NewForbidden(corev1.Resource("services"), s.Name, errors.New(why))
 }
 
-func (c *Services) allocateFor(ctx context.Context, s, old *corev1.Service) (allocations []allocation, err error) {
+func (c *Controller) allocateFor(ctx context.Context, s, old *corev1.Service) (allocations []allocation, err error) {
 	namespace, err := c.namespaces.Get(ctx, s.Namespace)
 	if err != nil {
 		return nil, err
@@ -99,7 +99,7 @@ func (c *Services) allocateFor(ctx context.Context, s, old *corev1.Service) (all
 }
 
 // exists reports whether a Service of this name exists. It asks the API server only if the cache or a reservation suggests so.
-func (c *Services) exists(ctx context.Context, s *corev1.Service) (bool, error) {
+func (c *Controller) exists(ctx context.Context, s *corev1.Service) (bool, error) {
 	if s.Name == "" {
 		return false, nil
 	}
@@ -122,7 +122,7 @@ func (c *Services) exists(ctx context.Context, s *corev1.Service) (bool, error) 
 //  2. Share the node port of the same port number under another protocol.
 //  3. Reserve a slot from the rule's ranges.
 //  4. If those are full and the rule allows it, leave the pick to the API server, or pick as it would.
-func (c *Services) reserveAll(ctx context.Context, s *corev1.Service, allocations []allocation) (err error) {
+func (c *Controller) reserveAll(ctx context.Context, s *corev1.Service, allocations []allocation) (err error) {
 	// A retry under the same name gets the same reservations.
 	owner := s.Namespace + "/" + s.GenerateName + "*" + rand.String(8)
 	key := ""

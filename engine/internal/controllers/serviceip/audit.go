@@ -24,7 +24,7 @@ const auditPeriod = 10 * time.Second
 
 // auditor reports each finding once, when it has lasted and a live read confirms it.
 type auditor struct {
-	*Services
+	*Controller
 	due              atomic.Bool
 	open             map[Finding]*openFinding
 	findings, errors *prometheus.CounterVec
@@ -43,15 +43,15 @@ func resourceOf(family pool.Family) string {
 	return "address"
 }
 
-func newAuditor(c *Services) *auditor {
+func newAuditor(c *Controller) *auditor {
 	counter := func(name, help string, labels ...string) *prometheus.CounterVec {
 		return promauto.With(c.host.Metrics).NewCounterVec(prometheus.CounterOpts{Name: name, Help: help}, labels)
 	}
 	a := &auditor{
-		Services: c,
-		findings: counter("trimtab_ipam_findings_total", "What the audit found wrong with addresses and node ports.", "resource", "type"),
-		errors:   counter("trimtab_ipam_audit_errors_total", "Steps of the audit that failed.", "resource"),
-		repairs:  counter("trimtab_ipam_repairs_total", "IPAddresses made anew or deleted.", "type"),
+		Controller: c,
+		findings:   counter("trimtab_ipam_findings_total", "What the audit found wrong with addresses and node ports.", "resource", "type"),
+		errors:     counter("trimtab_ipam_audit_errors_total", "Steps of the audit that failed.", "resource"),
+		repairs:    counter("trimtab_ipam_repairs_total", "IPAddresses made anew or deleted.", "type"),
 	}
 	// Export each series at zero from the start, so that an alert sees the first finding as an increase.
 	for _, family := range []pool.Family{pool.IPv4, pool.Ports} {

@@ -35,8 +35,8 @@ import (
 
 const mutatorName = "service-ip"
 
-// ServiceOptions are the settings of the service-ip controller.
-type ServiceOptions struct {
+// Options are the settings of the service-ip controller.
+type Options struct {
 	// Replace also keeps ServiceCIDRs' finalizers and Ready conditions.
 	Replace bool
 	// NodePortRange must match the API server's flag, which cannot be read through the API.
@@ -46,10 +46,10 @@ type ServiceOptions struct {
 	Grace time.Duration
 }
 
-// Services serves the webhook, runs the audit, and maintains ServiceCIDRs.
-type Services struct {
+// Controller serves the webhook, runs the audit, and maintains ServiceCIDRs.
+type Controller struct {
 	host      *kube.Host
-	options   ServiceOptions
+	options   Options
 	nodePorts pool.Span
 	// webhooks and the points are nil if there is only the audit.
 	webhooks  *admission.Server
@@ -86,9 +86,9 @@ func ParseNodePorts(text string) (pool.Span, error) {
 	return ports, nil
 }
 
-// NewServices asks for the informers, and for the points if webhooks is not nil.
-func NewServices(host *kube.Host, set *decision.Set, webhooks *admission.Server, options ServiceOptions) (c *Services, err error) {
-	c = &Services{
+// New asks for the informers, and for the points if webhooks is not nil.
+func New(host *kube.Host, set *decision.Set, webhooks *admission.Server, options Options) (c *Controller, err error) {
+	c = &Controller{
 		host:      host,
 		options:   options,
 		webhooks:  webhooks,
@@ -126,7 +126,7 @@ func NewServices(host *kube.Host, set *decision.Set, webhooks *admission.Server,
 	return c, nil
 }
 
-func (c *Services) watch() {
+func (c *Controller) watch() {
 	core := c.host.Informers.Core().V1()
 	networking := c.host.Informers.Networking().V1()
 	c.services = core.Services().Lister()
@@ -173,14 +173,14 @@ func (c *Services) watch() {
 	}
 }
 
-func (c *Services) allCIDRs() []*networkingv1.ServiceCIDR {
+func (c *Controller) allCIDRs() []*networkingv1.ServiceCIDR {
 	all, _ := c.cidrs.List(labels.Everything()) // a lister's List does not fail
 	return all
 }
 
 // reloaded runs when the modules change. It registers the webhook before it returns,
 // so that a module is reported Active only once it applies to the next Service.
-func (c *Services) reloaded() {
+func (c *Controller) reloaded() {
 	c.auditor.due.Store(true)
 	if !c.leading.Load() {
 		return
@@ -192,7 +192,7 @@ func (c *Services) reloaded() {
 	c.registration.Add(struct{}{})
 }
 
-func (c *Services) register(ctx context.Context) error {
+func (c *Controller) register(ctx context.Context) error {
 	var hooks []admission.Hook
 	if c.ipPoint.Active() || c.portPoint.Active() {
 		hooks = []admission.Hook{{
@@ -206,7 +206,7 @@ func (c *Services) register(ctx context.Context) error {
 }
 
 // Serve runs on every replica. It watches and expires the reservations that the webhook reads.
-func (c *Services) Serve(ctx context.Context) error {
+func (c *Controller) Serve(ctx context.Context) error {
 	if c.webhooks == nil {
 		return nil
 	}
@@ -221,7 +221,7 @@ func (c *Services) Serve(ctx context.Context) error {
 }
 
 // Lead runs on the leader until ctx ends.
-func (c *Services) Lead(ctx context.Context) error {
+func (c *Controller) Lead(ctx context.Context) error {
 	var running sync.WaitGroup
 	defer running.Wait()
 	if c.webhooks != nil {

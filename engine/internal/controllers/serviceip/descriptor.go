@@ -12,8 +12,8 @@ import (
 	"github.com/trimtab/trimtab/engine/internal/dryrun"
 )
 
-// ServiceDescriptor describes the service-ip controller to the engine.
-func ServiceDescriptor() controller.Descriptor {
+// Descriptor describes the service-ip controller to the engine.
+func Descriptor() controller.Descriptor {
 	const webhooks = "--webhook-service or --webhook-url, and "
 	return controller.Descriptor{
 		Name:    "service-ip",
@@ -35,36 +35,36 @@ func ServiceDescriptor() controller.Descriptor {
 				controller.Allow("list", "networking.k8s.io", "servicecidrs, ipaddresses"),
 			},
 		},
-		Options: bindServiceFlags,
+		Options: bindFlags,
 	}
 }
 
 // BindAuditFlags declares the flags that engine run and engine ips share.
-func BindAuditFlags(flags *pflag.FlagSet) *ServiceOptions {
-	o := &ServiceOptions{}
+func BindAuditFlags(flags *pflag.FlagSet) *Options {
+	o := &Options{}
 	flags.StringVar(&o.NodePortRange, "service-node-port-range", "30000-32767", "the API server's flag of this name")
 	flags.DurationVar(&o.Grace, "audit-grace", time.Minute, "how long an IPAddress may be without its Service before it is a leak")
 	return o
 }
 
-func bindServiceFlags(flags *pflag.FlagSet) controller.Options {
+func bindFlags(flags *pflag.FlagSet) controller.Options {
 	o := BindAuditFlags(flags)
 	flags.BoolVar(&o.Repair, "repair", false, "make a missing IPAddress anew and delete a leaked one, after --audit-grace")
 	return o
 }
 
 // Complete implements controller.Options.
-func (o *ServiceOptions) Complete(mode controller.Mode) error {
+func (o *Options) Complete(mode controller.Mode) error {
 	o.Replace = mode.Replace
 	return nil
 }
 
 // Build implements controller.Options.
-func (o *ServiceOptions) Build(env controller.Env) (controller.Controller, error) {
-	return NewServices(env.Host, env.Modules, env.Webhooks, *o)
+func (o *Options) Build(env controller.Env) (controller.Controller, error) {
+	return New(env.Host, env.Modules, env.Webhooks, *o)
 }
 
 // Preview implements controller.Previewer.
-func (o *ServiceOptions) Preview(ctx context.Context, walk *dryrun.Walk, point string) error {
-	return PreviewServices(ctx, walk, *o, point == points.ServiceNodePort().Point)
+func (o *Options) Preview(ctx context.Context, walk *dryrun.Walk, point string) error {
+	return preview(ctx, walk, *o, point == points.ServiceNodePort().Point)
 }

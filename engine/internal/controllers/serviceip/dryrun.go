@@ -16,13 +16,13 @@ import (
 	"github.com/trimtab/trimtab/engine/internal/dryrun"
 )
 
-// PreviewServices asks what each Service would get if it were made today, with
+// preview asks what each Service would get if it were made today, with
 // nothing requested: its addresses, or else its node ports.
-func PreviewServices(ctx context.Context, r *dryrun.Walk, options ServiceOptions, ports bool) (err error) {
+func preview(ctx context.Context, r *dryrun.Walk, options Options, ports bool) (err error) {
 	if !r.Wants("services") {
 		return nil
 	}
-	c := &Services{
+	c := &Controller{
 		options:   options,
 		allocator: newAllocator(),
 		ipPoint:   decision.Serve(r.Set, points.ServiceIP()),

@@ -25,7 +25,7 @@ import (
 
 // replica is a controller whose clock and caches the test sets. Its API server is empty, and counts writes.
 type replica struct {
-	*Services
+	*Controller
 	clock  *testingclock.FakeClock
 	writes atomic.Int64
 	// answer, if set, answers in the empty server's place.
@@ -59,7 +59,7 @@ func newReplica(t *testing.T) *replica {
 	}
 	t.Cleanup(host.Close)
 	host.Events = &record.FakeRecorder{}
-	r.Services, err = NewServices(host, nil, nil, ServiceOptions{Replace: true, NodePortRange: "30000-32767", Grace: time.Minute})
+	r.Controller, err = New(host, nil, nil, Options{Replace: true, NodePortRange: "30000-32767", Grace: time.Minute})
 	if err != nil {
 		t.Fatal(err)
 	}

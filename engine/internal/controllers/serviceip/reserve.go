@@ -34,7 +34,7 @@ func leaseName(s slot) string {
 	return "trimtab-reserved-" + s.String()
 }
 
-func (c *Services) leaseReference(s slot) *corev1.ObjectReference {
+func (c *Controller) leaseReference(s slot) *corev1.ObjectReference {
 	return &corev1.ObjectReference{APIVersion: "coordination.k8s.io/v1", Kind: "Lease", Namespace: c.host.Namespace, Name: leaseName(s)}
 }
 
@@ -100,7 +100,7 @@ func (a *allocator) pick(
 
 // reserve picks a slot and stores its reservation as a Lease. It returns nil if the rule's ranges are full.
 // The Lease is named after the slot, so two replicas cannot both reserve it.
-func (c *Services) reserve(ctx context.Context, family pool.Family, r rule, holder, key string, isOwn func(slot) bool) (*slot, error) {
+func (c *Controller) reserve(ctx context.Context, family pool.Family, r rule, holder, key string, isOwn func(slot) bool) (*slot, error) {
 	for began := c.host.Clock.Now(); ctx.Err() == nil; {
 		s, before, wait := c.allocator.pick(family, r, holder, key, isOwn, c.host.Clock.Now())
 		if s == nil {
@@ -160,7 +160,7 @@ func (a *allocator) confirmReservations(s slot, holder string, lease *coordinati
 	}
 }
 
-func (c *Services) leaseChanged(was, is *coordinationv1.Lease) {
+func (c *Controller) leaseChanged(was, is *coordinationv1.Lease) {
 	lease := is
 	if is == nil {
 		lease = was
@@ -182,7 +182,7 @@ func (c *Services) leaseChanged(was, is *coordinationv1.Lease) {
 
 // release deletes a reservation if isOver says so. Another request may take the slot over at
 // any time, so the Lease is deleted only at the version that isOver was asked about.
-func (c *Services) release(ctx context.Context, s slot, isOver func(reservation) bool) {
+func (c *Controller) release(ctx context.Context, s slot, isOver func(reservation) bool) {
 	c.allocator.mu.Lock()
 	h := c.allocator.reservations[s]
 	over := isOver(h)
@@ -217,7 +217,7 @@ func (a *allocator) markFreed(s slot, namespace, name string) {
 }
 
 // expire deletes the expired reservations. Every replica runs it.
-func (c *Services) expire(ctx context.Context) {
+func (c *Controller) expire(ctx context.Context) {
 	expired := func(h reservation) bool { return c.host.Clock.Since(h.since) > reservationTTL }
 	var over []slot
 	c.allocator.mu.Lock()

@@ -101,7 +101,7 @@ func (r rule) refusal(s slot) string {
 	return fmt.Sprintf("%s is outside %s%s", s, r.text, decision.DescribeContributors(r.by))
 }
 
-func (c *Services) allocatableRanges(family pool.Family) allocatableRanges {
+func (c *Controller) allocatableRanges(family pool.Family) allocatableRanges {
 	if family != pool.Ports {
 		return c.allocator.allocatableRanges(family)
 	}
@@ -114,7 +114,7 @@ func (c *Services) allocatableRanges(family pool.Family) allocatableRanges {
 }
 
 // decide asks the modules about one request, and returns their rule. The webhook and the audit both use it.
-func (c *Services) decide(ctx context.Context, s *corev1.Service, namespace *corev1.Namespace, request allocationRequest) (rule, error) {
+func (c *Controller) decide(ctx context.Context, s *corev1.Service, namespace *corev1.Namespace, request allocationRequest) (rule, error) {
 	service := sdk.Service{Meta: view.Meta(s), Type: string(s.Spec.Type)}
 	ranges := c.allocatableRanges(request.family)
 	var decided decision.Decision[sdk.ServiceIPAnswer]

@@ -22,7 +22,7 @@ const (
 )
 
 // queueAllCIDRs queues every ServiceCIDR, in replace mode.
-func (c *Services) queueAllCIDRs() {
+func (c *Controller) queueAllCIDRs() {
 	for _, cidr := range c.allCIDRs() {
 		if c.options.Replace {
 			c.cidrQueue.Add(cidr.Name)
@@ -31,7 +31,7 @@ func (c *Services) queueAllCIDRs() {
 }
 
 // queueTerminatingCIDRs queues the ServiceCIDRs that are being deleted, in replace mode.
-func (c *Services) queueTerminatingCIDRs() {
+func (c *Controller) queueTerminatingCIDRs() {
 	for _, cidr := range c.allCIDRs() {
 		if c.options.Replace && cidr.DeletionTimestamp != nil {
 			c.cidrQueue.Add(cidr.Name)
@@ -43,7 +43,7 @@ func (c *Services) queueTerminatingCIDRs() {
 //  1. If it is not being deleted, add the finalizer and set it Ready.
 //  2. If IPAddresses still depend on it, set it not Ready.
 //  3. Otherwise wait for cidrGrace, confirm with a live read, and remove the finalizer.
-func (c *Services) reconcileCIDR(ctx context.Context, name string) (_ kube.Result, err error) {
+func (c *Controller) reconcileCIDR(ctx context.Context, name string) (_ kube.Result, err error) {
 	cidr, _ := c.cidrs.Get(name) // a lister's only error is NotFound
 	if cidr == nil {
 		delete(c.deletions, name)
@@ -95,7 +95,7 @@ type deletion struct {
 
 // deletionSeen returns when this replica first saw the deletion. It is used in place
 // of the deletionTimestamp, which is on the API server's clock.
-func (c *Services) deletionSeen(cidr *networkingv1.ServiceCIDR) time.Time {
+func (c *Controller) deletionSeen(cidr *networkingv1.ServiceCIDR) time.Time {
 	if c.deletions[cidr.Name].uid != cidr.UID {
 		c.deletions[cidr.Name] = deletion{uid: cidr.UID, seen: c.host.Clock.Now()}
 	}
@@ -116,7 +116,7 @@ func covers(networks []*network, s slot) bool {
 	return slices.ContainsFunc(networks, func(n *network) bool { return n.has(s) })
 }
 
-func (c *Services) setReady(ctx context.Context, cidr *networkingv1.ServiceCIDR, ready metav1.Condition) error {
+func (c *Controller) setReady(ctx context.Context, cidr *networkingv1.ServiceCIDR, ready metav1.Condition) error {
 	ready.Type = networkingv1.ServiceCIDRConditionReady
 	ready.LastTransitionTime = metav1.NewTime(c.host.Clock.Now())
 	if meta.IsStatusConditionPresentAndEqual(cidr.Status.Conditions, ready.Type, ready.Status) {
