@@ -6,7 +6,6 @@ import (
 	"maps"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/trimtab/trimtab/sdk"
@@ -14,29 +13,40 @@ import (
 
 // DecidedBy is the annotation in which an object that was decided once names
 // the modules, their revisions and their reasons, as JSON.
+//
+//trimtab:hidden
 const DecidedBy = "trimtab.dev/decided-by"
 
 // ChargedKeys is the annotation that lists the keys of a ResourceQuota that only
 // modules charge. Any other that Kubernetes does not know may be another controller's.
+//
+//trimtab:hidden
 const ChargedKeys = "trimtab.dev/charged-keys"
 
 // Tainted is the node annotation that records when each NoExecute taint was first seen.
+//
+//trimtab:hidden
+const Tainted = "trimtab.dev/tainted"
+
 // Tolerations is the pod annotation that records which tolerations the engine raised.
-const Tainted, Tolerations = "trimtab.dev/tainted", "trimtab.dev/tolerations"
+//
+//trimtab:hidden
+const Tolerations = "trimtab.dev/tolerations"
 
 // Ownerless is the annotation that records when an object lost its owners, and the holds on its deletion.
+//
+//trimtab:hidden
 const Ownerless = "trimtab.dev/ownerless"
 
 // ScheduleEdited is the annotation in which a CronJob keeps when its schedule was edited.
+//
+//trimtab:hidden
 const ScheduleEdited = "trimtab.dev/schedule-edited"
 
 // Hold is the annotation that records how long the emptying of a deleted namespace is postponed.
+//
+//trimtab:hidden
 const Hold = "trimtab.dev/hold"
-
-// Hidden returns the annotations that no module sees.
-func Hidden() []string {
-	return []string{corev1.LastAppliedConfigAnnotation, DecidedBy, ChargedKeys, Tainted, Tolerations, Ownerless, ScheduleEdited, Hold}
-}
 
 // Meta returns what modules see of an object's metadata. It shares the object's
 // maps where it can, so neither may be changed.
