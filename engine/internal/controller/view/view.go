@@ -23,31 +23,6 @@ const DecidedBy = "trimtab.dev/decided-by"
 //trimtab:hidden
 const ChargedKeys = "trimtab.dev/charged-keys"
 
-// Tainted is the node annotation that records when each NoExecute taint was first seen.
-//
-//trimtab:hidden
-const Tainted = "trimtab.dev/tainted"
-
-// Tolerations is the pod annotation that records which tolerations the engine raised.
-//
-//trimtab:hidden
-const Tolerations = "trimtab.dev/tolerations"
-
-// Ownerless is the annotation that records when an object lost its owners, and the holds on its deletion.
-//
-//trimtab:hidden
-const Ownerless = "trimtab.dev/ownerless"
-
-// ScheduleEdited is the annotation in which a CronJob keeps when its schedule was edited.
-//
-//trimtab:hidden
-const ScheduleEdited = "trimtab.dev/schedule-edited"
-
-// Hold is the annotation that records how long the emptying of a deleted namespace is postponed.
-//
-//trimtab:hidden
-const Hold = "trimtab.dev/hold"
-
 // Meta returns what modules see of an object's metadata. It shares the object's
 // maps where it can, so neither may be changed.
 func Meta(obj metav1.Object) sdk.Meta {

@@ -10,9 +10,12 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/utils/ptr"
-
-	"github.com/trimtab/trimtab/engine/internal/controller/view"
 )
+
+// editedAnnotation records on a CronJob when its schedule was edited.
+//
+//trimtab:hidden
+const editedAnnotation = "trimtab.dev/schedule-edited"
 
 // editTracker notices when a CronJob's schedule or time zone changes. A new schedule
 // has slots in the past that were never due, and those must not run as missed ones.
@@ -74,20 +77,20 @@ func (t *editTracker) forget(key cache.ObjectName) {
 // storedEdit returns the time of an edit that an earlier reconcile stored, or zero.
 func storedEdit(cronJob *batchv1.CronJob) time.Time {
 	// A value that does not parse counts as none, and the next write removes it.
-	editedAt, _ := time.Parse(time.RFC3339, cronJob.Annotations[view.ScheduleEdited])
+	editedAt, _ := time.Parse(time.RFC3339, cronJob.Annotations[editedAnnotation])
 	return editedAt
 }
 
 // editAnnotation is the patch that keeps the time of an edit until a later slot has been handled.
 // It is nil if the CronJob needs none.
 func (p *cronJobSync) editAnnotation() map[string]*string {
-	stored, annotated := p.cronJob.Annotations[view.ScheduleEdited]
+	stored, annotated := p.cronJob.Annotations[editedAnnotation]
 	if p.editedAt.After(lastHandled(p.cronJob, p.status)) {
 		if wanted := p.editedAt.UTC().Format(time.RFC3339); wanted != stored {
-			return map[string]*string{view.ScheduleEdited: &wanted}
+			return map[string]*string{editedAnnotation: &wanted}
 		}
 	} else if annotated {
-		return map[string]*string{view.ScheduleEdited: nil}
+		return map[string]*string{editedAnnotation: nil}
 	}
 	return nil
 }

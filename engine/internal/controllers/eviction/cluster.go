@@ -40,7 +40,7 @@ type cluster interface {
 	remove(ctx context.Context, pod *corev1.Pod, method string, now time.Time) error
 }
 
-// nodeEdit is a change to a node: its whole list of taints, the labels that change, and its annotation view.Tainted.
+// nodeEdit is a change to a node: its whole list of taints, the labels that change, and its taintedAnnotation.
 type nodeEdit struct {
 	taints []corev1.Taint
 	labels map[string]*string
@@ -112,7 +112,7 @@ func (c *apiCluster) editNode(ctx context.Context, node *corev1.Node, e nodeEdit
 	meta := kube.MetaPatch{
 		ResourceVersion: node.ResourceVersion,
 		Labels:          e.labels,
-		Annotations:     map[string]*string{view.Tainted: view.Optional(e.record)},
+		Annotations:     map[string]*string{taintedAnnotation: view.Optional(e.record)},
 	}
 	return kube.PatchSpec(ctx, c.client.CoreV1().Nodes(), node.Name, meta, field("taints", e.taints...))
 }
@@ -125,7 +125,7 @@ func (c *apiCluster) setConditions(ctx context.Context, node *corev1.Node, chang
 func (c *apiCluster) setTolerations(ctx context.Context, pod *corev1.Pod, plan tolerationPlan) error {
 	meta := kube.MetaPatch{
 		ResourceVersion: pod.ResourceVersion,
-		Annotations:     map[string]*string{view.Tolerations: view.Optional(plan.annotation)},
+		Annotations:     map[string]*string{tolerationsAnnotation: view.Optional(plan.annotation)},
 	}
 	_, err := kube.PatchSpec(ctx, c.client.CoreV1().Pods(pod.Namespace), pod.Name, meta, field("tolerations", plan.tolerations...))
 	return kube.IgnoreNotFound(err)

@@ -175,7 +175,7 @@ func (c *Controller) queuePod(pod *corev1.Pod, add func(cache.ObjectName)) {
 		node := c.api.node(pod.Spec.NodeName)
 		asked = node != nil && len(noExecute(node.Spec.Taints)) > 0
 	}
-	if asked || pod.Annotations[view.Tolerations] != "" {
+	if asked || pod.Annotations[tolerationsAnnotation] != "" {
 		add(cache.MetaObjectToName(pod))
 	}
 }

@@ -18,7 +18,6 @@ import (
 	"k8s.io/client-go/tools/record"
 	clocktesting "k8s.io/utils/clock/testing"
 
-	"github.com/trimtab/trimtab/engine/internal/controller/view"
 	"github.com/trimtab/trimtab/engine/internal/decision"
 	"github.com/trimtab/trimtab/engine/internal/decision/points"
 	"github.com/trimtab/trimtab/engine/internal/kube"
@@ -242,7 +241,7 @@ func (m *model) markNotReady(context.Context, *corev1.Pod, time.Time) error { re
 func (m *model) editNode(_ context.Context, seen *corev1.Node, e nodeEdit) (*corev1.Node, error) {
 	return m.write(seen, func(node *corev1.Node) {
 		if node.Spec.Taints, node.Annotations = e.taints, nil; e.record != "" {
-			node.Annotations = map[string]string{view.Tainted: e.record}
+			node.Annotations = map[string]string{taintedAnnotation: e.record}
 		}
 	})
 }
@@ -252,7 +251,7 @@ func (m *model) setConditions(_ context.Context, seen *corev1.Node, changed []co
 }
 
 func (m *model) setTolerations(_ context.Context, pod *corev1.Pod, plan tolerationPlan) error {
-	pod.Spec.Tolerations, pod.Annotations = plan.tolerations, map[string]string{view.Tolerations: plan.annotation}
+	pod.Spec.Tolerations, pod.Annotations = plan.tolerations, map[string]string{tolerationsAnnotation: plan.annotation}
 	return nil
 }
 

@@ -15,7 +15,6 @@ import (
 	"k8s.io/apimachinery/pkg/util/resourceversion"
 	"k8s.io/component-helpers/node/topology"
 
-	"github.com/trimtab/trimtab/engine/internal/controller/view"
 	"github.com/trimtab/trimtab/engine/internal/decision"
 	"github.com/trimtab/trimtab/engine/internal/decision/points"
 	"github.com/trimtab/trimtab/engine/internal/kube"
@@ -222,13 +221,13 @@ func (r *reconciler) edit(
 	}
 
 	// Beside stock, start a record only if a module is active.
-	_, begun := node.Annotations[view.Tainted]
+	_, begun := node.Annotations[taintedAnnotation]
 	if !begun && !r.options.Replace && !r.podPoint.Active() {
 		return node, nil
 	}
 
 	e.record = record.text()
-	recordChanged := e.record != node.Annotations[view.Tainted]
+	recordChanged := e.record != node.Annotations[taintedAnnotation]
 	if recordChanged || len(e.labels) > 0 || !slices.EqualFunc(e.taints, node.Spec.Taints, sameTaint) {
 		written, err := r.cluster.editNode(ctx, node, e)
 		if err != nil {

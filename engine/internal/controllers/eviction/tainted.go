@@ -7,9 +7,12 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
-
-	"github.com/trimtab/trimtab/engine/internal/controller/view"
 )
+
+// taintedAnnotation records on a node when each NoExecute taint was first seen.
+//
+//trimtab:hidden
+const taintedAnnotation = "trimtab.dev/tainted"
 
 const (
 	recordVersion = 1
@@ -72,7 +75,7 @@ func (s taintRecord) isOf(taint corev1.Taint) bool {
 
 // recordOf returns a node's record. It is empty if the annotation is damaged. Deadlines then start again, so no pod leaves early.
 func recordOf(node *corev1.Node) (record tainted) {
-	text, ok := node.Annotations[view.Tainted]
+	text, ok := node.Annotations[taintedAnnotation]
 	if !ok || json.Unmarshal([]byte(text), &record) != nil || record.Version != recordVersion {
 		return tainted{}
 	}

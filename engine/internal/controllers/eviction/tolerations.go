@@ -12,17 +12,21 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/utils/ptr"
 
-	"github.com/trimtab/trimtab/engine/internal/controller/view"
 	"github.com/trimtab/trimtab/engine/internal/decision"
 	"github.com/trimtab/trimtab/engine/internal/kube"
 	"github.com/trimtab/trimtab/sdk"
 )
 
+// tolerationsAnnotation records on a pod which tolerations the engine raised.
+//
+//trimtab:hidden
+const tolerationsAnnotation = "trimtab.dev/tolerations"
+
 // liftPause is how long a toleration is left without its seconds, so that the stock controller sees it that way.
 // Once the stock controller's timer runs, it ignores a new number. Only removing the seconds restarts the timer.
 const liftPause = 2 * time.Second
 
-// tolerationRecord is the value of a pod's annotation view.Tolerations. It records what the engine changed, and why.
+// tolerationRecord is the value of a pod's tolerationsAnnotation. It records what the engine changed, and why.
 type tolerationRecord struct {
 	Version int `json:"version"`
 	// By is the engine's namespace, so that two installations do not undo each other.
@@ -59,7 +63,7 @@ type raisedToleration struct {
 
 // tolerationRecordOf returns a pod's record. It is empty if the annotation is damaged. The pod's tolerations then count as its own.
 func tolerationRecordOf(pod *corev1.Pod) (record tolerationRecord) {
-	text, ok := pod.Annotations[view.Tolerations]
+	text, ok := pod.Annotations[tolerationsAnnotation]
 	if !ok || json.Unmarshal([]byte(text), &record) != nil {
 		return tolerationRecord{}
 	}
@@ -274,7 +278,7 @@ func (r *reconciler) syncTolerations(ctx context.Context, pod *corev1.Pod) (agai
 	}
 
 	plan := planTolerations(pod, desired, present, r.host.Namespace, r.host.Clock.Now())
-	if plan.annotation != pod.Annotations[view.Tolerations] || !slices.EqualFunc(plan.tolerations, pod.Spec.Tolerations, sameToleration) {
+	if plan.annotation != pod.Annotations[tolerationsAnnotation] || !slices.EqualFunc(plan.tolerations, pod.Spec.Tolerations, sameToleration) {
 		err = r.cluster.setTolerations(ctx, pod, plan)
 		err = r.host.ReportRefusal(pod, "update the tolerations of pod "+pod.Name, err)
 	}

@@ -8,8 +8,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/utils/ptr"
-
-	"github.com/trimtab/trimtab/engine/internal/controller/view"
 )
 
 func TestWhateverIsRaisedSettlesAndIsRestored(t *testing.T) {
@@ -33,11 +31,13 @@ func TestWhateverIsRaisedSettlesAndIsRestored(t *testing.T) {
 		settle := func(desired []desiredToleration, present []corev1.Taint) {
 			for round := range 4 {
 				plan := planTolerations(pod, desired, present, "trimtab", now)
-				if round == 3 && (plan.annotation != pod.Annotations[view.Tolerations] ||
+				if round == 3 && (plan.annotation != pod.Annotations[tolerationsAnnotation] ||
 					!slices.EqualFunc(plan.tolerations, pod.Spec.Tolerations, sameToleration)) {
 					t.Fatalf("seed %d: it never settles: %s", seed, plan.annotation)
 				}
-				pod.Spec.Tolerations, pod.Annotations, now = plan.tolerations, map[string]string{view.Tolerations: plan.annotation}, now.Add(liftPause)
+				pod.Spec.Tolerations = plan.tolerations
+				pod.Annotations = map[string]string{tolerationsAnnotation: plan.annotation}
+				now = now.Add(liftPause)
 				for _, taint := range taints {
 					if !ptr.Equal(ownSeconds(original, taint), ownSeconds(pod, taint)) {
 						t.Fatalf("seed %d: the pod's own toleration of %s is lost in %s", seed, taint.Key, plan.annotation)
@@ -53,7 +53,7 @@ func TestWhateverIsRaisedSettlesAndIsRestored(t *testing.T) {
 			checkStockWaits(t, seed, original, pod, desired)
 		}
 		settle(nil, taints[:random.IntN(3)])
-		if kept := len(original.Spec.Tolerations); pod.Annotations[view.Tolerations] != "" ||
+		if kept := len(original.Spec.Tolerations); pod.Annotations[tolerationsAnnotation] != "" ||
 			!slices.EqualFunc(original.Spec.Tolerations, pod.Spec.Tolerations[:kept], sameToleration) {
 			t.Fatalf("seed %d: not restored: %v", seed, pod.Annotations)
 		}

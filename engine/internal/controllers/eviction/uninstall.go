@@ -6,7 +6,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/client-go/util/retry"
 
-	"github.com/trimtab/trimtab/engine/internal/controller/view"
 	"github.com/trimtab/trimtab/engine/internal/decision"
 	"github.com/trimtab/trimtab/engine/internal/dryrun"
 	"github.com/trimtab/trimtab/engine/internal/kube"
@@ -21,9 +20,9 @@ func Uninstall(ctx context.Context, job *uninstall.Job) (err error) {
 		return err
 	}
 	for _, node := range api.nodes() {
-		if node.Annotations[view.Tainted] != "" {
-			job.TakeIfAlone(decision.About("v1", "Node", node, ""), "remove the annotation "+view.Tainted, func() error {
-				return kube.Patch(ctx, core.Nodes(), node.Name, kube.MetaPatch{Annotations: map[string]*string{view.Tainted: nil}})
+		if node.Annotations[taintedAnnotation] != "" {
+			job.TakeIfAlone(decision.About("v1", "Node", node, ""), "remove the annotation "+taintedAnnotation, func() error {
+				return kube.Patch(ctx, core.Nodes(), node.Name, kube.MetaPatch{Annotations: map[string]*string{taintedAnnotation: nil}})
 			})
 		}
 	}

@@ -17,7 +17,6 @@ import (
 	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/util/retry"
 
-	"github.com/trimtab/trimtab/engine/internal/controller/view"
 	"github.com/trimtab/trimtab/engine/internal/kube"
 )
 
@@ -82,7 +81,7 @@ func (c *Controller) patch(ctx context.Context, it *item, with metadataPatch) (*
 }
 
 func (c *Controller) setOwners(ctx context.Context, it *item, owners []metav1.OwnerReference) error {
-	_, err := c.patch(ctx, it, metadataPatch{Owners: &owners, Annotations: map[string]*string{view.Ownerless: nil}})
+	_, err := c.patch(ctx, it, metadataPatch{Owners: &owners, Annotations: map[string]*string{ownerlessAnnotation: nil}})
 	return err
 }
 

@@ -11,7 +11,6 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	"github.com/trimtab/trimtab/engine/internal/controller/view"
 	"github.com/trimtab/trimtab/engine/internal/decision"
 	"github.com/trimtab/trimtab/engine/internal/kube"
 )
@@ -24,7 +23,7 @@ type item struct {
 	version         string
 	owners          []metav1.OwnerReference
 	finalizers      []string
-	// record is the annotation view.Ownerless.
+	// record is the ownerlessAnnotation.
 	record string
 	// deleting is true if the object has a deletionTimestamp.
 	deleting bool
@@ -44,7 +43,7 @@ func itemOf(kind *kube.Kind, obj metav1.Object) *item {
 		owners:     obj.GetOwnerReferences(),
 		finalizers: obj.GetFinalizers(),
 		deleting:   obj.GetDeletionTimestamp() != nil,
-		record:     obj.GetAnnotations()[view.Ownerless],
+		record:     obj.GetAnnotations()[ownerlessAnnotation],
 	}
 	it.orphaningDependents = it.deleting && slices.Contains(it.finalizers, metav1.FinalizerOrphanDependents)
 	it.deletingDependents = it.deleting && slices.Contains(it.finalizers, metav1.FinalizerDeleteDependents)

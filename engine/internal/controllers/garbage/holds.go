@@ -14,7 +14,6 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/trimtab/trimtab/engine/internal/controller/hold"
-	"github.com/trimtab/trimtab/engine/internal/controller/view"
 	"github.com/trimtab/trimtab/engine/internal/decision"
 	"github.com/trimtab/trimtab/engine/internal/kube"
 	"github.com/trimtab/trimtab/sdk"
@@ -123,7 +122,7 @@ func (c *Controller) keep(ctx context.Context, it *item, why string) error {
 // store writes the record on the object, or if that is refused, in the engine's namespace.
 func (c *Controller) store(ctx context.Context, it *item, r record, owners []metav1.OwnerReference) error {
 	if _, isDetached := c.detached.get(it.uid); !isDetached {
-		_, err := c.patch(ctx, it, metadataPatch{Owners: &owners, Annotations: map[string]*string{view.Ownerless: new(r.text())}})
+		_, err := c.patch(ctx, it, metadataPatch{Owners: &owners, Annotations: map[string]*string{ownerlessAnnotation: new(r.text())}})
 		if !kube.IsRefusal(err) {
 			return err
 		}

@@ -23,10 +23,15 @@ import (
 	"github.com/trimtab/trimtab/engine/internal/kube"
 )
 
+// ownerlessAnnotation records when an object lost its owners, and the holds on its deletion.
+//
+//trimtab:hidden
+const ownerlessAnnotation = "trimtab.dev/ownerless"
+
 // recordVersion is the current format. Version 1 had no Holds: only the module knew the delay.
 const recordVersion = 2
 
-// record says that an object's deletion has been delayed. It is the value of the annotation view.Ownerless.
+// record says that an object's deletion has been delayed. It is the value of the ownerlessAnnotation.
 type record struct {
 	Version int       `json:"version"`
 	Since   time.Time `json:"since"`

@@ -17,7 +17,6 @@ import (
 	"k8s.io/client-go/metadata"
 
 	"github.com/trimtab/trimtab/engine/internal/controller/hold"
-	"github.com/trimtab/trimtab/engine/internal/controller/view"
 	"github.com/trimtab/trimtab/engine/internal/decision"
 	"github.com/trimtab/trimtab/engine/internal/decision/points"
 	"github.com/trimtab/trimtab/engine/internal/kube"
@@ -74,7 +73,7 @@ func New(host *kube.Host, set *decision.Set, options Options) (c *Controller, er
 	c.holds = hold.NewTracker(host, hold.Options{
 		Point:       points.NamespaceDelete().Point,
 		AfterUnload: options.HoldAfterUnload,
-		HowToEnd:    "remove the annotation " + view.Hold,
+		HowToEnd:    "remove the annotation " + holdAnnotation,
 		DelayReason: "DeletionDelayed",
 		DelayFormat: "nothing in it is removed until %s",
 	})

@@ -9,10 +9,14 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/trimtab/trimtab/engine/internal/controller/hold"
-	"github.com/trimtab/trimtab/engine/internal/controller/view"
 )
 
-// record is the annotation view.Hold.
+// holdAnnotation records how long the emptying of a deleted namespace is postponed.
+//
+//trimtab:hidden
+const holdAnnotation = "trimtab.dev/hold"
+
+// record is the holdAnnotation.
 type record struct {
 	Version int `json:"version"`
 	// Of is the namespace's UID, so that a copy of the annotation on another namespace has no effect.
@@ -22,7 +26,7 @@ type record struct {
 
 func holdsOf(ns *corev1.Namespace) []hold.Hold {
 	var stored record
-	if json.Unmarshal([]byte(ns.Annotations[view.Hold]), &stored) != nil || stored.Of != ns.UID {
+	if json.Unmarshal([]byte(ns.Annotations[holdAnnotation]), &stored) != nil || stored.Of != ns.UID {
 		return nil
 	}
 	return stored.Holds
@@ -34,10 +38,10 @@ func (c *Controller) storeHolds(ctx context.Context, ns *corev1.Namespace, holds
 	if hold.Equal(holdsOf(ns), holds) {
 		return nil
 	}
-	delete(ns.Annotations, view.Hold)
+	delete(ns.Annotations, holdAnnotation)
 	if len(holds) > 0 {
 		text, _ := json.Marshal(record{Version: 1, Of: ns.UID, Holds: holds}) // times from JSON or the clock always marshal
-		metav1.SetMetaDataAnnotation(&ns.ObjectMeta, view.Hold, string(text))
+		metav1.SetMetaDataAnnotation(&ns.ObjectMeta, holdAnnotation, string(text))
 	}
 	return c.writeStatus(ctx, ns)
 }

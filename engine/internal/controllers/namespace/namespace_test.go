@@ -10,7 +10,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"github.com/trimtab/trimtab/engine/internal/controller/view"
 	"github.com/trimtab/trimtab/engine/internal/kube"
 	"github.com/trimtab/trimtab/sdk"
 )
@@ -82,7 +81,10 @@ func TestAConditionKeepsItsTimeUntilItsStatusChanges(t *testing.T) {
 
 func TestACopyOfTheAnnotationHoldsNothing(t *testing.T) {
 	ns := &corev1.Namespace{
-		ObjectMeta: metav1.ObjectMeta{UID: "a", Annotations: map[string]string{view.Hold: `{"version":1,"of":"a","holds":[{"module":"m"}]}`}},
+		ObjectMeta: metav1.ObjectMeta{
+			UID:         "a",
+			Annotations: map[string]string{holdAnnotation: `{"version":1,"of":"a","holds":[{"module":"m"}]}`},
+		},
 	}
 	if got := holdsOf(ns); len(got) != 1 {
 		t.Errorf("the original has %v", got)
