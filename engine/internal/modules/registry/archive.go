@@ -18,30 +18,30 @@ const (
 	compressFast     = false
 )
 
-// packedSource is a source as the history keeps it. A replica also keeps it packed in memory, since
+// Archive is a source as the history keeps it. A replica also keeps it packed in memory, since
 // Wasm is several times larger unpacked, and is needed only to compile.
-type packedSource struct {
-	revision string
-	shadow   bool
-	packed   []byte
+type Archive struct {
+	Revision string
+	Shadow   bool
+	Packed   []byte
 }
 
-func packSource(src *artifact.Source) (*packedSource, error) {
+func NewArchive(src *artifact.Source) (*Archive, error) {
 	packed, err := archive(src.Files)
 	if err != nil {
 		return nil, err
 	}
 	// Clone the result, because the compressor's buffer has capacity for the unpacked size.
-	return &packedSource{src.Revision, src.Files.Shadow(), bytes.Clone(packed)}, nil
+	return &Archive{src.Revision, src.Files.Shadow(), bytes.Clone(packed)}, nil
 }
 
-func (s *packedSource) open() (*artifact.Source, error) {
-	files, err := unarchive(s.packed)
+func (s *Archive) Open() (*artifact.Source, error) {
+	files, err := unarchive(s.Packed)
 	if err != nil {
 		return nil, fmt.Errorf("its archive is damaged: %w", err)
 	}
 	src, err := artifact.Read(files)
-	if err == nil && src.Revision != s.revision {
+	if err == nil && src.Revision != s.Revision {
 		return nil, fmt.Errorf("its archive holds revision %s", artifact.Short(src.Revision))
 	}
 	return src, err
@@ -66,14 +66,14 @@ func archive(files artifact.Files) ([]byte, error) {
 }
 
 func unarchive(packed []byte) (artifact.Files, error) {
-	plain, err := zstd.NewReader(bytes.NewReader(packed), zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxMemory(maxArchive))
+	plain, err := zstd.NewReader(bytes.NewReader(packed), zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxMemory(MaxArchive))
 	if err != nil {
 		return nil, err
 	}
 	defer plain.Close()
 	files := artifact.Files{}
 	room := int64(artifact.MaxSize)
-	for r := tar.NewReader(io.LimitReader(plain, maxArchive)); ; {
+	for r := tar.NewReader(io.LimitReader(plain, MaxArchive)); ; {
 		header, err := r.Next()
 		if errors.Is(err, io.EOF) {
 			return files, nil

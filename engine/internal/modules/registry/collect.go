@@ -47,11 +47,11 @@ func (c *collector) collect(ctx context.Context) {
 	}
 }
 
-func (c *collector) overdue(entries []*entry, now time.Time) (parts []*entry) {
+func (c *collector) overdue(entries []*Entry, now time.Time) (parts []*Entry) {
 	needed := map[string]bool{}
 	for _, e := range entries {
-		for _, digest := range e.parts {
-			needed[partName(digest)] = true
+		for _, digest := range e.Parts {
+			needed[PartName(digest)] = true
 		}
 	}
 	before := c.unneeded
@@ -73,6 +73,6 @@ func (c *collector) overdue(entries []*entry, now time.Time) (parts []*entry) {
 }
 
 // inUse reports whether a replica might load the revision again.
-func inUse(revision string, entries []*entry) bool {
-	return slices.ContainsFunc(entries, func(e *entry) bool { return e.status.Observed == revision || e.history.has(revision) })
+func inUse(revision string, entries []*Entry) bool {
+	return slices.ContainsFunc(entries, func(e *Entry) bool { return e.Status.Observed == revision || e.History.Has(revision) })
 }

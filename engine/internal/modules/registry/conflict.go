@@ -17,8 +17,8 @@ import (
 
 // checkUnchanged returns an error unless cm has the text that it had in a listing.
 func checkUnchanged(cm *corev1.ConfigMap, listing []Listed) error {
-	fingerprint := newEntry(cm).fingerprint
-	if slices.ContainsFunc(listing, func(m Listed) bool { return m.ConfigMap == cm.Name && m.entry.fingerprint == fingerprint }) {
+	fingerprint := NewEntry(cm).Fingerprint
+	if slices.ContainsFunc(listing, func(m Listed) bool { return m.ConfigMap == cm.Name && m.entry.Fingerprint == fingerprint }) {
 		return nil
 	}
 	return fmt.Errorf("conflict: ConfigMap %s was changed meanwhile, and is left as it is", cm.Name)
@@ -28,10 +28,10 @@ func checkUnchanged(cm *corev1.ConfigMap, listing []Listed) error {
 // that serves. Just after an edit, its status does not show that yet.
 func (s Store) CheckServesItsText(ctx context.Context, m Listed) error {
 	// A ConfigMap that has lost its label has no text.
-	if m.entry.files == nil {
+	if m.entry.Files == nil {
 		return nil
 	}
-	text, err := readSource(ctx, s.Client.CoreV1().ConfigMaps(s.Namespace), m.entry.files)
+	text, err := readSource(ctx, s.Client.CoreV1().ConfigMaps(s.Namespace), m.entry.Files)
 	if err != nil {
 		return fmt.Errorf("read ConfigMap %s: %w", m.ConfigMap, err)
 	}

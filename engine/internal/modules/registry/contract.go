@@ -15,8 +15,8 @@ import (
 )
 
 const (
-	pointLabel       = "trimtab.dev/point"
-	moduleLabel      = "trimtab.dev/module"
+	PointLabel       = "trimtab.dev/point"
+	ModuleLabel      = "trimtab.dev/module"
 	stateLabel       = "trimtab.dev/state"
 	statusAnnotation = "trimtab.dev/status"
 	// storeLabel marks the ConfigMaps and Leases that the registry keeps.
@@ -66,7 +66,7 @@ func statusOf(obj metav1.Object) (status Status) {
 }
 
 // encode returns JSON. It has no error result, because the registry's own types always marshal.
-func encode[T Status | history | manifest | report](value T) string {
+func encode[T Status | History | manifest | Report](value T) string {
 	text, _ := json.Marshal(value)
 	return string(text)
 }

@@ -13,25 +13,25 @@ import (
 	"github.com/trimtab/trimtab/engine/internal/modules/artifact"
 )
 
-// entry is what the cache keeps of a ConfigMap. Unlabelled ones are cached too,
+// Entry is what the cache keeps of a ConfigMap. Unlabelled ones are cached too,
 // without their data, to tell a module that lost its label from a deleted one.
-type entry struct {
+type Entry struct {
 	metav1.ObjectMeta
-	status Status
-	// parts are the digests of the parts that the ConfigMap needs.
-	parts []string
+	Status Status
+	// Parts are the digests of the parts that the ConfigMap needs.
+	Parts []string
 
-	// module is empty unless the ConfigMap has the point label.
-	module, point string
-	files         artifact.Files
-	// fingerprint changes whenever loading the ConfigMap might give a different result.
-	fingerprint string
+	// Module is empty unless the ConfigMap has the point label.
+	Module, Point string
+	Files         artifact.Files
+	// Fingerprint changes whenever loading the ConfigMap might give a different result.
+	Fingerprint string
 
-	history *history
+	History *History
 }
 
-func newEntry(cm *corev1.ConfigMap) *entry {
-	e := &entry{status: statusOf(cm), ObjectMeta: metav1.ObjectMeta{
+func NewEntry(cm *corev1.ConfigMap) *Entry {
+	e := &Entry{Status: statusOf(cm), ObjectMeta: metav1.ObjectMeta{
 		Name: cm.Name, Namespace: cm.Namespace, UID: cm.UID, ResourceVersion: cm.ResourceVersion,
 		CreationTimestamp: cm.CreationTimestamp, Labels: cm.Labels,
 	}}
@@ -39,10 +39,10 @@ func newEntry(cm *corev1.ConfigMap) *entry {
 	case storePart:
 		return e
 	case storeHistory:
-		e.history = historyIn(cm)
-		if e.history != nil {
-			for _, saved := range e.history.Revisions {
-				e.parts = append(e.parts, saved.Parts...)
+		e.History = historyIn(cm)
+		if e.History != nil {
+			for _, saved := range e.History.Revisions {
+				e.Parts = append(e.Parts, saved.Parts...)
 			}
 		}
 		return e
@@ -57,24 +57,24 @@ func newEntry(cm *corev1.ConfigMap) *entry {
 	for name, content := range files {
 		var m manifest
 		if strings.HasSuffix(name, manifestSuffix) && json.Unmarshal(content, &m) == nil {
-			e.parts = append(e.parts, m.Parts...)
+			e.Parts = append(e.Parts, m.Parts...)
 		}
 	}
-	if point, labelled := cm.Labels[pointLabel]; labelled {
-		e.module = cmp.Or(cm.Labels[moduleLabel], cm.Name)
-		e.point = point
-		e.files = files
-		e.fingerprint = point + "/" + files.Digest()
+	if point, labelled := cm.Labels[PointLabel]; labelled {
+		e.Module = cmp.Or(cm.Labels[ModuleLabel], cm.Name)
+		e.Point = point
+		e.Files = files
+		e.Fingerprint = point + "/" + files.Digest()
 	}
 	return e
 }
 
-// newestFirst sorts the ConfigMaps of one module. Creation times are in whole
+// NewestFirst sorts the ConfigMaps of one module. Creation times are in whole
 // seconds, so the status breaks a tie. A ConfigMap with no status is the newest, because
 // the status writer marks the older ones as Superseded before it writes to the newest.
-func newestFirst(entries []*entry) []*entry {
-	rank := func(e *entry) int {
-		switch e.status.State {
+func NewestFirst(entries []*Entry) []*Entry {
+	rank := func(e *Entry) int {
+		switch e.Status.State {
 		case "":
 			return 2
 		case Superseded:
@@ -82,13 +82,13 @@ func newestFirst(entries []*entry) []*entry {
 		}
 		return 1
 	}
-	slices.SortFunc(entries, func(a, b *entry) int {
+	slices.SortFunc(entries, func(a, b *Entry) int {
 		written, _ := resourceversion.CompareResourceVersion(b.ResourceVersion, a.ResourceVersion)
 		return cmp.Or(b.CreationTimestamp.Compare(a.CreationTimestamp.Time), rank(b)-rank(a), written, strings.Compare(a.Name, b.Name))
 	})
 	return entries
 }
 
-func (e *entry) reference() *corev1.ObjectReference {
+func (e *Entry) Reference() *corev1.ObjectReference {
 	return &corev1.ObjectReference{APIVersion: "v1", Kind: "ConfigMap", Namespace: e.Namespace, Name: e.Name, UID: e.UID}
 }

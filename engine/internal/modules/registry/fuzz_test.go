@@ -16,14 +16,14 @@ import (
 	"github.com/trimtab/trimtab/engine/internal/modules/artifact"
 )
 
-// shelf serves ConfigMaps from memory, and counts the requests.
-type shelf struct {
+// configMapServer serves ConfigMaps from memory, and counts the requests.
+type configMapServer struct {
 	typedcorev1.ConfigMapInterface
 	all  []*corev1.ConfigMap
 	gets int
 }
 
-func (s *shelf) Get(_ context.Context, name string, _ metav1.GetOptions) (*corev1.ConfigMap, error) {
+func (s *configMapServer) Get(_ context.Context, name string, _ metav1.GetOptions) (*corev1.ConfigMap, error) {
 	s.gets++
 	for _, cm := range s.all {
 		if cm.Name == name {
@@ -50,7 +50,7 @@ func FuzzAPackedModuleReadsBack(f *testing.F) {
 		if text, err := json.Marshal(all); err != nil || json.Unmarshal(text, &stored) != nil {
 			t.Fatalf("the ConfigMaps do not survive JSON: %v", err)
 		}
-		if got, err := readSource(t.Context(), &shelf{all: stored}, newEntry(stored[len(stored)-1]).files); err != nil ||
+		if got, err := readSource(t.Context(), &configMapServer{all: stored}, NewEntry(stored[len(stored)-1]).Files); err != nil ||
 			got.Revision != want.Revision {
 			t.Fatalf("%q is read back as %+v, %v", want.Files, got, err)
 		}
@@ -63,17 +63,17 @@ func FuzzManifest(f *testing.F) {
 	f.Add(encode(manifest{Version: formatVersion, Parts: digests}))
 	f.Add(`{"version":2,"parts":["../x"]}`)
 	f.Fuzz(func(t *testing.T, text string) {
-		e := newEntry(&corev1.ConfigMap{
-			ObjectMeta: metav1.ObjectMeta{Labels: map[string]string{pointLabel: "p"}}, Data: map[string]string{"p.wasm" + manifestSuffix: text},
+		e := NewEntry(&corev1.ConfigMap{
+			ObjectMeta: metav1.ObjectMeta{Labels: map[string]string{PointLabel: "p"}}, Data: map[string]string{"p.wasm" + manifestSuffix: text},
 		})
-		got, err := readSource(t.Context(), &shelf{all: parts}, e.files)
+		got, err := readSource(t.Context(), &configMapServer{all: parts}, e.Files)
 		if err != nil {
 			if !strings.HasPrefix(err.Error(), "p.wasm") {
 				t.Fatalf("%v does not name the file", err)
 			}
 			return
 		}
-		want := strings.NewReplacer(digests[0], "one ", digests[1], "two ").Replace(strings.Join(e.parts, ""))
+		want := strings.NewReplacer(digests[0], "one ", digests[1], "two ").Replace(strings.Join(e.Parts, ""))
 		if string(got.Files["p.wasm"]) != want {
 			t.Fatalf("got %q, want %q", got.Files, want)
 		}

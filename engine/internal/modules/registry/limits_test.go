@@ -19,7 +19,7 @@ func TestPartsAreFetchedOnlyUpToTheLimits(t *testing.T) {
 		{maxParts + 1, 0, "it has 513 parts, and the limit is 512"},
 		{maxParts, artifact.MaxSize>>20 + 1, "a module may be 64 MiB"},
 	} {
-		client, list := &shelf{all: parts}, manifest{Version: formatVersion, Parts: slices.Repeat(digests, c.parts)}
+		client, list := &configMapServer{all: parts}, manifest{Version: formatVersion, Parts: slices.Repeat(digests, c.parts)}
 		_, err := readSource(t.Context(), client, artifact.Files{"p.wasm" + manifestSuffix: []byte(encode(list))})
 		if err == nil || !strings.Contains(err.Error(), c.want) || client.gets != c.gets {
 			t.Errorf("got %v after %d requests; want %q after %d", err, client.gets, c.want, c.gets)
@@ -40,7 +40,7 @@ func TestAnArchiveUnpacksToNoMoreThanAModule(t *testing.T) {
 }
 
 func TestALongMessageIsCutBetweenCharacters(t *testing.T) {
-	if got := shorten("x" + strings.Repeat("é", 1<<20)); len(got) > maxMessage || !utf8.ValidString(got) || !strings.Contains(got, "é...é") {
+	if got := Shorten("x" + strings.Repeat("é", 1<<20)); len(got) > maxMessage || !utf8.ValidString(got) || !strings.Contains(got, "é...é") {
 		t.Errorf("got %.600q", got)
 	}
 }

@@ -25,16 +25,16 @@ const (
 	slowRetry = 5 * time.Minute
 )
 
-var errEdited = errors.New("the ConfigMap or its history changed meanwhile")
+var ErrEdited = errors.New("the ConfigMap or its history changed meanwhile")
 
 // revision is a source that serves on a point.
 type revision struct {
 	point  string
-	source *packedSource
+	source *Archive
 }
 
 func (r *revision) is(point, id string) bool {
-	return r != nil && r.point == point && r.source.revision == id
+	return r != nil && r.point == point && r.source.Revision == id
 }
 
 // module is this replica's state for one name. Only that name's worker uses it.
@@ -51,7 +51,7 @@ type module struct {
 // text records the result of loading one text of the ConfigMap, so that the same text is not loaded again.
 type text struct {
 	fingerprint string
-	source      *packedSource
+	source      *Archive
 	// warnings name the ignored files that look like rules or data.
 	warnings  []string
 	err       error
@@ -85,20 +85,20 @@ func (r *Registry) reconcile(ctx context.Context, name string) (kube.Result, err
 		return r.retire(ctx, m)
 	}
 	m.missingSince = time.Time{}
-	if m.text.fingerprint != current.fingerprint {
-		m.text = text{fingerprint: current.fingerprint}
+	if m.text.fingerprint != current.Fingerprint {
+		m.text = text{fingerprint: current.Fingerprint}
 	}
 	// noteUnloaded runs before the load too, since deletions must wait while a first revision compiles.
 	r.noteUnloaded(m, current)
 	defer r.noteUnloaded(m, current)
-	if kept := r.cached(historyName(name)); kept != nil && kept.history.isDeleted() {
+	if kept := r.cached(HistoryName(name)); kept != nil && kept.History.IsDeleted() {
 		if err := r.setDeleted(ctx, kept, time.Time{}); err != nil {
 			return kube.Result{}, err
 		}
 	}
 
 	// Try a rejected text again if another replica has loaded it, or if its retry is due.
-	if t := &m.text; t.rejected && (r.cachedHistory(name).has(t.source.revision) || r.retryIsDue(t)) {
+	if t := &m.text; t.rejected && (r.cachedHistory(name).Has(t.source.Revision) || r.retryIsDue(t)) {
 		t.rejected = false
 		t.retryAt = time.Time{}
 	}
@@ -107,7 +107,7 @@ func (r *Registry) reconcile(ctx context.Context, name string) (kube.Result, err
 		return kube.Result{}, err
 	}
 	served, err := r.serveText(ctx, m, current)
-	if errors.Is(err, errEdited) {
+	if errors.Is(err, ErrEdited) {
 		return kube.Result{}, nil
 	}
 	var blocked error
@@ -115,12 +115,12 @@ func (r *Registry) reconcile(ctx context.Context, name string) (kube.Result, err
 		blocked = r.serveLastGood(ctx, m, current)
 	}
 	// A rollback to a revision that does not load must not stop the one that does.
-	if blocked != nil && m.serving != nil && r.cachedHistory(name).pins(current) {
+	if blocked != nil && m.serving != nil && r.cachedHistory(name).Pins(current) {
 		err = errors.Join(err, blocked)
 		blocked = nil
 	}
 	// A shadow that does not load must not block decisions.
-	if h := r.cachedHistory(name); blocked != nil && h.lastGood() >= 0 && h.Revisions[h.lastGood()].Shadow {
+	if h := r.cachedHistory(name); blocked != nil && h.LastGood() >= 0 && h.Revisions[h.LastGood()].Shadow {
 		err = errors.Join(err, blocked)
 		blocked = nil
 	}
@@ -145,38 +145,38 @@ func (r *Registry) retryIsDue(t *text) bool {
 }
 
 // noteUnloaded tells the Set whether the text is meant to decide, while no revision of the module serves.
-func (r *Registry) noteUnloaded(m *module, from *entry) {
-	serves := m.serving != nil && m.serving.point == from.point
-	rolledBack := m.serving != nil && r.cachedHistory(m.name).pins(from)
+func (r *Registry) noteUnloaded(m *module, from *Entry) {
+	serves := m.serving != nil && m.serving.point == from.Point
+	rolledBack := m.serving != nil && r.cachedHistory(m.name).Pins(from)
 	if serves || rolledBack || m.text.isShadow(from) {
 		r.set.SetUnloaded(m.name, "")
 	} else {
-		r.set.SetUnloaded(m.name, from.point)
+		r.set.SetUnloaded(m.name, from.Point)
 	}
 }
 
 // isShadow reports whether the text is a shadow. It prefers the source, because the entry's files may be compressed.
-func (t *text) isShadow(from *entry) bool {
+func (t *text) isShadow(from *Entry) bool {
 	if t.source != nil {
-		return t.source.shadow
+		return t.source.Shadow
 	}
-	return from.files.Shadow()
+	return from.Files.Shadow()
 }
 
 // serveText tries to serve the ConfigMap's text. It records a fault of the text in m.text,
 // and returns only errors that a retry may fix.
-func (r *Registry) serveText(ctx context.Context, m *module, from *entry) (served bool, err error) {
-	if from.module == "" || m.text.rejected {
+func (r *Registry) serveText(ctx context.Context, m *module, from *Entry) (served bool, err error) {
+	if from.Module == "" || m.text.rejected {
 		return false, nil
 	}
 	if m.text.source == nil {
 		// While reading fails, read again at each event, because a missing part may have been created.
-		src, err := readSource(ctx, r.configMaps, from.files)
+		src, err := readSource(ctx, r.configMaps, from.Files)
 		if err == nil {
 			m.text.warnings = src.Warnings
-			m.text.source, err = packSource(src)
+			m.text.source, err = NewArchive(src)
 		}
-		if errors.Is(err, errUnreachable) {
+		if errors.Is(err, ErrUnreachable) {
 			return false, err
 		} else if err != nil {
 			r.fail(m, fmt.Errorf("%s/%w", m.name, err))
@@ -184,26 +184,26 @@ func (r *Registry) serveText(ctx context.Context, m *module, from *entry) (serve
 		}
 		m.text.err = nil
 	}
-	next := &revision{point: from.point, source: m.text.source}
-	if !slices.Contains(r.served, next.point) || r.cachedHistory(m.name).pins(from) {
+	next := &revision{point: from.Point, source: m.text.source}
+	if !slices.Contains(r.served, next.point) || r.cachedHistory(m.name).Pins(from) {
 		return false, nil
 	}
-	if err := r.crashLooping(m.name, next.source.revision); err != nil {
+	if err := r.crashLooping(m.name, next.source.Revision); err != nil {
 		r.fail(m, err)
 		return false, nil
 	}
-	if m.serving.is(next.point, next.source.revision) {
+	if m.serving.is(next.point, next.source.Revision) {
 		m.text.err = nil
 		return true, r.save(ctx, m.name, from, next)
 	}
 	return r.reload(ctx, m, from, next)
 }
 
-func (r *Registry) reload(ctx context.Context, m *module, from *entry, next *revision) (served bool, err error) {
+func (r *Registry) reload(ctx context.Context, m *module, from *Entry, next *revision) (served bool, err error) {
 	start := r.host.Clock.Now()
 	loaded, err := r.compileAndTest(ctx, m, next)
 	switch {
-	case ctx.Err() != nil && err != nil, errors.Is(err, errUnreachable):
+	case ctx.Err() != nil && err != nil, errors.Is(err, ErrUnreachable):
 		return false, err
 	case decision.Transient(err):
 		m.text.slowLoads++
@@ -219,13 +219,13 @@ func (r *Registry) reload(ctx context.Context, m *module, from *entry, next *rev
 		return false, nil
 	}
 	// A slow replica must not save its revision over one that came after it.
-	if now, _ := r.sources(m.name); now == nil || now.fingerprint != from.fingerprint {
+	if now, _ := r.sources(m.name); now == nil || now.Fingerprint != from.Fingerprint {
 		loaded.Close()
-		return false, errEdited
+		return false, ErrEdited
 	}
 	if err := r.save(ctx, m.name, from, next); err != nil {
 		loaded.Close()
-		return false, fmt.Errorf("save revision %s of %s: %w", artifact.Short(next.source.revision), m.name, err)
+		return false, fmt.Errorf("save revision %s of %s: %w", artifact.Short(next.source.Revision), m.name, err)
 	}
 	m.text.err = nil
 	r.swap(m, next, loaded)
@@ -237,18 +237,18 @@ func (r *Registry) reload(ctx context.Context, m *module, from *entry, next *rev
 // compileAndTest skips the tests of a revision that is in the history. That revision
 // has already passed them, and must not fail now because the machine is busy.
 func (r *Registry) compileAndTest(ctx context.Context, m *module, next *revision) (*decision.Module, error) {
-	src, err := next.source.open()
+	src, err := next.source.Open()
 	if err != nil {
 		return nil, err
 	}
-	if r.cachedHistory(m.name).hasOn(next.point, src.Revision) {
+	if r.cachedHistory(m.name).HasOn(next.point, src.Revision) {
 		return r.compile(ctx, decision.Request{Name: m.name, Point: next.point, Source: src, Served: true})
 	}
 	r.report(m)
-	unmark, err := r.self.suspect(ctx, next.source.revision)
+	unmark, err := r.self.suspect(ctx, next.source.Revision)
 	defer unmark()
 	if err != nil {
-		return nil, fmt.Errorf("%w: %w", errUnreachable, err)
+		return nil, fmt.Errorf("%w: %w", ErrUnreachable, err)
 	}
 	loaded, err := r.compile(ctx, decision.Request{Name: m.name, Point: next.point, Source: src})
 	if err != nil {
@@ -282,10 +282,10 @@ func (r *Registry) hooks(ctx context.Context, module, id string) guest.Hooks {
 }
 
 // serveLastGood serves the last good revision. It returns an error if one exists and cannot be served.
-func (r *Registry) serveLastGood(ctx context.Context, m *module, from *entry) error {
+func (r *Registry) serveLastGood(ctx context.Context, m *module, from *Entry) error {
 	h, stored, err := r.liveHistory(ctx, m.name)
 	if err != nil {
-		if m.serving != nil || r.cached(historyName(m.name)) == nil {
+		if m.serving != nil || r.cached(HistoryName(m.name)) == nil {
 			r.host.Log.Warn("keeping the revision that serves", "module", m.name, "error", err)
 			return nil
 		}
@@ -294,18 +294,18 @@ func (r *Registry) serveLastGood(ctx context.Context, m *module, from *entry) er
 	if len(h.Revisions) == 0 && m.serving != nil {
 		return r.save(ctx, m.name, from, m.serving) // somebody deleted the history
 	}
-	if len(h.Revisions) == 0 && stored != nil && slices.Contains(r.served, from.point) {
-		return lackError{from.point, fmt.Errorf("the last good revision is lost, since ConfigMap %s is damaged; "+
+	if len(h.Revisions) == 0 && stored != nil && slices.Contains(r.served, from.Point) {
+		return lackError{from.Point, fmt.Errorf("the last good revision is lost, since ConfigMap %s is damaged; "+
 			"mend the module, or delete that to go on without it", stored.Name)}
 	}
-	i := slices.IndexFunc(h.Revisions, func(s savedRevision) bool { return !s.RolledBack && r.crashLooping(m.name, s.Revision) == nil })
+	i := slices.IndexFunc(h.Revisions, func(s Saved) bool { return !s.RolledBack && r.crashLooping(m.name, s.Revision) == nil })
 	if i < 0 || !slices.Contains(r.served, h.Revisions[i].Point) {
 		r.swap(m, nil, nil)
 		return nil
 	}
 	good := h.Revisions[i]
 	if m.serving.is(good.Point, good.Revision) {
-		if i > 0 || h.pins(from) {
+		if i > 0 || h.Pins(from) {
 			return r.restoreParts(ctx, good, m.serving)
 		}
 		return r.save(ctx, m.name, from, m.serving)
@@ -325,7 +325,7 @@ func (r *Registry) serveLastGood(ctx context.Context, m *module, from *entry) er
 func (r *Registry) swap(m *module, next *revision, loaded *decision.Module) {
 	switch {
 	case next != nil:
-		r.host.Log.Info("module loaded", "module", m.name, "point", next.point, "revision", artifact.Short(next.source.revision))
+		r.host.Log.Info("module loaded", "module", m.name, "point", next.point, "revision", artifact.Short(next.source.Revision))
 	case m.serving != nil:
 		r.host.Log.Info("module unloaded", "module", m.name)
 	}
@@ -342,18 +342,18 @@ func (r *Registry) fail(m *module, err error) {
 }
 
 func (r *Registry) report(m *module) {
-	line := moduleReport{Fingerprint: m.text.fingerprint}
+	line := ModuleReport{Fingerprint: m.text.fingerprint}
 	if m.text.source != nil {
-		line.Observed = m.text.source.revision
+		line.Observed = m.text.source.Revision
 	} else {
 		// Files that cannot be unpacked have no revision, so report the digest of the stored files instead.
 		_, line.Observed, _ = strings.Cut(m.text.fingerprint, "/")
 	}
 	if len(m.text.warnings) > 0 {
-		line.Warning = shorten("warning: " + strings.Join(m.text.warnings, "; "))
+		line.Warning = Shorten("warning: " + strings.Join(m.text.warnings, "; "))
 	}
 	if m.serving != nil {
-		line.Active = m.serving.source.revision
+		line.Active = m.serving.source.Revision
 	}
 	if tally, shadow := r.set.Tallies()[m.name]; shadow {
 		line.Shadow = &tally
@@ -362,15 +362,15 @@ func (r *Registry) report(m *module) {
 	err := r.blocked[m.name]
 	r.mu.Unlock()
 	if m.text.err != nil {
-		line.Error = shorten(decision.Headline(m.text.err))
+		line.Error = Shorten(decision.Headline(m.text.err))
 		if err != nil && !errors.Is(err, errNotLoaded) {
-			line.Error += "; and " + shorten(decision.Headline(err))
+			line.Error += "; and " + Shorten(decision.Headline(err))
 		}
 	}
 	if waiting := cmp.Or(m.text.waiting, err); m.text.err == nil && waiting != nil && !errors.Is(waiting, errNotLoaded) {
-		line.Waiting = shorten(decision.Headline(waiting))
+		line.Waiting = Shorten(decision.Headline(waiting))
 	}
-	r.self.edit(func(all *report) { all.Modules[m.name] = line })
+	r.self.edit(func(all *Report) { all.Modules[m.name] = line })
 }
 
-func shorten(message string) string { return truncate.Text(message, maxMessage) }
+func Shorten(message string) string { return truncate.Text(message, maxMessage) }

@@ -46,8 +46,8 @@ func (m *metrics) Collect(out chan<- prometheus.Metric) {
 		out <- prometheus.MustNewConstMetric(m.holding, prometheus.GaugeValue, 1, name, point)
 	}
 	for _, name := range m.registry.names() {
-		if e, _ := m.registry.sources(name); e != nil && e.status.State != "" {
-			out <- prometheus.MustNewConstMetric(m.state, prometheus.GaugeValue, 1, name, e.point, string(e.status.State))
+		if e, _ := m.registry.sources(name); e != nil && e.Status.State != "" {
+			out <- prometheus.MustNewConstMetric(m.state, prometheus.GaugeValue, 1, name, e.Point, string(e.Status.State))
 		}
 	}
 }

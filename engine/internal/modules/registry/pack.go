@@ -42,7 +42,7 @@ func (b Bundle) pack(limit int) (all []*corev1.ConfigMap, err error) {
 	}
 	cm := &corev1.ConfigMap{
 		TypeMeta:   metav1.TypeMeta{APIVersion: "v1", Kind: "ConfigMap"},
-		ObjectMeta: metav1.ObjectMeta{Namespace: b.Namespace, Name: b.Name, Labels: map[string]string{pointLabel: b.Point}},
+		ObjectMeta: metav1.ObjectMeta{Namespace: b.Namespace, Name: b.Name, Labels: map[string]string{PointLabel: b.Point}},
 		Data:       map[string]string{},
 		BinaryData: map[string][]byte{},
 	}

@@ -37,8 +37,8 @@ const (
 	maxParts = 512
 )
 
-// errUnreachable marks a failure of the API server rather than of the module.
-var errUnreachable = errors.New("cannot be read from the API server")
+// ErrUnreachable marks a failure of the API server rather than of the module.
+var ErrUnreachable = errors.New("cannot be read from the API server")
 
 // manifest lists the SHA-256 digests of a file's parts, in order.
 type manifest struct {
@@ -51,7 +51,7 @@ func digestOf(content []byte) string {
 	return hex.EncodeToString(sum[:])
 }
 
-func partName(digest string) string { return "trimtab-part-" + digest[:min(len(digest), 40)] }
+func PartName(digest string) string { return "trimtab-part-" + digest[:min(len(digest), 40)] }
 
 // partDigest is the SHA-256 of a part's owner, if it has one, and its content.
 func partDigest(part *corev1.ConfigMap) string {
@@ -80,7 +80,7 @@ func splitOwned(namespace, owner string, content []byte, size int) (digests []st
 			part.Data = map[string]string{ownerKey: owner}
 		}
 		digest := partDigest(part)
-		part.Name = partName(digest)
+		part.Name = PartName(digest)
 		if !slices.Contains(digests, digest) {
 			parts = append(parts, part)
 		}
@@ -114,13 +114,13 @@ func join(ctx context.Context, client typedcorev1.ConfigMapInterface, digests []
 		if !wellFormed.MatchString(digest) {
 			return nil, fmt.Errorf("part %d is not named by a SHA-256 digest; pack the module again", i+1)
 		}
-		where := fmt.Sprintf("part %d of %d, ConfigMap %s,", i+1, len(digests), partName(digest))
-		part, err := client.Get(ctx, partName(digest), metav1.GetOptions{})
+		where := fmt.Sprintf("part %d of %d, ConfigMap %s,", i+1, len(digests), PartName(digest))
+		part, err := client.Get(ctx, PartName(digest), metav1.GetOptions{})
 		switch {
 		case apierrors.IsNotFound(err):
 			return nil, fmt.Errorf("%s is missing; apply all that engine pack printed", where)
 		case err != nil:
-			return nil, fmt.Errorf("%s %w: %w", where, errUnreachable, err)
+			return nil, fmt.Errorf("%s %w: %w", where, ErrUnreachable, err)
 		case partDigest(part) != digest:
 			return nil, fmt.Errorf("%s is damaged; delete it, and apply it again", where)
 		}

@@ -60,12 +60,12 @@ func (b Bundle) replace(ctx context.Context, client typedcorev1.ConfigMapInterfa
 	delete(cm.Annotations, statusAnnotation)
 	delete(cm.Annotations, corev1.LastAppliedConfigAnnotation)
 	delete(cm.Labels, stateLabel)
-	metav1.SetMetaDataLabel(&cm.ObjectMeta, pointLabel, want.Labels[pointLabel])
+	metav1.SetMetaDataLabel(&cm.ObjectMeta, PointLabel, want.Labels[PointLabel])
 	return client.Update(ctx, cm, metav1.UpdateOptions{})
 }
 
 func holdsModule(cm *corev1.ConfigMap) bool {
-	_, labelled := cm.Labels[pointLabel]
+	_, labelled := cm.Labels[PointLabel]
 	if labelled || statusOf(cm).State != "" {
 		return true
 	}

@@ -33,13 +33,13 @@ func (r *Registry) awaitFirstLoad() {
 func (r *Registry) onlyShadow(name string) bool {
 	text, _ := r.sources(name)
 	h := r.cachedHistory(name)
-	if i := h.lastGood(); i >= 0 && !h.Revisions[i].Shadow {
+	if i := h.LastGood(); i >= 0 && !h.Revisions[i].Shadow {
 		return false
 	}
 	if text == nil {
 		return h != nil
 	}
-	return text.files.Shadow()
+	return text.Files.Shadow()
 }
 
 // block records why a module cannot serve as it should; nil clears that.

@@ -90,34 +90,34 @@ func New(host *kube.Host, loader *decision.Loader, set *decision.Set, howToServe
 	return r, errors.Join(
 		r.configMapCache.SetTransform(func(obj any) (any, error) {
 			if cm, ok := obj.(*corev1.ConfigMap); ok {
-				return newEntry(cm), nil
+				return NewEntry(cm), nil
 			}
 			return obj, nil
 		}),
 		r.leaseCache.SetTransform(func(obj any) (any, error) {
 			if lease, ok := obj.(*coordinationv1.Lease); ok {
-				return newReplica(lease), nil
+				return NewReplica(lease), nil
 			}
 			return obj, nil
 		}),
-		kube.Index(r.configMapCache, byModule, func(e *entry) []string {
-			if e.module == "" {
+		kube.Index(r.configMapCache, byModule, func(e *Entry) []string {
+			if e.Module == "" {
 				return nil
 			}
-			return []string{e.module}
+			return []string{e.Module}
 		}),
-		kube.Index(r.configMapCache, bySource, func(e *entry) []string {
-			if e.history == nil {
+		kube.Index(r.configMapCache, bySource, func(e *Entry) []string {
+			if e.History == nil {
 				return nil
 			}
-			return []string{e.history.Source}
+			return []string{e.History.Source}
 		}),
 	)
 }
 
 // Tell records in this replica's Lease the settings that affect modules' inputs.
 func (r *Registry) Tell(settings map[string]string) {
-	r.self.edit(func(all *report) { all.Settings = settings })
+	r.self.edit(func(all *Report) { all.Settings = settings })
 }
 
 // Run loads modules until ctx ends. It returns an error if it cannot start, or if this replica cannot load a revision
@@ -163,7 +163,7 @@ func (r *Registry) Run(ctx context.Context) error {
 
 // renew renews this replica's Lease. It also requeues every status, because another replica's Lease expires without an event.
 func (r *Registry) renew(ctx context.Context) {
-	r.self.edit(func(all *report) {
+	r.self.edit(func(all *Report) {
 		for name, tally := range r.set.Tallies() {
 			if line := all.Modules[name]; line.Shadow != nil {
 				line.Shadow = &tally
@@ -179,21 +179,21 @@ func (r *Registry) renew(ctx context.Context) {
 	}
 }
 
-func (r *Registry) configMapChanged(was, is *entry) {
+func (r *Registry) configMapChanged(was, is *Entry) {
 	var names []string
-	for _, e := range []*entry{was, is} {
+	for _, e := range []*Entry{was, is} {
 		switch {
 		case e == nil:
 			continue
 		case e.Labels[storeLabel] == storePart && (was == nil || is == nil):
 			names = r.names()
-		case e.history != nil:
-			names = append(names, e.history.Module)
-		case e.module != "":
-			names = append(names, e.module)
+		case e.History != nil:
+			names = append(names, e.History.Module)
+		case e.Module != "":
+			names = append(names, e.Module)
 		}
-		for _, kept := range kube.Indexed[entry](r.configMapCache, bySource, e.Name) {
-			names = append(names, kept.history.Module)
+		for _, kept := range kube.Indexed[Entry](r.configMapCache, bySource, e.Name) {
+			names = append(names, kept.History.Module)
 		}
 	}
 	for _, name := range names {
@@ -202,9 +202,9 @@ func (r *Registry) configMapChanged(was, is *entry) {
 	}
 }
 
-func (r *Registry) leaseChanged(was, is *replica) {
+func (r *Registry) leaseChanged(was, is *Replica) {
 	r.self.recordRenewal(was, is)
-	if was != nil && is != nil && was.text == is.text {
+	if was != nil && is != nil && was.Text == is.Text {
 		return
 	}
 	for _, name := range r.names() {
@@ -219,46 +219,46 @@ func (r *Registry) leaseChanged(was, is *replica) {
 func (r *Registry) names() []string {
 	names := r.configMapCache.GetIndexer().ListIndexFuncValues(byModule)
 	for _, e := range r.entries() {
-		if e.history != nil {
-			names = append(names, e.history.Module)
+		if e.History != nil {
+			names = append(names, e.History.Module)
 		}
 	}
 	slices.Sort(names)
 	return slices.Compact(names)
 }
 
-func (r *Registry) entries() (all []*entry) {
+func (r *Registry) entries() (all []*Entry) {
 	for _, obj := range r.configMapCache.GetStore().List() {
-		all = append(all, obj.(*entry))
+		all = append(all, obj.(*Entry))
 	}
 	return all
 }
 
-func (r *Registry) cached(name string) *entry {
+func (r *Registry) cached(name string) *Entry {
 	obj, _, _ := r.configMapCache.GetStore().GetByKey(r.host.Namespace + "/" + name)
-	e, _ := obj.(*entry)
+	e, _ := obj.(*Entry)
 	return e
 }
 
-func (r *Registry) cachedHistory(module string) *history {
-	if e := r.cached(historyName(module)); e != nil {
-		return e.history
+func (r *Registry) cachedHistory(module string) *History {
+	if e := r.cached(HistoryName(module)); e != nil {
+		return e.History
 	}
 	return nil
 }
 
 // sources returns the ConfigMap that holds a module's text, or nil, and the ConfigMaps that it
 // supersedes. A ConfigMap that lost its label still belongs to the module, but has no text.
-func (r *Registry) sources(module string) (current *entry, older []*entry) {
-	all := kube.Indexed[entry](r.configMapCache, byModule, module)
-	if h := r.cachedHistory(module); h != nil && !h.isDeleted() {
-		if e := r.cached(h.Source); e != nil && e.module == "" {
+func (r *Registry) sources(module string) (current *Entry, older []*Entry) {
+	all := kube.Indexed[Entry](r.configMapCache, byModule, module)
+	if h := r.cachedHistory(module); h != nil && !h.IsDeleted() {
+		if e := r.cached(h.Source); e != nil && e.Module == "" {
 			all = append(all, e)
 		}
 	}
 	if len(all) == 0 {
 		return nil, nil
 	}
-	all = newestFirst(all)
+	all = NewestFirst(all)
 	return all[0], all[1:]
 }

@@ -20,7 +20,7 @@ import (
 	"github.com/trimtab/trimtab/engine/internal/modules/artifact"
 )
 
-func names(entries []*entry) (all []string) {
+func names(entries []*Entry) (all []string) {
 	for _, e := range entries {
 		all = append(all, e.Name)
 	}
@@ -28,13 +28,13 @@ func names(entries []*entry) (all []string) {
 }
 
 func TestTheNewestConfigMapComesFirst(t *testing.T) {
-	at := func(name string, second int64, version string, state State) *entry {
-		return &entry{
-			status:     Status{State: state},
+	at := func(name string, second int64, version string, state State) *Entry {
+		return &Entry{
+			Status:     Status{State: state},
 			ObjectMeta: metav1.ObjectMeta{Name: name, ResourceVersion: version, CreationTimestamp: metav1.Unix(second, 0)},
 		}
 	}
-	want := []*entry{
+	want := []*Entry{
 		at("a second later", 2, "5", Superseded),
 		at("unseen, written last", 1, "10", ""),
 		at("unseen", 1, "9", ""),
@@ -43,24 +43,24 @@ func TestTheNewestConfigMapComesFirst(t *testing.T) {
 	}
 	got := slices.Clone(want)
 	slices.Reverse(got)
-	if diff := cmp.Diff(names(want), names(newestFirst(got))); diff != "" {
+	if diff := cmp.Diff(names(want), names(NewestFirst(got))); diff != "" {
 		t.Error(diff)
 	}
 }
 
 func TestAPartIsCollectedOnlyAfterAGraceInWhichNothingNeededIt(t *testing.T) {
-	part := func(digest, version string) *entry {
-		return newEntry(&corev1.ConfigMap{
-			ObjectMeta: metav1.ObjectMeta{Name: partName(digest), ResourceVersion: version, Labels: map[string]string{storeLabel: storePart}},
+	part := func(digest, version string) *Entry {
+		return NewEntry(&corev1.ConfigMap{
+			ObjectMeta: metav1.ObjectMeta{Name: PartName(digest), ResourceVersion: version, Labels: map[string]string{storeLabel: storePart}},
 		})
 	}
-	unlabelled := newEntry(&corev1.ConfigMap{Data: map[string]string{"p.wasm.zst.parts": encode(manifest{Parts: []string{"module"}})}})
-	kept := newEntry(&corev1.ConfigMap{
-		ObjectMeta: metav1.ObjectMeta{Name: historyName("m"), Labels: map[string]string{storeLabel: storeHistory}},
-		Data:       map[string]string{historyKey: encode(history{Module: "m", Revisions: []savedRevision{{}, {Parts: []string{"history"}}}})},
+	unlabelled := NewEntry(&corev1.ConfigMap{Data: map[string]string{"p.wasm.zst.parts": encode(manifest{Parts: []string{"module"}})}})
+	kept := NewEntry(&corev1.ConfigMap{
+		ObjectMeta: metav1.ObjectMeta{Name: HistoryName("m"), Labels: map[string]string{storeLabel: storeHistory}},
+		Data:       map[string]string{historyKey: encode(History{Module: "m", Revisions: []Saved{{}, {Parts: []string{"history"}}}})},
 	})
 	c, start := &collector{}, time.Now()
-	steady := []*entry{unlabelled, kept, part("module", "1"), part("history", "2"), part("spare", "3")}
+	steady := []*Entry{unlabelled, kept, part("module", "1"), part("history", "2"), part("spare", "3")}
 	for _, step := range []struct {
 		after   time.Duration
 		touched string
@@ -68,8 +68,8 @@ func TestAPartIsCollectedOnlyAfterAGraceInWhichNothingNeededIt(t *testing.T) {
 	}{
 		{0, "4", nil},
 		{collectGrace - time.Second, "5", nil},
-		{collectGrace, "5", []string{partName("spare")}},
-		{2 * collectGrace, "5", []string{partName("spare"), partName("touched")}},
+		{collectGrace, "5", []string{PartName("spare")}},
+		{2 * collectGrace, "5", []string{PartName("spare"), PartName("touched")}},
 	} {
 		got := c.overdue(append(steady, part("touched", step.touched)), start.Add(step.after))
 		if diff := cmp.Diff(step.want, names(got)); diff != "" {
@@ -81,17 +81,17 @@ func TestAPartIsCollectedOnlyAfterAGraceInWhichNothingNeededIt(t *testing.T) {
 func TestWhichReplicasCountAsAlive(t *testing.T) {
 	clock := clocktesting.NewFakeClock(time.Now())
 	me := newSelf(nil, clock, nil)
-	lease := func(name, host string, pid int, age time.Duration) *replica {
-		return &replica{ObjectMeta: metav1.ObjectMeta{Name: name}, report: report{Host: host, PID: pid}, renewed: clock.Now().Add(-age)}
+	lease := func(name, host string, pid int, age time.Duration) *Replica {
+		return &Replica{ObjectMeta: metav1.ObjectMeta{Name: name}, Report: Report{Host: host, PID: pid}, Renewed: clock.Now().Add(-age)}
 	}
 	slowClock := lease("slow", "other", 1, time.Hour)
 	me.recordRenewal(lease("slow", "other", 1, 2*time.Hour), slowClock)
 	for name, c := range map[string]struct {
-		replica *replica
+		replica *Replica
 		want    bool
 	}{
 		"renewed lately":                   {lease("a", "other", os.Getpid(), time.Second), true},
-		"expired":                          {lease("a", "other", 1, leaseDuration), false},
+		"expired":                          {lease("a", "other", 1, LeaseDuration), false},
 		"this container, before a restart": {lease("a", me.report.Host, os.Getpid(), time.Second), false},
 		"another process on this host":     {lease("a", me.report.Host, os.Getppid(), time.Second), true},
 		"heard from, on a slow clock":      {slowClock, true},
@@ -101,7 +101,7 @@ func TestWhichReplicasCountAsAlive(t *testing.T) {
 			t.Errorf("%s: alive is %t", name, got)
 		}
 	}
-	if clock.Step(leaseDuration); me.alive(slowClock) {
+	if clock.Step(LeaseDuration); me.alive(slowClock) {
 		t.Error("a replica that fell silent is alive")
 	}
 }
@@ -128,12 +128,12 @@ func TestPackedConfigMapsCanBeAppliedAndHoldTheFiles(t *testing.T) {
 			}
 			parts[cm.Name] = cm.BinaryData[partKey]
 		}
-		files := newEntry(all[len(all)-1]).files
+		files := NewEntry(all[len(all)-1]).Files
 		for name, content := range files {
 			var m manifest
 			if stem, ok := strings.CutSuffix(name, manifestSuffix); ok && json.Unmarshal(content, &m) == nil {
 				for _, digest := range m.Parts {
-					files[stem] = append(files[stem], parts[partName(digest)]...)
+					files[stem] = append(files[stem], parts[PartName(digest)]...)
 				}
 			}
 		}
@@ -146,7 +146,7 @@ func TestPackedConfigMapsCanBeAppliedAndHoldTheFiles(t *testing.T) {
 func TestEveryModuleHasAHistoryNameOfItsOwn(t *testing.T) {
 	seen := map[string]bool{}
 	for _, module := range []string{"a.b", "a-b", "A_b", strings.Repeat("x", 253), strings.Repeat("x", 252)} {
-		name := historyName(module)
+		name := HistoryName(module)
 		if problems := validation.IsDNS1123Subdomain(name); problems != nil || seen[name] {
 			t.Errorf("%s: repeated, or %v", name, problems)
 		}

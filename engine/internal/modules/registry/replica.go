@@ -29,18 +29,18 @@ import (
 const (
 	storeReplica     = "replica"
 	reportAnnotation = "trimtab.dev/report"
-	leaseDuration    = 15 * time.Second
-	renewPeriod      = leaseDuration / 3
+	LeaseDuration    = 15 * time.Second
+	renewPeriod      = LeaseDuration / 3
 )
 
-// report is the state that a replica publishes in its Lease.
-type report struct {
+// Report is the state that a replica publishes in its Lease.
+type Report struct {
 	Version int `json:"version"`
 	// Host and PID let a restarted process see at once that its predecessor is dead.
 	Host    string                  `json:"host"`
 	PID     int                     `json:"pid"`
 	Points  []string                `json:"points"`
-	Modules map[string]moduleReport `json:"modules"`
+	Modules map[string]ModuleReport `json:"modules"`
 	// Settings let the commands give modules the same inputs as this replica does.
 	Settings map[string]string `json:"settings,omitempty"`
 	// Candidate means that the replica could lead: it has its caches and modules, and its drivers answer.
@@ -50,7 +50,7 @@ type report struct {
 	Suspects []string `json:"suspects,omitempty"`
 }
 
-type moduleReport struct {
+type ModuleReport struct {
 	// Fingerprint says which text of the ConfigMap the rest is about.
 	Fingerprint string `json:"fingerprint,omitempty"`
 	Observed    string `json:"observed,omitempty"`
@@ -64,21 +64,21 @@ type moduleReport struct {
 	Shadow *decision.Tally `json:"shadow,omitempty"`
 }
 
-// replica is what the cache keeps of a replica's Lease.
-type replica struct {
+// Replica is what the cache keeps of a replica's Lease.
+type Replica struct {
 	metav1.ObjectMeta
-	report
-	text    string
-	renewed time.Time
+	Report
+	Text    string
+	Renewed time.Time
 }
 
-func newReplica(lease *coordinationv1.Lease) *replica {
-	p := &replica{text: lease.Annotations[reportAnnotation], ObjectMeta: metav1.ObjectMeta{
+func NewReplica(lease *coordinationv1.Lease) *Replica {
+	p := &Replica{Text: lease.Annotations[reportAnnotation], ObjectMeta: metav1.ObjectMeta{
 		Name: lease.Name, Namespace: lease.Namespace, UID: lease.UID, ResourceVersion: lease.ResourceVersion,
 	}}
-	_ = json.Unmarshal([]byte(p.text), &p.report) // a damaged report serves no point, and is soon renewed
+	_ = json.Unmarshal([]byte(p.Text), &p.Report) // a damaged report serves no point, and is soon renewed
 	if lease.Spec.RenewTime != nil {
-		p.renewed = lease.Spec.RenewTime.Time
+		p.Renewed = lease.Spec.RenewTime.Time
 	}
 	return p
 }
@@ -91,7 +91,7 @@ type self struct {
 	leases  typedcoordinationv1.LeaseInterface
 
 	mu     sync.Mutex
-	report report
+	report Report
 	// lastRenewal is when each Lease was last seen to be renewed, on this process's clock.
 	lastRenewal map[string]time.Time
 
@@ -113,11 +113,11 @@ func newSelf(leases typedcoordinationv1.LeaseInterface, clock clock.PassiveClock
 		clock:       clock,
 		leases:      leases,
 		lastRenewal: map[string]time.Time{},
-		report:      report{Version: formatVersion, Host: host, PID: os.Getpid(), Points: points, Modules: map[string]moduleReport{}},
+		report:      Report{Version: formatVersion, Host: host, PID: os.Getpid(), Points: points, Modules: map[string]ModuleReport{}},
 	}
 }
 
-func (s *self) edit(change func(*report)) {
+func (s *self) edit(change func(*Report)) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	change(&s.report)
@@ -126,9 +126,9 @@ func (s *self) edit(change func(*report)) {
 // suspect marks a revision in the Lease. The caller calls unmark as soon as the danger is over, even if err is not nil.
 // A mark that stayed in the Lease would blame the revision for a later, unrelated end of the process.
 func (s *self) suspect(ctx context.Context, revision string) (unmark func(), err error) {
-	s.edit(func(r *report) { r.Suspects = append(r.Suspects, revision) })
+	s.edit(func(r *Report) { r.Suspects = append(r.Suspects, revision) })
 	unmark = func() {
-		s.edit(func(r *report) {
+		s.edit(func(r *Report) {
 			i := slices.Index(r.Suspects, revision)
 			r.Suspects = slices.Delete(r.Suspects, i, i+1)
 		})
@@ -149,7 +149,7 @@ func (s *self) publish(ctx context.Context, renew bool) error {
 	s.writing.Lock()
 	defer s.writing.Unlock()
 	var text, host string
-	s.edit(func(r *report) { text, host = encode(*r), r.Host })
+	s.edit(func(r *Report) { text, host = encode(*r), r.Host })
 	if s.left || (text == s.written && !renew) {
 		return nil
 	}
@@ -163,13 +163,13 @@ func (s *self) publish(ctx context.Context, renew bool) error {
 		},
 		Spec: coordinationv1.LeaseSpec{
 			HolderIdentity:       &host,
-			LeaseDurationSeconds: new(int32(leaseDuration.Seconds())),
+			LeaseDurationSeconds: new(int32(LeaseDuration.Seconds())),
 			RenewTime:            new(metav1.NewMicroTime(s.clock.Now())),
 		},
 	}
 	stored, err := s.write(ctx, lease)
 	recovered := err == nil && s.failing
-	if recovered && s.stored != nil && s.clock.Since(s.stored.Spec.RenewTime.Time) > leaseDuration {
+	if recovered && s.stored != nil && s.clock.Since(s.stored.Spec.RenewTime.Time) > LeaseDuration {
 		err = errOutage
 	}
 	if errors.Is(err, kube.ErrRestart) {
@@ -190,7 +190,7 @@ var (
 	errRestored = fmt.Errorf("%w: this replica's Lease is missing or older than it was written, as after a restore of etcd",
 		kube.ErrRestart)
 	errOutage = fmt.Errorf("%w: the API server was out of reach for over %s, and may have been restored meanwhile",
-		kube.ErrRestart, leaseDuration)
+		kube.ErrRestart, LeaseDuration)
 )
 
 // write returns errRestored unless the Lease is at least as new as this process left it.
@@ -234,31 +234,31 @@ func (s *self) leave(ctx context.Context) error {
 	return kube.IgnoreNotFound(s.leases.Delete(ctx, s.name, metav1.DeleteOptions{}))
 }
 
-func (s *self) recordRenewal(was, is *replica) {
+func (s *self) recordRenewal(was, is *Replica) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	switch {
 	case is == nil:
 		delete(s.lastRenewal, was.Name)
-	case was != nil && !is.renewed.Equal(was.renewed):
+	case was != nil && !is.Renewed.Equal(was.Renewed):
 		s.lastRenewal[is.Name] = s.clock.Now()
 	}
 }
 
 // alive reports whether a replica is running. If this process has seen the replica renew
 // its Lease, it uses its own clock, so that a replica with a wrong clock still counts.
-func (s *self) alive(p *replica) bool {
+func (s *self) alive(p *Replica) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if p.Name == s.name {
 		return true
 	}
 	if renewal, ok := s.lastRenewal[p.Name]; ok {
-		return s.clock.Since(renewal) < leaseDuration
+		return s.clock.Since(renewal) < LeaseDuration
 	}
 	sameHost := p.Host != "" && p.Host == s.report.Host
-	processEnded := sameHost && p.renewed.Before(s.started) && (p.PID == s.report.PID || !running(p.PID))
-	return !processEnded && s.clock.Since(p.renewed) < leaseDuration
+	processEnded := sameHost && p.Renewed.Before(s.started) && (p.PID == s.report.PID || !running(p.PID))
+	return !processEnded && s.clock.Since(p.Renewed) < LeaseDuration
 }
 
 func running(pid int) bool {
@@ -272,10 +272,10 @@ func running(pid int) bool {
 }
 
 // replicas returns the cached Leases, each list sorted by name.
-func (r *Registry) replicas() (live, dead []*replica) {
-	byName := map[string]*replica{}
+func (r *Registry) replicas() (live, dead []*Replica) {
+	byName := map[string]*Replica{}
 	for _, obj := range r.leaseCache.GetStore().List() {
-		byName[obj.(*replica).Name] = obj.(*replica)
+		byName[obj.(*Replica).Name] = obj.(*Replica)
 	}
 	for _, name := range slices.Sorted(maps.Keys(byName)) {
 		if p := byName[name]; r.self.alive(p) {
@@ -317,7 +317,7 @@ func (r *Registry) Peers() (peers []Engine) {
 
 // SetCandidate tells the other replicas whether this one could lead.
 func (r *Registry) SetCandidate(ctx context.Context, candidate bool) {
-	r.self.edit(func(all *report) { all.Candidate = candidate })
+	r.self.edit(func(all *Report) { all.Candidate = candidate })
 	_ = r.self.publish(ctx, onlyIfChanged) // The next renewal tries again.
 }
 

@@ -23,10 +23,10 @@ const deletedHistoryLife = 24 * time.Hour
 // that starts meanwhile stays blocked until then: it cannot tell whether the
 // module is about to be recreated, or was deleted long ago.
 func (r *Registry) retire(ctx context.Context, m *module) (kube.Result, error) {
-	kept := r.cached(historyName(m.name))
+	kept := r.cached(HistoryName(m.name))
 	// A module that never loaded has no history, but may be holding every deletion at its point.
 	wasSeen := m.serving != nil || m.text.fingerprint != ""
-	hasLiveHistory := kept != nil && !kept.history.isDeleted()
+	hasLiveHistory := kept != nil && !kept.History.IsDeleted()
 	if wasSeen || hasLiveHistory {
 		if m.missingSince.IsZero() {
 			m.missingSince = r.host.Clock.Now()
@@ -51,17 +51,17 @@ func (r *Registry) retire(ctx context.Context, m *module) (kube.Result, error) {
 	delete(r.modules, m.name)
 	r.mu.Unlock()
 	r.block(m.name, nil)
-	r.self.edit(func(all *report) { delete(all.Modules, m.name) })
+	r.self.edit(func(all *Report) { delete(all.Modules, m.name) })
 	return result, r.self.publish(ctx, onlyIfChanged)
 }
 
 // expireHistory marks the history of a deleted module, and deletes it deletedHistoryLife later.
-func (r *Registry) expireHistory(ctx context.Context, kept *entry) (kube.Result, error) {
+func (r *Registry) expireHistory(ctx context.Context, kept *Entry) (kube.Result, error) {
 	if kept == nil {
 		return kube.Result{}, nil
 	}
 	now := r.host.Clock.Now()
-	if h := kept.history; h != nil && !h.isDeleted() {
+	if h := kept.History; h != nil && !h.IsDeleted() {
 		return kube.Result{}, r.setDeleted(ctx, kept, now)
 	} else if h != nil && now.Sub(h.Deleted) < deletedHistoryLife {
 		return r.host.At(h.Deleted.Add(deletedHistoryLife)), nil
@@ -71,8 +71,8 @@ func (r *Registry) expireHistory(ctx context.Context, kept *entry) (kube.Result,
 
 // setDeleted records when a module was deleted. A zero time means that the module exists again.
 // The write fails if the history has changed since it was cached.
-func (r *Registry) setDeleted(ctx context.Context, kept *entry, at time.Time) error {
-	h, cm, err := r.liveHistory(ctx, kept.history.Module)
+func (r *Registry) setDeleted(ctx context.Context, kept *Entry, at time.Time) error {
+	h, cm, err := r.liveHistory(ctx, kept.History.Module)
 	if err != nil || cm == nil {
 		return err
 	}
@@ -84,13 +84,13 @@ func (r *Registry) setDeleted(ctx context.Context, kept *entry, at time.Time) er
 }
 
 // confirmGone asks the API server, since a stalled watch looks like a deletion.
-func (r *Registry) confirmGone(ctx context.Context, module string, kept *entry) error {
-	queries := []metav1.ListOptions{{FieldSelector: "metadata.name=" + module, LabelSelector: pointLabel + ",!" + moduleLabel}}
+func (r *Registry) confirmGone(ctx context.Context, module string, kept *Entry) error {
+	queries := []metav1.ListOptions{{FieldSelector: "metadata.name=" + module, LabelSelector: PointLabel + ",!" + ModuleLabel}}
 	if validation.IsValidLabelValue(module) == nil {
-		queries = append(queries, metav1.ListOptions{LabelSelector: pointLabel + "," + moduleLabel + "=" + module})
+		queries = append(queries, metav1.ListOptions{LabelSelector: PointLabel + "," + ModuleLabel + "=" + module})
 	}
-	if kept != nil && kept.history != nil && !kept.history.isDeleted() {
-		queries = append(queries, metav1.ListOptions{FieldSelector: "metadata.name=" + kept.history.Source, LabelSelector: "!" + pointLabel})
+	if kept != nil && kept.History != nil && !kept.History.IsDeleted() {
+		queries = append(queries, metav1.ListOptions{FieldSelector: "metadata.name=" + kept.History.Source, LabelSelector: "!" + PointLabel})
 	}
 	for _, query := range queries {
 		found, err := r.configMaps.List(ctx, query)

@@ -15,22 +15,22 @@ import (
 	"github.com/trimtab/trimtab/engine/internal/modules/artifact"
 )
 
-// pins reports whether a rollback keeps this text from serving.
-func (h *history) pins(from *entry) bool {
-	return h != nil && h.Pinned != "" && h.Pinned == from.fingerprint
+// Pins reports whether a rollback keeps this text from serving.
+func (h *History) Pins(from *Entry) bool {
+	return h != nil && h.Pinned != "" && h.Pinned == from.Fingerprint
 }
 
-// lastGood is the index of the newest revision that was not rolled back, or -1.
-func (h *history) lastGood() int {
+// LastGood is the index of the newest revision that was not rolled back, or -1.
+func (h *History) LastGood() int {
 	if h == nil {
 		return -1
 	}
-	return slices.IndexFunc(h.Revisions, func(s savedRevision) bool { return !s.RolledBack })
+	return slices.IndexFunc(h.Revisions, func(s Saved) bool { return !s.RolledBack })
 }
 
 // unpin ends a rollback whose text has changed, even to one that does not load.
-func (r *Registry) unpin(ctx context.Context, module string, from *entry) error {
-	if h := r.cachedHistory(module); h == nil || h.Pinned == "" || h.pins(from) || from.module == "" {
+func (r *Registry) unpin(ctx context.Context, module string, from *Entry) error {
+	if h := r.cachedHistory(module); h == nil || h.Pinned == "" || h.Pins(from) || from.Module == "" {
 		return nil
 	}
 	h, cm, err := r.liveHistory(ctx, module)
@@ -38,11 +38,11 @@ func (r *Registry) unpin(ctx context.Context, module string, from *entry) error 
 		return err
 	}
 	// This replica's cache may show the pin before it shows the pinned text, so read the text from the API server.
-	live, err := r.configMaps.List(ctx, metav1.ListOptions{LabelSelector: pointLabel})
+	live, err := r.configMaps.List(ctx, metav1.ListOptions{LabelSelector: PointLabel})
 	if err != nil {
 		return err
 	}
-	if now := textOf(module, live.Items); now == nil || h.pins(now) {
+	if now := textOf(module, live.Items); now == nil || h.Pins(now) {
 		return nil
 	}
 	h.Pinned = ""
@@ -51,33 +51,33 @@ func (r *Registry) unpin(ctx context.Context, module string, from *entry) error 
 	return err
 }
 
-func textOf(module string, all []corev1.ConfigMap) *entry {
-	var own []*entry
+func textOf(module string, all []corev1.ConfigMap) *Entry {
+	var own []*Entry
 	for i := range all {
-		if e := newEntry(&all[i]); e.module == module {
+		if e := NewEntry(&all[i]); e.Module == module {
 			own = append(own, e)
 		}
 	}
 	if own == nil {
 		return nil
 	}
-	return newestFirst(own)[0]
+	return NewestFirst(own)[0]
 }
 
 // Rollback pins an earlier revision of a module, and returns it. to is a prefix of the
 // revision. If it is empty, Rollback chooses the revision before the one that serves.
 func (s Store) Rollback(ctx context.Context, module, to string) (revision string, err error) {
-	return s.editHistory(ctx, module, func(h *history, text *entry) error {
-		serving := h.lastGood()
+	return s.editHistory(ctx, module, func(h *History, text *Entry) error {
+		serving := h.LastGood()
 		target := serving + 1
-		begins := func(r savedRevision) bool { return strings.HasPrefix(r.Revision, to) }
+		begins := func(r Saved) bool { return strings.HasPrefix(r.Revision, to) }
 		switch {
 		case to != "":
 			target = slices.IndexFunc(h.Revisions, begins)
 			if target < 0 || slices.ContainsFunc(h.Revisions[target+1:], begins) {
 				return fmt.Errorf("%q does not begin exactly one kept revision; engine status %s lists them", to, module)
 			}
-		case text.status.State == Failed && serving >= 0:
+		case text.Status.State == Failed && serving >= 0:
 			return fmt.Errorf("the text of %s did not load, so revision %s serves already; to go further back, give --to",
 				module, artifact.Short(h.Revisions[serving].Revision))
 		default:
@@ -98,15 +98,15 @@ func (s Store) Rollback(ctx context.Context, module, to string) (revision string
 		for i := range target + 1 {
 			h.Revisions[i].RolledBack = i < target
 		}
-		h.Pinned = text.fingerprint
+		h.Pinned = text.Fingerprint
 		return nil
 	})
 }
 
 // UndoRollback lets the ConfigMap's text serve again.
 func (s Store) UndoRollback(ctx context.Context, module string) error {
-	_, err := s.editHistory(ctx, module, func(h *history, text *entry) error {
-		if !h.pins(text) {
+	_, err := s.editHistory(ctx, module, func(h *History, text *Entry) error {
+		if !h.Pins(text) {
 			return fmt.Errorf("%s is not rolled back", module)
 		}
 		h.Pinned = ""
@@ -115,10 +115,10 @@ func (s Store) UndoRollback(ctx context.Context, module string) error {
 	return err
 }
 
-func (s Store) editHistory(ctx context.Context, module string, edit func(*history, *entry) error) (lastGood string, err error) {
+func (s Store) editHistory(ctx context.Context, module string, edit func(*History, *Entry) error) (lastGood string, err error) {
 	client := s.Client.CoreV1().ConfigMaps(s.Namespace)
 	err = retry.RetryOnConflict(retry.DefaultBackoff, func() error {
-		all, err := client.List(ctx, metav1.ListOptions{LabelSelector: pointLabel})
+		all, err := client.List(ctx, metav1.ListOptions{LabelSelector: PointLabel})
 		if err != nil {
 			return err
 		}
@@ -126,7 +126,7 @@ func (s Store) editHistory(ctx context.Context, module string, edit func(*histor
 		if text == nil {
 			return fmt.Errorf("no module %s in namespace %s", module, s.Namespace)
 		}
-		cm, err := client.Get(ctx, historyName(module), metav1.GetOptions{})
+		cm, err := client.Get(ctx, HistoryName(module), metav1.GetOptions{})
 		if apierrors.IsNotFound(err) {
 			return fmt.Errorf("no revision of %s has ever served", module)
 		} else if err != nil {
@@ -142,7 +142,7 @@ func (s Store) editHistory(ctx context.Context, module string, edit func(*histor
 		if err := edit(h, text); err != nil {
 			return err
 		}
-		lastGood = h.Revisions[max(h.lastGood(), 0)].Revision
+		lastGood = h.Revisions[max(h.LastGood(), 0)].Revision
 		cm.Data[historyKey] = encode(*h)
 		_, err = client.Update(ctx, cm, metav1.UpdateOptions{})
 		return err

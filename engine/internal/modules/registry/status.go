@@ -15,7 +15,7 @@ import (
 
 // writes reports whether this replica is the one that writes statuses and collects unused objects.
 // No election is needed: if two replicas briefly both do so, they write the same thing.
-func (r *Registry) writes(live []*replica) bool {
+func (r *Registry) writes(live []*Replica) bool {
 	return len(live) > 0 && live[0].Name == r.self.name
 }
 
@@ -40,23 +40,23 @@ func (r *Registry) writeStatus(ctx context.Context, name string) (kube.Result, e
 
 // sumUp combines the replicas' reports into a status. It trusts only reports about
 // the ConfigMap's present text, and known is false until there is one.
-func (r *Registry) sumUp(name string, from *entry, live []*replica) (status Status, known bool) {
-	var lastGood savedRevision
+func (r *Registry) sumUp(name string, from *Entry, live []*Replica) (status Status, known bool) {
+	var lastGood Saved
 	h := r.cachedHistory(name)
-	if i := h.lastGood(); i >= 0 {
+	if i := h.LastGood(); i >= 0 {
 		lastGood = h.Revisions[i]
 	}
-	point := from.point
-	pinned := h.pins(from)
+	point := from.Point
+	pinned := h.Pins(from)
 	loadedState := Active
-	if from.module == "" || pinned {
+	if from.Module == "" || pinned {
 		point = lastGood.Point
 	}
 	var servers, behind int
 	var waiting, warning string
 	for _, p := range live {
 		line, reported := p.Modules[name]
-		upToDate := reported && line.Fingerprint == from.fingerprint
+		upToDate := reported && line.Fingerprint == from.Fingerprint
 		if status.Active == "" || line.Active == lastGood.Revision {
 			status.Active = cmp.Or(line.Active, status.Active)
 		}
@@ -73,7 +73,7 @@ func (r *Registry) sumUp(name string, from *entry, live []*replica) (status Stat
 			if pinned {
 				due = lastGood.Revision
 			}
-			wrongRevision := from.module != "" && line.Active != due
+			wrongRevision := from.Module != "" && line.Active != due
 			if !upToDate || line.Active == "" || wrongRevision {
 				behind++
 			} else if line.Shadow != nil {
@@ -89,7 +89,7 @@ func (r *Registry) sumUp(name string, from *entry, live []*replica) (status Stat
 		status.State = Failed
 	case servers == 0 && unknown != nil:
 		status.State = Failed
-		status.Message = shorten(fmt.Sprintf("%s: label %s: %v", from.Name, pointLabel, unknown))
+		status.Message = Shorten(fmt.Sprintf("%s: label %s: %v", from.Name, PointLabel, unknown))
 	case servers == 0:
 		status.State = Unserved
 		status.Message = fmt.Sprintf("no engine runs %s; start one with %s", point, r.howToServe[point])
@@ -103,7 +103,7 @@ func (r *Registry) sumUp(name string, from *entry, live []*replica) (status Stat
 		status.State = loadedState
 		status.Message = warning
 	}
-	if from.module == "" {
+	if from.Module == "" {
 		status.Observed = status.Active
 		status.Message = r.relabelHint(name, from.Name, point)
 	}
@@ -111,20 +111,20 @@ func (r *Registry) sumUp(name string, from *entry, live []*replica) (status Stat
 }
 
 func (r *Registry) relabelHint(module, configMap, point string) string {
-	labels := pointLabel + "=" + point
+	labels := PointLabel + "=" + point
 	if module != configMap {
-		labels += " " + moduleLabel + "=" + module
+		labels += " " + ModuleLabel + "=" + module
 	}
 	return fmt.Sprintf("warning: the label %s is gone, so edits are not loaded and the last good revision serves; "+
 		"run kubectl -n %s label configmap %s %s, or delete the ConfigMap to unload it",
-		pointLabel, r.host.Namespace, configMap, labels)
+		PointLabel, r.host.Namespace, configMap, labels)
 }
 
 // setStatus has the resourceVersion as a precondition, so that the status of one
 // text is never written to a later text.
-func (r *Registry) setStatus(ctx context.Context, e *entry, status Status) error {
+func (r *Registry) setStatus(ctx context.Context, e *Entry, status Status) error {
 	status.Version = formatVersion
-	if status == e.status && e.Labels[stateLabel] == string(status.State) {
+	if status == e.Status && e.Labels[stateLabel] == string(status.State) {
 		return nil
 	}
 	err := kube.Patch(ctx, r.configMaps, e.Name, kube.MetaPatch{
@@ -136,16 +136,16 @@ func (r *Registry) setStatus(ctx context.Context, e *entry, status Status) error
 	case apierrors.IsNotFound(err):
 	case err != nil:
 		return err
-	case e.module == "":
-		r.host.Events.Event(e.reference(), corev1.EventTypeWarning, "LabelLost", status.Message)
+	case e.Module == "":
+		r.host.Events.Event(e.Reference(), corev1.EventTypeWarning, "LabelLost", status.Message)
 	case status.State == Active:
-		r.host.Events.Eventf(e.reference(), corev1.EventTypeNormal, "Activated", "revision %s serves %s",
-			artifact.Short(status.Active), e.point)
+		r.host.Events.Eventf(e.Reference(), corev1.EventTypeNormal, "Activated", "revision %s serves %s",
+			artifact.Short(status.Active), e.Point)
 	case status.State == Shadow:
-		r.host.Events.Eventf(e.reference(), corev1.EventTypeNormal, "Shadowing", "revision %s is asked at %s, and decides nothing",
-			artifact.Short(status.Active), e.point)
+		r.host.Events.Eventf(e.Reference(), corev1.EventTypeNormal, "Shadowing", "revision %s is asked at %s, and decides nothing",
+			artifact.Short(status.Active), e.Point)
 	case status.State == Failed, status.State == Unserved, status.State == RolledBack:
-		r.host.Events.Event(e.reference(), corev1.EventTypeWarning, string(status.State), status.Message)
+		r.host.Events.Event(e.Reference(), corev1.EventTypeWarning, string(status.State), status.Message)
 	}
 	return nil
 }

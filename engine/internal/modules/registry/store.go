@@ -35,9 +35,9 @@ type Listed struct {
 	// History has the newest first.
 	History []Kept `json:"history,omitempty"`
 
-	lastGood *savedRevision
+	lastGood *Saved
 	// entry is the ConfigMap as it was listed.
-	entry *entry
+	entry *Entry
 }
 
 // Kept is one revision in a module's history.
@@ -56,32 +56,32 @@ func (s Store) List(ctx context.Context) ([]Listed, error) {
 	if err != nil {
 		return nil, err
 	}
-	var entries []*entry
-	historyByConfigMap, historyByModule := map[string]*history{}, map[string]*history{}
+	var entries []*Entry
+	historyByConfigMap, historyByModule := map[string]*History{}, map[string]*History{}
 	for i := range found.Items {
-		e := newEntry(&found.Items[i])
+		e := NewEntry(&found.Items[i])
 		entries = append(entries, e)
-		if e.history != nil && len(e.history.Revisions) > 0 && !e.history.isDeleted() {
-			historyByConfigMap[e.history.Source], historyByModule[e.history.Module] = e.history, e.history
+		if e.History != nil && len(e.History.Revisions) > 0 && !e.History.IsDeleted() {
+			historyByConfigMap[e.History.Source], historyByModule[e.History.Module] = e.History, e.History
 		}
 	}
 	modules := []Listed{}
 	for _, e := range entries {
-		if h := historyByConfigMap[e.Name]; e.module == "" && h != nil {
-			e.module, e.point = h.Module, h.Revisions[0].Point
+		if h := historyByConfigMap[e.Name]; e.Module == "" && h != nil {
+			e.Module, e.Point = h.Module, h.Revisions[0].Point
 		}
-		if e.module == "" {
+		if e.Module == "" {
 			continue
 		}
 		m := Listed{
-			Name: e.module, ConfigMap: e.Name, Point: e.point,
-			State: cmp.Or(e.status.State, Pending), Observed: e.status.Observed, Active: e.status.Active, Message: e.status.Message,
+			Name: e.Module, ConfigMap: e.Name, Point: e.Point,
+			State: cmp.Or(e.Status.State, Pending), Observed: e.Status.Observed, Active: e.Status.Active, Message: e.Status.Message,
 			entry: e,
 		}
-		if h := historyByModule[e.module]; h != nil && m.State != Superseded {
+		if h := historyByModule[e.Module]; h != nil && m.State != Superseded {
 			for i, r := range h.Revisions {
 				m.History = append(m.History, Kept{r.Revision, r.Saved.UTC(), r.Shadow, r.RolledBack})
-				if r.Revision == m.Active || (m.lastGood == nil && i == h.lastGood()) {
+				if r.Revision == m.Active || (m.lastGood == nil && i == h.LastGood()) {
 					m.lastGood = &h.Revisions[i]
 				}
 			}
@@ -116,10 +116,10 @@ func (s Store) Source(ctx context.Context, m Listed) (*artifact.Source, error) {
 // if it holds code, or else nothing.
 func (s Store) Unlabelled(ctx context.Context, name string) string {
 	cm, err := s.Client.CoreV1().ConfigMaps(s.Namespace).Get(ctx, name, metav1.GetOptions{})
-	if err != nil || cm.Labels[pointLabel] != "" || !holdsModule(cm) {
+	if err != nil || cm.Labels[PointLabel] != "" || !holdsModule(cm) {
 		return ""
 	}
-	return "kubectl -n " + s.Namespace + " label configmap " + name + " " + pointLabel + "=POINT"
+	return "kubectl -n " + s.Namespace + " label configmap " + name + " " + PointLabel + "=POINT"
 }
 
 // Engine is what a running replica publishes in its Lease.
@@ -140,8 +140,8 @@ func (s Store) Engines(ctx context.Context, now time.Time) (live []Engine, err e
 		return nil, err
 	}
 	for i := range found.Items {
-		p := newReplica(&found.Items[i])
-		if now.Sub(p.renewed) >= leaseDuration {
+		p := NewReplica(&found.Items[i])
+		if now.Sub(p.Renewed) >= LeaseDuration {
 			continue
 		}
 		e := Engine{Points: p.Points, Settings: p.Settings, shadows: map[string]decision.Tally{}}

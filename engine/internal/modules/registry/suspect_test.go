@@ -30,7 +30,7 @@ type leaseRecorder struct {
 }
 
 func (l *leaseRecorder) Create(_ context.Context, lease *coordinationv1.Lease, _ metav1.CreateOptions) (*coordinationv1.Lease, error) {
-	l.suspects = append(l.suspects, newReplica(lease).Suspects)
+	l.suspects = append(l.suspects, NewReplica(lease).Suspects)
 	return lease, nil
 }
 
@@ -94,7 +94,7 @@ func TestAMarkLeavesTheLeaseWhenALoadReturns(t *testing.T) {
 			if err != nil {
 				t.Fatal(err)
 			}
-			packed, err := packSource(src)
+			packed, err := NewArchive(src)
 			if err != nil {
 				t.Fatal(err)
 			}
