@@ -12,11 +12,11 @@ import (
 	"github.com/trimtab/trimtab/engine/internal/modules/artifact"
 )
 
-// These are the values of artifact.Compress's second argument.
-const (
-	compressSmallest = true
-	compressFast     = false
-)
+// MaxArchive is the largest size of an archive. It leaves room for the headers.
+const MaxArchive = artifact.MaxSize + 4<<20
+
+// compressFast is the second argument of artifact.Compress.
+const compressFast = false
 
 // Archive is a source as the history keeps it. A replica also keeps it packed in memory, since
 // Wasm is several times larger unpacked, and is needed only to compile.
@@ -26,22 +26,24 @@ type Archive struct {
 	Packed   []byte
 }
 
+// NewArchive packs a source as a tar file, compressed with zstd.
 func NewArchive(src *artifact.Source) (*Archive, error) {
 	packed, err := archive(src.Files)
 	if err != nil {
 		return nil, err
 	}
 	// Clone the result, because the compressor's buffer has capacity for the unpacked size.
-	return &Archive{src.Revision, src.Files.Shadow(), bytes.Clone(packed)}, nil
+	return &Archive{Revision: src.Revision, Shadow: src.Files.Shadow(), Packed: bytes.Clone(packed)}, nil
 }
 
-func (s *Archive) Open() (*artifact.Source, error) {
-	files, err := unarchive(s.Packed)
+// Open unpacks the archive, and checks that it holds the revision that it names.
+func (a *Archive) Open() (*artifact.Source, error) {
+	files, err := unarchive(a.Packed)
 	if err != nil {
 		return nil, fmt.Errorf("its archive is damaged: %w", err)
 	}
 	src, err := artifact.Read(files)
-	if err == nil && src.Revision != s.Revision {
+	if err == nil && src.Revision != a.Revision {
 		return nil, fmt.Errorf("its archive holds revision %s", artifact.Short(src.Revision))
 	}
 	return src, err

@@ -57,7 +57,7 @@ func (c *collector) overdue(entries []*Entry, now time.Time) (parts []*Entry) {
 	before := c.unneeded
 	c.unneeded = map[string]time.Time{}
 	for _, e := range entries {
-		if e.Labels[storeLabel] != storePart || needed[e.Name] {
+		if !e.IsPart || needed[e.Name] {
 			continue
 		}
 		since, seen := before[e.ResourceVersion]

@@ -31,7 +31,7 @@ func (s Store) CheckServesItsText(ctx context.Context, m Listed) error {
 	if m.entry.Files == nil {
 		return nil
 	}
-	text, err := readSource(ctx, s.Client.CoreV1().ConfigMaps(s.Namespace), m.entry.Files)
+	text, err := s.ReadText(ctx, m.entry)
 	if err != nil {
 		return fmt.Errorf("read ConfigMap %s: %w", m.ConfigMap, err)
 	}
@@ -43,7 +43,7 @@ func (s Store) CheckServesItsText(ctx context.Context, m Listed) error {
 
 // Delete deletes a ConfigMap, unless its text has changed since it was listed.
 func (s Store) Delete(ctx context.Context, m Listed) error {
-	client := s.Client.CoreV1().ConfigMaps(s.Namespace)
+	client := s.configMaps()
 	return kube.IgnoreNotFound(retry.RetryOnConflict(retry.DefaultBackoff, func() error {
 		cm, err := client.Get(ctx, m.ConfigMap, metav1.GetOptions{})
 		if err != nil {

@@ -1,30 +1,12 @@
-// Package registry turns the ConfigMaps of the engine's namespace into serving
-// revisions, keeps their history, and reports their status.
-//
-// Every replica loads every module for itself, and reports the results in its own
-// Lease. One replica combines those reports into each ConfigMap's status.
-//
-// In this package, a module's "text" is the current content of its ConfigMap.
-// It differs from the revision that serves after a failed load or a rollback.
 package registry
 
-import (
-	"encoding/json"
+import "github.com/trimtab/trimtab/engine/internal/truncate"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-)
-
+// These labels make a ConfigMap a module, and name the module. A status message says how to mend them.
 const (
-	PointLabel       = "trimtab.dev/point"
-	ModuleLabel      = "trimtab.dev/module"
-	stateLabel       = "trimtab.dev/state"
-	statusAnnotation = "trimtab.dev/status"
-	// storeLabel marks the ConfigMaps and Leases that the registry keeps.
-	storeLabel = "trimtab.dev/store"
+	PointLabel  = "trimtab.dev/point"
+	ModuleLabel = "trimtab.dev/module"
 )
-
-// formatVersion is in everything that the registry stores in a cluster.
-const formatVersion = 1
 
 // State is a one-word summary of a module's status.
 type State string
@@ -57,16 +39,7 @@ type Status struct {
 	Message  string `json:"message"`
 }
 
-// statusOf returns a zero Status if the annotation is missing or damaged. The annotation is then rewritten.
-func statusOf(obj metav1.Object) (status Status) {
-	if json.Unmarshal([]byte(obj.GetAnnotations()[statusAnnotation]), &status) != nil {
-		return Status{}
-	}
-	return status
-}
+const maxMessage = 512
 
-// encode returns JSON. It has no error result, because the registry's own types always marshal.
-func encode[T Status | History | manifest | Report](value T) string {
-	text, _ := json.Marshal(value)
-	return string(text)
-}
+// Shorten cuts a message to the length that a status or a report may have.
+func Shorten(message string) string { return truncate.Text(message, maxMessage) }

@@ -27,9 +27,13 @@ type Entry struct {
 	// Fingerprint changes whenever loading the ConfigMap might give a different result.
 	Fingerprint string
 
+	// History is nil unless the ConfigMap holds a history that can be read.
 	History *History
+	// IsPart means that the ConfigMap holds a piece of a large file, or of a revision.
+	IsPart bool
 }
 
+// NewEntry reads any ConfigMap of the engine's namespace.
 func NewEntry(cm *corev1.ConfigMap) *Entry {
 	e := &Entry{Status: statusOf(cm), ObjectMeta: metav1.ObjectMeta{
 		Name: cm.Name, Namespace: cm.Namespace, UID: cm.UID, ResourceVersion: cm.ResourceVersion,
@@ -37,6 +41,7 @@ func NewEntry(cm *corev1.ConfigMap) *Entry {
 	}}
 	switch cm.Labels[storeLabel] {
 	case storePart:
+		e.IsPart = true
 		return e
 	case storeHistory:
 		e.History = historyIn(cm)
@@ -89,6 +94,7 @@ func NewestFirst(entries []*Entry) []*Entry {
 	return entries
 }
 
+// Reference names the ConfigMap in an Event.
 func (e *Entry) Reference() *corev1.ObjectReference {
 	return &corev1.ObjectReference{APIVersion: "v1", Kind: "ConfigMap", Namespace: e.Namespace, Name: e.Name, UID: e.UID}
 }

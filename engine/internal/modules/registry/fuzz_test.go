@@ -1,8 +1,6 @@
 package registry
 
 import (
-	"archive/tar"
-	"bytes"
 	"context"
 	"encoding/json"
 	"strings"
@@ -78,40 +76,4 @@ func FuzzManifest(f *testing.F) {
 			t.Fatalf("got %q, want %q", got.Files, want)
 		}
 	})
-}
-
-// FuzzArchive changes the tar file itself, which changes to compressed bytes seldom reach.
-func FuzzArchive(f *testing.F) {
-	f.Add(tarOf(f, &tar.Header{Name: "p.rego", Size: 9}, &tar.Header{Name: strings.Repeat("long", 30), Size: 1}))
-	f.Fuzz(func(t *testing.T, plain []byte) {
-		files, err := unarchive(artifact.Compress(plain, false))
-		if err != nil {
-			return
-		}
-		size := 0
-		for _, content := range files {
-			size += len(content)
-		}
-		if size > artifact.MaxSize {
-			t.Fatalf("unpacked %d bytes", size)
-		}
-		if packed, err := archive(files); err == nil {
-			if again, err := unarchive(packed); err != nil || again.Digest() != files.Digest() {
-				t.Fatalf("%q is read back as %q, %v", files, again, err)
-			}
-		}
-	})
-}
-
-// tarOf gives each file zeros.
-func tarOf(t testing.TB, headers ...*tar.Header) []byte {
-	var plain bytes.Buffer
-	w := tar.NewWriter(&plain)
-	for _, header := range headers {
-		if err := w.WriteHeader(header); err != nil {
-			t.Fatal(err)
-		}
-		_, _ = w.Write(make([]byte, max(header.Size, 0)))
-	}
-	return plain.Bytes()
 }

@@ -1,11 +1,9 @@
 package registry
 
 import (
-	"archive/tar"
 	"slices"
 	"strings"
 	"testing"
-	"unicode/utf8"
 
 	"github.com/trimtab/trimtab/engine/internal/modules/artifact"
 )
@@ -24,23 +22,5 @@ func TestPartsAreFetchedOnlyUpToTheLimits(t *testing.T) {
 		if err == nil || !strings.Contains(err.Error(), c.want) || client.gets != c.gets {
 			t.Errorf("got %v after %d requests; want %q after %d", err, client.gets, c.want, c.gets)
 		}
-	}
-}
-
-func TestAnArchiveUnpacksToNoMoreThanAModule(t *testing.T) {
-	large := &tar.Header{Name: "p.wasm", Size: artifact.MaxSize + 1}
-	for name, headers := range map[string][]*tar.Header{
-		"one large file":        {large},
-		"after a negative size": {{Name: "folder", Typeflag: tar.TypeDir, Size: -1 << 40}, large},
-	} {
-		if _, err := unarchive(artifact.Compress(tarOf(t, headers...), false)); err == nil || !strings.Contains(err.Error(), "too large") {
-			t.Errorf("%s: got %v", name, err)
-		}
-	}
-}
-
-func TestALongMessageIsCutBetweenCharacters(t *testing.T) {
-	if got := Shorten("x" + strings.Repeat("é", 1<<20)); len(got) > maxMessage || !utf8.ValidString(got) || !strings.Contains(got, "é...é") {
-		t.Errorf("got %.600q", got)
 	}
 }

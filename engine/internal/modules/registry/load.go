@@ -13,19 +13,15 @@ import (
 	"github.com/trimtab/trimtab/engine/internal/kube"
 	"github.com/trimtab/trimtab/engine/internal/modules/artifact"
 	"github.com/trimtab/trimtab/engine/internal/sandbox/guest"
-	"github.com/trimtab/trimtab/engine/internal/truncate"
 )
 
 const (
-	maxMessage = 512
 	// maxSlowLoads is how often a text may time out while it loads. After that,
 	// we blame the module and not a busy machine.
 	maxSlowLoads = 3
 	// slowRetry is how long such a text waits before it is tried again.
 	slowRetry = 5 * time.Minute
 )
-
-var ErrEdited = errors.New("the ConfigMap or its history changed meanwhile")
 
 // revision is a source that serves on a point.
 type revision struct {
@@ -92,7 +88,7 @@ func (r *Registry) reconcile(ctx context.Context, name string) (kube.Result, err
 	r.noteUnloaded(m, current)
 	defer r.noteUnloaded(m, current)
 	if kept := r.cached(HistoryName(name)); kept != nil && kept.History.IsDeleted() {
-		if err := r.setDeleted(ctx, kept, time.Time{}); err != nil {
+		if err := r.histories.SetDeleted(ctx, kept, time.Time{}); err != nil {
 			return kube.Result{}, err
 		}
 	}
@@ -115,7 +111,7 @@ func (r *Registry) reconcile(ctx context.Context, name string) (kube.Result, err
 		blocked = r.serveLastGood(ctx, m, current)
 	}
 	// A rollback to a revision that does not load must not stop the one that does.
-	if blocked != nil && m.serving != nil && r.cachedHistory(name).Pins(current) {
+	if blocked != nil && m.serving != nil && r.cachedHistory(name).Pins(current.Fingerprint) {
 		err = errors.Join(err, blocked)
 		blocked = nil
 	}
@@ -147,7 +143,7 @@ func (r *Registry) retryIsDue(t *text) bool {
 // noteUnloaded tells the Set whether the text is meant to decide, while no revision of the module serves.
 func (r *Registry) noteUnloaded(m *module, from *Entry) {
 	serves := m.serving != nil && m.serving.point == from.Point
-	rolledBack := m.serving != nil && r.cachedHistory(m.name).Pins(from)
+	rolledBack := m.serving != nil && r.cachedHistory(m.name).Pins(from.Fingerprint)
 	if serves || rolledBack || m.text.isShadow(from) {
 		r.set.SetUnloaded(m.name, "")
 	} else {
@@ -171,7 +167,7 @@ func (r *Registry) serveText(ctx context.Context, m *module, from *Entry) (serve
 	}
 	if m.text.source == nil {
 		// While reading fails, read again at each event, because a missing part may have been created.
-		src, err := readSource(ctx, r.configMaps, from.Files)
+		src, err := r.store.ReadText(ctx, from)
 		if err == nil {
 			m.text.warnings = src.Warnings
 			m.text.source, err = NewArchive(src)
@@ -185,7 +181,7 @@ func (r *Registry) serveText(ctx context.Context, m *module, from *Entry) (serve
 		m.text.err = nil
 	}
 	next := &revision{point: from.Point, source: m.text.source}
-	if !slices.Contains(r.served, next.point) || r.cachedHistory(m.name).Pins(from) {
+	if !slices.Contains(r.served, next.point) || r.cachedHistory(m.name).Pins(from.Fingerprint) {
 		return false, nil
 	}
 	if err := r.crashLooping(m.name, next.source.Revision); err != nil {
@@ -283,7 +279,7 @@ func (r *Registry) hooks(ctx context.Context, module, id string) guest.Hooks {
 
 // serveLastGood serves the last good revision. It returns an error if one exists and cannot be served.
 func (r *Registry) serveLastGood(ctx context.Context, m *module, from *Entry) error {
-	h, stored, err := r.liveHistory(ctx, m.name)
+	h, stored, err := r.histories.Read(ctx, m.name)
 	if err != nil {
 		if m.serving != nil || r.cached(HistoryName(m.name)) == nil {
 			r.host.Log.Warn("keeping the revision that serves", "module", m.name, "error", err)
@@ -294,9 +290,9 @@ func (r *Registry) serveLastGood(ctx context.Context, m *module, from *Entry) er
 	if len(h.Revisions) == 0 && m.serving != nil {
 		return r.save(ctx, m.name, from, m.serving) // somebody deleted the history
 	}
-	if len(h.Revisions) == 0 && stored != nil && slices.Contains(r.served, from.Point) {
+	if len(h.Revisions) == 0 && stored != "" && slices.Contains(r.served, from.Point) {
 		return lackError{from.Point, fmt.Errorf("the last good revision is lost, since ConfigMap %s is damaged; "+
-			"mend the module, or delete that to go on without it", stored.Name)}
+			"mend the module, or delete that to go on without it", stored)}
 	}
 	i := slices.IndexFunc(h.Revisions, func(s Saved) bool { return !s.RolledBack && r.crashLooping(m.name, s.Revision) == nil })
 	if i < 0 || !slices.Contains(r.served, h.Revisions[i].Point) {
@@ -305,13 +301,13 @@ func (r *Registry) serveLastGood(ctx context.Context, m *module, from *Entry) er
 	}
 	good := h.Revisions[i]
 	if m.serving.is(good.Point, good.Revision) {
-		if i > 0 || h.Pins(from) {
-			return r.restoreParts(ctx, good, m.serving)
+		if i > 0 || h.Pins(from.Fingerprint) {
+			return r.histories.RestoreParts(ctx, good, m.serving.source)
 		}
 		return r.save(ctx, m.name, from, m.serving)
 	}
 	var loaded *decision.Module
-	kept, src, err := restore(ctx, r.configMaps, good)
+	kept, src, err := r.store.Restore(ctx, good)
 	if err == nil {
 		loaded, err = r.compile(ctx, decision.Request{Name: m.name, Point: good.Point, Source: src, Served: true})
 	}
@@ -373,4 +369,14 @@ func (r *Registry) report(m *module) {
 	r.self.edit(func(all *Report) { all.Modules[m.name] = line })
 }
 
-func Shorten(message string) string { return truncate.Text(message, maxMessage) }
+func (r *Registry) save(ctx context.Context, module string, from *Entry, rev *revision) error {
+	return r.histories.Save(ctx, module, from, rev.point, rev.source, r.host.Clock.Now())
+}
+
+// unpin ends a rollback whose text has changed, even to one that does not load.
+func (r *Registry) unpin(ctx context.Context, module string, from *Entry) error {
+	if h := r.cachedHistory(module); h == nil || h.Pinned == "" || h.Pins(from.Fingerprint) || from.Module == "" {
+		return nil
+	}
+	return r.histories.EndRollback(ctx, module)
+}

@@ -23,6 +23,9 @@ const (
 	pushedSize  = 1_000_000
 )
 
+// compressSmallest is the second argument of artifact.Compress.
+const compressSmallest = true
+
 // Bundle is a module that is ready to be packed or pushed.
 type Bundle struct {
 	Namespace, Name, Point string

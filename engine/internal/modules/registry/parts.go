@@ -51,6 +51,7 @@ func digestOf(content []byte) string {
 	return hex.EncodeToString(sum[:])
 }
 
+// PartName names the ConfigMap of the part with this digest.
 func PartName(digest string) string { return "trimtab-part-" + digest[:min(len(digest), 40)] }
 
 // partDigest is the SHA-256 of a part's owner, if it has one, and its content.

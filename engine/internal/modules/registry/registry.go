@@ -1,3 +1,11 @@
+// Package registry turns the ConfigMaps of the engine's namespace into serving
+// revisions, keeps their history, and reports their status.
+//
+// Every replica loads every module for itself, and reports the results in its own
+// Lease. One replica combines those reports into each ConfigMap's status.
+//
+// In this package, a module's "text" is the current content of its ConfigMap.
+// It differs from the revision that serves after a failed load or a rollback.
 package registry
 
 import (
@@ -36,6 +44,8 @@ type Registry struct {
 	// howToServe names, for each point, the flags that make an engine serve it.
 	howToServe map[string]string
 
+	store          Store
+	histories      Histories
 	configMaps     typedcorev1.ConfigMapInterface
 	configMapCache cache.SharedIndexInformer
 	leaseCache     cache.SharedIndexInformer
@@ -60,13 +70,14 @@ func New(host *kube.Host, loader *decision.Loader, set *decision.Set, howToServe
 		return func(options *metav1.ListOptions) { options.LabelSelector = selector }
 	}
 	notWork := selecting("!" + kube.WorkLabel)
-	onlyReplicas := selecting(storeLabel + "=" + storeReplica)
+	onlyReplicas := selecting(ReplicaSelector)
 	r := &Registry{
 		host:           host,
 		loader:         loader,
 		set:            set,
 		served:         set.Served(),
 		howToServe:     howToServe,
+		store:          Store{Client: host.Control, Namespace: host.Namespace},
 		configMaps:     host.Control.CoreV1().ConfigMaps(host.Namespace),
 		configMapCache: coreinformers.NewFilteredConfigMapInformer(host.Control, host.Namespace, 0, cache.Indexers{}, notWork),
 		leaseCache:     coordinationinformers.NewFilteredLeaseInformer(host.Control, host.Namespace, 0, cache.Indexers{}, onlyReplicas),
@@ -74,6 +85,7 @@ func New(host *kube.Host, loader *decision.Loader, set *decision.Set, howToServe
 		modules:        map[string]*module{},
 		loaded:         make(chan struct{}),
 	}
+	r.histories = Histories{Store: r.store, Cached: r.cached}
 	r.metrics = newMetrics(r)
 	// There are two workers, so that one slow compile does not delay every other module.
 	r.loads = kube.NewQueue(host, kube.QueueOptions{
@@ -185,7 +197,7 @@ func (r *Registry) configMapChanged(was, is *Entry) {
 		switch {
 		case e == nil:
 			continue
-		case e.Labels[storeLabel] == storePart && (was == nil || is == nil):
+		case e.IsPart && (was == nil || is == nil):
 			names = r.names()
 		case e.History != nil:
 			names = append(names, e.History.Module)

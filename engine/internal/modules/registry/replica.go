@@ -22,66 +22,10 @@ import (
 	typedcoordinationv1 "k8s.io/client-go/kubernetes/typed/coordination/v1"
 	"k8s.io/utils/clock"
 
-	"github.com/trimtab/trimtab/engine/internal/decision"
 	"github.com/trimtab/trimtab/engine/internal/kube"
 )
 
-const (
-	storeReplica     = "replica"
-	reportAnnotation = "trimtab.dev/report"
-	LeaseDuration    = 15 * time.Second
-	renewPeriod      = LeaseDuration / 3
-)
-
-// Report is the state that a replica publishes in its Lease.
-type Report struct {
-	Version int `json:"version"`
-	// Host and PID let a restarted process see at once that its predecessor is dead.
-	Host    string                  `json:"host"`
-	PID     int                     `json:"pid"`
-	Points  []string                `json:"points"`
-	Modules map[string]ModuleReport `json:"modules"`
-	// Settings let the commands give modules the same inputs as this replica does.
-	Settings map[string]string `json:"settings,omitempty"`
-	// Candidate means that the replica could lead: it has its caches and modules, and its drivers answer.
-	Candidate bool `json:"candidate,omitempty"`
-	// Suspects are the revisions that are doing something that might end the
-	// process. If it does end, the Lease that is left behind names them.
-	Suspects []string `json:"suspects,omitempty"`
-}
-
-type ModuleReport struct {
-	// Fingerprint says which text of the ConfigMap the rest is about.
-	Fingerprint string `json:"fingerprint,omitempty"`
-	Observed    string `json:"observed,omitempty"`
-	Active      string `json:"active,omitempty"`
-	Error       string `json:"error,omitempty"`
-	// Waiting is why a text that has not failed does not serve yet.
-	Waiting string `json:"waiting,omitempty"`
-	// Warning is about a text that loads.
-	Warning string `json:"warning,omitempty"`
-	// Shadow is set if the revision that serves is a shadow.
-	Shadow *decision.Tally `json:"shadow,omitempty"`
-}
-
-// Replica is what the cache keeps of a replica's Lease.
-type Replica struct {
-	metav1.ObjectMeta
-	Report
-	Text    string
-	Renewed time.Time
-}
-
-func NewReplica(lease *coordinationv1.Lease) *Replica {
-	p := &Replica{Text: lease.Annotations[reportAnnotation], ObjectMeta: metav1.ObjectMeta{
-		Name: lease.Name, Namespace: lease.Namespace, UID: lease.UID, ResourceVersion: lease.ResourceVersion,
-	}}
-	_ = json.Unmarshal([]byte(p.Text), &p.Report) // a damaged report serves no point, and is soon renewed
-	if lease.Spec.RenewTime != nil {
-		p.Renewed = lease.Spec.RenewTime.Time
-	}
-	return p
-}
+const renewPeriod = LeaseDuration / 3
 
 // self is this process's Lease. Each start has a new one.
 type self struct {
@@ -96,7 +40,8 @@ type self struct {
 	lastRenewal map[string]time.Time
 
 	writing sync.Mutex
-	written string
+	// written is the annotations, and so the report, of the last write that succeeded.
+	written map[string]string
 	left    bool
 	// stored is the Lease as last written. failing means that the latest write failed.
 	stored  *coordinationv1.Lease
@@ -113,7 +58,7 @@ func newSelf(leases typedcoordinationv1.LeaseInterface, clock clock.PassiveClock
 		clock:       clock,
 		leases:      leases,
 		lastRenewal: map[string]time.Time{},
-		report:      Report{Version: formatVersion, Host: host, PID: os.Getpid(), Points: points, Modules: map[string]ModuleReport{}},
+		report:      Report{Host: host, PID: os.Getpid(), Points: points, Modules: map[string]ModuleReport{}},
 	}
 }
 
@@ -148,25 +93,14 @@ const (
 func (s *self) publish(ctx context.Context, renew bool) error {
 	s.writing.Lock()
 	defer s.writing.Unlock()
-	var text, host string
-	s.edit(func(r *Report) { text, host = encode(*r), r.Host })
-	if s.left || (text == s.written && !renew) {
+	var lease *coordinationv1.Lease
+	s.edit(func(r *Report) { lease = NewLease(s.name, *r, s.clock.Now()) })
+	unchanged := maps.Equal(lease.Annotations, s.written)
+	if s.left || (unchanged && !renew) {
 		return nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, renewPeriod)
 	defer cancel()
-	lease := &coordinationv1.Lease{
-		ObjectMeta: metav1.ObjectMeta{
-			Name:        s.name,
-			Labels:      map[string]string{storeLabel: storeReplica},
-			Annotations: map[string]string{reportAnnotation: text},
-		},
-		Spec: coordinationv1.LeaseSpec{
-			HolderIdentity:       &host,
-			LeaseDurationSeconds: new(int32(LeaseDuration.Seconds())),
-			RenewTime:            new(metav1.NewMicroTime(s.clock.Now())),
-		},
-	}
 	stored, err := s.write(ctx, lease)
 	recovered := err == nil && s.failing
 	if recovered && s.stored != nil && s.clock.Since(s.stored.Spec.RenewTime.Time) > LeaseDuration {
@@ -180,7 +114,7 @@ func (s *self) publish(ctx context.Context, renew bool) error {
 		return fmt.Errorf("write this replica's Lease: %w", err)
 	}
 	s.stored = stored
-	s.written = text
+	s.written = lease.Annotations
 	return nil
 }
 

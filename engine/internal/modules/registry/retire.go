@@ -2,11 +2,7 @@ package registry
 
 import (
 	"context"
-	"fmt"
 	"time"
-
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/trimtab/trimtab/engine/internal/kube"
 )
@@ -35,7 +31,7 @@ func (r *Registry) retire(ctx context.Context, m *module) (kube.Result, error) {
 		if left := unloadDelay - r.host.Clock.Since(m.missingSince); left > 0 {
 			return kube.Result{After: left}, nil
 		}
-		if err := r.confirmGone(ctx, m.name, kept); err != nil {
+		if err := r.store.ConfirmGone(ctx, m.name, r.cachedHistory(m.name)); err != nil {
 			return kube.Result{}, err
 		}
 	}
@@ -62,44 +58,9 @@ func (r *Registry) expireHistory(ctx context.Context, kept *Entry) (kube.Result,
 	}
 	now := r.host.Clock.Now()
 	if h := kept.History; h != nil && !h.IsDeleted() {
-		return kube.Result{}, r.setDeleted(ctx, kept, now)
+		return kube.Result{}, r.histories.SetDeleted(ctx, kept, now)
 	} else if h != nil && now.Sub(h.Deleted) < deletedHistoryLife {
 		return r.host.At(h.Deleted.Add(deletedHistoryLife)), nil
 	}
 	return kube.Result{}, kube.IgnoreNotFound(r.configMaps.Delete(ctx, kept.Name, kube.Exactly(kept)))
-}
-
-// setDeleted records when a module was deleted. A zero time means that the module exists again.
-// The write fails if the history has changed since it was cached.
-func (r *Registry) setDeleted(ctx context.Context, kept *Entry, at time.Time) error {
-	h, cm, err := r.liveHistory(ctx, kept.History.Module)
-	if err != nil || cm == nil {
-		return err
-	}
-	h.Deleted = at.UTC()
-	cm.ResourceVersion = kept.ResourceVersion
-	cm.Data = map[string]string{historyKey: encode(*h)}
-	_, err = r.configMaps.Update(ctx, cm, metav1.UpdateOptions{})
-	return err
-}
-
-// confirmGone asks the API server, since a stalled watch looks like a deletion.
-func (r *Registry) confirmGone(ctx context.Context, module string, kept *Entry) error {
-	queries := []metav1.ListOptions{{FieldSelector: "metadata.name=" + module, LabelSelector: PointLabel + ",!" + ModuleLabel}}
-	if validation.IsValidLabelValue(module) == nil {
-		queries = append(queries, metav1.ListOptions{LabelSelector: PointLabel + "," + ModuleLabel + "=" + module})
-	}
-	if kept != nil && kept.History != nil && !kept.History.IsDeleted() {
-		queries = append(queries, metav1.ListOptions{FieldSelector: "metadata.name=" + kept.History.Source, LabelSelector: "!" + PointLabel})
-	}
-	for _, query := range queries {
-		found, err := r.configMaps.List(ctx, query)
-		if err != nil {
-			return err
-		}
-		if len(found.Items) > 0 {
-			return fmt.Errorf("the cache has yet to show ConfigMap %s", found.Items[0].Name)
-		}
-	}
-	return nil
 }

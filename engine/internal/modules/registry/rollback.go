@@ -15,42 +15,6 @@ import (
 	"github.com/trimtab/trimtab/engine/internal/modules/artifact"
 )
 
-// Pins reports whether a rollback keeps this text from serving.
-func (h *History) Pins(from *Entry) bool {
-	return h != nil && h.Pinned != "" && h.Pinned == from.Fingerprint
-}
-
-// LastGood is the index of the newest revision that was not rolled back, or -1.
-func (h *History) LastGood() int {
-	if h == nil {
-		return -1
-	}
-	return slices.IndexFunc(h.Revisions, func(s Saved) bool { return !s.RolledBack })
-}
-
-// unpin ends a rollback whose text has changed, even to one that does not load.
-func (r *Registry) unpin(ctx context.Context, module string, from *Entry) error {
-	if h := r.cachedHistory(module); h == nil || h.Pinned == "" || h.Pins(from) || from.Module == "" {
-		return nil
-	}
-	h, cm, err := r.liveHistory(ctx, module)
-	if err != nil || h.Pinned == "" {
-		return err
-	}
-	// This replica's cache may show the pin before it shows the pinned text, so read the text from the API server.
-	live, err := r.configMaps.List(ctx, metav1.ListOptions{LabelSelector: PointLabel})
-	if err != nil {
-		return err
-	}
-	if now := textOf(module, live.Items); now == nil || h.Pins(now) {
-		return nil
-	}
-	h.Pinned = ""
-	cm.Data[historyKey] = encode(*h)
-	_, err = r.configMaps.Update(ctx, cm, metav1.UpdateOptions{})
-	return err
-}
-
 func textOf(module string, all []corev1.ConfigMap) *Entry {
 	var own []*Entry
 	for i := range all {
@@ -92,7 +56,7 @@ func (s Store) Rollback(ctx context.Context, module, to string) (revision string
 		if now, then := h.Revisions[max(serving, 0)], h.Revisions[target]; to == "" && (now.Point != then.Point || now.Shadow != then.Shadow) {
 			return fmt.Errorf("the revision before had another point or mode; if that is meant, give --to %s", artifact.Short(then.Revision))
 		}
-		if _, _, err := restore(ctx, s.Client.CoreV1().ConfigMaps(s.Namespace), h.Revisions[target]); err != nil {
+		if _, _, err := s.Restore(ctx, h.Revisions[target]); err != nil {
 			return fmt.Errorf("revision %s cannot be read, so nothing was changed: %w", artifact.Short(h.Revisions[target].Revision), err)
 		}
 		for i := range target + 1 {
@@ -106,7 +70,7 @@ func (s Store) Rollback(ctx context.Context, module, to string) (revision string
 // UndoRollback lets the ConfigMap's text serve again.
 func (s Store) UndoRollback(ctx context.Context, module string) error {
 	_, err := s.editHistory(ctx, module, func(h *History, text *Entry) error {
-		if !h.Pins(text) {
+		if !h.Pins(text.Fingerprint) {
 			return fmt.Errorf("%s is not rolled back", module)
 		}
 		h.Pinned = ""
@@ -116,7 +80,7 @@ func (s Store) UndoRollback(ctx context.Context, module string) error {
 }
 
 func (s Store) editHistory(ctx context.Context, module string, edit func(*History, *Entry) error) (lastGood string, err error) {
-	client := s.Client.CoreV1().ConfigMaps(s.Namespace)
+	client := s.configMaps()
 	err = retry.RetryOnConflict(retry.DefaultBackoff, func() error {
 		all, err := client.List(ctx, metav1.ListOptions{LabelSelector: PointLabel})
 		if err != nil {

@@ -9,16 +9,21 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes"
+	typedcorev1 "k8s.io/client-go/kubernetes/typed/core/v1"
 
 	"github.com/trimtab/trimtab/engine/internal/decision"
 	"github.com/trimtab/trimtab/engine/internal/kube"
 	"github.com/trimtab/trimtab/engine/internal/modules/artifact"
 )
 
-// Store gives the commands access to the modules in an engine's namespace.
+// Store gives the commands and the engine access to the modules in an engine's namespace.
 type Store struct {
 	Client    kubernetes.Interface
 	Namespace string
+}
+
+func (s Store) configMaps() typedcorev1.ConfigMapInterface {
+	return s.Client.CoreV1().ConfigMaps(s.Namespace)
 }
 
 // Listed is one ConfigMap of a module, as `engine status` shows it.
@@ -50,7 +55,7 @@ type Kept struct {
 
 // List returns the modules, by name.
 func (s Store) List(ctx context.Context) ([]Listed, error) {
-	found, err := s.Client.CoreV1().ConfigMaps(s.Namespace).List(ctx, metav1.ListOptions{
+	found, err := s.configMaps().List(ctx, metav1.ListOptions{
 		LabelSelector: "!" + kube.WorkLabel + "," + storeLabel + "!=" + storePart,
 	})
 	if err != nil {
@@ -105,7 +110,7 @@ func (s Store) Source(ctx context.Context, m Listed) (*artifact.Source, error) {
 	if m.lastGood == nil {
 		return nil, fmt.Errorf("no revision of %s has ever served", m.Name)
 	}
-	_, src, err := restore(ctx, s.Client.CoreV1().ConfigMaps(s.Namespace), *m.lastGood)
+	_, src, err := s.Restore(ctx, *m.lastGood)
 	if err != nil {
 		return nil, fmt.Errorf("read revision %s of %s: %w", artifact.Short(m.lastGood.Revision), m.Name, err)
 	}
@@ -115,7 +120,7 @@ func (s Store) Source(ctx context.Context, m Listed) (*artifact.Source, error) {
 // Unlabelled returns the command that would make the named ConfigMap a module,
 // if it holds code, or else nothing.
 func (s Store) Unlabelled(ctx context.Context, name string) string {
-	cm, err := s.Client.CoreV1().ConfigMaps(s.Namespace).Get(ctx, name, metav1.GetOptions{})
+	cm, err := s.configMaps().Get(ctx, name, metav1.GetOptions{})
 	if err != nil || cm.Labels[PointLabel] != "" || !holdsModule(cm) {
 		return ""
 	}
@@ -135,7 +140,7 @@ type Engine struct {
 
 // Engines returns the replicas that have renewed their Lease lately.
 func (s Store) Engines(ctx context.Context, now time.Time) (live []Engine, err error) {
-	found, err := s.Client.CoordinationV1().Leases(s.Namespace).List(ctx, metav1.ListOptions{LabelSelector: storeLabel + "=" + storeReplica})
+	found, err := s.Client.CoordinationV1().Leases(s.Namespace).List(ctx, metav1.ListOptions{LabelSelector: ReplicaSelector})
 	if err != nil {
 		return nil, err
 	}

@@ -1,0 +1,31 @@
+package registry
+
+import (
+	"encoding/json"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+const (
+	stateLabel       = "trimtab.dev/state"
+	statusAnnotation = "trimtab.dev/status"
+	// storeLabel marks the ConfigMaps and Leases that the engine keeps.
+	storeLabel = "trimtab.dev/store"
+)
+
+// formatVersion is in everything that this package stores in a cluster.
+const formatVersion = 1
+
+// statusOf returns a zero Status if the annotation is missing or damaged. The annotation is then rewritten.
+func statusOf(obj metav1.Object) (stored Status) {
+	if json.Unmarshal([]byte(obj.GetAnnotations()[statusAnnotation]), &stored) != nil {
+		return Status{}
+	}
+	return stored
+}
+
+// encode returns JSON. It has no error result, because these types always marshal.
+func encode[T Status | History | manifest | Report](value T) string {
+	text, _ := json.Marshal(value)
+	return string(text)
+}

@@ -1,0 +1,160 @@
+package registry
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+)
+
+// Module is what the cluster stores about a module.
+type Module struct {
+	Name string
+	// Namespace and ConfigMap say where the module's text is.
+	Namespace, ConfigMap string
+	// LabelLost means that the ConfigMap no longer has the point label. Point and Fingerprint are then empty.
+	LabelLost          bool
+	Point, Fingerprint string
+	// History may be nil.
+	History *History
+}
+
+// Points is what the engine knows about points, whether it serves them or not.
+type Points struct {
+	// Check returns an error if no point has that name.
+	Check func(point string) error
+	// HowToServe names, for each point, the flags that make an engine serve it.
+	HowToServe map[string]string
+}
+
+// Sum combines the live replicas' reports into a module's status. It trusts only reports about
+// the ConfigMap's present text, and known is false until there is one.
+func Sum(m Module, reports []Report, points Points) (sum Status, known bool) {
+	point := m.servedPoint()
+	text, known := m.aboutText(reports)
+	servers := m.countServers(reports)
+	unknownPoint := points.Check(point)
+
+	sum = Status{Observed: text.Observed, Active: m.activeRevision(reports)}
+	switch {
+	case m.rolledBack() && servers.all > 0 && servers.behind == 0:
+		sum.State = RolledBack
+		sum.Message = "an earlier revision serves until the text changes, or until engine rollback --undo " + m.Name
+	case text.Error != "" && !m.rolledBack():
+		sum.State = Failed
+		sum.Message = text.Error
+	case servers.all == 0 && unknownPoint != nil:
+		sum.State = Failed
+		sum.Message = Shorten(fmt.Sprintf("%s: label %s: %v", m.ConfigMap, PointLabel, unknownPoint))
+	case servers.all == 0:
+		sum.State = Unserved
+		sum.Message = fmt.Sprintf("no engine runs %s; start one with %s", point, points.HowToServe[point])
+	case servers.behind > 0:
+		sum.State = Pending
+		sum.Message = fmt.Sprintf("%d of %d replicas have loaded it", servers.all-servers.behind, servers.all)
+		if text.Waiting != "" {
+			sum.Message += "; " + text.Waiting
+		}
+	case servers.shadows > 0:
+		sum.State = Shadow
+		sum.Message = text.Warning
+	default:
+		sum.State = Active
+		sum.Message = text.Warning
+	}
+	if m.LabelLost {
+		sum.Observed = sum.Active
+		sum.Message = m.relabelHint()
+	}
+	return sum, known
+}
+
+func (m Module) rolledBack() bool { return m.History.Pins(m.Fingerprint) }
+
+// lastGood returns a zero revision if the history has no good one.
+func (m Module) lastGood() Saved {
+	if i := m.History.LastGood(); i >= 0 {
+		return m.History.Revisions[i]
+	}
+	return Saved{}
+}
+
+// servedPoint is the point at which the module is meant to serve.
+func (m Module) servedPoint() string {
+	if m.LabelLost || m.rolledBack() {
+		return m.lastGood().Point
+	}
+	return m.Point
+}
+
+// lineIn returns what a replica says about the module, and whether that is about the present text.
+func (m Module) lineIn(report Report) (line ModuleReport, upToDate bool) {
+	line, reported := report.Modules[m.Name]
+	return line, reported && line.Fingerprint == m.Fingerprint
+}
+
+// aboutText merges the reports about the present text. The first message of each kind wins.
+func (m Module) aboutText(reports []Report) (merged ModuleReport, found bool) {
+	for _, report := range reports {
+		line, upToDate := m.lineIn(report)
+		if !upToDate {
+			continue
+		}
+		found = true
+		merged.Observed = line.Observed
+		merged.Error = cmp.Or(merged.Error, line.Error)
+		merged.Waiting = cmp.Or(merged.Waiting, line.Waiting)
+		merged.Warning = cmp.Or(merged.Warning, line.Warning)
+	}
+	return merged, found
+}
+
+// activeRevision is the last good revision if any replica serves it, or else the first revision that one serves.
+func (m Module) activeRevision(reports []Report) (active string) {
+	for _, report := range reports {
+		serving := report.Modules[m.Name].Active
+		if active == "" || serving == m.lastGood().Revision {
+			active = cmp.Or(serving, active)
+		}
+	}
+	return active
+}
+
+// serverCount counts the replicas that serve a module's point.
+type serverCount struct {
+	all int
+	// behind counts those that do not run the revision that they should.
+	behind int
+	// shadows counts those that do, and run it as a shadow.
+	shadows int
+}
+
+func (m Module) countServers(reports []Report) (count serverCount) {
+	for _, report := range reports {
+		if !slices.Contains(report.Points, m.servedPoint()) {
+			continue
+		}
+		count.all++
+		line, upToDate := m.lineIn(report)
+		due := line.Observed
+		if m.rolledBack() {
+			due = m.lastGood().Revision
+		}
+		wrongRevision := !m.LabelLost && line.Active != due
+		if !upToDate || line.Active == "" || wrongRevision {
+			count.behind++
+		} else if line.Shadow != nil {
+			count.shadows++
+		}
+	}
+	return count
+}
+
+func (m Module) relabelHint() string {
+	labels := PointLabel + "=" + m.servedPoint()
+	if m.Name != m.ConfigMap {
+		labels += " " + ModuleLabel + "=" + m.Name
+	}
+	return fmt.Sprintf("warning: the label %s is gone, so edits are not loaded and the last good revision serves; "+
+		"run kubectl -n %s label configmap %s %s, or delete the ConfigMap to unload it",
+		PointLabel, m.Namespace, m.ConfigMap, labels)
+}
