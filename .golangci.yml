@@ -37,7 +37,7 @@ linters:
             - {pkg: github.com/trimtab/trimtab/engine/internal/decision, desc: a sandbox only runs code}
             - {pkg: github.com/trimtab/trimtab/engine/internal/modules, desc: a sandbox only runs code}
         no-cluster:
-          files: ["**/engine/internal/sandbox/**", "**/engine/internal/decision/**", "**/engine/internal/modules/artifact/**", "**/engine/internal/modules/scaffold/**", "!$test"]
+          files: ["**/engine/internal/sandbox/**", "**/engine/internal/decision/**", "**/engine/internal/modules/artifact/**", "**/engine/internal/modules/scaffold/**", "**/engine/internal/modules/history/**", "**/engine/internal/modules/status/**", "!$test"]
           deny:
             - {pkg: k8s.io/client-go, desc: this layer knows no cluster}
             - {pkg: github.com/trimtab/trimtab/engine/internal/kube, desc: this layer knows no cluster}
@@ -45,6 +45,7 @@ linters:
             - {pkg: github.com/trimtab/trimtab/engine/internal/uninstall, desc: this layer knows no cluster}
             - {pkg: github.com/trimtab/trimtab/engine/internal/telemetry, desc: this layer knows no cluster}
             - {pkg: github.com/trimtab/trimtab/engine/internal/modules/registry, desc: this layer knows no cluster}
+            - {pkg: github.com/trimtab/trimtab/engine/internal/modules/store, desc: this layer knows no cluster}
         below-controllers:
           files: ["**/engine/internal/sandbox/**", "**/engine/internal/decision/**", "**/engine/internal/modules/**", "**/engine/internal/kube/**", "**/engine/internal/dryrun/**", "**/engine/internal/uninstall/**", "**/engine/internal/telemetry/**", "!$test"]
           deny:
@@ -58,6 +59,7 @@ linters:
             - {pkg: github.com/trimtab/trimtab/engine/internal/app, desc: a controller knows only the layers below it}
             - {pkg: github.com/trimtab/trimtab/engine/internal/cli, desc: a controller knows only the layers below it}
             - {pkg: github.com/trimtab/trimtab/engine/internal/modules/registry, desc: a controller knows only the layers below it}
+            - {pkg: github.com/trimtab/trimtab/engine/internal/modules/store, desc: a controller knows only the layers below it}
             - {pkg: github.com/trimtab/trimtab/engine/internal/sandbox, desc: a controller knows only the layers below it}
         app:
           files: ["**/engine/internal/app/**", "!$test"]

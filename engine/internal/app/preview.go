@@ -13,7 +13,7 @@ import (
 	"github.com/trimtab/trimtab/engine/internal/controller"
 	"github.com/trimtab/trimtab/engine/internal/controllers/storage"
 	"github.com/trimtab/trimtab/engine/internal/dryrun"
-	"github.com/trimtab/trimtab/engine/internal/modules/registry"
+	"github.com/trimtab/trimtab/engine/internal/modules/store"
 )
 
 // InstanceSetting is the key of the instance's name among the settings that a replica publishes.
@@ -67,7 +67,7 @@ func optionsFrom(settings map[string]string, c controller.Descriptor) (controlle
 
 // Preview asks a point about live objects, with the options of the engines that serve it.
 // If none does, it has the default options of an engine in the stock controller's place.
-func Preview(ctx context.Context, walk *dryrun.Walk, point string, engines []registry.Engine) error {
+func Preview(ctx context.Context, walk *dryrun.Walk, point string, engines []store.Engine) error {
 	c := controllerOf(point)
 	all := previewSettings(c, point, engines)
 	for _, settings := range distinct(all) {
@@ -138,7 +138,7 @@ func controllerOf(point string) controller.Descriptor {
 }
 
 // previewSettings returns the settings of the replicas that may run a controller, sorted by instance.
-func previewSettings(c controller.Descriptor, point string, engines []registry.Engine) (all []map[string]string) {
+func previewSettings(c controller.Descriptor, point string, engines []store.Engine) (all []map[string]string) {
 	for _, e := range engines {
 		if slices.Contains(e.Points, point) {
 			all = append(all, e.Settings)

@@ -9,7 +9,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/trimtab/trimtab/engine/internal/controller"
-	"github.com/trimtab/trimtab/engine/internal/modules/registry"
+	"github.com/trimtab/trimtab/engine/internal/modules/store"
 )
 
 func TestEveryControllerWithPointsHasAPreview(t *testing.T) {
@@ -53,13 +53,13 @@ func TestADryRunHasTheOptionsOfTheEngine(t *testing.T) {
 }
 
 func TestADryRunStandsForTheInstancesThatRunTheController(t *testing.T) {
-	replica := func(instance, replace string) registry.Engine {
-		return registry.Engine{
+	replica := func(instance, replace string) store.Engine {
+		return store.Engine{
 			Points:   []string{"storage.provision", "cronjob.run"},
 			Settings: map[string]string{InstanceSetting: instance, replaceSetting: replace},
 		}
 	}
-	engines := []registry.Engine{replica("c", ""), replica("b", "cronjob"), replica("a", ""), replica("c", "")}
+	engines := []store.Engine{replica("c", ""), replica("b", "cronjob"), replica("a", ""), replica("c", "")}
 	for point, want := range map[string][]string{"storage.provision": {"a", "b", "c", "c"}, "cronjob.run": {"b"}, "quota.usage": {""}} {
 		var got []string
 		for _, settings := range previewSettings(controllerOf(point), point, engines) {

@@ -7,12 +7,11 @@ import (
 	"github.com/spf13/pflag"
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/client-go/kubernetes"
-	_ "k8s.io/client-go/plugin/pkg/client/auth/oidc" // kubeconfigs that kubectl reads
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 
 	"github.com/trimtab/trimtab/engine/internal/kube"
-	"github.com/trimtab/trimtab/engine/internal/modules/registry"
+	"github.com/trimtab/trimtab/engine/internal/modules/store"
 )
 
 // namespace is the value of --namespace. The kubeconfig's namespace is ignored,
@@ -62,9 +61,9 @@ func (c *cluster) clientConfig() clientcmd.ClientConfig {
 	return clientcmd.NewNonInteractiveDeferredLoadingClientConfig(c.rules, &c.overrides)
 }
 
-func (c *cluster) store() (registry.Store, error) {
+func (c *cluster) store() (store.Store, error) {
 	client, err := c.client()
-	return registry.Store{Client: client, Namespace: c.namespace.String()}, err
+	return store.Store{Client: client, Namespace: c.namespace.String()}, err
 }
 
 func (c *cluster) config() (*rest.Config, error) {

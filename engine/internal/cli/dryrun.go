@@ -18,7 +18,7 @@ import (
 	"github.com/trimtab/trimtab/engine/internal/decision"
 	"github.com/trimtab/trimtab/engine/internal/dryrun"
 	"github.com/trimtab/trimtab/engine/internal/kube"
-	"github.com/trimtab/trimtab/engine/internal/modules/registry"
+	"github.com/trimtab/trimtab/engine/internal/modules/store"
 	"github.com/trimtab/trimtab/engine/internal/sandbox/guest"
 )
 
@@ -43,10 +43,10 @@ func adoptLimits(cmd *cobra.Command, target *cluster) {
 type dryRunSession struct {
 	dryrun.Walk
 	cmd     *cobra.Command
-	store   registry.Store
+	store   store.Store
 	loader  *decision.Loader
-	modules []registry.Listed
-	engines []registry.Engine
+	modules []store.Listed
+	engines []store.Engine
 
 	mu      sync.Mutex
 	skipped []skipped
@@ -74,7 +74,7 @@ func openDryRun(cmd *cobra.Command, target *cluster, loader *decision.Loader) (*
 	if err != nil {
 		return nil, err
 	}
-	session := &dryRunSession{cmd: cmd, store: registry.Store{Client: host.Client, Namespace: host.Namespace}, loader: loader}
+	session := &dryRunSession{cmd: cmd, store: store.Store{Client: host.Client, Namespace: host.Namespace}, loader: loader}
 	session.Walk = dryrun.Walk{
 		Host:     host,
 		Set:      decision.NewSet(func(decision.Record) {}),
@@ -116,7 +116,7 @@ func progress(cmd *cobra.Command) func(string, int) {
 }
 
 func (session *dryRunSession) served(point string) bool {
-	return slices.ContainsFunc(session.engines, func(e registry.Engine) bool { return slices.Contains(e.Points, point) })
+	return slices.ContainsFunc(session.engines, func(e store.Engine) bool { return slices.Contains(e.Points, point) })
 }
 
 // walk loads the point's active modules, and asks them about every object in scope.

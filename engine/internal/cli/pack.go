@@ -7,7 +7,7 @@ import (
 
 	"github.com/trimtab/trimtab/engine/internal/decision"
 	"github.com/trimtab/trimtab/engine/internal/modules/artifact"
-	"github.com/trimtab/trimtab/engine/internal/modules/registry"
+	"github.com/trimtab/trimtab/engine/internal/modules/store"
 )
 
 func packCommand() *cobra.Command {
@@ -33,7 +33,7 @@ immutable ConfigMaps named by digest, which come first.`,
 			if err := module.Verify(cmd.Context(), src); err != nil {
 				return negativeResult{err}
 			}
-			all, err := registry.Bundle{Namespace: ns.String(), Name: module.Name, Point: module.Point, Source: src}.Pack()
+			all, err := store.Bundle{Namespace: ns.String(), Name: module.Name, Point: module.Point, Source: src}.Pack()
 			if err != nil {
 				return err
 			}

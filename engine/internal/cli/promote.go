@@ -8,7 +8,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/trimtab/trimtab/engine/internal/modules/registry"
+	"github.com/trimtab/trimtab/engine/internal/modules/status"
+	"github.com/trimtab/trimtab/engine/internal/modules/store"
 )
 
 func promoteCommand() *cobra.Command {
@@ -27,27 +28,27 @@ If somebody changes either module meanwhile, promote stops, and their text stays
 	force := cmd.Flags().Bool("force", false, "even if what it replaces is missing, or has changed since")
 	cmd.ValidArgsFunction = d.completeModules
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		store, err := d.store()
+		moduleStore, err := d.store()
 		if err != nil {
 			return err
 		}
-		all, err := store.List(cmd.Context())
+		all, err := moduleStore.List(cmd.Context())
 		if err != nil {
 			return err
 		}
-		shadow, err := findShadow(cmd, store, all, args[0])
+		shadow, err := findShadow(cmd, moduleStore, all, args[0])
 		if err != nil {
 			return err
 		}
-		if err := store.CheckServesItsText(cmd.Context(), shadow); err != nil {
+		if err := moduleStore.CheckServesItsText(cmd.Context(), shadow); err != nil {
 			return err
 		}
-		src, err := store.Source(cmd.Context(), shadow)
+		src, err := moduleStore.Source(cmd.Context(), shadow)
 		if err != nil {
 			return err
 		}
 		options, _ := src.Options() // this revision has served, so its options are valid
-		bundle := registry.Bundle{Namespace: store.Namespace, Name: cmp.Or(options.Replaces, shadow.Name), Point: shadow.Point, BasedOn: all}
+		bundle := store.Bundle{Namespace: moduleStore.Namespace, Name: cmp.Or(options.Replaces, shadow.Name), Point: shadow.Point, BasedOn: all}
 		switch old, active := activeNamed(all, bundle.Name); {
 		case active && old.Point != bundle.Point:
 			return fmt.Errorf("%s is on %s, and would replace %s, which is on %s", shadow.Name, shadow.Point, old.Name, old.Point)
@@ -61,40 +62,40 @@ If somebody changes either module meanwhile, promote stops, and their text stays
 		if bundle.Source, err = src.WithMode(false, ""); err != nil {
 			return err
 		}
-		if err := d.push(cmd, store, bundle); err != nil || bundle.Name == shadow.Name {
+		if err := d.push(cmd, moduleStore, bundle); err != nil || bundle.Name == shadow.Name {
 			return err
 		}
-		return deleteShadow(cmd.Context(), store, all, shadow)
+		return deleteShadow(cmd.Context(), moduleStore, all, shadow)
 	}
 	return cmd
 }
 
 // deleteShadow deletes the superseded ConfigMaps first, so that none of them becomes the shadow's text.
-func deleteShadow(ctx context.Context, store registry.Store, all []registry.Listed, shadow registry.Listed) error {
-	superseded := slices.DeleteFunc(slices.Clone(all), func(m registry.Listed) bool {
-		return m.Name != shadow.Name || m.State != registry.Superseded
+func deleteShadow(ctx context.Context, moduleStore store.Store, all []store.Listed, shadow store.Listed) error {
+	superseded := slices.DeleteFunc(slices.Clone(all), func(m store.Listed) bool {
+		return m.Name != shadow.Name || m.State != status.Superseded
 	})
 	for _, m := range append(superseded, shadow) {
-		if err := store.Delete(ctx, m); err != nil {
+		if err := moduleStore.Delete(ctx, m); err != nil {
 			return fmt.Errorf("%s is promoted, but not deleted: %w", shadow.Name, err)
 		}
 	}
 	return nil
 }
 
-func findShadow(cmd *cobra.Command, store registry.Store, all []registry.Listed, name string) (registry.Listed, error) {
+func findShadow(cmd *cobra.Command, moduleStore store.Store, all []store.Listed, name string) (store.Listed, error) {
 	isShadow := func(name string) bool {
-		return slices.ContainsFunc(all, func(m registry.Listed) bool { return m.Name == name && m.State == registry.Shadow })
+		return slices.ContainsFunc(all, func(m store.Listed) bool { return m.Name == name && m.State == status.Shadow })
 	}
-	if !isShadow(name) && slices.ContainsFunc(all, func(m registry.Listed) bool { return m.Name == name+"-shadow" }) {
+	if !isShadow(name) && slices.ContainsFunc(all, func(m store.Listed) bool { return m.Name == name+"-shadow" }) {
 		name += "-shadow"
 	}
-	own, err := named(cmd, store, all, name)
+	own, err := named(cmd, moduleStore, all, name)
 	if err != nil {
-		return registry.Listed{}, err
+		return store.Listed{}, err
 	}
 	if !isShadow(name) {
-		return registry.Listed{}, fmt.Errorf("%s is %s, and only a Shadow can be promoted; start one with engine push --shadow",
+		return store.Listed{}, fmt.Errorf("%s is %s, and only a Shadow can be promoted; start one with engine push --shadow",
 			name, own[0].State)
 	}
 	return own[0], nil

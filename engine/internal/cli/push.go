@@ -10,7 +10,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/trimtab/trimtab/engine/internal/modules/artifact"
-	"github.com/trimtab/trimtab/engine/internal/modules/registry"
+	"github.com/trimtab/trimtab/engine/internal/modules/status"
+	"github.com/trimtab/trimtab/engine/internal/modules/store"
 )
 
 // delivery is the flags of a command that changes which revision serves.
@@ -44,12 +45,12 @@ message, and the last good revision goes on serving.`,
 	flags.nameFlag(cmd.Flags())
 	shadow := cmd.Flags().Bool("shadow", false, "push it as NAME-shadow, which decides nothing and is compared with NAME")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		store, err := d.store()
+		moduleStore, err := d.store()
 		if err != nil {
 			return err
 		}
 		return flags.read(cmd, args[0], func(f folder) (err error) {
-			bundle := registry.Bundle{Namespace: store.Namespace, Name: f.Name, Point: f.Point, Source: f.Source}
+			bundle := store.Bundle{Namespace: moduleStore.Namespace, Name: f.Name, Point: f.Point, Source: f.Source}
 			if bundle.Point == "" {
 				if bundle.Point, err = f.loader.PointOf(cmd.Context(), f.Name, f.Source); err != nil {
 					return err
@@ -63,7 +64,7 @@ message, and the last good revision goes on serving.`,
 				}
 				bundle.Name += "-shadow"
 			case err == nil && options.Shadow:
-				all, err := store.List(cmd.Context())
+				all, err := moduleStore.List(cmd.Context())
 				if err != nil {
 					return err
 				}
@@ -72,51 +73,51 @@ message, and the last good revision goes on serving.`,
 						"give --shadow to run this beside it, or delete its ConfigMap first", f.Name)
 				}
 			}
-			return d.push(cmd, store, bundle)
+			return d.push(cmd, moduleStore, bundle)
 		})
 	}
 	return cmd
 }
 
-func (d *delivery) push(cmd *cobra.Command, store registry.Store, bundle registry.Bundle) error {
-	written, err := bundle.Push(cmd.Context(), store.Client)
+func (d *delivery) push(cmd *cobra.Command, moduleStore store.Store, bundle store.Bundle) error {
+	written, err := bundle.Push(cmd.Context(), moduleStore.Client)
 	if err != nil {
 		return fmt.Errorf("push %s: %w", bundle.Name, err)
 	}
-	status := registry.Status{State: registry.Pending, Observed: bundle.Source.Revision}
+	outcome := status.Status{State: status.Pending, Observed: bundle.Source.Revision}
 	if d.wait {
 		ctx, cancel := context.WithTimeout(cmd.Context(), d.timeout)
 		defer cancel()
-		liveEngines(cmd, store)
-		if status, err = bundle.Await(ctx, store.Client, written); err != nil && errors.Is(ctx.Err(), context.DeadlineExceeded) {
-			err = fmt.Errorf("no verdict after %s: %s", d.timeout, cmp.Or(status.Message, "no engine has seen it"))
+		liveEngines(cmd, moduleStore)
+		if outcome, err = bundle.Await(ctx, moduleStore.Client, written); err != nil && errors.Is(ctx.Err(), context.DeadlineExceeded) {
+			err = fmt.Errorf("no verdict after %s: %s", d.timeout, cmp.Or(outcome.Message, "no engine has seen it"))
 		}
 		if err != nil {
 			return fmt.Errorf("%s is stored, but: %w", bundle.Name, err)
 		}
 	}
-	return d.report(cmd, bundle, status)
+	return d.report(cmd, bundle, outcome)
 }
 
-func (d *delivery) report(cmd *cobra.Command, bundle registry.Bundle, status registry.Status) error {
+func (d *delivery) report(cmd *cobra.Command, bundle store.Bundle, outcome status.Status) error {
 	subject := bundle.Name + "@" + artifact.Short(bundle.Source.Revision)
-	accepted := status.State == registry.Active || status.State == registry.Shadow || status.State == registry.Pending
+	accepted := outcome.State == status.Active || outcome.State == status.Shadow || outcome.State == status.Pending
 	if *d.output != "" {
-		if err := d.output.print(cmd.OutOrStdout(), registry.Listed{
+		if err := d.output.print(cmd.OutOrStdout(), store.Listed{
 			Name: bundle.Name, ConfigMap: bundle.Name, Point: bundle.Point,
-			State: status.State, Observed: status.Observed, Active: status.Active, Message: status.Message,
+			State: outcome.State, Observed: outcome.Observed, Active: outcome.Active, Message: outcome.Message,
 		}); err != nil {
 			return err
 		}
 	} else if accepted {
-		cmd.Printf("%s is %s on %s\n", subject, status.State, bundle.Point)
+		cmd.Printf("%s is %s on %s\n", subject, outcome.State, bundle.Point)
 	}
 	switch {
 	case accepted:
 		return nil
-	case status.Active != "":
+	case outcome.Active != "":
 		return negativeResult{fmt.Errorf("%s\n%s is %s; revision %s goes on serving",
-			status.Message, subject, status.State, artifact.Short(status.Active))}
+			outcome.Message, subject, outcome.State, artifact.Short(outcome.Active))}
 	}
-	return negativeResult{fmt.Errorf("%s\n%s is %s", status.Message, subject, status.State)}
+	return negativeResult{fmt.Errorf("%s\n%s is %s", outcome.Message, subject, outcome.State)}
 }

@@ -9,7 +9,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/trimtab/trimtab/engine/internal/modules/artifact"
-	"github.com/trimtab/trimtab/engine/internal/modules/registry"
+	"github.com/trimtab/trimtab/engine/internal/modules/status"
+	"github.com/trimtab/trimtab/engine/internal/modules/store"
 )
 
 func rollbackCommand() *cobra.Command {
@@ -29,22 +30,22 @@ rollback goes one revision further; engine status NAME lists them.`,
 	cmd.MarkFlagsMutuallyExclusive("to", "undo")
 	cmd.ValidArgsFunction = d.completeModules
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		store, err := d.store()
+		moduleStore, err := d.store()
 		if err != nil {
 			return err
 		}
 		var revision string
 		if *undo {
-			err = store.UndoRollback(cmd.Context(), args[0])
+			err = moduleStore.UndoRollback(cmd.Context(), args[0])
 		} else {
-			revision, err = store.Rollback(cmd.Context(), args[0], *to)
+			revision, err = moduleStore.Rollback(cmd.Context(), args[0], *to)
 		}
 		if err != nil {
 			return err
 		}
-		liveEngines(cmd, store)
-		m, err := d.awaitModule(cmd, store, args[0], func(m registry.Listed) bool {
-			return m.State != registry.Pending && (m.State == registry.RolledBack) != *undo && (*undo || m.Active == revision)
+		liveEngines(cmd, moduleStore)
+		m, err := d.awaitModule(cmd, moduleStore, args[0], func(m store.Listed) bool {
+			return m.State != status.Pending && (m.State == status.RolledBack) != *undo && (*undo || m.Active == revision)
 		})
 		if err != nil {
 			return fmt.Errorf("the change is stored, but %s is %s after %s: %w", args[0], m.State, d.timeout, err)
@@ -59,12 +60,12 @@ rollback goes one revision further; engine status NAME lists them.`,
 }
 
 func (d *delivery) awaitModule(
-	cmd *cobra.Command, store registry.Store, name string, done func(registry.Listed) bool,
-) (last registry.Listed, err error) {
+	cmd *cobra.Command, moduleStore store.Store, name string, done func(store.Listed) bool,
+) (last store.Listed, err error) {
 	err = wait.PollUntilContextTimeout(cmd.Context(), 100*time.Millisecond, d.timeout, true, func(ctx context.Context) (bool, error) {
-		all, err := store.List(ctx)
+		all, err := moduleStore.List(ctx)
 		if err == nil {
-			all, err = named(cmd, store, all, name)
+			all, err = named(cmd, moduleStore, all, name)
 		}
 		if err != nil {
 			return false, err

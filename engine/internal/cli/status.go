@@ -10,7 +10,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/trimtab/trimtab/engine/internal/modules/artifact"
-	"github.com/trimtab/trimtab/engine/internal/modules/registry"
+	"github.com/trimtab/trimtab/engine/internal/modules/status"
+	"github.com/trimtab/trimtab/engine/internal/modules/store"
 	"github.com/trimtab/trimtab/engine/internal/suggest"
 )
 
@@ -25,18 +26,18 @@ func statusCommand() *cobra.Command {
 	output := formatFlag(cmd, "")
 	cmd.ValidArgsFunction = target.completeModules
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		store, err := target.store()
+		moduleStore, err := target.store()
 		if err != nil {
 			return err
 		}
-		modules, err := store.List(cmd.Context())
+		modules, err := moduleStore.List(cmd.Context())
 		if err == nil && len(args) == 1 {
-			modules, err = named(cmd, store, modules, args[0])
+			modules, err = named(cmd, moduleStore, modules, args[0])
 		}
 		if err != nil {
 			return err
 		}
-		engines := liveEngines(cmd, store)
+		engines := liveEngines(cmd, moduleStore)
 		for i := range modules {
 			modules[i].Count(engines)
 		}
@@ -59,11 +60,11 @@ func statusCommand() *cobra.Command {
 }
 
 // named returns a module's ConfigMaps, the current one first.
-func named(cmd *cobra.Command, store registry.Store, all []registry.Listed, name string) (own []registry.Listed, err error) {
+func named(cmd *cobra.Command, moduleStore store.Store, all []store.Listed, name string) (own []store.Listed, err error) {
 	var names []string
 	for _, m := range all {
 		names = append(names, m.Name)
-		if m.Name == name && m.State == registry.Superseded {
+		if m.Name == name && m.State == status.Superseded {
 			own = append(own, m)
 		} else if m.Name == name {
 			own = slices.Insert(own, 0, m)
@@ -72,36 +73,36 @@ func named(cmd *cobra.Command, store registry.Store, all []registry.Listed, name
 	if own != nil {
 		return own, nil
 	}
-	if fix := store.Unlabelled(cmd.Context(), name); fix != "" {
+	if fix := moduleStore.Unlabelled(cmd.Context(), name); fix != "" {
 		return nil, fmt.Errorf("ConfigMap %s lacks its label; run %s", name, fix)
 	}
 	if meant, near := suggest.Closest(name, names); near {
-		return nil, fmt.Errorf("no module %s in namespace %s; did you mean %s?", name, store.Namespace, meant)
+		return nil, fmt.Errorf("no module %s in namespace %s; did you mean %s?", name, moduleStore.Namespace, meant)
 	}
-	return nil, fmt.Errorf("no module %s in namespace %s", name, store.Namespace)
+	return nil, fmt.Errorf("no module %s in namespace %s", name, moduleStore.Namespace)
 }
 
 // activeNamed returns the module of that name, if it serves and is not a shadow.
-func activeNamed(all []registry.Listed, name string) (registry.Listed, bool) {
+func activeNamed(all []store.Listed, name string) (store.Listed, bool) {
 	for _, m := range all {
 		if point, shadow := m.Serving(); m.Name == name && point != "" && !shadow {
 			return m, true
 		}
 	}
-	return registry.Listed{}, false
+	return store.Listed{}, false
 }
 
 // liveEngines returns the running replicas, and warns if there are none.
 // It does not warn a user who may not read Leases.
-func liveEngines(cmd *cobra.Command, store registry.Store) []registry.Engine {
-	engines, err := store.Engines(cmd.Context(), time.Now())
+func liveEngines(cmd *cobra.Command, moduleStore store.Store) []store.Engine {
+	engines, err := moduleStore.Engines(cmd.Context(), time.Now())
 	if err == nil && engines == nil {
-		cmd.PrintErrf("warning: no engine is running in namespace %s, so no status there is kept up to date\n", store.Namespace)
+		cmd.PrintErrf("warning: no engine is running in namespace %s, so no status there is kept up to date\n", moduleStore.Namespace)
 	}
 	return engines
 }
 
-func printModules(cmd *cobra.Command, modules []registry.Listed) {
+func printModules(cmd *cobra.Command, modules []store.Listed) {
 	t := newTable(cmd, "NAME", "POINT", "STATE", "ACTIVE", "OBSERVED", "MESSAGE")
 	defer t.flush()
 	for _, m := range modules {
@@ -116,7 +117,7 @@ func printModules(cmd *cobra.Command, modules []registry.Listed) {
 	}
 }
 
-func printHistory(cmd *cobra.Command, m registry.Listed) {
+func printHistory(cmd *cobra.Command, m store.Listed) {
 	cmd.Println()
 	t := newTable(cmd, "REVISION", "SAVED", "NOTE")
 	defer t.flush()

@@ -21,7 +21,7 @@ import (
 	"github.com/trimtab/trimtab/engine/internal/dryrun"
 	"github.com/trimtab/trimtab/engine/internal/kube"
 	"github.com/trimtab/trimtab/engine/internal/kube/admission"
-	"github.com/trimtab/trimtab/engine/internal/modules/registry"
+	"github.com/trimtab/trimtab/engine/internal/modules/store"
 	"github.com/trimtab/trimtab/engine/internal/uninstall"
 )
 
@@ -134,11 +134,11 @@ func isOwnLease(name string) bool {
 	return slices.ContainsFunc(prefixes, func(prefix string) bool { return strings.HasPrefix(name, prefix) })
 }
 
-func stopEngines(ctx context.Context, job *uninstall.Job, store registry.Store, own []appsv1.Deployment, timeout time.Duration) error {
+func stopEngines(ctx context.Context, job *uninstall.Job, moduleStore store.Store, own []appsv1.Deployment, timeout time.Duration) error {
 	for _, d := range own {
 		if *d.Spec.Replicas > 0 {
 			job.Take(decision.About("apps/v1", "Deployment", &d, ""), fmt.Sprintf("scale it to zero, from %d", *d.Spec.Replicas), func() error {
-				_, err := store.Client.AppsV1().Deployments(d.Namespace).Patch(ctx, d.Name,
+				_, err := moduleStore.Client.AppsV1().Deployments(d.Namespace).Patch(ctx, d.Name,
 					types.MergePatchType, []byte(`{"spec":{"replicas":0}}`), metav1.PatchOptions{})
 				return err
 			})
@@ -148,7 +148,7 @@ func stopEngines(ctx context.Context, job *uninstall.Job, store registry.Store, 
 		return nil
 	}
 	err := wait.PollUntilContextTimeout(ctx, 250*time.Millisecond, timeout, true, func(ctx context.Context) (bool, error) {
-		live, err := store.Engines(ctx, time.Now())
+		live, err := moduleStore.Engines(ctx, time.Now())
 		return err == nil && live == nil, nil
 	})
 	if err != nil {

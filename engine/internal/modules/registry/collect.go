@@ -8,6 +8,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/trimtab/trimtab/engine/internal/kube"
+	"github.com/trimtab/trimtab/engine/internal/modules/store"
 )
 
 const (
@@ -47,11 +48,11 @@ func (c *collector) collect(ctx context.Context) {
 	}
 }
 
-func (c *collector) overdue(entries []*Entry, now time.Time) (parts []*Entry) {
+func (c *collector) overdue(entries []*store.Entry, now time.Time) (parts []*store.Entry) {
 	needed := map[string]bool{}
 	for _, e := range entries {
 		for _, digest := range e.Parts {
-			needed[PartName(digest)] = true
+			needed[store.PartName(digest)] = true
 		}
 	}
 	before := c.unneeded
@@ -73,6 +74,6 @@ func (c *collector) overdue(entries []*Entry, now time.Time) (parts []*Entry) {
 }
 
 // inUse reports whether a replica might load the revision again.
-func inUse(revision string, entries []*Entry) bool {
-	return slices.ContainsFunc(entries, func(e *Entry) bool { return e.Status.Observed == revision || e.History.Has(revision) })
+func inUse(revision string, entries []*store.Entry) bool {
+	return slices.ContainsFunc(entries, func(e *store.Entry) bool { return e.Status.Observed == revision || e.History.Has(revision) })
 }

@@ -12,6 +12,9 @@ import (
 	"github.com/trimtab/trimtab/engine/internal/decision"
 	"github.com/trimtab/trimtab/engine/internal/kube"
 	"github.com/trimtab/trimtab/engine/internal/modules/artifact"
+	"github.com/trimtab/trimtab/engine/internal/modules/history"
+	"github.com/trimtab/trimtab/engine/internal/modules/status"
+	"github.com/trimtab/trimtab/engine/internal/modules/store"
 	"github.com/trimtab/trimtab/engine/internal/sandbox/guest"
 )
 
@@ -26,7 +29,7 @@ const (
 // revision is a source that serves on a point.
 type revision struct {
 	point  string
-	source *Archive
+	source *history.Archive
 }
 
 func (r *revision) is(point, id string) bool {
@@ -47,7 +50,7 @@ type module struct {
 // text records the result of loading one text of the ConfigMap, so that the same text is not loaded again.
 type text struct {
 	fingerprint string
-	source      *Archive
+	source      *history.Archive
 	// warnings name the ignored files that look like rules or data.
 	warnings  []string
 	err       error
@@ -87,7 +90,7 @@ func (r *Registry) reconcile(ctx context.Context, name string) (kube.Result, err
 	// noteUnloaded runs before the load too, since deletions must wait while a first revision compiles.
 	r.noteUnloaded(m, current)
 	defer r.noteUnloaded(m, current)
-	if kept := r.cached(HistoryName(name)); kept != nil && kept.History.IsDeleted() {
+	if kept := r.cached(store.HistoryName(name)); kept != nil && kept.History.IsDeleted() {
 		if err := r.histories.SetDeleted(ctx, kept, time.Time{}); err != nil {
 			return kube.Result{}, err
 		}
@@ -103,7 +106,7 @@ func (r *Registry) reconcile(ctx context.Context, name string) (kube.Result, err
 		return kube.Result{}, err
 	}
 	served, err := r.serveText(ctx, m, current)
-	if errors.Is(err, ErrEdited) {
+	if errors.Is(err, store.ErrEdited) {
 		return kube.Result{}, nil
 	}
 	var blocked error
@@ -141,7 +144,7 @@ func (r *Registry) retryIsDue(t *text) bool {
 }
 
 // noteUnloaded tells the Set whether the text is meant to decide, while no revision of the module serves.
-func (r *Registry) noteUnloaded(m *module, from *Entry) {
+func (r *Registry) noteUnloaded(m *module, from *store.Entry) {
 	serves := m.serving != nil && m.serving.point == from.Point
 	rolledBack := m.serving != nil && r.cachedHistory(m.name).Pins(from.Fingerprint)
 	if serves || rolledBack || m.text.isShadow(from) {
@@ -152,7 +155,7 @@ func (r *Registry) noteUnloaded(m *module, from *Entry) {
 }
 
 // isShadow reports whether the text is a shadow. It prefers the source, because the entry's files may be compressed.
-func (t *text) isShadow(from *Entry) bool {
+func (t *text) isShadow(from *store.Entry) bool {
 	if t.source != nil {
 		return t.source.Shadow
 	}
@@ -161,7 +164,7 @@ func (t *text) isShadow(from *Entry) bool {
 
 // serveText tries to serve the ConfigMap's text. It records a fault of the text in m.text,
 // and returns only errors that a retry may fix.
-func (r *Registry) serveText(ctx context.Context, m *module, from *Entry) (served bool, err error) {
+func (r *Registry) serveText(ctx context.Context, m *module, from *store.Entry) (served bool, err error) {
 	if from.Module == "" || m.text.rejected {
 		return false, nil
 	}
@@ -170,9 +173,9 @@ func (r *Registry) serveText(ctx context.Context, m *module, from *Entry) (serve
 		src, err := r.store.ReadText(ctx, from)
 		if err == nil {
 			m.text.warnings = src.Warnings
-			m.text.source, err = NewArchive(src)
+			m.text.source, err = history.NewArchive(src)
 		}
-		if errors.Is(err, ErrUnreachable) {
+		if errors.Is(err, store.ErrUnreachable) {
 			return false, err
 		} else if err != nil {
 			r.fail(m, fmt.Errorf("%s/%w", m.name, err))
@@ -195,11 +198,11 @@ func (r *Registry) serveText(ctx context.Context, m *module, from *Entry) (serve
 	return r.reload(ctx, m, from, next)
 }
 
-func (r *Registry) reload(ctx context.Context, m *module, from *Entry, next *revision) (served bool, err error) {
+func (r *Registry) reload(ctx context.Context, m *module, from *store.Entry, next *revision) (served bool, err error) {
 	start := r.host.Clock.Now()
 	loaded, err := r.compileAndTest(ctx, m, next)
 	switch {
-	case ctx.Err() != nil && err != nil, errors.Is(err, ErrUnreachable):
+	case ctx.Err() != nil && err != nil, errors.Is(err, store.ErrUnreachable):
 		return false, err
 	case decision.Transient(err):
 		m.text.slowLoads++
@@ -217,7 +220,7 @@ func (r *Registry) reload(ctx context.Context, m *module, from *Entry, next *rev
 	// A slow replica must not save its revision over one that came after it.
 	if now, _ := r.sources(m.name); now == nil || now.Fingerprint != from.Fingerprint {
 		loaded.Close()
-		return false, ErrEdited
+		return false, store.ErrEdited
 	}
 	if err := r.save(ctx, m.name, from, next); err != nil {
 		loaded.Close()
@@ -244,7 +247,7 @@ func (r *Registry) compileAndTest(ctx context.Context, m *module, next *revision
 	unmark, err := r.self.suspect(ctx, next.source.Revision)
 	defer unmark()
 	if err != nil {
-		return nil, fmt.Errorf("%w: %w", ErrUnreachable, err)
+		return nil, fmt.Errorf("%w: %w", store.ErrUnreachable, err)
 	}
 	loaded, err := r.compile(ctx, decision.Request{Name: m.name, Point: next.point, Source: src})
 	if err != nil {
@@ -278,10 +281,10 @@ func (r *Registry) hooks(ctx context.Context, module, id string) guest.Hooks {
 }
 
 // serveLastGood serves the last good revision. It returns an error if one exists and cannot be served.
-func (r *Registry) serveLastGood(ctx context.Context, m *module, from *Entry) error {
+func (r *Registry) serveLastGood(ctx context.Context, m *module, from *store.Entry) error {
 	h, stored, err := r.histories.Read(ctx, m.name)
 	if err != nil {
-		if m.serving != nil || r.cached(HistoryName(m.name)) == nil {
+		if m.serving != nil || r.cached(store.HistoryName(m.name)) == nil {
 			r.host.Log.Warn("keeping the revision that serves", "module", m.name, "error", err)
 			return nil
 		}
@@ -294,7 +297,7 @@ func (r *Registry) serveLastGood(ctx context.Context, m *module, from *Entry) er
 		return lackError{from.Point, fmt.Errorf("the last good revision is lost, since ConfigMap %s is damaged; "+
 			"mend the module, or delete that to go on without it", stored)}
 	}
-	i := slices.IndexFunc(h.Revisions, func(s Saved) bool { return !s.RolledBack && r.crashLooping(m.name, s.Revision) == nil })
+	i := slices.IndexFunc(h.Revisions, func(s history.Saved) bool { return !s.RolledBack && r.crashLooping(m.name, s.Revision) == nil })
 	if i < 0 || !slices.Contains(r.served, h.Revisions[i].Point) {
 		r.swap(m, nil, nil)
 		return nil
@@ -338,7 +341,7 @@ func (r *Registry) fail(m *module, err error) {
 }
 
 func (r *Registry) report(m *module) {
-	line := ModuleReport{Fingerprint: m.text.fingerprint}
+	line := status.ModuleReport{Fingerprint: m.text.fingerprint}
 	if m.text.source != nil {
 		line.Observed = m.text.source.Revision
 	} else {
@@ -346,7 +349,7 @@ func (r *Registry) report(m *module) {
 		_, line.Observed, _ = strings.Cut(m.text.fingerprint, "/")
 	}
 	if len(m.text.warnings) > 0 {
-		line.Warning = Shorten("warning: " + strings.Join(m.text.warnings, "; "))
+		line.Warning = status.Shorten("warning: " + strings.Join(m.text.warnings, "; "))
 	}
 	if m.serving != nil {
 		line.Active = m.serving.source.Revision
@@ -358,23 +361,23 @@ func (r *Registry) report(m *module) {
 	err := r.blocked[m.name]
 	r.mu.Unlock()
 	if m.text.err != nil {
-		line.Error = Shorten(decision.Headline(m.text.err))
+		line.Error = status.Shorten(decision.Headline(m.text.err))
 		if err != nil && !errors.Is(err, errNotLoaded) {
-			line.Error += "; and " + Shorten(decision.Headline(err))
+			line.Error += "; and " + status.Shorten(decision.Headline(err))
 		}
 	}
 	if waiting := cmp.Or(m.text.waiting, err); m.text.err == nil && waiting != nil && !errors.Is(waiting, errNotLoaded) {
-		line.Waiting = Shorten(decision.Headline(waiting))
+		line.Waiting = status.Shorten(decision.Headline(waiting))
 	}
-	r.self.edit(func(all *Report) { all.Modules[m.name] = line })
+	r.self.edit(func(all *status.Report) { all.Modules[m.name] = line })
 }
 
-func (r *Registry) save(ctx context.Context, module string, from *Entry, rev *revision) error {
+func (r *Registry) save(ctx context.Context, module string, from *store.Entry, rev *revision) error {
 	return r.histories.Save(ctx, module, from, rev.point, rev.source, r.host.Clock.Now())
 }
 
 // unpin ends a rollback whose text has changed, even to one that does not load.
-func (r *Registry) unpin(ctx context.Context, module string, from *Entry) error {
+func (r *Registry) unpin(ctx context.Context, module string, from *store.Entry) error {
 	if h := r.cachedHistory(module); h == nil || h.Pinned == "" || h.Pins(from.Fingerprint) || from.Module == "" {
 		return nil
 	}

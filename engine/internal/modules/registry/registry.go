@@ -28,6 +28,9 @@ import (
 
 	"github.com/trimtab/trimtab/engine/internal/decision"
 	"github.com/trimtab/trimtab/engine/internal/kube"
+	"github.com/trimtab/trimtab/engine/internal/modules/history"
+	"github.com/trimtab/trimtab/engine/internal/modules/status"
+	"github.com/trimtab/trimtab/engine/internal/modules/store"
 )
 
 const (
@@ -44,8 +47,8 @@ type Registry struct {
 	// howToServe names, for each point, the flags that make an engine serve it.
 	howToServe map[string]string
 
-	store          Store
-	histories      Histories
+	store          store.Store
+	histories      store.Histories
 	configMaps     typedcorev1.ConfigMapInterface
 	configMapCache cache.SharedIndexInformer
 	leaseCache     cache.SharedIndexInformer
@@ -70,14 +73,14 @@ func New(host *kube.Host, loader *decision.Loader, set *decision.Set, howToServe
 		return func(options *metav1.ListOptions) { options.LabelSelector = selector }
 	}
 	notWork := selecting("!" + kube.WorkLabel)
-	onlyReplicas := selecting(ReplicaSelector)
+	onlyReplicas := selecting(store.ReplicaSelector)
 	r := &Registry{
 		host:           host,
 		loader:         loader,
 		set:            set,
 		served:         set.Served(),
 		howToServe:     howToServe,
-		store:          Store{Client: host.Control, Namespace: host.Namespace},
+		store:          store.Store{Client: host.Control, Namespace: host.Namespace},
 		configMaps:     host.Control.CoreV1().ConfigMaps(host.Namespace),
 		configMapCache: coreinformers.NewFilteredConfigMapInformer(host.Control, host.Namespace, 0, cache.Indexers{}, notWork),
 		leaseCache:     coordinationinformers.NewFilteredLeaseInformer(host.Control, host.Namespace, 0, cache.Indexers{}, onlyReplicas),
@@ -85,7 +88,7 @@ func New(host *kube.Host, loader *decision.Loader, set *decision.Set, howToServe
 		modules:        map[string]*module{},
 		loaded:         make(chan struct{}),
 	}
-	r.histories = Histories{Store: r.store, Cached: r.cached}
+	r.histories = store.Histories{Store: r.store, Cached: r.cached}
 	r.metrics = newMetrics(r)
 	// There are two workers, so that one slow compile does not delay every other module.
 	r.loads = kube.NewQueue(host, kube.QueueOptions{
@@ -102,23 +105,23 @@ func New(host *kube.Host, loader *decision.Loader, set *decision.Set, howToServe
 	return r, errors.Join(
 		r.configMapCache.SetTransform(func(obj any) (any, error) {
 			if cm, ok := obj.(*corev1.ConfigMap); ok {
-				return NewEntry(cm), nil
+				return store.NewEntry(cm), nil
 			}
 			return obj, nil
 		}),
 		r.leaseCache.SetTransform(func(obj any) (any, error) {
 			if lease, ok := obj.(*coordinationv1.Lease); ok {
-				return NewReplica(lease), nil
+				return store.NewReplica(lease), nil
 			}
 			return obj, nil
 		}),
-		kube.Index(r.configMapCache, byModule, func(e *Entry) []string {
+		kube.Index(r.configMapCache, byModule, func(e *store.Entry) []string {
 			if e.Module == "" {
 				return nil
 			}
 			return []string{e.Module}
 		}),
-		kube.Index(r.configMapCache, bySource, func(e *Entry) []string {
+		kube.Index(r.configMapCache, bySource, func(e *store.Entry) []string {
 			if e.History == nil {
 				return nil
 			}
@@ -129,7 +132,7 @@ func New(host *kube.Host, loader *decision.Loader, set *decision.Set, howToServe
 
 // Tell records in this replica's Lease the settings that affect modules' inputs.
 func (r *Registry) Tell(settings map[string]string) {
-	r.self.edit(func(all *Report) { all.Settings = settings })
+	r.self.edit(func(all *status.Report) { all.Settings = settings })
 }
 
 // Run loads modules until ctx ends. It returns an error if it cannot start, or if this replica cannot load a revision
@@ -175,7 +178,7 @@ func (r *Registry) Run(ctx context.Context) error {
 
 // renew renews this replica's Lease. It also requeues every status, because another replica's Lease expires without an event.
 func (r *Registry) renew(ctx context.Context) {
-	r.self.edit(func(all *Report) {
+	r.self.edit(func(all *status.Report) {
 		for name, tally := range r.set.Tallies() {
 			if line := all.Modules[name]; line.Shadow != nil {
 				line.Shadow = &tally
@@ -191,9 +194,9 @@ func (r *Registry) renew(ctx context.Context) {
 	}
 }
 
-func (r *Registry) configMapChanged(was, is *Entry) {
+func (r *Registry) configMapChanged(was, is *store.Entry) {
 	var names []string
-	for _, e := range []*Entry{was, is} {
+	for _, e := range []*store.Entry{was, is} {
 		switch {
 		case e == nil:
 			continue
@@ -204,7 +207,7 @@ func (r *Registry) configMapChanged(was, is *Entry) {
 		case e.Module != "":
 			names = append(names, e.Module)
 		}
-		for _, kept := range kube.Indexed[Entry](r.configMapCache, bySource, e.Name) {
+		for _, kept := range kube.Indexed[store.Entry](r.configMapCache, bySource, e.Name) {
 			names = append(names, kept.History.Module)
 		}
 	}
@@ -214,7 +217,7 @@ func (r *Registry) configMapChanged(was, is *Entry) {
 	}
 }
 
-func (r *Registry) leaseChanged(was, is *Replica) {
+func (r *Registry) leaseChanged(was, is *store.Replica) {
 	r.self.recordRenewal(was, is)
 	if was != nil && is != nil && was.Text == is.Text {
 		return
@@ -239,21 +242,21 @@ func (r *Registry) names() []string {
 	return slices.Compact(names)
 }
 
-func (r *Registry) entries() (all []*Entry) {
+func (r *Registry) entries() (all []*store.Entry) {
 	for _, obj := range r.configMapCache.GetStore().List() {
-		all = append(all, obj.(*Entry))
+		all = append(all, obj.(*store.Entry))
 	}
 	return all
 }
 
-func (r *Registry) cached(name string) *Entry {
+func (r *Registry) cached(name string) *store.Entry {
 	obj, _, _ := r.configMapCache.GetStore().GetByKey(r.host.Namespace + "/" + name)
-	e, _ := obj.(*Entry)
+	e, _ := obj.(*store.Entry)
 	return e
 }
 
-func (r *Registry) cachedHistory(module string) *History {
-	if e := r.cached(HistoryName(module)); e != nil {
+func (r *Registry) cachedHistory(module string) *history.History {
+	if e := r.cached(store.HistoryName(module)); e != nil {
 		return e.History
 	}
 	return nil
@@ -261,8 +264,8 @@ func (r *Registry) cachedHistory(module string) *History {
 
 // sources returns the ConfigMap that holds a module's text, or nil, and the ConfigMaps that it
 // supersedes. A ConfigMap that lost its label still belongs to the module, but has no text.
-func (r *Registry) sources(module string) (current *Entry, older []*Entry) {
-	all := kube.Indexed[Entry](r.configMapCache, byModule, module)
+func (r *Registry) sources(module string) (current *store.Entry, older []*store.Entry) {
+	all := kube.Indexed[store.Entry](r.configMapCache, byModule, module)
 	if h := r.cachedHistory(module); h != nil && !h.IsDeleted() {
 		if e := r.cached(h.Source); e != nil && e.Module == "" {
 			all = append(all, e)
@@ -271,6 +274,6 @@ func (r *Registry) sources(module string) (current *Entry, older []*Entry) {
 	if len(all) == 0 {
 		return nil, nil
 	}
-	all = NewestFirst(all)
+	all = store.NewestFirst(all)
 	return all[0], all[1:]
 }

@@ -23,9 +23,11 @@ import (
 	"k8s.io/utils/clock"
 
 	"github.com/trimtab/trimtab/engine/internal/kube"
+	"github.com/trimtab/trimtab/engine/internal/modules/status"
+	"github.com/trimtab/trimtab/engine/internal/modules/store"
 )
 
-const renewPeriod = LeaseDuration / 3
+const renewPeriod = store.LeaseDuration / 3
 
 // self is this process's Lease. Each start has a new one.
 type self struct {
@@ -35,7 +37,7 @@ type self struct {
 	leases  typedcoordinationv1.LeaseInterface
 
 	mu     sync.Mutex
-	report Report
+	report status.Report
 	// lastRenewal is when each Lease was last seen to be renewed, on this process's clock.
 	lastRenewal map[string]time.Time
 
@@ -58,11 +60,11 @@ func newSelf(leases typedcoordinationv1.LeaseInterface, clock clock.PassiveClock
 		clock:       clock,
 		leases:      leases,
 		lastRenewal: map[string]time.Time{},
-		report:      Report{Host: host, PID: os.Getpid(), Points: points, Modules: map[string]ModuleReport{}},
+		report:      status.Report{Host: host, PID: os.Getpid(), Points: points, Modules: map[string]status.ModuleReport{}},
 	}
 }
 
-func (s *self) edit(change func(*Report)) {
+func (s *self) edit(change func(*status.Report)) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	change(&s.report)
@@ -71,9 +73,9 @@ func (s *self) edit(change func(*Report)) {
 // suspect marks a revision in the Lease. The caller calls unmark as soon as the danger is over, even if err is not nil.
 // A mark that stayed in the Lease would blame the revision for a later, unrelated end of the process.
 func (s *self) suspect(ctx context.Context, revision string) (unmark func(), err error) {
-	s.edit(func(r *Report) { r.Suspects = append(r.Suspects, revision) })
+	s.edit(func(r *status.Report) { r.Suspects = append(r.Suspects, revision) })
 	unmark = func() {
-		s.edit(func(r *Report) {
+		s.edit(func(r *status.Report) {
 			i := slices.Index(r.Suspects, revision)
 			r.Suspects = slices.Delete(r.Suspects, i, i+1)
 		})
@@ -94,7 +96,7 @@ func (s *self) publish(ctx context.Context, renew bool) error {
 	s.writing.Lock()
 	defer s.writing.Unlock()
 	var lease *coordinationv1.Lease
-	s.edit(func(r *Report) { lease = NewLease(s.name, *r, s.clock.Now()) })
+	s.edit(func(r *status.Report) { lease = store.NewLease(s.name, *r, s.clock.Now()) })
 	unchanged := maps.Equal(lease.Annotations, s.written)
 	if s.left || (unchanged && !renew) {
 		return nil
@@ -103,7 +105,7 @@ func (s *self) publish(ctx context.Context, renew bool) error {
 	defer cancel()
 	stored, err := s.write(ctx, lease)
 	recovered := err == nil && s.failing
-	if recovered && s.stored != nil && s.clock.Since(s.stored.Spec.RenewTime.Time) > LeaseDuration {
+	if recovered && s.stored != nil && s.clock.Since(s.stored.Spec.RenewTime.Time) > store.LeaseDuration {
 		err = errOutage
 	}
 	if errors.Is(err, kube.ErrRestart) {
@@ -124,7 +126,7 @@ var (
 	errRestored = fmt.Errorf("%w: this replica's Lease is missing or older than it was written, as after a restore of etcd",
 		kube.ErrRestart)
 	errOutage = fmt.Errorf("%w: the API server was out of reach for over %s, and may have been restored meanwhile",
-		kube.ErrRestart, LeaseDuration)
+		kube.ErrRestart, store.LeaseDuration)
 )
 
 // write returns errRestored unless the Lease is at least as new as this process left it.
@@ -168,7 +170,7 @@ func (s *self) leave(ctx context.Context) error {
 	return kube.IgnoreNotFound(s.leases.Delete(ctx, s.name, metav1.DeleteOptions{}))
 }
 
-func (s *self) recordRenewal(was, is *Replica) {
+func (s *self) recordRenewal(was, is *store.Replica) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	switch {
@@ -181,18 +183,18 @@ func (s *self) recordRenewal(was, is *Replica) {
 
 // alive reports whether a replica is running. If this process has seen the replica renew
 // its Lease, it uses its own clock, so that a replica with a wrong clock still counts.
-func (s *self) alive(p *Replica) bool {
+func (s *self) alive(p *store.Replica) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if p.Name == s.name {
 		return true
 	}
 	if renewal, ok := s.lastRenewal[p.Name]; ok {
-		return s.clock.Since(renewal) < LeaseDuration
+		return s.clock.Since(renewal) < store.LeaseDuration
 	}
 	sameHost := p.Host != "" && p.Host == s.report.Host
 	processEnded := sameHost && p.Renewed.Before(s.started) && (p.PID == s.report.PID || !running(p.PID))
-	return !processEnded && s.clock.Since(p.Renewed) < LeaseDuration
+	return !processEnded && s.clock.Since(p.Renewed) < store.LeaseDuration
 }
 
 func running(pid int) bool {
@@ -206,10 +208,10 @@ func running(pid int) bool {
 }
 
 // replicas returns the cached Leases, each list sorted by name.
-func (r *Registry) replicas() (live, dead []*Replica) {
-	byName := map[string]*Replica{}
+func (r *Registry) replicas() (live, dead []*store.Replica) {
+	byName := map[string]*store.Replica{}
 	for _, obj := range r.leaseCache.GetStore().List() {
-		byName[obj.(*Replica).Name] = obj.(*Replica)
+		byName[obj.(*store.Replica).Name] = obj.(*store.Replica)
 	}
 	for _, name := range slices.Sorted(maps.Keys(byName)) {
 		if p := byName[name]; r.self.alive(p) {
@@ -239,11 +241,11 @@ func (r *Registry) crashLooping(module, revision string) error {
 }
 
 // Peers returns the other live replicas, of every instance.
-func (r *Registry) Peers() (peers []Engine) {
+func (r *Registry) Peers() (peers []store.Engine) {
 	live, _ := r.replicas()
 	for _, p := range live {
 		if p.Name != r.self.name {
-			peers = append(peers, Engine{Points: p.Points, Settings: p.Settings, Candidate: p.Candidate})
+			peers = append(peers, store.Engine{Points: p.Points, Settings: p.Settings, Candidate: p.Candidate})
 		}
 	}
 	return peers
@@ -251,7 +253,7 @@ func (r *Registry) Peers() (peers []Engine) {
 
 // SetCandidate tells the other replicas whether this one could lead.
 func (r *Registry) SetCandidate(ctx context.Context, candidate bool) {
-	r.self.edit(func(all *Report) { all.Candidate = candidate })
+	r.self.edit(func(all *status.Report) { all.Candidate = candidate })
 	_ = r.self.publish(ctx, onlyIfChanged) // The next renewal tries again.
 }
 

@@ -5,6 +5,8 @@ import (
 	"time"
 
 	"github.com/trimtab/trimtab/engine/internal/kube"
+	"github.com/trimtab/trimtab/engine/internal/modules/status"
+	"github.com/trimtab/trimtab/engine/internal/modules/store"
 )
 
 // unloadDelay lets a tool delete a ConfigMap and create it again without a
@@ -19,7 +21,7 @@ const deletedHistoryLife = 24 * time.Hour
 // that starts meanwhile stays blocked until then: it cannot tell whether the
 // module is about to be recreated, or was deleted long ago.
 func (r *Registry) retire(ctx context.Context, m *module) (kube.Result, error) {
-	kept := r.cached(HistoryName(m.name))
+	kept := r.cached(store.HistoryName(m.name))
 	// A module that never loaded has no history, but may be holding every deletion at its point.
 	wasSeen := m.serving != nil || m.text.fingerprint != ""
 	hasLiveHistory := kept != nil && !kept.History.IsDeleted()
@@ -47,12 +49,12 @@ func (r *Registry) retire(ctx context.Context, m *module) (kube.Result, error) {
 	delete(r.modules, m.name)
 	r.mu.Unlock()
 	r.block(m.name, nil)
-	r.self.edit(func(all *Report) { delete(all.Modules, m.name) })
+	r.self.edit(func(all *status.Report) { delete(all.Modules, m.name) })
 	return result, r.self.publish(ctx, onlyIfChanged)
 }
 
 // expireHistory marks the history of a deleted module, and deletes it deletedHistoryLife later.
-func (r *Registry) expireHistory(ctx context.Context, kept *Entry) (kube.Result, error) {
+func (r *Registry) expireHistory(ctx context.Context, kept *store.Entry) (kube.Result, error) {
 	if kept == nil {
 		return kube.Result{}, nil
 	}

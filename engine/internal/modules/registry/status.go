@@ -8,11 +8,13 @@ import (
 
 	"github.com/trimtab/trimtab/engine/internal/kube"
 	"github.com/trimtab/trimtab/engine/internal/modules/artifact"
+	"github.com/trimtab/trimtab/engine/internal/modules/status"
+	"github.com/trimtab/trimtab/engine/internal/modules/store"
 )
 
 // writes reports whether this replica is the one that writes statuses and collects unused objects.
 // No election is needed: if two replicas briefly both do so, they write the same thing.
-func (r *Registry) writes(live []*Replica) bool {
+func (r *Registry) writes(live []*store.Replica) bool {
 	return len(live) > 0 && live[0].Name == r.self.name
 }
 
@@ -25,15 +27,15 @@ func (r *Registry) writeStatus(ctx context.Context, name string) (kube.Result, e
 	for _, e := range older {
 		message := fmt.Sprintf("ConfigMap %s is newer, so it is the text of module %s; to go back to this one, delete that one",
 			current.Name, name)
-		if err := r.setStatus(ctx, e, Status{State: Superseded, Message: message}); err != nil {
+		if err := r.setStatus(ctx, e, status.Status{State: status.Superseded, Message: message}); err != nil {
 			return kube.Result{}, err
 		}
 	}
-	var reports []Report
+	var reports []status.Report
 	for _, p := range live {
 		reports = append(reports, p.Report)
 	}
-	module := Module{
+	module := status.Module{
 		Name:        name,
 		Namespace:   current.Namespace,
 		ConfigMap:   current.Name,
@@ -42,14 +44,14 @@ func (r *Registry) writeStatus(ctx context.Context, name string) (kube.Result, e
 		Fingerprint: current.Fingerprint,
 		History:     r.cachedHistory(name),
 	}
-	if sum, known := Sum(module, reports, Points{Check: r.loader.CheckPoint, HowToServe: r.howToServe}); known {
+	if sum, known := status.Sum(module, reports, status.Points{Check: r.loader.CheckPoint, HowToServe: r.howToServe}); known {
 		return kube.Result{}, r.setStatus(ctx, current, sum)
 	}
 	return kube.Result{}, nil
 }
 
 // setStatus writes a status, and records an Event if the status is new.
-func (r *Registry) setStatus(ctx context.Context, e *Entry, next Status) error {
+func (r *Registry) setStatus(ctx context.Context, e *store.Entry, next status.Status) error {
 	written, err := r.store.SetStatus(ctx, e, next)
 	if !written {
 		return err
@@ -57,13 +59,13 @@ func (r *Registry) setStatus(ctx context.Context, e *Entry, next Status) error {
 	switch {
 	case e.Module == "":
 		r.host.Events.Event(e.Reference(), corev1.EventTypeWarning, "LabelLost", next.Message)
-	case next.State == Active:
+	case next.State == status.Active:
 		r.host.Events.Eventf(e.Reference(), corev1.EventTypeNormal, "Activated", "revision %s serves %s",
 			artifact.Short(next.Active), e.Point)
-	case next.State == Shadow:
+	case next.State == status.Shadow:
 		r.host.Events.Eventf(e.Reference(), corev1.EventTypeNormal, "Shadowing", "revision %s is asked at %s, and decides nothing",
 			artifact.Short(next.Active), e.Point)
-	case next.State == Failed, next.State == Unserved, next.State == RolledBack:
+	case next.State == status.Failed, next.State == status.Unserved, next.State == status.RolledBack:
 		r.host.Events.Event(e.Reference(), corev1.EventTypeWarning, string(next.State), next.Message)
 	}
 	return nil

@@ -20,6 +20,8 @@ import (
 	"github.com/trimtab/trimtab/engine/internal/decision/points"
 	"github.com/trimtab/trimtab/engine/internal/kube"
 	"github.com/trimtab/trimtab/engine/internal/modules/artifact"
+	"github.com/trimtab/trimtab/engine/internal/modules/history"
+	"github.com/trimtab/trimtab/engine/internal/modules/store"
 	"github.com/trimtab/trimtab/engine/internal/sandbox/wasm"
 )
 
@@ -30,7 +32,7 @@ type leaseRecorder struct {
 }
 
 func (l *leaseRecorder) Create(_ context.Context, lease *coordinationv1.Lease, _ metav1.CreateOptions) (*coordinationv1.Lease, error) {
-	l.suspects = append(l.suspects, NewReplica(lease).Suspects)
+	l.suspects = append(l.suspects, store.NewReplica(lease).Suspects)
 	return lease, nil
 }
 
@@ -94,7 +96,7 @@ func TestAMarkLeavesTheLeaseWhenALoadReturns(t *testing.T) {
 			if err != nil {
 				t.Fatal(err)
 			}
-			packed, err := NewArchive(src)
+			packed, err := history.NewArchive(src)
 			if err != nil {
 				t.Fatal(err)
 			}

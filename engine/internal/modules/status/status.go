@@ -1,4 +1,6 @@
-package registry
+// Package status describes what each replica reports about a module, and sums those reports into the module's status.
+// It knows no cluster.
+package status
 
 import "github.com/trimtab/trimtab/engine/internal/truncate"
 

@@ -1,4 +1,4 @@
-package registry
+package store
 
 import (
 	"cmp"
@@ -11,13 +11,15 @@ import (
 	"k8s.io/apimachinery/pkg/util/resourceversion"
 
 	"github.com/trimtab/trimtab/engine/internal/modules/artifact"
+	"github.com/trimtab/trimtab/engine/internal/modules/history"
+	"github.com/trimtab/trimtab/engine/internal/modules/status"
 )
 
 // Entry is what the cache keeps of a ConfigMap. Unlabelled ones are cached too,
 // without their data, to tell a module that lost its label from a deleted one.
 type Entry struct {
 	metav1.ObjectMeta
-	Status Status
+	Status status.Status
 	// Parts are the digests of the parts that the ConfigMap needs.
 	Parts []string
 
@@ -28,7 +30,7 @@ type Entry struct {
 	Fingerprint string
 
 	// History is nil unless the ConfigMap holds a history that can be read.
-	History *History
+	History *history.History
 	// IsPart means that the ConfigMap holds a piece of a large file, or of a revision.
 	IsPart bool
 }
@@ -65,8 +67,8 @@ func NewEntry(cm *corev1.ConfigMap) *Entry {
 			e.Parts = append(e.Parts, m.Parts...)
 		}
 	}
-	if point, labelled := cm.Labels[PointLabel]; labelled {
-		e.Module = cmp.Or(cm.Labels[ModuleLabel], cm.Name)
+	if point, labelled := cm.Labels[status.PointLabel]; labelled {
+		e.Module = cmp.Or(cm.Labels[status.ModuleLabel], cm.Name)
 		e.Point = point
 		e.Files = files
 		e.Fingerprint = point + "/" + files.Digest()
@@ -82,7 +84,7 @@ func NewestFirst(entries []*Entry) []*Entry {
 		switch e.Status.State {
 		case "":
 			return 2
-		case Superseded:
+		case status.Superseded:
 			return 0
 		}
 		return 1

@@ -1,4 +1,4 @@
-package registry
+package store
 
 import (
 	"context"
@@ -12,6 +12,7 @@ import (
 	typedcorev1 "k8s.io/client-go/kubernetes/typed/core/v1"
 
 	"github.com/trimtab/trimtab/engine/internal/modules/artifact"
+	"github.com/trimtab/trimtab/engine/internal/modules/status"
 )
 
 // configMapServer serves ConfigMaps from memory, and counts the requests.
@@ -62,7 +63,8 @@ func FuzzManifest(f *testing.F) {
 	f.Add(`{"version":2,"parts":["../x"]}`)
 	f.Fuzz(func(t *testing.T, text string) {
 		e := NewEntry(&corev1.ConfigMap{
-			ObjectMeta: metav1.ObjectMeta{Labels: map[string]string{PointLabel: "p"}}, Data: map[string]string{"p.wasm" + manifestSuffix: text},
+			ObjectMeta: metav1.ObjectMeta{Labels: map[string]string{status.PointLabel: "p"}},
+			Data:       map[string]string{"p.wasm" + manifestSuffix: text},
 		})
 		got, err := readSource(t.Context(), &configMapServer{all: parts}, e.Files)
 		if err != nil {

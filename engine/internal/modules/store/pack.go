@@ -1,4 +1,4 @@
-package registry
+package store
 
 import (
 	"cmp"
@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/trimtab/trimtab/engine/internal/modules/artifact"
+	"github.com/trimtab/trimtab/engine/internal/modules/status"
 )
 
 // These limit the size of one ConfigMap's files, as JSON.
@@ -45,7 +46,7 @@ func (b Bundle) pack(limit int) (all []*corev1.ConfigMap, err error) {
 	}
 	cm := &corev1.ConfigMap{
 		TypeMeta:   metav1.TypeMeta{APIVersion: "v1", Kind: "ConfigMap"},
-		ObjectMeta: metav1.ObjectMeta{Namespace: b.Namespace, Name: b.Name, Labels: map[string]string{PointLabel: b.Point}},
+		ObjectMeta: metav1.ObjectMeta{Namespace: b.Namespace, Name: b.Name, Labels: map[string]string{status.PointLabel: b.Point}},
 		Data:       map[string]string{},
 		BinaryData: map[string][]byte{},
 	}

@@ -1,4 +1,4 @@
-package registry
+package store
 
 import (
 	"encoding/json"
@@ -6,6 +6,8 @@ import (
 
 	coordinationv1 "k8s.io/api/coordination/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/trimtab/trimtab/engine/internal/modules/status"
 )
 
 const (
@@ -21,7 +23,7 @@ const (
 // Replica is what the cache keeps of a replica's Lease.
 type Replica struct {
 	metav1.ObjectMeta
-	Report
+	status.Report
 	// Text is the report as it is stored.
 	Text    string
 	Renewed time.Time
@@ -40,7 +42,7 @@ func NewReplica(lease *coordinationv1.Lease) *Replica {
 }
 
 // NewLease returns the Lease in which a replica publishes its report.
-func NewLease(name string, report Report, renewed time.Time) *coordinationv1.Lease {
+func NewLease(name string, report status.Report, renewed time.Time) *coordinationv1.Lease {
 	report.Version = formatVersion
 	return &coordinationv1.Lease{
 		ObjectMeta: metav1.ObjectMeta{

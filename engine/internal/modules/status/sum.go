@@ -1,9 +1,11 @@
-package registry
+package status
 
 import (
 	"cmp"
 	"fmt"
 	"slices"
+
+	"github.com/trimtab/trimtab/engine/internal/modules/history"
 )
 
 // Module is what the cluster stores about a module.
@@ -15,7 +17,7 @@ type Module struct {
 	LabelLost          bool
 	Point, Fingerprint string
 	// History may be nil.
-	History *History
+	History *history.History
 }
 
 // Points is what the engine knows about points, whether it serves them or not.
@@ -71,11 +73,11 @@ func Sum(m Module, reports []Report, points Points) (sum Status, known bool) {
 func (m Module) rolledBack() bool { return m.History.Pins(m.Fingerprint) }
 
 // lastGood returns a zero revision if the history has no good one.
-func (m Module) lastGood() Saved {
+func (m Module) lastGood() history.Saved {
 	if i := m.History.LastGood(); i >= 0 {
 		return m.History.Revisions[i]
 	}
-	return Saved{}
+	return history.Saved{}
 }
 
 // servedPoint is the point at which the module is meant to serve.

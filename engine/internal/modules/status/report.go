@@ -1,4 +1,4 @@
-package registry
+package status
 
 import "github.com/trimtab/trimtab/engine/internal/decision"
 

@@ -1,4 +1,4 @@
-package registry
+package store
 
 import (
 	"context"
@@ -16,6 +16,8 @@ import (
 	"k8s.io/client-go/util/retry"
 
 	"github.com/trimtab/trimtab/engine/internal/modules/artifact"
+	"github.com/trimtab/trimtab/engine/internal/modules/history"
+	"github.com/trimtab/trimtab/engine/internal/modules/status"
 )
 
 const (
@@ -37,8 +39,8 @@ func HistoryName(module string) string {
 }
 
 // historyIn returns nil for a damaged history, which the next save replaces.
-func historyIn(cm *corev1.ConfigMap) *History {
-	var h History
+func historyIn(cm *corev1.ConfigMap) *history.History {
+	var h history.History
 	if json.Unmarshal([]byte(cm.Data[historyKey]), &h) != nil || cm.Name != HistoryName(h.Module) {
 		return nil
 	}
@@ -55,7 +57,7 @@ type Histories struct {
 // Read reads a history from the API server. The cache may lag behind this replica's
 // own save, which would take the replica back to an older revision.
 // If the history is missing or damaged, Read returns an empty one. configMap is empty only if it is missing.
-func (hs Histories) Read(ctx context.Context, module string) (h *History, configMap string, err error) {
+func (hs Histories) Read(ctx context.Context, module string) (h *history.History, configMap string, err error) {
 	h, cm, err := hs.get(ctx, module)
 	if cm == nil {
 		return h, "", err
@@ -64,18 +66,18 @@ func (hs Histories) Read(ctx context.Context, module string) (h *History, config
 }
 
 // get is Read, but returns the whole ConfigMap, or nil.
-func (hs Histories) get(ctx context.Context, module string) (*History, *corev1.ConfigMap, error) {
+func (hs Histories) get(ctx context.Context, module string) (*history.History, *corev1.ConfigMap, error) {
 	cm, err := hs.Store.configMaps().Get(ctx, HistoryName(module), metav1.GetOptions{})
 	switch {
 	case apierrors.IsNotFound(err):
-		return &History{}, nil, nil
+		return &history.History{}, nil, nil
 	case err != nil:
 		return nil, nil, fmt.Errorf("the history of %s %w: %w", module, ErrUnreachable, err)
 	}
 	h := historyIn(cm)
 	switch {
 	case h == nil:
-		return &History{}, cm, nil
+		return &history.History{}, cm, nil
 	case h.Version > formatVersion:
 		return nil, nil, fmt.Errorf("the history of %s has format version %d, and this engine reads %d; upgrade the engine",
 			module, h.Version, formatVersion)
@@ -84,7 +86,7 @@ func (hs Histories) get(ctx context.Context, module string) (*History, *corev1.C
 }
 
 // isSaved reports whether the history and its parts are already as Save would leave them.
-func (hs Histories) isSaved(h *History, from *Entry, point string, archive *Archive) bool {
+func (hs Histories) isSaved(h *history.History, from *Entry, point string, archive *history.Archive) bool {
 	if h == nil || h.Source != from.Name || len(h.Revisions) == 0 {
 		return false
 	}
@@ -93,12 +95,12 @@ func (hs Histories) isSaved(h *History, from *Entry, point string, archive *Arch
 	return isNewest && !newest.RolledBack && hs.hasParts(newest)
 }
 
-func (hs Histories) hasParts(saved Saved) bool {
+func (hs Histories) hasParts(saved history.Saved) bool {
 	return !slices.ContainsFunc(saved.Parts, func(digest string) bool { return hs.Cached(PartName(digest)) == nil })
 }
 
 // RestoreParts stores a saved revision's parts again, if somebody has deleted one.
-func (hs Histories) RestoreParts(ctx context.Context, saved Saved, archive *Archive) error {
+func (hs Histories) RestoreParts(ctx context.Context, saved history.Saved, archive *history.Archive) error {
 	if hs.hasParts(saved) {
 		return nil
 	}
@@ -110,7 +112,7 @@ func (hs Histories) RestoreParts(ctx context.Context, saved Saved, archive *Arch
 }
 
 // Save makes a revision the newest in a module's history. It returns ErrEdited if the text in from has been rolled back.
-func (hs Histories) Save(ctx context.Context, module string, from *Entry, point string, archive *Archive, now time.Time) error {
+func (hs Histories) Save(ctx context.Context, module string, from *Entry, point string, archive *history.Archive, now time.Time) error {
 	if cached := hs.Cached(HistoryName(module)); cached != nil && hs.isSaved(cached.History, from, point, archive) {
 		return nil
 	}
@@ -119,7 +121,7 @@ func (hs Histories) Save(ctx context.Context, module string, from *Entry, point 
 	if err := storeParts(ctx, client, parts); err != nil {
 		return err
 	}
-	newest := Saved{Revision: archive.Revision, Point: point, Saved: metav1.NewTime(now), Parts: digests, Shadow: archive.Shadow}
+	newest := history.Saved{Revision: archive.Revision, Point: point, Saved: metav1.NewTime(now), Parts: digests, Shadow: archive.Shadow}
 	raced := func(err error) bool { return apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) }
 	return retry.OnError(retry.DefaultRetry, raced, func() error {
 		h, cm, err := hs.get(ctx, module)
@@ -128,12 +130,12 @@ func (hs Histories) Save(ctx context.Context, module string, from *Entry, point 
 		} else if h.Pins(from.Fingerprint) {
 			return ErrEdited
 		}
-		older := slices.DeleteFunc(h.Revisions, func(s Saved) bool { return s.Revision == newest.Revision })
+		older := slices.DeleteFunc(h.Revisions, func(s history.Saved) bool { return s.Revision == newest.Revision })
 		next := &corev1.ConfigMap{
 			ObjectMeta: metav1.ObjectMeta{Name: HistoryName(module), Labels: map[string]string{storeLabel: storeHistory}},
-			Data: map[string]string{historyKey: encode(History{
+			Data: map[string]string{historyKey: encode(history.History{
 				Version: formatVersion, Module: module, Source: from.Name,
-				Revisions: append([]Saved{newest}, older[:min(len(older), keptGood-1)]...),
+				Revisions: append([]history.Saved{newest}, older[:min(len(older), keptGood-1)]...),
 			})},
 		}
 		if cm == nil {
@@ -153,7 +155,7 @@ func (hs Histories) EndRollback(ctx context.Context, module string) error {
 		return err
 	}
 	// This replica's cache may show the pin before it shows the pinned text, so read the text from the API server.
-	live, err := hs.Store.configMaps().List(ctx, metav1.ListOptions{LabelSelector: PointLabel})
+	live, err := hs.Store.configMaps().List(ctx, metav1.ListOptions{LabelSelector: status.PointLabel})
 	if err != nil {
 		return err
 	}
@@ -181,12 +183,12 @@ func (hs Histories) SetDeleted(ctx context.Context, cached *Entry, at time.Time)
 }
 
 // Restore returns a saved revision both as it is stored and unpacked.
-func (s Store) Restore(ctx context.Context, saved Saved) (*Archive, *artifact.Source, error) {
-	packed, err := join(ctx, s.configMaps(), saved.Parts, MaxArchive)
+func (s Store) Restore(ctx context.Context, saved history.Saved) (*history.Archive, *artifact.Source, error) {
+	packed, err := join(ctx, s.configMaps(), saved.Parts, history.MaxArchive)
 	if err != nil {
 		return nil, nil, err
 	}
-	archive := &Archive{Revision: saved.Revision, Shadow: saved.Shadow, Packed: packed}
+	archive := &history.Archive{Revision: saved.Revision, Shadow: saved.Shadow, Packed: packed}
 	src, err := archive.Open()
 	return archive, src, err
 }

@@ -1,4 +1,4 @@
-package registry
+package store
 
 import (
 	"context"
@@ -9,6 +9,8 @@ import (
 
 	"github.com/trimtab/trimtab/engine/internal/kube"
 	"github.com/trimtab/trimtab/engine/internal/modules/artifact"
+	"github.com/trimtab/trimtab/engine/internal/modules/history"
+	"github.com/trimtab/trimtab/engine/internal/modules/status"
 )
 
 // ReadText reads the files of a module's ConfigMap, and the parts that they name. Errors begin with a file's name.
@@ -18,7 +20,7 @@ func (s Store) ReadText(ctx context.Context, from *Entry) (*artifact.Source, err
 
 // SetStatus writes a status, unless the ConfigMap has it already or is gone. The resourceVersion is a
 // precondition, so that the status of one text is never written to a later text.
-func (s Store) SetStatus(ctx context.Context, e *Entry, next Status) (written bool, err error) {
+func (s Store) SetStatus(ctx context.Context, e *Entry, next status.Status) (written bool, err error) {
 	next.Version = formatVersion
 	if next == e.Status && e.Labels[stateLabel] == string(next.State) {
 		return false, nil
@@ -33,13 +35,13 @@ func (s Store) SetStatus(ctx context.Context, e *Entry, next Status) (written bo
 
 // ConfirmGone returns an error if the API server has a ConfigMap of the module, since a stalled watch looks like a deletion.
 // The history h may be nil.
-func (s Store) ConfirmGone(ctx context.Context, module string, h *History) error {
-	queries := []metav1.ListOptions{{FieldSelector: "metadata.name=" + module, LabelSelector: PointLabel + ",!" + ModuleLabel}}
+func (s Store) ConfirmGone(ctx context.Context, module string, h *history.History) error {
+	queries := []metav1.ListOptions{{FieldSelector: "metadata.name=" + module, LabelSelector: status.PointLabel + ",!" + status.ModuleLabel}}
 	if validation.IsValidLabelValue(module) == nil {
-		queries = append(queries, metav1.ListOptions{LabelSelector: PointLabel + "," + ModuleLabel + "=" + module})
+		queries = append(queries, metav1.ListOptions{LabelSelector: status.PointLabel + "," + status.ModuleLabel + "=" + module})
 	}
 	if h != nil && !h.IsDeleted() {
-		queries = append(queries, metav1.ListOptions{FieldSelector: "metadata.name=" + h.Source, LabelSelector: "!" + PointLabel})
+		queries = append(queries, metav1.ListOptions{FieldSelector: "metadata.name=" + h.Source, LabelSelector: "!" + status.PointLabel})
 	}
 	for _, query := range queries {
 		found, err := s.configMaps().List(ctx, query)

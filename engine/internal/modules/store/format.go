@@ -1,9 +1,12 @@
-package registry
+package store
 
 import (
 	"encoding/json"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/trimtab/trimtab/engine/internal/modules/history"
+	"github.com/trimtab/trimtab/engine/internal/modules/status"
 )
 
 const (
@@ -17,15 +20,15 @@ const (
 const formatVersion = 1
 
 // statusOf returns a zero Status if the annotation is missing or damaged. The annotation is then rewritten.
-func statusOf(obj metav1.Object) (stored Status) {
+func statusOf(obj metav1.Object) (stored status.Status) {
 	if json.Unmarshal([]byte(obj.GetAnnotations()[statusAnnotation]), &stored) != nil {
-		return Status{}
+		return status.Status{}
 	}
 	return stored
 }
 
 // encode returns JSON. It has no error result, because these types always marshal.
-func encode[T Status | History | manifest | Report](value T) string {
+func encode[T status.Status | history.History | manifest | status.Report](value T) string {
 	text, _ := json.Marshal(value)
 	return string(text)
 }

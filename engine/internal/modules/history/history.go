@@ -1,4 +1,5 @@
-package registry
+// Package history describes the revisions of a module that have served, and packs their files. It knows no cluster.
+package history
 
 import (
 	"slices"

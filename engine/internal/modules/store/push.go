@@ -1,4 +1,4 @@
-package registry
+package store
 
 import (
 	"context"
@@ -15,6 +15,8 @@ import (
 	"k8s.io/client-go/tools/cache"
 	watchtools "k8s.io/client-go/tools/watch"
 	"k8s.io/client-go/util/retry"
+
+	"github.com/trimtab/trimtab/engine/internal/modules/status"
 )
 
 // Push writes the module, replacing all the files that its ConfigMap had. It
@@ -60,12 +62,12 @@ func (b Bundle) replace(ctx context.Context, client typedcorev1.ConfigMapInterfa
 	delete(cm.Annotations, statusAnnotation)
 	delete(cm.Annotations, corev1.LastAppliedConfigAnnotation)
 	delete(cm.Labels, stateLabel)
-	metav1.SetMetaDataLabel(&cm.ObjectMeta, PointLabel, want.Labels[PointLabel])
+	metav1.SetMetaDataLabel(&cm.ObjectMeta, status.PointLabel, want.Labels[status.PointLabel])
 	return client.Update(ctx, cm, metav1.UpdateOptions{})
 }
 
 func holdsModule(cm *corev1.ConfigMap) bool {
-	_, labelled := cm.Labels[PointLabel]
+	_, labelled := cm.Labels[status.PointLabel]
 	if labelled || statusOf(cm).State != "" {
 		return true
 	}
@@ -74,7 +76,7 @@ func holdsModule(cm *corev1.ConfigMap) bool {
 
 // Await returns the first status other than Pending of what Push wrote. If ctx ends first,
 // it returns the last status seen, and an error.
-func (b Bundle) Await(ctx context.Context, client kubernetes.Interface, resourceVersion string) (last Status, err error) {
+func (b Bundle) Await(ctx context.Context, client kubernetes.Interface, resourceVersion string) (last status.Status, err error) {
 	watcher := &cache.ListWatch{WatchFuncWithContext: func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
 		options.FieldSelector = "metadata.name=" + b.Name
 		return client.CoreV1().ConfigMaps(b.Namespace).Watch(ctx, options)
@@ -88,10 +90,10 @@ func (b Bundle) Await(ctx context.Context, client kubernetes.Interface, resource
 			return false, errors.New("the ConfigMap was deleted meanwhile")
 		}
 		last = statusOf(cm)
-		if last.State == "" || last.State == Pending {
+		if last.State == "" || last.State == status.Pending {
 			return false, nil
 		}
-		if last.Observed != b.Source.Revision && (last.State == Active || last.State == Shadow) {
+		if last.Observed != b.Source.Revision && (last.State == status.Active || last.State == status.Shadow) {
 			return false, errors.New("somebody else changed the ConfigMap meanwhile")
 		}
 		return true, nil

@@ -1,4 +1,4 @@
-package registry
+package store
 
 import (
 	"bytes"
@@ -14,6 +14,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/trimtab/trimtab/engine/internal/modules/artifact"
+	"github.com/trimtab/trimtab/engine/internal/modules/history"
+	"github.com/trimtab/trimtab/engine/internal/modules/status"
 )
 
 func names(entries []*Entry) (all []string) {
@@ -24,18 +26,18 @@ func names(entries []*Entry) (all []string) {
 }
 
 func TestTheNewestConfigMapComesFirst(t *testing.T) {
-	at := func(name string, second int64, version string, state State) *Entry {
+	at := func(name string, second int64, version string, state status.State) *Entry {
 		return &Entry{
-			Status:     Status{State: state},
+			Status:     status.Status{State: state},
 			ObjectMeta: metav1.ObjectMeta{Name: name, ResourceVersion: version, CreationTimestamp: metav1.Unix(second, 0)},
 		}
 	}
 	want := []*Entry{
-		at("a second later", 2, "5", Superseded),
+		at("a second later", 2, "5", status.Superseded),
 		at("unseen, written last", 1, "10", ""),
 		at("unseen", 1, "9", ""),
-		at("serving, with a status written since", 1, "20", Active),
-		at("superseded", 1, "30", Superseded),
+		at("serving, with a status written since", 1, "20", status.Active),
+		at("superseded", 1, "30", status.Superseded),
 	}
 	got := slices.Clone(want)
 	slices.Reverse(got)
@@ -94,9 +96,10 @@ func TestEveryModuleHasAHistoryNameOfItsOwn(t *testing.T) {
 
 func TestAnEntryListsThePartsThatItNeeds(t *testing.T) {
 	unlabelled := &corev1.ConfigMap{Data: map[string]string{"p.wasm.zst.parts": encode(manifest{Parts: []string{"module"}})}}
+	h := history.History{Module: "m", Revisions: []history.Saved{{}, {Parts: []string{"history"}}}}
 	kept := &corev1.ConfigMap{
 		ObjectMeta: metav1.ObjectMeta{Name: HistoryName("m"), Labels: map[string]string{storeLabel: storeHistory}},
-		Data:       map[string]string{historyKey: encode(History{Module: "m", Revisions: []Saved{{}, {Parts: []string{"history"}}}})},
+		Data:       map[string]string{historyKey: encode(h)},
 	}
 	for want, cm := range map[string]*corev1.ConfigMap{"module": unlabelled, "history": kept} {
 		if e := NewEntry(cm); e.IsPart || !slices.Equal(e.Parts, []string{want}) {

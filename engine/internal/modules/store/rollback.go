@@ -1,4 +1,4 @@
-package registry
+package store
 
 import (
 	"context"
@@ -13,6 +13,8 @@ import (
 	"k8s.io/client-go/util/retry"
 
 	"github.com/trimtab/trimtab/engine/internal/modules/artifact"
+	"github.com/trimtab/trimtab/engine/internal/modules/history"
+	"github.com/trimtab/trimtab/engine/internal/modules/status"
 )
 
 func textOf(module string, all []corev1.ConfigMap) *Entry {
@@ -31,17 +33,17 @@ func textOf(module string, all []corev1.ConfigMap) *Entry {
 // Rollback pins an earlier revision of a module, and returns it. to is a prefix of the
 // revision. If it is empty, Rollback chooses the revision before the one that serves.
 func (s Store) Rollback(ctx context.Context, module, to string) (revision string, err error) {
-	return s.editHistory(ctx, module, func(h *History, text *Entry) error {
+	return s.editHistory(ctx, module, func(h *history.History, text *Entry) error {
 		serving := h.LastGood()
 		target := serving + 1
-		begins := func(r Saved) bool { return strings.HasPrefix(r.Revision, to) }
+		begins := func(r history.Saved) bool { return strings.HasPrefix(r.Revision, to) }
 		switch {
 		case to != "":
 			target = slices.IndexFunc(h.Revisions, begins)
 			if target < 0 || slices.ContainsFunc(h.Revisions[target+1:], begins) {
 				return fmt.Errorf("%q does not begin exactly one kept revision; engine status %s lists them", to, module)
 			}
-		case text.Status.State == Failed && serving >= 0:
+		case text.Status.State == status.Failed && serving >= 0:
 			return fmt.Errorf("the text of %s did not load, so revision %s serves already; to go further back, give --to",
 				module, artifact.Short(h.Revisions[serving].Revision))
 		default:
@@ -69,7 +71,7 @@ func (s Store) Rollback(ctx context.Context, module, to string) (revision string
 
 // UndoRollback lets the ConfigMap's text serve again.
 func (s Store) UndoRollback(ctx context.Context, module string) error {
-	_, err := s.editHistory(ctx, module, func(h *History, text *Entry) error {
+	_, err := s.editHistory(ctx, module, func(h *history.History, text *Entry) error {
 		if !h.Pins(text.Fingerprint) {
 			return fmt.Errorf("%s is not rolled back", module)
 		}
@@ -79,10 +81,10 @@ func (s Store) UndoRollback(ctx context.Context, module string) error {
 	return err
 }
 
-func (s Store) editHistory(ctx context.Context, module string, edit func(*History, *Entry) error) (lastGood string, err error) {
+func (s Store) editHistory(ctx context.Context, module string, edit func(*history.History, *Entry) error) (lastGood string, err error) {
 	client := s.configMaps()
 	err = retry.RetryOnConflict(retry.DefaultBackoff, func() error {
-		all, err := client.List(ctx, metav1.ListOptions{LabelSelector: PointLabel})
+		all, err := client.List(ctx, metav1.ListOptions{LabelSelector: status.PointLabel})
 		if err != nil {
 			return err
 		}

@@ -1,4 +1,7 @@
-package registry
+// Package store keeps modules, their parts and their histories in ConfigMaps, and reads the Leases of the replicas.
+//
+// Later releases must read what this package stores. test/fixtures has what earlier releases stored.
+package store
 
 import (
 	"cmp"
@@ -14,6 +17,8 @@ import (
 	"github.com/trimtab/trimtab/engine/internal/decision"
 	"github.com/trimtab/trimtab/engine/internal/kube"
 	"github.com/trimtab/trimtab/engine/internal/modules/artifact"
+	"github.com/trimtab/trimtab/engine/internal/modules/history"
+	"github.com/trimtab/trimtab/engine/internal/modules/status"
 )
 
 // Store gives the commands and the engine access to the modules in an engine's namespace.
@@ -28,19 +33,19 @@ func (s Store) configMaps() typedcorev1.ConfigMapInterface {
 
 // Listed is one ConfigMap of a module, as `engine status` shows it.
 type Listed struct {
-	Name      string `json:"name"`
-	ConfigMap string `json:"configMap"`
-	Point     string `json:"point"`
-	State     State  `json:"state"`
-	Observed  string `json:"observed"`
-	Active    string `json:"active"`
-	Message   string `json:"message"`
+	Name      string       `json:"name"`
+	ConfigMap string       `json:"configMap"`
+	Point     string       `json:"point"`
+	State     status.State `json:"state"`
+	Observed  string       `json:"observed"`
+	Active    string       `json:"active"`
+	Message   string       `json:"message"`
 	// Shadow is summed over the live replicas, since each loaded the revision.
 	Shadow *decision.Tally `json:"shadow,omitempty"`
 	// History has the newest first.
 	History []Kept `json:"history,omitempty"`
 
-	lastGood *Saved
+	lastGood *history.Saved
 	// entry is the ConfigMap as it was listed.
 	entry *Entry
 }
@@ -62,7 +67,7 @@ func (s Store) List(ctx context.Context) ([]Listed, error) {
 		return nil, err
 	}
 	var entries []*Entry
-	historyByConfigMap, historyByModule := map[string]*History{}, map[string]*History{}
+	historyByConfigMap, historyByModule := map[string]*history.History{}, map[string]*history.History{}
 	for i := range found.Items {
 		e := NewEntry(&found.Items[i])
 		entries = append(entries, e)
@@ -80,10 +85,10 @@ func (s Store) List(ctx context.Context) ([]Listed, error) {
 		}
 		m := Listed{
 			Name: e.Module, ConfigMap: e.Name, Point: e.Point,
-			State: cmp.Or(e.Status.State, Pending), Observed: e.Status.Observed, Active: e.Status.Active, Message: e.Status.Message,
+			State: cmp.Or(e.Status.State, status.Pending), Observed: e.Status.Observed, Active: e.Status.Active, Message: e.Status.Message,
 			entry: e,
 		}
-		if h := historyByModule[e.Module]; h != nil && m.State != Superseded {
+		if h := historyByModule[e.Module]; h != nil && m.State != status.Superseded {
 			for i, r := range h.Revisions {
 				m.History = append(m.History, Kept{r.Revision, r.Saved.UTC(), r.Shadow, r.RolledBack})
 				if r.Revision == m.Active || (m.lastGood == nil && i == h.LastGood()) {
@@ -121,10 +126,10 @@ func (s Store) Source(ctx context.Context, m Listed) (*artifact.Source, error) {
 // if it holds code, or else nothing.
 func (s Store) Unlabelled(ctx context.Context, name string) string {
 	cm, err := s.configMaps().Get(ctx, name, metav1.GetOptions{})
-	if err != nil || cm.Labels[PointLabel] != "" || !holdsModule(cm) {
+	if err != nil || cm.Labels[status.PointLabel] != "" || !holdsModule(cm) {
 		return ""
 	}
-	return "kubectl -n " + s.Namespace + " label configmap " + name + " " + PointLabel + "=POINT"
+	return "kubectl -n " + s.Namespace + " label configmap " + name + " " + status.PointLabel + "=POINT"
 }
 
 // Engine is what a running replica publishes in its Lease.
