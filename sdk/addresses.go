@@ -4,6 +4,7 @@ package sdk
 // that it will have. The audit asks too, with the address that it has as `requested`.
 //
 //trimtab:point service.ip hold 0
+//trimtab:starter namespace {"ranges": [{"range": "10.96.8.0/24"}]} gets its addresses from one range
 type ServiceIPInput struct {
 	// Service is neither headless nor an ExternalName.
 	Service Service `json:"service"`
@@ -66,6 +67,7 @@ type ServiceIPAnswer struct {
 // ServiceNodePortInput describes one port that needs a node port.
 //
 //trimtab:point service.nodeport hold 0
+//trimtab:starter namespace {"ranges": [{"range": "31000-31099"}]} gets its node ports from one range
 type ServiceNodePortInput struct {
 	// Service is a NodePort or a LoadBalancer.
 	Service Service `json:"service"`
@@ -106,6 +108,7 @@ type ServiceNodePortAnswer struct {
 // NodeCIDRInput describes a node that needs a range for its pods, once for each family.
 //
 //trimtab:point node.cidr hold 0
+//trimtab:starter node {"maskSize": 23} gets a larger range for its pods
 type NodeCIDRInput struct {
 	// Node has no range yet.
 	Node Meta `json:"node"`

@@ -4,6 +4,7 @@ package sdk
 // again whenever any of it changes.
 //
 //trimtab:point endpoints.select skip 1
+//trimtab:starter namespace {"allowEmpty": true} lets other modules leave a Service empty; try exclude and hints next
 type EndpointsSelectInput struct {
 	// Service is the one whose endpoints are decided.
 	Service EndpointsService `json:"service"`

@@ -5,6 +5,7 @@ package sdk
 // node may get. It is never asked if the pod tolerates the taint for ever.
 //
 //trimtab:point eviction.pod skip 0
+//trimtab:starter namespace {"afterSeconds": 60} has its pods leave a failed node after a minute
 type EvictionPodInput struct {
 	// Pod is bound to the node.
 	Pod EvictionPod `json:"pod"`
@@ -67,6 +68,7 @@ type EvictionPodAnswer struct {
 // EvictionZoneInput describes a zone's health. It is asked when that of any zone changes.
 //
 //trimtab:point eviction.zone skip 0
+//trimtab:starter zone {"nodesPerSecond": 0.01} is emptied slowly
 type EvictionZoneInput struct {
 	// Zone is the one to decide.
 	Zone Zone `json:"zone"`

@@ -3,6 +3,7 @@ package sdk
 // CronJobRunInput describes one slot of a CronJob's schedule. It is asked when the slot comes.
 //
 //trimtab:point cronjob.run skip 0
+//trimtab:starter namespace {"delaySeconds": 30} has its Jobs start half a minute late
 type CronJobRunInput struct {
 	// CronJob is the one that is due.
 	CronJob CronJob `json:"cronJob"`
@@ -36,6 +37,7 @@ type CronJobRunAnswer struct {
 // each of its owners is gone, or is being deleted in the foreground.
 //
 //trimtab:point garbage.collect hold 0
+//trimtab:starter object {"afterSeconds": 3600} outlives its owners by an hour
 type GarbageCollectInput struct {
 	// Object is the dependent.
 	Object Dependent `json:"object"`
@@ -66,6 +68,7 @@ type GarbageCollectAnswer struct {
 // NamespaceDeleteInput describes a namespace that is being deleted.
 //
 //trimtab:point namespace.delete hold 0
+//trimtab:starter namespace {"afterSeconds": 3600} keeps its contents for an hour after it is deleted
 type NamespaceDeleteInput struct {
 	// Namespace is the one to empty.
 	Namespace Meta `json:"namespace"`

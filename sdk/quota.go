@@ -4,6 +4,7 @@ package sdk
 // admission, about the old object too on an update, and again at each recount.
 //
 //trimtab:point quota.usage skip 0
+//trimtab:starter namespace {"exempt": true} is not charged
 type QuotaUsageInput struct {
 	// Object is a pod, a Service, a claim, or any kind that the quota counts.
 	Object QuotaObject `json:"object"`

@@ -5,6 +5,7 @@ package sdk
 // the backend answers, whatever is reloaded or edited meanwhile.
 //
 //trimtab:point storage.provision hold 0
+//trimtab:starter namespace {"reclaimPolicy": "Retain"} keeps its volumes when their claims go
 type StorageProvisionInput struct {
 	// Claim is the PersistentVolumeClaim.
 	Claim Claim `json:"claim"`

@@ -1,6 +1,6 @@
 // Command gen derives from the types in sdk/ everything that must agree with
-// them: the guest's and the host's codecs, the Rust types, the JSON Schemas and
-// docs/points.md. It also lists the controllers' annotations that no module sees.
+// them: the guest's and the host's codecs, the Rust types, the JSON Schemas, the first rules of
+// engine new and docs/points.md. It also lists the controllers' annotations that no module sees.
 package main
 
 import (
@@ -28,16 +28,21 @@ func run(root string, check bool) error {
 	if err != nil {
 		return err
 	}
+	starters, err := starterCode(points)
+	if err != nil {
+		return err
+	}
 	hidden, err := parseHidden(root)
 	if err != nil {
 		return err
 	}
 	files := map[string][]byte{
-		"sdk/zz_generated.go":                             guestCode(points),
-		"engine/internal/decision/points/zz_generated.go": hostCode(points),
-		"engine/internal/controller/view/zz_generated.go": hiddenCode(hidden),
-		"docs/points.md":                                  reference(points),
-		"sdk/rust/src/points.rs":                          rustCode(points),
+		"sdk/zz_generated.go":                              guestCode(points),
+		"engine/internal/decision/points/zz_generated.go":  hostCode(points),
+		"engine/internal/controller/view/zz_generated.go":  hiddenCode(hidden),
+		"engine/internal/modules/scaffold/zz_generated.go": starters,
+		"docs/points.md":                                   reference(points),
+		"sdk/rust/src/points.rs":                           rustCode(points),
 	}
 	files["docs/schemas/module.json"] = moduleSchema()
 	for _, p := range points {

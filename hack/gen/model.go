@@ -19,6 +19,8 @@ type point struct {
 	name, goName   string
 	onError, minor string
 	input, answer  *shape
+	// starter is the text of the starter directive.
+	starter string
 }
 
 type kind int
@@ -110,6 +112,11 @@ func (r resolver) point(typeName string, directive []string) (p point, err error
 		return p, fmt.Errorf("want //trimtab:point NAME hold|skip MINOR on a type named ...Input")
 	}
 	p = point{name: directive[0], goName: goName, onError: directive[1], minor: directive[2]}
+	for _, comment := range r.declared[typeName].doc.List {
+		if rule, ok := strings.CutPrefix(comment.Text, starterDirective); ok {
+			p.starter = rule
+		}
+	}
 	if p.input, err = r.record(typeName); err != nil {
 		return p, err
 	}

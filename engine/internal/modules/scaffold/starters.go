@@ -2,46 +2,27 @@ package scaffold
 
 import (
 	"fmt"
-	"regexp"
 	"strings"
 	"text/template"
 
 	"github.com/trimtab/trimtab/engine/internal/suggest"
 )
 
-// starter is a point's first rule: if the object at Meta has the label tier=gold, set Field.
+// starter is a point's first rule: if Subject is the favourite, set Field to Value.
+// hack/gen writes one for each point, from the directive on its input in sdk/.
 type starter struct {
+	Point string
 	// Type begins the names of the point's types in the SDKs.
-	Point, Type, Does string
-	Meta              string
-	// Field's value is given in each language.
-	Field, Rego, Go, Rust string
+	Type string
+	// Does ends the rule's comment.
+	Does string
+	// ByLabel is true if the favourite is known by its label tier, and false if by its name.
+	ByLabel               bool
+	Subject, Field, Value spelling
 }
 
-func starters() []starter {
-	ranged := func(point, kind, does, text string) starter {
-		return starter{point, kind, does, "namespace", "ranges", `[{"range": "` + text + `"}]`, `[]sdk.Range{{Range: "` + text + `"}}`,
-			`vec![trimtab::Range { range: "` + text + `".into(), ..Default::default() }]`}
-	}
-	number := func(point, kind, does, meta, field, value string) starter {
-		return starter{point, kind, does, meta, field, value, "new(int64(" + value + "))", value}
-	}
-	return []starter{
-		{"storage.provision", "StorageProvision", "keeps its volumes when their claims go",
-			"namespace", "reclaimPolicy", `"Retain"`, `new("Retain")`, `"Retain".into()`},
-		{"quota.usage", "QuotaUsage", "is not charged", "namespace", "exempt", "true", "new(true)", "true"},
-		number("eviction.pod", "EvictionPod", "has its pods leave a failed node after a minute", "namespace", "afterSeconds", "60"),
-		{"eviction.zone", "EvictionZone", "is emptied slowly", "", "nodesPerSecond", "0.01", "new(0.01)", "0.01"},
-		ranged("service.ip", "ServiceIP", "gets its addresses from one range", "10.96.8.0/24"),
-		ranged("service.nodeport", "ServiceNodePort", "gets its node ports from one range", "31000-31099"),
-		number("node.cidr", "NodeCIDR", "gets a larger range for its pods", "node", "maskSize", "23"),
-		{"endpoints.select", "EndpointsSelect", "lets other modules leave a Service empty; try exclude and hints next",
-			"namespace", "allowEmpty", "true", "new(true)", "true"},
-		number("cronjob.run", "CronJobRun", "has its Jobs start half a minute late", "namespace", "delaySeconds", "30"),
-		number("garbage.collect", "GarbageCollect", "outlives its owners by an hour", "object", "afterSeconds", "3600"),
-		number("namespace.delete", "NamespaceDelete", "keeps its contents for an hour after it is deleted", "namespace", "afterSeconds", "3600"),
-	}
-}
+// spelling is a name or a value as each language writes it.
+type spelling struct{ Rego, Go, Rust string }
 
 func starterFor(point string) (starter, error) {
 	var known []string
@@ -64,15 +45,9 @@ func (s starter) files(language string) (files, error) {
 	case inRust:
 		all["src/lib.rs"] = rustText
 	}
-	functions := template.FuncMap{
-		"title": func(name string) string { return strings.ToUpper(name[:1]) + name[1:] },
-		"snake": func(name string) string {
-			return strings.ToLower(regexp.MustCompile(`[A-Z]`).ReplaceAllString(name, "_$0"))
-		},
-	}
 	for name, text := range all {
 		var filled strings.Builder
-		if err := template.Must(template.New(name).Funcs(functions).Parse(text)).Execute(&filled, s); err != nil {
+		if err := template.Must(template.New(name).Parse(text)).Execute(&filled, s); err != nil {
 			return nil, err
 		}
 		all[name] = filled.String()
@@ -89,13 +64,13 @@ settings:
 
 const testsText = `# These must pass before the engine serves the module. For a case from a live
 # object: engine explain KIND/NAME --as-test
-{{- define "input"}}{{if .Meta}}{{.Meta}}: {labels: {tier: {{else}}zone: {name: {{end}}{{end}}
-{{- define "close"}}{{if .Meta}}}{{end}}}{{end}}
+{{- define "input"}}{{.Subject.Rego}}: {{if .ByLabel}}{labels: {tier: {{else}}{name: {{end}}{{end}}
+{{- define "close"}}{{if .ByLabel}}}{{end}}}{{end}}
 - name: the favourite gets an answer
   input:
     {{template "input" .}}gold{{template "close" .}}
   answer:
-    {{.Field}}: {{.Rego}}
+    {{.Field.Rego}}: {{.Value.Rego}}
 
 - name: any other is left to Kubernetes' rule
   input:
@@ -103,14 +78,14 @@ const testsText = `# These must pass before the engine serves the module. For a 
   answer: {}
 `
 
-const subjectText = `{{if .Meta}}Any {{.Meta}} of the favourite tier{{else}}The favourite zone{{end}} {{.Does}}.`
+const subjectText = `{{if .ByLabel}}Any {{.Subject.Rego}} of the favourite tier{{else}}The favourite {{.Subject.Rego}}{{end}} {{.Does}}.`
 
 const regoText = `package {{.Point}}
 
 # ` + subjectText + `
 # With no answer, Kubernetes' rule decides. print(input) shows in engine test.
-answer := {"{{.Field}}": {{.Rego}}, "reason": "the favourite"} if {
-	input.{{if .Meta}}{{.Meta}}.labels.tier{{else}}zone.name{{end}} == data.settings.favourite
+answer := {"{{.Field.Rego}}": {{.Value.Rego}}, "reason": "the favourite"} if {
+	input.{{.Subject.Rego}}.{{if .ByLabel}}labels.tier{{else}}name{{end}} == data.settings.favourite
 }
 `
 
@@ -135,10 +110,10 @@ func (s *settings) Configure(v sdk.Value) error {
 
 // ` + subjectText + `
 func decide(in *sdk.{{.Type}}Input, s *settings) (*sdk.{{.Type}}Answer, error) {
-	if in.{{if .Meta}}{{title .Meta}}.Labels["tier"]{{else}}Zone.Name{{end}} != s.favourite {
+	if in.{{.Subject.Go}}.{{if .ByLabel}}Labels["tier"]{{else}}Name{{end}} != s.favourite {
 		return nil, nil // Kubernetes' rule decides
 	}
-	return &sdk.{{.Type}}Answer{ {{- title .Field}}: {{.Go}}, Reason: "the favourite"}, nil
+	return &sdk.{{.Type}}Answer{ {{- .Field.Go}}: {{.Value.Go}}, Reason: "the favourite"}, nil
 }
 `
 
@@ -156,11 +131,11 @@ struct Settings {
 
 /// ` + subjectText + `
 fn decide(input: &{{.Type}}Input, settings: &Settings) -> Decision<{{.Type}}Answer> {
-    if input.{{if .Meta}}{{.Meta}}.labels.get("tier") != Some(&settings.favourite){{else}}zone.name != settings.favourite{{end}} {
+    if input.{{.Subject.Rust}}.{{if .ByLabel}}labels.get("tier") != Some(&settings.favourite){{else}}name != settings.favourite{{end}} {
         return Ok(None); // Kubernetes' rule decides
     }
     Ok(Some({{.Type}}Answer {
-        {{snake .Field}}: Some({{.Rust}}),
+        {{.Field.Rust}}: {{.Value.Rust}},
         ..Default::default()
     }))
 }
