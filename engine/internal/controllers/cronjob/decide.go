@@ -79,9 +79,9 @@ func Preview(ctx context.Context, r *dryrun.Walk, replace bool) (err error) {
 func Uninstall(ctx context.Context, job *uninstall.Job) error {
 	cronJobs := job.Host.Client.BatchV1().CronJobs("")
 	return dryrun.Ask(ctx, job.Walk, "cronjobs.batch", cronJobs.List, func(ctx context.Context, cronJob *batchv1.CronJob) error {
-		if _, annotated := cronJob.Annotations[editedAnnotation]; annotated {
-			job.TakeIfAlone(decision.About("batch/v1", "CronJob", cronJob, ""), "remove the annotation "+editedAnnotation, func() error {
-				patch := kube.MetaPatch{UID: cronJob.UID, Annotations: map[string]*string{editedAnnotation: nil}}
+		if _, annotated := cronJob.Annotations[scheduleEditedAnnotation]; annotated {
+			job.TakeIfAlone(decision.About("batch/v1", "CronJob", cronJob, ""), "remove the annotation "+scheduleEditedAnnotation, func() error {
+				patch := kube.MetaPatch{UID: cronJob.UID, Annotations: map[string]*string{scheduleEditedAnnotation: nil}}
 				return kube.Patch(ctx, job.Host.Client.BatchV1().CronJobs(cronJob.Namespace), cronJob.Name, patch)
 			})
 		}

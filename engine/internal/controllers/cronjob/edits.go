@@ -12,10 +12,10 @@ import (
 	"k8s.io/utils/ptr"
 )
 
-// editedAnnotation records on a CronJob when its schedule was edited.
+// scheduleEditedAnnotation records on a CronJob when its schedule was edited.
 //
 //trimtab:hidden
-const editedAnnotation = "trimtab.dev/schedule-edited"
+const scheduleEditedAnnotation = "trimtab.dev/schedule-edited"
 
 // editTracker notices when a CronJob's schedule or time zone changes. A new schedule
 // has slots in the past that were never due, and those must not run as missed ones.
@@ -77,20 +77,20 @@ func (t *editTracker) forget(key cache.ObjectName) {
 // storedEdit returns the time of an edit that an earlier reconcile stored, or zero.
 func storedEdit(cronJob *batchv1.CronJob) time.Time {
 	// A value that does not parse counts as none, and the next write removes it.
-	editedAt, _ := time.Parse(time.RFC3339, cronJob.Annotations[editedAnnotation])
+	editedAt, _ := time.Parse(time.RFC3339, cronJob.Annotations[scheduleEditedAnnotation])
 	return editedAt
 }
 
 // editAnnotation is the patch that keeps the time of an edit until a later slot has been handled.
 // It is nil if the CronJob needs none.
 func (p *cronJobSync) editAnnotation() map[string]*string {
-	stored, annotated := p.cronJob.Annotations[editedAnnotation]
+	stored, annotated := p.cronJob.Annotations[scheduleEditedAnnotation]
 	if p.editedAt.After(lastHandled(p.cronJob, p.status)) {
 		if wanted := p.editedAt.UTC().Format(time.RFC3339); wanted != stored {
-			return map[string]*string{editedAnnotation: &wanted}
+			return map[string]*string{scheduleEditedAnnotation: &wanted}
 		}
 	} else if annotated {
-		return map[string]*string{editedAnnotation: nil}
+		return map[string]*string{scheduleEditedAnnotation: nil}
 	}
 	return nil
 }
