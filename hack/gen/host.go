@@ -37,6 +37,17 @@ func All() []decision.Spec {
 	return c.Bytes()
 }
 
+// hostTestCode lists the points for the tests of their codecs. Those need each point's types, which All hides.
+func hostTestCode(points []point) []byte {
+	t := &text{}
+	t.line("%s\npackage points\n\nfunc everyPoint() []testedPoint {\nreturn []testedPoint{", header)
+	for _, p := range points {
+		t.line("tested(%s()),", p.goName)
+	}
+	t.line("}\n}")
+	return t.Bytes()
+}
+
 func (c codec) contract(p point) {
 	deny := "nil"
 	if slices.Contains(strings.Fields(p.answer.fieldNames()), "deny") {

@@ -37,12 +37,13 @@ func run(root string, check bool) error {
 		return err
 	}
 	files := map[string][]byte{
-		"sdk/zz_generated.go":                              guestCode(points),
-		"engine/internal/decision/points/zz_generated.go":  hostCode(points),
-		"engine/internal/controller/view/zz_generated.go":  hiddenCode(hidden),
-		"engine/internal/modules/scaffold/zz_generated.go": starters,
-		"docs/points.md":                                   reference(points),
-		"sdk/rust/src/points.rs":                           rustCode(points),
+		"sdk/zz_generated.go":                                  guestCode(points),
+		"engine/internal/decision/points/zz_generated.go":      hostCode(points),
+		"engine/internal/controller/view/zz_generated.go":      hiddenCode(hidden),
+		"engine/internal/modules/scaffold/zz_generated.go":     starters,
+		"engine/internal/decision/points/zz_generated_test.go": hostTestCode(points),
+		"docs/points.md":         reference(points),
+		"sdk/rust/src/points.rs": rustCode(points),
 	}
 	files["docs/schemas/module.json"] = moduleSchema()
 	for _, p := range points {

@@ -4,10 +4,8 @@ import (
 	"bytes"
 	"encoding/json"
 	"math/rand/v2"
-	"slices"
 	"testing"
 
-	"github.com/trimtab/trimtab/engine/internal/decision"
 	"github.com/trimtab/trimtab/internal/wire"
 	"github.com/trimtab/trimtab/internal/wire/wiretest"
 )
@@ -27,17 +25,13 @@ func codecOf[T any](read func(*wire.Reader) T, write func([]byte, T) []byte) cod
 	}}
 }
 
-func codecsOf[In, Out any](c *decision.Contract[In, Out]) []codec {
-	return []codec{codecOf(c.ReadInput, c.AppendInput), codecOf(c.ReadAnswer, c.AppendAnswer)}
-}
-
 // FuzzGeneratedCodecs checks that what a strict reader takes is JSON, means the
 // same in the other modes, and survives being written and read again.
 func FuzzGeneratedCodecs(f *testing.F) {
-	codecs := slices.Concat(
-		codecsOf(StorageProvision()), codecsOf(QuotaUsage()), codecsOf(EvictionPod()), codecsOf(EvictionZone()),
-		codecsOf(ServiceIP()), codecsOf(ServiceNodePort()), codecsOf(NodeCIDR()), codecsOf(EndpointsSelect()),
-	)
+	var codecs []codec
+	for _, point := range everyPoint() {
+		codecs = append(codecs, point.codecs...)
+	}
 	for i, c := range codecs {
 		f.Add(uint8(i), c.sample)
 	}

@@ -15,17 +15,22 @@ import (
 	"github.com/trimtab/trimtab/sdk"
 )
 
+// testedPoint is what the tests need of a point, whatever its types.
+type testedPoint struct {
+	check  func(*testing.T)
+	codecs []codec
+}
+
+func tested[In, Out any](c *decision.Contract[In, Out]) testedPoint {
+	return testedPoint{
+		check:  checker(c),
+		codecs: []codec{codecOf(c.ReadInput, c.AppendInput), codecOf(c.ReadAnswer, c.AppendAnswer)},
+	}
+}
+
 func TestCodecsAgreeWithEncodingJSON(t *testing.T) {
-	checked := []func(*testing.T){
-		checker(StorageProvision()), checker(QuotaUsage()), checker(EvictionPod()), checker(EvictionZone()),
-		checker(ServiceIP()), checker(ServiceNodePort()), checker(NodeCIDR()), checker(EndpointsSelect()),
-		checker(CronJobRun()), checker(GarbageCollect()), checker(NamespaceDelete()),
-	}
-	if len(checked) != len(All()) {
-		t.Error("a point is missing from this test")
-	}
-	for _, check := range checked {
-		check(t)
+	for _, point := range everyPoint() {
+		point.check(t)
 	}
 }
 
