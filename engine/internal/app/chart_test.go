@@ -86,3 +86,17 @@ func TestTheChartHasTheControllersNames(t *testing.T) {
 	}
 	expectFile(t, "values.schema.json", string(schema))
 }
+
+// The chart gives the engine its webhooks and no storage backend, and does not run it as a sidecar.
+func TestTheChartRunsTheDefaultControllers(t *testing.T) {
+	values, err := os.ReadFile(chart + "values.yaml")
+	if err != nil {
+		t.Fatal(err)
+	}
+	line := regexp.MustCompile(`(?m)^controllers: \[.*\]$`)
+	if !line.Match(values) {
+		t.Fatal("values.yaml has no list of controllers")
+	}
+	names := ControllersWith(controller.UnlessSidecar, controller.WithWebhooks)
+	expectFile(t, "values.yaml", line.ReplaceAllString(string(values), "controllers: ["+strings.Join(names, ", ")+"]"))
+}

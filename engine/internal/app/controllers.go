@@ -2,7 +2,9 @@
 package app
 
 import (
+	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/trimtab/trimtab/engine/internal/controller"
 	"github.com/trimtab/trimtab/engine/internal/controllers/cronjob"
@@ -41,6 +43,36 @@ func ControllerNames() (names []string) {
 		names = append(names, c.Name)
 	}
 	return names
+}
+
+// ControllersWith names the controllers that have one of the defaults.
+func ControllersWith(defaults ...controller.Default) (names []string) {
+	for _, c := range Controllers() {
+		if slices.Contains(defaults, c.Default) {
+			names = append(names, c.Name)
+		}
+	}
+	return names
+}
+
+// controllersHelp is the help text of --controllers.
+func controllersHelp() string {
+	return fmt.Sprintf(
+		"the controllers to run, of: %s (default %s unless in a sidecar, %s if it has a backend, and %s if the webhooks can be reached)",
+		strings.Join(ControllerNames(), ", "),
+		inProse(ControllersWith(controller.UnlessSidecar)),
+		inProse(ControllersWith(controller.WithBackend)),
+		inProse(ControllersWith(controller.WithWebhooks)),
+	)
+}
+
+// inProse joins names as in "a, b and c".
+func inProse(names []string) string {
+	last := len(names) - 1
+	if last < 1 {
+		return strings.Join(names, "")
+	}
+	return strings.Join(names[:last], ", ") + " and " + names[last]
 }
 
 // Points are those of all controllers.

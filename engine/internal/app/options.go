@@ -44,9 +44,7 @@ type Options struct {
 // BindFlags declares the flags. The caller parses them, and then calls Complete.
 func BindFlags(flags *pflag.FlagSet) *Options {
 	o := &Options{flags: flags, ofController: map[string]controller.Options{}}
-	flags.StringSliceVar(&o.controllers, "controllers", nil, "the controllers to run, of: "+strings.Join(ControllerNames(), ", ")+
-		" (default eviction, endpoints and cronjob unless in a sidecar, storage if it has a backend,"+
-		" and quota and service-ip if the webhooks can be reached)")
+	flags.StringSliceVar(&o.controllers, "controllers", nil, controllersHelp())
 	flags.StringSliceVar(&o.replace, "replace", nil,
 		"the controllers whose stock counterpart is off, so that the engine does its whole job")
 	flags.StringVar(&o.instance, "instance", "",

@@ -8,6 +8,9 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"github.com/google/go-cmp/cmp/cmpopts"
 	"github.com/spf13/cobra"
+
+	"github.com/trimtab/trimtab/engine/internal/app"
+	"github.com/trimtab/trimtab/engine/internal/controller"
 )
 
 // parseRun returns the options that engine run would start with.
@@ -35,7 +38,7 @@ func TestAnEmptyListIsASetting(t *testing.T) {
 		emptyVariable string
 		args, want    []string
 	}{
-		{name: "nothing is set", want: []string{"eviction", "endpoints", "cronjob"}},
+		{name: "nothing is set", want: app.ControllersWith(controller.UnlessSidecar)},
 		{name: "an empty flag", args: []string{"--controllers="}},
 		{name: "an empty list in the file", config: "controllers: []"},
 		{name: "an empty variable", emptyVariable: "TRIMTAB_CONTROLLERS"},
