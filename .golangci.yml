@@ -37,7 +37,7 @@ linters:
             - {pkg: github.com/trimtab/trimtab/engine/internal/decision, desc: a sandbox only runs code}
             - {pkg: github.com/trimtab/trimtab/engine/internal/modules, desc: a sandbox only runs code}
         no-cluster:
-          files: ["**/engine/internal/sandbox/**", "**/engine/internal/decision/**", "**/engine/internal/modules/artifact/**", "**/engine/internal/modules/scaffold/**", "**/engine/internal/modules/history/**", "**/engine/internal/modules/status/**", "!$test"]
+          files: ["**/engine/internal/sandbox/**", "**/engine/internal/decision/**", "**/engine/internal/modules/artifact/**", "**/engine/internal/modules/scaffold/**", "**/engine/internal/modules/history/**", "**/engine/internal/modules/lifecycle/**", "**/engine/internal/modules/status/**", "!$test"]
           deny:
             - {pkg: k8s.io/client-go, desc: this layer knows no cluster}
             - {pkg: github.com/trimtab/trimtab/engine/internal/kube, desc: this layer knows no cluster}
@@ -46,6 +46,10 @@ linters:
             - {pkg: github.com/trimtab/trimtab/engine/internal/telemetry, desc: this layer knows no cluster}
             - {pkg: github.com/trimtab/trimtab/engine/internal/modules/registry, desc: this layer knows no cluster}
             - {pkg: github.com/trimtab/trimtab/engine/internal/modules/store, desc: this layer knows no cluster}
+        lifecycle:
+          files: ["**/engine/internal/modules/lifecycle/**", "!$test"]
+          list-mode: strict
+          allow: [errors, fmt, slices, time, github.com/trimtab/trimtab/engine/internal/modules/artifact, github.com/trimtab/trimtab/engine/internal/modules/history]
         below-controllers:
           files: ["**/engine/internal/sandbox/**", "**/engine/internal/decision/**", "**/engine/internal/modules/**", "**/engine/internal/kube/**", "**/engine/internal/dryrun/**", "**/engine/internal/uninstall/**", "**/engine/internal/telemetry/**", "!$test"]
           deny:

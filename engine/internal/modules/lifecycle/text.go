@@ -1,0 +1,149 @@
+package lifecycle
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/trimtab/trimtab/engine/internal/modules/artifact"
+)
+
+const (
+	// maxSlowLoads is how often a text may time out while it loads. After that,
+	// we blame the module and not a busy machine.
+	maxSlowLoads = 3
+	// slowRetry is how long such a text waits before it is tried again.
+	slowRetry = 5 * time.Minute
+)
+
+// begin starts a pass for a module that has a ConfigMap.
+func (t *transition) begin() Step {
+	t.state.MissingSince = time.Time{}
+	if t.state.Attempt.Fingerprint != t.seen.Text.Fingerprint {
+		t.state.Attempt = Attempt{Fingerprint: t.seen.Text.Fingerprint}
+	}
+	if t.seen.History.IsDeleted() {
+		return Step{Action: MarkPresent}
+	}
+	return t.checkRollback()
+}
+
+// checkRollback ends a rollback whose text has changed, even to one that does not load.
+func (t *transition) checkRollback() Step {
+	pinned := t.seen.History != nil && t.seen.History.Pinned != ""
+	if pinned && !t.seen.rolledBack() && !t.seen.Text.LabelLost {
+		return Step{Action: EndRollback}
+	}
+	return t.tryText()
+}
+
+func (t *transition) tryText() Step {
+	attempt := &t.state.Attempt
+	if attempt.rejected && t.deservesRetry() {
+		attempt.rejected = false
+		attempt.retryAt = time.Time{}
+	}
+	switch {
+	case t.seen.Text.LabelLost, attempt.rejected:
+		return t.fallBack(nil)
+	case attempt.Archive == nil:
+		// While reading fails, every pass reads again, because a missing part may have been created.
+		return Step{Action: Read}
+	}
+	return t.loadText()
+}
+
+// deservesRetry reports whether another replica has loaded the rejected text, or its retry is due.
+func (t *transition) deservesRetry() bool {
+	attempt := t.state.Attempt
+	due := !attempt.retryAt.IsZero() && !t.seen.Now.Before(attempt.retryAt)
+	return due || t.seen.History.Has(attempt.Archive.Revision)
+}
+
+func (t *transition) afterRead(read Result) Step {
+	if read.failedWith(Interrupted) {
+		return t.fallBack(read.Err)
+	}
+	if read.Err != nil {
+		t.state.Attempt.Err = fmt.Errorf("%s/%w", t.seen.Module, read.Err)
+		return t.fallBack(nil)
+	}
+	t.state.Attempt.Archive = read.Archive
+	t.state.Attempt.Warnings = read.Warnings
+	t.state.Attempt.Err = nil
+	return t.loadText()
+}
+
+// loadText decides what to do with a text that has been read.
+func (t *transition) loadText() Step {
+	text := &Revision{Point: t.seen.Text.Point, Archive: t.state.Attempt.Archive}
+	id := text.Archive.Revision
+	switch {
+	case !t.seen.serves(text.Point), t.seen.rolledBack():
+		return t.fallBack(nil)
+	case t.seen.CrashLooping[id] != nil:
+		t.state.Attempt.Err = t.seen.CrashLooping[id]
+		return t.fallBack(nil)
+	case t.state.Serving.is(text.Point, id):
+		t.state.Attempt.Err = nil
+		return Step{Action: KeepSaved, Revision: text}
+	case t.seen.History.HasOn(text.Point, id):
+		// The revision has passed its tests, and must not fail them now because the machine is busy.
+		return Step{Action: Compile, Revision: text}
+	}
+	return Step{Action: CompileAndTest, Revision: text}
+}
+
+func (t *transition) afterCompile(compiled Result) Step {
+	attempt := &t.state.Attempt
+	switch {
+	case compiled.failedWith(Interrupted):
+		return t.fallBack(compiled.Err)
+	case compiled.failedWith(Overloaded):
+		attempt.slowLoads++
+		if attempt.slowLoads >= maxSlowLoads {
+			attempt.reject(compiled.Err)
+			attempt.retryAt = t.seen.Now.Add(slowRetry)
+		}
+		return t.fallBack(compiled.Err)
+	case compiled.Err != nil:
+		attempt.reject(compiled.Err)
+		return t.fallBack(nil)
+	case t.seen.Edited:
+		// A slow replica must not save its revision over one that came after it. The edit begins another pass.
+		return Step{Action: Wait}
+	}
+	return Step{Action: Save, Revision: compiled.Step.Revision}
+}
+
+func (a *Attempt) reject(fault error) {
+	a.Err = fault
+	a.rejected = true
+}
+
+// afterSave decides whether a saved revision is activated. A revision that is not
+// saved never serves, because a replica that restarts could not return to it.
+func (t *transition) afterSave(saved Result) Step {
+	revision := saved.Step.Revision
+	switch {
+	case saved.failedWith(Overtaken):
+		return Step{Action: Wait}
+	case saved.Err != nil:
+		return t.fallBack(fmt.Errorf("save revision %s of %s: %w", artifact.Short(revision.Archive.Revision), t.seen.Module, saved.Err))
+	}
+	return Step{Action: Activate, Revision: revision}
+}
+
+func (t *transition) afterActivate(activated Result) Step {
+	t.state.Serving = activated.Step.Revision
+	t.state.Attempt.Err = nil
+	t.state.Attempt.Waiting = nil
+	return t.report(nil)
+}
+
+func (t *transition) afterKeepSaved(saved Result) Step {
+	if saved.failedWith(Overtaken) {
+		return Step{Action: Wait}
+	}
+	t.state.Attempt.Waiting = saved.Err
+	return t.report(nil)
+}
