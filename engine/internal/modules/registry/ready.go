@@ -2,17 +2,12 @@ package registry
 
 import (
 	"errors"
-	"fmt"
 	"maps"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/trimtab/trimtab/engine/internal/decision"
 )
-
-// lackPatience is how long a replica may lack a module before it exits. It covers a brief shortage of memory or API server outage.
-const lackPatience = 15 * time.Second
 
 var errNotLoaded = errors.New("not loaded yet")
 
@@ -65,27 +60,6 @@ func (r *Registry) isLoaded() bool {
 		return true
 	default:
 		return false
-	}
-}
-
-// lackError says that a revision which should serve on a point does not.
-type lackError struct {
-	point string
-	error
-}
-
-// noteLack stops the point's decisions while err is a lackError. If that lasts, it ends the process.
-// This process may be the leader, and a new process does not lead until it has the module.
-func (r *Registry) noteLack(m *module, err error) {
-	lack, lacking := errors.AsType[lackError](err)
-	r.set.Lack(m.name, lack.point, lack.error)
-	switch {
-	case !lacking:
-		m.lackingSince = time.Time{}
-	case m.lackingSince.IsZero():
-		m.lackingSince = r.host.Clock.Now()
-	case r.isLoaded() && r.host.Clock.Since(m.lackingSince) > lackPatience:
-		r.giveUp(fmt.Errorf("stopping, so that a replica that has module %s leads: %w", m.name, err))
 	}
 }
 

@@ -1,5 +1,5 @@
-// Package registry turns the ConfigMaps of the engine's namespace into serving
-// revisions, keeps their history, and reports their status.
+// Package registry turns the ConfigMaps of the engine's namespace into serving revisions, and reports their status.
+// It observes its caches, asks package lifecycle what to do, and carries out each step.
 //
 // Every replica loads every module for itself, and reports the results in its own
 // Lease. One replica combines those reports into each ConfigMap's status.

@@ -223,21 +223,27 @@ func (r *Registry) replicas() (live, dead []*store.Replica) {
 	return live, dead
 }
 
-// crashLooping returns an error if two replicas died while the revision was among their Suspects.
-func (r *Registry) crashLooping(module, revision string) error {
-	var victims []string
+// crashLooping returns an error for each revision that was among the Suspects of two replicas when they died.
+func (r *Registry) crashLooping(module string) map[string]error {
+	victims := map[string][]string{}
 	_, dead := r.replicas()
 	for _, p := range dead {
-		if slices.Contains(p.Suspects, revision) {
-			victims = append(victims, p.Name)
+		for _, revision := range p.Suspects {
+			// A revision is listed once for each of its calls that is stuck.
+			if !slices.Contains(victims[revision], p.Name) {
+				victims[revision] = append(victims[revision], p.Name)
+			}
 		}
 	}
-	if len(victims) < 2 {
-		return nil
+	refused := map[string]error{}
+	for revision, leases := range victims {
+		if len(leases) >= 2 {
+			refused[revision] = fmt.Errorf("%s: the engine died twice while it ran this revision; "+
+				"change the module, or to try it again: kubectl -n %s delete lease %s",
+				module, r.host.Namespace, strings.Join(leases, " "))
+		}
 	}
-	return fmt.Errorf("%s: the engine died twice while it ran this revision; "+
-		"change the module, or to try it again: kubectl -n %s delete lease %s",
-		module, r.host.Namespace, strings.Join(victims, " "))
+	return refused
 }
 
 // Peers returns the other live replicas, of every instance.

@@ -21,6 +21,7 @@ import (
 	"github.com/trimtab/trimtab/engine/internal/kube"
 	"github.com/trimtab/trimtab/engine/internal/modules/artifact"
 	"github.com/trimtab/trimtab/engine/internal/modules/history"
+	"github.com/trimtab/trimtab/engine/internal/modules/lifecycle"
 	"github.com/trimtab/trimtab/engine/internal/modules/store"
 	"github.com/trimtab/trimtab/engine/internal/sandbox/wasm"
 )
@@ -101,7 +102,7 @@ func TestAMarkLeavesTheLeaseWhenALoadReturns(t *testing.T) {
 				t.Fatal(err)
 			}
 
-			loaded, err := r.compileAndTest(t.Context(), &module{name: "m"}, &revision{point: "storage.provision", source: packed})
+			loaded, err := r.compileAndTest(t.Context(), &module{name: "m"}, &lifecycle.Revision{Point: "storage.provision", Archive: packed})
 			if (err == nil) != c.loads {
 				t.Fatalf("the load returned %v", err)
 			}

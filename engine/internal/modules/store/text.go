@@ -9,7 +9,6 @@ import (
 
 	"github.com/trimtab/trimtab/engine/internal/kube"
 	"github.com/trimtab/trimtab/engine/internal/modules/artifact"
-	"github.com/trimtab/trimtab/engine/internal/modules/history"
 	"github.com/trimtab/trimtab/engine/internal/modules/status"
 )
 
@@ -34,14 +33,15 @@ func (s Store) SetStatus(ctx context.Context, e *Entry, next status.Status) (wri
 }
 
 // ConfirmGone returns an error if the API server has a ConfigMap of the module, since a stalled watch looks like a deletion.
-// The history h may be nil.
-func (s Store) ConfirmGone(ctx context.Context, module string, h *history.History) error {
+// kept is the ConfigMap of the module's history, or nil.
+func (s Store) ConfirmGone(ctx context.Context, module string, kept *Entry) error {
 	queries := []metav1.ListOptions{{FieldSelector: "metadata.name=" + module, LabelSelector: status.PointLabel + ",!" + status.ModuleLabel}}
 	if validation.IsValidLabelValue(module) == nil {
 		queries = append(queries, metav1.ListOptions{LabelSelector: status.PointLabel + "," + status.ModuleLabel + "=" + module})
 	}
-	if h != nil && !h.IsDeleted() {
-		queries = append(queries, metav1.ListOptions{FieldSelector: "metadata.name=" + h.Source, LabelSelector: "!" + status.PointLabel})
+	if kept != nil && kept.History != nil && !kept.History.IsDeleted() {
+		unlabelled := metav1.ListOptions{FieldSelector: "metadata.name=" + kept.History.Source, LabelSelector: "!" + status.PointLabel}
+		queries = append(queries, unlabelled)
 	}
 	for _, query := range queries {
 		found, err := s.configMaps().List(ctx, query)

@@ -1,0 +1,178 @@
+package registry
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"strings"
+	"time"
+
+	"github.com/trimtab/trimtab/engine/internal/decision"
+	"github.com/trimtab/trimtab/engine/internal/kube"
+	"github.com/trimtab/trimtab/engine/internal/modules/artifact"
+	"github.com/trimtab/trimtab/engine/internal/modules/history"
+	"github.com/trimtab/trimtab/engine/internal/modules/lifecycle"
+	"github.com/trimtab/trimtab/engine/internal/modules/status"
+	"github.com/trimtab/trimtab/engine/internal/modules/store"
+)
+
+// apply carries out a step that does not end the pass.
+func (p *pass) apply(ctx context.Context, step lifecycle.Step) lifecycle.Result {
+	r, name := p.registry, p.module.name
+	result := lifecycle.Result{Step: step}
+	var err error
+	switch step.Action {
+	case lifecycle.MarkPresent:
+		err = r.histories.SetDeleted(ctx, p.history, time.Time{})
+	case lifecycle.EndRollback:
+		err = r.histories.EndRollback(ctx, name)
+	case lifecycle.Read:
+		result.Archive, result.Warnings, err = p.read(ctx)
+	case lifecycle.Compile:
+		p.compileStart = r.host.Clock.Now()
+		p.compiled, err = r.compileAgain(ctx, name, step.Revision)
+	case lifecycle.CompileAndTest:
+		p.compileStart = r.host.Clock.Now()
+		p.compiled, err = r.compileAndTest(ctx, p.module, step.Revision)
+	case lifecycle.Save, lifecycle.KeepSaved, lifecycle.RepairHistory:
+		err = r.histories.Save(ctx, name, p.text, step.Revision.Point, step.Revision.Archive, r.host.Clock.Now())
+	case lifecycle.Activate:
+		p.activate()
+	case lifecycle.ReadHistory:
+		result.History, result.HistoryConfigMap, err = r.histories.Read(ctx, name)
+	case lifecycle.ActivateLastGood:
+		result.Archive, err = p.activateLastGood(ctx, step.Saved)
+	case lifecycle.RestoreParts:
+		err = r.histories.RestoreParts(ctx, step.Saved, step.Revision.Archive)
+	case lifecycle.Unload:
+		r.set.Swap(name, nil)
+	case lifecycle.ConfirmGone:
+		err = r.store.ConfirmGone(ctx, name, p.history)
+	case lifecycle.MarkDeleted:
+		err = r.histories.SetDeleted(ctx, p.history, r.host.Clock.Now())
+	case lifecycle.DeleteHistory:
+		err = kube.IgnoreNotFound(r.configMaps.Delete(ctx, p.history.Name, kube.Exactly(p.history)))
+	default:
+		panic("the registry cannot carry out the action " + step.Action)
+	}
+	result.Err = err
+	result.Cause = causeOf(ctx, err)
+	return result
+}
+
+func causeOf(ctx context.Context, err error) lifecycle.Cause {
+	switch {
+	case errors.Is(err, store.ErrEdited):
+		return lifecycle.Overtaken
+	case errors.Is(err, store.ErrUnreachable), ctx.Err() != nil:
+		return lifecycle.Interrupted
+	case decision.Transient(err):
+		return lifecycle.Overloaded
+	}
+	return lifecycle.Fault
+}
+
+func (p *pass) read(ctx context.Context) (archive *history.Archive, warnings []string, err error) {
+	src, err := p.registry.store.ReadText(ctx, p.text)
+	if err != nil {
+		return nil, nil, err
+	}
+	archive, err = history.NewArchive(src)
+	return archive, src.Warnings, err
+}
+
+func (p *pass) activate() {
+	r := p.registry
+	r.swap(p.compiled)
+	p.compiled = nil
+	r.metrics.reloads.WithLabelValues(p.module.name, "success").Inc()
+	r.metrics.reloadTime.Observe(r.host.Clock.Since(p.compileStart).Seconds())
+}
+
+func (p *pass) activateLastGood(ctx context.Context, good history.Saved) (*history.Archive, error) {
+	r := p.registry
+	archive, src, err := r.store.Restore(ctx, good)
+	if err != nil {
+		return nil, err
+	}
+	compiled, err := r.compile(ctx, decision.Request{Name: p.module.name, Point: good.Point, Source: src, Served: true})
+	if err != nil {
+		return nil, err
+	}
+	r.swap(compiled)
+	return archive, nil
+}
+
+// swap makes a compiled revision serve. The Set closes it later.
+func (r *Registry) swap(next *decision.Module) {
+	r.host.Log.Info("module loaded", "module", next.Name, "point", next.Point, "revision", artifact.Short(next.Revision))
+	r.set.Swap(next.Name, next)
+}
+
+// end carries out the step that ends the pass.
+func (p *pass) end(ctx context.Context, step lifecycle.Step) (kube.Result, error) {
+	r, m := p.registry, p.module
+	switch step.Action {
+	case lifecycle.Wait:
+		return r.host.At(step.Until), step.Err
+	case lifecycle.Forget:
+		r.forget(m.name)
+	case lifecycle.Report:
+		if step.HistoryErr != nil {
+			r.host.Log.Warn("keeping the revision that serves", "module", m.name, "error", step.HistoryErr)
+		}
+		r.set.Lack(m.name, m.state.Lack.Point, m.state.Lack.Err)
+		if step.Fatal != nil {
+			r.giveUp(step.Fatal)
+		}
+		r.block(m.name, m.state.Blocked)
+		r.report(m)
+	}
+	published := r.self.publish(ctx, onlyIfChanged)
+	return r.host.At(step.Until), errors.Join(step.Err, published)
+}
+
+func (r *Registry) forget(name string) {
+	r.set.Swap(name, nil)
+	r.set.SetUnloaded(name, "")
+	r.set.Lack(name, "", nil)
+	r.mu.Lock()
+	delete(r.modules, name)
+	r.mu.Unlock()
+	r.block(name, nil)
+	r.self.edit(func(all *status.Report) { delete(all.Modules, name) })
+}
+
+// report puts a module's state into this replica's report. It does not write the Lease.
+func (r *Registry) report(m *module) {
+	attempt := m.state.Attempt
+	line := status.ModuleReport{Fingerprint: attempt.Fingerprint}
+	if attempt.Archive != nil {
+		line.Observed = attempt.Archive.Revision
+	} else {
+		// Files that cannot be unpacked have no revision, so report the digest of the stored files instead.
+		_, line.Observed, _ = strings.Cut(attempt.Fingerprint, "/")
+	}
+	if len(attempt.Warnings) > 0 {
+		line.Warning = status.Shorten("warning: " + strings.Join(attempt.Warnings, "; "))
+	}
+	if m.state.Serving != nil {
+		line.Active = m.state.Serving.Archive.Revision
+	}
+	if tally, shadow := r.set.Tallies()[m.name]; shadow {
+		line.Shadow = &tally
+	}
+	r.mu.Lock()
+	err := r.blocked[m.name]
+	r.mu.Unlock()
+	if attempt.Err != nil {
+		line.Error = status.Shorten(decision.Headline(attempt.Err))
+		if err != nil && !errors.Is(err, errNotLoaded) {
+			line.Error += "; and " + status.Shorten(decision.Headline(err))
+		}
+	}
+	if waiting := cmp.Or(attempt.Waiting, err); attempt.Err == nil && waiting != nil && !errors.Is(waiting, errNotLoaded) {
+		line.Waiting = status.Shorten(decision.Headline(waiting))
+	}
+	r.self.edit(func(all *status.Report) { all.Modules[m.name] = line })
+}
