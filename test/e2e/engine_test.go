@@ -118,7 +118,7 @@ func (w *world) startExactly(args ...string) *engine {
 		}
 		process.Kill()
 		text := process.Log()
-		if regexp.MustCompile(`DATA RACE|panic:|fatal error:`).MatchString(text) ||
+		if regexp.MustCompile(`DATA RACE|panic:|fatal error:|recovered from a panic`).MatchString(text) ||
 			(strings.Contains(text, "is forbidden: User") && !w.lacksRights) {
 			w.t.Error("the engine raced, panicked or lacked a right")
 		}

@@ -161,3 +161,26 @@ func TestARollbackToARevisionThatLacksAPartChangesNothing(t *testing.T) {
 	w.until("the status names the cause", func() bool { return strings.Contains(w.awaitState("m", "Pending").Message, "is missing") })
 	equal(w, "the signer", "second", w.decidingModule(d))
 }
+
+func TestAStandbyQueuesNothing(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	d := w.driver(csidriver.Options{})
+	w.class(d.name, nil)
+	flags := d.replaceSidecarFlags("--replace=protection")
+	leader := w.engine(flags...)
+	leader.awaitController("protection")
+	standby := w.engine(flags...)
+
+	claim := w.claim("")
+	w.bound(claim)
+	w.must(w.claims().Delete(w.ctx, claim.Name, metav1.DeleteOptions{}))
+	w.awaitNoLeaks(d, 0)
+	for _, queue := range []string{"storage", "pvcprotection"} {
+		series := `workqueue_adds_total{name="` + queue + `"}`
+		added, found := standby.series(series)
+		if !found || added != 0 || leader.value(series) == 0 {
+			t.Errorf("%s: the standby queued %v keys (the metric exists: %t), and the leader %v", queue, added, found, leader.value(series))
+		}
+	}
+}

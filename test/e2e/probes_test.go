@@ -103,8 +103,22 @@ func (e *engine) series(prefix string) (total float64, found bool) {
 // awaitIdle waits until the engine leads, and the named queues have done all that they were given.
 func (e *engine) awaitIdle(queues ...string) {
 	e.w.t.Helper()
-	e.awaitLead()
+	controllerOf := map[string]string{
+		"cronjob":                             "cronjob",
+		"endpoint":                            "endpoints",
+		"endpoint_slice":                      "endpoints",
+		"eviction_nodes":                      "eviction",
+		"eviction_tolerations":                "eviction",
+		"garbage_collector_attempt_to_delete": "garbage",
+		"pvcprotection":                       "protection",
+		"pvprotection":                        "protection",
+	}
 	for _, name := range queues {
+		if controllerOf[name] == "" {
+			e.w.t.Fatalf("awaitIdle does not know the controller of the queue %s", name)
+		}
+		// A queue is empty until its controller runs.
+		e.awaitController(controllerOf[name])
 		e.w.eventually(func() error {
 			// What is done is read first, so that a key which is added in between counts as waiting.
 			done, hasDone := e.series(`workqueue_work_duration_seconds_count{name="` + name + `"}`)

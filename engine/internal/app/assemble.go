@@ -54,8 +54,8 @@ func assemble(ctx context.Context, o *Options, env controller.Env) (_ *tasks, er
 			return nil, err
 		}
 		// A controller that was asked for by name must not let a rollout pass without its rights.
-		if late, ok := built.(controller.LateLister); ok && (o.flags.Changed("controllers") || o.replaces(d.Name)) {
-			env.Host.AwaitPermissions(ctx, d.Name, late.Lists()...)
+		if cacher, ok := built.(controller.LeaderCacher); ok && (o.flags.Changed("controllers") || o.replaces(d.Name)) {
+			cacher.LeaderCaches().AwaitPermissions(ctx, d.Name)
 		}
 		t.add(d, built)
 	}

@@ -56,7 +56,7 @@ func (p *process) run(ctx context.Context) error {
 	}
 	defer host.Close()
 	p.host.Store(host)
-	if _, err := host.ServerVersion(); err != nil {
+	if _, err := host.Live.ServerVersion(); err != nil {
 		return err
 	}
 
@@ -67,6 +67,7 @@ func (p *process) run(ctx context.Context) error {
 	defer decisions.Close()
 	set := telemetry.ObservedSet(host, decisions)
 	defer set.Close()
+	set.RunPureStepsWith(host.Pure)
 	work, err := assemble(ctx, o, controller.Env{Host: host, Modules: set})
 	if err != nil {
 		return err
@@ -87,8 +88,7 @@ func (p *process) run(ctx context.Context) error {
 	return p.operate(ctx, host, modules, work)
 }
 
-// operate keeps the caches and the modules going until the controllers have
-// stopped, since their last work still needs both.
+// operate keeps the modules loaded until the controllers have stopped, since their last work still needs them.
 func (p *process) operate(ctx context.Context, host *kube.Host, modules *registry.Registry, work *tasks) error {
 	supportCtx, stopSupport := context.WithCancel(context.WithoutCancel(ctx))
 	defer stopSupport()
@@ -96,9 +96,8 @@ func (p *process) operate(ctx context.Context, host *kube.Host, modules *registr
 	group.Go(func() error { return modules.Run(supportCtx) })
 	group.Go(func() error {
 		defer stopSupport()
-		host.Informers.StartWithContext(supportCtx)
-		if err := host.Informers.WaitForCacheSyncWithContext(ctx).AsError(); err != nil {
-			return fmt.Errorf("fill the caches: %w", err)
+		if !host.Caches.Fill(ctx) {
+			return nil
 		}
 		p.modules.Store(modules)
 		// A replica that lacks a module must not take the lead from one that has it.

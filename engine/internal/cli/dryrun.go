@@ -42,6 +42,7 @@ func adoptLimits(cmd *cobra.Command, target *cluster) {
 // dryRunSession asks the cluster's modules about live objects, and writes nothing.
 type dryRunSession struct {
 	dryrun.Walk
+	host    *kube.Host
 	cmd     *cobra.Command
 	store   store.Store
 	loader  *decision.Loader
@@ -74,11 +75,13 @@ func openDryRun(cmd *cobra.Command, target *cluster, loader *decision.Loader) (*
 	if err != nil {
 		return nil, err
 	}
-	session := &dryRunSession{cmd: cmd, store: store.Store{Client: host.Client, Namespace: host.Namespace}, loader: loader}
+	session := &dryRunSession{host: host, cmd: cmd, store: store.Store{Client: host.Client, Namespace: host.Namespace}, loader: loader}
 	session.Walk = dryrun.Walk{
-		Host:     host,
-		Set:      decision.NewSet(func(decision.Record) {}),
-		Progress: progress(cmd),
+		API:             host.Live,
+		Clock:           host.Clock,
+		EngineNamespace: host.Namespace,
+		Set:             decision.NewSet(func(decision.Record) {}),
+		Progress:        progress(cmd),
 		Skip: func(about decision.Subject, why error) {
 			session.mu.Lock()
 			defer session.mu.Unlock()
@@ -97,7 +100,7 @@ func openDryRun(cmd *cobra.Command, target *cluster, loader *decision.Loader) (*
 
 func (session *dryRunSession) close() {
 	session.Set.Close()
-	session.Host.Close()
+	session.host.Close()
 }
 
 // progress returns a function that prints a line for every 5,000 objects read, so a small cluster gets none.

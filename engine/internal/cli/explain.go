@@ -118,7 +118,7 @@ func (session *dryRunSession) find(ctx context.Context, reference, namespace str
 	if kind == "" || name == "" || strings.Contains(name, "/") {
 		return nil, fmt.Errorf("%q names no object; want KIND/NAME, such as pod/web-0, and -n for its namespace", reference)
 	}
-	discovered := memory.NewMemCacheClient(session.Host.Control.Discovery())
+	discovered := memory.NewMemCacheClient(session.host.Control.Discovery())
 	mapper := restmapper.NewShortcutExpander(restmapper.NewDeferredDiscoveryRESTMapper(discovered), discovered, nil)
 	gvk, err := mapper.KindFor(schema.ParseGroupResource(strings.ToLower(kind)).WithVersion(""))
 	if meta.IsNoMatchError(err) {
@@ -134,7 +134,7 @@ func (session *dryRunSession) find(ctx context.Context, reference, namespace str
 	if mapping.Scope.Name() != meta.RESTScopeNameNamespace {
 		namespace = ""
 	}
-	client, err := session.Host.Metadata(1)
+	client, err := session.host.Metadata(1)
 	if err != nil {
 		return nil, err
 	}
@@ -149,7 +149,7 @@ func (session *dryRunSession) find(ctx context.Context, reference, namespace str
 	found := &explanation{Object: decision.About(gvk.GroupVersion().String(), gvk.Kind, obj, ""), Decisions: []explained{}}
 	record := obj.Annotations[view.DecidedBy]
 	// A claim's record is on its volume, where its owner cannot change it.
-	if core := session.Host.Client.CoreV1(); session.Only.Resource.String() == "persistentvolumeclaims" {
+	if core := session.host.Client.CoreV1(); session.Only.Resource.String() == "persistentvolumeclaims" {
 		record = ""
 		if claim, err := core.PersistentVolumeClaims(namespace).Get(ctx, name, metav1.GetOptions{}); err == nil && claim.Spec.VolumeName != "" {
 			if pv, err := core.PersistentVolumes().Get(ctx, claim.Spec.VolumeName, metav1.GetOptions{}); err == nil {

@@ -18,7 +18,6 @@ import (
 
 	"github.com/trimtab/trimtab/engine/internal/app"
 	"github.com/trimtab/trimtab/engine/internal/decision"
-	"github.com/trimtab/trimtab/engine/internal/dryrun"
 	"github.com/trimtab/trimtab/engine/internal/kube"
 	"github.com/trimtab/trimtab/engine/internal/kube/admission"
 	"github.com/trimtab/trimtab/engine/internal/modules/store"
@@ -48,10 +47,10 @@ Modules, PolicyQuotas and volumes are never deleted.`,
 		}
 		defer session.close()
 		ctx := cmd.Context()
-		job := &uninstall.Job{Walk: &session.Walk, DryRun: *dryRun}
+		job := &uninstall.Job{Walk: &session.Walk, Host: session.host, DryRun: *dryRun}
 		job.Report = uninstall.Report{Taken: []uninstall.Step{}, Left: []uninstall.Step{}, Failed: []uninstall.Step{}}
 		// Check that the namespace exists. With a mistyped one, this could look like the cluster's only installation.
-		if _, err := session.Host.Client.CoreV1().Namespaces().Get(ctx, session.store.Namespace, metav1.GetOptions{}); err != nil {
+		if _, err := session.host.Client.CoreV1().Namespaces().Get(ctx, session.store.Namespace, metav1.GetOptions{}); err != nil {
 			return fmt.Errorf("%w; give the engine's with --namespace, or if that has been deleted, create it again, empty", err)
 		}
 		own, err := findDeployments(ctx, job, session)
@@ -98,18 +97,17 @@ func uninstallSteps() []func(context.Context, *uninstall.Job) error {
 // If an engine runs that it could not stop, it fails before anything is changed.
 func findDeployments(ctx context.Context, job *uninstall.Job, session *dryRunSession) (own []appsv1.Deployment, err error) {
 	ofChart := metav1.ListOptions{LabelSelector: "app.kubernetes.io/name=trimtab"}
-	deployments, err := session.Host.Client.AppsV1().Deployments("").List(ctx, ofChart)
+	deployments, err := session.host.Client.AppsV1().Deployments("").List(ctx, ofChart)
 	if err != nil {
 		return nil, err
 	}
-	leases, err := dryrun.Fill(ctx, job.Walk, "leases", session.Host.Client.CoordinationV1().Leases("").List)
+	leases, err := kube.FetchAll(ctx, job.Live(), kube.Leases())
 	if err != nil {
 		return nil, err
 	}
 	// A leader's Lease stays after its engine stops, so this also finds an installation that is not running.
-	job.Alone = !slices.ContainsFunc(leases.ListKeys(), func(key string) bool {
-		namespace, name, _ := strings.Cut(key, "/")
-		return namespace != session.store.Namespace && isOwnLease(name)
+	job.Alone = !slices.ContainsFunc(leases, func(lease *coordinationv1.Lease) bool {
+		return lease.Namespace != session.store.Namespace && isOwnLease(lease.Name)
 	})
 	for _, d := range deployments.Items {
 		if d.Namespace == session.store.Namespace {
@@ -160,20 +158,12 @@ func stopEngines(ctx context.Context, job *uninstall.Job, moduleStore store.Stor
 
 // deleteOwnObjects deletes the Leases and the canaries.
 func deleteOwnObjects(ctx context.Context, job *uninstall.Job) error {
-	core := job.Host.Client.CoreV1()
-	leases := job.Host.Client.CoordinationV1().Leases(job.Host.Namespace)
-	services := core.Services(job.Host.Namespace)
-	quotas := core.ResourceQuotas(job.Host.Namespace)
-	configMaps := core.ConfigMaps(job.Host.Namespace)
+	own := job.Host.Namespace
 	return errors.Join(
-		uninstall.Delete(ctx, job, "Service", dryrun.Labelled(services.List, kube.ProbeSelector), services.Delete),
-		uninstall.Delete(ctx, job, "ResourceQuota", dryrun.Labelled(quotas.List, kube.ProbeSelector), quotas.Delete),
-		uninstall.Delete(ctx, job, "ConfigMap", dryrun.Labelled(configMaps.List, kube.ProbeSelector), configMaps.Delete),
-		uninstall.Delete(ctx, job, "Lease", func(ctx context.Context, options metav1.ListOptions) (*coordinationv1.LeaseList, error) {
-			page, err := leases.List(ctx, options)
-			page.Items = slices.DeleteFunc(page.Items, func(l coordinationv1.Lease) bool { return !isOwnLease(l.Name) })
-			return page, err
-		}, leases.Delete),
+		uninstall.Delete(ctx, job, "Service", kube.Services().In(own).Labelled(kube.ProbeSelector)),
+		uninstall.Delete(ctx, job, "ResourceQuota", kube.ResourceQuotas().In(own).Labelled(kube.ProbeSelector)),
+		uninstall.Delete(ctx, job, "ConfigMap", kube.ConfigMaps().In(own).Labelled(kube.ProbeSelector)),
+		uninstall.DeleteIf(ctx, job, "Lease", kube.Leases().In(own), isOwnLease),
 	)
 }
 

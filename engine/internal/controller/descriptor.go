@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"github.com/spf13/pflag"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/trimtab/trimtab/engine/internal/decision"
 	"github.com/trimtab/trimtab/engine/internal/dryrun"
@@ -88,7 +87,7 @@ type Env struct {
 	Webhooks *admission.Server
 }
 
-// Controller works on the leader.
+// Controller works on the leader. Its Lead describes the work to Drive.
 type Controller interface {
 	Lead(context.Context) error
 }
@@ -98,8 +97,8 @@ type Server interface {
 	Serve(context.Context) error
 }
 
-// LateLister is a Controller that starts some informers only after the engine is ready.
-type LateLister interface {
-	// Lists names their resources, so that missing rights show before then.
-	Lists() []schema.GroupVersionResource
+// LeaderCacher is a Controller with caches that only the leader fills.
+type LeaderCacher interface {
+	// LeaderCaches lets every replica check the rights to them, before it is ready.
+	LeaderCaches() *kube.Caches
 }

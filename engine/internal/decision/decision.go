@@ -8,6 +8,7 @@ import (
 	"path"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
@@ -193,6 +194,20 @@ func WithAdmission(ctx context.Context, operation string) context.Context {
 func admissionOf(ctx context.Context) string {
 	operation, _ := ctx.Value(admissionKey{}).(string)
 	return operation
+}
+
+type skipsKey struct{}
+
+// NoteSkips returns a context, and a flag that Decide sets whenever it skips a module under that context.
+func NoteSkips(ctx context.Context) (context.Context, *atomic.Bool) {
+	skipped := &atomic.Bool{}
+	return context.WithValue(ctx, skipsKey{}, skipped), skipped
+}
+
+func noteSkip(ctx context.Context) {
+	if skipped, ok := ctx.Value(skipsKey{}).(*atomic.Bool); ok {
+		skipped.Store(true)
+	}
 }
 
 // Observer is called on the decision path, so it must not block.

@@ -23,11 +23,12 @@ type reply struct {
 type merger[In, Out any] struct {
 	contract       *Contract[In, Out]
 	question       Question[In, Out]
+	pure           func(step func()) error
 	merged, denial Decision[Out]
 }
 
 func (p *Point[In, Out]) merge(q Question[In, Out], in *input[In, Out], replies []reply, observe Observer) (Decision[Out], error) {
-	sum := merger[In, Out]{contract: p.contract, question: q}
+	sum := merger[In, Out]{contract: p.contract, question: q, pure: p.set.pure}
 	var held error
 	for _, r := range replies {
 		m := r.module
@@ -107,7 +108,9 @@ func (s *merger[In, Out]) addAnswer(m *Module, answer Out) (Verdict, error) {
 	}
 
 	next := s.contract.Merge(s.merged.Answer, answer)
-	if err := s.question.Guard(&next); err != nil {
+	var refusal error
+	panicked := s.pure(func() { refusal = s.question.Guard(&next) })
+	if err := cmp.Or(panicked, refusal); err != nil {
 		return Refused, fmt.Errorf("answer refused: %w", err)
 	}
 

@@ -97,6 +97,9 @@ func (p *Point[In, Out]) Decide(ctx context.Context, q Question[In, Out]) (Decis
 		call.Admission = admissionOf(ctx)
 		p.set.observer(call)
 	})
+	if decision.Skipped {
+		noteSkip(ctx)
+	}
 	for _, s := range chain.shadows {
 		s.offer(q.Subject, func(ctx context.Context) Trial {
 			return p.try(ctx, q, &input[In, Out]{contract: p.contract, value: q.Input}, replies, s.module)
@@ -118,7 +121,9 @@ func (p *Point[In, Out]) try(ctx context.Context, q Question[In, Out], in *input
 		case decision.Denial != "":
 			r.Outcome = Outcome{"denied": decision.Denial}
 		default:
-			r.Outcome = q.Effect(&decision.Answer)
+			if err := p.set.pure(func() { r.Outcome = q.Effect(&decision.Answer) }); err != nil {
+				r.Outcome = Outcome{"error": err.Error()}
+			}
 		}
 		return r
 	}

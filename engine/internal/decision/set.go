@@ -15,6 +15,8 @@ type Set struct {
 	observer Observer
 	compared func(Trial)
 	trial    *trial
+	// pure runs a Question's Guard or Effect.
+	pure func(step func()) error
 
 	mu      sync.RWMutex
 	modules map[string]*Module
@@ -36,8 +38,12 @@ type Set struct {
 // NewSet returns an empty Set, which tells observer of every call to a module.
 func NewSet(observer Observer) *Set {
 	return &Set{
-		observer:    observer,
-		compared:    func(Trial) {},
+		observer: observer,
+		compared: func(Trial) {},
+		pure: func(step func()) error {
+			step()
+			return nil
+		},
 		modules:     map[string]*Module{},
 		shadows:     map[string]*shadow{},
 		chains:      map[string]chain{},
@@ -48,6 +54,10 @@ func NewSet(observer Observer) *Set {
 		requiresAll: sets.New[string](),
 	}
 }
+
+// RunPureStepsWith makes the Set call each Guard and Effect through run, which may turn a panic into an error.
+// Call it before any decision.
+func (s *Set) RunPureStepsWith(run func(step func()) error) { s.pure = run }
 
 type chain struct {
 	active  []*Module

@@ -1,26 +1,23 @@
 // Package dryrun lists a cluster's live objects for `engine diff` and `engine explain`, and writes nothing.
-// Each controller puts those objects through its own observe and check steps.
+// Each controller puts those objects through the code that builds its questions in the server.
 package dryrun
 
 import (
 	"context"
-	"fmt"
 	"runtime"
 
 	"golang.org/x/sync/errgroup"
-	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	kruntime "k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	corelisters "k8s.io/client-go/listers/core/v1"
 	"k8s.io/client-go/tools/cache"
-	"k8s.io/client-go/tools/pager"
+	"k8s.io/utils/clock"
 
 	"github.com/trimtab/trimtab/engine/internal/decision"
 	"github.com/trimtab/trimtab/engine/internal/kube"
 )
 
-const pageSize = 1000
+// progressStep is how many objects are read between two reports of progress.
+const progressStep = 1000
 
 // Target identifies one object.
 type Target struct {
@@ -28,16 +25,61 @@ type Target struct {
 	Namespace, Name string
 }
 
-// Walk is one pass over the cluster's objects. Its functions may be called concurrently.
+// Walk is one pass over the cluster's objects. It is the kube.Reader of a dry run.
 type Walk struct {
-	Host *kube.Host
-	Set  *decision.Set
+	API   kube.Live
+	Set   *decision.Set
+	Clock clock.PassiveClock
+	// EngineNamespace is where the modules are.
+	EngineNamespace string
 	// Only is nil to ask about every object.
 	Only *Target
-	// Progress is called after each page, with the number of objects of the resource read so far.
+	// Progress is called now and then, with the number of objects of the resource read so far.
 	Progress func(resource string, read int)
-	// Skip is called for an object that the modules cannot be asked about, with the reason.
+	// Skip is called for an object that the modules cannot be asked about, with the reason. It may be called concurrently.
 	Skip func(decision.Subject, error)
+
+	stores []*store
+}
+
+// store holds the objects that modules' inputs refer to.
+type store struct {
+	cache.Indexer
+	source kube.Source
+	filled bool
+}
+
+// Cached implements kube.Reader. Fill or Ask fills the store.
+func (w *Walk) Cached(source kube.Source) cache.Indexer {
+	for _, s := range w.stores {
+		if s.source.Query == source.Query {
+			return s.Indexer
+		}
+	}
+	s := &store{Indexer: kube.NewStore(source), source: source}
+	w.stores = append(w.stores, s)
+	return s.Indexer
+}
+
+// Live implements kube.Reader.
+func (w *Walk) Live() kube.Live { return w.API }
+
+// Fill lists the objects of each store that is not filled yet. If one object is asked about, it lists only that one's namespace.
+func (w *Walk) Fill(ctx context.Context) error {
+	for _, s := range w.stores {
+		if s.filled {
+			continue
+		}
+		objects := kube.Resource[metav1.Object]{Source: s.source}
+		if s.source.Scope == kube.Namespaced {
+			objects = objects.In(w.Namespace())
+		}
+		if err := each(ctx, w, objects, func(obj metav1.Object) error { return s.Add(obj) }); err != nil {
+			return err
+		}
+		s.filled = true
+	}
+	return nil
 }
 
 // Namespace returns the namespace to list, or "" for all namespaces.
@@ -53,31 +95,21 @@ func (w *Walk) Wants(resource string) bool {
 	return w.Only == nil || w.Only.Resource.String() == resource
 }
 
-// List is the List method of a typed client.
-type List[L kruntime.Object] func(context.Context, metav1.ListOptions) (L, error)
-
-// Labelled narrows a list by a label selector.
-func Labelled[L kruntime.Object](list List[L], selector string) List[L] {
-	return func(ctx context.Context, options metav1.ListOptions) (L, error) {
-		options.LabelSelector = selector
-		return list(ctx, options)
-	}
-}
-
-// Ask calls ask, concurrently, for each object of a resource that is asked
-// about. A module's error is in the trial, so it does not end the walk.
-func Ask[T metav1.Object, L kruntime.Object](
-	ctx context.Context, w *Walk, resource string, list List[L], ask func(context.Context, T) error,
-) error {
-	if !w.Wants(resource) {
+// Ask fills the stores, and then calls ask, concurrently, for each object of a resource that is asked about.
+// A module's error is in the trial, so it does not end the walk.
+func Ask[T cache.Object](ctx context.Context, w *Walk, resource kube.Resource[T], ask func(context.Context, T) error) error {
+	if !w.Wants(resource.Name()) {
 		return nil
 	}
-	var options metav1.ListOptions
-	if w.Only != nil {
-		options.FieldSelector = "metadata.name=" + w.Only.Name
+	if err := w.Fill(ctx); err != nil {
+		return err
 	}
+	if w.Only != nil {
+		resource = resource.In(w.Only.Namespace).Named(w.Only.Name)
+	}
+
 	group, groupCtx := errgroup.WithContext(ctx)
-	objects := make(chan T, pageSize)
+	objects := make(chan T, progressStep)
 	for range runtime.GOMAXPROCS(0) {
 		group.Go(func() error {
 			for obj := range objects {
@@ -90,9 +122,9 @@ func Ask[T metav1.Object, L kruntime.Object](
 	}
 	group.Go(func() error {
 		defer close(objects)
-		return each(groupCtx, w, resource, list, options, func(obj kruntime.Object) error {
+		return each(groupCtx, w, resource, func(obj T) error {
 			select {
-			case objects <- obj.(T):
+			case objects <- obj:
 			case <-groupCtx.Done():
 			}
 			return groupCtx.Err()
@@ -109,41 +141,18 @@ func Tolerate(err error) error {
 	return err
 }
 
-// Fill lists a resource into a cache, for a lister of the objects that modules' inputs refer to.
-func Fill[L kruntime.Object](ctx context.Context, w *Walk, resource string, list List[L]) (cache.Indexer, error) {
-	all := cache.NewIndexer(cache.MetaNamespaceKeyFunc, cache.Indexers{cache.NamespaceIndex: cache.MetaNamespaceIndexFunc})
-	return all, each(ctx, w, resource, list, metav1.ListOptions{}, func(obj kruntime.Object) error { return all.Add(obj) })
-}
-
-// Namespaces lists all namespaces into a cache.
-func (w *Walk) Namespaces(ctx context.Context) (kube.Namespaces, error) {
-	all, err := Fill(ctx, w, "namespaces", w.Host.Client.CoreV1().Namespaces().List)
-	return kube.Namespaces{Cached: corelisters.NewNamespaceLister(all), Live: w.Host.Client}, err
-}
-
-// Nodes lists all nodes into a cache.
-func (w *Walk) Nodes(ctx context.Context) (corelisters.NodeLister, error) {
-	all, err := Fill(ctx, w, "nodes", w.Host.Client.CoreV1().Nodes().List)
-	return corelisters.NewNodeLister(all), err
-}
-
-// each visits the objects of a list, page by page. It trims them as the controllers' caches do, so that the inputs are the same.
-func each[L kruntime.Object](
-	ctx context.Context, w *Walk, resource string, list List[L], options metav1.ListOptions, visit func(kruntime.Object) error,
-) error {
+// each is kube.Each, with reports of progress.
+func each[T cache.Object](ctx context.Context, w *Walk, resource kube.Resource[T], visit func(T) error) error {
 	read := 0
-	pages := pager.New(func(ctx context.Context, options metav1.ListOptions) (kruntime.Object, error) {
-		page, err := list(ctx, options)
-		if err != nil {
-			return nil, fmt.Errorf("list %s: %w", resource, err)
+	err := kube.Each(ctx, w.API, resource, func(obj T) error {
+		read++
+		if read%progressStep == 0 {
+			w.Progress(resource.Name(), read)
 		}
-		read += meta.LenList(page)
-		w.Progress(resource, read)
-		return page, nil
-	})
-	pages.PageSize = pageSize
-	return pages.EachListItem(ctx, options, func(obj kruntime.Object) error {
-		_, _ = kube.Trim(obj) // it does not fail
 		return visit(obj)
 	})
+	if err == nil {
+		w.Progress(resource.Name(), read)
+	}
+	return err
 }

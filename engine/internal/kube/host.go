@@ -1,4 +1,4 @@
-// Package kube is what every controller runs on: shared informers, work queues
+// Package kube is what every controller runs on: caches, work queues
 // with retry, leader election, Events and probes. It contains nothing that is specific to one controller.
 package kube
 
@@ -13,7 +13,6 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promauto"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/client-go/informers"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/kubernetes/scheme"
 	typedcorev1 "k8s.io/client-go/kubernetes/typed/core/v1"
@@ -44,16 +43,23 @@ type Host struct {
 	Control kubernetes.Interface
 	// Unfenced is the only client that writes after the leader's Lease may have expired. It is for Leases,
 	// and has a rate limit of its own.
-	Unfenced  kubernetes.Interface
-	Informers informers.SharedInformerFactory
-	Events    Recorder
+	Unfenced kubernetes.Interface
+	// Live reads under Client's rate limit, and ControlLive under Control's.
+	Live, ControlLive Live
+	// Caches are filled on every replica, before it is ready.
+	Caches *Caches
+	Events Recorder
 
 	broadcaster record.EventBroadcaster
 	queues      *queueMetrics
-	refusals    *refusals
-	fence       *fence
-	leading     prometheus.Gauge
-	running     *prometheus.GaugeVec
+	// cacheAPI has its own rate limit, so that no cache waits for a busy controller.
+	cacheAPI  *api
+	informers *sharedInformers
+	forbidden *forbiddenReads
+	panics    prometheus.Counter
+	fence     *fence
+	leading   prometheus.Gauge
+	running   *prometheus.GaugeVec
 }
 
 // This rate limit is enough for a burst of reloads, whatever --kube-api-qps allows the controllers.
@@ -64,50 +70,73 @@ const (
 
 // NewHost makes no request. The caller closes the Host.
 func NewHost(config Config) (*Host, error) {
-	refused := newRefusals(config.Metrics)
-	config.REST = rest.CopyConfig(config.REST)
-	config.REST.Wrap(func(next http.RoundTripper) http.RoundTripper { return refusalTransport{refused, next} })
-	leases := &fence{clock: config.Clock, deadlines: map[string]time.Time{}}
-	config.REST.Wrap(func(next http.RoundTripper) http.RoundTripper { return failureCounter{leases, next} })
-	unfenced, err := newControlClient(config.REST)
-	if err != nil {
-		return nil, err
-	}
-	config.REST.Wrap(func(next http.RoundTripper) http.RoundTripper { return fencedTransport{leases, next} })
-	client, err := NewClient(config.REST)
-	if err != nil {
-		return nil, err
-	}
-	events, err := NewClient(config.REST)
-	if err != nil {
-		return nil, err
-	}
-	control, err := newControlClient(config.REST)
-	if err != nil {
-		return nil, err
-	}
-	broadcaster := record.NewBroadcaster(record.WithCorrelatorOptions(record.CorrelatorOptions{SpamKeyFunc: spamKey}))
-	broadcaster.StartRecordingToSink(&typedcorev1.EventSinkImpl{Interface: events.CoreV1().Events("")})
-	return &Host{
-		Config:      config,
-		Client:      client,
-		Control:     control,
-		Informers:   informers.NewSharedInformerFactoryWithOptions(client, 0, informers.WithTransform(new(podInterner).trim)),
-		Events:      truncatingRecorder{broadcaster.NewRecorder(scheme.Scheme, corev1.EventSource{Component: "trimtab"})},
-		broadcaster: broadcaster,
-		refusals:    refused,
-		Unfenced:    unfenced,
-		fence:       leases,
-		leading: promauto.With(config.Metrics).NewGauge(prometheus.GaugeOpts{
+	metrics := promauto.With(config.Metrics)
+	h := &Host{
+		Config:    config,
+		fence:     &fence{clock: config.Clock, deadlines: map[string]time.Time{}},
+		informers: newSharedInformers(),
+		forbidden: newForbiddenReads(config.Metrics),
+		queues:    newQueueMetrics(config.Metrics),
+		leading: metrics.NewGauge(prometheus.GaugeOpts{
 			Name:        "leader_election_master_status",
 			Help:        "1 on the replica that leads, 0 on the others.",
 			ConstLabels: prometheus.Labels{"name": LeaderPrefix + config.Instance},
 		}),
-		running: promauto.With(config.Metrics).NewGaugeVec(prometheus.GaugeOpts{
-			Name: "trimtab_controller_running", Help: "1 once this replica runs a controller, with its caches full.",
+		running: metrics.NewGaugeVec(prometheus.GaugeOpts{
+			Name: "trimtab_controller_running",
+			Help: "1 once this replica runs a controller, with its caches full.",
 		}, []string{"controller"}),
-		queues: newQueueMetrics(config.Metrics),
-	}, nil
+		panics: metrics.NewCounter(prometheus.CounterOpts{
+			Name: "trimtab_panics_total",
+			Help: "Faults in the engine that failed one decision, and from which it recovered.",
+		}),
+	}
+	h.Caches = h.NewCaches()
+	if err := h.makeClients(); err != nil {
+		return nil, err
+	}
+	if err := h.makeReaders(); err != nil {
+		return nil, err
+	}
+	events, err := NewClient(h.REST)
+	if err != nil {
+		return nil, err
+	}
+	h.broadcaster = record.NewBroadcaster(record.WithCorrelatorOptions(record.CorrelatorOptions{SpamKeyFunc: spamKey}))
+	h.broadcaster.StartRecordingToSink(&typedcorev1.EventSinkImpl{Interface: events.CoreV1().Events("")})
+	h.Events = truncatingRecorder{h.broadcaster.NewRecorder(scheme.Scheme, corev1.EventSource{Component: "trimtab"})}
+	return h, nil
+}
+
+// makeClients also adds the fence to h.REST, so that every client that is made from it later is fenced too.
+func (h *Host) makeClients() (err error) {
+	h.REST = rest.CopyConfig(h.REST)
+	h.REST.Wrap(func(next http.RoundTripper) http.RoundTripper { return failureCounter{h.fence, next} })
+	if h.Unfenced, err = newControlClient(h.REST); err != nil {
+		return err
+	}
+	h.REST.Wrap(func(next http.RoundTripper) http.RoundTripper { return fencedTransport{h.fence, next} })
+	if h.Client, err = NewClient(h.REST); err != nil {
+		return err
+	}
+	h.Control, err = newControlClient(h.REST)
+	return err
+}
+
+func (h *Host) makeReaders() (err error) {
+	kinds := h.Control.Discovery()
+	if h.Live, err = newAPI(h.REST, h.Client, kinds, h.forbidden); err != nil {
+		return err
+	}
+	if h.ControlLive, err = newAPI(h.REST, h.Control, kinds, h.forbidden); err != nil {
+		return err
+	}
+	forCaches, err := newControlClient(h.REST)
+	if err != nil {
+		return err
+	}
+	h.cacheAPI, err = newAPI(h.REST, forCaches, kinds, h.forbidden)
+	return err
 }
 
 func newControlClient(config *rest.Config) (kubernetes.Interface, error) {
@@ -134,8 +163,8 @@ func (h *Host) MarkRunning(controller string) {
 	h.Log.Info("running a controller", "controller", controller)
 }
 
-// Close waits for the informers, whose context must have ended.
+// Close stops the shared caches and the Events.
 func (h *Host) Close() {
-	h.Informers.Shutdown()
+	h.informers.close()
 	h.broadcaster.Shutdown()
 }

@@ -28,6 +28,11 @@ func (k Kind) Name() string { return k.GroupResource().String() }
 // GVK returns the group, version and kind.
 func (k Kind) GVK() schema.GroupVersionKind { return k.GroupVersion().WithKind(k.Kind) }
 
+// Metadata returns the Resource of the kind's metadata.
+func (k Kind) Metadata() Resource[*metav1.PartialObjectMetadata] {
+	return MetadataOf(k.GroupVersionResource, Scope(k.Namespaced))
+}
+
 // Can reports whether the resource supports all the verbs.
 func (k Kind) Can(verbs ...string) bool {
 	return !slices.ContainsFunc(verbs, func(verb string) bool { return !slices.Contains(strings.Fields(k.verbs), verb) })
@@ -46,9 +51,8 @@ type Catalog struct {
 	Failed map[schema.GroupVersion]error
 }
 
-// Discover lists the kinds that the API server serves. A group that fails is recorded in Failed, and is not an error.
-func (h *Host) Discover() (Catalog, error) {
-	groups, lists, err := h.Control.Discovery().ServerGroupsAndResources()
+func (a *api) Discover() (Catalog, error) {
+	groups, lists, err := a.discovery.ServerGroupsAndResources()
 	c := Catalog{Served: map[schema.GroupVersionKind]Kind{}}
 	if partial, ok := errors.AsType[*discovery.ErrGroupDiscoveryFailed](err); ok {
 		c.Failed = partial.Groups
@@ -86,9 +90,23 @@ func (h *Host) Discover() (Catalog, error) {
 
 // Metadata returns a client for any kind. It has its own rate limit, which is the controllers' limit multiplied by times.
 func (h *Host) Metadata(times int) (metadata.Interface, error) {
+	config := h.fasterConfig(times)
+	config.WarningHandlerWithContext = rest.NoWarnings{} // Some kinds are always deprecated.
+	return metadata.NewForConfig(config)
+}
+
+// NewLive returns a Live with its own rate limit, which is the controllers' limit multiplied by times.
+func (h *Host) NewLive(times int) (Live, error) {
+	client, err := NewClient(h.fasterConfig(times))
+	if err != nil {
+		return nil, err
+	}
+	return newAPI(h.REST, client, h.Control.Discovery(), h.forbidden)
+}
+
+func (h *Host) fasterConfig(times int) *rest.Config {
 	config := rest.CopyConfig(h.REST)
 	config.QPS *= float32(times)
 	config.Burst *= times
-	config.WarningHandlerWithContext = rest.NoWarnings{} // some kinds are always deprecated
-	return metadata.NewForConfig(config)
+	return config
 }

@@ -12,8 +12,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/uuid"
 	"k8s.io/apimachinery/pkg/util/wait"
-	coordinationinformers "k8s.io/client-go/informers/coordination/v1"
-	"k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/tools/leaderelection"
 	"k8s.io/client-go/tools/leaderelection/resourcelock"
 	"k8s.io/utils/ptr"
@@ -228,11 +226,8 @@ func workDuringTerm(ctx, term context.Context, c Candidate) error {
 
 // watchVacancy signals when the Lease is released. It only speeds up the election, so it does not log its errors.
 func (h *Host) watchVacancy(ctx context.Context, namespace, name string, vacated chan<- struct{}) {
-	byName := func(options *metav1.ListOptions) {
-		options.FieldSelector = "metadata.name=" + name
-	}
-	leases := coordinationinformers.NewFilteredLeaseInformer(h.Control, namespace, 0, cache.Indexers{}, byName)
-	Watch(leases, func(was, is *coordinationv1.Lease) {
+	leases := Private(h, Leases().In(namespace).Named(name))
+	leases.Watch(func(was, is *coordinationv1.Lease) {
 		if was != nil && is != nil && ptr.Deref(is.Spec.HolderIdentity, "") == "" {
 			select {
 			case vacated <- struct{}{}:
@@ -240,7 +235,7 @@ func (h *Host) watchVacancy(ctx context.Context, namespace, name string, vacated
 			}
 		}
 	})
-	leases.RunWithContext(Unlogged(ctx))
+	leases.Run(Unlogged(ctx))
 }
 
 // release lets the next leader start at once. client-go's ReleaseOnCancel is

@@ -7,7 +7,6 @@ import (
 	"sync"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/trimtab/trimtab/engine/internal/decision"
 	"github.com/trimtab/trimtab/engine/internal/dryrun"
@@ -29,7 +28,9 @@ type Report struct {
 
 // Job is one uninstall. Its methods may be called concurrently.
 type Job struct {
+	// Walk lists the objects, and Host writes to them.
 	*dryrun.Walk
+	Host   *kube.Host
 	DryRun bool
 	// Alone means that there is no other installation, so a finalizer or annotation that names no installation is ours.
 	Alone bool
@@ -69,13 +70,24 @@ func (j *Job) Leave(object decision.Subject, why string) {
 	j.Report.Left = append(j.Report.Left, Step{object, why})
 }
 
-// Delete deletes every object of a list, through Take.
-func Delete[L runtime.Object](
-	ctx context.Context, j *Job, kind string, list dryrun.List[L], remove func(context.Context, string, metav1.DeleteOptions) error,
-) error {
-	return dryrun.Ask(ctx, j.Walk, kind, list, func(ctx context.Context, obj metav1.Object) error {
+// Delete deletes every object of a resource, through Take.
+func Delete[T kube.Object](ctx context.Context, j *Job, kind string, resource kube.Resource[T]) error {
+	return DeleteIf(ctx, j, kind, resource, func(name string) bool { return true })
+}
+
+// DeleteIf is Delete for the objects whose names isOurs accepts.
+func DeleteIf[T kube.Object](ctx context.Context, j *Job, kind string, resource kube.Resource[T], isOurs func(name string) bool) error {
+	client, err := j.Host.Metadata(1)
+	if err != nil {
+		return err
+	}
+	return dryrun.Ask(ctx, j.Walk, kube.AsObjects(resource), func(ctx context.Context, obj metav1.Object) error {
+		if !isOurs(obj.GetName()) {
+			return nil
+		}
 		j.Take(decision.About("", kind, obj, ""), "delete it", func() error {
-			return remove(ctx, obj.GetName(), *metav1.NewPreconditionDeleteOptions(string(obj.GetUID())))
+			objects := client.Resource(resource.GroupVersionResource).Namespace(obj.GetNamespace())
+			return objects.Delete(ctx, obj.GetName(), *metav1.NewPreconditionDeleteOptions(string(obj.GetUID())))
 		})
 		return nil
 	})

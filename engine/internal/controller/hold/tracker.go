@@ -75,9 +75,6 @@ func (t *Tracker) Report(object *corev1.ObjectReference, before, holds []Hold, o
 			t.announce(object, h, outcome)
 		}
 	}
-	if outcome.skipped {
-		retryAt = kube.Earlier(retryAt, t.host.Clock.Now().Add(decision.SkippedRetry))
-	}
 	if decision.Held(outcome.err) {
 		return t.host.At(retryAt), outcome.err
 	}

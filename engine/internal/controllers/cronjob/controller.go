@@ -18,16 +18,12 @@ import (
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/apimachinery/pkg/runtime/schema"
-	batchlisters "k8s.io/client-go/listers/batch/v1"
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/utils/ptr"
 
+	"github.com/trimtab/trimtab/engine/internal/controller"
 	"github.com/trimtab/trimtab/engine/internal/decision"
-	"github.com/trimtab/trimtab/engine/internal/decision/points"
 	"github.com/trimtab/trimtab/engine/internal/kube"
-	"github.com/trimtab/trimtab/sdk"
 )
 
 const (
@@ -44,15 +40,13 @@ type Options struct {
 
 // Controller runs CronJobs. Its queue is keyed by CronJob.
 type Controller struct {
-	host       *kube.Host
-	replace    bool
-	point      *decision.Point[sdk.CronJobRunInput, sdk.CronJobRunAnswer]
-	cronJobs   batchlisters.CronJobLister
-	namespaces kube.Namespaces
-	jobs       cache.SharedIndexInformer
-	queue      *kube.Queue[cache.ObjectName]
-	skew       prometheus.Histogram
-	reloaded   kube.Trigger
+	decider
+	host     *kube.Host
+	caches   *kube.Caches
+	cronJobs *kube.Cache[*batchv1.CronJob]
+	jobs     *kube.Cache[*batchv1.Job]
+	queue    *kube.Queue[cache.ObjectName]
+	skew     prometheus.Histogram
 	// unwrittenStatus has, by UID, the status that could not be written, so that its slot does not run again.
 	unwrittenStatus sync.Map
 	// unexpected has the UIDs of the Jobs that have had their UnexpectedJob Event.
@@ -60,15 +54,31 @@ type Controller struct {
 	edits      editTracker
 }
 
+func cronJobResource() kube.Resource[*batchv1.CronJob] {
+	return kube.Trimmed[batchv1.CronJob](batchv1.SchemeGroupVersion.WithResource("cronjobs"), kube.Namespaced)
+}
+
+// jobResource keeps no spec, which is most of a Job.
+func jobResource() kube.Resource[*batchv1.Job] {
+	jobs := kube.Trimmed[batchv1.Job](batchv1.SchemeGroupVersion.WithResource("jobs"), kube.Namespaced)
+	return kube.Keep(jobs, func(job *batchv1.Job) *batchv1.Job {
+		job.Spec = batchv1.JobSpec{}
+		return job
+	})
+}
+
 // New asks for the point. The caches are filled by Lead.
 func New(host *kube.Host, set *decision.Set, options Options) (*Controller, error) {
 	if options.Workers < 1 {
 		return nil, errors.New("--concurrent-cron-job-syncs must be positive")
 	}
+	caches := host.NewCaches()
 	c := &Controller{
-		host:    host,
-		replace: options.Replace,
-		point:   decision.Serve(set, points.CronJobRun()),
+		host:     host,
+		caches:   caches,
+		cronJobs: kube.Shared(caches, cronJobResource()),
+		jobs:     kube.Shared(caches, jobResource()),
+		decider:  newDecider(caches, set, options),
 		skew: promauto.With(host.Metrics).NewHistogram(prometheus.HistogramOpts{
 			Name:    "cronjob_controller_job_creation_skew_duration_seconds",
 			Help:    "Time from when a Job was due, any delay included, until it was made.",
@@ -76,77 +86,64 @@ func New(host *kube.Host, set *decision.Set, options Options) (*Controller, erro
 		}),
 	}
 	c.edits.seen = map[cache.ObjectName]seenSchedule{}
-	c.queue = kube.NewQueue(host, kube.QueueOptions{Name: "cronjob", Workers: options.Workers, RetryMax: 30 * time.Second}, c.reconcile)
-	c.reloaded = host.NewTrigger("cronjob_modules", func() { c.requeueNamespace("") })
-	c.point.OnChange(c.reloaded.Ask)
-	return c, nil
+	c.queue = controller.NewQueue(host, kube.QueueOptions{Name: "cronjob", Workers: options.Workers, RetryMax: 30 * time.Second}, c.reconcile)
+	ownerKey := func(job *batchv1.Job) []string { return []string{job.Namespace + "/" + string(ownerOf(job).UID)} }
+	return c, c.jobs.AddIndex(byOwner, ownerKey)
 }
 
-// Lists are the resources that Lead will watch.
-func (*Controller) Lists() []schema.GroupVersionResource {
-	batch := batchv1.SchemeGroupVersion.WithResource
-	return []schema.GroupVersionResource{batch("cronjobs"), batch("jobs"), corev1.SchemeGroupVersion.WithResource("namespaces")}
-}
+// LeaderCaches implements controller.LeaderCacher.
+func (c *Controller) LeaderCaches() *kube.Caches { return c.caches }
 
 // Lead runs on the leader until ctx ends.
 func (c *Controller) Lead(ctx context.Context) error {
-	if filled, err := c.host.FillLate(ctx, "cronjob", c.Lists(), c.watch); !filled {
-		return err
-	}
-	c.host.MarkRunning("cronjob")
-	kube.Together(ctx, c.queue.Run, c.reloaded.Run)
-	return nil
+	return controller.Drive(ctx, c.host, controller.Work{
+		Name:    "cronjob",
+		Caches:  c.caches,
+		Watch:   c.watch,
+		Points:  []controller.Point{c.point},
+		Requeue: func() { c.requeue(c.cronJobs.List()) },
+		Loops:   []func(context.Context){c.queue.Run},
+	})
 }
 
-func (c *Controller) watch() ([]cache.DoneChecker, error) {
-	cronJobs := c.host.Informers.Batch().V1().CronJobs()
-	c.cronJobs = cronJobs.Lister()
-	c.namespaces = c.host.WatchNamespaces(c.requeueNamespace)
-	c.jobs = c.host.Informers.Batch().V1().Jobs().Informer()
-	ownerKey := func(job *batchv1.Job) []string { return []string{job.Namespace + "/" + string(ownerOf(job).UID)} }
-	if err := kube.Index(c.jobs, byOwner, ownerKey); err != nil {
-		return nil, err
-	}
+func (c *Controller) watch() []cache.DoneChecker {
 	return []cache.DoneChecker{
-		c.namespaces.Synced,
-		kube.Watch(cronJobs.Informer(), func(was, is *batchv1.CronJob) {
-			if is != nil {
-				c.edits.observe(is, c.host.Clock.Now())
-			}
-			c.queue.Add(cache.MetaObjectToName(cmp.Or(is, was)))
-		}),
-		kube.Watch(c.jobs, func(was, is *batchv1.Job) {
-			if is == nil {
-				c.unexpected.Delete(was.UID)
-			}
-			for _, job := range []*batchv1.Job{was, is} {
-				if job != nil && ownerOf(job).Kind == "CronJob" {
-					c.queue.Add(cache.NewObjectName(job.Namespace, ownerOf(job).Name))
-				}
-			}
-		}),
-	}, nil
+		c.caches.WatchNamespaces(func(name string) { c.requeue(c.cronJobs.In(name)) }),
+		c.cronJobs.Watch(c.cronJobChanged),
+		c.jobs.Watch(c.jobChanged),
+	}
+}
+
+func (c *Controller) cronJobChanged(was, is *batchv1.CronJob) {
+	if is != nil {
+		c.edits.observe(is, c.host.Clock.Now())
+	}
+	c.queue.Add(cache.MetaObjectToName(cmp.Or(is, was)))
+}
+
+func (c *Controller) jobChanged(was, is *batchv1.Job) {
+	if is == nil {
+		c.unexpected.Delete(was.UID)
+	}
+	for _, job := range []*batchv1.Job{was, is} {
+		if job != nil && ownerOf(job).Kind == "CronJob" {
+			c.queue.Add(cache.NewObjectName(job.Namespace, ownerOf(job).Name))
+		}
+	}
 }
 
 func ownerOf(job *batchv1.Job) metav1.OwnerReference {
 	return ptr.Deref(metav1.GetControllerOfNoCopy(job), metav1.OwnerReference{})
 }
 
-func (c *Controller) requeueNamespace(namespace string) {
-	all, _ := c.cronJobs.CronJobs(namespace).List(labels.Everything()) // a lister's List does not fail
-	for _, cronJob := range all {
+func (c *Controller) requeue(cronJobs []*batchv1.CronJob) {
+	for _, cronJob := range cronJobs {
 		c.queue.AddBehind(cache.MetaObjectToName(cronJob))
 	}
 }
 
 func isManaged(cronJob *batchv1.CronJob) bool {
 	return ptr.Deref(cronJob.Spec.Suspend, false) && cronJob.Annotations[managedAnnotation] == "true"
-}
-
-// runs reports whether the engine makes a CronJob's Jobs.
-func (c *Controller) runs(cronJob *batchv1.CronJob) bool {
-	runsAsStock := c.replace && !ptr.Deref(cronJob.Spec.Suspend, false)
-	return cronJob.DeletionTimestamp == nil && (isManaged(cronJob) || runsAsStock)
 }
 
 // reconcile brings one CronJob up to date:
@@ -156,7 +153,7 @@ func (c *Controller) runs(cronJob *batchv1.CronJob) bool {
 //  4. Write the status.
 //  5. In replace mode, delete old Jobs and report unexpected ones.
 func (c *Controller) reconcile(ctx context.Context, key cache.ObjectName) (result kube.Result, err error) {
-	cronJob, _ := c.cronJobs.CronJobs(key.Namespace).Get(key.Name) // a lister's only error is NotFound
+	cronJob := c.cronJobs.GetIn(key.Namespace, key.Name)
 	if cronJob == nil {
 		c.edits.forget(key)
 		return result, nil
@@ -175,7 +172,7 @@ func (c *Controller) reconcile(ctx context.Context, key cache.ObjectName) (resul
 		Controller: c,
 		cronJob:    cronJob,
 		status:     *cronJob.Status.DeepCopy(),
-		jobs:       kube.Indexed[batchv1.Job](c.jobs, byOwner, cronJob.Namespace+"/"+string(cronJob.UID)),
+		jobs:       c.jobs.Indexed(byOwner, cronJob.Namespace+"/"+string(cronJob.UID)),
 	}
 	p.editTimes = c.edits.observe(cronJob, c.host.Clock.Now())
 	p.editedAt = later(p.editedAt, storedEdit(cronJob))

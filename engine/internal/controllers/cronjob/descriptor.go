@@ -1,14 +1,11 @@
 package cronjob
 
 import (
-	"context"
-
 	"github.com/spf13/pflag"
 	rbacv1 "k8s.io/api/rbac/v1"
 
 	"github.com/trimtab/trimtab/engine/internal/controller"
 	"github.com/trimtab/trimtab/engine/internal/decision/points"
-	"github.com/trimtab/trimtab/engine/internal/dryrun"
 )
 
 // Descriptor describes the cronjob controller to the engine.
@@ -50,9 +47,4 @@ func (o *Options) Complete(mode controller.Mode) error {
 // Build implements controller.Options.
 func (o *Options) Build(env controller.Env) (controller.Controller, error) {
 	return New(env.Host, env.Modules, *o)
-}
-
-// Preview implements controller.Previewer.
-func (o *Options) Preview(ctx context.Context, walk *dryrun.Walk, _ string) error {
-	return Preview(ctx, walk, o.Replace)
 }

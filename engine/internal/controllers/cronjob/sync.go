@@ -130,10 +130,6 @@ func (p *cronJobSync) schedule(ctx context.Context) (next time.Time, err error) 
 	if err != nil {
 		return next, err
 	}
-	if decided.Skipped {
-		// A module failed and was skipped. Ask it again later, if the slot has not run by then.
-		next = kube.Earlier(next, now.Add(decision.SkippedRetry))
-	}
 
 	delay := time.Duration(ptr.Deref(decided.Answer.DelaySeconds, 0)) * time.Second
 	due := slot.Add(delay)

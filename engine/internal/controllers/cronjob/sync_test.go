@@ -1,20 +1,20 @@
 package cronjob
 
 import (
+	"context"
 	"testing"
 	"time"
 
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/client-go/kubernetes"
-	corelisters "k8s.io/client-go/listers/core/v1"
-	"k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/tools/record"
 	clocktesting "k8s.io/utils/clock/testing"
 
+	"github.com/trimtab/trimtab/engine/internal/controller"
 	"github.com/trimtab/trimtab/engine/internal/decision"
 	"github.com/trimtab/trimtab/engine/internal/decision/points"
+	"github.com/trimtab/trimtab/engine/internal/dryrun"
 	"github.com/trimtab/trimtab/engine/internal/kube"
 	"github.com/trimtab/trimtab/engine/internal/modules/artifact"
 	"github.com/trimtab/trimtab/engine/internal/sandbox/guest"
@@ -36,12 +36,11 @@ func controllerWith(t *testing.T, now time.Time, answers map[string]string) *Con
 	t.Cleanup(loader.Close)
 	set := decision.NewSet(func(decision.Record) {})
 	t.Cleanup(set.Close)
-	namespaces := cache.NewIndexer(cache.MetaNamespaceKeyFunc, nil)
-	must(t, namespaces.Add(&corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: "shop"}}))
+	reader := &dryrun.Walk{}
+	must(t, reader.Cached(kube.Namespaces().Source).Add(&corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: "shop"}}))
 	c := &Controller{
-		host:       &kube.Host{Config: kube.Config{Clock: clocktesting.NewFakeClock(now)}, Events: &record.FakeRecorder{}},
-		point:      decision.Serve(set, points.CronJobRun()),
-		namespaces: kube.Namespaces{Cached: corelisters.NewNamespaceLister(namespaces), Live: kubernetes.New(nil)},
+		host:    &kube.Host{Config: kube.Config{Clock: clocktesting.NewFakeClock(now)}, Events: &record.FakeRecorder{}},
+		decider: newDecider(reader, set, Options{}),
 	}
 	for name, answer := range answers {
 		src, err := artifact.Read(artifact.Files{"policy.rego": []byte("package cronjob.run\n\nanswer := " + answer)})
@@ -74,8 +73,12 @@ func TestAWaitingSlotIsAskedAboutAgainAfterAModuleFails(t *testing.T) {
 			cronJob:    cj,
 			status:     batchv1.CronJobStatus{Active: []corev1.ObjectReference{{Name: "running"}}},
 		}
-		next, err := p.schedule(t.Context())
-		if err != nil || !next.Equal(c.want) {
+		reconcile := controller.RetrySkipped(func(ctx context.Context, _ string) (kube.Result, error) {
+			next, err := p.schedule(ctx)
+			return p.host.At(next), err
+		})
+		result, err := reconcile(t.Context(), cj.Name)
+		if next := now.Add(result.After); err != nil || !next.Equal(c.want) {
 			t.Errorf("%s: the next pass is at %s, %v; want %s", c.name, next, err, c.want)
 		}
 	}

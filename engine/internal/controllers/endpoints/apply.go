@@ -39,7 +39,7 @@ func managedBy(all []*discoveryv1.EndpointSlice, managers ...string) (found []*d
 }
 
 func (c *Controller) cachedSlices(key cache.ObjectName, managers ...string) []*discoveryv1.EndpointSlice {
-	return managedBy(kube.Indexed[discoveryv1.EndpointSlice](c.slices, byService, key.String()), managers...)
+	return managedBy(c.slices.Indexed(byService, key.String()), managers...)
 }
 
 // slicesOf returns the Service's slices that the engine may write. It includes those under stock's name only in replace mode,

@@ -12,9 +12,9 @@ import (
 	"k8s.io/endpointslice"
 	"k8s.io/endpointslice/topologycache"
 	"k8s.io/endpointslice/trafficdist"
-	sliceutil "k8s.io/endpointslice/util"
 	"k8s.io/utils/ptr"
 
+	"github.com/trimtab/trimtab/engine/internal/kube"
 	"github.com/trimtab/trimtab/sdk"
 )
 
@@ -125,9 +125,14 @@ func groupByPorts(service *corev1.Service, members []member, index int, family d
 }
 
 // portOf returns the pod's port number for a Service port, or zero if the pod has no port of that name.
-func portOf(pod *corev1.Pod, port *corev1.ServicePort) int32 {
-	number, _ := endpointslice.FindPort(pod, port)
+func portOf(pod *kube.Pod, port *corev1.ServicePort) int32 {
+	number, _ := endpointslice.FindPort(pod.Common, port)
 	return int32(number)
+}
+
+// hasHostnameIn reports whether the pod gets a DNS name of its own under the Service.
+func (m *member) hasHostnameIn(service *corev1.Service) bool {
+	return m.pod.Hostname != "" && m.pod.Common.Spec.Subdomain == service.Name
 }
 
 func (m *member) reference() *corev1.ObjectReference {
@@ -141,14 +146,14 @@ func (m *member) endpoint(service *corev1.Service, family int) discoveryv1.Endpo
 		TargetRef:  m.reference(),
 		Conditions: discoveryv1.EndpointConditions{Ready: &m.ready, Serving: &m.serving, Terminating: &m.terminating},
 	}
-	if m.pod.Spec.NodeName != "" {
-		e.NodeName = &m.pod.Spec.NodeName
+	if m.pod.NodeName != "" {
+		e.NodeName = &m.pod.NodeName
 	}
 	if m.zone != "" {
 		e.Zone = &m.zone
 	}
-	if sliceutil.ShouldSetHostname(m.pod, service) {
-		e.Hostname = &m.pod.Spec.Hostname
+	if m.hasHostnameIn(service) {
+		e.Hostname = &m.pod.Hostname
 	}
 	return e
 }

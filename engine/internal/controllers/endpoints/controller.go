@@ -10,23 +10,18 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
-	"k8s.io/apimachinery/pkg/runtime/schema"
-	corelisters "k8s.io/client-go/listers/core/v1"
 	"k8s.io/client-go/tools/cache"
 	sliceutil "k8s.io/endpointslice/util"
 
+	"github.com/trimtab/trimtab/engine/internal/controller"
 	"github.com/trimtab/trimtab/engine/internal/decision"
-	"github.com/trimtab/trimtab/engine/internal/decision/points"
 	"github.com/trimtab/trimtab/engine/internal/kube"
-	"github.com/trimtab/trimtab/sdk"
 )
 
 const (
@@ -54,30 +49,25 @@ type Options struct {
 
 // Controller keeps EndpointSlices.
 type Controller struct {
+	*decider
 	host    *kube.Host
 	options Options
-	point   *decision.Point[sdk.EndpointsSelectInput, sdk.EndpointsSelectAnswer]
 
-	services      corelisters.ServiceLister
-	nodes         corelisters.NodeLister
-	namespaces    kube.Namespaces
-	slices        cache.SharedIndexInformer
-	selectorIndex *selectorIndex
-	zoneCapacity  atomic.Pointer[zoneCapacity]
-
+	caches          *kube.Caches
+	services        *kube.Cache[*corev1.Service]
+	slices          *kube.Cache[*discoveryv1.EndpointSlice]
 	queue           *kube.Queue[cache.ObjectName]
 	recount         kube.Trigger
 	endpointsWriter *endpointsWriter
 	tracker         *sliceutil.EndpointSliceTracker
-	triggers        *sliceutil.TriggerTimeTracker
+	triggers        *triggerTimes
 	// canary is nil unless the controller is in replace mode.
 	canary *kube.Canary
 
 	changes, syncs *prometheus.CounterVec
 }
 
-// New asks for the point. It starts no cache: Lead does, so that a replica
-// that is not the leader keeps no pods in memory.
+// New asks for the point. Only the leader fills the caches, so that the other replicas keep no pods in memory.
 func New(host *kube.Host, set *decision.Set, options Options) (c *Controller, err error) {
 	if options.Workers < 1 || options.MaxPerSlice < 1 || options.MaxPerSlice > apiMaximum {
 		return nil, fmt.Errorf("--concurrent-service-endpoint-syncs must be positive, and --max-endpoints-per-slice from 1 to %d", apiMaximum)
@@ -90,13 +80,16 @@ func New(host *kube.Host, set *decision.Set, options Options) (c *Controller, er
 	}
 
 	with := promauto.With(host.Metrics)
+	caches := host.NewCaches()
 	c = &Controller{
-		host:          host,
-		options:       options,
-		point:         decision.Serve(set, points.EndpointsSelect()),
-		selectorIndex: newSelectorIndex(),
-		tracker:       sliceutil.NewEndpointSliceTracker(),
-		triggers:      sliceutil.NewTriggerTimeTracker(),
+		host:     host,
+		options:  options,
+		caches:   caches,
+		services: kube.Shared(caches, kube.Services()),
+		slices:   kube.Shared(caches, sliceResource()),
+		decider:  newDecider(caches, set),
+		tracker:  sliceutil.NewEndpointSliceTracker(),
+		triggers: newTriggerTimes(),
 		changes: with.NewCounterVec(prometheus.CounterOpts{
 			Name: "endpoint_slice_controller_changes",
 			Help: "Writes of EndpointSlices, by operation: create, update or delete.",
@@ -106,14 +99,14 @@ func New(host *kube.Host, set *decision.Set, options Options) (c *Controller, er
 			Help: "Passes over a Service, by result: success, stale or error.",
 		}, []string{"result"}),
 	}
-	c.queue = kube.NewQueue(host, kube.QueueOptions{
+	c.queue = controller.NewQueue(host, kube.QueueOptions{
 		Name:       "endpoint_slice",
 		Workers:    options.Workers,
 		RetryStart: 100 * time.Millisecond,
 		RetryMax:   30 * time.Second,
 	}, c.reconcileAndCount)
 	c.recount = host.NewTrigger("endpoint_zones", c.countZones)
-	if c.endpointsWriter, err = newEndpointsWriter(host, options, c.queue.Len); err != nil {
+	if c.endpointsWriter, err = newEndpointsWriter(host, caches, options, c.queue.Len); err != nil {
 		return nil, err
 	}
 	if options.Replace {
@@ -124,41 +117,32 @@ func New(host *kube.Host, set *decision.Set, options Options) (c *Controller, er
 			Changed:    c.requeueAllServices,
 		})
 	}
-	c.point.OnChange(func() { c.requeueWhere(func(*indexedService) bool { return true }) })
-	return c, nil
+	serviceKey := func(s *discoveryv1.EndpointSlice) []string { return []string{serviceOf(s).String()} }
+	return c, c.slices.AddIndex(byService, serviceKey)
 }
 
-// Lists are the resources that Lead will watch.
-func (*Controller) Lists() []schema.GroupVersionResource {
-	core := corev1.SchemeGroupVersion.WithResource
-	return []schema.GroupVersionResource{
-		core("services"), core("pods"), core("nodes"), core("namespaces"), core("endpoints"),
-		discoveryv1.SchemeGroupVersion.WithResource("endpointslices"),
-	}
-}
+// LeaderCaches implements controller.LeaderCacher.
+func (c *Controller) LeaderCaches() *kube.Caches { return c.caches }
 
 // Lead runs on the leader until ctx ends.
 func (c *Controller) Lead(ctx context.Context) error {
-	var running sync.WaitGroup
-	defer running.Wait()
-	filled, err := c.host.FillLate(ctx, "endpoints", c.Lists(), func() ([]cache.DoneChecker, error) {
-		synced, err := c.watch()
-		if err != nil {
-			return nil, err
-		}
-		running.Go(func() { c.endpointsWriter.cache.RunWithContext(ctx) })
-		if c.canary != nil {
-			running.Go(func() { c.canary.Run(ctx) })
-		}
-		return append(synced, c.watchEndpoints()), nil
-	})
-	if !filled {
-		return err
+	work := controller.Work{
+		Name:    "endpoints",
+		Caches:  c.caches,
+		Watch:   c.watch,
+		Points:  []controller.Point{c.point},
+		Requeue: c.requeueAllIndexed,
+		Prepare: func(context.Context) error {
+			c.zoneCapacity.Store(c.countCapacity())
+			return nil
+		},
+		Loops: []func(context.Context){c.queue.Run, c.recount.Run, c.endpointsWriter.queue.Run},
 	}
-	c.zoneCapacity.Store(c.countCapacity())
-	c.host.MarkRunning("endpoints")
-	kube.Together(ctx, c.queue.Run, c.recount.Run, c.endpointsWriter.queue.Run)
-	return nil
+	if c.canary != nil {
+		// The canary needs a second, which is spent while the caches fill.
+		work.Background = append(work.Background, c.canary.Run)
+	}
+	return controller.Drive(ctx, c.host, work)
 }
 
 // replacing reports whether the engine serves the stock controller's Services at the moment.

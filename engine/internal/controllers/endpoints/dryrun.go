@@ -8,38 +8,31 @@ import (
 	"k8s.io/client-go/tools/cache"
 
 	"github.com/trimtab/trimtab/engine/internal/decision"
-	"github.com/trimtab/trimtab/engine/internal/decision/points"
 	"github.com/trimtab/trimtab/engine/internal/dryrun"
+	"github.com/trimtab/trimtab/engine/internal/kube"
 	"github.com/trimtab/trimtab/sdk"
 )
 
-// Preview asks about each Service that the engine publishes.
-func Preview(ctx context.Context, r *dryrun.Walk, options Options) (err error) {
-	if !r.Wants("services") {
+// Preview implements controller.Previewer. It asks about each Service that the engine publishes.
+func (o *Options) Preview(ctx context.Context, walk *dryrun.Walk, _ string) error {
+	if !walk.Wants("services") {
 		return nil
 	}
-	c := &Controller{host: r.Host, point: decision.Serve(r.Set, points.EndpointsSelect()), selectorIndex: newSelectorIndex()}
-	core := r.Host.Client.CoreV1()
-	if c.namespaces, err = r.Namespaces(ctx); err != nil {
+	d := newDecider(walk, walk.Set)
+	if err := walk.Fill(ctx); err != nil {
 		return err
 	}
-	if c.nodes, err = r.Nodes(ctx); err != nil {
-		return err
-	}
-	if c.selectorIndex.pods, err = dryrun.Fill(ctx, r, "pods", core.Pods(r.Namespace()).List); err != nil {
-		return err
-	}
-	c.zoneCapacity.Store(c.countCapacity())
-	return dryrun.Ask(ctx, r, "services", core.Services(r.Namespace()).List, func(ctx context.Context, s *corev1.Service) error {
-		work, err := c.ownership(s, options.Replace)
+	d.zoneCapacity.Store(d.countCapacity())
+	return dryrun.Ask(ctx, walk, kube.Services(), func(ctx context.Context, s *corev1.Service) error {
+		work, err := ownership(s, walk.EngineNamespace, o.Replace)
 		if err != nil && len(s.Spec.Selector) == 0 {
-			r.Skip(decision.About("v1", "Service", s, ""), err)
+			walk.Skip(decision.About("v1", "Service", s, ""), err)
 		}
 		if work.selector == nil {
 			return nil
 		}
-		_, pods := c.selectorIndex.list(cache.MetaObjectToName(s), work.selector)
-		_, err = c.decide(ctx, c.observe(s, pods))
+		_, pods := d.selectorIndex.list(cache.MetaObjectToName(s), work.selector)
+		_, err = d.decide(ctx, d.observe(s, pods))
 		return err
 	})
 }

@@ -13,8 +13,6 @@ import (
 	discoveryv1 "k8s.io/api/discovery/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/util/resourceversion"
-	coreinformers "k8s.io/client-go/informers/core/v1"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/cache"
@@ -39,7 +37,7 @@ const maxWaitForSlices = 5 * time.Second
 type endpointsWriter struct {
 	host   *kube.Host
 	client kubernetes.Interface
-	cache  cache.SharedIndexInformer
+	cache  *kube.Cache[*cachedEndpoints]
 	queue  *kube.Queue[cache.ObjectName]
 	seed   maphash.Seed
 	// backlog is how many Services wait for their slices.
@@ -49,8 +47,6 @@ type endpointsWriter struct {
 
 	mu       sync.Mutex
 	requests map[cache.ObjectName]*endpointsRequest
-	// written has our writes until the cache shows them.
-	written map[cache.ObjectName]*cachedEndpoints
 }
 
 // endpointsRequest is the latest desired state of a Service's Endpoints.
@@ -77,7 +73,7 @@ func newEndpointsClient(host *kube.Host) (kubernetes.Interface, error) {
 	return kube.NewClient(config)
 }
 
-func newEndpointsWriter(host *kube.Host, options Options, backlog func() int) (*endpointsWriter, error) {
+func newEndpointsWriter(host *kube.Host, caches *kube.Caches, options Options, backlog func() int) (*endpointsWriter, error) {
 	client, err := newEndpointsClient(host)
 	if err != nil {
 		return nil, err
@@ -86,10 +82,8 @@ func newEndpointsWriter(host *kube.Host, options Options, backlog func() int) (*
 		host:     host,
 		backlog:  backlog,
 		client:   client,
-		cache:    coreinformers.NewEndpointsInformer(client, "", 0, cache.Indexers{}),
 		seed:     maphash.MakeSeed(),
 		requests: map[cache.ObjectName]*endpointsRequest{},
-		written:  map[cache.ObjectName]*cachedEndpoints{},
 		// Subtract the slices' batch period, because a pod's change has already waited that long.
 		batchPeriod: options.EndpointsBatchPeriod - options.BatchPeriod,
 	}
@@ -99,12 +93,13 @@ func newEndpointsWriter(host *kube.Host, options Options, backlog func() int) (*
 		RetryStart: 100 * time.Millisecond,
 		RetryMax:   30 * time.Second,
 	}, w.reconcile)
-	return w, w.cache.SetTransform(func(obj any) (any, error) {
-		if whole, ok := obj.(*corev1.Endpoints); ok {
-			return w.reduce(whole), nil
-		}
-		return obj, nil
-	})
+	w.cache = kube.Shared(caches, kube.Keep(endpointsResource(), w.reduce))
+	return w, nil
+}
+
+// endpointsResource keeps all annotations, because the objects are written by update.
+func endpointsResource() kube.Resource[*corev1.Endpoints] {
+	return kube.Whole[corev1.Endpoints](corev1.SchemeGroupVersion.WithResource("endpoints"), kube.Namespaced)
 }
 
 func (w *endpointsWriter) reduce(whole *corev1.Endpoints) *cachedEndpoints {
@@ -143,40 +138,9 @@ func (s *cachedEndpoints) isManaged() bool {
 	return s != nil && s.Labels[managedLabel] == "true" && s.Labels[discoveryv1.LabelSkipMirror] == "true"
 }
 
-func older(a, b *cachedEndpoints) bool {
-	order, err := resourceversion.CompareResourceVersion(a.ResourceVersion, b.ResourceVersion)
-	return err == nil && order < 0
-}
-
-// isOwnWrite reports whether an event is about our own last write, or an earlier version.
-// It also forgets that write once the cache has caught up with it.
-func (w *endpointsWriter) isOwnWrite(key cache.ObjectName, was, is *cachedEndpoints) (own bool) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	last := w.written[key]
-	if last == nil {
-		return false
-	}
-	deleted := is == nil && was.UID == last.UID
-	caughtUp := is != nil && !older(is, last)
-	if deleted || caughtUp {
-		delete(w.written, key)
-	}
-	return is != nil && !older(last, is)
-}
-
 // newest returns the cached Endpoints, or our own last write if the cache does not have it yet.
 func (w *endpointsWriter) newest(key cache.ObjectName) *cachedEndpoints {
-	// Take the lock before reading the cache. A write is forgotten only after it is cached, so one of the two reads finds it.
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	obj, _, _ := w.cache.GetStore().GetByKey(key.String()) // a cache's read does not fail
-	cached, _ := obj.(*cachedEndpoints)
-	if last := w.written[key]; last != nil && (cached == nil || older(cached, last)) {
-		return last
-	}
-	delete(w.written, key)
-	return cached
+	return w.cache.GetIn(key.Namespace, key.Name)
 }
 
 func (w *endpointsWriter) reconcile(ctx context.Context, key cache.ObjectName) (_ kube.Result, err error) {
@@ -200,9 +164,7 @@ func (w *endpointsWriter) reconcile(ctx context.Context, key cache.ObjectName) (
 	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if err != nil {
-		delete(w.written, key)
-	} else if w.requests[key] == request {
+	if err == nil && w.requests[key] == request {
 		delete(w.requests, key)
 	}
 	return kube.Result{}, err
@@ -266,9 +228,7 @@ func (w *endpointsWriter) write(ctx context.Context, key cache.ObjectName, reque
 		return fmt.Errorf("write the Endpoints: %w", err)
 	}
 
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	w.written[key] = w.reduce(want)
+	w.cache.Remember(w.reduce(want))
 	return nil
 }
 
@@ -286,11 +246,5 @@ func (w *endpointsWriter) remove(ctx context.Context, key cache.ObjectName, seen
 		return err
 	}
 	err := w.client.CoreV1().Endpoints(key.Namespace).Delete(ctx, key.Name, kube.Exactly(current))
-	if !apierrors.IsNotFound(err) {
-		return w.host.ReportRefusal(eventTarget(key, seen), "delete the Endpoints", err)
-	}
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	delete(w.written, key)
-	return nil
+	return w.host.ReportRefusal(eventTarget(key, seen), "delete the Endpoints", kube.IgnoreNotFound(err))
 }

@@ -7,29 +7,49 @@ import (
 	"net/netip"
 	"slices"
 	"strings"
+	"sync/atomic"
 
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/util/validation"
-	sliceutil "k8s.io/endpointslice/util"
 	netutils "k8s.io/utils/net"
 	"k8s.io/utils/ptr"
 
 	"github.com/trimtab/trimtab/engine/internal/controller/view"
 	"github.com/trimtab/trimtab/engine/internal/decision"
+	"github.com/trimtab/trimtab/engine/internal/decision/points"
+	"github.com/trimtab/trimtab/engine/internal/kube"
 	"github.com/trimtab/trimtab/sdk"
 )
-
-// includeTerminating is the second argument of ShouldPodBeInEndpoints. Slices list terminating pods too.
-const includeTerminating = true
 
 // maxHints is the API's limit on an endpoint's hints, for zones and for nodes.
 const maxHints = 8
 
+// decider reads what the decision about a Service depends on, and asks the modules. The controller and the dry run share it.
+type decider struct {
+	point         *decision.Point[sdk.EndpointsSelectInput, sdk.EndpointsSelectAnswer]
+	nodes         kube.Lister[*corev1.Node]
+	namespaces    kube.Lister[*corev1.Namespace]
+	selectorIndex *selectorIndex
+	// zoneCapacity is the last result of countCapacity.
+	zoneCapacity atomic.Pointer[zoneCapacity]
+}
+
+func newDecider(reader kube.Reader, set *decision.Set) *decider {
+	return &decider{
+		point:         decision.Serve(set, points.EndpointsSelect()),
+		nodes:         kube.Read(reader, kube.Nodes()),
+		namespaces:    kube.Read(reader, kube.Namespaces()),
+		selectorIndex: newSelectorIndex(kube.Read(reader, kube.Pods())),
+	}
+}
+
+func isReady(pod *kube.Pod) bool { return pod.Ready == corev1.ConditionTrue }
+
 // member is a pod that has an address for a Service.
 type member struct {
-	pod  *corev1.Pod
+	pod  *kube.Pod
 	zone string
 	// addresses has one for each of the Service's families, empty where the pod has none.
 	addresses                   [2]string
@@ -49,11 +69,11 @@ type observed struct {
 	zoneCapacity     *zoneCapacity
 }
 
-func (c *Controller) observe(service *corev1.Service, pods []*corev1.Pod) *observed {
-	seen := &observed{service: service, members: make([]member, 0, len(pods)), zoneCapacity: c.zoneCapacity.Load()}
+func (d *decider) observe(service *corev1.Service, pods []*kube.Pod) *observed {
+	seen := &observed{service: service, members: make([]member, 0, len(pods)), zoneCapacity: d.zoneCapacity.Load()}
 	for _, pod := range pods {
-		m := member{pod: pod, serving: sliceutil.IsPodReady(pod), terminating: pod.DeletionTimestamp != nil}
-		if !sliceutil.ShouldPodBeInEndpoints(pod, includeTerminating) {
+		m := member{pod: pod, serving: isReady(pod), terminating: pod.DeletionTimestamp != nil}
+		if pod.IsFinished() {
 			continue
 		}
 		for i, family := range familiesOf(service) {
@@ -68,7 +88,7 @@ func (c *Controller) observe(service *corev1.Service, pods []*corev1.Pod) *obser
 			continue
 		}
 		m.ready = service.Spec.PublishNotReadyAddresses || (m.serving && !m.terminating)
-		if node, _ := c.nodes.Get(pod.Spec.NodeName); node != nil { // a lister's only error is NotFound
+		if node := d.nodes.Get(pod.NodeName); node != nil {
 			m.zone = node.Labels[corev1.LabelTopologyZone]
 		} else {
 			seen.lacksNode = true
@@ -87,13 +107,13 @@ func familiesOf(service *corev1.Service) []corev1.IPFamily {
 	return service.Spec.IPFamilies[:min(len(service.Spec.IPFamilies), 2)]
 }
 
-func addressOf(pod *corev1.Pod, family corev1.IPFamily) string {
-	for _, ip := range pod.Status.PodIPs {
-		if address, err := netip.ParseAddr(ip.IP); err == nil && address.Is4() {
+func addressOf(pod *kube.Pod, family corev1.IPFamily) string {
+	for _, ip := range pod.IPs {
+		if address, err := netip.ParseAddr(ip); err == nil && address.Is4() {
 			if family == corev1.IPv4Protocol {
-				return ip.IP
+				return ip
 			}
-		} else if sloppy := netutils.ParseIPSloppy(ip.IP); sloppy != nil && netutils.IsIPv6(sloppy) == (family == corev1.IPv6Protocol) {
+		} else if sloppy := netutils.ParseIPSloppy(ip); sloppy != nil && netutils.IsIPv6(sloppy) == (family == corev1.IPv6Protocol) {
 			// Return the canonical form. A pod may write its address in ways that a slice does not accept.
 			return sloppy.String()
 		}
@@ -112,15 +132,19 @@ func isSpecial(text string) bool {
 
 func isHeadless(service *corev1.Service) bool { return service.Spec.ClusterIP == corev1.ClusterIPNone }
 
-func (c *Controller) decide(ctx context.Context, seen *observed) (none decision.Decision[sdk.EndpointsSelectAnswer], _ error) {
-	if c.point.Empty() {
+func (d *decider) decide(ctx context.Context, seen *observed) (none decision.Decision[sdk.EndpointsSelectAnswer], _ error) {
+	if d.point.Empty() {
 		return none, nil
 	}
-	s := seen.service
-	namespace, err := c.namespaces.Get(ctx, s.Namespace)
+	namespace, err := d.namespaces.GetOrFetch(ctx, seen.service.Namespace)
 	if err != nil {
 		return none, err
 	}
+	return d.point.Decide(ctx, seen.question(namespace))
+}
+
+func (o *observed) question(namespace *corev1.Namespace) decision.Question[sdk.EndpointsSelectInput, sdk.EndpointsSelectAnswer] {
+	s := o.service
 	in := &sdk.EndpointsSelectInput{
 		Service: sdk.EndpointsService{
 			Meta:                  view.Meta(s),
@@ -129,26 +153,26 @@ func (c *Controller) decide(ctx context.Context, seen *observed) (none decision.
 			ExternalTrafficPolicy: string(s.Spec.ExternalTrafficPolicy),
 		},
 		Namespace: view.Meta(namespace),
-		Endpoints: make([]sdk.Endpoint, len(seen.members)),
-		Zones:     seen.zoneCapacity.zones,
+		Endpoints: make([]sdk.Endpoint, len(o.members)),
+		Zones:     o.zoneCapacity.zones,
 	}
-	for i, m := range seen.members {
+	for i, m := range o.members {
 		in.Endpoints[i] = sdk.Endpoint{
 			Pod:         m.pod.Name,
 			Labels:      m.pod.Labels,
-			Node:        m.pod.Spec.NodeName,
+			Node:        m.pod.NodeName,
 			Zone:        m.zone,
 			Ready:       m.ready,
 			Serving:     m.serving,
 			Terminating: m.terminating,
 		}
 	}
-	return c.point.Decide(ctx, decision.Question[sdk.EndpointsSelectInput, sdk.EndpointsSelectAnswer]{
+	return decision.Question[sdk.EndpointsSelectInput, sdk.EndpointsSelectAnswer]{
 		Subject: decision.About("v1", "Service", s, ""),
 		Input:   in,
-		Guard:   seen.check,
-		Effect:  seen.effect,
-	})
+		Guard:   o.check,
+		Effect:  o.effect,
+	}
 }
 
 func (o *observed) has(pod string) bool {

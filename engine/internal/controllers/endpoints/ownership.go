@@ -34,7 +34,7 @@ type desiredWork struct {
 }
 
 func (c *Controller) desiredWorkFor(service *corev1.Service, key cache.ObjectName) (desiredWork, error) {
-	work, err := c.ownership(service, c.replacing())
+	work, err := ownership(service, c.host.Namespace, c.replacing())
 	if err != nil && len(service.Spec.Selector) == 0 {
 		// Select every pod of the namespace, because any of them may be published.
 		work.selector = labels.Everything()
@@ -58,11 +58,11 @@ func (c *Controller) desiredWorkFor(service *corev1.Service, key cache.ObjectNam
 
 // ownership returns the work that follows from the Service alone. An annotation that does not parse is
 // an error even while spec.selector takes precedence, so that the user can fix it before it matters.
-func (c *Controller) ownership(service *corev1.Service, replacing bool) (desiredWork, error) {
+func ownership(service *corev1.Service, engineNamespace string, replacing bool) (desiredWork, error) {
 	if service == nil || service.Spec.Type == corev1.ServiceTypeExternalName {
 		return desiredWork{}, nil
 	}
-	if service.Namespace == c.host.Namespace && kube.IsProbe(service) {
+	if service.Namespace == engineNamespace && kube.IsProbe(service) {
 		return desiredWork{}, nil
 	}
 
@@ -106,7 +106,7 @@ func (c *Controller) stopPublishing(ctx context.Context, key cache.ObjectName, s
 	}
 	c.selectorIndex.drop(key)
 	c.tracker.DeleteService(key.Namespace, key.Name)
-	c.triggers.DeleteService(key.Namespace, key.Name)
+	c.triggers.forget(key)
 	return nil
 }
 
@@ -121,7 +121,7 @@ func (c *Controller) stockHasTakenOver(ctx context.Context, key cache.ObjectName
 }
 
 // publishedPods returns those of the pods that a slice has.
-func publishedPods(pods []*corev1.Pod, in []*discoveryv1.EndpointSlice) []*corev1.Pod {
+func publishedPods(pods []*kube.Pod, in []*discoveryv1.EndpointSlice) []*kube.Pod {
 	published := sets.New[types.UID]()
 	for _, slice := range in {
 		for _, e := range slice.Endpoints {
@@ -130,7 +130,7 @@ func publishedPods(pods []*corev1.Pod, in []*discoveryv1.EndpointSlice) []*corev
 			}
 		}
 	}
-	return slices.DeleteFunc(pods, func(pod *corev1.Pod) bool { return !published.Has(pod.UID) })
+	return slices.DeleteFunc(pods, func(pod *kube.Pod) bool { return !published.Has(pod.UID) })
 }
 
 // covered reports whether theirs have exactly the addresses that are wanted.

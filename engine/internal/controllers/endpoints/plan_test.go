@@ -18,6 +18,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/client-go/tools/cache"
 
+	"github.com/trimtab/trimtab/engine/internal/dryrun"
+	"github.com/trimtab/trimtab/engine/internal/kube"
 	"github.com/trimtab/trimtab/sdk"
 )
 
@@ -42,7 +44,7 @@ func zoned(zones ...string) *observed {
 func podAt(i int, zone string) member {
 	name := fmt.Sprintf("p%05d", i)
 	return member{
-		pod:  &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: name, UID: types.UID(name)}},
+		pod:  &kube.Pod{ObjectMeta: metav1.ObjectMeta{Name: name, UID: types.UID(name)}, Common: &corev1.Pod{}},
 		zone: zone, addresses: [2]string{fmt.Sprintf("10.0.%d.%d", i/256, i%256)}, ready: true,
 	}
 }
@@ -214,8 +216,7 @@ func (c counting) Matches(l labels.Labels) bool {
 }
 
 func TestAPodMeetsFewOfItsNamespacesServices(t *testing.T) {
-	r, matches := newSelectorIndex(), 0
-	r.pods = cache.NewIndexer(cache.MetaNamespaceKeyFunc, cache.Indexers{cache.NamespaceIndex: cache.MetaNamespaceIndexFunc})
+	r, matches := newSelectorIndex(kube.Read(&dryrun.Walk{}, kube.Pods())), 0
 	selectors := []string{"canary", "name in (s7, s8)"}
 	for i := range 500 {
 		selectors = append(selectors, fmt.Sprintf("instance=shop,name=s%d", i))
@@ -227,8 +228,8 @@ func TestAPodMeetsFewOfItsNamespacesServices(t *testing.T) {
 		}
 		r.list(cache.NewObjectName("ns", text), counting{selector, &matches})
 	}
-	pod := func(name string) *corev1.Pod {
-		return &corev1.Pod{
+	pod := func(name string) *kube.Pod {
+		return &kube.Pod{
 			ObjectMeta: metav1.ObjectMeta{Namespace: "ns", Name: "p", Labels: map[string]string{"instance": "shop", "name": name, "canary": ""}},
 		}
 	}

@@ -6,16 +6,17 @@ import (
 	"sync/atomic"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	operators "k8s.io/apimachinery/pkg/selection"
 	"k8s.io/client-go/tools/cache"
+
+	"github.com/trimtab/trimtab/engine/internal/kube"
 )
 
 // selectorIndex knows which pods each served Service selects. Each Service is indexed under a label
 // that its selector requires, so a pod's event checks only the Services under the pod's labels.
 type selectorIndex struct {
-	pods cache.Indexer
+	pods kube.Lister[*kube.Pod]
 
 	mu       sync.Mutex
 	services map[cache.ObjectName]*indexedService
@@ -45,12 +46,12 @@ type indexedService struct {
 	reportedVersion string
 }
 
-func newSelectorIndex() *selectorIndex {
-	return &selectorIndex{services: map[cache.ObjectName]*indexedService{}, byLabel: map[labelKey][]*indexedService{}}
+func newSelectorIndex(pods kube.Lister[*kube.Pod]) *selectorIndex {
+	return &selectorIndex{pods: pods, services: map[cache.ObjectName]*indexedService{}, byLabel: map[labelKey][]*indexedService{}}
 }
 
 // list returns a Service's pods by name. It scans the namespace only for a new selector.
-func (x *selectorIndex) list(key cache.ObjectName, selector labels.Selector) (*indexedService, []*corev1.Pod) {
+func (x *selectorIndex) list(key cache.ObjectName, selector labels.Selector) (*indexedService, []*kube.Pod) {
 	x.mu.Lock()
 	defer x.mu.Unlock()
 	entry := x.services[key]
@@ -59,10 +60,10 @@ func (x *selectorIndex) list(key cache.ObjectName, selector labels.Selector) (*i
 		entry = &indexedService{key: key, selector: selector, text: text}
 		x.add(entry)
 	}
-	pods := make([]*corev1.Pod, 0, len(entry.pods))
+	pods := make([]*kube.Pod, 0, len(entry.pods))
 	for _, name := range entry.pods {
-		if obj, exists, _ := x.pods.GetByKey(name); exists { // a cache's read does not fail
-			pods = append(pods, obj.(*corev1.Pod))
+		if pod := x.pods.ByKey(name); pod != nil {
+			pods = append(pods, pod)
 		}
 	}
 	return entry, pods
@@ -93,9 +94,8 @@ func (x *selectorIndex) add(entry *indexedService) {
 		x.byLabel[label] = append(x.byLabel[label], entry)
 	}
 
-	all, _ := x.pods.ByIndex(cache.NamespaceIndex, entry.key.Namespace) // the index exists
-	for _, obj := range all {
-		if pod := obj.(*corev1.Pod); entry.selector.Matches(labels.Set(pod.Labels)) {
+	for _, pod := range x.pods.In(entry.key.Namespace) {
+		if entry.selector.Matches(labels.Set(pod.Labels)) {
 			entry.pods = append(entry.pods, pod.Namespace+"/"+pod.Name)
 		}
 	}
@@ -142,10 +142,10 @@ func (x *selectorIndex) where(wanted func(*indexedService) bool) (keys []cache.O
 
 // move updates the index for a pod's event, and returns the Services that selected the pod or select it now.
 // An event that is older than a Service's scan does no harm, because the later events follow it.
-func (x *selectorIndex) move(was, is *corev1.Pod) (touched []cache.ObjectName) {
+func (x *selectorIndex) move(was, is *kube.Pod) (touched []cache.ObjectName) {
 	x.mu.Lock()
 	defer x.mu.Unlock()
-	for _, pod := range []*corev1.Pod{was, is} {
+	for _, pod := range []*kube.Pod{was, is} {
 		if pod == nil {
 			continue
 		}

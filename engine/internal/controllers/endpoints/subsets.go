@@ -7,7 +7,6 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
-	sliceutil "k8s.io/endpointslice/util"
 	"k8s.io/utils/ptr"
 )
 
@@ -88,11 +87,11 @@ func fillSubsets(service *corev1.Service, subsets []corev1.EndpointSubset, pods 
 				if ready {
 					into = &subsets[i].Addresses
 				}
-				address := corev1.EndpointAddress{IP: m.addresses[0], NodeName: &m.pod.Spec.NodeName, TargetRef: m.reference()}
-				if sliceutil.ShouldSetHostname(m.pod, service) {
-					address.Hostname = m.pod.Spec.Hostname
+				address := corev1.EndpointAddress{IP: m.addresses[0], NodeName: &m.pod.NodeName, TargetRef: m.reference()}
+				if m.hasHostnameIn(service) {
+					address.Hostname = m.pod.Hostname
 				}
-				if m.pod.Spec.NodeName == "" {
+				if m.pod.NodeName == "" {
 					address.NodeName = nil
 				}
 				*into = append(*into, address)

@@ -19,7 +19,7 @@ import (
 type serviceSync struct {
 	desiredWork desiredWork
 	entry       *indexedService
-	pods        []*corev1.Pod
+	pods        []*kube.Pod
 	existing    []*discoveryv1.EndpointSlice
 	// published is the same as existing. For a frozen Service, it also has the stock controller's leftover slices.
 	published []*discoveryv1.EndpointSlice
@@ -33,7 +33,7 @@ type serviceSync struct {
 //  4. If the Service is returning to the stock controller, stop once that has every address.
 //  5. Write the slices, and queue the Endpoints.
 func (c *Controller) reconcile(ctx context.Context, key cache.ObjectName) (result kube.Result, _ error) {
-	service, _ := c.services.Services(key.Namespace).Get(key.Name) // a lister's only error is NotFound
+	service := c.services.GetIn(key.Namespace, key.Name)
 	work, invalid := c.desiredWorkFor(service, key)
 	if invalid != nil {
 		c.reportSelector(key, service, invalid)
@@ -64,11 +64,12 @@ func (c *Controller) reconcile(ctx context.Context, key cache.ObjectName) (resul
 		decided.Answer = p.seen.keepPublished(p.published)
 	case decideErr != nil:
 		return result, decideErr
-	case decided.Skipped:
-		result.After = decision.SkippedRetry
 	}
 
-	want := choose(p.seen, &decided.Answer, p.existing)
+	var want selection
+	if err := c.host.Pure(func() { want = choose(p.seen, &decided.Answer, p.existing) }); err != nil {
+		return result, err
+	}
 	if work.leaving {
 		takenOver, err := c.stockHasTakenOver(ctx, key, want)
 		if err != nil {
@@ -83,7 +84,7 @@ func (c *Controller) reconcile(ctx context.Context, key cache.ObjectName) (resul
 		return result, err
 	}
 	if nodeless := p.seen.nodeless; decideErr == nil && nodeless != nil {
-		return result, fmt.Errorf("pod %s is left out, since its node %q is not known", nodeless[0].pod.Name, nodeless[0].pod.Spec.NodeName)
+		return result, fmt.Errorf("pod %s is left out, since its node %q is not known", nodeless[0].pod.Name, nodeless[0].pod.NodeName)
 	}
 	return result, decideErr
 }
@@ -143,8 +144,12 @@ func (c *Controller) publish(
 ) error {
 	key := p.entry.key
 	service := p.seen.service
-	trigger := c.triggers.ComputeEndpointLastChangeTriggerTime(key.Namespace, service, p.pods)
-	writes := pack(want, p.existing, template(service, p.desiredWork.manager), c.options.MaxPerSlice)
+	trigger := c.triggers.next(service, p.pods)
+	var writes plan
+	empty := template(service, p.desiredWork.manager)
+	if err := c.host.Pure(func() { writes = pack(want, p.existing, empty, c.options.MaxPerSlice) }); err != nil {
+		return err
+	}
 	writes.leftovers = c.leftovers(key, p.desiredWork)
 	err := c.apply(ctx, service, writes, trigger)
 

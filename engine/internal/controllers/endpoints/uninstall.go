@@ -24,8 +24,8 @@ func Uninstall(ctx context.Context, job *uninstall.Job) error {
 
 func uninstallSlices(ctx context.Context, job *uninstall.Job) error {
 	client := job.Host.Client
-	list := dryrun.Labelled(client.DiscoveryV1().EndpointSlices("").List, discoveryv1.LabelManagedBy+"="+ourManager)
-	return dryrun.Ask(ctx, job.Walk, "endpointslices", list, func(ctx context.Context, slice *discoveryv1.EndpointSlice) error {
+	ours := sliceResource().Labelled(discoveryv1.LabelManagedBy + "=" + ourManager)
+	return dryrun.Ask(ctx, job.Walk, ours, func(ctx context.Context, slice *discoveryv1.EndpointSlice) error {
 		about := decision.About("discovery.k8s.io/v1", "EndpointSlice", slice, "")
 		why, err := whySliceStays(ctx, client, serviceOf(slice))
 		switch {
@@ -71,8 +71,8 @@ func uninstallEndpoints(ctx context.Context, job *uninstall.Job) error {
 	}
 	core := client.CoreV1()
 	marks := labels.Set{managedLabel: "true", discoveryv1.LabelSkipMirror: "true", legacyManagerLabel: legacyManager}
-	list := dryrun.Labelled(core.Endpoints("").List, marks.String())
-	return dryrun.Ask(ctx, job.Walk, "endpoints", list, func(ctx context.Context, object metav1.Object) error {
+	ours := kube.AsObjects(endpointsResource().Labelled(marks.String()))
+	return dryrun.Ask(ctx, job.Walk, ours, func(ctx context.Context, object metav1.Object) error {
 		about := decision.About("v1", "Endpoints", object, "")
 		service, err := kube.OrNil(core.Services(object.GetNamespace()).Get(ctx, object.GetName(), metav1.GetOptions{}))
 		switch {

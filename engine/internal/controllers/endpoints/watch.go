@@ -9,15 +9,13 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
-	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/client-go/tools/cache"
-	sliceutil "k8s.io/endpointslice/util"
 
 	"github.com/trimtab/trimtab/engine/internal/kube"
 )
 
 const (
-	byService = "service"
+	byService = "endpoints/service"
 	// foreignChangeDelay is how long to wait before undoing another writer's change, so that a fight with it stays slow.
 	foreignChangeDelay = time.Second
 )
@@ -26,41 +24,36 @@ func serviceOf(slice *discoveryv1.EndpointSlice) cache.ObjectName {
 	return cache.NewObjectName(slice.Namespace, slice.Labels[discoveryv1.LabelServiceName])
 }
 
-func (c *Controller) watch() ([]cache.DoneChecker, error) {
-	core := c.host.Informers.Core().V1()
-	c.services = core.Services().Lister()
-	c.nodes = core.Nodes().Lister()
-	c.namespaces = c.host.WatchNamespaces(func(name string) {
-		if !c.point.Empty() {
-			c.requeueWhere(func(entry *indexedService) bool { return entry.key.Namespace == name })
-		}
-	})
-	c.slices = c.host.Informers.Discovery().V1().EndpointSlices().Informer()
-	c.selectorIndex.pods = core.Pods().Informer().GetIndexer()
-	serviceKey := func(s *discoveryv1.EndpointSlice) []string { return []string{serviceOf(s).String()} }
-	if err := kube.Index(c.slices, byService, serviceKey); err != nil {
-		return nil, err
-	}
-	return []cache.DoneChecker{
-		kube.Watch(core.Services().Informer(), c.serviceChanged),
-		kube.Watch(core.Pods().Informer(), c.podChanged),
-		kube.Watch(core.Nodes().Informer(), c.nodeChanged),
-		kube.Watch(c.slices, c.sliceChanged),
-		c.namespaces.Synced,
-	}, nil
+func sliceResource() kube.Resource[*discoveryv1.EndpointSlice] {
+	return kube.Trimmed[discoveryv1.EndpointSlice](discoveryv1.SchemeGroupVersion.WithResource("endpointslices"), kube.Namespaced)
 }
 
-func (c *Controller) watchEndpoints() cache.DoneChecker {
-	return kube.Watch(c.endpointsWriter.cache, func(was, is *cachedEndpoints) {
-		key := cache.MetaObjectToName(cmp.Or(is, was))
-		own := c.endpointsWriter.isOwnWrite(key, was, is)
-		if own || c.isAboutProbe(key) {
-			return
-		}
-		if c.canary != nil || is.isManaged() || c.selectorIndex.find(key) != nil {
-			c.queue.AddAfter(key, foreignChangeDelay)
-		}
-	})
+func (c *Controller) watch() []cache.DoneChecker {
+	return []cache.DoneChecker{
+		c.services.Watch(c.serviceChanged),
+		kube.Shared(c.caches, kube.Pods()).Watch(c.podChanged),
+		kube.Shared(c.caches, kube.Nodes()).Watch(c.nodeChanged),
+		c.slices.Watch(c.sliceChanged),
+		c.endpointsWriter.cache.Watch(c.endpointsChanged),
+		c.caches.WatchNamespaces(c.namespaceChanged),
+	}
+}
+
+func (c *Controller) namespaceChanged(name string) {
+	if !c.point.Empty() {
+		c.requeueWhere(func(entry *indexedService) bool { return entry.key.Namespace == name })
+	}
+}
+
+func (c *Controller) endpointsChanged(was, is *cachedEndpoints) {
+	key := cache.MetaObjectToName(cmp.Or(is, was))
+	own := is != nil && c.endpointsWriter.cache.IsOwnWrite(is)
+	if own || c.isAboutProbe(key) {
+		return
+	}
+	if c.canary != nil || is.isManaged() || c.selectorIndex.find(key) != nil {
+		c.queue.AddAfter(key, foreignChangeDelay)
+	}
 }
 
 // isAboutProbe reports whether key names the canary's probe. If so, it also tells the canary to check the probe.
@@ -79,17 +72,17 @@ func (c *Controller) serviceChanged(was, is *corev1.Service) {
 }
 
 // sameForEndpoints reports whether two versions of a pod give the same endpoints.
-func sameForEndpoints(was, is *corev1.Pod) bool {
+func sameForEndpoints(was, is *kube.Pod) bool {
 	return was.UID == is.UID &&
 		maps.Equal(was.Labels, is.Labels) &&
-		was.Spec.NodeName == is.Spec.NodeName &&
-		slices.Equal(was.Status.PodIPs, is.Status.PodIPs) &&
-		sliceutil.IsPodReady(was) == sliceutil.IsPodReady(is) &&
+		was.NodeName == is.NodeName &&
+		slices.Equal(was.IPs, is.IPs) &&
+		isReady(was) == isReady(is) &&
 		(was.DeletionTimestamp == nil) == (is.DeletionTimestamp == nil) &&
-		sliceutil.ShouldPodBeInEndpoints(was, includeTerminating) == sliceutil.ShouldPodBeInEndpoints(is, includeTerminating)
+		was.IsFinished() == is.IsFinished()
 }
 
-func (c *Controller) podChanged(was, is *corev1.Pod) {
+func (c *Controller) podChanged(was, is *kube.Pod) {
 	if was != nil && is != nil && sameForEndpoints(was, is) {
 		return
 	}
@@ -110,7 +103,7 @@ func (c *Controller) nodeChanged(was, is *corev1.Node) {
 	if was == nil {
 		c.requeueWhere(func(entry *indexedService) bool { return entry.lacksNode.Load() })
 	} else if is == nil || capacityOfNode(was).zone != capacityOfNode(is).zone {
-		c.requeueWhere(func(*indexedService) bool { return true })
+		c.requeueAllIndexed()
 	}
 }
 
@@ -163,13 +156,16 @@ func (c *Controller) requeueWhere(wanted func(*indexedService) bool) {
 	}
 }
 
+func (c *Controller) requeueAllIndexed() {
+	c.requeueWhere(func(*indexedService) bool { return true })
+}
+
 // requeueAllServices queues every Service. It also queues every Endpoints object, whose Service may have gone while no controller ran.
 func (c *Controller) requeueAllServices() {
-	all, _ := c.services.List(labels.Everything()) // a lister's List does not fail
-	for _, service := range all {
+	for _, service := range c.services.List() {
 		c.queue.Add(cache.MetaObjectToName(service))
 	}
-	for _, obj := range c.endpointsWriter.cache.GetStore().List() {
-		c.queue.AddBehind(cache.MetaObjectToName(obj.(*cachedEndpoints)))
+	for _, endpoints := range c.endpointsWriter.cache.List() {
+		c.queue.AddBehind(cache.MetaObjectToName(endpoints))
 	}
 }

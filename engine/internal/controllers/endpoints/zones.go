@@ -7,7 +7,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
-	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
 	nodeutil "k8s.io/component-helpers/node/util"
 	"k8s.io/endpointslice/topologycache"
@@ -40,10 +39,7 @@ type zoneCapacity struct {
 	shares []float64
 }
 
-func (c *Controller) countCapacity() *zoneCapacity {
-	nodes, _ := c.nodes.List(labels.Everything()) // a lister's List does not fail
-	return capacityOf(nodes)
-}
+func (d *decider) countCapacity() *zoneCapacity { return capacityOf(d.nodes.List()) }
 
 func capacityOf(nodes []*corev1.Node) *zoneCapacity {
 	byZone := map[string]int64{}

@@ -12,10 +12,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	corelisters "k8s.io/client-go/listers/core/v1"
 	"k8s.io/client-go/tools/cache"
-	"k8s.io/component-helpers/storage/ephemeral"
 
+	"github.com/trimtab/trimtab/engine/internal/controller"
 	"github.com/trimtab/trimtab/engine/internal/kube"
 )
 
@@ -24,25 +23,23 @@ const byClaim = "ephemeral/claim"
 // Controller creates the claims of ephemeral volumes. Its queue is keyed by pod.
 type Controller struct {
 	host               *kube.Host
-	pods               corelisters.PodLister
-	claims             corelisters.PersistentVolumeClaimLister
+	pods               *kube.Cache[*kube.Pod]
+	claims             *kube.Cache[*corev1.PersistentVolumeClaim]
 	queue              *kube.Queue[cache.ObjectName]
 	attempts, failures prometheus.Counter
 }
 
-// New asks for the informers.
+// New asks for the caches.
 func New(host *kube.Host, workers int) (*Controller, error) {
 	if workers < 1 {
 		return nil, errors.New("--concurrent-ephemeralvolume-syncs must be at least 1")
 	}
 
-	pods := host.Informers.Core().V1().Pods()
-	claims := host.Informers.Core().V1().PersistentVolumeClaims()
 	with := promauto.With(host.Metrics)
 	c := &Controller{
 		host:   host,
-		pods:   pods.Lister(),
-		claims: claims.Lister(),
+		pods:   kube.Shared(host.Caches, kube.Pods()),
+		claims: kube.Shared(host.Caches, kube.Claims()),
 		attempts: with.NewCounter(prometheus.CounterOpts{
 			Name: "ephemeral_volume_controller_create_total",
 			Help: "Tries at making an ephemeral volume's claim.",
@@ -54,26 +51,13 @@ func New(host *kube.Host, workers int) (*Controller, error) {
 	}
 	c.queue = kube.NewQueue(host, kube.QueueOptions{Name: "ephemeral_volume", Workers: workers}, c.reconcile)
 
-	kube.Watch(pods.Informer(), func(was, is *corev1.Pod) {
-		isNew := is != nil && (was == nil || was.UID != is.UID)
-		if isNew && claimsOf(is) != nil {
-			c.queue.Add(cache.MetaObjectToName(is))
-		}
-	})
-	kube.Watch(claims.Informer(), func(was, is *corev1.PersistentVolumeClaim) {
-		if was != nil && (is == nil || is.UID != was.UID) {
-			for _, pod := range kube.Indexed[corev1.Pod](pods.Informer(), byClaim, cache.MetaObjectToName(was).String()) {
-				c.queue.Add(cache.MetaObjectToName(pod))
-			}
-		}
-	})
-	return c, kube.Index(pods.Informer(), byClaim, claimsOf)
+	return c, c.pods.AddIndex(byClaim, claimsOf)
 }
 
-func claimsOf(pod *corev1.Pod) (keys []string) {
-	for _, v := range pod.Spec.Volumes {
-		if v.Ephemeral != nil {
-			keys = append(keys, pod.Namespace+"/"+ephemeral.VolumeClaimName(pod, &v))
+func claimsOf(pod *kube.Pod) (keys []string) {
+	for _, v := range pod.Claims {
+		if v.Template != nil {
+			keys = append(keys, pod.Namespace+"/"+v.Claim)
 		}
 	}
 	return keys
@@ -81,23 +65,42 @@ func claimsOf(pod *corev1.Pod) (keys []string) {
 
 // Lead runs on the leader until ctx ends.
 func (c *Controller) Lead(ctx context.Context) error {
-	c.host.MarkRunning("ephemeral")
-	c.queue.Run(ctx)
-	return nil
+	return controller.Drive(ctx, c.host, controller.Work{Name: "ephemeral", Watch: c.watch, Loops: []func(context.Context){c.queue.Run}})
+}
+
+func (c *Controller) watch() []cache.DoneChecker {
+	return []cache.DoneChecker{c.pods.Watch(c.podChanged), c.claims.Watch(c.claimChanged)}
+}
+
+func (c *Controller) podChanged(was, is *kube.Pod) {
+	isNew := is != nil && (was == nil || was.UID != is.UID)
+	if isNew && claimsOf(is) != nil {
+		c.queue.Add(cache.MetaObjectToName(is))
+	}
+}
+
+func (c *Controller) claimChanged(was, is *corev1.PersistentVolumeClaim) {
+	deleted := was != nil && (is == nil || is.UID != was.UID)
+	if !deleted {
+		return
+	}
+	for _, pod := range c.pods.Indexed(byClaim, cache.MetaObjectToName(was).String()) {
+		c.queue.Add(cache.MetaObjectToName(pod))
+	}
 }
 
 func (c *Controller) reconcile(ctx context.Context, key cache.ObjectName) (kube.Result, error) {
-	pod, _ := c.pods.Pods(key.Namespace).Get(key.Name) // a lister's only error is NotFound
+	pod := c.pods.GetIn(key.Namespace, key.Name)
 	if pod == nil || pod.DeletionTimestamp != nil {
 		return kube.Result{}, nil
 	}
 	var errs []error
-	for _, v := range pod.Spec.Volumes {
-		if v.Ephemeral == nil {
+	for _, v := range pod.Claims {
+		if v.Template == nil {
 			continue
 		}
-		if err := c.ensureClaim(ctx, pod, &v); err != nil {
-			c.host.Events.Eventf(pod, corev1.EventTypeWarning, "FailedBinding", "ephemeral volume %s: %v", v.Name, err)
+		if err := c.ensureClaim(ctx, pod, v); err != nil {
+			c.host.Events.Eventf(pod.Reference(), corev1.EventTypeWarning, "FailedBinding", "ephemeral volume %s: %v", v.Volume, err)
 			errs = append(errs, err)
 		}
 	}
@@ -105,11 +108,11 @@ func (c *Controller) reconcile(ctx context.Context, key cache.ObjectName) (kube.
 }
 
 // claimFor returns the claim for one of a pod's ephemeral volumes.
-func claimFor(pod *corev1.Pod, v *corev1.Volume) *corev1.PersistentVolumeClaim {
-	template := v.Ephemeral.VolumeClaimTemplate
+func claimFor(pod *kube.Pod, v kube.PodClaim) *corev1.PersistentVolumeClaim {
+	template := v.Template
 	return &corev1.PersistentVolumeClaim{
 		ObjectMeta: metav1.ObjectMeta{
-			Name:            ephemeral.VolumeClaimName(pod, v),
+			Name:            v.Claim,
 			Labels:          template.Labels,
 			Annotations:     template.Annotations,
 			OwnerReferences: []metav1.OwnerReference{*metav1.NewControllerRef(pod, corev1.SchemeGroupVersion.WithKind("Pod"))},
@@ -119,10 +122,10 @@ func claimFor(pod *corev1.Pod, v *corev1.Volume) *corev1.PersistentVolumeClaim {
 }
 
 // ensureClaim creates a volume's claim if it is missing. It returns an error if a claim of that name belongs to something else.
-func (c *Controller) ensureClaim(ctx context.Context, pod *corev1.Pod, v *corev1.Volume) error {
-	name := ephemeral.VolumeClaimName(pod, v)
-	if claim, _ := c.claims.PersistentVolumeClaims(pod.Namespace).Get(name); claim != nil {
-		return ephemeral.VolumeIsForPod(pod, claim)
+func (c *Controller) ensureClaim(ctx context.Context, pod *kube.Pod, v kube.PodClaim) error {
+	name := v.Claim
+	if claim := c.claims.GetIn(pod.Namespace, name); claim != nil {
+		return pod.CheckOwns(claim)
 	}
 
 	c.attempts.Inc()
@@ -132,7 +135,7 @@ func (c *Controller) ensureClaim(ctx context.Context, pod *corev1.Pod, v *corev1
 		var live *corev1.PersistentVolumeClaim
 		live, err = client.Get(ctx, name, metav1.GetOptions{})
 		if err == nil {
-			return ephemeral.VolumeIsForPod(pod, live)
+			return pod.CheckOwns(live)
 		}
 	}
 	if err != nil && !apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause) {

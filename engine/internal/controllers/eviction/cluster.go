@@ -4,13 +4,11 @@ import (
 	"context"
 	"time"
 
+	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/client-go/kubernetes"
-	corelisters "k8s.io/client-go/listers/core/v1"
-	"k8s.io/client-go/tools/cache"
 
 	"github.com/trimtab/trimtab/engine/internal/controller/view"
 	"github.com/trimtab/trimtab/engine/internal/kube"
@@ -18,26 +16,29 @@ import (
 
 const byNode = "eviction/node"
 
+func nodeLeases() kube.Resource[*coordinationv1.Lease] {
+	return kube.Leases().In(corev1.NamespaceNodeLease)
+}
+
 // cluster is everything that the reconciler reads and writes. A read returns nil for an object
 // that is gone. Each write has the resourceVersion that was read as a precondition.
 type cluster interface {
-	// These four read the caches. The caller may change the slice from nodes.
+	// These three read the caches. A node is never older than the result of editNode. The caller may change the slice from nodes.
 	nodes() []*corev1.Node
 	node(name string) *corev1.Node
-	podsOn(node string) []*corev1.Pod
-	namespace(ctx context.Context, name string) (*corev1.Namespace, error)
+	podsOn(node string) []*kube.Pod
 
 	liveNodes(ctx context.Context) ([]*corev1.Node, error)
 	liveNode(ctx context.Context, name string) (*corev1.Node, error)
-	livePod(ctx context.Context, pod *corev1.Pod) (*corev1.Pod, error)
+	livePod(ctx context.Context, pod *kube.Pod) (*kube.Pod, error)
 	// liveRenewal returns the renewTime of the node's Lease, or zero if it has none.
 	liveRenewal(ctx context.Context, node string) (time.Time, error)
 
 	editNode(ctx context.Context, node *corev1.Node, e nodeEdit) (*corev1.Node, error)
 	setConditions(ctx context.Context, node *corev1.Node, changed []corev1.NodeCondition) (*corev1.Node, error)
-	setTolerations(ctx context.Context, pod *corev1.Pod, plan tolerationPlan) error
-	markNotReady(ctx context.Context, pod *corev1.Pod, now time.Time) error
-	remove(ctx context.Context, pod *corev1.Pod, method string, now time.Time) error
+	setTolerations(ctx context.Context, pod *kube.Pod, plan tolerationPlan) error
+	markNotReady(ctx context.Context, pod *kube.Pod, now time.Time) error
+	remove(ctx context.Context, pod *kube.Pod, method string, now time.Time) error
 }
 
 // nodeEdit is a change to a node: its whole list of taints, the labels that change, and its taintedAnnotation.
@@ -47,48 +48,35 @@ type nodeEdit struct {
 	record string
 }
 
+// apiCluster is the real cluster.
 type apiCluster struct {
-	client     kubernetes.Interface
-	nodeCache  corelisters.NodeLister
-	namespaces kube.Namespaces
-	podCache   cache.SharedIndexInformer
+	podWriter
+	nodeCache *kube.Cache[*corev1.Node]
+	podCache  *kube.Cache[*kube.Pod]
 }
 
-func (c *apiCluster) nodes() []*corev1.Node {
-	all, _ := c.nodeCache.List(labels.Everything()) // a lister's List does not fail
-	return all
+// podWriter is the part of apiCluster that needs no cache. `engine uninstall` uses it too.
+type podWriter struct {
+	client kubernetes.Interface
+	live   kube.Live
 }
 
-func (c *apiCluster) node(name string) *corev1.Node {
-	node, _ := c.nodeCache.Get(name) // a lister's only error is NotFound
-	return node
-}
+func (c *apiCluster) nodes() []*corev1.Node { return c.nodeCache.List() }
 
-func (c *apiCluster) podsOn(node string) []*corev1.Pod {
-	return kube.Indexed[corev1.Pod](c.podCache, byNode, node)
-}
+func (c *apiCluster) node(name string) *corev1.Node { return c.nodeCache.Get(name) }
 
-func (c *apiCluster) namespace(ctx context.Context, name string) (*corev1.Namespace, error) {
-	return c.namespaces.Get(ctx, name)
-}
+func (c *apiCluster) podsOn(node string) []*kube.Pod { return c.podCache.Indexed(byNode, node) }
 
-func (c *apiCluster) liveNodes(ctx context.Context) (all []*corev1.Node, err error) {
-	list, err := c.client.CoreV1().Nodes().List(ctx, metav1.ListOptions{})
-	if err != nil {
-		return nil, err
-	}
-	for i := range list.Items {
-		all = append(all, &list.Items[i])
-	}
-	return all, nil
+func (c *apiCluster) liveNodes(ctx context.Context) ([]*corev1.Node, error) {
+	return kube.FetchAll(ctx, c.live, kube.Nodes())
 }
 
 func (c *apiCluster) liveNode(ctx context.Context, name string) (*corev1.Node, error) {
-	return kube.OrNil(c.client.CoreV1().Nodes().Get(ctx, name, metav1.GetOptions{}))
+	return kube.OrNil(kube.Fetch(ctx, c.live, kube.Nodes(), name))
 }
 
-func (c *apiCluster) livePod(ctx context.Context, cached *corev1.Pod) (*corev1.Pod, error) {
-	pod, err := kube.OrNil(c.client.CoreV1().Pods(cached.Namespace).Get(ctx, cached.Name, metav1.GetOptions{}))
+func (c podWriter) livePod(ctx context.Context, cached *kube.Pod) (*kube.Pod, error) {
+	pod, err := kube.OrNil(kube.Fetch(ctx, c.live, kube.Pods().In(cached.Namespace), cached.Name))
 	if pod == nil || pod.UID != cached.UID {
 		return nil, err
 	}
@@ -96,7 +84,7 @@ func (c *apiCluster) livePod(ctx context.Context, cached *corev1.Pod) (*corev1.P
 }
 
 func (c *apiCluster) liveRenewal(ctx context.Context, node string) (time.Time, error) {
-	lease, err := kube.OrNil(c.client.CoordinationV1().Leases(corev1.NamespaceNodeLease).Get(ctx, node, metav1.GetOptions{}))
+	lease, err := kube.OrNil(kube.Fetch(ctx, c.live, nodeLeases(), node))
 	if lease == nil || lease.Spec.RenewTime == nil {
 		return time.Time{}, err
 	}
@@ -114,7 +102,13 @@ func (c *apiCluster) editNode(ctx context.Context, node *corev1.Node, e nodeEdit
 		Labels:          e.labels,
 		Annotations:     map[string]*string{taintedAnnotation: view.Optional(e.record)},
 	}
-	return kube.PatchSpec(ctx, c.client.CoreV1().Nodes(), node.Name, meta, field("taints", e.taints...))
+	written, err := kube.PatchSpec(ctx, c.client.CoreV1().Nodes(), node.Name, meta, field("taints", e.taints...))
+	if err != nil {
+		return nil, err
+	}
+	written = kube.TrimNodeStatus(kube.TrimMetadata(written))
+	c.nodeCache.Remember(written)
+	return written, nil
 }
 
 func (c *apiCluster) setConditions(ctx context.Context, node *corev1.Node, changed []corev1.NodeCondition) (*corev1.Node, error) {
@@ -122,7 +116,7 @@ func (c *apiCluster) setConditions(ctx context.Context, node *corev1.Node, chang
 	return kube.PatchStatus(ctx, c.client.CoreV1().Nodes(), node.Name, meta, field("conditions", changed...))
 }
 
-func (c *apiCluster) setTolerations(ctx context.Context, pod *corev1.Pod, plan tolerationPlan) error {
+func (c podWriter) setTolerations(ctx context.Context, pod *kube.Pod, plan tolerationPlan) error {
 	meta := kube.MetaPatch{
 		ResourceVersion: pod.ResourceVersion,
 		Annotations:     map[string]*string{tolerationsAnnotation: view.Optional(plan.annotation)},
@@ -131,18 +125,18 @@ func (c *apiCluster) setTolerations(ctx context.Context, pod *corev1.Pod, plan t
 	return kube.IgnoreNotFound(err)
 }
 
-func (c *apiCluster) setPodCondition(ctx context.Context, pod *corev1.Pod, condition corev1.PodCondition) (*corev1.Pod, error) {
+func (c *apiCluster) setPodCondition(ctx context.Context, pod *kube.Pod, condition corev1.PodCondition) error {
 	meta := kube.MetaPatch{ResourceVersion: pod.ResourceVersion}
-	return kube.PatchStatus(ctx, c.client.CoreV1().Pods(pod.Namespace), pod.Name, meta, field("conditions", condition))
-}
-
-func (c *apiCluster) markNotReady(ctx context.Context, pod *corev1.Pod, now time.Time) error {
-	notReady := corev1.PodCondition{Type: corev1.PodReady, Status: corev1.ConditionFalse, LastTransitionTime: metav1.NewTime(now)}
-	_, err := c.setPodCondition(ctx, pod, notReady)
+	_, err := kube.PatchStatus(ctx, c.client.CoreV1().Pods(pod.Namespace), pod.Name, meta, field("conditions", condition))
 	return err
 }
 
-func (c *apiCluster) remove(ctx context.Context, pod *corev1.Pod, method string, now time.Time) error {
+func (c *apiCluster) markNotReady(ctx context.Context, pod *kube.Pod, now time.Time) error {
+	notReady := corev1.PodCondition{Type: corev1.PodReady, Status: corev1.ConditionFalse, LastTransitionTime: metav1.NewTime(now)}
+	return c.setPodCondition(ctx, pod, notReady)
+}
+
+func (c *apiCluster) remove(ctx context.Context, pod *kube.Pod, method string, now time.Time) error {
 	options := metav1.DeleteOptions{Preconditions: metav1.NewUIDPreconditions(string(pod.UID))}
 	if method == byEvict {
 		eviction := &policyv1.Eviction{ObjectMeta: metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name}, DeleteOptions: &options}
@@ -160,7 +154,7 @@ func (c *apiCluster) remove(ctx context.Context, pod *corev1.Pod, method string,
 		Reason:             "DeletionByTaintManager",
 		Message:            "Taint manager: deleting due to NoExecute taint",
 	}
-	if _, err := c.setPodCondition(ctx, pod, disruption); err != nil {
+	if err := c.setPodCondition(ctx, pod, disruption); err != nil {
 		return err
 	}
 	return c.client.CoreV1().Pods(pod.Namespace).Delete(ctx, pod.Name, options)

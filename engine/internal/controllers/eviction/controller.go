@@ -15,15 +15,13 @@ import (
 	"context"
 	"reflect"
 	"slices"
-	"sync"
 	"time"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/runtime/schema"
-	coordinationinformers "k8s.io/client-go/informers/coordination/v1"
 	"k8s.io/client-go/tools/cache"
 
+	"github.com/trimtab/trimtab/engine/internal/controller"
 	"github.com/trimtab/trimtab/engine/internal/controller/view"
 	"github.com/trimtab/trimtab/engine/internal/decision"
 	"github.com/trimtab/trimtab/engine/internal/kube"
@@ -31,97 +29,94 @@ import (
 
 const workers = 8
 
-// Controller feeds the reconciler from informers and queues.
+// Controller feeds the reconciler from caches and queues.
 type Controller struct {
 	*reconciler
-	api       *apiCluster
+	api    *apiCluster
+	caches *kube.Caches
+	// leases is nil unless the controller is in replace mode.
+	leases    *kube.Cache[*coordinationv1.Lease]
 	nodeQueue *kube.Queue[string]
 	podQueue  *kube.Queue[cache.ObjectName]
-	reloaded  kube.Trigger
 }
 
-// New asks for the points. It starts no cache: Lead does, so that a replica
-// that is not the leader keeps no pods in memory.
+// New asks for the points. Only the leader fills the caches, so that the other replicas keep no pods in memory.
 func New(host *kube.Host, set *decision.Set, options Options) (*Controller, error) {
 	if err := options.validate(); err != nil {
 		return nil, err
 	}
-	c := &Controller{reconciler: newReconciler(host, set, options), api: &apiCluster{client: host.Client}}
-	c.nodeQueue = kube.NewQueue(host, kube.QueueOptions{Name: "eviction_nodes", Workers: workers, RetryMax: 30 * time.Second},
-		func(ctx context.Context, name string) (kube.Result, error) {
-			next, err := c.reconcile(ctx, name)
-			return host.At(next), err
-		})
+	c := &Controller{caches: host.NewCaches()}
+	c.api = &apiCluster{
+		podWriter: podWriter{client: host.Client, live: host.Live},
+		podCache:  kube.Shared(c.caches, kube.Pods()),
+		nodeCache: kube.Shared(c.caches, kube.Nodes()),
+	}
+	c.reconciler = newReconciler(host, newDecider(c.caches, set, options))
+	if options.Replace {
+		c.leases = kube.Shared(c.caches, nodeLeases())
+	}
+
+	nodeOptions := kube.QueueOptions{Name: "eviction_nodes", Workers: workers, RetryMax: 30 * time.Second}
+	c.nodeQueue = controller.NewQueue(host, nodeOptions, c.reconcileNode)
 	podOptions := kube.QueueOptions{Name: "eviction_tolerations", Workers: workers / 2, RetryMax: time.Minute}
-	c.podQueue = kube.NewQueue(host, podOptions, c.reconcilePod)
+	c.podQueue = controller.NewQueue(host, podOptions, c.reconcilePod)
 	c.cluster = c.api
 	c.queueNode = c.nodeQueue.Add
-	c.reloaded = host.NewTrigger("eviction_modules", func() { c.requeuePods(c.api.podCache.GetStore().List()) })
-	c.podPoint.OnChange(c.reloaded.Ask)
-	return c, nil
+	return c, c.api.podCache.AddIndex(byNode, func(pod *kube.Pod) []string { return []string{pod.NodeName} })
 }
 
-// Lists are the resources that Lead will watch.
-func (*Controller) Lists() []schema.GroupVersionResource {
-	core := corev1.SchemeGroupVersion.WithResource
-	return []schema.GroupVersionResource{core("pods"), core("nodes"), core("namespaces")}
-}
+// LeaderCaches implements controller.LeaderCacher.
+func (c *Controller) LeaderCaches() *kube.Caches { return c.caches }
 
 // Lead runs on the leader until ctx ends.
 func (c *Controller) Lead(ctx context.Context) error {
-	if filled, err := c.host.FillLate(ctx, "eviction", c.Lists(), c.watch); !filled {
-		return err
-	}
-	var running sync.WaitGroup
-	defer running.Wait()
-	if c.options.Replace {
-		// Watch the Leases only after the nodes have synced. A heartbeat for an unknown node would be ignored.
-		leases := coordinationinformers.NewLeaseInformer(c.host.Client, corev1.NamespaceNodeLease, 0, cache.Indexers{})
-		_ = leases.SetTransform(kube.Trim) // This cannot fail, because the informer has not started.
-		kube.Watch(leases, func(_, is *coordinationv1.Lease) {
-			if is != nil && is.Spec.RenewTime != nil {
-				c.leaseRenewed(is.Name, is.Spec.RenewTime.Time)
-			}
-		})
-		running.Go(func() { leases.RunWithContext(ctx) })
-		if !cache.WaitFor(ctx, "", leases.HasSyncedChecker()) {
-			return nil
-		}
+	monitorNodes := controller.Every(c.host, c.options.MonitorPeriod, c.monitor)
+	return controller.Drive(ctx, c.host, controller.Work{
+		Name:    "eviction",
+		Caches:  c.caches,
+		Watch:   c.watch,
+		Points:  []controller.Point{c.podPoint},
+		Requeue: func() { c.requeuePods(c.api.podCache.List()) },
+		Prepare: c.monitorFirst,
+		Loops:   []func(context.Context){c.nodeQueue.Run, c.podQueue.Run, monitorNodes},
+	})
+}
+
+// monitorFirst works out the zones' health once, because the workers need it.
+func (c *Controller) monitorFirst(ctx context.Context) error {
+	// Watch the Leases only now that the nodes have been seen. A heartbeat for an unknown node would be ignored.
+	if c.leases != nil && !cache.WaitFor(ctx, "", c.leases.Watch(c.leaseChanged)) {
+		return ctx.Err()
 	}
 	c.monitor(ctx)
-	c.host.MarkRunning("eviction")
-	kube.Together(ctx, c.nodeQueue.Run, c.podQueue.Run, c.reloaded.Run, func(ctx context.Context) {
-		c.host.Every(ctx, c.options.MonitorPeriod, func() { c.monitor(ctx) })
-	})
 	return nil
 }
 
-func (c *Controller) watch() ([]cache.DoneChecker, error) {
-	core := c.host.Informers.Core().V1()
-	nodes := core.Nodes().Informer()
-	c.api.podCache = core.Pods().Informer()
-	c.api.nodeCache = core.Nodes().Lister()
-	if err := kube.Index(c.api.podCache, byNode, func(pod *corev1.Pod) []string { return []string{pod.Spec.NodeName} }); err != nil {
-		return nil, err
+func (c *Controller) watch() []cache.DoneChecker {
+	return []cache.DoneChecker{
+		c.api.nodeCache.Watch(c.nodeChanged),
+		c.api.podCache.Watch(c.podChanged),
+		c.caches.WatchNamespaces(func(name string) { c.requeuePods(c.api.podCache.In(name)) }),
 	}
-	kube.Watch(nodes, func(was, is *corev1.Node) {
-		c.nodeChanged(was, is)
-		if is == nil {
-			return
+}
+
+func (c *Controller) leaseChanged(_, is *coordinationv1.Lease) {
+	if is != nil && is.Spec.RenewTime != nil {
+		c.leaseRenewed(is.Name, is.Spec.RenewTime.Time)
+	}
+}
+
+func (c *Controller) nodeChanged(was, is *corev1.Node) {
+	c.reconciler.nodeChanged(was, is)
+	if is == nil {
+		return
+	}
+	c.nodeQueue.Add(is.Name)
+	if was == nil || nodeInputChanged(was, is) || c.taintsMatter(was, is) {
+		for _, pod := range c.api.podsOn(is.Name) {
+			c.queuePod(pod, c.podQueue.AddBehind)
 		}
-		c.nodeQueue.Add(is.Name)
-		if was == nil || nodeInputChanged(was, is) || c.taintsMatter(was, is) {
-			for _, pod := range c.api.podsOn(is.Name) {
-				c.queuePod(pod, c.podQueue.AddBehind)
-			}
-		}
-	})
-	kube.Watch(c.api.podCache, c.podChanged)
-	c.api.namespaces = c.host.WatchNamespaces(func(name string) {
-		pods, _ := c.api.podCache.GetIndexer().ByIndex(cache.NamespaceIndex, name) // the index exists
-		c.requeuePods(pods)
-	})
-	return []cache.DoneChecker{nodes.HasSyncedChecker(), c.api.namespaces.Synced, c.api.podCache.HasSyncedChecker()}, nil
+	}
 }
 
 // nodeInputChanged reports whether an update changed what modules see of a node.
@@ -130,15 +125,15 @@ func nodeInputChanged(was, is *corev1.Node) bool {
 }
 
 // podInputChanged reports whether an update may change the decision about a pod.
-func podInputChanged(was, is *corev1.Pod) bool {
+func podInputChanged(was, is *kube.Pod) bool {
 	return was.UID != is.UID ||
-		was.Spec.NodeName != is.Spec.NodeName ||
+		was.NodeName != is.NodeName ||
 		!kube.SameMetadata(was, is) ||
 		!reflect.DeepEqual(view.Owner(was), view.Owner(is)) ||
-		!slices.EqualFunc(was.Spec.Tolerations, is.Spec.Tolerations, sameToleration)
+		!slices.EqualFunc(was.Tolerations(), is.Tolerations(), sameToleration)
 }
 
-func (c *Controller) podChanged(was, is *corev1.Pod) {
+func (c *Controller) podChanged(was, is *kube.Pod) {
 	if is == nil {
 		return
 	}
@@ -148,15 +143,15 @@ func (c *Controller) podChanged(was, is *corev1.Pod) {
 	}
 }
 
-func (c *Controller) requeuePods(pods []any) {
-	for _, obj := range pods {
-		c.queueNodeOf(obj.(*corev1.Pod))
-		c.queuePod(obj.(*corev1.Pod), c.podQueue.AddBehind)
+func (c *Controller) requeuePods(pods []*kube.Pod) {
+	for _, pod := range pods {
+		c.queueNodeOf(pod)
+		c.queuePod(pod, c.podQueue.AddBehind)
 	}
 }
 
-func (c *Controller) queueNodeOf(pod *corev1.Pod) {
-	if node := c.api.node(pod.Spec.NodeName); node != nil && (!isReady(node) || len(noExecute(node.Spec.Taints)) > 0) {
+func (c *Controller) queueNodeOf(pod *kube.Pod) {
+	if node := c.api.node(pod.NodeName); node != nil && (!isReady(node) || len(noExecute(node.Spec.Taints)) > 0) {
 		c.nodeQueue.Add(node.Name)
 	}
 }
@@ -166,13 +161,13 @@ func (c *Controller) taintsMatter(was, is *corev1.Node) bool {
 	return c.options.Replace && !slices.EqualFunc(noExecute(was.Spec.Taints), noExecute(is.Spec.Taints), sameTaint)
 }
 
-func (c *Controller) queuePod(pod *corev1.Pod, add func(cache.ObjectName)) {
-	if pod.Spec.NodeName == "" {
+func (c *Controller) queuePod(pod *kube.Pod, add func(cache.ObjectName)) {
+	if pod.NodeName == "" {
 		return
 	}
 	asked := !c.podPoint.Empty()
 	if asked && c.options.Replace {
-		node := c.api.node(pod.Spec.NodeName)
+		node := c.api.node(pod.NodeName)
 		asked = node != nil && len(noExecute(node.Spec.Taints)) > 0
 	}
 	if asked || pod.Annotations[tolerationsAnnotation] != "" {
@@ -180,11 +175,16 @@ func (c *Controller) queuePod(pod *corev1.Pod, add func(cache.ObjectName)) {
 	}
 }
 
+func (c *Controller) reconcileNode(ctx context.Context, name string) (kube.Result, error) {
+	next, err := c.reconcile(ctx, name)
+	return c.host.At(next), err
+}
+
 func (c *Controller) reconcilePod(ctx context.Context, name cache.ObjectName) (kube.Result, error) {
-	obj, exists, _ := c.api.podCache.GetStore().GetByKey(name.String()) // a cache's read does not fail
-	if !exists {
+	pod := c.api.podCache.GetIn(name.Namespace, name.Name)
+	if pod == nil {
 		return kube.Result{}, nil
 	}
-	again, err := c.syncTolerations(ctx, obj.(*corev1.Pod))
+	again, err := c.syncTolerations(ctx, pod)
 	return c.host.At(again), err
 }

@@ -11,15 +11,33 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/component-helpers/storage/ephemeral"
 	"k8s.io/utils/ptr"
 
 	"github.com/trimtab/trimtab/engine/internal/controller/view"
 	"github.com/trimtab/trimtab/engine/internal/decision"
+	"github.com/trimtab/trimtab/engine/internal/decision/points"
+	"github.com/trimtab/trimtab/engine/internal/kube"
 	"github.com/trimtab/trimtab/sdk"
 )
 
 const byDelete, byEvict = "delete", "evict"
+
+// decider asks the modules about pods and zones. The controller and the dry runs share it.
+type decider struct {
+	options    Options
+	podPoint   *decision.Point[sdk.EvictionPodInput, sdk.EvictionPodAnswer]
+	zonePoint  *decision.Point[sdk.EvictionZoneInput, sdk.EvictionZoneAnswer]
+	namespaces kube.Lister[*corev1.Namespace]
+}
+
+func newDecider(reader kube.Reader, set *decision.Set, options Options) *decider {
+	return &decider{
+		options:    options,
+		podPoint:   decision.Serve(set, points.EvictionPod()),
+		zonePoint:  decision.Serve(set, points.EvictionZone()),
+		namespaces: kube.Read(reader, kube.Namespaces()),
+	}
+}
 
 // podDecision is the modules' decision about one pod under one taint.
 type podDecision struct {
@@ -30,8 +48,6 @@ type podDecision struct {
 	never    bool
 	method   string
 	by       []decision.Contributor
-	// skipped means that a module failed and was skipped.
-	skipped bool
 	// answers has each module's own answer. It is reused if that module fails next time.
 	answers []podAnswer
 }
@@ -56,8 +72,8 @@ type cachedDecision struct {
 }
 
 // decidePod asks the modules about one pod under one taint, unless known already has the decision.
-func (r *reconciler) decidePod(
-	ctx context.Context, pod *corev1.Pod, node *corev1.Node, taint corev1.Taint, known decisionCache,
+func (d *decider) decidePod(
+	ctx context.Context, pod *kube.Pod, node *corev1.Node, taint corev1.Taint, known decisionCache,
 ) (podDecision, error) {
 	own := ownSeconds(pod, taint)
 	if own == nil {
@@ -67,24 +83,24 @@ func (r *reconciler) decidePod(
 	if alsoToleratesForEver(pod, taint) {
 		result.earliest = result.own
 	}
-	if r.podPoint.Empty() {
+	if d.podPoint.Empty() {
 		return result, nil
 	}
 
-	namespace, err := r.cluster.namespace(ctx, pod.Namespace)
+	namespace, err := d.namespaces.GetOrFetch(ctx, pod.Namespace)
 	if err != nil {
 		return result, err
 	}
 	in := input(pod, namespace, node, taint, result.own)
 	key := decisionKey{string(pod.UID), taint.Key}
-	generation := r.podPoint.Generation()
+	generation := d.podPoint.Generation()
 	if before, ok := known[key]; ok && before.generation == generation && reflect.DeepEqual(before.in, in) {
 		return before.podDecision, nil
 	}
 
 	stock := result
 	record := tolerationRecordOf(pod)
-	decided, err := r.podPoint.Decide(ctx, decision.Question[sdk.EvictionPodInput, sdk.EvictionPodAnswer]{
+	decided, err := d.podPoint.Decide(ctx, decision.Question[sdk.EvictionPodInput, sdk.EvictionPodAnswer]{
 		Subject:     decision.About("v1", "Pod", pod, strings.TrimPrefix(taint.Key, "node.kubernetes.io/")),
 		Input:       in,
 		Guard:       checkPod,
@@ -101,9 +117,8 @@ func (r *reconciler) decidePod(
 
 	result = stock.withAnswer(&decided.Answer)
 	result.by = decided.By
-	result.skipped = decided.Skipped
 	result.answers = decided.Answers
-	if result.skipped {
+	if decided.Skipped {
 		in = nil
 	}
 	if known != nil {
@@ -114,7 +129,7 @@ func (r *reconciler) decidePod(
 
 // lastAnswers returns the modules' previous answers. Those in memory come first, because they are newer than the pod's annotation.
 // An answer about not-ready also counts for unreachable, and the other way round.
-func lastAnswers(known decisionCache, record tolerationRecord, pod *corev1.Pod, taint corev1.Taint) []podAnswer {
+func lastAnswers(known decisionCache, record tolerationRecord, pod *kube.Pod, taint corev1.Taint) []podAnswer {
 	answers := slices.Concat(known[decisionKey{string(pod.UID), taint.Key}].podDecision.answers, record.Answers[answerKey(taint)])
 	if isHealthTaint(taint) {
 		for _, key := range []string{corev1.TaintNodeNotReady, corev1.TaintNodeUnreachable} {
@@ -142,38 +157,30 @@ func checkPod(answer *sdk.EvictionPodAnswer) error {
 	return view.CheckSeconds("afterSeconds", answer.AfterSeconds)
 }
 
-func input(pod *corev1.Pod, namespace *corev1.Namespace, node *corev1.Node, taint corev1.Taint, own int64) *sdk.EvictionPodInput {
+func input(pod *kube.Pod, namespace *corev1.Namespace, node *corev1.Node, taint corev1.Taint, own int64) *sdk.EvictionPodInput {
 	in := &sdk.EvictionPodInput{
 		Pod: sdk.EvictionPod{
 			Meta:              view.Meta(pod),
 			Owner:             view.Owner(pod),
-			PriorityClass:     view.Optional(pod.Spec.PriorityClassName),
+			PriorityClass:     view.Optional(pod.Common.Spec.PriorityClassName),
 			TolerationSeconds: own,
+			HasLocalStorage:   pod.HasLocalStorage,
 		},
 		Namespace: view.Meta(namespace),
 		Node:      sdk.EvictionNode{Meta: view.Meta(node), Zone: zoneName(node), KubeletVersion: node.Status.NodeInfo.KubeletVersion},
 		Taint:     sdk.Taint{Key: taint.Key, Value: taint.Value},
 	}
-	for _, v := range pod.Spec.Volumes {
-		switch {
-		case v.HostPath != nil, v.EmptyDir != nil && v.EmptyDir.Medium == corev1.StorageMediumDefault:
-			in.Pod.HasLocalStorage = true
-		case v.PersistentVolumeClaim != nil:
-			in.Pod.Claims = append(in.Pod.Claims, v.PersistentVolumeClaim.ClaimName)
-		case v.Ephemeral != nil:
-			in.Pod.Claims = append(in.Pod.Claims, ephemeral.VolumeClaimName(pod, &v))
-		}
+	for _, v := range pod.Claims {
+		in.Pod.Claims = append(in.Pod.Claims, v.Claim)
 	}
 	return in
 }
 
 // tolerationStart returns when a pod's toleration began to run: when the node was tainted or the pod was bound, whichever is later.
-func tolerationStart(pod *corev1.Pod, tainted time.Time) time.Time {
+func tolerationStart(pod *kube.Pod, tainted time.Time) time.Time {
 	bound := pod.CreationTimestamp.Time
-	for _, c := range pod.Status.Conditions {
-		if c.Type == corev1.PodScheduled && c.Status == corev1.ConditionTrue && c.LastTransitionTime.After(bound) {
-			bound = c.LastTransitionTime.Time
-		}
+	if pod.BoundAt.After(bound) {
+		bound = pod.BoundAt
 	}
 	// The API server truncates these times to whole seconds. Add one, so that the pod is never evicted early.
 	bound = bound.Add(time.Second)
@@ -183,11 +190,7 @@ func tolerationStart(pod *corev1.Pod, tainted time.Time) time.Time {
 	return tainted
 }
 
-func isFinished(pod *corev1.Pod) bool {
-	return pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
-}
-
-func isDaemon(pod *corev1.Pod) bool {
+func isDaemon(pod *kube.Pod) bool {
 	owner := metav1.GetControllerOfNoCopy(pod)
 	return owner != nil && owner.Kind == "DaemonSet"
 }

@@ -13,27 +13,27 @@ import (
 	"github.com/trimtab/trimtab/engine/internal/decision"
 	"github.com/trimtab/trimtab/engine/internal/decision/points"
 	"github.com/trimtab/trimtab/engine/internal/dryrun"
+	"github.com/trimtab/trimtab/engine/internal/kube"
 	"github.com/trimtab/trimtab/sdk"
 )
 
-// PreviewPods asks about each running pod, under the taints that its node has or may get.
-func PreviewPods(ctx context.Context, r *dryrun.Walk, options Options) (err error) {
-	if !r.Wants("pods") {
-		return nil
+// Preview implements controller.Previewer.
+func (o *Options) Preview(ctx context.Context, walk *dryrun.Walk, point string) error {
+	d := newDecider(walk, walk.Set, *o)
+	nodes := kube.Read(walk, kube.Nodes())
+	if point == points.EvictionZone().Point {
+		return d.previewZones(ctx, walk, nodes)
 	}
-	api := &apiCluster{client: r.Host.Client}
-	if api.namespaces, err = r.Namespaces(ctx); err != nil {
-		return err
-	}
-	if api.nodeCache, err = r.Nodes(ctx); err != nil {
-		return err
-	}
-	rec := &reconciler{host: r.Host, options: options, cluster: api, podPoint: decision.Serve(r.Set, points.EvictionPod())}
-	ahead := slices.Clip(options.taintsToAskAhead())
-	return dryrun.Ask(ctx, r, "pods", r.Host.Client.CoreV1().Pods(r.Namespace()).List, func(ctx context.Context, pod *corev1.Pod) error {
-		node := api.node(pod.Spec.NodeName)
-		leftToStock := isDaemon(pod) && !options.Replace
-		ending := pod.DeletionTimestamp != nil || isFinished(pod)
+	return d.previewPods(ctx, walk, nodes)
+}
+
+// previewPods asks about each running pod, under the taints that its node has or may get.
+func (d *decider) previewPods(ctx context.Context, walk *dryrun.Walk, nodes kube.Lister[*corev1.Node]) error {
+	ahead := slices.Clip(d.options.taintsToAskAhead())
+	return dryrun.Ask(ctx, walk, kube.Pods(), func(ctx context.Context, pod *kube.Pod) error {
+		node := nodes.Get(pod.NodeName)
+		leftToStock := isDaemon(pod) && !d.options.Replace
+		ending := pod.DeletionTimestamp != nil || pod.IsFinished()
 		if node == nil || ending || leftToStock {
 			return nil
 		}
@@ -44,7 +44,7 @@ func PreviewPods(ctx context.Context, r *dryrun.Walk, options Options) (err erro
 			}
 		}
 		for _, taint := range taints {
-			if _, err := rec.decidePod(ctx, pod, node, taint, nil); dryrun.Tolerate(err) != nil {
+			if _, err := d.decidePod(ctx, pod, node, taint, nil); dryrun.Tolerate(err) != nil {
 				return err
 			}
 		}
@@ -52,24 +52,28 @@ func PreviewPods(ctx context.Context, r *dryrun.Walk, options Options) (err erro
 	})
 }
 
-// PreviewZones asks about each zone as it is now. If the dry run names one node, it asks only about that node's zone.
-func PreviewZones(ctx context.Context, r *dryrun.Walk, options Options) (err error) {
-	if !r.Wants("nodes") {
+// previewZones asks about each zone as it is now. If the dry run names one node, it asks only about that node's zone.
+func (d *decider) previewZones(ctx context.Context, walk *dryrun.Walk, nodes kube.Lister[*corev1.Node]) error {
+	if !walk.Wants("nodes") {
 		return nil
 	}
-	api := &apiCluster{}
-	if api.nodeCache, err = r.Nodes(ctx); err != nil {
+	if err := walk.Fill(ctx); err != nil {
 		return err
 	}
-	rec := &reconciler{host: r.Host, options: options, zonePoint: decision.Serve(r.Set, points.EvictionZone())}
-	health := options.count(api.nodes())
-	keys, zones := health.sorted()
+	isWanted := func(zoneKey string) bool {
+		if walk.Only == nil {
+			return true
+		}
+		node := nodes.Get(walk.Only.Name)
+		return node != nil && topology.GetZoneKey(node) == zoneKey
+	}
+	keys, zones := d.options.count(nodes.List()).sorted()
 	for i, key := range keys {
-		if r.Only != nil && (api.node(r.Only.Name) == nil || topology.GetZoneKey(api.node(r.Only.Name)) != key) {
+		if !isWanted(key) {
 			continue
 		}
 		subject := decision.Subject{Kind: "Zone", Name: cmp.Or(zones[i].Name, "(unnamed)")}
-		if _, _, err := rec.askZone(ctx, subject, zones[i], zones, nil); dryrun.Tolerate(err) != nil {
+		if _, _, err := d.askZone(ctx, subject, zones[i], zones, nil); dryrun.Tolerate(err) != nil {
 			return err
 		}
 	}

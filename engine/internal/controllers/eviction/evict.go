@@ -34,7 +34,7 @@ type scheduledEviction struct {
 // scheduleEvictions returns a pod's evictions, one for each taint, soonest first.
 // Beside stock, it omits those that the stock controller will do without our help.
 func (r *reconciler) scheduleEvictions(
-	ctx context.Context, pod *corev1.Pod, node *corev1.Node, known decisionCache,
+	ctx context.Context, pod *kube.Pod, node *corev1.Node, known decisionCache,
 ) (all []scheduledEviction, err error) {
 	if pod.DeletionTimestamp != nil || (!r.options.Replace && isDaemon(pod)) {
 		return nil, nil
@@ -71,7 +71,7 @@ func (r *reconciler) scheduleEvictions(
 			stock:       at(decided.own),
 		})
 	}
-	slices.SortStableFunc(all, func(a, rates scheduledEviction) int { return a.deadline.Compare(rates.deadline) })
+	slices.SortStableFunc(all, func(a, b scheduledEviction) int { return a.deadline.Compare(b.deadline) })
 	return all, nil
 }
 
@@ -104,16 +104,13 @@ func (r *reconciler) evictFrom(ctx context.Context, node *corev1.Node, state *no
 		if len(all) > 0 {
 			state.waiting[pod.UID] = true
 		} else if waited[pod.UID] && evictable && r.options.Replace {
-			r.host.Events.Eventf(pod, corev1.EventTypeNormal, "TaintManagerEviction", "Cancelling deletion of Pod %s/%s", pod.Namespace, pod.Name)
+			r.host.Events.Eventf(pod.Reference(), corev1.EventTypeNormal, "TaintManagerEviction", "Cancelling deletion of Pod %s/%s", pod.Namespace, pod.Name)
 		}
 
 		for _, taint := range node.Spec.Taints {
 			key := decisionKey{string(pod.UID), taint.Key}
 			if last, ok := known[key]; ok {
 				state.decisionCache[key] = last
-			}
-			if known[key].podDecision.skipped {
-				next = kube.Earlier(next, r.host.Clock.Now().Add(decision.SkippedRetry))
 			}
 		}
 
@@ -140,7 +137,7 @@ func (r *reconciler) evictFrom(ctx context.Context, node *corev1.Node, state *no
 //  3. Confirm the eviction with live reads.
 //  4. Delete or evict the pod. If a disruption budget has refused for too long, delete it.
 func (r *reconciler) evictPod(
-	ctx context.Context, pod *corev1.Pod, node *corev1.Node, state *nodeState, eviction scheduledEviction,
+	ctx context.Context, pod *kube.Pod, node *corev1.Node, state *nodeState, eviction scheduledEviction,
 ) (_ *corev1.Node, retry time.Time, err error) {
 	now := r.host.Clock.Now()
 	cause := causeOf(eviction.taint.Key)
@@ -190,18 +187,18 @@ func (r *reconciler) evictPod(
 
 	err = r.cluster.remove(ctx, live, eviction.method, now)
 	if eviction.method == byEvict && kube.IsRefusal(err) && r.isPastBackstop(eviction, generationStart, now) {
-		r.host.Events.Eventf(pod, corev1.EventTypeWarning, "EvictionBackstop",
+		r.host.Events.Eventf(pod.Reference(), corev1.EventTypeWarning, "EvictionBackstop",
 			"its eviction is still refused after %s, so the pod is deleted: %v", r.options.Backstop, err)
 		eviction.method = byDelete
 		err = r.cluster.remove(ctx, live, eviction.method, now)
 	}
 	switch {
 	case eviction.method == byEvict && kube.IsRefusal(err):
-		r.host.Events.Eventf(pod, corev1.EventTypeWarning, "EvictionBlocked", "the pod must leave node %s, and waits: %v", node.Name, err)
+		r.host.Events.Eventf(pod.Reference(), corev1.EventTypeWarning, "EvictionBlocked", "the pod must leave node %s, and waits: %v", node.Name, err)
 		return node, now.Add(budgetRetry), nil
 	case apierrors.IsNotFound(err):
 	case err != nil:
-		return node, time.Time{}, r.host.ReportRefusal(pod, eviction.method+" pod "+pod.Namespace+"/"+pod.Name, err)
+		return node, time.Time{}, r.host.ReportRefusal(pod.Reference(), eviction.method+" pod "+pod.Namespace+"/"+pod.Name, err)
 	default:
 		r.reportEviction(pod, node, eviction, now)
 	}
@@ -232,12 +229,12 @@ func (r *reconciler) isPaused(ctx context.Context, node *corev1.Node, early bool
 
 // stillDue schedules the pod's evictions again, from live reads only.
 // It returns the live pod if the eviction is unchanged, and otherwise nil.
-func (r *reconciler) stillDue(ctx context.Context, cached *corev1.Pod, eviction scheduledEviction) (*corev1.Pod, error) {
+func (r *reconciler) stillDue(ctx context.Context, cached *kube.Pod, eviction scheduledEviction) (*kube.Pod, error) {
 	pod, err := r.cluster.livePod(ctx, cached)
 	if pod == nil {
 		return nil, err
 	}
-	node, err := r.cluster.liveNode(ctx, pod.Spec.NodeName)
+	node, err := r.cluster.liveNode(ctx, pod.NodeName)
 	if node == nil {
 		return nil, err
 	}
@@ -255,9 +252,9 @@ func (r *reconciler) stillDue(ctx context.Context, cached *corev1.Pod, eviction 
 	return pod, nil
 }
 
-func (r *reconciler) reportEviction(pod *corev1.Pod, node *corev1.Node, eviction scheduledEviction, now time.Time) {
+func (r *reconciler) reportEviction(pod *kube.Pod, node *corev1.Node, eviction scheduledEviction, now time.Time) {
 	why := fmt.Sprintf("%s, %ds after node %s was tainted %s", eviction.method, eviction.after, node.Name, eviction.taint.Key)
-	r.host.Events.Eventf(pod, corev1.EventTypeNormal, "TaintManagerEviction",
+	r.host.Events.Eventf(pod.Reference(), corev1.EventTypeNormal, "TaintManagerEviction",
 		"Marking for deletion Pod %s/%s (%s)%s", pod.Namespace, pod.Name, why, decision.DescribeContributors(eviction.by))
 	r.host.Log.Info("evicted", "namespace", pod.Namespace, "pod", pod.Name, "why", why, "by", eviction.by)
 	r.metrics.deleted.Inc()

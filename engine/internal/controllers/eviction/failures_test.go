@@ -10,6 +10,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/trimtab/trimtab/engine/internal/kube"
 )
 
 const failing = `{"error": "broken"}`
@@ -91,7 +93,7 @@ func TestAFailingModuleDoesNotLowerRaisedTolerations(t *testing.T) {
 	m.answer("eviction.pod", failing)
 	m.restart()
 	m.syncAllTolerations()
-	if got := *pod.Spec.Tolerations[0].TolerationSeconds; got != 900 {
+	if got := *pod.Common.Spec.Tolerations[0].TolerationSeconds; got != 900 {
 		t.Errorf("the pod tolerates %d s", got)
 	}
 }
@@ -111,7 +113,7 @@ func TestAPermanentTolerationBehindATimedOneStopsAnEarlyEviction(t *testing.T) {
 	m.addNode("n", "z")
 	pod := m.addPod("n", nil)
 	catchAll := corev1.Toleration{Operator: corev1.TolerationOpExists, Effect: corev1.TaintEffectNoExecute, TolerationSeconds: new(int64(100))}
-	pod.Spec.Tolerations = slices.Insert(pod.Spec.Tolerations, 0, catchAll)
+	pod.Common.Spec.Tolerations = slices.Insert(pod.Common.Spec.Tolerations, 0, catchAll)
 	m.answer("eviction.pod", `{"afterSeconds": 1}`)
 	stayed := m.stays()
 	m.run(5)
@@ -128,7 +130,7 @@ type refusingCluster struct {
 	refusal error
 }
 
-func (c refusingCluster) remove(ctx context.Context, pod *corev1.Pod, method string, now time.Time) error {
+func (c refusingCluster) remove(ctx context.Context, pod *kube.Pod, method string, now time.Time) error {
 	if method == byEvict {
 		return c.refusal
 	}

@@ -134,9 +134,7 @@ func (r *reconciler) markPods(ctx context.Context, node *corev1.Node, state *nod
 
 	var errs []error
 	for _, pod := range r.cluster.podsOn(node.Name) {
-		needsMark := slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
-			return c.Type == corev1.PodReady && c.Status != corev1.ConditionFalse
-		})
+		needsMark := pod.Ready != "" && pod.Ready != corev1.ConditionFalse
 		if !needsMark {
 			continue
 		}
@@ -145,9 +143,9 @@ func (r *reconciler) markPods(ctx context.Context, node *corev1.Node, state *nod
 			return err
 		}
 		if err := r.cluster.markNotReady(ctx, pod, r.host.Clock.Now()); err == nil {
-			r.host.Events.Event(pod, corev1.EventTypeWarning, "NodeNotReady", "Node is not ready")
+			r.host.Events.Event(pod.Reference(), corev1.EventTypeWarning, "NodeNotReady", "Node is not ready")
 		} else if !apierrors.IsNotFound(err) {
-			errs = append(errs, r.host.ReportRefusal(pod, "mark pod "+pod.Name+" not ready", err))
+			errs = append(errs, r.host.ReportRefusal(pod.Reference(), "mark pod "+pod.Name+" not ready", err))
 		}
 	}
 	if errs == nil {

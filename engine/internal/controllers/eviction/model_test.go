@@ -20,6 +20,7 @@ import (
 
 	"github.com/trimtab/trimtab/engine/internal/decision"
 	"github.com/trimtab/trimtab/engine/internal/decision/points"
+	"github.com/trimtab/trimtab/engine/internal/dryrun"
 	"github.com/trimtab/trimtab/engine/internal/kube"
 	"github.com/trimtab/trimtab/engine/internal/modules/artifact"
 	"github.com/trimtab/trimtab/engine/internal/sandbox/guest"
@@ -45,18 +46,20 @@ type model struct {
 	modules    map[string]string
 	asked      int
 
-	mu             sync.Mutex
-	version        int
-	live, cached   map[string]*corev1.Node
+	mu           sync.Mutex
+	version      int
+	live, cached map[string]*corev1.Node
+	// written has the results of editNode that the cache does not have yet.
+	written        map[string]*corev1.Node
 	events         []*corev1.Node
 	stalled        bool
-	pods           map[string][]*corev1.Pod
+	pods           map[string][]*kube.Pod
 	leaseRenewTime map[string]time.Time
 	silent         map[string]bool
 
 	// These see each write of a node, and each removal.
 	onNode   func(was, is *corev1.Node)
-	onRemove func(*corev1.Pod)
+	onRemove func(*kube.Pod)
 }
 
 func newModel(t testing.TB, options Options) *model {
@@ -72,11 +75,11 @@ func newModel(t testing.TB, options Options) *model {
 		modules:        map[string]string{},
 		live:           map[string]*corev1.Node{},
 		cached:         map[string]*corev1.Node{},
-		pods:           map[string][]*corev1.Pod{},
+		pods:           map[string][]*kube.Pod{},
 		leaseRenewTime: map[string]time.Time{},
 		silent:         map[string]bool{},
 		onNode:         func(_, _ *corev1.Node) {},
-		onRemove:       func(*corev1.Pod) {},
+		onRemove:       func(*kube.Pod) {},
 	}
 	t.Cleanup(func() { m.set.Close(); loader.Close() })
 	m.restart()
@@ -92,11 +95,16 @@ func (m *model) restart() {
 		Config: kube.Config{Log: slog.New(slog.DiscardHandler), Clock: m.clock, Metrics: prometheus.NewRegistry(), Namespace: "trimtab"},
 		Events: &record.FakeRecorder{},
 	}
-	m.reconciler = newReconciler(host, m.set, m.options)
+	reader := &dryrun.Walk{}
+	if err := reader.Cached(kube.Namespaces().Source).Add(&corev1.Namespace{}); err != nil {
+		m.t.Fatal(err)
+	}
+	m.reconciler = newReconciler(host, newDecider(reader, m.set, m.options))
 	m.reconciler.cluster, m.reconciler.queueNode = m, func(string) {}
 	for name, text := range m.modules {
 		m.load(name, text)
 	}
+	m.written = map[string]*corev1.Node{}
 	m.cached, m.events, m.stalled = maps.Clone(m.live), nil, false
 	m.reconciler.monitor(m.t.Context())
 }
@@ -143,18 +151,19 @@ func (m *model) report(name string, status corev1.ConditionStatus) {
 }
 
 // addPod binds a pod that tolerates a failed node for some seconds, or for ever.
-func (m *model) addPod(node string, seconds *int64) *corev1.Pod {
+func (m *model) addPod(node string, seconds *int64) *kube.Pod {
 	m.version++
-	pod := &corev1.Pod{
+	pod := &kube.Pod{
+		Common: &corev1.Pod{},
 		ObjectMeta: metav1.ObjectMeta{
 			Name:              fmt.Sprint("pod-", m.version),
 			UID:               types.UID(fmt.Sprint(m.version)),
 			CreationTimestamp: metav1.NewTime(m.clock.Now()),
 		},
 	}
-	pod.Spec.NodeName = node
+	pod.NodeName = node
 	for _, key := range []string{corev1.TaintNodeNotReady, corev1.TaintNodeUnreachable} {
-		pod.Spec.Tolerations = append(pod.Spec.Tolerations, corev1.Toleration{
+		pod.Common.Spec.Tolerations = append(pod.Common.Spec.Tolerations, corev1.Toleration{
 			Key:               key,
 			Operator:          corev1.TolerationOpExists,
 			Effect:            corev1.TaintEffectNoExecute,
@@ -174,6 +183,7 @@ func (m *model) deliver() {
 		m.cached[node.Name] = node
 	}
 	m.events = nil
+	clear(m.written)
 }
 
 // run passes some seconds. Each node is reconciled in each, so a deadline is met to the second.
@@ -217,13 +227,21 @@ func (m *model) write(seen *corev1.Node, change func(*corev1.Node)) (*corev1.Nod
 	return is, nil
 }
 
-func (m *model) nodes() []*corev1.Node            { return slices.Collect(maps.Values(m.cached)) }
-func (m *model) node(name string) *corev1.Node    { return m.cached[name] }
-func (m *model) podsOn(node string) []*corev1.Pod { return slices.Clone(m.pods[node]) }
-
-func (m *model) namespace(context.Context, string) (*corev1.Namespace, error) {
-	return &corev1.Namespace{}, nil
+func (m *model) nodes() (all []*corev1.Node) {
+	for name := range m.cached {
+		all = append(all, m.node(name))
+	}
+	return all
 }
+
+func (m *model) node(name string) *corev1.Node {
+	if written := m.written[name]; written != nil {
+		return written
+	}
+	return m.cached[name]
+}
+
+func (m *model) podsOn(node string) []*kube.Pod { return slices.Clone(m.pods[node]) }
 
 func (m *model) liveNodes(context.Context) ([]*corev1.Node, error) {
 	return slices.Collect(maps.Values(m.live)), nil
@@ -232,31 +250,35 @@ func (m *model) liveNodes(context.Context) ([]*corev1.Node, error) {
 func (m *model) liveNode(_ context.Context, name string) (*corev1.Node, error) {
 	return m.live[name], nil
 }
-func (m *model) livePod(_ context.Context, pod *corev1.Pod) (*corev1.Pod, error) { return pod, nil }
+func (m *model) livePod(_ context.Context, pod *kube.Pod) (*kube.Pod, error) { return pod, nil }
 func (m *model) liveRenewal(_ context.Context, node string) (time.Time, error) {
 	return m.leaseRenewTime[node], nil
 }
-func (m *model) markNotReady(context.Context, *corev1.Pod, time.Time) error { return nil }
+func (m *model) markNotReady(context.Context, *kube.Pod, time.Time) error { return nil }
 
 func (m *model) editNode(_ context.Context, seen *corev1.Node, e nodeEdit) (*corev1.Node, error) {
-	return m.write(seen, func(node *corev1.Node) {
+	written, err := m.write(seen, func(node *corev1.Node) {
 		if node.Spec.Taints, node.Annotations = e.taints, nil; e.record != "" {
 			node.Annotations = map[string]string{taintedAnnotation: e.record}
 		}
 	})
+	if err == nil {
+		m.written[written.Name] = written
+	}
+	return written, err
 }
 
 func (m *model) setConditions(_ context.Context, seen *corev1.Node, changed []corev1.NodeCondition) (*corev1.Node, error) {
 	return m.write(seen, func(node *corev1.Node) { node.Status.Conditions = changed })
 }
 
-func (m *model) setTolerations(_ context.Context, pod *corev1.Pod, plan tolerationPlan) error {
-	pod.Spec.Tolerations, pod.Annotations = plan.tolerations, map[string]string{tolerationsAnnotation: plan.annotation}
+func (m *model) setTolerations(_ context.Context, pod *kube.Pod, plan tolerationPlan) error {
+	pod.Common.Spec.Tolerations, pod.Annotations = plan.tolerations, map[string]string{tolerationsAnnotation: plan.annotation}
 	return nil
 }
 
-func (m *model) remove(_ context.Context, pod *corev1.Pod, _ string, _ time.Time) error {
+func (m *model) remove(_ context.Context, pod *kube.Pod, _ string, _ time.Time) error {
 	m.onRemove(pod)
-	m.pods[pod.Spec.NodeName] = slices.DeleteFunc(m.pods[pod.Spec.NodeName], func(p *corev1.Pod) bool { return p == pod })
+	m.pods[pod.NodeName] = slices.DeleteFunc(m.pods[pod.NodeName], func(p *kube.Pod) bool { return p == pod })
 	return nil
 }

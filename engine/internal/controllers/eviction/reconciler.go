@@ -12,24 +12,18 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/resourceversion"
 	"k8s.io/component-helpers/node/topology"
 
-	"github.com/trimtab/trimtab/engine/internal/decision"
-	"github.com/trimtab/trimtab/engine/internal/decision/points"
 	"github.com/trimtab/trimtab/engine/internal/kube"
-	"github.com/trimtab/trimtab/sdk"
 )
 
 // reconciler makes every decision of the controller. It has no client and no
 // goroutine, so that a test can run it through hours on a clock of its own.
 type reconciler struct {
-	host      *kube.Host
-	options   Options
-	cluster   cluster
-	podPoint  *decision.Point[sdk.EvictionPodInput, sdk.EvictionPodAnswer]
-	zonePoint *decision.Point[sdk.EvictionZoneInput, sdk.EvictionZoneAnswer]
-	metrics   *metrics
+	*decider
+	host    *kube.Host
+	cluster cluster
+	metrics *metrics
 	// queueNode queues a node.
 	queueNode func(name string)
 	zoneRates atomic.Pointer[zoneRates]
@@ -70,8 +64,6 @@ type nodeState struct {
 
 	// Only the node's worker uses the other fields.
 
-	// written is the resourceVersion of our last write to the node.
-	written string
 	// marked is the failure for which the pods have been marked not ready.
 	marked corev1.NodeCondition
 	// generation is the modules' generation that tokenTimes belongs to. After a reload, the node needs a new token.
@@ -83,16 +75,14 @@ type nodeState struct {
 	waiting map[types.UID]bool
 }
 
-func newReconciler(host *kube.Host, set *decision.Set, options Options) *reconciler {
+func newReconciler(host *kube.Host, d *decider) *reconciler {
 	r := &reconciler{
-		host:      host,
-		options:   options,
-		metrics:   newMetrics(host.Metrics, options.Replace),
-		podPoint:  decision.Serve(set, points.EvictionPod()),
-		zonePoint: decision.Serve(set, points.EvictionZone()),
-		tainting:  zoneLimiter{},
-		early:     zoneLimiter{},
-		nodes:     map[string]*nodeState{},
+		host:     host,
+		decider:  d,
+		metrics:  newMetrics(host.Metrics, d.options.Replace),
+		tainting: zoneLimiter{},
+		early:    zoneLimiter{},
+		nodes:    map[string]*nodeState{},
 	}
 	r.podPoint.OnChange(r.noteGeneration)
 	return r
@@ -175,9 +165,6 @@ func (r *reconciler) reconcile(ctx context.Context, name string) (next time.Time
 	r.mu.Lock()
 	state := r.stateOf(node)
 	r.mu.Unlock()
-	if order, err := resourceversion.CompareResourceVersion(node.ResourceVersion, state.written); err == nil && order < 0 {
-		return time.Time{}, nil // The cache does not have our last write yet. Its event will queue the node again.
-	}
 
 	untainted := len(noExecute(node.Spec.Taints)) == 0
 	if state.decisionCache == nil || untainted {
@@ -234,7 +221,6 @@ func (r *reconciler) edit(
 			return nil, r.host.ReportRefusal(nodeReference(node), "update the taints of node "+node.Name, err)
 		}
 		node = written
-		state.written = written.ResourceVersion
 	}
 
 	r.mu.Lock()
@@ -248,8 +234,8 @@ func (r *reconciler) edit(
 	return node, nil
 }
 
-func sameTaint(a, rates corev1.Taint) bool {
-	return a.Effect == rates.Effect && taintRecordOf(a).isOf(rates)
+func sameTaint(a, b corev1.Taint) bool {
+	return a.Effect == b.Effect && taintRecordOf(a).isOf(b)
 }
 
 // confirm returns the zones' rates, computed from a live list of the nodes. It reuses the last list if that is

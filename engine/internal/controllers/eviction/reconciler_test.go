@@ -11,6 +11,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/trimtab/trimtab/engine/internal/kube"
 	"github.com/trimtab/trimtab/sdk"
 )
 
@@ -25,14 +26,14 @@ func shipped(t testing.TB, name string) string {
 func isTainted(node *corev1.Node) bool { return slices.ContainsFunc(node.Spec.Taints, isHealthTaint) }
 
 // stays records for how many seconds after its node's taint each pod stayed.
-func (m *model) stays() map[*corev1.Pod]float64 {
-	tainted, stayed := map[string]time.Time{}, map[*corev1.Pod]float64{}
+func (m *model) stays() map[*kube.Pod]float64 {
+	tainted, stayed := map[string]time.Time{}, map[*kube.Pod]float64{}
 	m.onNode = func(was, is *corev1.Node) {
 		if isTainted(is) && !isTainted(was) {
 			tainted[is.Name] = m.clock.Now()
 		}
 	}
-	m.onRemove = func(pod *corev1.Pod) { stayed[pod] = m.clock.Since(tainted[pod.Spec.NodeName]).Seconds() }
+	m.onRemove = func(pod *kube.Pod) { stayed[pod] = m.clock.Since(tainted[pod.NodeName]).Seconds() }
 	return stayed
 }
 
@@ -56,7 +57,7 @@ func TestEachPoolHasItsTimeoutThroughRestartsAndFlips(t *testing.T) {
 	m := newModel(t, stockOptions())
 	m.load("m", shipped(t, "pool-timeouts"))
 	m.addNode("well", "well")
-	want := map[*corev1.Pod]float64{}
+	want := map[*kube.Pod]float64{}
 	for pool, seconds := range map[string]float64{"edge": 3600, "spot": 30, "general": 300} {
 		m.addNode(pool, pool, "pool", pool)
 		want[m.addPod(pool, new(int64(300)))], m.silent[pool] = seconds, true
@@ -81,11 +82,11 @@ func TestADeadlineMovesWithTheTolerationAndTheModule(t *testing.T) {
 	m.run(5)
 	m.report("dead", corev1.ConditionFalse)
 	m.run(50)
-	*shortened.Spec.Tolerations[0].TolerationSeconds, *lengthened.Spec.Tolerations[0].TolerationSeconds = 60, 120
+	*shortened.Common.Spec.Tolerations[0].TolerationSeconds, *lengthened.Common.Spec.Tolerations[0].TolerationSeconds = 60, 120
 	m.run(100)
 	m.load("m", "package eviction.pod\nanswer := {\"afterSeconds\": 2 * input.pod.tolerationSeconds}")
 	m.run(400)
-	if diff := cmp.Diff(map[*corev1.Pod]float64{shortened: 60, lengthened: 120, doubled: 400}, got); diff != "" {
+	if diff := cmp.Diff(map[*kube.Pod]float64{shortened: 60, lengthened: 120, doubled: 400}, got); diff != "" {
 		t.Error(diff)
 	}
 }
@@ -239,20 +240,20 @@ func (h *history) checkNode(was, is *corev1.Node) {
 }
 
 // due is when a pod may go at the soonest, if its toleration were multiplied by factor.
-func (h *history) due(pod *corev1.Pod, factor float64) time.Time {
-	from := h.taintedAt[pod.Spec.NodeName]
+func (h *history) due(pod *kube.Pod, factor float64) time.Time {
+	from := h.taintedAt[pod.NodeName]
 	if pod.CreationTimestamp.After(from) {
 		from = pod.CreationTimestamp.Time
 	}
-	return from.Add(time.Duration(float64(*pod.Spec.Tolerations[0].TolerationSeconds)*factor) * time.Second)
+	return from.Add(time.Duration(float64(*pod.Common.Spec.Tolerations[0].TolerationSeconds)*factor) * time.Second)
 }
 
-func (h *history) checkRemoval(pod *corev1.Pod) {
-	now, node := h.clock.Now(), h.live[pod.Spec.NodeName]
+func (h *history) checkRemoval(pod *kube.Pod) {
+	now, node := h.clock.Now(), h.live[pod.NodeName]
 	switch h.removals++; {
 	case !isTainted(node) || isReady(node):
 		h.t.Errorf("%s went from a node that is ready or untainted", pod.Name)
-	case pod.Spec.Tolerations[0].TolerationSeconds == nil:
+	case pod.Common.Spec.Tolerations[0].TolerationSeconds == nil:
 		h.t.Errorf("%s went, though it tolerates for ever", pod.Name)
 	case now.Before(h.due(pod, h.factor)):
 		h.t.Errorf("%s went %s early", pod.Name, h.due(pod, h.factor).Sub(now))
@@ -274,7 +275,7 @@ func (h *history) finish() {
 	h.run(400)
 	for _, name := range h.names {
 		for _, pod := range h.pods[name] {
-			if !isReady(h.live[name]) && pod.Spec.Tolerations[0].TolerationSeconds != nil {
+			if !isReady(h.live[name]) && pod.Common.Spec.Tolerations[0].TolerationSeconds != nil {
 				h.t.Errorf("%s is still on %s", pod.Name, name)
 			}
 		}
@@ -311,7 +312,7 @@ func TestAnInputDescribesThePodsStorage(t *testing.T) {
 	}}}
 	pod.Name = "db"
 	want := sdk.EvictionPod{Meta: sdk.Meta{Name: "db"}, Claims: []string{"data", "db-scratch"}, TolerationSeconds: 7}
-	if diff := cmp.Diff(want, input(pod, &corev1.Namespace{}, &corev1.Node{}, corev1.Taint{}, 7).Pod); diff != "" {
+	if diff := cmp.Diff(want, input(kube.NewPod(pod), &corev1.Namespace{}, &corev1.Node{}, corev1.Taint{}, 7).Pod); diff != "" {
 		t.Error(diff)
 	}
 }
@@ -332,7 +333,7 @@ func failedZone(t *testing.T, module string, tolerations ...int64) (m *model, re
 	for i := range 4 {
 		m.report(fmt.Sprint(i), corev1.ConditionFalse)
 	}
-	m.onRemove = func(*corev1.Pod) { *removed = append(*removed, m.clock.Now()) }
+	m.onRemove = func(*kube.Pod) { *removed = append(*removed, m.clock.Now()) }
 	return m, removed
 }
 

@@ -12,7 +12,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/utils/ptr"
 
-	"github.com/trimtab/trimtab/engine/internal/decision"
 	"github.com/trimtab/trimtab/engine/internal/kube"
 	"github.com/trimtab/trimtab/sdk"
 )
@@ -62,7 +61,7 @@ type raisedToleration struct {
 }
 
 // tolerationRecordOf returns a pod's record. It is empty if the annotation is damaged. The pod's tolerations then count as its own.
-func tolerationRecordOf(pod *corev1.Pod) (record tolerationRecord) {
+func tolerationRecordOf(pod *kube.Pod) (record tolerationRecord) {
 	text, ok := pod.Annotations[tolerationsAnnotation]
 	if !ok || json.Unmarshal([]byte(text), &record) != nil {
 		return tolerationRecord{}
@@ -94,18 +93,18 @@ func tolerationIndex(tolerations []corev1.Toleration, taint corev1.Taint) int {
 }
 
 // ownSeconds returns how long the pod itself tolerates a taint. Nil means for ever.
-func ownSeconds(pod *corev1.Pod, taint corev1.Taint) *int64 {
-	i := tolerationIndex(pod.Spec.Tolerations, taint)
+func ownSeconds(pod *kube.Pod, taint corev1.Taint) *int64 {
+	i := tolerationIndex(pod.Tolerations(), taint)
 	if i < 0 {
 		return new(int64)
 	}
-	return tolerationRecordOf(pod).own(pod.Spec.Tolerations, i)
+	return tolerationRecordOf(pod).own(pod.Tolerations(), i)
 }
 
 // alsoToleratesForEver reports whether any of the pod's own tolerations tolerates the taint for ever.
 // The stock controller reads only the first one that matches.
-func alsoToleratesForEver(pod *corev1.Pod, taint corev1.Taint) bool {
-	all := pod.Spec.Tolerations
+func alsoToleratesForEver(pod *kube.Pod, taint corev1.Taint) bool {
+	all := pod.Tolerations()
 	for i := range all {
 		if all[i].TolerationSeconds == nil && tolerationIndex(all[i:i+1], taint) == 0 && tolerationRecordOf(pod).own(all, i) == nil {
 			return true
@@ -161,11 +160,11 @@ func (o Options) desiredTolerationFor(taint corev1.Taint, decided podDecision) d
 //  2. Raise them to the desired seconds, and add any that are missing.
 //  3. If the stock controller's timer is running with other seconds, remove the seconds for liftPause.
 //  4. Record the changes in the annotation.
-func planTolerations(pod *corev1.Pod, desired []desiredToleration, present []corev1.Taint, by string, now time.Time) tolerationPlan {
+func planTolerations(pod *kube.Pod, desired []desiredToleration, present []corev1.Taint, by string, now time.Time) tolerationPlan {
 	before := tolerationRecordOf(pod)
-	next := slices.Clone(pod.Spec.Tolerations)
+	next := slices.Clone(pod.Tolerations())
 	for i := range next {
-		next[i].TolerationSeconds = before.own(pod.Spec.Tolerations, i)
+		next[i].TolerationSeconds = before.own(pod.Tolerations(), i)
 	}
 	next, own := raise(next, desired)
 
@@ -180,12 +179,12 @@ func planTolerations(pod *corev1.Pod, desired []desiredToleration, present []cor
 	inLiftPause := now.Before(before.Lifted.Add(liftPause)) && !now.Before(before.Lifted)
 	var inUse []int
 	for _, taint := range present {
-		i := tolerationIndex(pod.Spec.Tolerations, taint)
+		i := tolerationIndex(pod.Tolerations(), taint)
 		if i < 0 || next[i].TolerationSeconds == nil {
 			continue
 		}
 		inUse = append(inUse, i)
-		switch running := pod.Spec.Tolerations[i].TolerationSeconds; {
+		switch running := pod.Tolerations()[i].TolerationSeconds; {
 		case running != nil && *running != *next[i].TolerationSeconds:
 			record.Lifted = now.UTC()
 		case running == nil && inLiftPause && record.Lifted.IsZero():
@@ -247,8 +246,8 @@ func raise(tolerations []corev1.Toleration, desired []desiredToleration) (next, 
 
 // syncTolerations raises a pod's tolerations ahead of any taint, or restores them.
 // In replace mode it only stores the answers about the taints that the node has, or has had.
-func (r *reconciler) syncTolerations(ctx context.Context, pod *corev1.Pod) (again time.Time, err error) {
-	node := r.cluster.node(pod.Spec.NodeName)
+func (r *reconciler) syncTolerations(ctx context.Context, pod *kube.Pod) (again time.Time, err error) {
+	node := r.cluster.node(pod.NodeName)
 	record := tolerationRecordOf(pod)
 	ofOtherEngine := record.By != "" && record.By != r.host.Namespace
 	notOurs := ofOtherEngine || record.Version > recordVersion
@@ -262,7 +261,7 @@ func (r *reconciler) syncTolerations(ctx context.Context, pod *corev1.Pod) (agai
 		asked = record.withAnswered(noExecute(node.Spec.Taints))
 	} else {
 		present = noExecute(node.Spec.Taints)
-		if !isFinished(pod) && !isDaemon(pod) {
+		if !pod.IsFinished() && !isDaemon(pod) {
 			asked = withValues(r.options.taintsToAskAhead(), pod)
 		}
 	}
@@ -272,23 +271,24 @@ func (r *reconciler) syncTolerations(ctx context.Context, pod *corev1.Pod) (agai
 			return time.Time{}, err
 		}
 		desired = append(desired, r.options.desiredTolerationFor(taint, decided))
-		if decided.skipped {
-			again = r.host.Clock.Now().Add(decision.SkippedRetry)
-		}
 	}
 
-	plan := planTolerations(pod, desired, present, r.host.Namespace, r.host.Clock.Now())
-	if plan.annotation != pod.Annotations[tolerationsAnnotation] || !slices.EqualFunc(plan.tolerations, pod.Spec.Tolerations, sameToleration) {
-		err = r.cluster.setTolerations(ctx, pod, plan)
-		err = r.host.ReportRefusal(pod, "update the tolerations of pod "+pod.Name, err)
+	var plan tolerationPlan
+	now := r.host.Clock.Now()
+	if err := r.host.Pure(func() { plan = planTolerations(pod, desired, present, r.host.Namespace, now) }); err != nil {
+		return time.Time{}, err
 	}
-	return kube.Earlier(again, plan.again), err
+	if plan.annotation != pod.Annotations[tolerationsAnnotation] || !slices.EqualFunc(plan.tolerations, pod.Tolerations(), sameToleration) {
+		err = r.cluster.setTolerations(ctx, pod, plan)
+		err = r.host.ReportRefusal(pod.Reference(), "update the tolerations of pod "+pod.Name, err)
+	}
+	return plan.again, err
 }
 
 // withValues adds a taint for each value with which the pod tolerates a key that is listed without a value.
 // Those tolerations would be the first to match such a taint.
-func withValues(taints []corev1.Taint, pod *corev1.Pod) []corev1.Taint {
-	for _, t := range pod.Spec.Tolerations {
+func withValues(taints []corev1.Taint, pod *kube.Pod) []corev1.Taint {
+	for _, t := range pod.Tolerations() {
 		if t.Value != "" && slices.Contains(taints, corev1.Taint{Key: t.Key, Effect: corev1.TaintEffectNoExecute}) {
 			taints = append(taints, corev1.Taint{Key: t.Key, Value: t.Value, Effect: corev1.TaintEffectNoExecute})
 		}

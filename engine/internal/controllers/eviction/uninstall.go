@@ -13,20 +13,20 @@ import (
 )
 
 // Uninstall gives pods their own tolerations back, and removes the nodes' records.
-func Uninstall(ctx context.Context, job *uninstall.Job) (err error) {
-	api := &apiCluster{client: job.Host.Client}
+func Uninstall(ctx context.Context, job *uninstall.Job) error {
+	nodes := kube.Read(job.Walk, kube.Nodes())
 	core := job.Host.Client.CoreV1()
-	if api.nodeCache, err = job.Nodes(ctx); err != nil {
+	if err := job.Fill(ctx); err != nil {
 		return err
 	}
-	for _, node := range api.nodes() {
+	for _, node := range nodes.List() {
 		if node.Annotations[taintedAnnotation] != "" {
 			job.TakeIfAlone(decision.About("v1", "Node", node, ""), "remove the annotation "+taintedAnnotation, func() error {
 				return kube.Patch(ctx, core.Nodes(), node.Name, kube.MetaPatch{Annotations: map[string]*string{taintedAnnotation: nil}})
 			})
 		}
 	}
-	return dryrun.Ask(ctx, job.Walk, "pods", core.Pods("").List, func(ctx context.Context, pod *corev1.Pod) error {
+	return dryrun.Ask(ctx, job.Walk, kube.Pods(), func(ctx context.Context, pod *kube.Pod) error {
 		record := tolerationRecordOf(pod)
 		about := decision.About("v1", "Pod", pod, "")
 		switch {
@@ -35,7 +35,7 @@ func Uninstall(ctx context.Context, job *uninstall.Job) (err error) {
 			job.Leave(about, "a newer engine raised its tolerations; upgrade this command")
 		default:
 			job.Take(about, "restore its tolerations", func() error {
-				return retry.RetryOnConflict(retry.DefaultBackoff, func() error { return restore(ctx, job.Host, api, pod) })
+				return retry.RetryOnConflict(retry.DefaultBackoff, func() error { return restore(ctx, job.Host, pod, nodes.Get(pod.NodeName)) })
 			})
 		}
 		return nil
@@ -43,10 +43,11 @@ func Uninstall(ctx context.Context, job *uninstall.Job) (err error) {
 }
 
 // restore gives a pod its own tolerations back. On a tainted node that takes
-// two writes, liftPause apart, because the stock controller's timer is running.
-func restore(ctx context.Context, host *kube.Host, api *apiCluster, pod *corev1.Pod) error {
+// two writes, liftPause apart, because the stock controller's timer is running. node is nil if it is gone.
+func restore(ctx context.Context, host *kube.Host, pod *kube.Pod, node *corev1.Node) error {
+	api := podWriter{client: host.Client, live: host.Live}
 	var present []corev1.Taint
-	if node := api.node(pod.Spec.NodeName); node != nil {
+	if node != nil {
 		present = noExecute(node.Spec.Taints)
 	}
 	for {

@@ -164,12 +164,12 @@ func (r *reconciler) zoneRatesFor(ctx context.Context, nodes []*corev1.Node, bef
 	return next
 }
 
-func (r *reconciler) askZone(
+func (d *decider) askZone(
 	ctx context.Context, subject decision.Subject, zone sdk.Zone, all []sdk.Zone, last []zoneAnswer,
 ) (float64, decision.Decision[sdk.EvictionZoneAnswer], error) {
-	in := &sdk.EvictionZoneInput{Zone: zone, Zones: all, NodesPerSecond: r.options.stockRate(zone)}
+	in := &sdk.EvictionZoneInput{Zone: zone, Zones: all, NodesPerSecond: d.options.stockRate(zone)}
 	rate := func(a *sdk.EvictionZoneAnswer) float64 { return *cmp.Or(a.NodesPerSecond, &in.NodesPerSecond) }
-	decided, err := r.zonePoint.Decide(ctx, decision.Question[sdk.EvictionZoneInput, sdk.EvictionZoneAnswer]{
+	decided, err := d.zonePoint.Decide(ctx, decision.Question[sdk.EvictionZoneInput, sdk.EvictionZoneAnswer]{
 		Subject:     subject,
 		Input:       in,
 		Guard:       checkZone,

@@ -22,9 +22,9 @@ type probe struct {
 	created *corev1.ConfigMap
 }
 
-func (c *Controller) isProbe(it *item) bool {
+func isProbe(it *item, engineNamespace string) bool {
 	hasProbeOwner := len(it.owners) == 1 && it.owners[0].UID == probeOwnerUID
-	return it.namespace == c.host.Namespace && hasProbeOwner && strings.HasPrefix(it.name, probeOwnerUID)
+	return it.namespace == engineNamespace && hasProbeOwner && strings.HasPrefix(it.name, probeOwnerUID)
 }
 
 func (p *probe) Set(ctx context.Context, meta metav1.ObjectMeta) error {

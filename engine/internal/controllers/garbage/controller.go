@@ -17,13 +17,14 @@ import (
 	"golang.org/x/sync/singleflight"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/metadata"
+	"k8s.io/client-go/tools/cache"
 	"k8s.io/utils/lru"
 
+	"github.com/trimtab/trimtab/engine/internal/controller"
 	"github.com/trimtab/trimtab/engine/internal/controller/hold"
 	"github.com/trimtab/trimtab/engine/internal/decision"
 	"github.com/trimtab/trimtab/engine/internal/decision/points"
 	"github.com/trimtab/trimtab/engine/internal/kube"
-	"github.com/trimtab/trimtab/sdk"
 )
 
 const (
@@ -42,16 +43,15 @@ type Options struct {
 
 // Controller is the garbage collector.
 type Controller struct {
-	host       *kube.Host
-	point      *decision.Point[sdk.GarbageCollectInput, sdk.GarbageCollectAnswer]
-	client     metadata.Interface
-	namespaces kube.Namespaces
-	canary     *kube.Canary
-	graph      *graph
-	options    Options
-	holds      *hold.Tracker
-	detached   *detachedRecords
-	catalog    atomic.Pointer[kube.Catalog]
+	decider
+	host     *kube.Host
+	client   metadata.Interface
+	canary   *kube.Canary
+	graph    *graph
+	options  Options
+	holds    *hold.Tracker
+	detached *detachedRecords
+	catalog  atomic.Pointer[kube.Catalog]
 
 	deletions, orphanings *kube.Queue[types.UID]
 	discoveries           *kube.Queue[struct{}]
@@ -78,7 +78,7 @@ func New(host *kube.Host, set *decision.Set, options Options) (c *Controller, er
 	}
 	c = &Controller{
 		host:          host,
-		point:         decision.Serve(set, points.GarbageCollect()),
+		decider:       newDecider(host.Caches, set),
 		graph:         newGraph(),
 		monitors:      map[kube.Kind]*monitor{},
 		options:       options,
@@ -102,7 +102,10 @@ func New(host *kube.Host, set *decision.Set, options Options) (c *Controller, er
 	if c.client, err = host.Metadata(qpsFactor); err != nil {
 		return nil, err
 	}
-	c.deletions = kube.NewQueue(host, kube.QueueOptions{Name: "garbage_collector_attempt_to_delete", Workers: options.Workers}, c.reconcile)
+	c.deletions = controller.NewQueue(host, kube.QueueOptions{
+		Name:    "garbage_collector_attempt_to_delete",
+		Workers: options.Workers,
+	}, c.reconcile)
 	c.orphanings = kube.NewQueue(host, kube.QueueOptions{
 		Name:     "garbage_collector_attempt_to_orphan",
 		Workers:  options.Workers,
@@ -114,17 +117,12 @@ func New(host *kube.Host, set *decision.Set, options Options) (c *Controller, er
 		Probe:      &probe{host: host},
 		Changed:    c.requeueAll,
 	})
-	c.point.OnChange(c.requeueAll)
-	c.namespaces = host.WatchNamespaces(func(string) {
-		if !c.point.Empty() {
-			c.requeueAll()
-		}
-	})
 	return c, nil
 }
 
-// Lead runs on the leader until ctx ends. It starts the workers only after the first discovery, when the caches have synced.
+// Lead runs on the leader until ctx ends. It starts the workers only after the first discovery, when the monitors have synced.
 func (c *Controller) Lead(ctx context.Context) error {
+	// The stored holds come first, because the monitors' events look at them.
 	held, err := c.detached.load(ctx)
 	if err != nil {
 		return err
@@ -134,29 +132,48 @@ func (c *Controller) Lead(ctx context.Context) error {
 	}
 
 	defer c.monitoring.Wait()
+	discovered := c.startDiscoveries(ctx)
+	return controller.Drive(ctx, c.host, controller.Work{
+		Name:       "garbage",
+		Background: []func(context.Context){c.discoveries.Run, c.canary.Run},
+		Watch: func() []cache.DoneChecker {
+			return []cache.DoneChecker{c.host.Caches.WatchNamespaces(c.namespaceChanged)}
+		},
+		Points:  []controller.Point{c.point},
+		Requeue: c.requeueAll,
+		Prepare: func(ctx context.Context) error {
+			select {
+			case <-ctx.Done():
+			case <-discovered:
+				c.awaitMonitors(ctx)
+			}
+			return nil
+		},
+		Loops: []func(context.Context){c.deletions.Run, c.orphanings.Run},
+	})
+}
+
+// startDiscoveries makes the queue that reads discovery. The monitors that it starts run until ctx ends.
+// The result is closed after the first discovery that succeeds.
+func (c *Controller) startDiscoveries(ctx context.Context) <-chan struct{} {
 	discovered := make(chan struct{})
 	markDiscovered := sync.OnceFunc(func() { close(discovered) })
 	options := kube.QueueOptions{Name: "garbage_collector_kinds", RetryStart: time.Second, RetryMax: discoveryPeriod}
-	c.discoveries = kube.NewQueue(c.host, options,
-		func(context.Context, struct{}) (kube.Result, error) {
-			err := c.discover(ctx)
-			if err == nil {
-				markDiscovered()
-			}
-			return kube.Result{After: discoveryPeriod}, err
-		})
-	c.discoveries.Add(struct{}{})
-	kube.Together(ctx, c.discoveries.Run, c.canary.Run, func(ctx context.Context) {
-		select {
-		case <-ctx.Done():
-			return
-		case <-discovered:
+	c.discoveries = kube.NewQueue(c.host, options, func(context.Context, struct{}) (kube.Result, error) {
+		err := c.discover(ctx)
+		if err == nil {
+			markDiscovered()
 		}
-		c.awaitMonitors(ctx)
-		c.host.MarkRunning("garbage")
-		kube.Together(ctx, c.deletions.Run, c.orphanings.Run)
+		return kube.Result{After: discoveryPeriod}, err
 	})
-	return nil
+	c.discoveries.Add(struct{}{})
+	return discovered
+}
+
+func (c *Controller) namespaceChanged(string) {
+	if !c.point.Empty() {
+		c.requeueAll()
+	}
 }
 
 // requeueAll queues every object that may need work.

@@ -4,27 +4,49 @@ import (
 	"context"
 	"fmt"
 
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 
 	"github.com/trimtab/trimtab/engine/internal/controller/view"
 	"github.com/trimtab/trimtab/engine/internal/decision"
+	"github.com/trimtab/trimtab/engine/internal/decision/points"
+	"github.com/trimtab/trimtab/engine/internal/kube"
 	"github.com/trimtab/trimtab/sdk"
 )
 
-func (c *Controller) decide(ctx context.Context, it *item, obj metav1.Object) (none decision.Decision[sdk.GarbageCollectAnswer], _ error) {
-	in := &sdk.GarbageCollectInput{Object: sdk.Dependent{Meta: view.MetaOf(it.kind.Name(), obj), Resource: it.kind.Name()}}
+// decider asks the modules about objects whose owners are gone. The controller and the dry run share it.
+type decider struct {
+	point      *decision.Point[sdk.GarbageCollectInput, sdk.GarbageCollectAnswer]
+	namespaces kube.Lister[*corev1.Namespace]
+}
+
+func newDecider(reader kube.Reader, set *decision.Set) decider {
+	return decider{point: decision.Serve(set, points.GarbageCollect()), namespaces: kube.Read(reader, kube.Namespaces())}
+}
+
+func (d decider) decide(ctx context.Context, it *item, obj metav1.Object) (none decision.Decision[sdk.GarbageCollectAnswer], err error) {
+	var namespace *corev1.Namespace
 	if it.namespace != "" {
-		namespace, err := c.namespaces.Get(ctx, it.namespace)
-		if err != nil {
+		if namespace, err = d.namespaces.GetOrFetch(ctx, it.namespace); err != nil {
 			return none, err
 		}
+	}
+	return d.point.Decide(ctx, question(it, obj, namespace))
+}
+
+// question takes a nil namespace for a cluster-scoped object.
+func question(
+	it *item, obj metav1.Object, namespace *corev1.Namespace,
+) decision.Question[sdk.GarbageCollectInput, sdk.GarbageCollectAnswer] {
+	in := &sdk.GarbageCollectInput{Object: sdk.Dependent{Meta: view.MetaOf(it.kind.Name(), obj), Resource: it.kind.Name()}}
+	if namespace != nil {
 		in.Namespace = new(view.Meta(namespace))
 	}
 	for _, ref := range it.owners {
 		in.Owners = append(in.Owners, sdk.Reference{Kind: ref.Kind, Name: ownerName(ref)})
 	}
-	return c.point.Decide(ctx, decision.Question[sdk.GarbageCollectInput, sdk.GarbageCollectAnswer]{
+	return decision.Question[sdk.GarbageCollectInput, sdk.GarbageCollectAnswer]{
 		Subject: it.subject(),
 		Input:   in,
 		Guard:   func(a *sdk.GarbageCollectAnswer) error { return view.CheckSeconds("afterSeconds", a.AfterSeconds) },
@@ -34,5 +56,5 @@ func (c *Controller) decide(ctx context.Context, it *item, obj metav1.Object) (n
 			}
 			return decision.Outcome{"deleted": fmt.Sprintf("after %ds", ptr.Deref(a.AfterSeconds, 0))}
 		},
-	})
+	}
 }

@@ -1,7 +1,6 @@
 package garbage
 
 import (
-	"context"
 	"errors"
 
 	"github.com/spf13/pflag"
@@ -9,7 +8,6 @@ import (
 
 	"github.com/trimtab/trimtab/engine/internal/controller"
 	"github.com/trimtab/trimtab/engine/internal/decision/points"
-	"github.com/trimtab/trimtab/engine/internal/dryrun"
 )
 
 // Descriptor describes the garbage controller to the engine.
@@ -57,9 +55,4 @@ func (o *flagValues) Complete(mode controller.Mode) error {
 // Build implements controller.Options.
 func (o *flagValues) Build(env controller.Env) (controller.Controller, error) {
 	return New(env.Host, env.Modules, o.Options)
-}
-
-// Preview implements controller.Previewer.
-func (o *flagValues) Preview(ctx context.Context, walk *dryrun.Walk, _ string) error {
-	return Preview(ctx, walk)
 }

@@ -6,20 +6,19 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/trimtab/trimtab/engine/internal/decision"
-	"github.com/trimtab/trimtab/engine/internal/decision/points"
 	"github.com/trimtab/trimtab/engine/internal/dryrun"
 	"github.com/trimtab/trimtab/engine/internal/uninstall"
 )
 
-// Preview asks about each object that has owners, as if they were gone.
-func Preview(ctx context.Context, r *dryrun.Walk) (err error) {
-	c := &Controller{host: r.Host, point: decision.Serve(r.Set, points.GarbageCollect())}
-	if c.namespaces, err = r.Namespaces(ctx); err != nil {
+// Preview implements controller.Previewer. It asks about each object that has owners, as if they were gone.
+func (*flagValues) Preview(ctx context.Context, walk *dryrun.Walk, _ string) error {
+	d := newDecider(walk, walk.Set)
+	if err := walk.Fill(ctx); err != nil {
 		return err
 	}
-	return c.walk(ctx, r, func(ctx context.Context, it *item, obj metav1.Object) (err error) {
-		if it.owners != nil && !c.isProbe(it) {
-			_, err = c.decide(ctx, it, obj)
+	return eachCollected(ctx, walk, func(ctx context.Context, it *item, obj metav1.Object) (err error) {
+		if it.owners != nil && !isProbe(it, walk.EngineNamespace) {
+			_, err = d.decide(ctx, it, obj)
 		}
 		return err
 	})
@@ -31,7 +30,7 @@ func Uninstall(ctx context.Context, job *uninstall.Job) error {
 	if _, err := detached.load(ctx); err != nil {
 		return err
 	}
-	return (&Controller{host: job.Host}).walk(ctx, job.Walk, func(_ context.Context, it *item, _ metav1.Object) error {
+	return eachCollected(ctx, job.Walk, func(_ context.Context, it *item, _ metav1.Object) error {
 		_, isDetached := detached.get(it.uid)
 		if (isDetached || it.record != "") && it.owners != nil {
 			job.Leave(it.subject(), "a module holds it, and the stock collector will not; to keep it, remove its ownerReferences first")
@@ -40,13 +39,9 @@ func Uninstall(ctx context.Context, job *uninstall.Job) error {
 	})
 }
 
-// walk visits every object of every collected kind. It skips a kind that cannot be listed, as the controller does.
-func (c *Controller) walk(ctx context.Context, r *dryrun.Walk, visit func(context.Context, *item, metav1.Object) error) error {
-	catalog, err := r.Host.Discover()
-	if err != nil {
-		return err
-	}
-	client, err := r.Host.Metadata(qpsFactor)
+// eachCollected visits every object of every collected kind. It skips a kind that cannot be listed, as the controller does.
+func eachCollected(ctx context.Context, walk *dryrun.Walk, visit func(context.Context, *item, metav1.Object) error) error {
+	catalog, err := walk.Live().Discover()
 	if err != nil {
 		return err
 	}
@@ -54,12 +49,11 @@ func (c *Controller) walk(ctx context.Context, r *dryrun.Walk, visit func(contex
 		if !isCollected(kind) {
 			continue
 		}
-		list := client.Resource(kind.GroupVersionResource).Namespace(r.Namespace()).List
-		err := dryrun.Ask(ctx, r, kind.Name(), list, func(ctx context.Context, obj metav1.Object) error {
+		err := dryrun.Ask(ctx, walk, kind.Metadata(), func(ctx context.Context, obj *metav1.PartialObjectMetadata) error {
 			return visit(ctx, itemOf(&kind, obj), obj)
 		})
 		if err != nil {
-			r.Skip(decision.Subject{Kind: kind.Kind, Name: "*"}, err)
+			walk.Skip(decision.Subject{Kind: kind.Kind, Name: "*"}, err)
 		}
 	}
 	return ctx.Err()

@@ -50,7 +50,11 @@ func itemOf(kind *kube.Kind, obj metav1.Object) *item {
 	return it
 }
 
-// GetObjectMeta lets an informer store items in place of whole objects.
+// GetName, GetNamespace and GetObjectMeta let a cache hold items in place of whole objects.
+func (it *item) GetName() string { return it.name }
+
+func (it *item) GetNamespace() string { return it.namespace }
+
 func (it *item) GetObjectMeta() metav1.Object {
 	return &metav1.ObjectMeta{Namespace: it.namespace, Name: it.name, UID: it.uid, ResourceVersion: it.version}
 }

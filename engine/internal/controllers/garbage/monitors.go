@@ -10,7 +10,6 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/wait"
-	"k8s.io/client-go/metadata/metadatainformer"
 	"k8s.io/client-go/tools/cache"
 
 	"github.com/trimtab/trimtab/engine/internal/kube"
@@ -33,7 +32,7 @@ func isCollected(k kube.Kind) bool { return k.Can("list", "watch", "delete") && 
 
 // discover starts and stops monitors, which run until ctx ends. A group whose discovery failed keeps its monitors.
 func (c *Controller) discover(ctx context.Context) error {
-	catalog, err := c.host.Discover()
+	catalog, err := c.host.Live.Discover()
 	if err != nil || len(catalog.Failed) > 0 {
 		c.failedDiscoveries.Inc()
 	}
@@ -61,26 +60,19 @@ func (c *Controller) discover(ctx context.Context) error {
 }
 
 func (c *Controller) startMonitor(ctx context.Context, kind kube.Kind) *monitor {
-	informer := metadatainformer.NewFilteredMetadataInformer(c.client, kind.GroupVersionResource, "", 0, cache.Indexers{}, nil).Informer()
 	ctx, stop := context.WithCancel(ctx)
 	m := &monitor{kind: &kind, stop: stop}
-	// The next two calls cannot fail, because the informer has not started.
-	_ = informer.SetTransform(func(obj any) (any, error) {
-		if whole, ok := obj.(*metav1.PartialObjectMetadata); ok {
-			return itemOf(m.kind, whole), nil
-		}
-		return obj, nil
-	})
-	_ = informer.SetWatchErrorHandlerWithContext(func(_ context.Context, _ *cache.Reflector, err error) {
+	items := kube.Private(c.host, kube.Keep(kind.Metadata(), func(obj *metav1.PartialObjectMetadata) *item { return itemOf(m.kind, obj) }))
+	items.OnError(func(err error) {
 		failedBefore := m.failed.Swap(true)
-		if !failedBefore && !informer.HasSynced() {
+		if !failedBefore && !items.HasSynced() {
 			c.failedDiscoveries.Inc()
 			c.host.Log.Warn("a kind cannot be listed, so its objects are not collected", "kind", kind.Name(), "error", err)
 		}
 	})
-	m.synced = kube.Watch(informer, c.changed)
+	m.synced = items.Watch(c.changed)
 	c.monitoring.Go(func() {
-		informer.RunWithContext(kube.Unlogged(ctx))
+		items.Run(kube.Unlogged(ctx))
 		c.graph.forget(m.kind)
 	})
 	return m
@@ -120,7 +112,7 @@ func (c *Controller) unsynced() (names []string) {
 //  3. Queue the former owners that are waiting for their dependents to be deleted.
 func (c *Controller) changed(was, is *item) {
 	switch it := cmp.Or(is, was); {
-	case c.isProbe(it):
+	case isProbe(it, c.host.Namespace):
 		c.canary.Check()
 		return
 	case it.kind.Resource == "customresourcedefinitions" || it.kind.Resource == "apiservices":

@@ -11,11 +11,11 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
-	corelisters "k8s.io/client-go/listers/core/v1"
 	"k8s.io/client-go/metadata"
+	"k8s.io/client-go/tools/cache"
 
+	"github.com/trimtab/trimtab/engine/internal/controller"
 	"github.com/trimtab/trimtab/engine/internal/controller/hold"
 	"github.com/trimtab/trimtab/engine/internal/decision"
 	"github.com/trimtab/trimtab/engine/internal/decision/points"
@@ -48,9 +48,10 @@ type Controller struct {
 	host       *kube.Host
 	point      *decision.Point[sdk.NamespaceDeleteInput, sdk.NamespaceDeleteAnswer]
 	client     metadata.Interface
+	live       kube.Live
 	queue      *kube.Queue[string]
 	options    Options
-	namespaces corelisters.NamespaceLister
+	namespaces *kube.Cache[*corev1.Namespace]
 	holds      *hold.Tracker
 
 	mu sync.Mutex
@@ -58,7 +59,7 @@ type Controller struct {
 	emptyingSince map[types.UID]time.Time
 }
 
-// New asks for the informer and the point.
+// New asks for the cache and the point.
 func New(host *kube.Host, set *decision.Set, options Options) (c *Controller, err error) {
 	if options.Workers < 1 || options.OrderTimeout <= 0 {
 		return nil, errors.New("--concurrent-namespace-syncs and --namespace-order-timeout must be positive")
@@ -67,6 +68,7 @@ func New(host *kube.Host, set *decision.Set, options Options) (c *Controller, er
 		host:          host,
 		options:       options,
 		point:         decision.Serve(set, points.NamespaceDelete()),
+		namespaces:    kube.Shared(host.Caches, kube.Namespaces()),
 		emptyingSince: map[types.UID]time.Time{},
 	}
 	c.point.RequireAllModules()
@@ -80,35 +82,35 @@ func New(host *kube.Host, set *decision.Set, options Options) (c *Controller, er
 	if c.client, err = host.Metadata(qpsFactor); err != nil {
 		return nil, err
 	}
-	c.queue = kube.NewQueue(host, kube.QueueOptions{
+	if c.live, err = host.NewLive(qpsFactor); err != nil {
+		return nil, err
+	}
+	c.queue = controller.NewQueue(host, kube.QueueOptions{
 		Name:       "namespace",
 		Workers:    options.Workers,
 		RetryStart: 100 * time.Millisecond,
 		RetryMax:   time.Minute,
 	}, c.reconcile)
 
-	namespaces := host.Informers.Core().V1().Namespaces()
-	kube.Watch(namespaces.Informer(), func(was, is *corev1.Namespace) {
-		if was != nil && (is == nil || is.UID != was.UID || !isDue(is)) {
-			c.forget(was.UID)
-		}
-		if is == nil || !isDue(is) {
-			return
-		}
-		// Ignore an update that changes only the status, because this controller wrote it.
-		newlyDue := was == nil || was.UID != is.UID || !isDue(was)
-		if newlyDue || !kube.SameMetadata(was, is) {
-			c.queue.Add(is.Name)
-		}
-	})
-	c.namespaces = namespaces.Lister()
-	c.point.OnChange(c.queueAll)
 	return c, nil
 }
 
+func (c *Controller) namespaceChanged(was, is *corev1.Namespace) {
+	if was != nil && (is == nil || is.UID != was.UID || !isDue(is)) {
+		c.forget(was.UID)
+	}
+	if is == nil || !isDue(is) {
+		return
+	}
+	// Ignore an update that changes only the status, because this controller wrote it.
+	newlyDue := was == nil || was.UID != is.UID || !isDue(was)
+	if newlyDue || !kube.SameMetadata(was, is) {
+		c.queue.Add(is.Name)
+	}
+}
+
 func (c *Controller) queueAll() {
-	all, _ := c.namespaces.List(labels.Everything()) // a lister's List does not fail
-	for _, ns := range all {
+	for _, ns := range c.namespaces.List() {
 		if isDue(ns) {
 			c.queue.AddBehind(ns.Name)
 		}
@@ -117,13 +119,14 @@ func (c *Controller) queueAll() {
 
 // Lead runs on the leader until ctx ends.
 func (c *Controller) Lead(ctx context.Context) error {
-	c.host.MarkRunning("namespace")
-	kube.Together(ctx, c.queue.Run, func(ctx context.Context) {
-		if c.options.Resync > 0 {
-			c.host.Every(ctx, c.options.Resync, c.queueAll)
-		}
+	resync := controller.Every(c.host, c.options.Resync, func(context.Context) { c.queueAll() })
+	return controller.Drive(ctx, c.host, controller.Work{
+		Name:    "namespace",
+		Watch:   func() []cache.DoneChecker { return []cache.DoneChecker{c.namespaces.Watch(c.namespaceChanged)} },
+		Points:  []controller.Point{c.point},
+		Requeue: c.queueAll,
+		Loops:   []func(context.Context){c.queue.Run, resync},
 	})
-	return nil
 }
 
 // isDue reports whether a namespace must be emptied. Any finalizer counts, not only
@@ -155,12 +158,12 @@ func (c *Controller) reconcile(ctx context.Context, name string) (kube.Result, e
 	if ns == nil || !isDue(ns) {
 		return kube.Result{}, err
 	}
-	catalog, err := c.host.Discover()
+	catalog, err := c.host.Live.Discover()
 	if err != nil {
 		return kube.Result{}, err
 	}
 
-	decided, err := c.decide(ctx, ns, deletableKinds(catalog))
+	decided, err := c.point.Decide(ctx, question(ns, deletableKinds(catalog)))
 	outcome, err := hold.OutcomeOf(decided, err, deletedAt(ns), func(a sdk.NamespaceDeleteAnswer) *int64 { return a.AfterSeconds })
 	if err != nil {
 		return kube.Result{}, err

@@ -2,7 +2,6 @@ package namespace
 
 import (
 	"cmp"
-	"context"
 	"fmt"
 	"slices"
 	"strings"
@@ -12,8 +11,6 @@ import (
 
 	"github.com/trimtab/trimtab/engine/internal/controller/view"
 	"github.com/trimtab/trimtab/engine/internal/decision"
-	"github.com/trimtab/trimtab/engine/internal/decision/points"
-	"github.com/trimtab/trimtab/engine/internal/dryrun"
 	"github.com/trimtab/trimtab/engine/internal/kube"
 	"github.com/trimtab/trimtab/engine/internal/suggest"
 	"github.com/trimtab/trimtab/sdk"
@@ -23,14 +20,12 @@ func deletableKinds(catalog kube.Catalog) []kube.Kind {
 	return slices.DeleteFunc(slices.Clone(catalog.Preferred), func(k kube.Kind) bool { return !k.Namespaced || !k.Can("delete", "list") })
 }
 
-func (c *Controller) decide(
-	ctx context.Context, ns *corev1.Namespace, kinds []kube.Kind,
-) (decision.Decision[sdk.NamespaceDeleteAnswer], error) {
+func question(ns *corev1.Namespace, kinds []kube.Kind) decision.Question[sdk.NamespaceDeleteInput, sdk.NamespaceDeleteAnswer] {
 	in := &sdk.NamespaceDeleteInput{Namespace: view.Meta(ns)}
 	for _, k := range kinds {
 		in.Resources = append(in.Resources, k.Name())
 	}
-	return c.point.Decide(ctx, decision.Question[sdk.NamespaceDeleteInput, sdk.NamespaceDeleteAnswer]{
+	return decision.Question[sdk.NamespaceDeleteInput, sdk.NamespaceDeleteAnswer]{
 		Subject: decision.About("v1", "Namespace", ns, ""),
 		Input:   in,
 		Guard: func(a *sdk.NamespaceDeleteAnswer) error {
@@ -53,7 +48,7 @@ func (c *Controller) decide(
 			}
 			return decision.Outcome{"emptied": fmt.Sprintf("after %ds", ptr.Deref(a.AfterSeconds, 0)), "first": strings.Join(order, ", ")}
 		},
-	})
+	}
 }
 
 // stages groups the kinds in the order in which they are deleted: those that the module put first, then pods,
@@ -71,21 +66,4 @@ func stages(kinds []kube.Kind, answer *sdk.NamespaceDeleteAnswer) (all [][]kube.
 		}
 	}
 	return append(all, rest)
-}
-
-// Preview asks about each namespace, as if it were deleted.
-func Preview(ctx context.Context, r *dryrun.Walk) error {
-	if !r.Wants("namespaces") {
-		return nil
-	}
-	catalog, err := r.Host.Discover()
-	if err != nil {
-		return err
-	}
-	c := &Controller{point: decision.Serve(r.Set, points.NamespaceDelete())}
-	kinds := deletableKinds(catalog)
-	return dryrun.Ask(ctx, r, "namespaces", r.Host.Client.CoreV1().Namespaces().List, func(ctx context.Context, ns *corev1.Namespace) error {
-		_, err := c.decide(ctx, ns, kinds)
-		return err
-	})
 }

@@ -1,7 +1,6 @@
 package namespace
 
 import (
-	"context"
 	"time"
 
 	"github.com/spf13/pflag"
@@ -9,7 +8,6 @@ import (
 
 	"github.com/trimtab/trimtab/engine/internal/controller"
 	"github.com/trimtab/trimtab/engine/internal/decision/points"
-	"github.com/trimtab/trimtab/engine/internal/dryrun"
 )
 
 // Descriptor describes the namespace controller to the engine.
@@ -51,9 +49,4 @@ func (o *Options) Complete(mode controller.Mode) error {
 // Build implements controller.Options.
 func (o *Options) Build(env controller.Env) (controller.Controller, error) {
 	return New(env.Host, env.Modules, *o)
-}
-
-// Preview implements controller.Previewer.
-func (o *Options) Preview(ctx context.Context, walk *dryrun.Walk, _ string) error {
-	return Preview(ctx, walk)
 }

@@ -101,12 +101,13 @@ func (c *Controller) emptyKind(ctx context.Context, ns *corev1.Namespace, kind k
 		return errors.New("the namespace has been made again")
 	}
 
+	objects := kube.AsObjects(kind.Metadata().In(ns.Name))
 	options := metav1.DeleteOptions{PropagationPolicy: new(metav1.DeletePropagationBackground)}
 	if kind.Can("deletecollection") {
 		err = client.DeleteCollection(ctx, options, metav1.ListOptions{})
 	}
 	if !kind.Can("deletecollection") || apierrors.IsMethodNotSupported(err) || apierrors.IsNotFound(err) {
-		err = kube.Each(ctx, client.List, func(obj metav1.Object) error {
+		err = kube.Each(ctx, c.live, objects, func(obj metav1.Object) error {
 			options.Preconditions = metav1.NewUIDPreconditions(string(obj.GetUID()))
 			return kube.IgnoreNotFound(client.Delete(ctx, obj.GetName(), options))
 		})
@@ -115,7 +116,7 @@ func (c *Controller) emptyKind(ctx context.Context, ns *corev1.Namespace, kind k
 		return err
 	}
 
-	return kube.Each(ctx, client.List, func(obj metav1.Object) error {
+	return kube.Each(ctx, c.live, objects, func(obj metav1.Object) error {
 		left.mu.Lock()
 		defer left.mu.Unlock()
 		left.objects[kind.Name()]++

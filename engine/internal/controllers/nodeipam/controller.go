@@ -3,7 +3,6 @@ package nodeipam
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"net/netip"
 	"slices"
@@ -13,29 +12,25 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 	corev1 "k8s.io/api/core/v1"
+	networkingv1 "k8s.io/api/networking/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
-	corelisters "k8s.io/client-go/listers/core/v1"
-	networkinglisters "k8s.io/client-go/listers/networking/v1"
-	"k8s.io/utils/ptr"
+	"k8s.io/client-go/tools/cache"
 
+	"github.com/trimtab/trimtab/engine/internal/controller"
 	"github.com/trimtab/trimtab/engine/internal/controller/pool"
 	"github.com/trimtab/trimtab/engine/internal/controller/view"
 	"github.com/trimtab/trimtab/engine/internal/decision"
-	"github.com/trimtab/trimtab/engine/internal/decision/points"
 	"github.com/trimtab/trimtab/engine/internal/kube"
-	"github.com/trimtab/trimtab/sdk"
 )
 
 // Controller gives each node its pod ranges, in the stock controller's place.
 type Controller struct {
-	nodeConfig
+	decider
 	host  *kube.Host
-	point *decision.Point[sdk.NodeCIDRInput, sdk.NodeCIDRAnswer]
-	nodes corelisters.NodeLister
-	cidrs networkinglisters.ServiceCIDRLister
+	nodes *kube.Cache[*corev1.Node]
+	cidrs kube.Lister[*networkingv1.ServiceCIDR]
 	// queue has one worker, so that no two picks overlap.
 	queue        *kube.Queue[string]
 	outsidePools prometheus.Counter
@@ -54,18 +49,21 @@ type assignment struct {
 	by     []decision.Contributor
 }
 
-// New asks for the informers and the point.
+// New asks for the caches and the point.
 func New(host *kube.Host, set *decision.Set, options Options) (*Controller, error) {
-	config, err := options.parse()
+	d, err := newDecider(set, options)
 	if err != nil {
 		return nil, err
 	}
-	c := &Controller{nodeConfig: config, host: host, next: map[pool.Family]*pool.Number{}, given: map[types.UID]assignment{}}
-	nodes := host.Informers.Core().V1().Nodes()
-	c.point = decision.Serve(set, points.NodeCIDR())
-	c.nodes = nodes.Lister()
-	c.cidrs = host.Informers.Networking().V1().ServiceCIDRs().Lister()
-	c.queue = kube.NewQueue(host, kube.QueueOptions{
+	c := &Controller{
+		decider: d,
+		host:    host,
+		nodes:   kube.Shared(host.Caches, kube.Nodes()),
+		cidrs:   kube.Read(host.Caches, kube.ServiceCIDRs()),
+		next:    map[pool.Family]*pool.Number{},
+		given:   map[types.UID]assignment{},
+	}
+	c.queue = controller.NewQueue(host, kube.QueueOptions{
 		Name:       "node_cidrs",
 		RetryStart: 100 * time.Millisecond,
 		RetryMax:   decision.SkippedRetry,
@@ -74,55 +72,59 @@ func New(host *kube.Host, set *decision.Set, options Options) (*Controller, erro
 		Name: "trimtab_ipam_stray_node_ranges_total",
 		Help: "Nodes found with a pod range outside --cluster-cidr.",
 	})
-
-	c.point.OnChange(c.requeueUnassigned)
-	kube.Watch(nodes.Informer(), func(was, is *corev1.Node) {
-		c.mu.Lock()
-		defer c.mu.Unlock()
-		if was != nil && (is == nil || is.UID != was.UID) {
-			delete(c.given, was.UID)
-			c.requeueUnassigned()
-		}
-		if is != nil && len(is.Spec.PodCIDRs) > 0 {
-			c.given[is.UID] = assignment{ranges: pool.Prefixes(is.Spec.PodCIDRs)}
-		}
-		if is != nil && (was == nil || len(is.Spec.PodCIDRs) == 0) {
-			c.queue.Add(is.Name)
-		}
-	})
 	return c, nil
 }
 
+func (c *Controller) nodeChanged(was, is *corev1.Node) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if was != nil && (is == nil || is.UID != was.UID) {
+		delete(c.given, was.UID)
+		c.requeueUnassigned()
+	}
+	if is != nil && len(is.Spec.PodCIDRs) > 0 {
+		c.given[is.UID] = assignment{ranges: pool.Prefixes(is.Spec.PodCIDRs)}
+	}
+	if is != nil && (was == nil || len(is.Spec.PodCIDRs) == 0) {
+		c.queue.Add(is.Name)
+	}
+}
+
 func (c *Controller) requeueUnassigned() {
-	all, _ := c.nodes.List(labels.Everything()) // a lister's List does not fail
-	for _, node := range all {
+	for _, node := range c.nodes.List() {
 		if len(node.Spec.PodCIDRs) == 0 {
 			c.queue.AddBehind(node.Name)
 		}
 	}
 }
 
-// Lead runs on the leader until ctx ends. It starts from a live list of the nodes,
-// because the cache may lack what the previous leader wrote.
+// Lead runs on the leader until ctx ends.
 func (c *Controller) Lead(ctx context.Context) error {
-	live, err := c.host.Client.CoreV1().Nodes().List(ctx, metav1.ListOptions{})
-	if err != nil {
-		return fmt.Errorf("list the nodes: %w", err)
-	}
+	return controller.Drive(ctx, c.host, controller.Work{
+		Name:    "node-ipam",
+		Watch:   func() []cache.DoneChecker { return []cache.DoneChecker{c.nodes.Watch(c.nodeChanged)} },
+		Points:  []controller.Point{c.point},
+		Requeue: c.requeueUnassigned,
+		Prepare: c.readGivenRanges,
+		Loops:   []func(context.Context){c.queue.Run},
+	})
+}
+
+// readGivenRanges lists the nodes live, because the cache may lack what the previous leader wrote.
+func (c *Controller) readGivenRanges(ctx context.Context) error {
+	// The lock is held throughout, so that the event for a node's deletion is not handled before the node is recorded.
 	c.mu.Lock()
-	for _, node := range live.Items {
+	defer c.mu.Unlock()
+	return kube.Each(ctx, c.host.Live, kube.Nodes(), func(node *corev1.Node) error {
 		if len(node.Spec.PodCIDRs) > 0 {
 			c.given[node.UID] = assignment{ranges: pool.Prefixes(node.Spec.PodCIDRs)}
 		}
-	}
-	c.mu.Unlock()
-	c.host.MarkRunning("node-ipam")
-	c.queue.Run(ctx)
-	return nil
+		return nil
+	})
 }
 
 func (c *Controller) reconcile(ctx context.Context, name string) (kube.Result, error) {
-	node, _ := c.nodes.Get(name) // a lister's only error is NotFound
+	node := c.nodes.Get(name)
 	if node == nil {
 		return kube.Result{}, nil
 	}
@@ -144,9 +146,8 @@ func (c *Controller) warn(node *corev1.Node, reason, format string, args ...any)
 
 // warnAboutRanges emits an Event for a range that is misplaced or overlaps. It cannot fix one, because a node's ranges are immutable.
 func (c *Controller) warnAboutRanges(node *corev1.Node) {
-	serviceCIDRs, _ := c.cidrs.List(labels.Everything()) // a lister's List does not fail
 	var serviceRanges []netip.Prefix
-	for _, cidr := range serviceCIDRs {
+	for _, cidr := range c.cidrs.List() {
 		serviceRanges = append(serviceRanges, pool.Prefixes(cidr.Spec.CIDRs)...)
 	}
 	for _, has := range pool.Prefixes(node.Spec.PodCIDRs) {
@@ -217,51 +218,6 @@ func (c *Controller) apply(ctx context.Context, node *corev1.Node, chosen assign
 		c.warn(node, "CIDRAssignmentFailed", "cannot set spec.podCIDRs: %v", err)
 	}
 	return err
-}
-
-// rule is the modules' checked answer about one range of a node.
-type rule struct {
-	choices []pool.Choice
-	// builtIn means that no module named a range of this family, so the next unused one is taken.
-	builtIn  bool
-	maskSize int64
-	by       []decision.Contributor
-}
-
-func (c *Controller) decide(ctx context.Context, node *corev1.Node, cluster netip.Prefix) (rule, error) {
-	family := pool.FamilyOf(cluster.Addr())
-	whole := pool.Spans{pool.Whole(cluster)}
-	in := &sdk.NodeCIDRInput{
-		Node:         view.Meta(node),
-		Family:       string(family),
-		ClusterCIDRs: []string{cluster.String()},
-		MaskSize:     int64(c.masks[family]),
-	}
-	read := func(a *sdk.NodeCIDRAnswer) (r rule, err error) {
-		r.maskSize = ptr.Deref(a.MaskSize, in.MaskSize)
-		r.choices, err = pool.ParseChoices(a.Ranges, family, pool.WholeCIDR, whole, "--cluster-cidr "+cluster.String())
-		r.builtIn = r.choices == nil && (a.Ranges == nil || len(a.Ranges) > 0)
-		return r, errors.Join(err, checkMask(r.maskSize, cluster))
-	}
-	decided, err := c.point.Decide(ctx, decision.Question[sdk.NodeCIDRInput, sdk.NodeCIDRAnswer]{
-		Subject: decision.About("v1", "Node", node, string(family)),
-		Input:   in,
-		Guard: func(a *sdk.NodeCIDRAnswer) error {
-			_, err := read(a)
-			return err
-		},
-		Effect: func(a *sdk.NodeCIDRAnswer) decision.Outcome {
-			r, _ := read(a)
-			ranges := pool.Describe(r.choices, family)
-			if r.builtIn {
-				ranges = "the next unused in " + cluster.String()
-			}
-			return decision.Outcome{"ranges": ranges, "maskSize": fmt.Sprint(r.maskSize)}
-		},
-	})
-	r, _ := read(&decided.Answer) // the guard has passed it
-	r.by = decided.By
-	return r, err
 }
 
 func (c *Controller) pick(

@@ -1,7 +1,6 @@
 package nodeipam
 
 import (
-	"context"
 	"errors"
 	"strconv"
 
@@ -10,7 +9,6 @@ import (
 
 	"github.com/trimtab/trimtab/engine/internal/controller"
 	"github.com/trimtab/trimtab/engine/internal/decision/points"
-	"github.com/trimtab/trimtab/engine/internal/dryrun"
 )
 
 const maskIPv4Flag, maskIPv6Flag = "node-cidr-mask-size-ipv4", "node-cidr-mask-size-ipv6"
@@ -87,12 +85,4 @@ func (o *nodeFlags) Complete(mode controller.Mode) error {
 // Build implements controller.Options.
 func (o *nodeFlags) Build(env controller.Env) (controller.Controller, error) {
 	return New(env.Host, env.Modules, o.Options)
-}
-
-// Preview implements controller.Previewer.
-func (o *nodeFlags) Preview(ctx context.Context, walk *dryrun.Walk, _ string) error {
-	if o.ClusterCIDRs == nil {
-		return errors.New("only a running engine can say what the pods' range is; start one with --replace=node-ipam")
-	}
-	return preview(ctx, walk, o.Options)
 }

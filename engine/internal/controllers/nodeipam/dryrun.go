@@ -2,27 +2,26 @@ package nodeipam
 
 import (
 	"context"
+	"errors"
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/trimtab/trimtab/engine/internal/decision"
-	"github.com/trimtab/trimtab/engine/internal/decision/points"
 	"github.com/trimtab/trimtab/engine/internal/dryrun"
+	"github.com/trimtab/trimtab/engine/internal/kube"
 )
 
-// preview asks what each node would get if it joined today.
-func preview(ctx context.Context, r *dryrun.Walk, options Options) error {
-	if !r.Wants("nodes") {
-		return nil
+// Preview implements controller.Previewer. It asks what each node would get if it joined today.
+func (o *nodeFlags) Preview(ctx context.Context, walk *dryrun.Walk, _ string) error {
+	if o.ClusterCIDRs == nil {
+		return errors.New("only a running engine can say what the pods' range is; start one with --replace=node-ipam")
 	}
-	config, err := options.parse()
+	d, err := newDecider(walk.Set, o.Options)
 	if err != nil {
 		return err
 	}
-	c := &Controller{nodeConfig: config, point: decision.Serve(r.Set, points.NodeCIDR())}
-	return dryrun.Ask(ctx, r, "nodes", r.Host.Client.CoreV1().Nodes().List, func(ctx context.Context, node *corev1.Node) error {
-		for _, cluster := range c.cluster {
-			if _, err := c.decide(ctx, node, cluster); dryrun.Tolerate(err) != nil {
+	return dryrun.Ask(ctx, walk, kube.Nodes(), func(ctx context.Context, node *corev1.Node) error {
+		for _, cluster := range d.cluster {
+			if _, err := d.decide(ctx, node, cluster); dryrun.Tolerate(err) != nil {
 				return err
 			}
 		}

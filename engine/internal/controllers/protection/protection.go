@@ -11,10 +11,9 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	corelisters "k8s.io/client-go/listers/core/v1"
 	"k8s.io/client-go/tools/cache"
-	"k8s.io/component-helpers/storage/ephemeral"
 
+	"github.com/trimtab/trimtab/engine/internal/controller"
 	"github.com/trimtab/trimtab/engine/internal/kube"
 )
 
@@ -32,9 +31,10 @@ const (
 
 // Controller has a queue for claims and one for volumes.
 type Controller struct {
-	host         *kube.Host
-	pods, claims cache.SharedIndexInformer
-	volumes      corelisters.PersistentVolumeLister
+	host    *kube.Host
+	pods    *kube.Cache[*kube.Pod]
+	claims  *kube.Cache[*corev1.PersistentVolumeClaim]
+	volumes *kube.Cache[*corev1.PersistentVolume]
 	// claimQueue is keyed by namespace, so that many claims share one live list of its pods.
 	claimQueue, volumeQueue *kube.Queue[string]
 }
@@ -44,79 +44,79 @@ func isDue(obj metav1.Object, finalizer string) bool {
 	return slices.Contains(obj.GetFinalizers(), finalizer) == (obj.GetDeletionTimestamp() != nil)
 }
 
-// New asks for the informers.
+// New asks for the caches.
 func New(host *kube.Host) (*Controller, error) {
-	core := host.Informers.Core().V1()
 	c := &Controller{
 		host:    host,
-		pods:    core.Pods().Informer(),
-		claims:  core.PersistentVolumeClaims().Informer(),
-		volumes: core.PersistentVolumes().Lister(),
+		pods:    kube.Shared(host.Caches, kube.Pods()),
+		claims:  kube.Shared(host.Caches, kube.Claims()),
+		volumes: kube.Shared(host.Caches, kube.Volumes()),
 	}
 	c.claimQueue = kube.NewQueue(host, kube.QueueOptions{Name: "pvcprotection", Workers: workers}, c.reconcileClaims)
 	c.volumeQueue = kube.NewQueue(host, kube.QueueOptions{Name: "pvprotection", Workers: workers}, c.reconcileVolume)
-
-	kube.Watch(c.claims, func(_, is *corev1.PersistentVolumeClaim) {
-		if is != nil && isDue(is, claimFinalizer) {
-			c.claimQueue.Add(is.Namespace)
-		}
-	})
-	kube.Watch(c.pods, func(was, is *corev1.Pod) {
-		pod := cmp.Or(was, is)
-		ended := is == nil || is.UID != pod.UID || isShutDown(is)
-		if ended && claimsOf(pod) != nil {
-			c.claimQueue.Add(pod.Namespace)
-		}
-	})
-	kube.Watch(core.PersistentVolumes().Informer(), func(_, is *corev1.PersistentVolume) {
-		if is != nil && isDue(is, volumeFinalizer) {
-			c.volumeQueue.Add(is.Name)
-		}
-	})
-
 	namespaceIfDue := func(claim *corev1.PersistentVolumeClaim) []string {
 		if !isDue(claim, claimFinalizer) {
 			return nil
 		}
 		return []string{claim.Namespace}
 	}
-	return c, errors.Join(kube.Index(c.pods, byClaim, claimsOf), kube.Index(c.claims, byDue, namespaceIfDue))
+	return c, errors.Join(c.pods.AddIndex(byClaim, claimsOf), c.claims.AddIndex(byDue, namespaceIfDue))
 }
 
 // Lead runs on the leader until ctx ends.
 func (c *Controller) Lead(ctx context.Context) error {
-	c.host.MarkRunning("protection")
-	kube.Together(ctx, c.claimQueue.Run, c.volumeQueue.Run)
-	return nil
+	return controller.Drive(ctx, c.host, controller.Work{
+		Name:  "protection",
+		Watch: c.watch,
+		Loops: []func(context.Context){c.claimQueue.Run, c.volumeQueue.Run},
+	})
 }
 
-func claimsOf(pod *corev1.Pod) (keys []string) {
-	for _, v := range pod.Spec.Volumes {
-		if v.PersistentVolumeClaim != nil {
-			keys = append(keys, pod.Namespace+"/"+v.PersistentVolumeClaim.ClaimName)
-		} else if v.Ephemeral != nil {
-			keys = append(keys, pod.Namespace+"/"+ephemeral.VolumeClaimName(pod, &v))
-		}
+func (c *Controller) watch() []cache.DoneChecker {
+	return []cache.DoneChecker{c.claims.Watch(c.claimChanged), c.pods.Watch(c.podChanged), c.volumes.Watch(c.volumeChanged)}
+}
+
+func (c *Controller) claimChanged(_, is *corev1.PersistentVolumeClaim) {
+	if is != nil && isDue(is, claimFinalizer) {
+		c.claimQueue.Add(is.Namespace)
+	}
+}
+
+func (c *Controller) podChanged(was, is *kube.Pod) {
+	pod := cmp.Or(was, is)
+	ended := is == nil || is.UID != pod.UID || isShutDown(is)
+	if ended && len(pod.Claims) > 0 {
+		c.claimQueue.Add(pod.Namespace)
+	}
+}
+
+func (c *Controller) volumeChanged(_, is *corev1.PersistentVolume) {
+	if is != nil && isDue(is, volumeFinalizer) {
+		c.volumeQueue.Add(is.Name)
+	}
+}
+
+func claimsOf(pod *kube.Pod) (keys []string) {
+	for _, v := range pod.Claims {
+		keys = append(keys, pod.Namespace+"/"+v.Claim)
 	}
 	return keys
 }
 
 // isShutDown reports whether the kubelet has finished with a deleted pod, so that only finalizers keep it.
-func isShutDown(pod *corev1.Pod) bool {
+func isShutDown(pod *kube.Pod) bool {
 	return pod.DeletionTimestamp != nil && pod.DeletionGracePeriodSeconds != nil && *pod.DeletionGracePeriodSeconds == 0
 }
 
 // uses reports whether a pod uses a claim. A pod that has shut down no longer uses its ephemeral claims.
 // Otherwise a pod that is deleted in the foreground and its claim would wait for each other.
-func uses(pod *corev1.Pod, claim *corev1.PersistentVolumeClaim) bool {
-	return pod.Spec.NodeName != "" && slices.ContainsFunc(pod.Spec.Volumes, func(v corev1.Volume) bool {
-		if v.PersistentVolumeClaim != nil {
-			return v.PersistentVolumeClaim.ClaimName == claim.Name
-		}
-		if v.Ephemeral == nil || isShutDown(pod) {
+func uses(pod *kube.Pod, claim *corev1.PersistentVolumeClaim) bool {
+	return pod.NodeName != "" && slices.ContainsFunc(pod.Claims, func(v kube.PodClaim) bool {
+		if v.Claim != claim.Name {
 			return false
 		}
-		return ephemeral.VolumeClaimName(pod, &v) == claim.Name && ephemeral.VolumeIsForPod(pod, claim) == nil
+		isEphemeral := v.Template != nil
+		return !isEphemeral || (!isShutDown(pod) && pod.CheckOwns(claim) == nil)
 	})
 }
 
@@ -125,14 +125,13 @@ func uses(pod *corev1.Pod, claim *corev1.PersistentVolumeClaim) bool {
 //  2. Confirm with a live list of the pods that they are unused.
 //  3. Remove their finalizers.
 func (c *Controller) reconcileClaims(ctx context.Context, namespace string) (kube.Result, error) {
-	client := c.host.Client.CoreV1()
 	var errs []error
 	var unused []*corev1.PersistentVolumeClaim
-	for _, claim := range kube.Indexed[corev1.PersistentVolumeClaim](c.claims, byDue, namespace) {
-		users := kube.Indexed[corev1.Pod](c.pods, byClaim, cache.MetaObjectToName(claim).String())
+	for _, claim := range c.claims.Indexed(byDue, namespace) {
+		users := c.pods.Indexed(byClaim, cache.MetaObjectToName(claim).String())
 		if claim.DeletionTimestamp == nil {
 			errs = append(errs, c.syncClaimFinalizer(ctx, claim))
-		} else if !slices.ContainsFunc(users, func(pod *corev1.Pod) bool { return uses(pod, claim) }) {
+		} else if !slices.ContainsFunc(users, func(pod *kube.Pod) bool { return uses(pod, claim) }) {
 			unused = append(unused, claim)
 		}
 	}
@@ -142,7 +141,7 @@ func (c *Controller) reconcileClaims(ctx context.Context, namespace string) (kub
 
 	// The cache may lack a pod that has just been bound.
 	var result kube.Result
-	if err := kube.Each(ctx, client.Pods(namespace).List, func(pod *corev1.Pod) error {
+	if err := kube.Each(ctx, c.host.Live, kube.Pods().In(namespace), func(pod *kube.Pod) error {
 		before := len(unused)
 		unused = slices.DeleteFunc(unused, func(claim *corev1.PersistentVolumeClaim) bool { return uses(pod, claim) })
 		if len(unused) < before {
@@ -160,7 +159,7 @@ func (c *Controller) reconcileClaims(ctx context.Context, namespace string) (kub
 }
 
 func (c *Controller) reconcileVolume(ctx context.Context, name string) (kube.Result, error) {
-	pv, _ := c.volumes.Get(name) // a lister's only error is NotFound
+	pv := c.volumes.Get(name)
 	if pv == nil || !isDue(pv, volumeFinalizer) {
 		return kube.Result{}, nil
 	}

@@ -5,6 +5,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/trimtab/trimtab/engine/internal/kube"
 )
 
 func TestAFinalizerIsDueToComeOnALiveObjectAndToGoFromADeletedOne(t *testing.T) {
@@ -26,7 +28,7 @@ func TestAFinalizerIsDueToComeOnALiveObjectAndToGoFromADeletedOne(t *testing.T) 
 
 func TestWhichPodsUseAClaim(t *testing.T) {
 	named := corev1.VolumeSource{PersistentVolumeClaim: &corev1.PersistentVolumeClaimVolumeSource{ClaimName: "p-v"}}
-	scratch := corev1.VolumeSource{Ephemeral: &corev1.EphemeralVolumeSource{}}
+	scratch := corev1.VolumeSource{Ephemeral: &corev1.EphemeralVolumeSource{VolumeClaimTemplate: &corev1.PersistentVolumeClaimTemplate{}}}
 	shutDown := func(pod *corev1.Pod) {
 		pod.DeletionTimestamp, pod.DeletionGracePeriodSeconds = new(metav1.Now()), new(int64)
 	}
@@ -51,7 +53,7 @@ func TestWhichPodsUseAClaim(t *testing.T) {
 			Spec:       corev1.PodSpec{NodeName: "n", Volumes: []corev1.Volume{{Name: "v", VolumeSource: c.volume}}},
 		}
 		c.edit(pod)
-		if got := uses(pod, claim); got != c.want {
+		if got := uses(kube.NewPod(pod), claim); got != c.want {
 			t.Errorf("%s: got %t", c.name, got)
 		}
 	}

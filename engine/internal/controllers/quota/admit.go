@@ -21,6 +21,7 @@ import (
 	quotav1 "k8s.io/apiserver/pkg/quota/v1"
 
 	"github.com/trimtab/trimtab/engine/internal/decision"
+	"github.com/trimtab/trimtab/engine/internal/kube"
 )
 
 // request is a create or an update that the webhook is checking.
@@ -62,13 +63,13 @@ func (c *Controller) admit(ctx context.Context, review *admissionv1.AdmissionReq
 		r.was = &was
 	}
 	if r.is.kind == deviceClaims {
-		if r.pricing, err = c.withLiveDevices(ctx, c.host.Control); err != nil {
+		if r.pricing, err = c.withLiveDevices(ctx, c.host.ControlLive); err != nil {
 			return err
 		}
 	}
 
 	r.uid = cmp.Or(r.is.obj.GetUID(), review.UID)
-	namespace, err := c.namespaces.Get(ctx, review.Namespace)
+	namespace, err := c.namespaces.GetOrFetch(ctx, review.Namespace)
 	if err != nil {
 		return err
 	}
@@ -98,6 +99,9 @@ func decode(review *admissionv1.AdmissionRequest, raw []byte, now time.Time) (it
 	}
 	if err := json.Unmarshal(raw, obj); err != nil {
 		return item{}, fmt.Errorf("read the %s: %w", review.Kind.Kind, err)
+	}
+	if whole, isPod := obj.(*corev1.Pod); isPod {
+		obj = kube.NewPod(whole)
 	}
 	return item{k, schema.GroupVersionKind(review.Kind), obj, now}, nil
 }
@@ -129,8 +133,8 @@ func (r *request) requestCost(ctx context.Context, q *policyQuota, namespace *co
 	}
 
 	// Require requests and limits only of a pod that starts to count now. A pod that is older than the quota may stay as it is.
-	if pod, ok := r.is.obj.(*corev1.Pod); ok && priced.is.counts && !priced.was.counts {
-		if lacking := unspecified(pod, q.Spec.Hard); lacking != "" {
+	if pod, ok := r.is.obj.(*kube.Pod); ok && priced.is.counts && !priced.was.counts {
+		if lacking := unspecified(pod.Common, q.Spec.Hard); lacking != "" {
 			priced.refusal = r.forbid("failed quota: %s: must specify %s", q.Name, lacking)
 		}
 	}

@@ -57,7 +57,7 @@ type pendingStatus struct {
 //  3. Check each request, and add its reservations.
 //  4. Write each changed status by compare-and-swap.
 func (c *Controller) reserve(ctx context.Context, name string, requests []*request) ([]error, error) {
-	namespace, err := c.namespaces.Get(ctx, name)
+	namespace, err := c.namespaces.GetOrFetch(ctx, name)
 	if err != nil {
 		return nil, err
 	}

@@ -17,14 +17,14 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/go-logr/logr"
 	corev1 "k8s.io/api/core/v1"
+	resourcev1 "k8s.io/api/resource/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 	quotav1 "k8s.io/apiserver/pkg/quota/v1"
-	resourceinformers "k8s.io/client-go/informers/resource/v1"
 	"k8s.io/client-go/tools/cache"
 
+	"github.com/trimtab/trimtab/engine/internal/controller"
 	"github.com/trimtab/trimtab/engine/internal/decision"
 	"github.com/trimtab/trimtab/engine/internal/kube"
 	"github.com/trimtab/trimtab/engine/internal/kube/admission"
@@ -49,9 +49,9 @@ type Controller struct {
 	pricing
 	host          *kube.Host
 	options       Options
-	namespaces    kube.Namespaces
+	namespaces    kube.Lister[*corev1.Namespace]
 	kinds         *kinds
-	deviceClasses deviceClasses
+	deviceClasses *kube.Cache[*resourcev1.DeviceClass]
 	// queue is keyed by namespace.
 	queue *kube.Queue[string]
 	// discoveryQueue keeps the kinds and the webhook in step with the quotas' specs.
@@ -64,16 +64,15 @@ type Controller struct {
 	covered      atomic.Pointer[map[coverage]bool]
 
 	// These are set under Replace.
-	resourceQuotaCache cache.SharedIndexInformer
-	resourceQuotas     cache.MutationCache
-	canary             *kube.Canary
+	resourceQuotas *kube.Cache[*corev1.ResourceQuota]
+	canary         *kube.Canary
 
 	mu             sync.Mutex
 	namespaceState map[string]*namespaceState
 	batchers       map[string]*kube.Batcher[*request]
 }
 
-// New asks for the informers and the point. webhooks may be nil under Replace.
+// New asks for the caches and the point. webhooks may be nil under Replace.
 func New(host *kube.Host, set *decision.Set, webhooks *admission.Server, options Options) (c *Controller, err error) {
 	if options.Workers < 1 || options.Resync <= 0 || options.ReservationTTL < time.Second {
 		return nil, errors.New("--concurrent-resource-quota-syncs and --resource-quota-sync-period must be positive, " +
@@ -86,60 +85,35 @@ func New(host *kube.Host, set *decision.Set, webhooks *admission.Server, options
 		namespaceState: map[string]*namespaceState{},
 		batchers:       map[string]*kube.Batcher[*request]{},
 	}
-	if c.pricing, err = newPricing(host, set); err != nil {
-		return nil, err
-	}
-	if c.kinds, err = newKinds(host, c.objectChanged); err != nil {
+	if c.pricing, err = newPricing(host.Live, set); err != nil {
 		return nil, err
 	}
 	if c.policyQuotas, err = newPolicyQuotas(host); err != nil {
 		return nil, err
 	}
 
-	c.deviceClasses.informer = resourceinformers.NewDeviceClassInformer(host.Client, 0, nil)
-	c.queue = kube.NewQueue(host, kube.QueueOptions{Name: "quota", Workers: options.Workers, RetryMax: time.Minute}, c.reconcile)
+	c.kinds = newKinds(host, c.objectChanged)
+	c.deviceClasses = kube.Private(host, deviceClassResource())
+	c.queue = controller.NewQueue(host, kube.QueueOptions{Name: "quota", Workers: options.Workers, RetryMax: time.Minute}, c.reconcile)
 	c.discoveryQueue = kube.NewQueue(host, kube.QueueOptions{Name: "quota_kinds", RetryMax: discoveryPeriod}, c.syncKinds)
-	c.point.OnChange(c.recountAll)
-	c.namespaces = host.WatchNamespaces(c.queue.Add)
-	c.namespaces.Live = host.Control // The webhook's reads must not wait behind the recount's requests.
-	kube.Watch(host.Informers.Core().V1().Namespaces().Informer(), c.dropBatcher)
+
+	namespaces := kube.Shared(host.Caches, kube.Namespaces())
+	namespaces.Watch(c.dropBatcher)
+	// The webhook's reads must not wait behind the recount's requests.
+	c.namespaces = namespaces.FetchingFrom(host.ControlLive)
 	if webhooks != nil {
 		webhooks.Handle(validatorName, c.admit)
-		kube.Watch(c.policyQuotas.informer, func(was, is *policyQuota) {
-			c.queue.Add(cmp.Or(is, was).Namespace)
-			createdOrDeleted := was == nil || is == nil || was.UID != is.UID
-			if createdOrDeleted || was.Generation != is.Generation {
-				c.discoveryQueue.Add(struct{}{})
-			}
-		})
 	}
 	if options.Replace {
-		c.watchResourceQuotas()
+		c.resourceQuotas = kube.Shared(host.Caches, kube.ResourceQuotas())
+		c.canary = host.NewCanary(kube.CanaryOptions{
+			Controller: "quota",
+			Stock:      "-resourcequota-controller",
+			Probe:      probe{host.Control.CoreV1().ResourceQuotas(host.Namespace)},
+			Changed:    c.recountAll,
+		})
 	}
 	return c, nil
-}
-
-func (c *Controller) watchResourceQuotas() {
-	c.resourceQuotaCache = c.host.Informers.Core().V1().ResourceQuotas().Informer()
-	const includeAdds = false
-	c.resourceQuotas = cache.NewIntegerResourceVersionMutationCache(
-		logr.Discard(), c.resourceQuotaCache.GetStore(), c.resourceQuotaCache.GetIndexer(), time.Minute, includeAdds)
-	c.canary = c.host.NewCanary(kube.CanaryOptions{
-		Controller: "quota",
-		Stock:      "-resourcequota-controller",
-		Probe:      probe{c.host.Control.CoreV1().ResourceQuotas(c.host.Namespace)},
-		Changed:    c.recountAll,
-	})
-	kube.Watch(c.resourceQuotaCache, func(was, is *corev1.ResourceQuota) {
-		if q := cmp.Or(is, was); c.isProbe(q) {
-			c.canary.Check()
-		} else {
-			c.queue.Add(q.Namespace)
-		}
-		if was == nil || is == nil || !quotav1.Equals(was.Spec.Hard, is.Spec.Hard) {
-			c.discoveryQueue.Add(struct{}{})
-		}
-	})
 }
 
 // isProbe reports whether q is the canary's probe. It also checks the namespace, because a tenant can set the same label.
@@ -150,7 +124,7 @@ func (c *Controller) isProbe(q *corev1.ResourceQuota) bool {
 // Serve runs on every replica. It maintains the cache that the webhook reads.
 func (c *Controller) Serve(ctx context.Context) error {
 	if c.webhooks != nil {
-		c.policyQuotas.watch(ctx, c.host, func() { c.discoveryQueue.Add(struct{}{}) })
+		c.policyQuotas.watch(ctx, c.host.Log, func() { c.discoveryQueue.Add(struct{}{}) })
 	}
 	return nil
 }
@@ -158,36 +132,59 @@ func (c *Controller) Serve(ctx context.Context) error {
 // Lead runs on the leader until ctx ends.
 func (c *Controller) Lead(ctx context.Context) error {
 	c.kinds.ctx = ctx
-	c.host.MarkRunning("quota")
-	var running sync.WaitGroup
-	running.Go(func() { c.queue.Run(ctx) })
-	running.Go(func() { c.discoveryQueue.Run(ctx) })
-	running.Go(func() {
-		c.deviceClasses.watch(ctx, c.host, func() {
-			c.discoveryQueue.Add(struct{}{})
-			c.recountAll()
-		})
-	})
-	if c.options.Replace {
-		running.Go(func() { c.canary.Run(ctx) })
+	defer c.kinds.running.Wait()
+	resync := controller.Every(c.host, c.options.Resync, func(context.Context) { c.recountAll() })
+	work := controller.Work{
+		Name:       "quota",
+		Background: []func(context.Context){c.watchDeviceClasses},
+		Watch:      c.watch,
+		Points:     []controller.Point{c.point},
+		Requeue:    c.recountAll,
+		Loops:      []func(context.Context){c.queue.Run, c.discoveryQueue.Run, resync},
 	}
-	c.host.Every(ctx, c.options.Resync, c.recountAll)
-	running.Wait()
-	c.kinds.running.Wait()
-	return nil
+	if c.canary != nil {
+		work.Background = append(work.Background, c.canary.Run)
+	}
+	return controller.Drive(ctx, c.host, work)
+}
+
+func (c *Controller) watch() []cache.DoneChecker {
+	synced := []cache.DoneChecker{c.host.Caches.WatchNamespaces(c.queue.Add)}
+	if c.webhooks != nil {
+		// This handler is not awaited, because the kind may not be defined.
+		c.policyQuotas.cache.Watch(c.policyQuotaChanged)
+	}
+	if c.options.Replace {
+		synced = append(synced, c.resourceQuotas.Watch(c.resourceQuotaChanged))
+	}
+	return synced
+}
+
+func (c *Controller) policyQuotaChanged(was, is *policyQuota) {
+	c.queue.Add(cmp.Or(is, was).Namespace)
+	createdOrDeleted := was == nil || is == nil || was.UID != is.UID
+	if createdOrDeleted || was.Generation != is.Generation {
+		c.discoveryQueue.Add(struct{}{})
+	}
+}
+
+func (c *Controller) resourceQuotaChanged(was, is *corev1.ResourceQuota) {
+	if q := cmp.Or(is, was); c.isProbe(q) {
+		c.canary.Check()
+	} else {
+		c.queue.Add(q.Namespace)
+	}
+	if was == nil || is == nil || !quotav1.Equals(was.Spec.Hard, is.Spec.Hard) {
+		c.discoveryQueue.Add(struct{}{})
+	}
 }
 
 // quotasIn returns the quotas in a namespace whose status this engine writes.
 func (c *Controller) quotasIn(namespace string) (_ []*policyQuota, stock []*corev1.ResourceQuota) {
 	if c.canary != nil && c.canary.Alone() {
-		found, _ := c.resourceQuotas.ByIndex(cache.NamespaceIndex, namespace) // the index exists
-		for _, obj := range found {
-			if q := obj.(*corev1.ResourceQuota); !c.isProbe(q) {
-				stock = append(stock, q)
-			}
-		}
+		stock = slices.DeleteFunc(c.resourceQuotas.In(namespace), c.isProbe)
 	}
-	if !c.policyQuotas.informer.HasSynced() {
+	if !c.policyQuotas.cache.HasSynced() {
 		return nil, stock
 	}
 	return c.policyQuotas.cached(namespace), stock
@@ -200,8 +197,8 @@ func (c *Controller) eachQuota(visit func(namespace string, hard corev1.Resource
 		visit(q.Namespace, q.Spec.Hard)
 	}
 	if c.options.Replace {
-		for _, obj := range c.resourceQuotaCache.GetStore().List() {
-			visit(obj.(*corev1.ResourceQuota).Namespace, obj.(*corev1.ResourceQuota).Spec.Hard)
+		for _, q := range c.resourceQuotas.List() {
+			visit(q.Namespace, q.Spec.Hard)
 		}
 	}
 }
@@ -275,16 +272,16 @@ func (c *Controller) objectChanged(k kindName, was, is metav1.Object) {
 // onlyReadiness reports whether only a pod's Ready condition changed.
 // That is the most common event. It changes no price, so it can wait for the next reconcile.
 func onlyReadiness(was, is metav1.Object) bool {
-	a, _ := was.(*corev1.Pod)
-	b, _ := is.(*corev1.Pod)
+	a, _ := was.(*kube.Pod)
+	b, _ := is.(*kube.Pod)
 	if a == nil || b == nil {
 		return false
 	}
-	withoutReadiness := func(pod *corev1.Pod) corev1.Pod {
+	withoutReadiness := func(pod *kube.Pod) kube.Pod {
 		same := *pod
 		same.ResourceVersion = ""
-		isReady := func(c corev1.PodCondition) bool { return c.Type == corev1.PodReady }
-		same.Status.Conditions = slices.DeleteFunc(slices.Clone(pod.Status.Conditions), isReady)
+		same.Ready = ""
+		same.ReadyChanged = time.Time{}
 		return same
 	}
 	// This is cheap: interned pods share most of their memory, and DeepEqual skips what is shared.

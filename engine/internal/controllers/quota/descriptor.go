@@ -1,7 +1,6 @@
 package quota
 
 import (
-	"context"
 	"errors"
 	"time"
 
@@ -10,7 +9,6 @@ import (
 
 	"github.com/trimtab/trimtab/engine/internal/controller"
 	"github.com/trimtab/trimtab/engine/internal/decision/points"
-	"github.com/trimtab/trimtab/engine/internal/dryrun"
 )
 
 // Descriptor describes the quota controller to the engine.
@@ -68,9 +66,4 @@ func (o *Options) Complete(mode controller.Mode) error {
 // Build implements controller.Options.
 func (o *Options) Build(env controller.Env) (controller.Controller, error) {
 	return New(env.Host, env.Modules, env.Webhooks, *o)
-}
-
-// Preview implements controller.Previewer.
-func (o *Options) Preview(ctx context.Context, walk *dryrun.Walk, _ string) error {
-	return Preview(ctx, walk, *o)
 }

@@ -3,10 +3,8 @@ package quota
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"slices"
 	"strings"
-	"sync/atomic"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -14,8 +12,6 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	quotav1 "k8s.io/apiserver/pkg/quota/v1"
-	"k8s.io/client-go/kubernetes"
-	"k8s.io/client-go/tools/cache"
 
 	"github.com/trimtab/trimtab/engine/internal/kube"
 )
@@ -23,10 +19,18 @@ import (
 // A DeviceClass can stand for an extended resource, such as nvidia.com/gpu. The devices that
 // a ResourceClaim asks of such a class then count as if a pod had requested that resource.
 
+func deviceClassResource() kube.Resource[*resourcev1.DeviceClass] {
+	return kube.Trimmed[resourcev1.DeviceClass](resourcev1.SchemeGroupVersion.WithResource("deviceclasses"), kube.ClusterScoped)
+}
+
+func deviceClaimResource() kube.Resource[*resourcev1.ResourceClaim] {
+	return kube.Trimmed[resourcev1.ResourceClaim](resourcev1.SchemeGroupVersion.WithResource("resourceclaims"), kube.Namespaced)
+}
+
 // deviceKeys maps a DeviceClass name to the quota keys of the extended resources that its devices count as.
 type deviceKeys map[string][]corev1.ResourceName
 
-func (p pricing) keysOfClasses(classes []resourcev1.DeviceClass) deviceKeys {
+func (p pricing) keysOfClasses(classes []*resourcev1.DeviceClass) deviceKeys {
 	keys := deviceKeys{}
 	for _, class := range classes {
 		implicit := corev1.ResourceName(corev1.ResourceImplicitExtendedClaimsPerClass + class.Name)
@@ -62,8 +66,8 @@ func (d deviceKeys) kindsOf(hard corev1.ResourceList) []kindName {
 // The leader reads from its caches. The webhook and dry runs read from the API server.
 type claimReader interface {
 	// pod returns nil if there is none.
-	pod(ctx context.Context, namespace, name string) (*corev1.Pod, error)
-	claims(ctx context.Context, namespace string) ([]resourcev1.ResourceClaim, error)
+	pod(ctx context.Context, namespace, name string) (*kube.Pod, error)
+	claims(ctx context.Context, namespace string) ([]*resourcev1.ResourceClaim, error)
 }
 
 // addExtendedResources charges a claim's devices as extended resources, minus what its pod is already charged.
@@ -107,7 +111,7 @@ func podOf(obj metav1.Object) *metav1.OwnerReference {
 // payingPod returns the pod that is already charged for the claim's devices, or nil. It verifies what podOf
 // returns, because a tenant can write the same annotation and owner. A pod pays for only one claim:
 // the one in its status or, until that is set, its oldest claim.
-func (p pricing) payingPod(ctx context.Context, claim *resourcev1.ResourceClaim, namespace string) (*corev1.Pod, error) {
+func (p pricing) payingPod(ctx context.Context, claim *resourcev1.ResourceClaim, namespace string) (*kube.Pod, error) {
 	owner := podOf(claim)
 	if owner == nil {
 		return nil, nil
@@ -116,8 +120,8 @@ func (p pricing) payingPod(ctx context.Context, claim *resourcev1.ResourceClaim,
 	if pod == nil || pod.UID != owner.UID {
 		return nil, err
 	}
-	if chosen := pod.Status.ExtendedResourceClaimStatus; chosen != nil {
-		if chosen.ResourceClaimName != claim.Name {
+	if pod.DeviceClaim != "" {
+		if pod.DeviceClaim != claim.Name {
 			return nil, nil
 		}
 		return pod, nil
@@ -127,7 +131,7 @@ func (p pricing) payingPod(ctx context.Context, claim *resourcev1.ResourceClaim,
 		return nil, err
 	}
 	for _, other := range others {
-		if its := podOf(&other); its != nil && its.UID == pod.UID && isOlder(&other, claim) {
+		if its := podOf(other); its != nil && its.UID == pod.UID && isOlder(other, claim) {
 			return nil, nil
 		}
 	}
@@ -142,35 +146,30 @@ func isOlder(stored, claim *resourcev1.ResourceClaim) bool {
 	return cmp.Or(stored.CreationTimestamp.Compare(claim.CreationTimestamp.Time), strings.Compare(stored.Name, claim.Name)) < 0
 }
 
-type liveReader struct{ client kubernetes.Interface }
+type liveReader struct{ live kube.Live }
 
-func (r liveReader) pod(ctx context.Context, namespace, name string) (*corev1.Pod, error) {
-	pod, err := r.client.CoreV1().Pods(namespace).Get(ctx, name, metav1.GetOptions{})
-	if err != nil {
-		return nil, kube.IgnoreNotFound(err)
-	}
-	return pod, nil
+func (r liveReader) pod(ctx context.Context, namespace, name string) (*kube.Pod, error) {
+	return kube.OrNil(kube.Fetch(ctx, r.live, kube.Pods().In(namespace), name))
 }
 
-func (r liveReader) claims(ctx context.Context, namespace string) ([]resourcev1.ResourceClaim, error) {
-	list, err := r.client.ResourceV1().ResourceClaims(namespace).List(ctx, metav1.ListOptions{})
-	if err != nil {
-		return nil, err
-	}
-	return list.Items, nil
+func (r liveReader) claims(ctx context.Context, namespace string) ([]*resourcev1.ResourceClaim, error) {
+	return kube.FetchAll(ctx, r.live, deviceClaimResource().In(namespace))
 }
+
+// isUnavailable reports whether a list failed because the cluster lacks the kind, or the engine the right to it.
+func isUnavailable(err error) bool { return apierrors.IsNotFound(err) || apierrors.IsForbidden(err) }
 
 // withLiveDevices returns a pricing that reads DeviceClasses, pods and claims from the API server.
 // The webhook and dry runs use it, because they have no caches of those.
-func (p pricing) withLiveDevices(ctx context.Context, client kubernetes.Interface) (pricing, error) {
-	list, err := client.ResourceV1().DeviceClasses().List(ctx, metav1.ListOptions{})
-	if apierrors.IsNotFound(err) || apierrors.IsForbidden(err) {
+func (p pricing) withLiveDevices(ctx context.Context, live kube.Live) (pricing, error) {
+	classes, err := kube.FetchAll(ctx, live, deviceClassResource())
+	if isUnavailable(err) {
 		return p, nil
 	} else if err != nil {
-		return p, fmt.Errorf("list the DeviceClasses: %w", err)
+		return p, err
 	}
-	p.devices = p.keysOfClasses(list.Items)
-	p.reader = liveReader{client}
+	p.devices = p.keysOfClasses(classes)
+	p.reader = liveReader{live}
 	return p, nil
 }
 
@@ -178,80 +177,41 @@ func (p pricing) withLiveDevices(ctx context.Context, client kubernetes.Interfac
 // resource's key waits for both to sync. Under any other quota, that key is only shown to modules.
 type cachedReader struct{ kinds *kinds }
 
-func (r cachedReader) pod(_ context.Context, namespace, name string) (*corev1.Pod, error) {
-	found, _, err := r.kinds.objects(pods).GetByKey(namespace + "/" + name)
-	pod, _ := found.(*corev1.Pod)
-	return pod, err
+func (r cachedReader) pod(_ context.Context, namespace, name string) (pod *kube.Pod, _ error) {
+	if k := r.kinds.ifWatched(pods); k != nil {
+		pod, _ = k.objects.GetIn(namespace, name).(*kube.Pod)
+	}
+	return pod, nil
 }
 
-func (r cachedReader) claims(_ context.Context, namespace string) (all []resourcev1.ResourceClaim, err error) {
-	found, err := r.kinds.objects(deviceClaims).ByIndex(cache.NamespaceIndex, namespace)
-	for _, obj := range found {
+func (r cachedReader) claims(_ context.Context, namespace string) (all []*resourcev1.ResourceClaim, _ error) {
+	k := r.kinds.ifWatched(deviceClaims)
+	if k == nil {
+		return nil, nil
+	}
+	for _, obj := range k.objects.In(namespace) {
 		if claim, ok := obj.(*resourcev1.ResourceClaim); ok {
-			all = append(all, *claim)
+			all = append(all, claim)
 		}
 	}
-	return all, err
+	return all, nil
 }
 
-// deviceClasses is the leader's cache of DeviceClasses.
-type deviceClasses struct {
-	informer cache.SharedIndexInformer
-	// unavailable is set while the cluster lacks the kind, or the engine may not list it.
-	unavailable, forbidden atomic.Bool
-}
-
-// watch waits until DeviceClasses can be listed, then runs the informer until ctx ends.
-// It calls changed whenever the result of d.all may have changed.
-func (d *deviceClasses) watch(ctx context.Context, host *kube.Host, changed func()) {
-	for {
-		_, err := host.Client.ResourceV1().DeviceClasses().List(ctx, metav1.ListOptions{Limit: 1})
-		if err == nil {
-			break
-		}
-		retry := crdPoll
-		if apierrors.IsNotFound(err) || apierrors.IsForbidden(err) {
-			retry = discoveryPeriod
-			d.forbidden.Store(apierrors.IsForbidden(err))
-			wasUnavailable := d.unavailable.Swap(true)
-			if !wasUnavailable {
-				changed()
-			}
-		}
-		select {
-		case <-ctx.Done():
-			return
-		case <-host.Clock.After(retry):
-		}
+// watchDeviceClasses keeps the leader's cache of DeviceClasses until ctx ends.
+func (c *Controller) watchDeviceClasses(ctx context.Context) {
+	changed := func() {
+		c.discoveryQueue.Add(struct{}{})
+		c.recountAll()
 	}
-
-	d.forbidden.Store(false)
-	kube.Watch(d.informer, func(_, _ *resourcev1.DeviceClass) { changed() })
-	done := make(chan struct{})
-	go func() {
-		defer close(done)
-		d.informer.RunWithContext(ctx)
-	}()
-	if cache.WaitFor(ctx, "", d.informer.HasSyncedChecker()) {
-		changed()
-	}
-	<-done
-}
-
-// all returns the cached DeviceClasses. The list is complete only if known is true.
-func (d *deviceClasses) all() (classes []resourcev1.DeviceClass, known bool) {
-	known = d.informer.HasSynced() || d.unavailable.Load()
-	for _, obj := range d.informer.GetStore().List() {
-		classes = append(classes, *obj.(*resourcev1.DeviceClass))
-	}
-	return classes, known
+	c.deviceClasses.Watch(func(_, _ *resourcev1.DeviceClass) { changed() })
+	c.deviceClasses.RunOnceListable(ctx, discoveryPeriod, changed)
 }
 
 // cachedPricing returns a pricing that reads the leader's caches. While known is false, it may price claims too low.
 func (c *Controller) cachedPricing() (p pricing, known bool) {
-	classes, known := c.deviceClasses.all()
+	known = c.deviceClasses.HasSynced() || isUnavailable(c.deviceClasses.ListError())
 	p = c.pricing
-	p.devices = p.keysOfClasses(classes)
+	p.devices = p.keysOfClasses(c.deviceClasses.List())
 	p.reader = cachedReader{c.kinds}
 	return p, known
 }

@@ -5,16 +5,11 @@ import (
 	"maps"
 	"slices"
 	"sync"
-	"sync/atomic"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/sets"
-	resourceinformers "k8s.io/client-go/informers/resource/v1"
-	"k8s.io/client-go/metadata"
-	"k8s.io/client-go/metadata/metadatainformer"
-	"k8s.io/client-go/tools/cache"
 
 	"github.com/trimtab/trimtab/engine/internal/kube"
 )
@@ -25,25 +20,56 @@ type served struct {
 	Kind string
 }
 
-// kind is a cache of the objects of a kind that some quota counts.
+// resource returns what is kept of the kind's objects. For a kind with no keys of its own, that is the metadata.
+func (s served) resource() kube.Resource[metav1.Object] {
+	name := kindName(s.GroupResource().String())
+	switch {
+	case name == pods:
+		return kube.AsObjects(kube.Pods())
+	case name == services:
+		return kube.AsObjects(kube.Services())
+	case name == claims:
+		return kube.AsObjects(kube.Claims())
+	case name == deviceClaims && s.Version == "v1":
+		return kube.AsObjects(deviceClaimResource())
+	}
+	return kube.Keep(kube.MetadataOf(s.GroupVersionResource, kube.Namespaced), func(obj *metav1.PartialObjectMetadata) metav1.Object {
+		if name == secrets {
+			obj.Annotations = nil // Tools copy a Secret's data into them.
+		}
+		return obj
+	})
+}
+
+// countable returns the kinds that a quota can count.
+func countable(catalog kube.Catalog) map[kindName]served {
+	all := map[kindName]served{}
+	for _, k := range catalog.Preferred {
+		if k.Namespaced && k.Can("create", "list", "watch", "delete") && !k.IsEvent() {
+			all[kindName(k.Name())] = served{k.GroupVersionResource, k.Kind}
+		}
+	}
+	return all
+}
+
+// kind is the objects of a kind that some quota counts.
 type kind struct {
 	name kindName
 	served
-	informer cache.SharedIndexInformer
-	// stop is nil for an informer that other controllers share.
-	stop context.CancelFunc
-	// listError is the last error in filling the cache.
-	listError atomic.Pointer[error]
+	objects kube.Lister[metav1.Object]
+	// cache keeps objects up to date. stop is nil if other controllers share it.
+	cache *kube.Cache[metav1.Object]
+	stop  context.CancelFunc
 }
 
 func (k *kind) gvk() schema.GroupVersionKind { return k.GroupVersion().WithKind(k.Kind) }
 
 // kinds starts a cache for each kind when a quota first needs it. Only the leader starts caches.
 type kinds struct {
-	host     *kube.Host
-	metadata metadata.Interface
-	changed  func(k kindName, was, is metav1.Object)
-	running  sync.WaitGroup
+	host    *kube.Host
+	shared  *kube.Caches
+	changed func(k kindName, was, is metav1.Object)
+	running sync.WaitGroup
 
 	mu sync.Mutex
 	// ctx stops the caches when it ends.
@@ -54,8 +80,7 @@ type kinds struct {
 	watched    map[kindName]*kind
 }
 
-func newKinds(host *kube.Host, changed func(kindName, metav1.Object, metav1.Object)) (*kinds, error) {
-	client, err := host.Metadata(1)
+func newKinds(host *kube.Host, changed func(kindName, metav1.Object, metav1.Object)) *kinds {
 	core := func(k kindName, kind string) served {
 		return served{corev1.SchemeGroupVersion.WithResource(string(k)), kind}
 	}
@@ -64,10 +89,10 @@ func newKinds(host *kube.Host, changed func(kindName, metav1.Object, metav1.Obje
 		services: core(services, "Service"),
 		claims:   core(claims, "PersistentVolumeClaim"),
 	}
-	return &kinds{host: host, metadata: client, changed: changed, watched: map[kindName]*kind{}, catalog: catalog}, err
+	return &kinds{host: host, shared: host.NewCaches(), changed: changed, watched: map[kindName]*kind{}, catalog: catalog}
 }
 
-// isShared reports whether the kind's informer is shared with other controllers.
+// isShared reports whether the kind's cache is shared with other controllers.
 func isShared(k kindName) bool { return k == pods || k == services || k == claims }
 
 // lookUp finds a kind in the catalog. sure is false if the kind is missing and discovery has not been read yet.
@@ -86,7 +111,7 @@ func (ks *kinds) names() []kindName {
 
 // discover reads the kinds that can be counted, and reports whether they changed.
 func (ks *kinds) discover() (changed bool, err error) {
-	catalog, err := ks.host.Discover()
+	catalog, err := ks.host.Live.Discover()
 	if err != nil {
 		return false, err
 	}
@@ -97,11 +122,7 @@ func (ks *kinds) discover() (changed bool, err error) {
 	maps.DeleteFunc(next, func(k kindName, s served) bool {
 		return !isShared(k) && catalog.Failed[s.GroupVersion()] == nil
 	})
-	for _, k := range catalog.Preferred {
-		if k.Namespaced && k.Can("create", "list", "watch", "delete") && !k.IsEvent() {
-			next[kindName(k.Name())] = served{k.GroupVersionResource, k.Kind}
-		}
-	}
+	maps.Copy(next, countable(catalog))
 	changed = !ks.discovered || !maps.Equal(next, ks.catalog)
 	ks.catalog = next
 	ks.discovered = true
@@ -118,54 +139,26 @@ func (ks *kinds) watch(name kindName) *kind {
 	}
 
 	k := &kind{name: name, served: s}
-	core := ks.host.Informers.Core().V1()
-	byNamespace := cache.Indexers{cache.NamespaceIndex: cache.MetaNamespaceIndexFunc}
-	switch {
-	case name == pods:
-		k.informer = core.Pods().Informer()
-	case name == services:
-		k.informer = core.Services().Informer()
-	case name == claims:
-		k.informer = core.PersistentVolumeClaims().Informer()
-	case name == deviceClaims && s.Version == "v1":
-		k.informer = resourceinformers.NewResourceClaimInformer(ks.host.Client, "", 0, byNamespace)
-	default:
-		k.informer = metadatainformer.NewFilteredMetadataInformer(ks.metadata, s.GroupVersionResource, "", 0, byNamespace, nil).Informer()
-	}
-
-	// This fails only for a shared informer that has already started. That one has synced, so it needs no handler.
-	_ = k.informer.SetWatchErrorHandlerWithContext(func(ctx context.Context, r *cache.Reflector, err error) {
-		k.listError.Store(&err)
-		cache.DefaultWatchErrorHandler(ctx, r, err)
-	})
-	kube.WatchObjects(k.informer, func(was, is metav1.Object) { ks.changed(name, was, is) })
-	ks.watched[name] = k
 	if isShared(name) {
-		ks.host.Informers.StartWithContext(ks.ctx)
-		return k
+		k.cache = kube.Shared(ks.shared, s.resource())
+		ks.shared.Start()
+	} else {
+		k.cache = kube.Private(ks.host, s.resource())
+		ctx, stop := context.WithCancel(ks.ctx)
+		k.stop = stop
+		ks.running.Go(func() { k.cache.Run(ctx) })
 	}
-
-	// The informer is new and has not started, so this cannot fail.
-	_ = k.informer.SetTransform(func(obj any) (any, error) {
-		if meta, ok := obj.(metav1.Object); ok && name == secrets {
-			meta.SetAnnotations(nil)
-		}
-		return kube.Trim(obj)
-	})
-	ctx, stop := context.WithCancel(ks.ctx)
-	k.stop = stop
-	ks.running.Go(func() { k.informer.RunWithContext(ctx) })
+	k.objects = k.cache.Lister
+	k.cache.Watch(func(was, is metav1.Object) { ks.changed(name, was, is) })
+	ks.watched[name] = k
 	return k
 }
 
-// objects returns a kind's cache, or an empty one if no quota counts that kind.
-func (ks *kinds) objects(name kindName) cache.Indexer {
+// ifWatched returns a kind's cache, or nil if no quota counts that kind.
+func (ks *kinds) ifWatched(name kindName) *kind {
 	ks.mu.Lock()
 	defer ks.mu.Unlock()
-	if k := ks.watched[name]; k != nil {
-		return k.informer.GetIndexer()
-	}
-	return cache.NewIndexer(cache.MetaNamespaceKeyFunc, cache.Indexers{cache.NamespaceIndex: cache.MetaNamespaceIndexFunc})
+	return ks.watched[name]
 }
 
 // keepOnly stops the caches that are not needed, or whose kind has changed.

@@ -12,7 +12,6 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 	quotav1 "k8s.io/apiserver/pkg/quota/v1"
-	"k8s.io/client-go/tools/cache"
 
 	"github.com/trimtab/trimtab/engine/internal/decision"
 	"github.com/trimtab/trimtab/engine/internal/kube"
@@ -63,16 +62,15 @@ func recount(ctx context.Context, eval *evaluator, counted []*kind, old *ledger,
 		podOf:     map[objectKey]objectKey{},
 	}
 	for _, k := range counted {
-		objects, _ := k.informer.GetIndexer().ByIndex(cache.NamespaceIndex, eval.namespace.Name) // the index exists
-		for _, obj := range objects {
-			key := objectKey{k.name, obj.(metav1.Object).GetName()}
+		for _, obj := range k.objects.In(eval.namespace.Name) {
+			key := objectKey{k.name, obj.GetName()}
 			if old != nil {
 				if was, known := old.entries[key]; known {
 					l.entries[key] = was
 					l.sum = quotav1.Add(l.sum, was.cost)
 				}
 			}
-			holdErr = cmp.Or(l.setEntry(ctx, k, key, obj.(metav1.Object), now), holdErr)
+			holdErr = cmp.Or(l.setEntry(ctx, k, key, obj, now), holdErr)
 		}
 	}
 	return l, holdErr
@@ -106,8 +104,7 @@ func (l *ledger) refresh(ctx context.Context, key objectKey, now time.Time) erro
 	if i < 0 {
 		return nil
 	}
-	found, _, _ := l.counted[i].informer.GetStore().GetByKey(l.evaluator.namespace.Name + "/" + key.name)
-	obj, _ := found.(metav1.Object)
+	obj := l.counted[i].objects.GetIn(l.evaluator.namespace.Name, key.name)
 	return l.setEntry(ctx, l.counted[i], key, obj, now)
 }
 
@@ -135,7 +132,7 @@ func (l *ledger) setEntry(ctx context.Context, k *kind, key objectKey, obj metav
 			is.cost = was.cost
 			is.priceUnknown = was.priceUnknown
 		}
-	} else if pod, ok := obj.(*corev1.Pod); ok {
+	} else if pod, ok := obj.(*kube.Pod); ok {
 		if end, ends := chargedUntil(pod); ends && !now.After(end) {
 			l.repriceAt[key] = end
 		}

@@ -16,6 +16,8 @@ import (
 
 	"github.com/trimtab/trimtab/engine/internal/decision"
 	"github.com/trimtab/trimtab/engine/internal/decision/points"
+	"github.com/trimtab/trimtab/engine/internal/dryrun"
+	"github.com/trimtab/trimtab/engine/internal/kube"
 )
 
 func cpu(amount string) corev1.ResourceList {
@@ -26,23 +28,20 @@ func asking(amount string) corev1.Container {
 	return corev1.Container{Resources: corev1.ResourceRequirements{Requests: cpu(amount)}}
 }
 
-func podNamed(name, amount string) *corev1.Pod {
-	return &corev1.Pod{
+func podNamed(name, amount string) *kube.Pod {
+	return kube.NewPod(&corev1.Pod{
 		ObjectMeta: metav1.ObjectMeta{Namespace: "ns", Name: name, UID: types.UID(name)},
 		Spec:       corev1.PodSpec{Containers: []corev1.Container{asking(amount)}},
-	}
+	})
 }
 
-// podCache is a cache that the test fills by hand, and a evaluator on its CPU.
-func podCache() (*kind, *evaluator) {
-	k := &kind{
-		name: pods,
-		informer: cache.NewSharedIndexInformer(&cache.ListWatch{}, &corev1.Pod{}, 0,
-			cache.Indexers{cache.NamespaceIndex: cache.MetaNamespaceIndexFunc}),
-	}
+// podCache returns the kind pods, its store, which the test fills by hand, and an evaluator of their CPU.
+func podCache() (*kind, cache.Store, *evaluator) {
+	reader := &dryrun.Walk{}
+	k := &kind{name: pods, objects: kube.Read(reader, kube.AsObjects(kube.Pods()))}
 	namespace := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: "ns"}}
 	prices := pricing{point: decision.Serve(decision.NewSet(nil), points.QuotaUsage())}
-	return k, prices.evaluator(namespace, &corev1.ResourceQuotaSpec{Hard: cpu("1")}, namespace)
+	return k, reader.Cached(kube.Pods().Source), prices.evaluator(namespace, &corev1.ResourceQuotaSpec{Hard: cpu("1")}, namespace)
 }
 
 func TestASidecarCountsWithTheInitContainersAfterIt(t *testing.T) {
@@ -50,7 +49,7 @@ func TestASidecarCountsWithTheInitContainersAfterIt(t *testing.T) {
 	sidecar.RestartPolicy = new(corev1.ContainerRestartPolicyAlways)
 	for want, init := range map[string][]corev1.Container{"650m": {sidecar, asking("500m")}, "550m": {asking("500m"), sidecar}} {
 		pod := podNamed("a", "200m")
-		pod.Spec.InitContainers, pod.Spec.Overhead = init, cpu("50m")
+		pod.Common.Spec.InitContainers, pod.Common.Spec.Overhead = init, cpu("50m")
 		if got := (pricing{}).usageOf(pods, pod, time.Now())[corev1.ResourceRequestsCPU]; got.String() != want {
 			t.Errorf("got %s, want %s", &got, want)
 		}
@@ -58,7 +57,7 @@ func TestASidecarCountsWithTheInitContainersAfterIt(t *testing.T) {
 }
 
 func TestAModulesFigureIsRoundedUnlessItOnlyRepeatsTheInput(t *testing.T) {
-	_, prices := podCache()
+	_, _, prices := podCache()
 	for _, c := range []struct {
 		usage  string
 		answer float64
@@ -80,16 +79,16 @@ func TestAModulesFigureIsRoundedUnlessItOnlyRepeatsTheInput(t *testing.T) {
 func TestTheRunningSumEqualsARecount(t *testing.T) {
 	for seed := range uint64(20) {
 		random, now := rand.New(rand.NewPCG(seed, 0)), time.Now()
-		k, prices := podCache()
+		k, store, prices := podCache()
 		running, _ := recount(t.Context(), prices, []*kind{k}, nil, now)
 		for step := range 200 {
 			pod := podNamed(fmt.Sprint(random.IntN(12)), fmt.Sprint(random.IntN(900), "m"))
-			change := k.informer.GetStore().Update
+			change := store.Update
 			switch now = now.Add(time.Second); random.IntN(5) {
 			case 0:
-				change = k.informer.GetStore().Delete
+				change = store.Delete
 			case 1:
-				pod.Status.Phase = corev1.PodFailed
+				pod.Phase = corev1.PodFailed
 			case 2:
 				// This one stops counting some steps later, with no event.
 				pod.DeletionTimestamp, pod.DeletionGracePeriodSeconds = new(metav1.NewTime(now)), new(random.Int64N(9))
@@ -147,16 +146,16 @@ func TestARepeatedUpdateIsChargedOnceAndUndoneExactly(t *testing.T) {
 func BenchmarkPodEvent(b *testing.B) {
 	for _, size := range []int{100, 10_000} {
 		b.Run(fmt.Sprint("pods=", size), func(b *testing.B) {
-			k, prices := podCache()
+			k, store, prices := podCache()
 			for i := range size {
-				_ = k.informer.GetStore().Add(podNamed(fmt.Sprint(i), "1"))
+				_ = store.Add(podNamed(fmt.Sprint(i), "1"))
 			}
 			now, i := time.Now(), 0
 			l, _ := recount(b.Context(), prices, []*kind{k}, nil, now)
 			for b.Loop() {
 				i++
 				pod := podNamed(fmt.Sprint(i%size), fmt.Sprint(i%7, "m"))
-				if err := errors.Join(k.informer.GetStore().Update(pod), l.update(b.Context(), []objectKey{{pods, pod.Name}}, now)); err != nil {
+				if err := errors.Join(store.Update(pod), l.update(b.Context(), []objectKey{{pods, pod.Name}}, now)); err != nil {
 					b.Fatal(err)
 				}
 				l.used(nil, nil)

@@ -87,7 +87,7 @@ func (c *Controller) reconcile(ctx context.Context, name string) (kube.Result, e
 	}
 
 	var err error
-	p.namespace, err = c.namespaces.Get(ctx, name)
+	p.namespace, err = c.namespaces.GetOrFetch(ctx, name)
 	before := state.quotaStates
 	state.quotaStates = map[types.UID]*quotaState{}
 	stateOf := func(uid types.UID) *quotaState {
@@ -184,11 +184,11 @@ func (p *namespaceSync) caches(names []kindName) (counted []*kind, problems map[
 			_, _, sure := p.kinds.lookUp(name)
 			problems[name] = ""
 			ready = ready && sure
-		case k.informer.HasSynced():
+		case k.cache.HasSynced():
 			counted = append(counted, k)
-		case k.listError.Load() != nil:
-			problems[name] = fmt.Sprintf("%s cannot be counted: %v", name, *k.listError.Load())
-			if apierrors.IsForbidden(*k.listError.Load()) {
+		case k.cache.ListError() != nil:
+			problems[name] = fmt.Sprintf("%s cannot be counted: %v", name, k.cache.ListError())
+			if apierrors.IsForbidden(k.cache.ListError()) {
 				problems[name] += fmt.Sprintf("; add %s to the chart's countedResources", name)
 			}
 		default:

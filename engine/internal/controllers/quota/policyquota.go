@@ -4,24 +4,20 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"log/slog"
 	"maps"
 	"slices"
 	"strings"
-	"sync/atomic"
 	"time"
 
-	"github.com/go-logr/logr"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/dynamic"
-	"k8s.io/client-go/dynamic/dynamicinformer"
 	"k8s.io/client-go/rest"
-	"k8s.io/client-go/tools/cache"
 
 	"github.com/trimtab/trimtab/engine/internal/kube"
 )
@@ -106,12 +102,8 @@ func (q *policyQuota) reference() *corev1.ObjectReference {
 // policyQuotas reads and writes PolicyQuotas. The objects that it returns are shared, so callers must not change them.
 type policyQuotas struct {
 	// client has no rate limit, because a user is waiting for each of its requests.
-	client   rest.Interface
-	informer cache.SharedIndexInformer
-	// latest is the cache with this process's own writes over it.
-	latest cache.MutationCache
-	// undefined is set while the cluster lacks the definition.
-	undefined atomic.Bool
+	client rest.Interface
+	cache  *kube.Cache[*policyQuota]
 }
 
 func newPolicyQuotas(host *kube.Host) (*policyQuotas, error) {
@@ -123,78 +115,51 @@ func newPolicyQuotas(host *kube.Host) (*policyQuotas, error) {
 	if err != nil {
 		return nil, err
 	}
-	untyped, err := dynamic.NewForConfig(host.REST)
-	if err != nil {
-		return nil, err
-	}
-	informer := dynamicinformer.NewFilteredDynamicInformer(untyped, config.GroupVersion.WithResource(policyQuotaPlural), "", 0,
-		cache.Indexers{cache.NamespaceIndex: cache.MetaNamespaceIndexFunc}, nil).Informer()
-	s := &policyQuotas{client: client, informer: informer}
-	const includeAdds = false
-	s.latest = cache.NewIntegerResourceVersionMutationCache(
-		logr.Discard(), informer.GetStore(), informer.GetIndexer(), time.Minute, includeAdds)
-	return s, informer.SetTransform(func(obj any) (any, error) {
-		raw, ok := obj.(*unstructured.Unstructured)
-		if !ok {
-			return obj, nil
-		}
+	return &policyQuotas{client: client, cache: kube.Private(host, policyQuotaResource())}, nil
+}
+
+func policyQuotaResource() kube.Resource[*policyQuota] {
+	resource := schema.GroupVersionResource{Group: apiGroup, Version: apiVersion, Resource: policyQuotaPlural}
+	return kube.Parse(kube.Custom(resource, kube.Namespaced), func(raw *unstructured.Unstructured) (*policyQuota, error) {
 		text, err := raw.MarshalJSON()
 		if err != nil {
 			return nil, err
 		}
 		q := &policyQuota{}
-		if err := json.Unmarshal(text, q); err != nil {
-			return nil, err
-		}
-		return kube.Trim(q)
+		err = json.Unmarshal(text, q)
+		return kube.TrimMetadata(q), err
 	})
 }
 
-// watch waits until the kind is defined, then runs the informer until ctx ends.
-// It calls known whenever s.all starts to return a complete list.
-func (s *policyQuotas) watch(ctx context.Context, host *kube.Host, known func()) {
-	isDefined := func(ctx context.Context) (bool, error) {
-		err := s.client.Get().Resource(policyQuotaPlural).Param("limit", "1").Do(ctx).Error()
-		missing := apierrors.IsNotFound(err)
-		wasMissing := s.undefined.Swap(missing)
-		if missing && !wasMissing {
-			host.Log.Warn("the kind PolicyQuota is not defined yet; apply deploy/chart/crds")
-			known()
-		}
-		return !missing, nil
-	}
-	const immediately = true
-	if err := wait.PollUntilContextCancel(ctx, crdPoll, immediately, isDefined); err != nil {
-		return
-	}
+// fetchPolicyQuotas returns none if the kind is not defined.
+func fetchPolicyQuotas(ctx context.Context, live kube.Live, namespace string) ([]*policyQuota, error) {
+	quotas, err := kube.FetchAll(ctx, live, policyQuotaResource().In(namespace))
+	return quotas, kube.IgnoreNotFound(err)
+}
 
-	done := make(chan struct{})
-	go func() {
-		s.informer.RunWithContext(ctx)
-		close(done)
-	}()
-	if cache.WaitFor(ctx, "", s.informer.HasSyncedChecker()) {
+// watch waits until the kind is defined, then keeps the cache until ctx ends.
+// It calls known whenever s.all may start to return a complete list.
+func (s *policyQuotas) watch(ctx context.Context, log *slog.Logger, known func()) {
+	s.cache.RunOnceListable(ctx, crdPoll, func() {
+		if err := s.cache.ListError(); apierrors.IsNotFound(err) {
+			log.Warn("the kind PolicyQuota is not defined yet; apply deploy/chart/crds")
+		} else if err != nil && ctx.Err() == nil {
+			log.Warn("PolicyQuotas cannot be listed", "error", err)
+		}
 		known()
-	}
-	<-done
+	})
 }
 
 // all returns the cached quotas. The list is complete only if known is true.
 func (s *policyQuotas) all() (quotas []*policyQuota, known bool) {
-	known = s.informer.HasSynced() || s.undefined.Load()
-	for _, obj := range s.informer.GetStore().List() {
-		quotas = append(quotas, obj.(*policyQuota))
-	}
-	return quotas, known
+	known = s.cache.HasSynced() || apierrors.IsNotFound(s.cache.ListError())
+	return s.cache.List(), known
 }
 
 func byName(a, b *policyQuota) int { return strings.Compare(a.Name, b.Name) }
 
-func (s *policyQuotas) cached(namespace string) (quotas []*policyQuota) {
-	found, _ := s.latest.ByIndex(cache.NamespaceIndex, namespace) // the index exists
-	for _, obj := range found {
-		quotas = append(quotas, obj.(*policyQuota))
-	}
+func (s *policyQuotas) cached(namespace string) []*policyQuota {
+	quotas := s.cache.In(namespace)
 	slices.SortFunc(quotas, byName)
 	return quotas
 }
@@ -210,8 +175,7 @@ func (s *policyQuotas) live(ctx context.Context, namespace string) ([]*policyQuo
 		return nil, fmt.Errorf("list the PolicyQuotas: %w", err)
 	}
 	for _, q := range list.Items {
-		_, _ = kube.Trim(q) // it does not fail
-		s.latest.Mutation(q)
+		s.cache.Remember(kube.TrimMetadata(q))
 	}
 	slices.SortFunc(list.Items, byName)
 	return list.Items, nil
@@ -236,6 +200,6 @@ func (s *policyQuotas) write(ctx context.Context, q *policyQuota, next status) (
 	if err := json.Unmarshal(text, written); err != nil {
 		return nil, err
 	}
-	s.latest.Mutation(written)
+	s.cache.Remember(kube.TrimMetadata(written))
 	return written, nil
 }

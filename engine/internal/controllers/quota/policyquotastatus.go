@@ -8,10 +8,11 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/resourceversion"
 	quotav1 "k8s.io/apiserver/pkg/quota/v1"
+
+	"github.com/trimtab/trimtab/engine/internal/kube"
 )
 
 const (
@@ -122,7 +123,7 @@ func (p *namespaceSync) isOpen(ctx context.Context, r reservation, since time.Ti
 	if !known || r.Name == "" || !slices.Contains(l.evaluator.kinds(), r.Resource) {
 		return false
 	}
-	live, err := p.kinds.metadata.Resource(s.GroupVersionResource).Namespace(p.namespace.Name).Get(ctx, r.Name, metav1.GetOptions{})
+	live, err := kube.Fetch(ctx, p.host.Live, kube.MetadataOf(s.GroupVersionResource, kube.Namespaced).In(p.namespace.Name), r.Name)
 	open := err != nil || r.isOutcomeVisible(live.UID, live.ResourceVersion)
 	if apierrors.IsNotFound(err) || apierrors.IsForbidden(err) {
 		open = p.now.Before(deadline)

@@ -41,8 +41,8 @@ type pricing struct {
 	reader  claimReader
 }
 
-func newPricing(host *kube.Host, set *decision.Set) (pricing, error) {
-	release, err := host.ServerVersion()
+func newPricing(live kube.Live, set *decision.Set) (pricing, error) {
+	release, err := live.ServerVersion()
 	if err != nil {
 		return pricing{}, err
 	}
@@ -117,15 +117,7 @@ func (e *evaluator) price(ctx context.Context, it item) (price, error) {
 		return p, nil
 	}
 
-	subject := decision.About(it.gvk.GroupVersion().String(), it.gvk.Kind, it.obj, "quota "+e.quota.Name)
-	subject.Namespace = e.namespace.Name // The object in a request may have no namespace.
-	decided, err := e.point.Decide(ctx, decision.Question[sdk.QuotaUsageInput, sdk.QuotaUsageAnswer]{
-		Subject:       subject,
-		Input:         e.input(it, usage),
-		Guard:         check,
-		Effect:        func(a *sdk.QuotaUsageAnswer) decision.Outcome { return e.effect(usage, a) },
-		HoldByDefault: e.needsModules,
-	})
+	decided, err := e.point.Decide(ctx, e.question(it, usage))
 	switch answer := decided.Answer; {
 	case err != nil:
 		return p, err
@@ -138,6 +130,18 @@ func (e *evaluator) price(ctx context.Context, it item) (price, error) {
 	p.by = decided.By
 	p.skipped = decided.Skipped
 	return p, nil
+}
+
+func (e *evaluator) question(it item, usage corev1.ResourceList) decision.Question[sdk.QuotaUsageInput, sdk.QuotaUsageAnswer] {
+	subject := decision.About(it.gvk.GroupVersion().String(), it.gvk.Kind, it.obj, "quota "+e.quota.Name)
+	subject.Namespace = e.namespace.Name // The object in a request may have no namespace.
+	return decision.Question[sdk.QuotaUsageInput, sdk.QuotaUsageAnswer]{
+		Subject:       subject,
+		Input:         e.input(it, usage),
+		Guard:         check,
+		Effect:        func(a *sdk.QuotaUsageAnswer) decision.Outcome { return e.effect(usage, a) },
+		HoldByDefault: e.needsModules,
+	}
 }
 
 // check is the guard of quota.usage.
@@ -188,13 +192,13 @@ func figures(list corev1.ResourceList) map[string]float64 {
 
 func (e *evaluator) input(it item, usage corev1.ResourceList) *sdk.QuotaUsageInput {
 	object := sdk.QuotaObject{Meta: view.MetaOf(string(it.kind), it.obj), Resource: string(it.kind)}
-	if pod, ok := it.obj.(*corev1.Pod); ok {
+	if pod, ok := it.obj.(*kube.Pod); ok {
 		object.Owner = view.Owner(pod)
-		object.Phase = string(pod.Status.Phase)
-		object.NodeSelector = pod.Spec.NodeSelector
-		object.NodeName = view.Optional(pod.Spec.NodeName)
-		object.PriorityClass = view.Optional(pod.Spec.PriorityClassName)
-		for _, gate := range pod.Spec.SchedulingGates {
+		object.Phase = string(pod.Phase)
+		object.NodeSelector = pod.Common.Spec.NodeSelector
+		object.NodeName = view.Optional(pod.NodeName)
+		object.PriorityClass = view.Optional(pod.Common.Spec.PriorityClassName)
+		for _, gate := range pod.Common.Spec.SchedulingGates {
 			object.SchedulingGates = append(object.SchedulingGates, gate.Name)
 		}
 	}

@@ -80,7 +80,7 @@ func (p *namespaceSync) syncResourceQuota(ctx context.Context, q *corev1.Resourc
 		return holdErr // The event for the newer version queues the namespace again.
 	} else if err == nil {
 		state.inFlight.known = quotav1.Add(written.Status.Used, nil)
-		p.resourceQuotas.Mutation(written)
+		p.resourceQuotas.Remember(kube.TrimMetadata(written))
 	}
 	return errors.Join(holdErr, p.host.ReportRefusal(reference, "write the status of ResourceQuota "+q.Name, err))
 }

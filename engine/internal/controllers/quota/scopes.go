@@ -5,6 +5,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/trimtab/trimtab/engine/internal/kube"
 )
 
 func scopesOf(spec *corev1.ResourceQuotaSpec) (all []corev1.ScopedResourceSelectorRequirement) {
@@ -28,8 +30,8 @@ func scopedKind(scope corev1.ResourceQuotaScope) kindName {
 func inScopes(obj metav1.Object, scopes []corev1.ScopedResourceSelectorRequirement) bool {
 	return !slices.ContainsFunc(scopes, func(scope corev1.ScopedResourceSelectorRequirement) bool {
 		switch obj := obj.(type) {
-		case *corev1.Pod:
-			return !podInScope(obj, scope)
+		case *kube.Pod:
+			return !podInScope(obj.Common, scope)
 		case *corev1.PersistentVolumeClaim:
 			return scope.ScopeName != corev1.ResourceQuotaScopeVolumeAttributesClass || !selects(scope, attributesClasses(obj)...)
 		}

@@ -27,11 +27,11 @@ func TestAnObjectIsPricedAgainSoonAfterAModuleWasSkipped(t *testing.T) {
 	must(err)
 	set := decision.NewSet(func(decision.Record) {})
 	defer set.Close()
-	k, prices := podCache()
+	k, store, prices := podCache()
 	prices.point = decision.Serve(set, points.QuotaUsage())
 	set.Swap("m", module)
 
-	must(k.informer.GetIndexer().Add(podNamed("a", "1")))
+	must(store.Add(podNamed("a", "1")))
 	now := time.Now()
 	l, held := recount(t.Context(), prices, []*kind{k}, nil, now)
 	if held != nil || !l.due().Equal(now.Add(30*time.Second)) {

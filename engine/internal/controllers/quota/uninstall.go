@@ -14,11 +14,7 @@ import (
 
 // Uninstall removes the bookkeeping on ResourceQuotas, and names the PolicyQuotas.
 func Uninstall(ctx context.Context, job *uninstall.Job) error {
-	source, err := newPolicyQuotas(job.Host)
-	if err != nil {
-		return err
-	}
-	ours, err := source.live(ctx, "")
+	ours, err := fetchPolicyQuotas(ctx, job.Live(), "")
 	if err != nil {
 		return err
 	}
@@ -28,7 +24,7 @@ func Uninstall(ctx context.Context, job *uninstall.Job) error {
 		}
 	}
 	core := job.Host.Client.CoreV1()
-	return dryrun.Ask(ctx, job.Walk, "resourcequotas", core.ResourceQuotas("").List, func(ctx context.Context, q *corev1.ResourceQuota) error {
+	return dryrun.Ask(ctx, job.Walk, kube.ResourceQuotas(), func(ctx context.Context, q *corev1.ResourceQuota) error {
 		if q.Annotations[view.ChargedKeys] != "" {
 			job.TakeIfAlone(decision.About("v1", "ResourceQuota", q, ""), "remove the annotation "+view.ChargedKeys, func() error {
 				patch := kube.MetaPatch{Annotations: map[string]*string{view.ChargedKeys: nil}}

@@ -14,6 +14,8 @@ import (
 	resourcehelper "k8s.io/component-helpers/resource"
 	"k8s.io/component-helpers/storage/volume"
 	"k8s.io/utils/ptr"
+
+	"github.com/trimtab/trimtab/engine/internal/kube"
 )
 
 func count(n int64) resource.Quantity { return *resource.NewQuantity(n, resource.DecimalSI) }
@@ -26,11 +28,11 @@ func (p pricing) usageOf(k kindName, obj metav1.Object, now time.Time) corev1.Re
 		usage[corev1.ResourceName(k)] = count(1)
 	}
 	switch obj := obj.(type) {
-	case *corev1.Pod:
+	case *kube.Pod:
 		if end, ends := chargedUntil(obj); ends && now.After(end) {
 			delete(usage, corev1.ResourcePods)
 		} else {
-			p.addPod(usage, obj)
+			p.addPod(usage, obj.Common)
 		}
 	case *corev1.Service:
 		addService(usage, obj)
@@ -44,9 +46,9 @@ func (p pricing) usageOf(k kindName, obj metav1.Object, now time.Time) corev1.Re
 
 // chargedUntil is when a pod stops costing anything but count/pods. One that is
 // stuck terminating on a lost node must not hold its quota for ever.
-func chargedUntil(pod *corev1.Pod) (end time.Time, ends bool) {
+func chargedUntil(pod *kube.Pod) (end time.Time, ends bool) {
 	switch {
-	case pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed:
+	case pod.IsFinished():
 		return time.Time{}, true
 	case pod.DeletionTimestamp != nil && pod.DeletionGracePeriodSeconds != nil:
 		return pod.DeletionTimestamp.Add(time.Duration(*pod.DeletionGracePeriodSeconds) * time.Second), true

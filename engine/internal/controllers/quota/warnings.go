@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 )
 
 // keyWarnings names the keys of a quota that nothing can be charged to.
@@ -72,7 +73,7 @@ func (p *namespaceSync) deviceWarning(state *quotaState, key corev1.ResourceName
 		return state.problems[deviceClaims]
 	}
 	mayBeDevices := kindOf(key) == pods && isExtended(string(withoutPrefix(key))) && key != pods.countKey()
-	if mayBeDevices && p.extendedResourcesByDefault && p.deviceClasses.forbidden.Load() {
+	if mayBeDevices && p.extendedResourcesByDefault && apierrors.IsForbidden(p.deviceClasses.ListError()) {
 		return fmt.Sprintf("%s counts no ResourceClaims: the engine may not list DeviceClasses", key)
 	}
 	return ""

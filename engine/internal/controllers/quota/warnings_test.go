@@ -21,7 +21,7 @@ func sampleObjects() map[kindName]metav1.Object {
 		everything[corev1.ResourceName(name)] = count(1)
 	}
 	pod := podNamed("a", "1")
-	pod.Spec.Containers[0].Resources = corev1.ResourceRequirements{Requests: everything, Limits: everything}
+	pod.Common.Spec.Containers[0].Resources = corev1.ResourceRequirements{Requests: everything, Limits: everything}
 	return map[kindName]metav1.Object{
 		pods:               pod,
 		services:           &corev1.Service{},

@@ -77,7 +77,7 @@ func forbid(s *corev1.Service, why string) error {
 }
 
 func (c *Controller) allocateFor(ctx context.Context, s, old *corev1.Service) (allocations []allocation, err error) {
-	namespace, err := c.namespaces.Get(ctx, s.Namespace)
+	namespace, err := c.namespaces.GetOrFetch(ctx, s.Namespace)
 	if err != nil {
 		return nil, err
 	}
@@ -103,8 +103,8 @@ func (c *Controller) exists(ctx context.Context, s *corev1.Service) (bool, error
 	if s.Name == "" {
 		return false, nil
 	}
-	_, cacheErr := c.services.Services(s.Namespace).Get(s.Name)
-	if cacheErr != nil && !c.allocator.hasReservation(s.Namespace+"/"+s.Name+"/") {
+	isCached := c.services.GetIn(s.Namespace, s.Name) != nil
+	if !isCached && !c.allocator.hasReservation(s.Namespace+"/"+s.Name+"/") {
 		return false, nil
 	}
 

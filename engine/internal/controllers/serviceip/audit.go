@@ -12,7 +12,6 @@ import (
 	networkingv1 "k8s.io/api/networking/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/trimtab/trimtab/engine/internal/controller/pool"
@@ -86,9 +85,7 @@ func (a *auditor) auditOnce(ctx context.Context) {
 		return
 	}
 
-	cached := Snapshot{cidrs: a.allCIDRs()}
-	cached.addresses, _ = a.addresses.List(labels.Everything()) // a lister's List does not fail
-	cached.services, _ = a.services.List(labels.Everything())
+	cached := Snapshot{cidrs: a.cidrs.List(), addresses: a.addresses.List(), services: a.services.List()}
 	now := a.host.Clock.Now()
 	before := a.open
 	a.open = map[Finding]*openFinding{}
@@ -183,8 +180,8 @@ func (a *auditor) outsidePools(ctx context.Context, services []*corev1.Service) 
 	}
 	families := a.allocator.families()
 	for _, s := range services {
-		namespace, err := a.namespaces.Cached.Get(s.Namespace)
-		if err != nil || isExempt(s, a.host.Namespace) {
+		namespace := a.namespaces.Get(s.Namespace)
+		if namespace == nil || isExempt(s, a.host.Namespace) {
 			continue
 		}
 		for _, request := range slices.Concat(addressRequests(s, nil, families), portRequests(s, nil)) {

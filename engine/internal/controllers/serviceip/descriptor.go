@@ -1,7 +1,6 @@
 package serviceip
 
 import (
-	"context"
 	"time"
 
 	"github.com/spf13/pflag"
@@ -9,7 +8,6 @@ import (
 
 	"github.com/trimtab/trimtab/engine/internal/controller"
 	"github.com/trimtab/trimtab/engine/internal/decision/points"
-	"github.com/trimtab/trimtab/engine/internal/dryrun"
 )
 
 // Descriptor describes the service-ip controller to the engine.
@@ -62,9 +60,4 @@ func (o *Options) Complete(mode controller.Mode) error {
 // Build implements controller.Options.
 func (o *Options) Build(env controller.Env) (controller.Controller, error) {
 	return New(env.Host, env.Modules, env.Webhooks, *o)
-}
-
-// Preview implements controller.Previewer.
-func (o *Options) Preview(ctx context.Context, walk *dryrun.Walk, point string) error {
-	return preview(ctx, walk, *o, point == points.ServiceNodePort().Point)
 }

@@ -7,55 +7,47 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/labels"
-	networkinglisters "k8s.io/client-go/listers/networking/v1"
+	networkingv1 "k8s.io/api/networking/v1"
 
 	"github.com/trimtab/trimtab/engine/internal/controller/pool"
 	"github.com/trimtab/trimtab/engine/internal/decision"
 	"github.com/trimtab/trimtab/engine/internal/decision/points"
 	"github.com/trimtab/trimtab/engine/internal/dryrun"
+	"github.com/trimtab/trimtab/engine/internal/kube"
 )
 
-// preview asks what each Service would get if it were made today, with
-// nothing requested: its addresses, or else its node ports.
-func preview(ctx context.Context, r *dryrun.Walk, options Options, ports bool) (err error) {
-	if !r.Wants("services") {
+// Preview implements controller.Previewer. It asks what each Service would get if it were made today, with nothing requested.
+func (o *Options) Preview(ctx context.Context, walk *dryrun.Walk, point string) error {
+	if !walk.Wants("services") {
 		return nil
 	}
-	c := &Controller{
-		options:   options,
-		allocator: newAllocator(),
-		ipPoint:   decision.Serve(r.Set, points.ServiceIP()),
-		portPoint: decision.Serve(r.Set, points.ServiceNodePort()),
-	}
-	if c.nodePorts, err = ParseNodePorts(options.NodePortRange); err != nil {
+	d, err := newDecider(walk, *o)
+	if err != nil {
 		return err
 	}
-	if c.namespaces, err = r.Namespaces(ctx); err != nil {
-		return err
-	}
+	d.serve(walk.Set)
+	ports := point == points.ServiceNodePort().Point
 	if !ports {
-		if err := c.allocator.read(ctx, r); err != nil {
+		if err := d.allocator.read(ctx, walk.Live()); err != nil {
 			return err
 		}
 	}
-	services := r.Host.Client.CoreV1().Services(r.Namespace())
-	return dryrun.Ask(ctx, r, "services", services.List, func(ctx context.Context, s *corev1.Service) error {
-		if isExempt(s, r.Host.Namespace) {
+	return dryrun.Ask(ctx, walk, kube.Services(), func(ctx context.Context, s *corev1.Service) error {
+		if isExempt(s, walk.EngineNamespace) {
 			return nil
 		}
-		namespace, err := c.namespaces.Get(ctx, s.Namespace)
+		namespace, err := d.namespaces.GetOrFetch(ctx, s.Namespace)
 		if err != nil {
 			return err
 		}
 		requests := portRequests(s, nil)
 		if !ports {
-			requests = addressRequests(s, nil, c.allocator.families())
+			requests = addressRequests(s, nil, d.allocator.families())
 		}
 		for _, request := range requests {
 			request.held = request.requested
 			request.requested = nil
-			if _, err := c.decide(ctx, s, namespace, request); dryrun.Tolerate(err) != nil {
+			if _, err := d.decide(ctx, s, namespace, request); dryrun.Tolerate(err) != nil {
 				return err
 			}
 		}
@@ -63,20 +55,19 @@ func preview(ctx context.Context, r *dryrun.Walk, options Options, ports bool) (
 	})
 }
 
-func (a *allocator) read(ctx context.Context, r *dryrun.Walk) error {
-	cidrs, err := dryrun.Fill(ctx, r, "servicecidrs", r.Host.Client.NetworkingV1().ServiceCIDRs().List)
+// read fills the allocator from the API server.
+func (a *allocator) read(ctx context.Context, live kube.Live) error {
+	cidrs, err := kube.FetchAll(ctx, live, kube.ServiceCIDRs())
 	if err != nil {
 		return err
 	}
-	all, _ := networkinglisters.NewServiceCIDRLister(cidrs).List(labels.Everything()) // a lister's List does not fail
-	a.setNetworks(networksOf(all))
-	addresses, err := dryrun.Fill(ctx, r, "ipaddresses", r.Host.Client.NetworkingV1().IPAddresses().List)
-	for _, name := range addresses.ListKeys() {
-		if s, ok := addressSlot(name); ok {
+	a.setNetworks(networksOf(cidrs))
+	return kube.Each(ctx, live, addressResource(), func(address *networkingv1.IPAddress) error {
+		if s, ok := addressSlot(address.Name); ok {
 			a.setAddress(s, addressExists)
 		}
-	}
-	return err
+		return nil
+	})
 }
 
 func (r rule) outcome(request allocationRequest) decision.Outcome {

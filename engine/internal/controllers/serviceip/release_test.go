@@ -129,7 +129,7 @@ func TestAFailingRequestKeepsOffAReservationThatWasTakenOver(t *testing.T) {
 func TestADeletedRangeStaysWhateverTheAPIServersClockSays(t *testing.T) {
 	for _, serverAhead := range []time.Duration{-20 * time.Second, 20 * time.Second} {
 		r := newReplica(t)
-		err := r.host.Informers.Networking().V1().ServiceCIDRs().Informer().GetStore().
+		err := r.host.Caches.Cached(kube.ServiceCIDRs().Source).
 			Add(&networkingv1.ServiceCIDR{ObjectMeta: metav1.ObjectMeta{
 				Name:              "going",
 				UID:               "going",

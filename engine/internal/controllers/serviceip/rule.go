@@ -1,16 +1,12 @@
 package serviceip
 
 import (
-	"context"
 	"fmt"
 	"math"
 	"slices"
 	"strings"
 
-	corev1 "k8s.io/api/core/v1"
-
 	"github.com/trimtab/trimtab/engine/internal/controller/pool"
-	"github.com/trimtab/trimtab/engine/internal/controller/view"
 	"github.com/trimtab/trimtab/engine/internal/decision"
 	"github.com/trimtab/trimtab/sdk"
 )
@@ -99,70 +95,4 @@ func (r rule) refusal(s slot) string {
 		return fmt.Sprintf("%s is excluded%s", s, decision.DescribeContributors(r.by))
 	}
 	return fmt.Sprintf("%s is outside %s%s", s, r.text, decision.DescribeContributors(r.by))
-}
-
-func (c *Controller) allocatableRanges(family pool.Family) allocatableRanges {
-	if family != pool.Ports {
-		return c.allocator.allocatableRanges(family)
-	}
-	return allocatableRanges{
-		family: family,
-		all:    pool.Spans{c.nodePorts},
-		ready:  pool.Spans{c.nodePorts},
-		name:   "--service-node-port-range " + c.options.NodePortRange,
-	}
-}
-
-// decide asks the modules about one request, and returns their rule. The webhook and the audit both use it.
-func (c *Controller) decide(ctx context.Context, s *corev1.Service, namespace *corev1.Namespace, request allocationRequest) (rule, error) {
-	service := sdk.Service{Meta: view.Meta(s), Type: string(s.Spec.Type)}
-	ranges := c.allocatableRanges(request.family)
-	var decided decision.Decision[sdk.ServiceIPAnswer]
-	var err error
-	guard := func(a *sdk.ServiceIPAnswer) error {
-		_, err := ranges.ruleFor(a)
-		return err
-	}
-	effect := func(a *sdk.ServiceIPAnswer) decision.Outcome {
-		r, _ := ranges.ruleFor(a) // the guard has passed it
-		return r.outcome(request)
-	}
-	if request.family == pool.Ports {
-		in := &sdk.ServiceNodePortInput{Service: service, Namespace: view.Meta(namespace), Port: request.port}
-		if request.requested != nil {
-			in.Requested = new(int64(request.requested.number.Port()))
-		}
-		var ports decision.Decision[sdk.ServiceNodePortAnswer]
-		ports, err = c.portPoint.Decide(ctx, decision.Question[sdk.ServiceNodePortInput, sdk.ServiceNodePortAnswer]{
-			Subject: decision.About("v1", "Service", s, fmt.Sprintf("port %d/%s", request.port.Port, request.port.Protocol)),
-			Input:   in,
-			Guard:   func(a *sdk.ServiceNodePortAnswer) error { return guard((*sdk.ServiceIPAnswer)(a)) },
-			Effect:  func(a *sdk.ServiceNodePortAnswer) decision.Outcome { return effect((*sdk.ServiceIPAnswer)(a)) },
-		})
-		decided = decision.Decision[sdk.ServiceIPAnswer]{
-			Answer:  sdk.ServiceIPAnswer(ports.Answer),
-			Denial:  ports.Denial,
-			By:      ports.By,
-			Skipped: ports.Skipped,
-		}
-	} else {
-		in := &sdk.ServiceIPInput{Service: service, Namespace: view.Meta(namespace), Family: string(request.family), ServiceCIDRs: ranges.cidrs}
-		if request.requested != nil {
-			in.Requested = new(request.requested.String())
-		}
-		decided, err = c.ipPoint.Decide(ctx, decision.Question[sdk.ServiceIPInput, sdk.ServiceIPAnswer]{
-			Subject: decision.About("v1", "Service", s, string(request.family)),
-			Input:   in,
-			Guard:   guard,
-			Effect:  effect,
-		})
-	}
-	if err != nil {
-		return rule{}, err
-	}
-	r, err := ranges.ruleFor(&decided.Answer)
-	r.denial = decided.Denial
-	r.by = decided.By
-	r.skipped = decided.Skipped
-	return r, err
 }

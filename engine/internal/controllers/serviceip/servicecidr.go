@@ -9,7 +9,6 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/trimtab/trimtab/engine/internal/kube"
@@ -21,19 +20,16 @@ const (
 	cidrGrace = 10 * time.Second
 )
 
-// queueAllCIDRs queues every ServiceCIDR, in replace mode.
 func (c *Controller) queueAllCIDRs() {
-	for _, cidr := range c.allCIDRs() {
-		if c.options.Replace {
-			c.cidrQueue.Add(cidr.Name)
-		}
+	for _, cidr := range c.cidrs.List() {
+		c.cidrQueue.Add(cidr.Name)
 	}
 }
 
-// queueTerminatingCIDRs queues the ServiceCIDRs that are being deleted, in replace mode.
+// queueTerminatingCIDRs queues the ServiceCIDRs that are being deleted.
 func (c *Controller) queueTerminatingCIDRs() {
-	for _, cidr := range c.allCIDRs() {
-		if c.options.Replace && cidr.DeletionTimestamp != nil {
+	for _, cidr := range c.cidrs.List() {
+		if cidr.DeletionTimestamp != nil {
 			c.cidrQueue.Add(cidr.Name)
 		}
 	}
@@ -44,7 +40,7 @@ func (c *Controller) queueTerminatingCIDRs() {
 //  2. If IPAddresses still depend on it, set it not Ready.
 //  3. Otherwise wait for cidrGrace, confirm with a live read, and remove the finalizer.
 func (c *Controller) reconcileCIDR(ctx context.Context, name string) (_ kube.Result, err error) {
-	cidr, _ := c.cidrs.Get(name) // a lister's only error is NotFound
+	cidr := c.cidrs.Get(name)
 	if cidr == nil {
 		delete(c.deletions, name)
 		return kube.Result{}, nil
@@ -66,8 +62,7 @@ func (c *Controller) reconcileCIDR(ctx context.Context, name string) (_ kube.Res
 	}
 
 	end := c.deletionSeen(cidr).Add(cidrGrace)
-	cached, _ := c.addresses.List(labels.Everything()) // a lister's List does not fail
-	if isNeeded(name, c.allCIDRs(), cached) {
+	if isNeeded(name, c.cidrs.List(), c.addresses.List()) {
 		return kube.Result{}, c.setReady(ctx, cidr, metav1.Condition{
 			Status: metav1.ConditionFalse, Reason: networkingv1.ServiceCIDRReasonTerminating,
 			Message: "IPAddresses still depend on this ServiceCIDR; delete their Services, or create another that covers them",

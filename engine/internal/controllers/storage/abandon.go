@@ -43,7 +43,7 @@ func (c *Controller) hasUnusedVolume(claim types.UID) bool {
 	if slices.ContainsFunc(c.intents.all(), func(in *intent) bool { return in.Unused && in.claim().UID == claim }) {
 		return true
 	}
-	return len(kube.Indexed[corev1.PersistentVolume](c.volumeCache, byClaim, string(claim)+unusedSuffix)) > 0
+	return len(c.volumes.Indexed(byClaim, string(claim)+unusedSuffix)) > 0
 }
 
 // whyRetained says why an intent's volume may not be deleted, or is empty if it may.
@@ -168,7 +168,7 @@ func (c *Controller) leaveLostNode(ctx context.Context, in *intent, claim *corev
 	if in.SelectedNode == "" {
 		return false, nil
 	}
-	_, err = kube.CachedOrLive(ctx, c.nodes.Get, c.host.Client.CoreV1().Nodes().Get, in.SelectedNode)
+	_, err = c.nodes.GetOrFetch(ctx, in.SelectedNode)
 	if !apierrors.IsNotFound(err) {
 		return false, err
 	}

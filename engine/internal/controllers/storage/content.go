@@ -113,7 +113,7 @@ func (c *Controller) observeContent(ctx context.Context, claim *corev1.Persisten
 }
 
 func (c *Controller) observeClone(claim *corev1.PersistentVolumeClaim, from origin) (*content, error) {
-	source, err := c.claims.PersistentVolumeClaims(from.Namespace).Get(from.Name)
+	source, err := c.claims.Find(from.Namespace, from.Name)
 	if err != nil {
 		return nil, err
 	}
@@ -123,7 +123,7 @@ func (c *Controller) observeClone(claim *corev1.PersistentVolumeClaim, from orig
 	case source.Status.Phase != corev1.ClaimBound:
 		return nil, errors.New("it is not bound")
 	}
-	pv, err := c.volumes.Get(source.Spec.VolumeName)
+	pv, err := c.volumes.Find("", source.Spec.VolumeName)
 	switch {
 	case err != nil:
 		return nil, err
@@ -165,7 +165,10 @@ type snapshotContent struct {
 	} `json:"status"`
 }
 
-func (c *Controller) snapshotAPI(plural string) dynamic.NamespaceableResourceInterface {
+// snapshotClient reads and writes the kinds of snapshots, which have no Go types in client-go.
+type snapshotClient struct{ dynamic dynamic.Interface }
+
+func (c snapshotClient) resource(plural string) dynamic.NamespaceableResourceInterface {
 	return c.dynamic.Resource(schema.GroupVersionResource{Group: snapshotGroup, Version: "v1", Resource: plural})
 }
 
@@ -179,7 +182,7 @@ func getAs[T snapshot | snapshotContent](ctx context.Context, client dynamic.Res
 }
 
 func (c *Controller) observeRestore(ctx context.Context, claim *corev1.PersistentVolumeClaim, from origin) (*content, error) {
-	snap, err := getAs[snapshot](ctx, c.snapshotAPI("volumesnapshots").Namespace(from.Namespace), from.Name)
+	snap, err := getAs[snapshot](ctx, c.snapshots.resource("volumesnapshots").Namespace(from.Namespace), from.Name)
 	switch {
 	case err != nil:
 		return nil, err
@@ -188,7 +191,7 @@ func (c *Controller) observeRestore(ctx context.Context, claim *corev1.Persisten
 	case snap.Status.Content == "" || !snap.Status.ReadyToUse:
 		return nil, errors.New("it is not ready to use")
 	}
-	stored, err := getAs[snapshotContent](ctx, c.snapshotAPI("volumesnapshotcontents"), snap.Status.Content)
+	stored, err := getAs[snapshotContent](ctx, c.snapshots.resource("volumesnapshotcontents"), snap.Status.Content)
 	if err != nil {
 		return nil, err
 	}

@@ -8,6 +8,7 @@ package storage
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"sync"
@@ -15,17 +16,14 @@ import (
 
 	"github.com/container-storage-interface/spec/lib/go/csi"
 	corev1 "k8s.io/api/core/v1"
+	storagev1 "k8s.io/api/storage/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/dynamic"
-	corelisters "k8s.io/client-go/listers/core/v1"
-	storagelisters "k8s.io/client-go/listers/storage/v1"
-	"k8s.io/client-go/tools/cache"
 	"k8s.io/component-helpers/storage/volume"
 
+	"github.com/trimtab/trimtab/engine/internal/controller"
 	"github.com/trimtab/trimtab/engine/internal/decision"
-	"github.com/trimtab/trimtab/engine/internal/decision/points"
 	"github.com/trimtab/trimtab/engine/internal/kube"
-	"github.com/trimtab/trimtab/sdk"
 )
 
 // reloadIntentsPeriod is how often the intents are listed again, to find those that a former leader stored late.
@@ -33,24 +31,16 @@ const reloadIntentsPeriod = 5 * time.Minute
 
 // Controller is the provision and delete loop.
 type Controller struct {
+	*decider
 	host      *kube.Host
-	options   Options
-	backends  *Backends
-	point     *decision.Point[sdk.StorageProvisionInput, sdk.StorageProvisionAnswer]
-	dynamic   dynamic.Interface
+	snapshots snapshotClient
 	metrics   *metrics
 	identity  string
-	contentOf func(context.Context, *corev1.PersistentVolumeClaim) (*content, error)
 
-	claimCache, volumeCache, attachmentCache cache.SharedIndexInformer
-
-	claims     corelisters.PersistentVolumeClaimLister
-	volumes    corelisters.PersistentVolumeLister
-	namespaces kube.Namespaces
-	nodes      corelisters.NodeLister
-	classes    storagelisters.StorageClassLister
-	csiNodes   storagelisters.CSINodeLister
-
+	claims  *kube.Cache[*corev1.PersistentVolumeClaim]
+	volumes *kube.Cache[*corev1.PersistentVolume]
+	// attachments is nil unless some backend attaches volumes to nodes.
+	attachments *kube.Cache[*storagev1.VolumeAttachment]
 	// queue is keyed by volume name, so a volume is never created and deleted at the same time.
 	queue    *kube.Queue[string]
 	releases *kube.Queue[origin]
@@ -61,24 +51,23 @@ type Controller struct {
 	protecting sync.Mutex
 }
 
-// New asks for the informers and the point. The caller starts the informers.
+// New asks for the caches and the point.
 func New(host *kube.Host, set *decision.Set, backends *Backends, options Options) (*Controller, error) {
 	client, err := dynamic.NewForConfig(host.REST)
 	if err != nil {
 		return nil, err
 	}
 	c := &Controller{
-		host:     host,
-		options:  options,
-		backends: backends,
-		dynamic:  client,
-		point:    decision.Serve(set, points.StorageProvision()),
-		identity: fmt.Sprintf("%d-%d", host.Clock.Now().UnixMilli(), rand.IntN(10000)),
-		intents:  newIntents(host),
+		host:      host,
+		claims:    kube.Shared(host.Caches, kube.Claims()),
+		volumes:   kube.Shared(host.Caches, kube.Volumes()),
+		snapshots: snapshotClient{client},
+		identity:  fmt.Sprintf("%d-%d", host.Clock.Now().UnixMilli(), rand.IntN(10000)),
+		intents:   newIntents(host),
 	}
 	c.metrics = newMetrics(host.Metrics, c.intents)
-	c.contentOf = c.observeContent
-	c.queue = kube.NewQueue(host, kube.QueueOptions{
+	c.decider = newDecider(host.Caches, set, options, backends, c.observeContent)
+	c.queue = controller.NewQueue(host, kube.QueueOptions{
 		Name:       "storage",
 		Workers:    options.Workers,
 		RetryStart: options.RetryStart,
@@ -89,42 +78,56 @@ func New(host *kube.Host, set *decision.Set, backends *Backends, options Options
 		Workers:  options.ProtectionWorkers,
 		RetryMax: options.RetryMax,
 	}, c.release)
-	return c, c.watch()
+	return c, errors.Join(c.indexClaims(), c.indexVolumes(), c.indexAttachments())
 }
 
-// Lead runs the controller until ctx ends. The caches must be synced, the modules
-// must be loaded, and this process must be the leader.
+// Lead runs on the leader until ctx ends.
 func (c *Controller) Lead(ctx context.Context) error {
+	orphans := &orphanReport{controller: c, logged: map[string]sets.Set[string]{}}
+	loops := []func(context.Context){
+		c.queue.Run,
+		c.releases.Run,
+		c.nowAndEvery(c.options.OrphanCheck, orphans.check),
+		controller.Every(c.host, reloadIntentsPeriod, c.reloadIntents),
+	}
+	if c.backends.some(func(b *backend) bool { return b.can[csi.ControllerServiceCapability_RPC_CREATE_DELETE_SNAPSHOT] }) {
+		loops = append(loops, c.nowAndEvery(c.options.SnapshotSweep, c.sweepSnapshots))
+	}
+	return controller.Drive(ctx, c.host, controller.Work{
+		Name:    Name,
+		Watch:   c.watch,
+		Points:  []controller.Point{c.point},
+		Requeue: func() { c.requeueWaiting(everyClaim) },
+		Prepare: c.takeOver,
+		Loops:   loops,
+	})
+}
+
+// takeOver learns what a former leader may have left unfinished.
+func (c *Controller) takeOver(ctx context.Context) error {
 	if err := c.loadIntents(ctx); err != nil {
 		return err
 	}
 	for _, claim := range c.waiting(everyClaim) {
 		c.maybeServed.Store(claim.UID, struct{}{})
 	}
-	c.host.MarkRunning("storage")
-	var running sync.WaitGroup
-	defer running.Wait()
-	repeat := func(period time.Duration, f func(context.Context)) {
-		if period > 0 {
-			running.Go(func() {
-				f(ctx)
-				c.host.Every(ctx, period, func() { f(ctx) })
-			})
-		}
-	}
-	running.Go(func() { c.queue.Run(ctx) })
-	running.Go(func() { c.releases.Run(ctx) })
-	orphans := &orphanReport{controller: c, logged: map[string]sets.Set[string]{}}
-	repeat(c.options.OrphanCheck, orphans.check)
-	if c.backends.some(func(b *backend) bool { return b.can[csi.ControllerServiceCapability_RPC_CREATE_DELETE_SNAPSHOT] }) {
-		repeat(c.options.SnapshotSweep, c.sweepSnapshots)
-	}
-	c.host.Every(ctx, reloadIntentsPeriod, func() {
-		if err := c.loadIntents(ctx); err != nil && ctx.Err() == nil {
-			c.host.Log.Warn("will retry", "error", err)
-		}
-	})
 	return nil
+}
+
+func (c *Controller) reloadIntents(ctx context.Context) {
+	if err := c.loadIntents(ctx); err != nil && ctx.Err() == nil {
+		c.host.Log.Warn("will retry", "error", err)
+	}
+}
+
+// nowAndEvery returns a loop that calls f at once, and then in each period. With a period of zero, it never does.
+func (c *Controller) nowAndEvery(period time.Duration, f func(context.Context)) func(context.Context) {
+	return func(ctx context.Context) {
+		if period > 0 {
+			f(ctx)
+			c.host.Every(ctx, period, func() { f(ctx) })
+		}
+	}
 }
 
 // reconcile does the next step for one volume name:
@@ -132,7 +135,7 @@ func (c *Controller) Lead(ctx context.Context) error {
 //  2. If a claim waits for the name and there is no PersistentVolume, provision one.
 //  3. If the PersistentVolume exists, update its finalizer or delete it.
 func (c *Controller) reconcile(ctx context.Context, name string) (kube.Result, error) {
-	pv, _ := c.volumes.Get(name) // a lister's only error is NotFound
+	pv := c.volumes.Get(name)
 	for in := c.intents.get(name); in != nil; in = c.intents.get(name) {
 		if pv == nil {
 			return c.resume(ctx, in)
@@ -141,7 +144,7 @@ func (c *Controller) reconcile(ctx context.Context, name string) (kube.Result, e
 			return kube.Result{}, err
 		}
 	}
-	for _, claim := range kube.Indexed[corev1.PersistentVolumeClaim](c.claimCache, byVolume, name) {
+	for _, claim := range c.claims.Indexed(byVolume, name) {
 		if pv == nil {
 			return c.provision(ctx, claim)
 		}

@@ -1,13 +1,10 @@
 package storage
 
 import (
-	"context"
-
 	rbacv1 "k8s.io/api/rbac/v1"
 
 	"github.com/trimtab/trimtab/engine/internal/controller"
 	"github.com/trimtab/trimtab/engine/internal/decision/points"
-	"github.com/trimtab/trimtab/engine/internal/dryrun"
 )
 
 // Name is the controller's name in --controllers.
@@ -64,9 +61,4 @@ func (o *Flags) Complete(mode controller.Mode) error {
 // Build implements controller.Options.
 func (o *Flags) Build(env controller.Env) (controller.Controller, error) {
 	return New(env.Host, env.Modules, o.Backends, o.Options)
-}
-
-// Preview implements controller.Previewer.
-func (o *Flags) Preview(ctx context.Context, walk *dryrun.Walk, _ string) error {
-	return Preview(ctx, walk, o.Options, o.Instance)
 }

@@ -11,14 +11,13 @@ import (
 	storagev1 "k8s.io/api/storage/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/resource"
-	storagelisters "k8s.io/client-go/listers/storage/v1"
 	"k8s.io/component-helpers/storage/volume"
 	csitranslation "k8s.io/csi-translation-lib"
 	"k8s.io/utils/ptr"
 
 	"github.com/trimtab/trimtab/engine/internal/decision"
-	"github.com/trimtab/trimtab/engine/internal/decision/points"
 	"github.com/trimtab/trimtab/engine/internal/dryrun"
+	"github.com/trimtab/trimtab/engine/internal/kube"
 	"github.com/trimtab/trimtab/sdk"
 )
 
@@ -33,65 +32,54 @@ type Instance struct {
 	Serves func(provisioner, node string) bool
 }
 
-// Preview asks what each claim would get if it were made today.
-func Preview(ctx context.Context, r *dryrun.Walk, options Options, instance Instance) (err error) {
-	if !r.Wants("persistentvolumeclaims") {
+// Preview implements controller.Previewer. It asks what each claim would get if it were made today.
+func (o *Flags) Preview(ctx context.Context, walk *dryrun.Walk, _ string) error {
+	if !walk.Wants("persistentvolumeclaims") {
 		return nil
 	}
-	c := &Controller{host: r.Host, options: options, point: decision.Serve(r.Set, points.StorageProvision())}
-	// The source of a copy may be long gone, and modules see only its name.
-	c.contentOf = func(_ context.Context, claim *corev1.PersistentVolumeClaim) (*content, error) {
-		from, err := originOf(claim)
-		if from == nil {
-			return nil, err
-		}
-		return &content{origin: *from}, nil
-	}
-	if c.namespaces, err = r.Namespaces(ctx); err != nil {
+	classes := kube.Read(walk, classResource())
+	registrations := kube.Read(walk, csiNodeResource())
+	if err := walk.Fill(ctx); err != nil {
 		return err
 	}
-	if c.nodes, err = r.Nodes(ctx); err != nil {
-		return err
-	}
-	classes, err := dryrun.Fill(ctx, r, "storageclasses", r.Host.Client.StorageV1().StorageClasses().List)
-	if err != nil {
-		return err
-	}
-	registrations, err := dryrun.Fill(ctx, r, "csinodes", r.Host.Client.StorageV1().CSINodes().List)
-	if err != nil {
-		return err
-	}
-	c.classes = storagelisters.NewStorageClassLister(classes)
-	c.csiNodes = storagelisters.NewCSINodeLister(registrations)
-	provisioners := instance.Provisioners
+	provisioners := o.Instance.Provisioners
 	if provisioners == nil {
-		for _, obj := range classes.List() {
-			provisioners = append(provisioners, obj.(*storagev1.StorageClass).Provisioner)
+		for _, class := range classes.List() {
+			provisioners = append(provisioners, class.Provisioner)
 		}
 	}
-	c.backends = offlineBackends(provisioners, registrations.List(), options)
-	return dryrun.Ask(ctx, r, "persistentvolumeclaims", r.Host.Client.CoreV1().PersistentVolumeClaims(r.Namespace()).List,
-		func(ctx context.Context, claim *corev1.PersistentVolumeClaim) error {
-			class, err := c.classes.Get(volume.GetPersistentVolumeClaimClass(claim))
-			if err != nil {
-				return nil //nolint:nilerr // a claim with no class is nobody's to provision
-			}
-			if instance.Serves != nil && !instance.Serves(class.Provisioner, claim.Annotations[volume.AnnSelectedNode]) {
-				return nil
-			}
-			seen, err := c.observe(ctx, withoutBindAnnotations(claim))
-			switch {
-			case errors.Is(err, errNotOurClaim), errors.Is(err, errPopulated):
-				return nil
-			case apierrors.IsForbidden(err):
-				return err
-			case err != nil:
-				r.Skip(decision.About("v1", claimKind, claim, ""), err)
-				return nil
-			}
-			_, err = c.point.Decide(ctx, seen.question())
+
+	d := newDecider(walk, walk.Set, o.Options, offlineBackends(provisioners, registrations.List(), o.Options), namedContent)
+	return dryrun.Ask(ctx, walk, kube.Claims(), func(ctx context.Context, claim *corev1.PersistentVolumeClaim) error {
+		class := classes.Get(volume.GetPersistentVolumeClaimClass(claim))
+		if class == nil {
+			return nil // A claim with no class is nobody's to provision.
+		}
+		if o.Instance.Serves != nil && !o.Instance.Serves(class.Provisioner, claim.Annotations[volume.AnnSelectedNode]) {
+			return nil
+		}
+		seen, err := d.observe(ctx, withoutBindAnnotations(claim))
+		switch {
+		case errors.Is(err, errNotOurClaim), errors.Is(err, errPopulated):
+			return nil
+		case apierrors.IsForbidden(err):
 			return err
-		})
+		case err != nil:
+			walk.Skip(decision.About("v1", claimKind, claim, ""), err)
+			return nil
+		}
+		_, err = d.point.Decide(ctx, seen.question())
+		return err
+	})
+}
+
+// namedContent is the contentReader of a dry run. The source of a copy may be long gone, and modules see only its name.
+func namedContent(_ context.Context, claim *corev1.PersistentVolumeClaim) (*content, error) {
+	from, err := originOf(claim)
+	if from == nil {
+		return nil, err
+	}
+	return &content{origin: *from}, nil
 }
 
 // withoutBindAnnotations removes the annotations that the binder added to the claim, and returns the claim.
@@ -103,7 +91,7 @@ func withoutBindAnnotations(claim *corev1.PersistentVolumeClaim) *corev1.Persist
 
 // offlineBackends describes backends without connecting to their sockets.
 // A backend has a topology if some CSINode lists topology keys for it.
-func offlineBackends(provisioners []string, registrations []any, options Options) *Backends {
+func offlineBackends(provisioners []string, registrations []*storagev1.CSINode, options Options) *Backends {
 	all := &Backends{byName: map[string]*backend{}, byProvisioner: map[string]*backend{}}
 	for _, provisioner := range provisioners {
 		name := strings.TrimPrefix(provisioner, ownPrefix)
@@ -114,8 +102,8 @@ func offlineBackends(provisioners []string, registrations []any, options Options
 		}
 		if all.byName[name] == nil {
 			hasTopologyKeys := func(d storagev1.CSINodeDriver) bool { return d.Name == name && len(d.TopologyKeys) > 0 }
-			topology := !options.IgnoreTopology && slices.ContainsFunc(registrations, func(obj any) bool {
-				return slices.ContainsFunc(obj.(*storagev1.CSINode).Spec.Drivers, hasTopologyKeys)
+			topology := !options.IgnoreTopology && slices.ContainsFunc(registrations, func(node *storagev1.CSINode) bool {
+				return slices.ContainsFunc(node.Spec.Drivers, hasTopologyKeys)
 			})
 			all.byName[name] = &backend{name: name, topology: topology}
 		}

@@ -101,7 +101,7 @@ func (c *Controller) hasBound(in *intent, claim *corev1.PersistentVolumeClaim) b
 	if claim != nil {
 		return claim.Spec.VolumeName != "" && !wants(claim, in.Volume.Name)
 	}
-	return len(kube.Indexed[corev1.PersistentVolume](c.volumeCache, byAnyClaim, string(in.claim().UID))) > 0
+	return len(c.volumes.Indexed(byAnyClaim, string(in.claim().UID))) > 0
 }
 
 // fulfil makes the volume and its PersistentVolume.
@@ -136,7 +136,7 @@ func (c *Controller) fulfil(ctx context.Context, in *intent, secrets map[string]
 
 // cachedClaim returns the intent's claim from the cache, or nil if no cached claim has its UID.
 func (c *Controller) cachedClaim(in *intent) *corev1.PersistentVolumeClaim {
-	claim, _ := c.claims.PersistentVolumeClaims(in.claim().Namespace).Get(in.claim().Name) // a lister's only error is NotFound
+	claim := c.claims.GetIn(in.claim().Namespace, in.claim().Name)
 	if claim == nil || claim.UID != in.claim().UID {
 		return nil
 	}

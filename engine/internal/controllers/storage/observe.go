@@ -11,13 +11,12 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/component-helpers/storage/volume"
 	"k8s.io/utils/ptr"
 
 	"github.com/trimtab/trimtab/engine/internal/controller/view"
 	"github.com/trimtab/trimtab/engine/internal/decision"
+	"github.com/trimtab/trimtab/engine/internal/decision/points"
 	"github.com/trimtab/trimtab/engine/internal/kube"
 	"github.com/trimtab/trimtab/sdk"
 )
@@ -28,6 +27,41 @@ var (
 	// errNodeGone means that the scheduler must choose again.
 	errNodeGone = errors.New("the chosen node cannot take the volume")
 )
+
+// decider reads what the decision about a claim depends on, and has the point to ask. The controller and the dry run share it.
+type decider struct {
+	options  Options
+	backends *Backends
+	point    *decision.Point[sdk.StorageProvisionInput, sdk.StorageProvisionAnswer]
+
+	live       kube.Live
+	contentOf  contentReader
+	namespaces kube.Lister[*corev1.Namespace]
+	nodes      kube.Lister[*corev1.Node]
+	classes    kube.Lister[*storagev1.StorageClass]
+	// csiNodes is read only if some backend has a topology.
+	csiNodes kube.Lister[*storagev1.CSINode]
+}
+
+// contentReader returns what a claim is to be copied from, or nil if it starts empty.
+type contentReader func(context.Context, *corev1.PersistentVolumeClaim) (*content, error)
+
+func newDecider(reader kube.Reader, set *decision.Set, options Options, backends *Backends, contentOf contentReader) *decider {
+	d := &decider{
+		options:    options,
+		backends:   backends,
+		point:      decision.Serve(set, points.StorageProvision()),
+		live:       reader.Live(),
+		contentOf:  contentOf,
+		namespaces: kube.Read(reader, kube.Namespaces()),
+		nodes:      kube.Read(reader, kube.Nodes()),
+		classes:    kube.Read(reader, classResource()),
+	}
+	if backends.some(func(b *backend) bool { return b.topology }) {
+		d.csiNodes = kube.Read(reader, csiNodeResource())
+	}
+	return d
+}
 
 // observed is all the cluster state that the decision about one claim depends on.
 type observed struct {
@@ -49,12 +83,12 @@ type observed struct {
 	here segment
 }
 
-func (c *Controller) observe(ctx context.Context, claim *corev1.PersistentVolumeClaim) (seen *observed, err error) {
-	seen = &observed{options: c.options, backends: c.backends, claim: claim, topologies: map[*backend]driverTopology{}}
-	if seen.class, err = c.classes.Get(volume.GetPersistentVolumeClaimClass(claim)); err != nil {
+func (d *decider) observe(ctx context.Context, claim *corev1.PersistentVolumeClaim) (seen *observed, err error) {
+	seen = &observed{options: d.options, backends: d.backends, claim: claim, topologies: map[*backend]driverTopology{}}
+	if seen.class, err = d.classes.Find("", volume.GetPersistentVolumeClaimClass(claim)); err != nil {
 		return nil, err
 	}
-	seen.backend = c.backends.byProvisioner[seen.class.Provisioner]
+	seen.backend = d.backends.byProvisioner[seen.class.Provisioner]
 	if seen.backend == nil {
 		return nil, errNotOurClaim
 	}
@@ -67,7 +101,7 @@ func (c *Controller) observe(ctx context.Context, claim *corev1.PersistentVolume
 	if waitsForScheduler || onOtherNode {
 		return nil, errNotOurClaim
 	}
-	if seen.content, err = c.contentOf(ctx, claim); err != nil {
+	if seen.content, err = d.contentOf(ctx, claim); err != nil {
 		return nil, err
 	}
 	if asked := claim.Spec.Resources.Requests.Storage(); asked.CmpInt64(math.MaxInt64) > 0 {
@@ -76,53 +110,52 @@ func (c *Controller) observe(ctx context.Context, claim *corev1.PersistentVolume
 	if claim.Spec.Selector != nil {
 		return nil, errors.New("a claim with spec.selector can only bind to an existing volume; remove the selector to have one made")
 	}
-	if seen.namespace, err = c.namespaces.Get(ctx, claim.Namespace); err != nil {
+	if seen.namespace, err = d.namespaces.GetOrFetch(ctx, claim.Namespace); err != nil {
 		return nil, err
 	}
-	if name := claim.Spec.VolumeAttributesClassName; name != nil && *name != "" && !c.options.IgnoreAttributesClass {
-		if seen.attributes, err = c.host.Client.StorageV1().VolumeAttributesClasses().Get(ctx, *name, metav1.GetOptions{}); err != nil {
+	if name := claim.Spec.VolumeAttributesClassName; name != nil && *name != "" && !d.options.IgnoreAttributesClass {
+		if seen.attributes, err = kube.Fetch(ctx, d.live, attributesClassResource(), *name); err != nil {
 			return nil, err
 		}
 	}
-	return seen, c.observeNodes(ctx, seen, chosen)
+	return seen, d.observeNodes(ctx, seen, chosen)
 }
 
-func (c *Controller) observeNodes(ctx context.Context, seen *observed, chosen string) (err error) {
+func (d *decider) observeNodes(ctx context.Context, seen *observed, chosen string) (err error) {
 	if chosen != "" {
-		seen.node, err = kube.CachedOrLive(ctx, c.nodes.Get, c.host.Client.CoreV1().Nodes().Get, chosen)
+		seen.node, err = d.nodes.GetOrFetch(ctx, chosen)
 		if apierrors.IsNotFound(err) {
 			return fmt.Errorf("%w: Node %s is gone", errNodeGone, chosen)
 		} else if err != nil {
 			return err
 		}
 	}
-	seen.here = segment{corev1.LabelHostname: c.options.NodeName}
-	if here, err := c.nodes.Get(c.options.NodeName); err == nil {
+	seen.here = segment{corev1.LabelHostname: d.options.NodeName}
+	if here := d.nodes.Get(d.options.NodeName); here != nil {
 		maps.Copy(seen.here, here.Labels)
 	}
 	if !seen.allowsNodeOf(seen.backend) {
 		return errNotOurClaim
 	}
-	for _, b := range c.backends.byName {
+	for _, b := range d.backends.byName {
 		if b.topology {
-			seen.topologies[b] = c.observeTopology(ctx, b.name, seen.node)
+			seen.topologies[b] = d.observeTopology(ctx, b.name, seen.node)
 		}
 	}
 	return seen.topologies[seen.backend].err
 }
 
-func (c *Controller) observeTopology(ctx context.Context, driver string, chosen *corev1.Node) (t driverTopology) {
+func (d *decider) observeTopology(ctx context.Context, driver string, chosen *corev1.Node) (t driverTopology) {
 	distinct := map[string]segment{}
-	registrations, _ := c.csiNodes.List(labels.Everything()) // a lister's List does not fail
-	for _, registration := range registrations {
-		if node, err := c.nodes.Get(registration.Name); err == nil {
+	for _, registration := range d.csiNodes.List() {
+		if node := d.nodes.Get(registration.Name); node != nil {
 			if s, err := segmentOf(node, registration, driver); err == nil {
 				distinct[s.String()] = s
 			}
 		}
 	}
 	if chosen != nil {
-		registration, err := kube.CachedOrLive(ctx, c.csiNodes.Get, c.host.Client.StorageV1().CSINodes().Get, chosen.Name)
+		registration, err := d.csiNodes.GetOrFetch(ctx, chosen.Name)
 		if apierrors.IsNotFound(err) {
 			err = fmt.Errorf("%w: %s has no CSINode", errNodeGone, chosen.Name)
 		} else if err == nil {
@@ -138,7 +171,7 @@ func (c *Controller) observeTopology(ctx context.Context, driver string, chosen 
 }
 
 func segmentOf(node *corev1.Node, registration *storagev1.CSINode, driver string) (segment, error) {
-	i := slices.IndexFunc(registration.Spec.Drivers, func(d storagev1.CSINodeDriver) bool { return d.Name == driver })
+	i := slices.IndexFunc(registration.Spec.Drivers, func(entry storagev1.CSINodeDriver) bool { return entry.Name == driver })
 	if i < 0 || len(registration.Spec.Drivers[i].TopologyKeys) == 0 {
 		return nil, fmt.Errorf("CSINode %s has no topology keys for %s; is the driver running on that node?", node.Name, driver)
 	}

@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"github.com/container-storage-interface/spec/lib/go/csi"
-	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/util/wait"
 )
@@ -73,8 +72,7 @@ func (c *Controller) orphansOn(ctx context.Context, b *backend) (sets.Set[string
 
 func (c *Controller) handlesOn(b *backend) sets.Set[string] {
 	handles := sets.New[string]()
-	all, _ := c.volumes.List(labels.Everything()) // a lister's List does not fail
-	for _, pv := range all {
+	for _, pv := range c.volumes.List() {
 		if on, id := handleOf(pv); on == b.name {
 			handles.Insert(id)
 		}

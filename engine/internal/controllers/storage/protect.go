@@ -27,7 +27,7 @@ func (c *Controller) protect(ctx context.Context, from origin) error {
 		claims := c.host.Client.CoreV1().PersistentVolumeClaims(from.Namespace)
 		return kube.Patch(ctx, claims, from.Name, kube.MetaPatch{AddFinalizers: []string{cloneFinalizer}})
 	}
-	err := c.setSnapshotFinalizer(ctx, from, finalizerPresent)
+	err := c.snapshots.setFinalizer(ctx, from, finalizerPresent)
 	if apierrors.IsForbidden(err) {
 		// Drivers' older roles can only read snapshots, and their restores must go on working.
 		c.host.Log.Warn("restoring a snapshot unprotected; allow patch on volumesnapshots", "snapshot", from)
@@ -40,12 +40,12 @@ func (c *Controller) protect(ctx context.Context, from origin) error {
 func (c *Controller) release(ctx context.Context, from origin) (_ kube.Result, err error) {
 	c.protecting.Lock()
 	defer c.protecting.Unlock()
-	if len(kube.Indexed[corev1.PersistentVolumeClaim](c.claimCache, byOrigin, from.String())) > 0 || c.intents.copying(from) {
+	if len(c.claims.Indexed(byOrigin, from.String())) > 0 || c.intents.copying(from) {
 		return kube.Result{}, nil
 	}
 	if from.Kind == snapshotKind {
-		err = c.setSnapshotFinalizer(ctx, from, finalizerAbsent)
-	} else if source, _ := c.claims.PersistentVolumeClaims(from.Namespace).Get(from.Name); source != nil && c.protects(source) {
+		err = c.snapshots.setFinalizer(ctx, from, finalizerAbsent)
+	} else if source := c.claims.GetIn(from.Namespace, from.Name); source != nil && c.protects(source) {
 		claims := c.host.Client.CoreV1().PersistentVolumeClaims(from.Namespace)
 		err = kube.Patch(ctx, claims, from.Name, kube.MetaPatch{UID: source.UID, RemoveFinalizers: []string{cloneFinalizer}})
 	}
@@ -60,22 +60,22 @@ func (c *Controller) protects(source *corev1.PersistentVolumeClaim) bool {
 	if !slices.Contains(source.Finalizers, cloneFinalizer) {
 		return false
 	}
-	pv, err := c.volumes.Get(source.Spec.VolumeName)
-	if err != nil {
+	pv := c.volumes.Get(source.Spec.VolumeName)
+	if pv == nil {
 		return true
 	}
 	driver, _ := handleOf(pv)
 	return c.backends.byName[driver] != nil
 }
 
-// These are the values of setSnapshotFinalizer's wanted argument.
+// These are the values of setFinalizer's wanted argument.
 const (
 	finalizerPresent = true
 	finalizerAbsent  = false
 )
 
-func (c *Controller) setSnapshotFinalizer(ctx context.Context, from origin, wanted bool) error {
-	snapshots := c.snapshotAPI("volumesnapshots").Namespace(from.Namespace)
+func (c snapshotClient) setFinalizer(ctx context.Context, from origin, wanted bool) error {
+	snapshots := c.resource("volumesnapshots").Namespace(from.Namespace)
 	snap, err := getAs[snapshot](ctx, snapshots, from.Name)
 	if err != nil || slices.Contains(snap.Finalizers, snapshotFinalizer) == wanted {
 		return err
@@ -104,7 +104,7 @@ func (c *Controller) setSnapshotFinalizer(ctx context.Context, from origin, want
 // Claims need no sweep, because they are watched.
 func (c *Controller) sweepSnapshots(ctx context.Context) {
 	for options := (metav1.ListOptions{Limit: 500}); ; {
-		page, err := c.snapshotAPI("volumesnapshots").List(ctx, options)
+		page, err := c.snapshots.resource("volumesnapshots").List(ctx, options)
 		if err != nil {
 			if !apierrors.IsNotFound(err) && ctx.Err() == nil {
 				c.host.Log.Warn("could not look for snapshots that are still protected", "error", err)

@@ -1,6 +1,7 @@
 package storage
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -39,8 +40,9 @@ func (c *Controller) provision(ctx context.Context, claim *corev1.PersistentVolu
 			"module %s denied the claim: %s", decided.By[0], decided.Denial)
 		return kube.Result{}, nil
 	}
-	in, err := plan(seen, decided)
-	if err != nil {
+	var in *intent
+	panicked := c.host.Pure(func() { in, err = plan(seen, decided) })
+	if err := cmp.Or(panicked, err); err != nil {
 		return kube.Result{}, c.reportUndecided(ctx, claim, err)
 	}
 
@@ -59,7 +61,7 @@ func (c *Controller) servedUnderAnotherName(claim *corev1.PersistentVolumeClaim)
 	if slices.ContainsFunc(c.intents.all(), func(in *intent) bool { return in.claim().UID == claim.UID && !in.Unused }) {
 		return true
 	}
-	return len(kube.Indexed[corev1.PersistentVolume](c.volumeCache, byClaim, string(claim.UID))) > 0
+	return len(c.volumes.Indexed(byClaim, string(claim.UID))) > 0
 }
 
 // stillWaiting asks the API server about a claim that somebody may have served

@@ -8,7 +8,6 @@ import (
 
 	"github.com/container-storage-interface/spec/lib/go/csi"
 	corev1 "k8s.io/api/core/v1"
-	storagev1 "k8s.io/api/storage/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/component-helpers/storage/volume"
 
@@ -125,7 +124,7 @@ func (c *Controller) deleteStorage(ctx context.Context, b *backend, pv *corev1.P
 		}
 	}
 	if b.can[csi.ControllerServiceCapability_RPC_PUBLISH_UNPUBLISH_VOLUME] {
-		if attached := kube.Indexed[storagev1.VolumeAttachment](c.attachmentCache, byVolume, pv.Name); len(attached) > 0 {
+		if attached := c.attachments.Indexed(byVolume, pv.Name); len(attached) > 0 {
 			return fmt.Errorf("it is still attached to node %s", attached[0].Spec.NodeName)
 		}
 	}
@@ -151,7 +150,7 @@ func (c *Controller) deletionSecret(pv *corev1.PersistentVolume) (*corev1.Secret
 		}
 		return &corev1.SecretReference{Name: name, Namespace: namespace}, nil
 	}
-	class, _ := c.classes.Get(pv.Spec.StorageClassName)
+	class := c.classes.Get(pv.Spec.StorageClassName)
 	if class == nil || pv.Spec.ClaimRef == nil || pv.Spec.HostPath != nil {
 		return nil, nil
 	}

@@ -37,11 +37,11 @@ func Uninstall(ctx context.Context, job *uninstall.Job) error {
 		}
 		return nil
 	}
-	if err := dryrun.Ask(ctx, job.Walk, "persistentvolumes", core.PersistentVolumes().List, releaseVolume); err != nil {
+	if err := dryrun.Ask(ctx, job.Walk, kube.Volumes(), releaseVolume); err != nil {
 		return err
 	}
-	configMaps := dryrun.Labelled(core.ConfigMaps(job.Host.Namespace).List, kube.WorkLabel+"="+workIntent)
-	if err := dryrun.Ask(ctx, job.Walk, "configmaps", configMaps, func(_ context.Context, cm *corev1.ConfigMap) error {
+	configMaps := kube.ConfigMaps().In(job.Host.Namespace).Labelled(kube.WorkLabel + "=" + workIntent)
+	if err := dryrun.Ask(ctx, job.Walk, configMaps, func(_ context.Context, cm *corev1.ConfigMap) error {
 		for key, text := range cm.Data {
 			about := decision.About("v1", "ConfigMap", cm, "")
 			what := key
@@ -61,21 +61,19 @@ func Uninstall(ctx context.Context, job *uninstall.Job) error {
 // It skips those that a driver's own sidecar is copying, because the sidecar uses the same finalizers.
 func releaseSources(ctx context.Context, job *uninstall.Job) error {
 	core := job.Host.Client.CoreV1()
-	claims, err := dryrun.Fill(ctx, job.Walk, "persistentvolumeclaims", core.PersistentVolumeClaims("").List)
+	claims, err := kube.FetchAll(ctx, job.Live(), kube.Claims())
 	if err != nil {
 		return err
 	}
 	copiedBySidecar := sets.New[origin]()
-	for _, obj := range claims.List() {
-		claim := obj.(*corev1.PersistentVolumeClaim)
+	for _, claim := range claims {
 		from, _ := originOf(claim)
 		ours := strings.HasPrefix(claim.Annotations[volume.AnnStorageProvisioner], ownPrefix)
 		if from != nil && claim.Spec.VolumeName == "" && !ours {
 			copiedBySidecar.Insert(*from)
 		}
 	}
-	for _, obj := range claims.List() {
-		claim := obj.(*corev1.PersistentVolumeClaim)
+	for _, claim := range claims {
 		if slices.Contains(claim.Finalizers, cloneFinalizer) && !copiedBySidecar.Has(origin{claimKind, claim.Namespace, claim.Name}) {
 			job.TakeIfAlone(decision.About("v1", claimKind, claim, ""), "remove its finalizer", func() error {
 				patch := kube.MetaPatch{UID: claim.UID, RemoveFinalizers: []string{cloneFinalizer}}
@@ -83,19 +81,19 @@ func releaseSources(ctx context.Context, job *uninstall.Job) error {
 			})
 		}
 	}
-	c := &Controller{}
-	if c.dynamic, err = dynamic.NewForConfig(job.Host.REST); err != nil {
+	client, err := dynamic.NewForConfig(job.Host.REST)
+	if err != nil {
 		return err
 	}
 	releaseSnapshot := func(ctx context.Context, snap *unstructured.Unstructured) error {
 		from := origin{snapshotKind, snap.GetNamespace(), snap.GetName()}
 		if slices.Contains(snap.GetFinalizers(), snapshotFinalizer) && !copiedBySidecar.Has(from) {
 			job.TakeIfAlone(decision.About(snap.GetAPIVersion(), snapshotKind, snap, ""), "remove its finalizer", func() error {
-				return c.setSnapshotFinalizer(ctx, from, finalizerAbsent)
+				return snapshotClient{client}.setFinalizer(ctx, from, finalizerAbsent)
 			})
 		}
 		return nil
 	}
-	err = dryrun.Ask(ctx, job.Walk, "volumesnapshots", c.snapshotAPI("volumesnapshots").List, releaseSnapshot)
+	err = dryrun.Ask(ctx, job.Walk, snapshotResource(), releaseSnapshot)
 	return kube.IgnoreNotFound(err)
 }

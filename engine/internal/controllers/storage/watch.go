@@ -8,6 +8,7 @@ import (
 	"github.com/container-storage-interface/spec/lib/go/csi"
 	corev1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
+	"k8s.io/client-go/tools/cache"
 	"k8s.io/component-helpers/storage/volume"
 
 	"github.com/trimtab/trimtab/engine/internal/kube"
@@ -29,27 +30,20 @@ const (
 	byHandle            = "storage/handle"
 )
 
-func (c *Controller) watch() error {
-	core, storage := c.host.Informers.Core().V1(), c.host.Informers.Storage().V1()
-	c.claimCache = core.PersistentVolumeClaims().Informer()
-	c.claims = core.PersistentVolumeClaims().Lister()
-	c.volumes = core.PersistentVolumes().Lister()
-	c.nodes = core.Nodes().Lister()
-	c.classes = storage.StorageClasses().Lister()
-
-	kube.Watch(c.claimCache, c.claimChanged)
-	c.volumeCache = core.PersistentVolumes().Informer()
-	kube.Watch(c.volumeCache, c.volumeChanged)
-	kube.Watch(storage.StorageClasses().Informer(), func(was, is *storagev1.StorageClass) {
-		c.requeueWaiting("class/" + cmp.Or(is, was).Name)
-	})
-	c.namespaces = c.host.WatchNamespaces(func(name string) { c.requeueWaiting("namespace/" + name) })
-	c.point.OnChange(func() { c.requeueWaiting(everyClaim) })
-	if c.backends.some(func(b *backend) bool { return b.topology }) {
-		c.csiNodes = storage.CSINodes().Lister()
+func (c *Controller) watch() []cache.DoneChecker {
+	synced := []cache.DoneChecker{
+		c.claims.Watch(c.claimChanged),
+		c.volumes.Watch(c.volumeChanged),
+		kube.Shared(c.host.Caches, classResource()).Watch(func(was, is *storagev1.StorageClass) {
+			c.requeueWaiting("class/" + cmp.Or(is, was).Name)
+		}),
+		kube.Shared(c.host.Caches, kube.Nodes()).Watch(c.nodeChanged),
+		c.host.Caches.WatchNamespaces(func(name string) { c.requeueWaiting("namespace/" + name) }),
 	}
-	kube.Watch(core.Nodes().Informer(), c.nodeChanged)
-	return errors.Join(c.indexClaims(), c.indexVolumes(), c.watchAttachments())
+	if c.attachments != nil {
+		synced = append(synced, c.attachments.Watch(c.attachmentChanged))
+	}
+	return synced
 }
 
 func (c *Controller) indexVolumes() error {
@@ -60,14 +54,14 @@ func (c *Controller) indexVolumes() error {
 		return []string{string(pv.Spec.ClaimRef.UID)}
 	}
 	return errors.Join(
-		kube.Index(c.volumeCache, byAnyClaim, claimOf),
-		kube.Index(c.volumeCache, byClaim, func(pv *corev1.PersistentVolume) []string {
+		c.volumes.AddIndex(byAnyClaim, claimOf),
+		c.volumes.AddIndex(byClaim, func(pv *corev1.PersistentVolume) []string {
 			if c.backends.byProvisioner[pv.Annotations[volume.AnnDynamicallyProvisioned]] == nil {
 				return nil
 			}
 			return claimOf(pv)
 		}),
-		kube.Index(c.volumeCache, byHandle, func(pv *corev1.PersistentVolume) []string {
+		c.volumes.AddIndex(byHandle, func(pv *corev1.PersistentVolume) []string {
 			backend, id := handleOf(pv)
 			return []string{backend + "/" + id}
 		}),
@@ -76,7 +70,7 @@ func (c *Controller) indexVolumes() error {
 
 // volumesNaming returns the PersistentVolumes of one volume on a backend.
 func (c *Controller) volumesNaming(backend, id string) []*corev1.PersistentVolume {
-	all := kube.Indexed[corev1.PersistentVolume](c.volumeCache, byHandle, backend+"/"+id)
+	all := c.volumes.Indexed(byHandle, backend+"/"+id)
 	// A path on another node is another volume.
 	return slices.DeleteFunc(all, func(pv *corev1.PersistentVolume) bool {
 		node := pv.Annotations[nodeAnnotation]
@@ -105,14 +99,14 @@ func (c *Controller) indexClaims() error {
 		}
 	}
 	return errors.Join(
-		kube.Index(c.claimCache, byVolume, ifWaiting(func(claim *corev1.PersistentVolumeClaim) []string {
+		c.claims.AddIndex(byVolume, ifWaiting(func(claim *corev1.PersistentVolumeClaim) []string {
 			return []string{c.options.volumeName(claim.UID)}
 		})),
-		kube.Index(c.claimCache, byInput, ifWaiting(func(claim *corev1.PersistentVolumeClaim) []string {
+		c.claims.AddIndex(byInput, ifWaiting(func(claim *corev1.PersistentVolumeClaim) []string {
 			return []string{everyClaim, "namespace/" + claim.Namespace, "class/" + volume.GetPersistentVolumeClaimClass(claim)}
 		})),
 		// This index has the claims of every provisioner, because they all use the same finalizers on origins.
-		kube.Index(c.claimCache, byOrigin, func(claim *corev1.PersistentVolumeClaim) []string {
+		c.claims.AddIndex(byOrigin, func(claim *corev1.PersistentVolumeClaim) []string {
 			if from, _ := originOf(claim); from != nil && claim.Spec.VolumeName == "" {
 				return []string{from.String()}
 			}
@@ -121,25 +115,27 @@ func (c *Controller) indexClaims() error {
 	)
 }
 
-func (c *Controller) watchAttachments() error {
+func (c *Controller) indexAttachments() error {
 	if !c.backends.some(func(b *backend) bool { return b.can[csi.ControllerServiceCapability_RPC_PUBLISH_UNPUBLISH_VOLUME] }) {
 		return nil
 	}
-	attached := func(a *storagev1.VolumeAttachment) []string {
-		if name := a.Spec.Source.PersistentVolumeName; name != nil {
-			return []string{*name}
-		}
-		return nil
+	c.attachments = kube.Shared(c.host.Caches, attachmentResource())
+	return c.attachments.AddIndex(byVolume, attachedVolumes)
+}
+
+func attachedVolumes(a *storagev1.VolumeAttachment) []string {
+	if name := a.Spec.Source.PersistentVolumeName; name != nil {
+		return []string{*name}
 	}
-	c.attachmentCache = c.host.Informers.Storage().V1().VolumeAttachments().Informer()
-	kube.Watch(c.attachmentCache, func(was, is *storagev1.VolumeAttachment) {
-		if is == nil {
-			for _, name := range attached(was) {
-				c.queue.Add(name)
-			}
+	return nil
+}
+
+func (c *Controller) attachmentChanged(was, is *storagev1.VolumeAttachment) {
+	if is == nil {
+		for _, name := range attachedVolumes(was) {
+			c.queue.Add(name)
 		}
-	})
-	return kube.Index(c.attachmentCache, byVolume, attached)
+	}
 }
 
 // isWaiting reports whether the binder has found no volume for a claim, and handed it to us.
@@ -153,7 +149,7 @@ func (c *Controller) isWaiting(claim *corev1.PersistentVolumeClaim) bool {
 }
 
 func (c *Controller) waiting(input string) []*corev1.PersistentVolumeClaim {
-	return kube.Indexed[corev1.PersistentVolumeClaim](c.claimCache, byInput, input)
+	return c.claims.Indexed(byInput, input)
 }
 
 func (c *Controller) requeueWaiting(input string) {
@@ -195,7 +191,7 @@ func (c *Controller) claimChanged(was, is *corev1.PersistentVolumeClaim) {
 
 func (c *Controller) volumeChanged(was, is *corev1.PersistentVolume) {
 	pv := cmp.Or(is, was)
-	awaited := kube.Indexed[corev1.PersistentVolumeClaim](c.claimCache, byVolume, pv.Name)
+	awaited := c.claims.Indexed(byVolume, pv.Name)
 	for _, claim := range awaited {
 		c.maybeServed.Store(claim.UID, struct{}{})
 	}

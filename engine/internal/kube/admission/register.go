@@ -13,8 +13,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	registrationinformers "k8s.io/client-go/informers/admissionregistration/v1"
-	"k8s.io/client-go/tools/cache"
 
 	"github.com/trimtab/trimtab/engine/internal/kube"
 )
@@ -94,15 +92,16 @@ func (s *Server) Register(ctx context.Context, handler string, hooks []Hook) err
 func (s *Server) Lead(ctx context.Context) error {
 	var running sync.WaitGroup
 	defer running.Wait()
-	watch := func(ours cache.SharedIndexInformer) {
-		kube.WatchObjects(ours, func(_, _ metav1.Object) { s.repairs.Add(struct{}{}) })
-		running.Go(func() { ours.RunWithContext(ctx) })
+	watch := func(configurations kube.Resource[*metav1.PartialObjectMetadata]) {
+		ours := kube.Private(s.host, configurations.Named(s.name))
+		ours.Watch(func(_, _ *metav1.PartialObjectMetadata) { s.repairs.Add(struct{}{}) })
+		running.Go(func() { ours.Run(ctx) })
 	}
 	if len(s.names(validatingConfig)) > 0 {
-		watch(registrationinformers.NewFilteredValidatingWebhookConfigurationInformer(s.host.Control, 0, cache.Indexers{}, s.onlyOurs))
+		watch(validatingResource())
 	}
 	if len(s.names(mutatingConfig)) > 0 {
-		watch(registrationinformers.NewFilteredMutatingWebhookConfigurationInformer(s.host.Control, 0, cache.Indexers{}, s.onlyOurs))
+		watch(mutatingResource())
 	}
 	s.repairs.Run(ctx)
 	return nil

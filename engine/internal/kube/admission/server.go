@@ -26,8 +26,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	coreinformers "k8s.io/client-go/informers/core/v1"
-	"k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/util/retry"
 
 	"github.com/trimtab/trimtab/engine/internal/decision"
@@ -224,19 +222,15 @@ func (s *Server) certificate(*tls.ClientHelloInfo) (_ *tls.Certificate, err erro
 	return leaf, err
 }
 
-func (s *Server) onlyOurs(options *metav1.ListOptions) {
-	options.FieldSelector = "metadata.name=" + s.name
-}
-
 // Serve answers until ctx ends, and then finishes the requests in flight.
 func (s *Server) Serve(ctx context.Context) error {
 	var running sync.WaitGroup
 	defer running.Wait()
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
-	secret := coreinformers.NewFilteredSecretInformer(s.host.Control, s.host.Namespace, 0, cache.Indexers{}, s.onlyOurs)
-	kube.Watch(secret, func(_, _ *corev1.Secret) { s.renewals.Add(struct{}{}) })
-	running.Go(func() { secret.RunWithContext(kube.Unlogged(ctx)) })
+	secret := kube.Private(s.host, secretsIn(s.host.Namespace).Named(s.name))
+	secret.Watch(func(_, _ *corev1.Secret) { s.renewals.Add(struct{}{}) })
+	running.Go(func() { secret.Run(kube.Unlogged(ctx)) })
 	running.Go(func() { s.renewals.Run(ctx) })
 
 	mux := http.NewServeMux()

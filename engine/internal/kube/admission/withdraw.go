@@ -18,15 +18,12 @@ import (
 
 // Uninstall deletes the installation's webhook configurations and certificates.
 func Uninstall(ctx context.Context, job *uninstall.Job) error {
-	api := job.Host.Client.AdmissionregistrationV1()
 	own := namespaceLabel + "=" + job.Host.Namespace
-	validating := api.ValidatingWebhookConfigurations()
-	mutating := api.MutatingWebhookConfigurations()
 	secrets := job.Host.Client.CoreV1().Secrets(job.Host.Namespace)
 	return errors.Join(
-		uninstall.Delete(ctx, job, validatingKind, dryrun.Labelled(validating.List, own), validating.Delete),
-		uninstall.Delete(ctx, job, mutatingKind, dryrun.Labelled(mutating.List, own), mutating.Delete),
-		dryrun.Ask(kube.Unlogged(ctx), job.Walk, "secrets", secrets.List, func(ctx context.Context, secret *corev1.Secret) error {
+		uninstall.Delete(ctx, job, validatingKind, validatingResource().Labelled(own)),
+		uninstall.Delete(ctx, job, mutatingKind, mutatingResource().Labelled(own)),
+		dryrun.Ask(kube.Unlogged(ctx), job.Walk, secretsIn(job.Host.Namespace), func(ctx context.Context, secret *corev1.Secret) error {
 			if strings.HasPrefix(secret.Name, "trimtab-") && secret.Data[tokenKey] != nil {
 				job.Take(decision.About("v1", "Secret", secret, ""), "delete it", func() error {
 					return secrets.Delete(ctx, secret.Name, kube.Exactly(secret))

@@ -17,12 +17,7 @@ import (
 	"sync"
 	"time"
 
-	coordinationv1 "k8s.io/api/coordination/v1"
-	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	coordinationinformers "k8s.io/client-go/informers/coordination/v1"
-	coreinformers "k8s.io/client-go/informers/core/v1"
 	typedcorev1 "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/tools/cache"
 
@@ -50,8 +45,8 @@ type Registry struct {
 	store          store.Store
 	histories      store.Histories
 	configMaps     typedcorev1.ConfigMapInterface
-	configMapCache cache.SharedIndexInformer
-	leaseCache     cache.SharedIndexInformer
+	configMapCache *kube.Cache[*store.Entry]
+	leaseCache     *kube.Cache[*store.Replica]
 	loads          *kube.Queue[string]
 	statuses       *kube.Queue[string]
 	tidy           kube.Trigger
@@ -69,11 +64,8 @@ type Registry struct {
 
 // New returns a Registry for the points that set already serves.
 func New(host *kube.Host, loader *decision.Loader, set *decision.Set, howToServe map[string]string) (*Registry, error) {
-	selecting := func(selector string) func(*metav1.ListOptions) {
-		return func(options *metav1.ListOptions) { options.LabelSelector = selector }
-	}
-	notWork := selecting("!" + kube.WorkLabel)
-	onlyReplicas := selecting(store.ReplicaSelector)
+	entries := kube.Keep(kube.ConfigMaps().In(host.Namespace).Labelled("!"+kube.WorkLabel), store.NewEntry)
+	replicas := kube.Keep(kube.Leases().In(host.Namespace).Labelled(store.ReplicaSelector), store.NewReplica)
 	r := &Registry{
 		host:           host,
 		loader:         loader,
@@ -82,8 +74,8 @@ func New(host *kube.Host, loader *decision.Loader, set *decision.Set, howToServe
 		howToServe:     howToServe,
 		store:          store.Store{Client: host.Control, Namespace: host.Namespace},
 		configMaps:     host.Control.CoreV1().ConfigMaps(host.Namespace),
-		configMapCache: coreinformers.NewFilteredConfigMapInformer(host.Control, host.Namespace, 0, cache.Indexers{}, notWork),
-		leaseCache:     coordinationinformers.NewFilteredLeaseInformer(host.Control, host.Namespace, 0, cache.Indexers{}, onlyReplicas),
+		configMapCache: kube.Private(host, entries),
+		leaseCache:     kube.Private(host, replicas),
 		self:           newSelf(host.Unfenced.CoordinationV1().Leases(host.Namespace), host.Clock, set.Served()),
 		modules:        map[string]*module{},
 		loaded:         make(chan struct{}),
@@ -100,28 +92,16 @@ func New(host *kube.Host, loader *decision.Loader, set *decision.Set, howToServe
 	r.statuses = kube.NewQueue(host, kube.QueueOptions{Name: "module_status", RetryMax: 30 * time.Second}, r.writeStatus)
 	// Compiling Wasm leaves tens of MiB of garbage, which an idle process would hold for minutes.
 	r.tidy = host.NewTrigger("module_memory", debug.FreeOSMemory)
-	kube.Watch(r.configMapCache, r.configMapChanged)
-	kube.Watch(r.leaseCache, r.leaseChanged)
+	r.configMapCache.Watch(r.configMapChanged)
+	r.leaseCache.Watch(r.leaseChanged)
 	return r, errors.Join(
-		r.configMapCache.SetTransform(func(obj any) (any, error) {
-			if cm, ok := obj.(*corev1.ConfigMap); ok {
-				return store.NewEntry(cm), nil
-			}
-			return obj, nil
-		}),
-		r.leaseCache.SetTransform(func(obj any) (any, error) {
-			if lease, ok := obj.(*coordinationv1.Lease); ok {
-				return store.NewReplica(lease), nil
-			}
-			return obj, nil
-		}),
-		kube.Index(r.configMapCache, byModule, func(e *store.Entry) []string {
+		r.configMapCache.AddIndex(byModule, func(e *store.Entry) []string {
 			if e.Module == "" {
 				return nil
 			}
 			return []string{e.Module}
 		}),
-		kube.Index(r.configMapCache, bySource, func(e *store.Entry) []string {
+		r.configMapCache.AddIndex(bySource, func(e *store.Entry) []string {
 			if e.History == nil {
 				return nil
 			}
@@ -159,10 +139,10 @@ func (r *Registry) Run(ctx context.Context) error {
 			r.host.Log.Warn("could not remove this replica's Lease; it will expire", "error", err)
 		}
 	}()
-	running.Go(func() { r.configMapCache.RunWithContext(ctx) })
-	running.Go(func() { r.leaseCache.RunWithContext(ctx) })
+	running.Go(func() { r.configMapCache.Run(ctx) })
+	running.Go(func() { r.leaseCache.Run(ctx) })
 	running.Go(func() { r.host.Every(ctx, renewPeriod, func() { r.renew(ctx) }) })
-	if cache.WaitFor(ctx, "", r.configMapCache.HasSyncedChecker(), r.leaseCache.HasSyncedChecker()) {
+	if cache.WaitFor(ctx, "", r.configMapCache.Synced(), r.leaseCache.Synced()) {
 		r.awaitFirstLoad()
 		collector := &collector{registry: r}
 		running.Go(func() { r.loads.Run(ctx) })
@@ -207,7 +187,7 @@ func (r *Registry) configMapChanged(was, is *store.Entry) {
 		case e.Module != "":
 			names = append(names, e.Module)
 		}
-		for _, kept := range kube.Indexed[store.Entry](r.configMapCache, bySource, e.Name) {
+		for _, kept := range r.configMapCache.Indexed(bySource, e.Name) {
 			names = append(names, kept.History.Module)
 		}
 	}
@@ -232,8 +212,11 @@ func (r *Registry) leaseChanged(was, is *store.Replica) {
 
 // names lists the modules that have a ConfigMap or a history.
 func (r *Registry) names() []string {
-	names := r.configMapCache.GetIndexer().ListIndexFuncValues(byModule)
+	var names []string
 	for _, e := range r.entries() {
+		if e.Module != "" {
+			names = append(names, e.Module)
+		}
 		if e.History != nil {
 			names = append(names, e.History.Module)
 		}
@@ -242,17 +225,10 @@ func (r *Registry) names() []string {
 	return slices.Compact(names)
 }
 
-func (r *Registry) entries() (all []*store.Entry) {
-	for _, obj := range r.configMapCache.GetStore().List() {
-		all = append(all, obj.(*store.Entry))
-	}
-	return all
-}
+func (r *Registry) entries() []*store.Entry { return r.configMapCache.List() }
 
 func (r *Registry) cached(name string) *store.Entry {
-	obj, _, _ := r.configMapCache.GetStore().GetByKey(r.host.Namespace + "/" + name)
-	e, _ := obj.(*store.Entry)
-	return e
+	return r.configMapCache.GetIn(r.host.Namespace, name)
 }
 
 func (r *Registry) cachedHistory(module string) *history.History {
@@ -265,7 +241,7 @@ func (r *Registry) cachedHistory(module string) *history.History {
 // sources returns the ConfigMap that holds a module's text, or nil, and the ConfigMaps that it
 // supersedes. A ConfigMap that lost its label still belongs to the module, but has no text.
 func (r *Registry) sources(module string) (current *store.Entry, older []*store.Entry) {
-	all := kube.Indexed[store.Entry](r.configMapCache, byModule, module)
+	all := r.configMapCache.Indexed(byModule, module)
 	if h := r.cachedHistory(module); h != nil && !h.IsDeleted() {
 		if e := r.cached(h.Source); e != nil && e.Module == "" {
 			all = append(all, e)

@@ -210,8 +210,8 @@ func running(pid int) bool {
 // replicas returns the cached Leases, each list sorted by name.
 func (r *Registry) replicas() (live, dead []*store.Replica) {
 	byName := map[string]*store.Replica{}
-	for _, obj := range r.leaseCache.GetStore().List() {
-		byName[obj.(*store.Replica).Name] = obj.(*store.Replica)
+	for _, replica := range r.leaseCache.List() {
+		byName[replica.Name] = replica
 	}
 	for _, name := range slices.Sorted(maps.Keys(byName)) {
 		if p := byName[name]; r.self.alive(p) {

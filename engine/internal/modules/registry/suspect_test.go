@@ -9,11 +9,9 @@ import (
 	"time"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
-	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	typedcoordinationv1 "k8s.io/client-go/kubernetes/typed/coordination/v1"
-	"k8s.io/client-go/tools/cache"
 	"k8s.io/utils/clock"
 
 	"github.com/trimtab/trimtab/engine/internal/decision"
@@ -62,11 +60,12 @@ func newIdleRegistry(t *testing.T) (*Registry, *leaseRecorder) {
 	}
 	t.Cleanup(loader.Close)
 	leases := &leaseRecorder{}
+	host := &kube.Host{Config: kube.Config{Log: slog.New(slog.DiscardHandler)}}
 	return &Registry{
-		host:           &kube.Host{Config: kube.Config{Log: slog.New(slog.DiscardHandler)}},
+		host:           host,
 		loader:         loader,
 		set:            decision.NewSet(func(decision.Record) {}),
-		configMapCache: cache.NewSharedIndexInformer(&cache.ListWatch{}, &corev1.ConfigMap{}, 0, nil),
+		configMapCache: kube.Private(host, kube.Keep(kube.ConfigMaps(), store.NewEntry)),
 		self:           newSelf(leases, clock.RealClock{}, nil),
 	}, leases
 }

@@ -1,0 +1,108 @@
+package controller
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"k8s.io/client-go/tools/cache"
+
+	"github.com/trimtab/trimtab/engine/internal/decision"
+	"github.com/trimtab/trimtab/engine/internal/kube"
+)
+
+// Work is what a controller does while it leads. Only Name is required.
+type Work struct {
+	Name string
+	// Caches are those that only the leader fills.
+	Caches *kube.Caches
+	// Background runs from the start, while the caches fill.
+	Background []func(context.Context)
+	// Watch registers the event handlers that fill the queues. Each handler first sees every cached object as a new one.
+	Watch func() []cache.DoneChecker
+	// Requeue queues all that the modules may now decide differently. It is called for each new generation of a Point.
+	Points  []Point
+	Requeue func()
+	// Prepare is the last step before the queues run.
+	Prepare func(context.Context) error
+	// Loops are the queues' Run methods, and anything else that runs until ctx ends.
+	Loops []func(context.Context)
+}
+
+// Point is a decision.Point of any types.
+type Point interface{ OnChange(notify func()) }
+
+// Drive does a controller's work until ctx ends. Call it from Lead. The steps are:
+//  1. Wait for the rights to the leader's caches, and fill them.
+//  2. Register the event handlers. That happens only here, so the queues of a replica that does not lead stay empty.
+//  3. Follow the points' generations.
+//  4. Prepare, and run the loops.
+func Drive(ctx context.Context, host *kube.Host, work Work) error {
+	if work.Caches != nil && !work.Caches.AwaitPermissions(ctx, work.Name) {
+		return nil
+	}
+
+	var background sync.WaitGroup
+	defer background.Wait()
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	background.Go(func() { kube.Together(ctx, work.Background...) })
+
+	if work.Caches != nil && !work.Caches.Fill(ctx) {
+		return nil
+	}
+	if work.Watch != nil && !cache.WaitFor(ctx, "", work.Watch()...) {
+		return nil
+	}
+
+	// No generation is missed, because nothing has been decided before this.
+	for _, point := range work.Points {
+		point.OnChange(func() {
+			if ctx.Err() == nil {
+				work.Requeue()
+			}
+		})
+	}
+
+	if work.Prepare != nil {
+		if err := work.Prepare(ctx); err != nil && ctx.Err() == nil {
+			return err
+		}
+	}
+	if ctx.Err() != nil {
+		return nil
+	}
+	host.MarkRunning(work.Name)
+	kube.Together(ctx, work.Loops...)
+	return nil
+}
+
+// Reconcile brings the object with one key up to date.
+type Reconcile[K comparable] func(context.Context, K) (kube.Result, error)
+
+// NewQueue returns the queue for a reconcile that asks modules.
+func NewQueue[K comparable](host *kube.Host, options kube.QueueOptions, reconcile Reconcile[K]) *kube.Queue[K] {
+	return kube.NewQueue(host, options, RetrySkipped(reconcile))
+}
+
+// RetrySkipped makes a key come back within decision.SkippedRetry if a module failed and was skipped.
+// The failure may be temporary, and no event would follow the module's recovery.
+func RetrySkipped[K comparable](reconcile Reconcile[K]) Reconcile[K] {
+	return func(ctx context.Context, key K) (kube.Result, error) {
+		ctx, skipped := decision.NoteSkips(ctx)
+		result, err := reconcile(ctx, key)
+		if skipped.Load() && (result.After <= 0 || result.After > decision.SkippedRetry) {
+			result.After = decision.SkippedRetry
+		}
+		return result, err
+	}
+}
+
+// Every returns a loop that calls f once in each period. With a period of zero, it never does.
+func Every(host *kube.Host, period time.Duration, f func(context.Context)) func(context.Context) {
+	return func(ctx context.Context) {
+		if period > 0 {
+			host.Every(ctx, period, func() { f(ctx) })
+		}
+	}
+}

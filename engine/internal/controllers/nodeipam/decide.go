@@ -1,0 +1,76 @@
+package nodeipam
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/netip"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/utils/ptr"
+
+	"github.com/trimtab/trimtab/engine/internal/controller/pool"
+	"github.com/trimtab/trimtab/engine/internal/controller/view"
+	"github.com/trimtab/trimtab/engine/internal/decision"
+	"github.com/trimtab/trimtab/engine/internal/decision/points"
+	"github.com/trimtab/trimtab/sdk"
+)
+
+// rule is the modules' checked answer about one range of a node.
+type rule struct {
+	choices []pool.Choice
+	// builtIn means that no module named a range of this family, so the next unused one is taken.
+	builtIn  bool
+	maskSize int64
+	by       []decision.Contributor
+}
+
+// decider asks the modules about nodes' ranges. The controller and the dry run share it.
+type decider struct {
+	nodeConfig
+	point *decision.Point[sdk.NodeCIDRInput, sdk.NodeCIDRAnswer]
+}
+
+func newDecider(set *decision.Set, options Options) (decider, error) {
+	config, err := options.parse()
+	if err != nil {
+		return decider{}, err
+	}
+	return decider{nodeConfig: config, point: decision.Serve(set, points.NodeCIDR())}, nil
+}
+
+func (d decider) decide(ctx context.Context, node *corev1.Node, cluster netip.Prefix) (rule, error) {
+	family := pool.FamilyOf(cluster.Addr())
+	whole := pool.Spans{pool.Whole(cluster)}
+	in := &sdk.NodeCIDRInput{
+		Node:         view.Meta(node),
+		Family:       string(family),
+		ClusterCIDRs: []string{cluster.String()},
+		MaskSize:     int64(d.masks[family]),
+	}
+	read := func(a *sdk.NodeCIDRAnswer) (r rule, err error) {
+		r.maskSize = ptr.Deref(a.MaskSize, in.MaskSize)
+		r.choices, err = pool.ParseChoices(a.Ranges, family, pool.WholeCIDR, whole, "--cluster-cidr "+cluster.String())
+		r.builtIn = r.choices == nil && (a.Ranges == nil || len(a.Ranges) > 0)
+		return r, errors.Join(err, checkMask(r.maskSize, cluster))
+	}
+	decided, err := d.point.Decide(ctx, decision.Question[sdk.NodeCIDRInput, sdk.NodeCIDRAnswer]{
+		Subject: decision.About("v1", "Node", node, string(family)),
+		Input:   in,
+		Guard: func(a *sdk.NodeCIDRAnswer) error {
+			_, err := read(a)
+			return err
+		},
+		Effect: func(a *sdk.NodeCIDRAnswer) decision.Outcome {
+			r, _ := read(a)
+			ranges := pool.Describe(r.choices, family)
+			if r.builtIn {
+				ranges = "the next unused in " + cluster.String()
+			}
+			return decision.Outcome{"ranges": ranges, "maskSize": fmt.Sprint(r.maskSize)}
+		},
+	})
+	r, _ := read(&decided.Answer) // the guard has passed it
+	r.by = decided.By
+	return r, err
+}
