@@ -21,7 +21,9 @@ const maxSocketPath = 103
 // Options says what the driver can do. A request that needs a capability which
 // is switched off is refused, as a real driver would refuse it.
 type Options struct {
-	Name string
+	// MaxCalls is how many calls one connection may have in flight. Zero means any number.
+	MaxCalls uint32
+	Name     string
 	// TopologyKey must be in every topology of a request. Empty means no topology.
 	TopologyKey string
 
@@ -86,7 +88,7 @@ func (d *Driver) Listen(socketPath string) (stop func(), err error) {
 	if err != nil {
 		return nil, err
 	}
-	server := grpc.NewServer()
+	server := grpc.NewServer(grpc.MaxConcurrentStreams(d.opts.MaxCalls))
 	csi.RegisterIdentityServer(server, identity{opts: d.opts})
 	csi.RegisterControllerServer(server, controller{Driver: d})
 	go func() { _ = server.Serve(listener) }() // ends at stop

@@ -1,11 +1,13 @@
 package e2e
 
 import (
+	"context"
 	"strings"
 	"sync/atomic"
 	"syscall"
 	"testing"
 
+	"github.com/container-storage-interface/spec/lib/go/csi"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -183,4 +185,36 @@ func TestAStandbyQueuesNothing(t *testing.T) {
 			t.Errorf("%s: the standby queued %v keys (the metric exists: %t), and the leader %v", queue, added, found, leader.value(series))
 		}
 	}
+}
+
+func TestALeaderThatWasFrozenInTheMiddleOfACallMakesNoVolume(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	d := w.driver(csidriver.Options{MaxCalls: 1})
+	w.class(d.name, nil)
+	release := make(chan struct{})
+	d.SetHooks(csidriver.Hooks{AfterCreate: func(context.Context, *csi.CreateVolumeRequest, *csi.CreateVolumeResponse) error {
+		<-release
+		return nil
+	}})
+	frozen := w.engine(d.replaceSidecarFlags(append(quickElection(), "--timeout=1m")...)...)
+
+	// The second call begins while the Lease is valid, and waits inside gRPC for the first to end.
+	first := w.claim("")
+	w.until("the driver is asked", func() bool { return len(d.requestsFor(first)) > 0 })
+	second := w.claim("")
+	w.awaitEvent(w.name, second.Name, "provisioning volume")
+	w.must(frozen.Signal(syscall.SIGSTOP))
+	close(release)
+
+	w.engine(d.replaceSidecarFlags(quickElection()...)...).awaitLead()
+	for _, claim := range []*pvc{first, second} {
+		w.bound(claim)
+		w.must(w.claims().Delete(w.ctx, claim.Name, metav1.DeleteOptions{}))
+	}
+	w.awaitNoLeaks(d, 0)
+
+	w.must(frozen.Signal(syscall.SIGCONT))
+	frozen.awaitExit("lost the leader's Lease")
+	equal(w, "volumes in the driver", 0, len(d.Volumes()))
 }

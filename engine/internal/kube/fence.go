@@ -88,6 +88,9 @@ func (f *fence) checkDeadlines() error {
 // Writes to the API server are checked already. Call it before a write to anything else.
 func (h *Host) CheckLease(ctx context.Context) error { return h.fence.check(ctx) }
 
+// CheckDeadline is the part of CheckLease that makes no request, for the last moment before bytes are sent.
+func (h *Host) CheckDeadline() error { return h.fence.checkDeadlines() }
+
 // ConfirmAfterOutage registers confirm, which is called before the first write that follows a failed request.
 // confirm must return nil if the caches still match the cluster. It may use only the Unfenced client.
 func (h *Host) ConfirmAfterOutage(confirm func(context.Context) error) {

@@ -32,9 +32,10 @@ type volumes interface {
 
 // backend is a CSI driver, or hostpath.
 type backend struct {
-	name    string
-	volumes volumes
-	closer  io.Closer
+	name string
+	// target is a CSI driver's address, as gRPC takes it.
+	target string
+	closer io.Closer
 	// identity is nil for hostpath.
 	identity csi.IdentityClient
 	can      rpc.ControllerCapabilitySet
@@ -152,7 +153,7 @@ func openDriver(ctx context.Context, address string, options Options) (_ *backen
 	}
 	ctx, cancel := context.WithTimeout(ctx, options.Timeout)
 	defer cancel()
-	b := &backend{volumes: csi.NewControllerClient(conn), identity: csi.NewIdentityClient(conn), closer: conn}
+	b := &backend{target: conn.Target(), identity: csi.NewIdentityClient(conn), closer: conn}
 	if b.name, err = rpc.GetDriverName(ctx, conn); err != nil {
 		return nil, fmt.Errorf("ask for the driver's name: %w", err)
 	}

@@ -35,7 +35,9 @@ type Controller struct {
 	host      *kube.Host
 	snapshots snapshotClient
 	metrics   *metrics
-	identity  string
+	// clients is set when the controller begins to lead.
+	clients  map[*backend]volumes
+	identity string
 
 	claims  *kube.Cache[*corev1.PersistentVolumeClaim]
 	volumes *kube.Cache[*corev1.PersistentVolume]
@@ -83,6 +85,12 @@ func New(host *kube.Host, set *decision.Set, backends *Backends, options Options
 
 // Lead runs on the leader until ctx ends.
 func (c *Controller) Lead(ctx context.Context) error {
+	disconnect, err := c.connect()
+	defer disconnect()
+	if err != nil {
+		return err
+	}
+
 	orphans := &orphanReport{controller: c, logged: map[string]sets.Set[string]{}}
 	loops := []func(context.Context){
 		c.queue.Run,

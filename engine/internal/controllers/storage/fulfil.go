@@ -148,7 +148,7 @@ func (c *Controller) create(ctx context.Context, in *intent, secrets map[string]
 	b := c.backends.byName[in.Backend]
 	req := proto.CloneOf(in.Request.CreateVolumeRequest)
 	req.Secrets = secrets
-	response, err := call(ctx, c, b, "CreateVolume", secrets, b.volumes.CreateVolume, req)
+	response, err := call(ctx, c, b, "CreateVolume", secrets, c.clients[b].CreateVolume, req)
 	in.noVolumeCreated = in.noVolumeCreated && madeNothing(err)
 	in.alreadyExistsCount++
 	if status.Code(err) != codes.AlreadyExists {

@@ -38,7 +38,7 @@ func openHostpath(dir, node string) (*backend, error) {
 		return nil, fmt.Errorf("--hostpath-root: %w", err)
 	}
 	h := &hostpath{dir: dir, node: node}
-	return &backend{name: hostpathName, volumes: h, closer: h, hostpath: h, can: rpc.ControllerCapabilitySet{
+	return &backend{name: hostpathName, closer: h, hostpath: h, can: rpc.ControllerCapabilitySet{
 		csi.ControllerServiceCapability_RPC_CREATE_DELETE_VOLUME:     true,
 		csi.ControllerServiceCapability_RPC_LIST_VOLUMES:             true,
 		csi.ControllerServiceCapability_RPC_SINGLE_NODE_MULTI_WRITER: true,

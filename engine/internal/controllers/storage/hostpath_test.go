@@ -17,16 +17,16 @@ func TestNoNameLeadsHostpathOutOfItsRoot(t *testing.T) {
 		t.Fatal(err)
 	}
 	for _, name := range []string{"", ".", "..", "../new", outside, "link/new", "link", "a\x00b"} {
-		if _, err := b.volumes.CreateVolume(t.Context(), &csi.CreateVolumeRequest{Name: name}); err == nil {
+		if _, err := b.hostpath.CreateVolume(t.Context(), &csi.CreateVolumeRequest{Name: name}); err == nil {
 			t.Errorf("created %q", name)
 		}
 	}
 	for _, id := range []string{"", root, root + "/", root + "/..", root + "/../outside", outside, root + "/link/.", "link"} {
-		if _, err := b.volumes.DeleteVolume(t.Context(), &csi.DeleteVolumeRequest{VolumeId: id}); err == nil {
+		if _, err := b.hostpath.DeleteVolume(t.Context(), &csi.DeleteVolumeRequest{VolumeId: id}); err == nil {
 			t.Errorf("deleted %q", id)
 		}
 	}
-	if _, err := b.volumes.DeleteVolume(t.Context(), &csi.DeleteVolumeRequest{VolumeId: root + "/link"}); err != nil {
+	if _, err := b.hostpath.DeleteVolume(t.Context(), &csi.DeleteVolumeRequest{VolumeId: root + "/link"}); err != nil {
 		t.Error(err)
 	}
 	left, _ := filepath.Glob(filepath.Join(dir, "*", "*"))

@@ -48,7 +48,7 @@ func (c *Controller) orphansOn(ctx context.Context, b *backend) (sets.Set[string
 	before := c.handlesOn(b)
 	listed := sets.New[string]()
 	for req := (&csi.ListVolumesRequest{}); ; {
-		page, err := call(ctx, c, b, "ListVolumes", nil, b.volumes.ListVolumes, req)
+		page, err := call(ctx, c, b, "ListVolumes", nil, c.clients[b].ListVolumes, req)
 		if err != nil {
 			return nil, err
 		}

@@ -159,6 +159,6 @@ func (c *Controller) deletionSecret(pv *corev1.PersistentVolume) (*corev1.Secret
 }
 
 func (c *Controller) destroy(ctx context.Context, b *backend, id string, secrets map[string]string) error {
-	_, err := call(ctx, c, b, "DeleteVolume", secrets, b.volumes.DeleteVolume, &csi.DeleteVolumeRequest{VolumeId: id, Secrets: secrets})
+	_, err := call(ctx, c, b, "DeleteVolume", secrets, c.clients[b].DeleteVolume, &csi.DeleteVolumeRequest{VolumeId: id, Secrets: secrets})
 	return err
 }
