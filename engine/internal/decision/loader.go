@@ -11,6 +11,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/trimtab/trimtab/engine/internal/fair"
 	"github.com/trimtab/trimtab/engine/internal/modules/artifact"
 	"github.com/trimtab/trimtab/engine/internal/sandbox/guest"
 	"github.com/trimtab/trimtab/engine/internal/sandbox/rego"
@@ -135,6 +136,8 @@ type Module struct {
 	hooks   guest.Hooks
 	code    guest.Code
 	program guest.Program
+	// slots limits the calls that run at once, and shares them among namespaces.
+	slots *fair.Slots
 	// calls counts the decisions in flight, which Close waits for.
 	calls sync.WaitGroup
 }
@@ -151,6 +154,7 @@ func (l *Loader) Load(ctx context.Context, req Request) (*Module, error) {
 		return nil, fmt.Errorf("%s/%w", req.Name, err)
 	}
 	m := &Module{Name: req.Name, Point: req.Point, Revision: req.Source.Revision, options: options, hooks: req.Hooks}
+	m.slots = fair.NewSlots(wasm.PoolSize())
 	if file, binary := req.Source.Wasm(); file != "" {
 		err = l.compileWasm(ctx, m, req.Name+"/"+file, binary)
 	} else {
@@ -223,7 +227,14 @@ func (m *Module) Shadow() bool { return m.options.Shadow }
 // effectiveName is the name under which the module would be active.
 func (m *Module) effectiveName() string { return cmp.Or(m.options.Replaces, m.Name) }
 
-func (m *Module) ask(ctx context.Context, in guest.Input) reply {
+// ask waits for a slot, and calls the module about an object in a namespace. The wait is not part of the call's time.
+func (m *Module) ask(ctx context.Context, namespace string, in guest.Input) reply {
+	release, err := m.slots.Acquire(ctx, namespace)
+	if err != nil {
+		return reply{module: m, err: err}
+	}
+	defer release()
+
 	start := time.Now()
 	text, err := m.program.Decide(ctx, in)
 	return reply{m, text, err, time.Since(start)}

@@ -88,7 +88,7 @@ func (p *Point[In, Out]) Decide(ctx context.Context, q Question[In, Out]) (Decis
 	in := &input[In, Out]{contract: p.contract, value: q.Input}
 	replies := make([]reply, len(chain.active))
 	for i, m := range chain.active {
-		replies[i] = m.ask(ctx, in)
+		replies[i] = m.ask(ctx, q.Subject.Namespace, in)
 		if ctx.Err() != nil {
 			return Decision[Out]{}, ctx.Err()
 		}
@@ -133,7 +133,7 @@ func (p *Point[In, Out]) try(ctx context.Context, q Question[In, Out], in *input
 		return t
 	}
 	with := slices.DeleteFunc(slices.Clone(replies), func(r reply) bool { return r.module.Name == candidate.effectiveName() })
-	with = append(with, candidate.ask(ctx, in))
+	with = append(with, candidate.ask(ctx, q.Subject.Namespace, in))
 	slices.SortFunc(with, func(a, b reply) int { return inOrder(a.module, b.module) })
 	t.After = resultOf(with)
 	t.Call = t.After.Calls[slices.IndexFunc(with, func(r reply) bool { return r.module == candidate })]

@@ -136,7 +136,7 @@ func (c *Code) describe(ctx context.Context) error {
 // Configure implements guest.Code. It starts one instance, so that settings
 // that the guest refuses fail the load.
 func (c *Code) Configure(ctx context.Context, settings string, hooks guest.Hooks) (guest.Program, error) {
-	p := &pool{code: c, settings: []byte(settings), print: hooks.Print, slots: make(chan struct{}, poolSize())}
+	p := &pool{code: c, settings: []byte(settings), print: hooks.Print, slots: make(chan struct{}, PoolSize())}
 	first, err := p.start(ctx)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", c.file, err)

@@ -86,7 +86,8 @@ func (r *Runtime) MemoryInUse() int64 { return r.used.Load() }
 
 func (r *Runtime) startBudget() time.Duration { return max(minStartBudget, r.config.Timeout) }
 
-func poolSize() int { return min(max(runtime.GOMAXPROCS(0), 2), maxInstances) }
+// PoolSize is how many calls to one module may run at once.
+func PoolSize() int { return min(max(runtime.GOMAXPROCS(0), 2), maxInstances) }
 
 // reserve claims memory for an instance, closing idle ones if that makes room.
 func (r *Runtime) reserve(bytes int64) bool {
