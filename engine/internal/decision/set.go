@@ -82,12 +82,14 @@ func (s *Set) Served() []string {
 func (s *Set) Swap(name string, m *Module) {
 	s.mu.Lock()
 	old := s.modules[name]
+	s.removeFromChain(old)
 	s.retire(name)
 	if m != nil {
 		s.modules[name] = m
 		if m.options.Shadow {
 			s.shadows[name] = s.startShadow(m)
 		}
+		s.addToChain(m)
 	}
 	var changed []func()
 	for point := range s.chains {
@@ -95,7 +97,6 @@ func (s *Set) Swap(name string, m *Module) {
 		if !on(old) && !on(m) {
 			continue
 		}
-		s.chains[point] = s.chainOf(point)
 		wasActive := on(old) && !old.options.Shadow
 		isActive := on(m) && !m.options.Shadow
 		if wasActive || isActive {
@@ -107,6 +108,52 @@ func (s *Set) Swap(name string, m *Module) {
 	for _, notify := range changed {
 		notify()
 	}
+}
+
+// removeFromChain replaces m's chain with a copy that lacks it. m may be nil. The caller holds the lock.
+func (s *Set) removeFromChain(m *Module) {
+	if m == nil {
+		return
+	}
+	c, served := s.chains[m.Point]
+	if !served {
+		return
+	}
+	if i := slices.Index(c.active, m); i >= 0 {
+		c.active = slices.Concat(c.active[:i], c.active[i+1:])
+	}
+	if i := slices.Index(c.shadows, s.shadows[m.Name]); i >= 0 {
+		c.shadows = slices.Concat(c.shadows[:i], c.shadows[i+1:])
+	}
+	s.chains[m.Point] = c
+}
+
+// addToChain replaces m's chain with a copy that has it. The caller holds the lock.
+func (s *Set) addToChain(m *Module) {
+	c, served := s.chains[m.Point]
+	if !served {
+		return
+	}
+	if m.options.Shadow {
+		c.shadows = append(slices.Clip(c.shadows), s.shadows[m.Name])
+	} else {
+		i, _ := slices.BinarySearchFunc(c.active, m, inOrder)
+		c.active = slices.Concat(c.active[:i], []*Module{m}, c.active[i:])
+	}
+	s.chains[m.Point] = c
+}
+
+// Tally returns the counts of one module, if it is a shadow.
+func (s *Set) Tally(name string) (_ Tally, isShadow bool) {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	w := s.shadows[name]
+	if w == nil {
+		return Tally{}, false
+	}
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.tally, true
 }
 
 // retire removes a module, and closes it in the background. The caller holds the lock.

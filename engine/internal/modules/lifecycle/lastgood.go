@@ -12,6 +12,9 @@ import (
 // If a retry may make the text serve, waiting is the error that stopped it.
 func (t *transition) fallBack(waiting error) Step {
 	t.state.Attempt.Waiting = waiting
+	if t.state.Attempt.OverLimit {
+		return t.report(nil)
+	}
 	return Step{Action: ReadHistory}
 }
 

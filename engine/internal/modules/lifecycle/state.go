@@ -41,6 +41,8 @@ type Attempt struct {
 	Err error
 	// Waiting is the last error that a retry may fix.
 	Waiting error
+	// OverLimit means that the text is not compiled, because there are too many modules.
+	OverLimit bool
 
 	slowLoads int
 	// rejected means that a retry would give the same Err. If retryAt is set, that holds only until then.
@@ -89,6 +91,9 @@ type Observation struct {
 	Text *Text
 	// Edited means that the ConfigMap has been changed or deleted since the pass began.
 	Edited bool
+
+	// OverLimit is set if there are too many modules for this one to load. It does not affect a module that serves.
+	OverLimit error
 
 	// History is the history in the replica's cache. It is nil if that is missing or damaged.
 	History *history.History

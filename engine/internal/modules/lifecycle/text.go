@@ -18,10 +18,12 @@ const (
 // begin starts a pass for a module that has a ConfigMap.
 func (t *transition) begin() Step {
 	t.state.MissingSince = time.Time{}
-	if t.state.Attempt.Fingerprint != t.seen.Text.Fingerprint {
-		t.state.Attempt = Attempt{Fingerprint: t.seen.Text.Fingerprint}
+	overLimit := t.seen.OverLimit != nil && t.state.Serving == nil
+	if t.state.Attempt.Fingerprint != t.seen.Text.Fingerprint || t.state.Attempt.OverLimit != overLimit {
+		t.state.Attempt = Attempt{Fingerprint: t.seen.Text.Fingerprint, OverLimit: overLimit}
 	}
-	if t.seen.History.IsDeleted() {
+	// The history of a module that is over the limit stays deleted. Otherwise the module would count as one that serves.
+	if t.seen.History.IsDeleted() && !overLimit {
 		return Step{Action: MarkPresent}
 	}
 	return t.checkRollback()
@@ -78,6 +80,9 @@ func (t *transition) loadText() Step {
 	text := &Revision{Point: t.seen.Text.Point, Archive: t.state.Attempt.Archive}
 	id := text.Archive.Revision
 	switch {
+	case t.state.Attempt.OverLimit:
+		t.state.Attempt.Err = fmt.Errorf("%s: %w", t.seen.Module, t.seen.OverLimit)
+		return t.fallBack(nil)
 	case !t.seen.serves(text.Point), t.seen.rolledBack():
 		return t.fallBack(nil)
 	case t.seen.CrashLooping[id] != nil:

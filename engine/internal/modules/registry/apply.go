@@ -7,6 +7,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/prometheus/client_golang/prometheus"
+
 	"github.com/trimtab/trimtab/engine/internal/decision"
 	"github.com/trimtab/trimtab/engine/internal/kube"
 	"github.com/trimtab/trimtab/engine/internal/modules/artifact"
@@ -32,6 +34,8 @@ func (p *pass) apply(ctx context.Context, step lifecycle.Step) lifecycle.Result 
 		p.compileStart = r.host.Clock.Now()
 		p.compiled, err = r.compileAgain(ctx, name, step.Revision)
 	case lifecycle.CompileAndTest:
+		// The module is Pending meanwhile.
+		r.report(p.module)
 		p.compileStart = r.host.Clock.Now()
 		p.compiled, err = r.compileAndTest(ctx, p.module, step.Revision)
 	case lifecycle.Save, lifecycle.KeepSaved, lifecycle.RepairHistory:
@@ -110,7 +114,7 @@ func (r *Registry) swap(next *decision.Module) {
 }
 
 // end carries out the step that ends the pass.
-func (p *pass) end(ctx context.Context, step lifecycle.Step) (kube.Result, error) {
+func (p *pass) end(step lifecycle.Step) (kube.Result, error) {
 	r, m := p.registry, p.module
 	switch step.Action {
 	case lifecycle.Wait:
@@ -128,8 +132,7 @@ func (p *pass) end(ctx context.Context, step lifecycle.Step) (kube.Result, error
 		r.block(m.name, m.state.Blocked)
 		r.report(m)
 	}
-	published := r.self.publish(ctx, onlyIfChanged)
-	return r.host.At(step.Until), errors.Join(step.Err, published)
+	return r.host.At(step.Until), step.Err
 }
 
 func (r *Registry) forget(name string) {
@@ -140,10 +143,13 @@ func (r *Registry) forget(name string) {
 	delete(r.modules, name)
 	r.mu.Unlock()
 	r.block(name, nil)
-	r.self.edit(func(all *status.Report) { delete(all.Modules, name) })
+	r.limit.release(name)
+	r.metrics.reloads.DeletePartialMatch(prometheus.Labels{"module": name})
+	r.self.removeLine(name)
+	r.publishSoon()
 }
 
-// report puts a module's state into this replica's report. It does not write the Lease.
+// report puts a module's state into this replica's report. The Lease is written soon after.
 func (r *Registry) report(m *module) {
 	attempt := m.state.Attempt
 	line := status.ModuleReport{Fingerprint: attempt.Fingerprint}
@@ -159,7 +165,7 @@ func (r *Registry) report(m *module) {
 	if m.state.Serving != nil {
 		line.Active = m.state.Serving.Archive.Revision
 	}
-	if tally, shadow := r.set.Tallies()[m.name]; shadow {
+	if tally, shadow := r.set.Tally(m.name); shadow {
 		line.Shadow = &tally
 	}
 	r.mu.Lock()
@@ -174,5 +180,23 @@ func (r *Registry) report(m *module) {
 	if waiting := cmp.Or(attempt.Waiting, err); attempt.Err == nil && waiting != nil && !errors.Is(waiting, errNotLoaded) {
 		line.Waiting = status.Shorten(decision.Headline(waiting))
 	}
-	r.self.edit(func(all *status.Report) { all.Modules[m.name] = line })
+	if attempt.OverLimit {
+		r.self.setUnpublishedLine(m.name, line)
+		r.statuses.Add(m.name)
+	} else {
+		r.self.setLine(m.name, line)
+	}
+	r.publishSoon()
+}
+
+// publishDelay is how long a change waits for others to share its write of the Lease, for each module in the report.
+// A write costs every replica time in proportion to the modules. This delay keeps that cost per second the same for any number.
+const publishDelay = time.Millisecond
+
+func (r *Registry) publishSoon() {
+	r.reports.AddAfter(struct{}{}, time.Duration(r.self.lineCount())*publishDelay)
+}
+
+func (r *Registry) publishReport(ctx context.Context, _ struct{}) (kube.Result, error) {
+	return kube.Result{}, r.self.publish(ctx, onlyIfChanged)
 }

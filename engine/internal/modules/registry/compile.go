@@ -18,7 +18,6 @@ func (r *Registry) compileAndTest(ctx context.Context, m *module, next *lifecycl
 	if err != nil {
 		return nil, err
 	}
-	r.report(m)
 	unmark, err := r.self.suspect(ctx, src.Revision)
 	defer unmark()
 	if err != nil {

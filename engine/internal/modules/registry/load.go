@@ -42,9 +42,9 @@ type pass struct {
 // reconcile asks lifecycle.Next what to do with a module, and does it, until a step ends the pass.
 func (r *Registry) reconcile(ctx context.Context, name string) (kube.Result, error) {
 	if !r.isLoaded() && r.onlyShadow(name) {
-		// A shadow must not occupy a worker while startup is waiting for the active modules.
+		// A shadow must not occupy a worker while startup is waiting for the active modules. openIfUnblocked queues it again.
 		r.block(name, nil)
-		return kube.Result{After: 100 * time.Millisecond}, nil
+		return kube.Result{}, nil
 	}
 	p := r.newPass(name)
 	step := p.next(lifecycle.Result{})
@@ -54,7 +54,7 @@ func (r *Registry) reconcile(ctx context.Context, name string) (kube.Result, err
 	for !step.EndsPass() {
 		step = p.next(p.apply(ctx, step))
 	}
-	return p.end(ctx, step)
+	return p.end(step)
 }
 
 func (r *Registry) newPass(name string) *pass {
@@ -72,6 +72,9 @@ func (r *Registry) newPass(name string) *pass {
 			Fingerprint: text.Fingerprint,
 			Point:       text.Point,
 			Shadow:      text.Files.Shadow(),
+		}
+		if !r.limit.admits(name, p.history) {
+			p.seen.OverLimit = errTooManyModules
 		}
 	}
 	return p

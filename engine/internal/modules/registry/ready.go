@@ -49,8 +49,14 @@ func (r *Registry) block(module string, why error) {
 }
 
 func (r *Registry) openIfUnblocked() {
-	if len(r.blocked) == 0 && !r.isLoaded() {
-		close(r.loaded)
+	if len(r.blocked) > 0 || r.isLoaded() {
+		return
+	}
+	close(r.loaded)
+	for _, name := range r.names() {
+		if r.onlyShadow(name) {
+			r.loads.Add(name)
+		}
 	}
 }
 

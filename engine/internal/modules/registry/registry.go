@@ -31,6 +31,7 @@ import (
 const (
 	byModule = "module"
 	bySource = "source"
+	byPart   = "part"
 )
 
 // Registry keeps a decision.Set equal to the modules in the cluster.
@@ -49,7 +50,9 @@ type Registry struct {
 	leaseCache     *kube.Cache[*store.Replica]
 	loads          *kube.Queue[string]
 	statuses       *kube.Queue[string]
+	reports        *kube.Queue[struct{}]
 	tidy           kube.Trigger
+	limit          *moduleLimit
 	self           *self
 	metrics        *metrics
 
@@ -90,6 +93,12 @@ func New(host *kube.Host, loader *decision.Loader, set *decision.Set, howToServe
 		RetryMax:   30 * time.Second,
 	}, r.reconcile)
 	r.statuses = kube.NewQueue(host, kube.QueueOptions{Name: "module_status", RetryMax: 30 * time.Second}, r.writeStatus)
+	r.reports = kube.NewQueue(host, kube.QueueOptions{
+		Name:       "module_report",
+		RetryStart: 250 * time.Millisecond,
+		RetryMax:   renewPeriod,
+	}, r.publishReport)
+	r.limit = &moduleLimit{max: maxModules, entries: r.entries, changed: r.loads.Add}
 	// Compiling Wasm leaves tens of MiB of garbage, which an idle process would hold for minutes.
 	r.tidy = host.NewTrigger("module_memory", debug.FreeOSMemory)
 	r.configMapCache.Watch(r.configMapChanged)
@@ -106,6 +115,12 @@ func New(host *kube.Host, loader *decision.Loader, set *decision.Set, howToServe
 				return nil
 			}
 			return []string{e.History.Source}
+		}),
+		r.configMapCache.AddIndex(byPart, func(e *store.Entry) (names []string) {
+			for _, digest := range e.Parts {
+				names = append(names, store.PartName(digest))
+			}
+			return names
 		}),
 	)
 }
@@ -147,6 +162,7 @@ func (r *Registry) Run(ctx context.Context) error {
 		collector := &collector{registry: r}
 		running.Go(func() { r.loads.Run(ctx) })
 		running.Go(func() { r.statuses.Run(ctx) })
+		running.Go(func() { r.reports.Run(ctx) })
 		running.Go(func() { r.tidy.Run(ctx) })
 		r.host.Every(ctx, collectPeriod, func() { collector.collect(ctx) })
 	}
@@ -181,7 +197,7 @@ func (r *Registry) configMapChanged(was, is *store.Entry) {
 		case e == nil:
 			continue
 		case e.IsPart && (was == nil || is == nil):
-			names = r.names()
+			names = append(names, modulesOf(r.configMapCache.Indexed(byPart, e.Name))...)
 		case e.History != nil:
 			names = append(names, e.History.Module)
 		case e.Module != "":
@@ -211,9 +227,12 @@ func (r *Registry) leaseChanged(was, is *store.Replica) {
 }
 
 // names lists the modules that have a ConfigMap or a history.
-func (r *Registry) names() []string {
+func (r *Registry) names() []string { return modulesOf(r.entries()) }
+
+// modulesOf lists the modules whose text or history is among the entries.
+func modulesOf(entries []*store.Entry) []string {
 	var names []string
-	for _, e := range r.entries() {
+	for _, e := range entries {
 		if e.Module != "" {
 			names = append(names, e.Module)
 		}

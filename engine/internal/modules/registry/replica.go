@@ -38,6 +38,8 @@ type self struct {
 
 	mu     sync.Mutex
 	report status.Report
+	// unpublished has the lines of the modules that are over the limit. There may be any number, so the Lease leaves them out.
+	unpublished map[string]status.ModuleReport
 	// lastRenewal is when each Lease was last seen to be renewed, on this process's clock.
 	lastRenewal map[string]time.Time
 
@@ -59,6 +61,7 @@ func newSelf(leases typedcoordinationv1.LeaseInterface, clock clock.PassiveClock
 		started:     clock.Now(),
 		clock:       clock,
 		leases:      leases,
+		unpublished: map[string]status.ModuleReport{},
 		lastRenewal: map[string]time.Time{},
 		report:      status.Report{Host: host, PID: os.Getpid(), Points: points, Modules: map[string]status.ModuleReport{}},
 	}
@@ -68,6 +71,51 @@ func (s *self) edit(change func(*status.Report)) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	change(&s.report)
+}
+
+func (s *self) setLine(module string, line status.ModuleReport) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	delete(s.unpublished, module)
+	s.report.Modules[module] = line
+}
+
+func (s *self) setUnpublishedLine(module string, line status.ModuleReport) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	delete(s.report.Modules, module)
+	s.unpublished[module] = line
+}
+
+func (s *self) removeLine(module string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	delete(s.report.Modules, module)
+	delete(s.unpublished, module)
+}
+
+func (s *self) lineCount() int {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return len(s.report.Modules)
+}
+
+// reportAbout returns a replica's report for summing up one module. If this replica's own Lease
+// leaves out the module's line, or may have cut its messages, the line comes from memory.
+func (s *self) reportAbout(module string, p *store.Replica) status.Report {
+	if p.Name != s.name {
+		return p.Report
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	line, found := s.unpublished[module]
+	if !found && p.Abbreviated {
+		line, found = s.report.Modules[module]
+	}
+	if !found {
+		return p.Report
+	}
+	return status.Report{Points: p.Points, Modules: map[string]status.ModuleReport{module: line}}
 }
 
 // suspect marks a revision in the Lease. The caller calls unmark as soon as the danger is over, even if err is not nil.

@@ -33,7 +33,7 @@ func (r *Registry) writeStatus(ctx context.Context, name string) (kube.Result, e
 	}
 	var reports []status.Report
 	for _, p := range live {
-		reports = append(reports, p.Report)
+		reports = append(reports, r.self.reportAbout(name, p))
 	}
 	module := status.Module{
 		Name:        name,

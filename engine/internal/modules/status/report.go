@@ -1,6 +1,12 @@
 package status
 
-import "github.com/trimtab/trimtab/engine/internal/decision"
+import (
+	"crypto/sha256"
+	"encoding/hex"
+
+	"github.com/trimtab/trimtab/engine/internal/decision"
+	"github.com/trimtab/trimtab/engine/internal/truncate"
+)
 
 // Report is the state that a replica publishes in its Lease.
 type Report struct {
@@ -10,6 +16,8 @@ type Report struct {
 	PID     int                     `json:"pid"`
 	Points  []string                `json:"points"`
 	Modules map[string]ModuleReport `json:"modules"`
+	// Abbreviated means that Modules is a result of Abbreviate.
+	Abbreviated bool `json:"-"`
 	// Settings let the commands give modules the same inputs as this replica does.
 	Settings map[string]string `json:"settings,omitempty"`
 	// Candidate means that the replica could lead: it has its caches and modules, and its drivers answer.
@@ -32,4 +40,36 @@ type ModuleReport struct {
 	Warning string `json:"warning,omitempty"`
 	// Shadow is set if the revision that serves is a shadow.
 	Shadow *decision.Tally `json:"shadow,omitempty"`
+}
+
+// About returns what the report says about a module.
+func (r Report) About(module string) (line ModuleReport, reported bool) {
+	line, reported = r.Modules[r.stored(module)]
+	return line, reported
+}
+
+// stored returns a name or a fingerprint in the form that this report has it.
+func (r Report) stored(text string) string {
+	if r.Abbreviated {
+		return shortDigest(text)
+	}
+	return text
+}
+
+// Abbreviate returns Modules with a short digest for each name and fingerprint, and with each message cut to a limit.
+func (r Report) Abbreviate(messageLimit int) map[string]ModuleReport {
+	lines := make(map[string]ModuleReport, len(r.Modules))
+	for name, line := range r.Modules {
+		line.Fingerprint = shortDigest(line.Fingerprint)
+		line.Error = truncate.Text(line.Error, messageLimit)
+		line.Waiting = truncate.Text(line.Waiting, messageLimit)
+		line.Warning = truncate.Text(line.Warning, messageLimit)
+		lines[shortDigest(name)] = line
+	}
+	return lines
+}
+
+func shortDigest(text string) string {
+	sum := sha256.Sum256([]byte(text))
+	return hex.EncodeToString(sum[:8])
 }

@@ -90,8 +90,8 @@ func (m Module) servedPoint() string {
 
 // lineIn returns what a replica says about the module, and whether that is about the present text.
 func (m Module) lineIn(report Report) (line ModuleReport, upToDate bool) {
-	line, reported := report.Modules[m.Name]
-	return line, reported && line.Fingerprint == m.Fingerprint
+	line, reported := report.About(m.Name)
+	return line, reported && line.Fingerprint == report.stored(m.Fingerprint)
 }
 
 // aboutText merges the reports about the present text. The first message of each kind wins.
@@ -113,7 +113,8 @@ func (m Module) aboutText(reports []Report) (merged ModuleReport, found bool) {
 // activeRevision is the last good revision if any replica serves it, or else the first revision that one serves.
 func (m Module) activeRevision(reports []Report) (active string) {
 	for _, report := range reports {
-		serving := report.Modules[m.Name].Active
+		line, _ := report.About(m.Name)
+		serving := line.Active
 		if active == "" || serving == m.lastGood().Revision {
 			active = cmp.Or(serving, active)
 		}

@@ -28,7 +28,7 @@ func statusOf(obj metav1.Object) (stored status.Status) {
 }
 
 // encode returns JSON. It has no error result, because these types always marshal.
-func encode[T status.Status | history.History | manifest | status.Report](value T) string {
+func encode[T status.Status | history.History | manifest | storedReport | map[string]status.ModuleReport](value T) string {
 	text, _ := json.Marshal(value)
 	return string(text)
 }

@@ -1,11 +1,11 @@
 package store
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -34,7 +34,15 @@ var ErrEdited = errors.New("the ConfigMap or its history changed meanwhile")
 // HistoryName names the ConfigMap of a module's history. It is valid for any module,
 // whose name may come from a label.
 func HistoryName(module string) string {
-	readable := regexp.MustCompile(`[^a-z0-9]+`).ReplaceAllString(strings.ToLower(module), "-")
+	var readable []byte
+	for _, c := range []byte(strings.ToLower(module)) {
+		switch {
+		case 'a' <= c && c <= 'z', '0' <= c && c <= '9':
+			readable = append(readable, c)
+		case !bytes.HasSuffix(readable, []byte("-")):
+			readable = append(readable, '-')
+		}
+	}
 	return fmt.Sprintf("trimtab-history-%.36s-%.10s", readable, digestOf([]byte(module)))
 }
 

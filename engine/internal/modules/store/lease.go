@@ -1,7 +1,6 @@
 package store
 
 import (
-	"encoding/json"
 	"time"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
@@ -34,7 +33,7 @@ func NewReplica(lease *coordinationv1.Lease) *Replica {
 	p := &Replica{Text: lease.Annotations[reportAnnotation], ObjectMeta: metav1.ObjectMeta{
 		Name: lease.Name, Namespace: lease.Namespace, UID: lease.UID, ResourceVersion: lease.ResourceVersion,
 	}}
-	_ = json.Unmarshal([]byte(p.Text), &p.Report) // a damaged report serves no point, and is soon renewed
+	p.Report = decodeReport(p.Text)
 	if lease.Spec.RenewTime != nil {
 		p.Renewed = lease.Spec.RenewTime.Time
 	}
@@ -43,12 +42,11 @@ func NewReplica(lease *coordinationv1.Lease) *Replica {
 
 // NewLease returns the Lease in which a replica publishes its report.
 func NewLease(name string, report status.Report, renewed time.Time) *coordinationv1.Lease {
-	report.Version = formatVersion
 	return &coordinationv1.Lease{
 		ObjectMeta: metav1.ObjectMeta{
 			Name:        name,
 			Labels:      map[string]string{storeLabel: storeReplica},
-			Annotations: map[string]string{reportAnnotation: encode(report)},
+			Annotations: map[string]string{reportAnnotation: encodeReport(report)},
 		},
 		Spec: coordinationv1.LeaseSpec{
 			HolderIdentity:       &report.Host,

@@ -139,8 +139,8 @@ type Engine struct {
 	Settings map[string]string
 	// Candidate means that the replica is able to lead.
 	Candidate bool
-	// shadows holds each shadow's counts, keyed by name@revision.
-	shadows map[string]decision.Tally
+	// report has the shadows' counts.
+	report status.Report
 }
 
 // Engines returns the replicas that have renewed their Lease lately.
@@ -154,13 +154,7 @@ func (s Store) Engines(ctx context.Context, now time.Time) (live []Engine, err e
 		if now.Sub(p.Renewed) >= LeaseDuration {
 			continue
 		}
-		e := Engine{Points: p.Points, Settings: p.Settings, shadows: map[string]decision.Tally{}}
-		for name, line := range p.Modules {
-			if line.Shadow != nil {
-				e.shadows[name+"@"+line.Active] = *line.Shadow
-			}
-		}
-		live = append(live, e)
+		live = append(live, Engine{Points: p.Points, Settings: p.Settings, report: p.Report})
 	}
 	return live, nil
 }
@@ -168,7 +162,8 @@ func (s Store) Engines(ctx context.Context, now time.Time) (live []Engine, err e
 // Count adds the engines' tallies to a shadow.
 func (m *Listed) Count(engines []Engine) {
 	for _, e := range engines {
-		if t, counted := e.shadows[m.Name+"@"+m.Active]; counted {
+		line, _ := e.report.About(m.Name)
+		if t := line.Shadow; t != nil && line.Active == m.Active {
 			sum := *cmp.Or(m.Shadow, &decision.Tally{})
 			m.Shadow = &decision.Tally{
 				Compared: sum.Compared + t.Compared,
