@@ -15,6 +15,9 @@ import (
 // well inside a pod's default 30 s, and longer than most backend calls.
 const shutdownGrace = 5 * time.Second
 
+// timeSlice is how long a reconcile keeps its worker before Yield gives it up.
+const timeSlice = 100 * time.Millisecond
+
 // Result is what a reconcile asks for. It also applies when the reconcile returns an error,
 // so that the back-off after one failure does not make the key miss an unrelated deadline.
 type Result struct {
@@ -42,7 +45,7 @@ func (h *Host) At(next time.Time) Result {
 type QueueOptions struct {
 	// Name labels the queue's metrics and log lines.
 	Name string
-	// Workers defaults to one.
+	// Workers defaults to one. If there are more, and one namespace has them all, the other namespaces share a spare one.
 	Workers int
 	// A key that keeps failing waits RetryStart (5 ms), doubling up to RetryMax (5 min).
 	RetryStart, RetryMax time.Duration
@@ -50,22 +53,27 @@ type QueueOptions struct {
 
 // Queue calls a reconcile function for each key added, never twice at once for
 // one key, and again with back-off while it fails.
+//
+// It shares its workers fairly among namespaces. It finds the namespace in a key that is a cache.ObjectName.
+// For other keys, call ShareBy. If the key is itself a namespace, call Yield during long work.
 type Queue[K comparable] struct {
-	host          *Host
-	options       QueueOptions
-	reconcile     func(context.Context, K) (Result, error)
-	priorityQueue *priorityQueue[K]
-	keys          workqueue.TypedRateLimitingInterface[K]
+	host      *Host
+	options   QueueOptions
+	reconcile func(context.Context, K) (Result, error)
+	scheduler *scheduler[K]
+	keys      workqueue.TypedRateLimitingInterface[K]
+	// taking makes the scheduler's pick and the workqueue's Get one step.
+	taking sync.Mutex
 }
 
 // NewQueue returns a Queue that collects keys until Run is called.
 func NewQueue[K comparable](host *Host, options QueueOptions, reconcile func(context.Context, K) (Result, error)) *Queue[K] {
-	priorityQueue := newPriorityQueue[K]()
+	scheduler := newScheduler[K](max(options.Workers, 1))
 	plain := workqueue.NewTypedWithConfig(workqueue.TypedQueueConfig[K]{
 		Name:            options.Name,
 		MetricsProvider: host.queues,
 		Clock:           host.Clock,
-		Queue:           priorityQueue,
+		Queue:           scheduler,
 	})
 	delaying := workqueue.NewTypedDelayingQueueWithConfig(workqueue.TypedDelayingQueueConfig[K]{
 		Name:            options.Name,
@@ -78,22 +86,26 @@ func NewQueue[K comparable](host *Host, options QueueOptions, reconcile func(con
 	backoff := workqueue.NewTypedItemExponentialFailureRateLimiter[K](retryStart, retryMax)
 	keys := workqueue.NewTypedRateLimitingQueueWithConfig(backoff, workqueue.TypedRateLimitingQueueConfig[K]{DelayingQueue: delaying})
 	return &Queue[K]{
-		host:          host,
-		options:       options,
-		reconcile:     reconcile,
-		priorityQueue: priorityQueue,
-		keys:          keys,
+		host:      host,
+		options:   options,
+		reconcile: reconcile,
+		scheduler: scheduler,
+		keys:      keys,
 	}
 }
 
+// ShareBy tells the Queue which namespace a key belongs to. Call it before any key is added.
+// namespaceOf runs under the Queue's lock, so it must take no lock that a caller of Add may hold.
+func (q *Queue[K]) ShareBy(namespaceOf func(K) string) { q.scheduler.namespaceOf = namespaceOf }
+
 // Add queues a key whose object has just changed.
 func (q *Queue[K]) Add(key K) {
-	q.priorityQueue.mark(key, highPriority)
+	q.scheduler.mark(key, highPriority)
 	q.keys.Add(key)
 }
 
-// Len is how many keys wait for a worker.
-func (q *Queue[K]) Len() int { return q.keys.Len() }
+// HasWaiting reports whether a key in a namespace waits for a worker.
+func (q *Queue[K]) HasWaiting(namespace string) bool { return q.scheduler.hasWaiting(namespace) }
 
 // AddAfter queues a key once the delay has passed.
 func (q *Queue[K]) AddAfter(key K, delay time.Duration) { q.keys.AddAfter(key, delay) }
@@ -101,7 +113,7 @@ func (q *Queue[K]) AddAfter(key K, delay time.Duration) { q.keys.AddAfter(key, d
 // AddBehind queues a key with low priority, so that a reload or a resync of
 // thousands of objects does not delay what users are waiting for.
 func (q *Queue[K]) AddBehind(key K) {
-	q.priorityQueue.mark(key, lowPriority)
+	q.scheduler.mark(key, lowPriority)
 	q.keys.Add(key)
 }
 
@@ -111,13 +123,17 @@ func (q *Queue[K]) Run(ctx context.Context) {
 	work, cancel := context.WithCancel(context.WithoutCancel(ctx))
 	defer cancel()
 	var workers sync.WaitGroup
-	for range max(q.options.Workers, 1) {
-		workers.Go(func() {
-			for q.next(ctx, work) {
-			}
-		})
+	for ctx.Err() == nil {
+		if first := q.take(ctx); first != nil {
+			workers.Go(func() { q.work(ctx, work, first) })
+			continue
+		}
+		select {
+		case <-q.scheduler.changed:
+		case <-ctx.Done():
+		}
 	}
-	<-ctx.Done()
+
 	q.keys.ShutDown()
 	if errors.Is(context.Cause(ctx), errLostLease) {
 		cancel()
@@ -137,15 +153,62 @@ func (q *Queue[K]) Run(ctx context.Context) {
 	}
 }
 
-func (q *Queue[K]) next(running, work context.Context) bool {
-	key, closed := q.keys.Get()
-	if closed {
-		return false
-	}
-	defer q.keys.Done(key)
+// take returns a task that has been given a worker. It returns nil if there is none, or if the Queue has stopped.
+func (q *Queue[K]) take(running context.Context) *task[K] {
+	q.taking.Lock()
+	defer q.taking.Unlock()
 	if running.Err() != nil {
-		return false
+		return nil
 	}
+	t := q.scheduler.pick()
+	if t != nil {
+		q.keys.Get() // This does not block. It marks the picked key as being worked on.
+		t.since = q.host.Clock.Now()
+	}
+	return t
+}
+
+// finish frees a task's key and its worker.
+func (q *Queue[K]) finish(t *task[K]) {
+	q.keys.Done(t.key)
+	q.scheduler.finish(t)
+}
+
+// work reconciles first, and then more tasks for as long as it gets any.
+func (q *Queue[K]) work(running, work context.Context, first *task[K]) {
+	for t := first; t != nil; t = q.take(running) {
+		yield := func() { q.yield(running, t) }
+		q.reconcileAndRequeue(running, context.WithValue(work, yieldKey{}, yield), t.key)
+		q.finish(t)
+	}
+}
+
+type yieldKey struct{}
+
+// Yield lets waiting keys go first if the reconcile has had its worker for timeSlice. It returns when the reconcile has a worker again.
+// Call it between the steps of long work, on the reconcile's own goroutine and with no lock held. Outside a Queue it does nothing.
+func Yield(ctx context.Context) {
+	if yield, ok := ctx.Value(yieldKey{}).(func()); ok {
+		yield()
+	}
+}
+
+func (q *Queue[K]) yield(running context.Context, t *task[K]) {
+	if q.host.Clock.Since(t.since) < timeSlice || running.Err() != nil {
+		return
+	}
+	resumed := q.scheduler.pause(t)
+	if resumed == nil {
+		return
+	}
+	select {
+	case <-resumed:
+	case <-running.Done(): // A stopped Queue gives out no workers, and work in flight may finish.
+	}
+	t.since = q.host.Clock.Now()
+}
+
+func (q *Queue[K]) reconcileAndRequeue(running, work context.Context, key K) {
 	result, err := q.reconcile(work, key)
 	if result.After > 0 {
 		q.keys.AddAfter(key, result.After)
@@ -162,7 +225,6 @@ func (q *Queue[K]) next(running, work context.Context) bool {
 		q.host.Log.Warn("will retry", "queue", q.options.Name, "key", key, "failures", q.keys.NumRequeues(key)+1, "error", err)
 		q.keys.AddRateLimited(key)
 	}
-	return true
 }
 
 // Trigger runs a function on its own goroutine. Requests that arrive before a run starts share that run.

@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"math/rand/v2"
 	"slices"
+	"strconv"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -28,11 +29,15 @@ func drained(fill func(*Queue[int])) (order []int) {
 	q := NewQueue[int](clusterless(), QueueOptions{Name: "test"}, nil)
 	defer q.keys.ShutDown()
 	for fill(q); q.keys.Len() > 0; {
-		key, _ := q.keys.Get()
-		order = append(order, key)
-		q.keys.Done(key)
+		order = append(order, takeAndFinish(q))
 	}
 	return order
+}
+
+func takeAndFinish(q *Queue[int]) (key int) {
+	t := q.take(context.Background())
+	q.finish(t)
+	return t.key
 }
 
 func TestFreshKeysGoBeforeThoseAddedBehind(t *testing.T) {
@@ -56,7 +61,7 @@ func TestAKeyAddedBehindIsNotStarved(t *testing.T) {
 			q.Add(key)
 		}
 	})
-	if at := slices.Index(got, -1); at != fairShare-1 {
+	if at := slices.Index(got, -1); at != lowPriorityTurn-1 {
 		t.Errorf("it came out at %d", at)
 	}
 }
@@ -65,14 +70,14 @@ func TestLanesNeitherLoseNorRepeatAKey(t *testing.T) {
 	for seed := range uint64(50) {
 		random, waiting := rand.New(rand.NewPCG(seed, 0)), map[int]bool{}
 		rest := drained(func(q *Queue[int]) {
+			q.ShareBy(func(key int) string { return strconv.Itoa(key % 3) })
 			for range 500 {
 				switch key := random.IntN(20); {
 				case random.IntN(3) == 0 && len(waiting) > 0:
-					if key, _ = q.keys.Get(); !waiting[key] {
+					if key = takeAndFinish(q); !waiting[key] {
 						t.Fatalf("seed %d: got %d, which was not waiting", seed, key)
 					}
 					delete(waiting, key)
-					q.keys.Done(key)
 				case random.IntN(2) == 0:
 					q.Add(key)
 					waiting[key] = true

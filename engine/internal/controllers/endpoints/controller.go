@@ -32,6 +32,8 @@ const (
 	stockManager = "endpointslice-controller.k8s.io"
 	// apiMaximum is the most endpoints that one object may have.
 	apiMaximum = 1000
+	// maxSelector is the annotation's greatest length, in bytes. Each pod's change may be matched with the whole selector.
+	maxSelector = 4096
 )
 
 // Options are the controller's settings, under kube-controller-manager's flags.
@@ -61,6 +63,8 @@ type Controller struct {
 	endpointsWriter *endpointsWriter
 	tracker         *sliceutil.EndpointSliceTracker
 	triggers        *triggerTimes
+	// podQueue has the namespaces with pod changes that are not yet matched with selectors.
+	podQueue *kube.Queue[string]
 	// canary is nil unless the controller is in replace mode.
 	canary *kube.Canary
 
@@ -105,8 +109,9 @@ func New(host *kube.Host, set *decision.Set, options Options) (c *Controller, er
 		RetryStart: 100 * time.Millisecond,
 		RetryMax:   30 * time.Second,
 	}, c.reconcileAndCount)
+	c.podQueue = kube.NewQueue(host, kube.QueueOptions{Name: "endpoint_pods", Workers: options.Workers}, c.matchPods)
 	c.recount = host.NewTrigger("endpoint_zones", c.countZones)
-	if c.endpointsWriter, err = newEndpointsWriter(host, caches, options, c.queue.Len); err != nil {
+	if c.endpointsWriter, err = newEndpointsWriter(host, caches, options, c.queue.HasWaiting); err != nil {
 		return nil, err
 	}
 	if options.Replace {
@@ -136,7 +141,7 @@ func (c *Controller) Lead(ctx context.Context) error {
 			c.zoneCapacity.Store(c.countCapacity())
 			return nil
 		},
-		Loops: []func(context.Context){c.queue.Run, c.recount.Run, c.endpointsWriter.queue.Run},
+		Loops: []func(context.Context){c.queue.Run, c.podQueue.Run, c.recount.Run, c.endpointsWriter.queue.Run},
 	}
 	if c.canary != nil {
 		// The canary needs a second, which is spent while the caches fill.

@@ -29,7 +29,8 @@ const (
 // takes the Service back, it removes this label and the skip-mirror label.
 const managedLabel = "trimtab.dev/managed"
 
-// maxWaitForSlices is the longest that a write of Endpoints waits while slices are queued. The changes in that time share one write.
+// maxWaitForSlices is the longest that a write of Endpoints waits while its namespace's slices are queued.
+// The changes in that time share one write.
 const maxWaitForSlices = 5 * time.Second
 
 // endpointsWriter writes Endpoints objects. Like the stock controller, it has its own
@@ -40,8 +41,8 @@ type endpointsWriter struct {
 	cache  *kube.Cache[*cachedEndpoints]
 	queue  *kube.Queue[cache.ObjectName]
 	seed   maphash.Seed
-	// backlog is how many Services wait for their slices.
-	backlog func() int
+	// hasBacklog reports whether a Service in a namespace waits for its slices.
+	hasBacklog func(namespace string) bool
 	// batchPeriod is how long an update waits for others to share its write.
 	batchPeriod time.Duration
 
@@ -73,17 +74,19 @@ func newEndpointsClient(host *kube.Host) (kubernetes.Interface, error) {
 	return kube.NewClient(config)
 }
 
-func newEndpointsWriter(host *kube.Host, caches *kube.Caches, options Options, backlog func() int) (*endpointsWriter, error) {
+func newEndpointsWriter(
+	host *kube.Host, caches *kube.Caches, options Options, hasBacklog func(namespace string) bool,
+) (*endpointsWriter, error) {
 	client, err := newEndpointsClient(host)
 	if err != nil {
 		return nil, err
 	}
 	w := &endpointsWriter{
-		host:     host,
-		backlog:  backlog,
-		client:   client,
-		seed:     maphash.MakeSeed(),
-		requests: map[cache.ObjectName]*endpointsRequest{},
+		host:       host,
+		hasBacklog: hasBacklog,
+		client:     client,
+		seed:       maphash.MakeSeed(),
+		requests:   map[cache.ObjectName]*endpointsRequest{},
 		// Subtract the slices' batch period, because a pod's change has already waited that long.
 		batchPeriod: options.EndpointsBatchPeriod - options.BatchPeriod,
 	}
@@ -149,7 +152,7 @@ func (w *endpointsWriter) reconcile(ctx context.Context, key cache.ObjectName) (
 	w.mu.Unlock()
 	switch {
 	case request == nil:
-	case w.backlog() > 0 && w.host.Clock.Since(request.since) < maxWaitForSlices:
+	case w.hasBacklog(key.Namespace) && w.host.Clock.Since(request.since) < maxWaitForSlices:
 		return kube.Result{After: 200 * time.Millisecond}, nil
 	case request.remove:
 		err = w.remove(ctx, key, request.service)

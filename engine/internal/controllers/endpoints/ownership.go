@@ -3,6 +3,7 @@ package endpoints
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"strings"
 
@@ -84,6 +85,9 @@ func ownership(service *corev1.Service, engineNamespace string, replacing bool) 
 func parseSelector(text string) (labels.Selector, error) {
 	if strings.TrimSpace(text) == "" {
 		return nil, errors.New("it is empty, which would select every pod; want a selector such as app=web")
+	}
+	if len(text) > maxSelector {
+		return nil, fmt.Errorf("it has %d bytes, and the limit is %d; give the pods a common label, and select that", len(text), maxSelector)
 	}
 	return labels.Parse(text)
 }

@@ -233,10 +233,11 @@ func TestAPodMeetsFewOfItsNamespacesServices(t *testing.T) {
 			ObjectMeta: metav1.ObjectMeta{Namespace: "ns", Name: "p", Labels: map[string]string{"instance": "shop", "name": name, "canary": ""}},
 		}
 	}
-	if got := r.move(nil, pod("s7")); len(got) != 3 || matches > 4 {
+	if got := r.namespaces["ns"].apply(podChange{nil, pod("s7")}); len(got) != 3 || matches > 4 {
 		t.Errorf("%d selectors were tried, and found %v", matches, got)
 	}
-	if got := r.move(pod("s7"), pod("s9")); len(got) != 4 || len(r.find(cache.NewObjectName("ns", "name in (s7, s8)")).pods) != 0 {
+	got := r.namespaces["ns"].apply(podChange{pod("s7"), pod("s9")})
+	if len(got) != 4 || len(r.find(cache.NewObjectName("ns", "name in (s7, s8)")).pods) != 0 {
 		t.Errorf("a relabelling touched %v", got)
 	}
 }

@@ -2,6 +2,7 @@ package endpoints
 
 import (
 	"cmp"
+	"context"
 	"maps"
 	"reflect"
 	"slices"
@@ -86,13 +87,30 @@ func (c *Controller) podChanged(was, is *kube.Pod) {
 	if was != nil && is != nil && sameForEndpoints(was, is) {
 		return
 	}
-	for _, key := range c.selectorIndex.move(was, is) {
-		if c.options.BatchPeriod > 0 {
-			c.queue.AddAfter(key, c.options.BatchPeriod)
-		} else {
-			c.queue.Add(key)
+	namespace := cmp.Or(is, was).Namespace
+	if c.selectorIndex.note(namespace, podChange{was, is}) {
+		c.podQueue.Add(namespace)
+	}
+}
+
+// matchPods applies a namespace's pod changes to the index, and queues the Services that they touch.
+// The event handler does not do this itself, because all namespaces share its goroutine.
+func (c *Controller) matchPods(ctx context.Context, namespace string) (kube.Result, error) {
+	index, changes := c.selectorIndex.takeChanges(namespace)
+	for _, change := range changes {
+		kube.Yield(ctx)
+		if err := ctx.Err(); err != nil {
+			return kube.Result{}, err
+		}
+		for key := range index.apply(change) {
+			if c.options.BatchPeriod > 0 {
+				c.queue.AddAfter(key, c.options.BatchPeriod)
+			} else {
+				c.queue.Add(key)
+			}
 		}
 	}
+	return kube.Result{}, nil
 }
 
 func (c *Controller) nodeChanged(was, is *corev1.Node) {

@@ -111,6 +111,8 @@ func New(host *kube.Host, set *decision.Set, options Options) (c *Controller, er
 		Workers:  options.Workers,
 		RetryMax: discoveryPeriod,
 	}, c.orphan)
+	c.deletions.ShareBy(c.graph.namespaceOf)
+	c.orphanings.ShareBy(c.graph.namespaceOf)
 	c.canary = host.NewCanary(kube.CanaryOptions{
 		Controller: "garbage",
 		Stock:      "-garbage-collector-controller",

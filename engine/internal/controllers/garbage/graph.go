@@ -105,6 +105,14 @@ func (g *graph) get(uid types.UID) *item {
 	return g.items[uid]
 }
 
+// namespaceOf returns "" for an object that is cluster-scoped or unknown.
+func (g *graph) namespaceOf(uid types.UID) string {
+	if it := g.get(uid); it != nil {
+		return it.namespace
+	}
+	return ""
+}
+
 func (g *graph) put(it *item) {
 	g.mu.Lock()
 	defer g.mu.Unlock()

@@ -128,6 +128,7 @@ func (c *Controller) reconcileClaims(ctx context.Context, namespace string) (kub
 	var errs []error
 	var unused []*corev1.PersistentVolumeClaim
 	for _, claim := range c.claims.Indexed(byDue, namespace) {
+		kube.Yield(ctx)
 		users := c.pods.Indexed(byClaim, cache.MetaObjectToName(claim).String())
 		if claim.DeletionTimestamp == nil {
 			errs = append(errs, c.syncClaimFinalizer(ctx, claim))
@@ -153,6 +154,7 @@ func (c *Controller) reconcileClaims(ctx context.Context, namespace string) (kub
 	}
 
 	for _, claim := range unused {
+		kube.Yield(ctx)
 		errs = append(errs, c.syncClaimFinalizer(ctx, claim))
 	}
 	return result, errors.Join(errs...)

@@ -110,6 +110,9 @@ func (l *ledger) refresh(ctx context.Context, key objectKey, now time.Time) erro
 
 // setEntry prices an object, and updates its entry and the sum. obj is nil if the object is gone.
 func (l *ledger) setEntry(ctx context.Context, k *kind, key objectKey, obj metav1.Object, now time.Time) error {
+	// A namespace may have many objects, and a module may be slow on each.
+	kube.Yield(ctx)
+
 	was := l.entries[key]
 	delete(l.repriceAt, key)
 	delete(l.podOf, key)

@@ -80,7 +80,20 @@ func New(host *kube.Host, set *decision.Set, backends *Backends, options Options
 		Workers:  options.ProtectionWorkers,
 		RetryMax: options.RetryMax,
 	}, c.release)
+	c.queue.ShareBy(c.namespaceOfVolume)
+	c.releases.ShareBy(func(source origin) string { return source.Namespace })
 	return c, errors.Join(c.indexClaims(), c.indexVolumes(), c.indexAttachments())
+}
+
+// namespaceOfVolume returns the namespace of the claim that waits for a volume or had it. It returns "" if the caches know of none.
+func (c *Controller) namespaceOfVolume(name string) string {
+	if waiting := c.claims.Indexed(byVolume, name); len(waiting) > 0 {
+		return waiting[0].Namespace
+	}
+	if pv := c.volumes.Get(name); pv != nil && pv.Spec.ClaimRef != nil {
+		return pv.Spec.ClaimRef.Namespace
+	}
+	return ""
 }
 
 // Lead runs on the leader until ctx ends.
