@@ -35,6 +35,8 @@ type request struct {
 	pricing pricing
 	// costs caches the request's cost under each quota, so that a retry does not ask the modules again.
 	costs map[costKey]requestCost
+	// cancelled returns an error once nobody waits for the request's verdict.
+	cancelled func() error
 }
 
 type costKey struct {
@@ -51,7 +53,12 @@ type requestCost struct {
 
 // admit is the webhook's handler. It charges the price of the new object minus that of the old one.
 func (c *Controller) admit(ctx context.Context, review *admissionv1.AdmissionRequest) (err error) {
-	r := &request{dryRun: review.DryRun != nil && *review.DryRun, pricing: c.pricing, costs: map[costKey]requestCost{}}
+	r := &request{
+		dryRun:    review.DryRun != nil && *review.DryRun,
+		pricing:   c.pricing,
+		costs:     map[costKey]requestCost{},
+		cancelled: ctx.Err,
+	}
 	if r.is, err = decode(review, review.Object.Raw, c.host.Clock.Now()); err != nil {
 		return err
 	}

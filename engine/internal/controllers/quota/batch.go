@@ -54,7 +54,7 @@ type pendingStatus struct {
 // reserve admits or refuses each request of a batch, and returns one result for each. It repeats these steps until no write conflicts:
 //  1. Read the quotas: from the cache in the first round if possible, otherwise from the API server.
 //  2. Undo, in memory, the reservations that an earlier round wrote.
-//  3. Check each request, and add its reservations.
+//  3. Check each request, and add its reservations. Skip one that was cancelled while it waited.
 //  4. Write each changed status by compare-and-swap.
 func (c *Controller) reserve(ctx context.Context, name string, requests []*request) ([]error, error) {
 	namespace, err := c.namespaces.GetOrFetch(ctx, name)
@@ -85,13 +85,19 @@ func (c *Controller) reserve(ctx context.Context, name string, requests []*reque
 		}
 
 		results := make([]error, len(requests))
+		anyRefused := false
 		for i, r := range requests {
+			results[i] = r.cancelled()
+			if results[i] != nil {
+				continue
+			}
 			expires := c.host.Clock.Now().Add(c.options.ReservationTTL)
 			costFor := func(q *policyQuota) requestCost { return r.requestCost(ctx, q, namespace) }
 			results[i] = r.admitInto(pendingStatuses, expires, costFor)
+			anyRefused = anyRefused || results[i] != nil
 		}
 		// Never refuse on cached data. A write detects a stale cache by its conflict, but a refusal writes nothing.
-		if !live && slices.ContainsFunc(results, func(err error) bool { return err != nil }) {
+		if !live && anyRefused {
 			continue
 		}
 

@@ -10,6 +10,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"log/slog"
 	"maps"
 	"net"
@@ -36,6 +37,8 @@ import (
 const (
 	// Timeout is how long the API server waits for a response.
 	Timeout = 10 * time.Second
+	// nearTimeout tells a caller that left by choice from an API server that gave up. The second is our failure, and raises an alert.
+	nearTimeout = Timeout - time.Second
 	// maxReview fits two of the largest objects that the API server accepts, with room to spare.
 	maxReview = 8 << 20
 )
@@ -79,6 +82,8 @@ func isHTTPSOrigin(u *url.URL) bool {
 
 // Validator returns nil to admit a request. An API error refuses the request with that
 // error's message. Any other error means that the request could not be checked.
+//
+// The context ends when the caller leaves or the request is throttled. The Validator should then stop, and return the context's error.
 type Validator func(context.Context, *admissionv1.AdmissionRequest) error
 
 // Mutator is a Validator that may also change the object.
@@ -95,8 +100,9 @@ type Change struct {
 func Set(path string, value any) Change { return Change{"add", path, value} }
 
 type handler struct {
-	judge   Mutator
-	mutates bool
+	judge    Mutator
+	mutates  bool
+	throttle *throttle
 }
 
 // Server is one replica's webhooks.
@@ -128,7 +134,7 @@ func New(ctx context.Context, host *kube.Host, options Options) (s *Server, err 
 		hostname: options.Service + "." + host.Namespace + ".svc",
 		took: promauto.With(host.Metrics).NewHistogramVec(prometheus.HistogramOpts{
 			Name:    "trimtab_webhook_duration_seconds",
-			Help:    "Time to judge a request, by result: admitted, refused or failed.",
+			Help:    "Time to judge a request, by result: admitted, refused, throttled (with 429), dropped (its caller left) or failed.",
 			Buckets: prometheus.ExponentialBuckets(0.0005, 3, 10),
 		}, []string{"webhook", "result"}),
 	}
@@ -158,14 +164,15 @@ func (s *Server) Close() { _ = s.listener.Close() }
 
 // Handle adds a validator under a name. Call it before Serve.
 func (s *Server) Handle(name string, validator Validator) {
-	s.handlers[name] = handler{judge: func(ctx context.Context, r *admissionv1.AdmissionRequest) ([]Change, error) {
+	judge := func(ctx context.Context, r *admissionv1.AdmissionRequest) ([]Change, error) {
 		return nil, validator(ctx, r)
-	}}
+	}
+	s.handlers[name] = handler{judge: judge, throttle: &throttle{}}
 }
 
 // Mutate adds a mutator under a name. Call it before Serve.
 func (s *Server) Mutate(name string, mutator Mutator) {
-	s.handlers[name] = handler{judge: mutator, mutates: true}
+	s.handlers[name] = handler{judge: mutator, mutates: true, throttle: &throttle{}}
 }
 
 // refresh reads the Secret, and renews it if necessary. Any replica may call it.
@@ -253,39 +260,89 @@ func (s *Server) Serve(ctx context.Context) error {
 	return nil
 }
 
+// These are the values of the metric's label result.
+const (
+	admitted  = "admitted"
+	refused   = "refused"
+	throttled = "throttled"
+	dropped   = "dropped"
+	failed    = "failed"
+)
+
 func (s *Server) review(w http.ResponseWriter, r *http.Request) {
 	name := r.PathValue("name")
-	judge := s.handlers[name].judge
-	if judge == nil || subtle.ConstantTimeCompare([]byte(r.PathValue("token")), []byte(s.current().token)) != 1 {
+	h := s.handlers[name]
+	if h.judge == nil || subtle.ConstantTimeCompare([]byte(r.PathValue("token")), []byte(s.current().token)) != 1 {
 		http.NotFound(w, r)
 		return
 	}
 	start := s.host.Clock.Now()
-	var review admissionv1.AdmissionReview
-	if err := json.NewDecoder(http.MaxBytesReader(w, r.Body, maxReview)).Decode(&review); err != nil || review.Request == nil {
+	review, ok := readReview(http.MaxBytesReader(w, r.Body, maxReview))
+	if !ok {
 		http.Error(w, "want an AdmissionReview of at most 8 MiB", http.StatusBadRequest)
 		return
 	}
-	operation := strings.ToLower(string(review.Request.Operation))
-	changes, err := judge(decision.WithAdmission(r.Context(), operation), review.Request)
-	response := &admissionv1.AdmissionResponse{UID: review.Request.UID, Allowed: err == nil}
-	result := "admitted"
-	if err == nil && len(changes) > 0 {
-		response.PatchType = new(admissionv1.PatchTypeJSONPatch)
-		response.Patch, err = json.Marshal(changes)
+
+	response, result, err := h.respond(r.Context(), review.Request)
+	if err != nil && r.Context().Err() != nil && s.host.Clock.Since(start) < nearTimeout {
+		result = dropped
 	}
-	defer func() { s.took.WithLabelValues(name, result).Observe(s.host.Clock.Since(start).Seconds()) }()
-	if refusal, ok := err.(*apierrors.StatusError); ok { //nolint:errorlint // a wrapped one is the engine's own request failing
-		result = "refused"
-		response.Result = refusal.ErrStatus.DeepCopy()
-		response.Result.Message = truncate.Text(response.Result.Message, truncate.Message)
-	} else if err != nil {
-		// An HTTP error leaves the outcome to --webhook-failure-policy.
-		result = "failed"
+	s.took.WithLabelValues(name, result).Observe(s.host.Clock.Since(start).Seconds())
+	if result == failed {
 		s.host.Log.Warn("could not judge a request", "webhook", name, "namespace", review.Request.Namespace, "error", err)
+	}
+	if err != nil {
+		// An HTTP error leaves the outcome to --webhook-failure-policy.
 		http.Error(w, truncate.Text(err.Error(), truncate.Message), http.StatusInternalServerError)
 		return
 	}
 	w.Header().Set("Content-Type", "application/json")
 	_ = json.NewEncoder(w).Encode(admissionv1.AdmissionReview{TypeMeta: review.TypeMeta, Response: response})
+}
+
+// readReview reads the body to its end. Only after that does an HTTP/1 server notice a caller that leaves.
+func readReview(body io.Reader) (review admissionv1.AdmissionReview, ok bool) {
+	text, err := io.ReadAll(body)
+	if err == nil {
+		err = json.Unmarshal(text, &review)
+	}
+	return review, err == nil && review.Request != nil
+}
+
+// respond judges a request. It returns an error only if the request could not be checked.
+func (h handler) respond(
+	ctx context.Context, request *admissionv1.AdmissionRequest,
+) (_ *admissionv1.AdmissionResponse, result string, _ error) {
+	ctx = decision.WithAdmission(ctx, strings.ToLower(string(request.Operation)))
+	var changes []Change
+	err := h.throttle.do(ctx, request.Namespace, func(ctx context.Context) (err error) {
+		changes, err = h.judge(ctx, request)
+		return err
+	})
+
+	response := &admissionv1.AdmissionResponse{UID: request.UID, Allowed: err == nil}
+	if errors.Is(err, errThrottled) {
+		// This must be a refusal. After an HTTP error, a failure policy of Ignore would admit the request unchecked.
+		response.Result = &tooManyRequests(request.Namespace).ErrStatus
+		return response, throttled, nil
+	}
+	if refusal := refusalIn(err); refusal != nil {
+		response.Result = refusal.ErrStatus.DeepCopy()
+		response.Result.Message = truncate.Text(response.Result.Message, truncate.Message)
+		return response, refused, nil
+	}
+	if err == nil && len(changes) > 0 {
+		response.PatchType = new(admissionv1.PatchTypeJSONPatch)
+		response.Patch, err = json.Marshal(changes)
+	}
+	if err != nil {
+		return nil, failed, err
+	}
+	return response, admitted, nil
+}
+
+// refusalIn returns the API error with which a handler refused a request, or nil.
+func refusalIn(err error) *apierrors.StatusError {
+	refusal, _ := err.(*apierrors.StatusError) //nolint:errorlint // a wrapped one is the engine's own request failing
+	return refusal
 }
