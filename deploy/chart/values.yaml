@@ -30,6 +30,12 @@ webhook:
   # The API server's addresses, as CIDRs. If any are given, a NetworkPolicy lets only them call.
   allowFrom: []
 
+flowControl:
+  # A FlowSchema and a priority level, so that the engine's Leases and its webhooks' own requests do not queue behind tenants' requests.
+  enabled: true
+  # The level's nominalConcurrencyShares. The level workload-low has 100.
+  shares: 20
+
 metrics:
   port: 8080
 
