@@ -26,6 +26,8 @@ type proxy struct {
 	// before may refuse a request. after sees one that the server has done, and
 	// may lose the answer. Both get "METHOD path".
 	before, after atomic.Pointer[func(request string) (pass bool)]
+	// observe sees the headers of each response.
+	observe atomic.Pointer[func(request string, response http.Header)]
 
 	mu     sync.Mutex
 	writes []string
@@ -74,6 +76,9 @@ func (p *proxy) forward(transport http.RoundTripper, r *http.Request) (*http.Res
 	response, err := transport.RoundTrip(r)
 	if err != nil {
 		return nil, err
+	}
+	if hook := p.observe.Load(); hook != nil {
+		(*hook)(request, response.Header)
 	}
 	if hook := p.after.Load(); hook != nil && !(*hook)(request) {
 		_ = response.Body.Close()
