@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"strings"
 	"time"
+	"weak"
 
 	"github.com/tetratelabs/wazero"
 	"github.com/tetratelabs/wazero/api"
@@ -13,7 +14,11 @@ import (
 
 	"github.com/trimtab/trimtab/engine/internal/sandbox/guest"
 	"github.com/trimtab/trimtab/engine/internal/sandbox/wasm/fuel"
+	"github.com/trimtab/trimtab/engine/internal/truncate"
 )
+
+// maxTrace is the length that a Wasm stack trace is cut to.
+const maxTrace = 4 << 10
 
 // instance is one running copy of a module. It takes one call at a time.
 type instance struct {
@@ -22,11 +27,10 @@ type instance struct {
 	memory  *memory
 	print   func(string)
 	// self is the context of every call into the guest; refuel finds the instance in it.
-	self          context.Context
-	alloc, answer api.Function
-	stack         [2]uint64
-	input         []byte
-	clock         clock
+	self    context.Context
+	scratch weak.Pointer[scratch]
+	stack   [2]uint64
+	clock   clock
 
 	// The call in progress.
 	caller   context.Context
@@ -34,6 +38,22 @@ type instance struct {
 	deadline time.Time
 	stopped  error
 	output   output
+}
+
+// scratch is what one call leaves for the next to reuse. The memory limit does not count it, and wazero keeps a call stack
+// in each api.Function at the largest size that it has had. So the garbage collector may take it between calls.
+type scratch struct {
+	alloc, decide api.Function
+	input         []byte
+}
+
+func (i *instance) takeScratch() *scratch {
+	s := i.scratch.Value()
+	if s == nil {
+		s = &scratch{alloc: i.module.ExportedFunction(exportAlloc), decide: i.module.ExportedFunction(exportDecide)}
+		i.scratch = weak.Make(s)
+	}
+	return s
 }
 
 type instanceKey struct{}
@@ -81,8 +101,6 @@ func (c *Code) instantiate(ctx context.Context, printer func(string)) (*instance
 		i.close()
 		return nil, fmt.Errorf("at start: %w", err)
 	}
-	i.alloc = i.module.ExportedFunction(exportAlloc)
-	i.answer = i.module.ExportedFunction(exportDecide)
 	return i, nil
 }
 
@@ -101,7 +119,7 @@ func (i *instance) describe(ctx context.Context) (string, error) {
 
 func (i *instance) configure(ctx context.Context, settings []byte) error {
 	i.begin(ctx, i.runtime.startBudget())
-	refusal, err := i.call(i.module.ExportedFunction(exportConfigure), settings)
+	refusal, err := i.call(i.takeScratch().alloc, i.module.ExportedFunction(exportConfigure), settings)
 	if err = i.end(err); err == nil && refusal != "" {
 		return fmt.Errorf("it refuses its settings: %s", refusal)
 	}
@@ -109,15 +127,16 @@ func (i *instance) configure(ctx context.Context, settings []byte) error {
 }
 
 func (i *instance) decide(ctx context.Context, in guest.Input) (string, error) {
-	i.input = in.AppendJSON(i.input[:0])
+	s := i.takeScratch()
+	s.input = in.AppendJSON(s.input[:0])
 	i.begin(ctx, i.runtime.config.Timeout)
-	answer, err := i.call(i.answer, i.input)
+	answer, err := i.call(s.alloc, s.decide, s.input)
 	return answer, i.end(err)
 }
 
-func (i *instance) call(function api.Function, argument []byte) (string, error) {
+func (i *instance) call(alloc, function api.Function, argument []byte) (string, error) {
 	i.stack[0] = uint64(len(argument))
-	if err := i.alloc.CallWithStack(i.self, i.stack[:]); err != nil {
+	if err := alloc.CallWithStack(i.self, i.stack[:]); err != nil {
 		return "", err
 	}
 	ptr := uint32(i.stack[0])
@@ -163,6 +182,8 @@ func (i *instance) end(err error) error {
 		return nil
 	}
 	trap, trace, _ := strings.Cut(err.Error(), "\n")
+	trap = truncate.Text(trap, truncate.Message)
+	trace = truncate.Text(trace, maxTrace)
 	var cause error
 	switch {
 	case i.stopped != nil:
@@ -173,6 +194,8 @@ func (i *instance) end(err error) error {
 		cause = errors.New("stack overflow: its calls nest too deeply")
 	case printed != "":
 		cause = fmt.Errorf("%s (%s)", headline(printed), trap)
+	case len(err.Error()) > maxTrace:
+		cause = errors.New(trap)
 	default:
 		return err
 	}

@@ -3,6 +3,7 @@ package wasm
 import (
 	"context"
 	"errors"
+	"runtime"
 	"strings"
 	"testing"
 	"time"
@@ -128,5 +129,52 @@ func TestReferencesCostTheHostNoMemory(t *testing.T) {
 	}.Binary())
 	if allocations := testing.AllocsPerRun(10, func() { _, _ = program.Decide(t.Context(), claim("")) }); allocations >= 1000 {
 		t.Errorf("a call with 1000 references made %v allocations", allocations)
+	}
+}
+
+func TestTablesShareTheirLimit(t *testing.T) {
+	grew := w.NullFunc + w.Const(200_000) + w.TableGrow + w.Const(-1) + w.Eq + w.Eqz
+	m := w.Guest{Decide: grew + w.If + w.Void + w.Unreachable + w.End}.Module()
+	m.Tables = append(m.Tables, w.Table(100_000))
+	if _, err := start(t, newRuntime(t, Config{Timeout: patient}), m.Binary()).Decide(t.Context(), claim("")); err != nil {
+		t.Errorf("the tables grew to 300,000 entries: %v", err)
+	}
+}
+
+// countdown is a guest whose helper calls itself until it is depth calls deep, and then runs last.
+func countdown(depth int, last string) w.Module {
+	again := w.Get(0) + w.Const(-1) + w.Add + w.Call(w.HelperIndex)
+	return w.Guest{
+		Decide: w.Const(depth) + w.Call(w.HelperIndex),
+		Helper: w.Get(0) + w.If + w.Void + again + w.Else + last + w.End,
+	}.Module()
+}
+
+func TestNamesAndTracesAreCut(t *testing.T) {
+	m := countdown(100, w.Unreachable)
+	m.Funcs[w.HelperIndex-len(m.Imports)].Name = "first" + strings.Repeat("n", 1<<20)
+	_, err := start(t, newRuntime(t, Config{Timeout: patient}), m.Binary()).Decide(t.Context(), claim(""))
+	wantError(t, err, "unreachable")
+	if text := err.Error(); len(text) > 2*maxTrace || strings.Count(text, "first") < 10 {
+		t.Errorf("the error has %d bytes: %.600s", len(text), text)
+	}
+}
+
+func TestAnIdleInstanceKeepsNoCallStack(t *testing.T) {
+	heap := func() int64 {
+		var stats runtime.MemStats
+		runtime.GC()
+		runtime.ReadMemStats(&stats)
+		return int64(stats.HeapAlloc)
+	}
+	program := start(t, newRuntime(t, Config{Timeout: patient}), countdown(100_000, "").Binary())
+	before := heap()
+	for range 2 {
+		if _, err := program.Decide(t.Context(), claim("")); err != nil {
+			t.Fatal(err)
+		}
+		if kept := heap() - before; kept > 1<<20 {
+			t.Errorf("the instance keeps %d bytes more", kept)
+		}
 	}
 }

@@ -25,14 +25,15 @@ func (m *module) rewriteData(c *cursor) []byte {
 			out = appendSized(append(out, head...), content)
 		}
 	}
-	var end int
+	var end, size int
 	var written []bool
 	joining := !m.countsData
-	items(c, func() {
+	atMost(maxDataSegments, "data segments", c, func() {
 		from := c.pos
 		address, known := m.dataAddress(c)
 		ownHead := c.data[from:c.pos]
 		own := c.take(c.u32())
+		size += len(own)
 		joining = joining && known && address+len(own) <= maxJoined
 		if joining {
 			written = append(written, make([]bool, max(address+len(own)-len(written), 0))...)
@@ -50,7 +51,18 @@ func (m *module) rewriteData(c *cursor) []byte {
 		end = address + len(own)
 	})
 	flush()
+	m.checkDataSize(c, size)
 	return vector(n, out)
+}
+
+// checkDataSize refuses data that is passive or overlaps, if that makes it much larger than the memory which is counted for it.
+func (m *module) checkDataSize(c *cursor, size int) {
+	const pageSize = 64 << 10
+	memory := int64(m.initialPages) * pageSize
+	if int64(size) > memory+maxExtraData {
+		c.failf("it has %d bytes of data and starts with %d bytes of memory; the limit is %d MiB more data than memory",
+			size, memory, maxExtraData>>20)
+	}
 }
 
 // dataAddress reads a segment's head. The address is known if it is a plain number, in the plain form.

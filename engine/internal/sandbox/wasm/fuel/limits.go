@@ -12,10 +12,23 @@ const (
 	maxValues       = 256 // parameters, or results
 	maxGlobals      = 1_000
 	maxTables       = 8
-	maxTableEntries = 1 << 18
+	maxTableEntries = 1 << 18 // in all tables together
 	maxLocals       = 50_000
 	maxTotalLocals  = 1 << 24
 	maxItems        = 1 << 20 // in any other list
+)
+
+// These bound what wazero keeps on the host's heap for a module and its instances, outside their memories.
+// It keeps about 100 bytes for each element, segment and export, and a copy of all data and names.
+const (
+	maxElements        = 1 << 16 // in all segments together; Go has one for each function
+	maxElementSegments = 1_000
+	maxDataSegments    = 100_000 // Go's linker makes no more
+	maxExports         = 1 << 16
+	// maxExtraData is how much more data there may be than the memory that the module starts with.
+	maxExtraData = 1 << 20
+	// maxName is the length that a function's name is cut to. A trace repeats the name for each frame.
+	maxName = 128
 )
 
 // atMost is like items, for a list with its own limit. It checks the limit before it reads any item.

@@ -1,6 +1,6 @@
 package fuel
 
-import "strings"
+import "github.com/trimtab/trimtab/engine/internal/truncate"
 
 const wasiModule = "wasi_snapshot_preview1"
 
@@ -132,18 +132,34 @@ func limits(c *cursor) (least, most uint32) {
 	return least, most
 }
 
+// rewriteTables gives each table a maximum. The tables share equally the entries that they do not start with.
 func rewriteTables(c *cursor) []byte {
-	var out []byte
+	type table struct {
+		valueType   []byte
+		least, most uint32
+	}
+	var tables []table
+	var entries uint64
 	n, _ := atMost(maxTables, "tables", c, func() {
 		start := c.pos
 		c.valueType()
-		out = append(out, c.data[start:c.pos]...)
-		least, most := limits(c)
-		if least > maxTableEntries {
-			c.failf("a table starts with %d entries; the limit is %d", least, maxTableEntries)
-		}
-		out = appendU32(appendU32(append(out, 1), least), min(most, maxTableEntries))
+		t := table{valueType: c.data[start:c.pos]}
+		t.least, t.most = limits(c)
+		tables = append(tables, t)
+		entries += uint64(t.least)
 	})
+	if entries > maxTableEntries {
+		c.failf("its tables start with %d entries; the limit is %d", entries, maxTableEntries)
+		return nil
+	}
+	const hasMaximum = 1
+	var out []byte
+	for _, t := range tables {
+		growth := (maxTableEntries - uint32(entries)) / n
+		out = append(out, t.valueType...)
+		out = appendU32(append(out, hasMaximum), t.least)
+		out = appendU32(out, min(t.most, t.least+growth))
+	}
 	return vector(n, out)
 }
 
@@ -199,7 +215,7 @@ func (m *module) finishGlobals(declared []byte) []byte {
 
 func (m *module) rewriteExports(c *cursor) []byte {
 	var out []byte
-	n, _ := items(c, func() {
+	n, _ := atMost(maxExports, "exports", c, func() {
 		name, kind := c.name(), c.byte()
 		if name == StackExport {
 			c.failf("it exports %s, a name that the host uses", name)
@@ -222,7 +238,8 @@ func (m *module) rewriteStart(c *cursor) []byte { return appendU32(nil, m.functi
 func (m *module) rewriteElements(c *cursor) []byte {
 	const passive, explicitTable, expressions = 1, 2, 4
 	var out []byte
-	n, _ := items(c, func() {
+	var elements uint32
+	n, _ := atMost(maxElementSegments, "element segments", c, func() {
 		flags := c.u32()
 		if flags > passive|explicitTable|expressions {
 			c.unsupported("element segment", flags)
@@ -242,19 +259,23 @@ func (m *module) rewriteElements(c *cursor) []byte {
 			out = append(out, kind)
 		}
 		var entries []byte
-		count, _ := items(c, func() {
+		count, _ := atMost(maxElements, "elements in a segment", c, func() {
 			if flags&expressions != 0 {
 				entries = m.constant(entries, c)
 			} else {
 				entries = appendU32(entries, m.functionIndex(c))
 			}
 		})
+		elements += count
+		if elements > maxElements {
+			c.failf("it has too many elements in all its segments; the limit is %d", maxElements)
+		}
 		out = append(out, vector(count, entries)...)
 	})
 	return vector(n, out)
 }
 
-// rewriteNames keeps the function names, for traces. A damaged name section
+// rewriteNames keeps one short name for each function, for traces. A damaged name section
 // costs only those: the format says that it does not make a module invalid.
 func (m *module) rewriteNames(section *cursor) []byte {
 	const functionNames = 1
@@ -263,9 +284,14 @@ func (m *module) rewriteNames(section *cursor) []byte {
 	section.pos = len(section.data)
 	var n uint32
 	var out []byte
+	named := map[uint32]bool{}
 	add := func(index uint32, name string) {
+		if named[index] {
+			return
+		}
+		named[index] = true
 		n++
-		out = appendSized(appendU32(out, index), strings.ToValidUTF8(name, "?"))
+		out = appendSized(appendU32(out, index), truncate.Text(name, maxName))
 	}
 	for c.more() {
 		if id, sub := c.byte(), c.sized(); id == functionNames {
