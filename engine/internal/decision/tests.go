@@ -15,6 +15,18 @@ import (
 	"github.com/trimtab/trimtab/internal/wire"
 )
 
+// maxTestTime bounds all of a module's tests together, since they occupy one of the workers that load modules.
+const maxTestTime = 30 * time.Second
+
+// testsTimeout is the error of the case in which the tests' time ran out. A busy machine may be to blame.
+type testsTimeout struct{ limit time.Duration }
+
+func (e testsTimeout) Error() string {
+	return fmt.Sprintf("the tests ran out of time: all together may take %s; keep fewer cases, or fewer with settings of their own", e.limit)
+}
+
+func (testsTimeout) Unwrap() error { return guest.ErrTimeout }
+
 // TestResult is the outcome of one case of tests.yaml.
 type TestResult struct {
 	Name string
@@ -30,8 +42,12 @@ type testCase struct {
 }
 
 // Tests returns the module's test results. Each case runs when the iterator reaches it. Tests
-// returns an error if tests.yaml is malformed.
+// returns an error if tests.yaml is malformed. If the tests take too long, the last result says so.
 func (m *Module) Tests(ctx context.Context, src *artifact.Source) (iter.Seq[TestResult], error) {
+	return m.testsWithin(ctx, src, maxTestTime)
+}
+
+func (m *Module) testsWithin(ctx context.Context, src *artifact.Source, limit time.Duration) (iter.Seq[TestResult], error) {
 	tests, err := src.Tests()
 	cases := make([]testCase, len(tests))
 	for i := 0; i < len(tests) && err == nil; i++ {
@@ -45,13 +61,20 @@ func (m *Module) Tests(ctx context.Context, src *artifact.Source) (iter.Seq[Test
 		return nil, fmt.Errorf("%s/%w", m.Name, err)
 	}
 	return func(yield func(TestResult) bool) {
+		timeout := testsTimeout{limit}
+		ctx, cancel := context.WithTimeoutCause(ctx, limit, timeout)
+		defer cancel()
 		for _, c := range cases {
 			got, took, err := m.runCase(ctx, c)
 			err = c.judge(got, err)
+			late := errors.Is(context.Cause(ctx), timeout)
+			if late {
+				err = timeout
+			}
 			if err != nil {
 				err = fmt.Errorf("%s/%w", m.Name, c.Errorf("test %q failed: %w", c.Name, err))
 			}
-			if !yield(TestResult{Name: c.Name, Took: took, Err: err}) {
+			if !yield(TestResult{Name: c.Name, Took: took, Err: err}) || late {
 				return
 			}
 		}
