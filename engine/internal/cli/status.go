@@ -30,6 +30,7 @@ func statusCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
+		warnOfAbandonedWebhooks(cmd, moduleStore)
 		modules, err := moduleStore.List(cmd.Context())
 		if err == nil && len(args) == 1 {
 			modules, err = named(cmd, moduleStore, modules, args[0])
