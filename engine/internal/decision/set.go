@@ -14,6 +14,7 @@ import (
 type Set struct {
 	observer Observer
 	compared func(Trial)
+	retired  func(point, module string)
 	trial    *trial
 	// pure runs a Question's Guard or Effect.
 	pure func(step func()) error
@@ -40,6 +41,7 @@ func NewSet(observer Observer) *Set {
 	return &Set{
 		observer: observer,
 		compared: func(Trial) {},
+		retired:  func(_, _ string) {},
 		pure: func(step func()) error {
 			step()
 			return nil
@@ -161,10 +163,28 @@ func (s *Set) retire(name string) {
 	if w := s.shadows[name]; w != nil {
 		w.stop()
 	} else if old := s.modules[name]; old != nil {
-		s.retiring.Go(old.Close)
+		s.retiring.Go(func() {
+			old.Close()
+			s.noteRetired(old)
+		})
 	}
 	delete(s.modules, name)
 	delete(s.shadows, name)
+}
+
+// OnRetired calls retired when a module no longer decides at a point, and the Observer has seen its last call there.
+// retired must not use the Set. Call OnRetired before any module is loaded.
+func (s *Set) OnRetired(retired func(point, module string)) { s.retired = retired }
+
+// noteRetired holds the lock while it calls retired, so that no later revision begins to decide meanwhile.
+func (s *Set) noteRetired(old *Module) {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	next := s.modules[old.Name]
+	replaced := next != nil && next.Point == old.Point && !next.options.Shadow
+	if !replaced {
+		s.retired(old.Point, old.Name)
+	}
 }
 
 type lack struct {

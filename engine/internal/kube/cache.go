@@ -72,7 +72,10 @@ func Private[T cache.Object](host *Host, r Resource[T]) *Cache[T] {
 }
 
 // Run fills a private Cache, and keeps it up to date until ctx ends. Call it once.
-func (c *Cache[T]) Run(ctx context.Context) { c.informer.RunWithContext(ctx) }
+func (c *Cache[T]) Run(ctx context.Context) {
+	c.informer.RunWithContext(ctx)
+	c.host.forbidden.forget(c.informer.source.Name())
+}
 
 // OnError calls report each time that a private Cache fails to list or watch. Call it before Run.
 func (c *Cache[T]) OnError(report func(error)) { c.informer.onError = report }

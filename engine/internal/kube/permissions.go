@@ -64,6 +64,14 @@ func (f *forbiddenReads) record(resource string, err error) {
 	}
 }
 
+// forget removes a resource that is no longer read. Its kind may be gone, and the API server would still answer Forbidden.
+func (f *forbiddenReads) forget(resource string) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.resources.Delete(resource)
+	f.count.DeleteLabelValues(resource)
+}
+
 // Forbidden names the resources whose last list or watch was forbidden.
 func (h *Host) Forbidden() []string {
 	h.forbidden.mu.Lock()

@@ -13,11 +13,12 @@ import (
 
 // ObservedSet returns a Set whose calls reach the metrics, the Events and the logs.
 func ObservedSet(host *kube.Host, decisions *DecisionLog) *decision.Set {
-	observe := newObserver(host)
+	observe, forget := newObserver(host)
 	set := decision.NewSet(func(r decision.Record) {
 		observe(r)
 		decisions.add(r, nil)
 	})
+	set.OnRetired(forget)
 	set.OnComparison(func(t decision.Trial) {
 		changes := t.Changes()
 		decisions.add(t.Call, changes)
@@ -58,8 +59,8 @@ func (t tallies) Collect(out chan<- prometheus.Metric) {
 	}
 }
 
-// newObserver counts every call to a module, and makes an Event of each error.
-func newObserver(host *kube.Host) decision.Observer {
+// newObserver counts every call to a module, and makes an Event of each error. forget removes a module's series.
+func newObserver(host *kube.Host) (observe decision.Observer, forget func(point, module string)) {
 	with := promauto.With(host.Metrics)
 	calls := with.NewCounterVec(prometheus.CounterOpts{
 		Name: "trimtab_decisions_total", Help: "Calls to modules, by verdict: answered, abstained, denied, refused (by a guard) or failed.",
@@ -67,7 +68,11 @@ func newObserver(host *kube.Host) decision.Observer {
 	took := with.NewHistogramVec(prometheus.HistogramOpts{
 		Name: "trimtab_decision_duration_seconds", Help: "Time of one call to one module.", Buckets: prometheus.ExponentialBuckets(10e-6, 4, 9),
 	}, []string{"point", "module"})
-	return func(r decision.Record) {
+	forget = func(point, module string) {
+		calls.DeletePartialMatch(prometheus.Labels{"point": point, "module": module})
+		took.DeleteLabelValues(point, module)
+	}
+	observe = func(r decision.Record) {
 		calls.WithLabelValues(r.Point, r.Module, string(r.Verdict)).Inc()
 		took.WithLabelValues(r.Point, r.Module).Observe(r.Took.Seconds())
 		if r.Err == nil {
@@ -86,6 +91,7 @@ func newObserver(host *kube.Host) decision.Observer {
 		}
 		host.Events.Eventf(subject, corev1.EventTypeWarning, "ModuleFailed", "%s; %s", decision.Headline(r.Err), consequence(r))
 	}
+	return observe, forget
 }
 
 // consequence says what a module's error did to the object.

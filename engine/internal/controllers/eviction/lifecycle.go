@@ -29,7 +29,7 @@ func (r *reconciler) syncTaints(ctx context.Context, node *corev1.Node, state *n
 		return err
 	})
 	if took {
-		r.metrics.tainted.WithLabelValues(topology.GetZoneKey(node)).Inc()
+		r.metrics.countTainted(topology.GetZoneKey(node))
 	}
 	// Return no error, so that the caller still marks the node's pods not ready.
 	if err != nil && !apierrors.IsConflict(err) {

@@ -1,8 +1,11 @@
 package eviction
 
 import (
+	"sync"
+
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
+	"k8s.io/apimachinery/pkg/util/sets"
 )
 
 // metrics have kube-controller-manager's names where it has the same measure.
@@ -11,6 +14,10 @@ type metrics struct {
 	tainted                           *prometheus.CounterVec
 	deleted                           prometheus.Counter
 	deleteTime, nodeTime, monitorTime prometheus.Histogram
+
+	mu sync.Mutex
+	// zones has the labels of tainted. A counter cannot be reset at each pass, as the gauges are.
+	zones sets.Set[string]
 }
 
 func newMetrics(registry prometheus.Registerer, replace bool) *metrics {
@@ -28,7 +35,8 @@ func newMetrics(registry prometheus.Registerer, replace bool) *metrics {
 		return with.NewHistogram(prometheus.HistogramOpts{Name: name, Help: help, Buckets: buckets})
 	}
 	return &metrics{
-		rate: gauge(always, "trimtab_eviction_nodes_per_second", "A zone's pace, as the modules and the guards set it."),
+		zones: sets.New[string](),
+		rate:  gauge(always, "trimtab_eviction_nodes_per_second", "A zone's pace, as the modules and the guards set it."),
 		deleted: always.NewCounter(prometheus.CounterOpts{
 			Name: "taint_eviction_controller_pod_deletions_total",
 			Help: "Pods deleted or evicted for a taint.",
@@ -58,6 +66,26 @@ func (m *metrics) showZones(rates *zoneRates, o Options) {
 		m.size.WithLabelValues(key).Set(float64(zone.Nodes))
 		m.unready.WithLabelValues(key).Set(float64(zone.Unready))
 		m.rate.WithLabelValues(key).Set(rates.rate(key, o))
-		m.tainted.WithLabelValues(key)
 	}
+	m.keepZones(sets.KeySet(rates.zoneHealth))
+}
+
+func (m *metrics) countTainted(zone string) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.zones.Insert(zone)
+	m.tainted.WithLabelValues(zone).Inc()
+}
+
+// keepZones leaves tainted with a series for each of these zones, and for no other.
+func (m *metrics) keepZones(zones sets.Set[string]) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	for gone := range m.zones.Difference(zones) {
+		m.tainted.DeleteLabelValues(gone)
+	}
+	for zone := range zones {
+		m.tainted.WithLabelValues(zone)
+	}
+	m.zones = zones
 }

@@ -127,8 +127,7 @@ func (c *Controller) fulfil(ctx context.Context, in *intent, secrets map[string]
 	} else if err != nil {
 		return kube.Result{}, c.reportFailure(in, fmt.Errorf("save the volume: %w", err))
 	}
-	c.metrics.provisioned.WithLabelValues(pv.Spec.StorageClassName, sourceLabel(in.Origin)).Inc()
-	c.metrics.provisionTime.WithLabelValues(pv.Spec.StorageClassName, sourceLabel(in.Origin)).Observe(c.host.Clock.Since(start).Seconds())
+	c.countProvisioned(pv.Spec.StorageClassName, in.Origin, c.host.Clock.Since(start))
 	c.host.Events.Eventf(in.claim(), corev1.EventTypeNormal, "ProvisioningSucceeded", "Successfully provisioned volume %s", pv.Name)
 	c.host.Log.Info("provisioned", "volume", pv.Name, "namespace", in.claim().Namespace, "claim", in.claim().Name, "backend", in.Backend)
 	return kube.Result{}, nil
@@ -293,7 +292,7 @@ func (c *Controller) complete(in *intent, made *csi.Volume) (*corev1.PersistentV
 }
 
 func (c *Controller) reportFailure(in *intent, err error) error {
-	c.metrics.provisionFailed.WithLabelValues(in.Volume.Spec.StorageClassName, sourceLabel(in.Origin)).Inc()
+	c.countProvisionFailure(in.Volume.Spec.StorageClassName, in.Origin)
 	c.warnOwner(in.claim(), in.Volume.Spec.StorageClassName, err)
 	return fmt.Errorf("claim %s/%s: %w", in.claim().Namespace, in.claim().Name, err)
 }

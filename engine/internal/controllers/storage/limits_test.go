@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"slices"
 	"strings"
 	"testing"
@@ -64,5 +65,13 @@ func TestALargeBatchOfIntentsIsSplit(t *testing.T) {
 	s := &intents{client: client, open: map[string][]*intent{}}
 	if err := errors.Join(s.storeAll(t.Context(), batch)...); err != nil || !slices.Equal(client.keys, []int{2, 2, 1}) {
 		t.Errorf("the ConfigMaps have %v intents, %v", client.keys, err)
+	}
+}
+
+func TestOnlyAHundredOrphansAreNamed(t *testing.T) {
+	var line strings.Builder
+	logOrphans(slog.New(slog.NewTextHandler(&line, nil)), "backend", slices.Repeat([]string{"vol-1"}, 250))
+	if got := line.String(); strings.Count(got, "vol-1") != 100 || !strings.Contains(got, "count=250") {
+		t.Errorf("got %s", got)
 	}
 }

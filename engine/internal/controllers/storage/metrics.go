@@ -1,6 +1,9 @@
 package storage
 
 import (
+	"sync"
+	"time"
+
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 )
@@ -10,6 +13,9 @@ type metrics struct {
 	provisioned, provisionFailed, deleted, deleteFailed *prometheus.CounterVec
 	provisionTime, deleteTime, calls                    *prometheus.HistogramVec
 	orphans                                             *prometheus.GaugeVec
+
+	// classes keeps a count from bringing back the series of a class that was deleted just after it was looked up.
+	classes sync.RWMutex
 }
 
 func newMetrics(registry prometheus.Registerer, open *intents) *metrics {
@@ -37,6 +43,50 @@ func newMetrics(registry prometheus.Registerer, open *intents) *metrics {
 			Name: "trimtab_storage_orphaned_volumes",
 			Help: "Volumes on a backend that no PersistentVolume names.",
 		}, []string{"backend"}),
+	}
+}
+
+// countByClass calls count with the label for a class. A claim can name any class, so one that does not exist is labelled "".
+func (c *Controller) countByClass(class string, count func(label string)) {
+	c.metrics.classes.RLock()
+	defer c.metrics.classes.RUnlock()
+	if c.classes.Get(class) == nil {
+		class = ""
+	}
+	count(class)
+}
+
+func (c *Controller) countProvisioned(class string, from *origin, took time.Duration) {
+	c.countByClass(class, func(label string) {
+		c.metrics.provisioned.WithLabelValues(label, sourceLabel(from)).Inc()
+		c.metrics.provisionTime.WithLabelValues(label, sourceLabel(from)).Observe(took.Seconds())
+	})
+}
+
+func (c *Controller) countProvisionFailure(class string, from *origin) {
+	c.countByClass(class, func(label string) { c.metrics.provisionFailed.WithLabelValues(label, sourceLabel(from)).Inc() })
+}
+
+func (c *Controller) countDeleted(class string, took time.Duration) {
+	c.countByClass(class, func(label string) {
+		c.metrics.deleted.WithLabelValues(label).Inc()
+		c.metrics.deleteTime.WithLabelValues(label).Observe(took.Seconds())
+	})
+}
+
+func (c *Controller) countDeleteFailure(class string) {
+	c.countByClass(class, func(label string) { c.metrics.deleteFailed.WithLabelValues(label).Inc() })
+}
+
+// forgetClass removes the series of a class that has left the cache.
+func (m *metrics) forgetClass(class string) {
+	m.classes.Lock()
+	defer m.classes.Unlock()
+	for _, series := range []*prometheus.MetricVec{
+		m.provisioned.MetricVec, m.provisionFailed.MetricVec, m.provisionTime.MetricVec,
+		m.deleted.MetricVec, m.deleteFailed.MetricVec, m.deleteTime.MetricVec,
+	} {
+		series.DeletePartialMatch(prometheus.Labels{"class": class})
 	}
 }
 

@@ -2,6 +2,7 @@ package storage
 
 import (
 	"context"
+	"log/slog"
 	"slices"
 	"time"
 
@@ -33,12 +34,15 @@ func (r *orphanReport) check(ctx context.Context) {
 			}
 			continue
 		}
-		if newOrphans := sets.List(orphans.Difference(r.logged[b.name])); len(newOrphans) > 0 {
-			c.host.Log.Warn("no PersistentVolume names these volumes",
-				"backend", b.name, "count", len(newOrphans), "ids", newOrphans[:min(len(newOrphans), maxOrphansLogged)])
-		}
+		logOrphans(c.host.Log, b.name, sets.List(orphans.Difference(r.logged[b.name])))
 		r.logged[b.name] = orphans
 		c.metrics.orphans.WithLabelValues(b.name).Set(float64(len(orphans)))
+	}
+}
+
+func logOrphans(log *slog.Logger, backend string, ids []string) {
+	if len(ids) > 0 {
+		log.Warn("no PersistentVolume names these volumes", "backend", backend, "count", len(ids), "ids", ids[:min(len(ids), maxOrphansLogged)])
 	}
 }
 

@@ -111,7 +111,7 @@ func (c *Controller) reportUndecided(ctx context.Context, claim *corev1.Persiste
 		return nil
 	}
 	from, _ := originOf(claim)
-	c.metrics.provisionFailed.WithLabelValues(volume.GetPersistentVolumeClaimClass(claim), sourceLabel(from)).Inc()
+	c.countProvisionFailure(volume.GetPersistentVolumeClaimClass(claim), from)
 	// A module's error already has an Event of its own.
 	if !decision.Held(err) {
 		c.warnOwner(claim, volume.GetPersistentVolumeClaimClass(claim), err)

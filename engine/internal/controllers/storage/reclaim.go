@@ -92,7 +92,7 @@ func (c *Controller) delete(ctx context.Context, b *backend, pv *corev1.Persiste
 	start := c.host.Clock.Now()
 	class := pv.Spec.StorageClassName
 	if err := c.deleteStorage(ctx, b, pv); err != nil {
-		c.metrics.deleteFailed.WithLabelValues(class).Inc()
+		c.countDeleteFailure(class)
 		c.host.Events.Event(pv, corev1.EventTypeWarning, "VolumeFailedDelete", err.Error())
 		return err
 	}
@@ -104,8 +104,7 @@ func (c *Controller) delete(ctx context.Context, b *backend, pv *corev1.Persiste
 	if kube.IgnoreNotFound(err) != nil {
 		return c.host.ReportRefusal(pv, "delete the PersistentVolume", err)
 	}
-	c.metrics.deleted.WithLabelValues(class).Inc()
-	c.metrics.deleteTime.WithLabelValues(class).Observe(c.host.Clock.Since(start).Seconds())
+	c.countDeleted(class, c.host.Clock.Since(start))
 	c.host.Log.Info("deleted", "volume", pv.Name, "backend", b.name)
 	return nil
 }

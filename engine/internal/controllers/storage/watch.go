@@ -35,6 +35,9 @@ func (c *Controller) watch() []cache.DoneChecker {
 		c.claims.Watch(c.claimChanged),
 		c.volumes.Watch(c.volumeChanged),
 		kube.Shared(c.host.Caches, classResource()).Watch(func(was, is *storagev1.StorageClass) {
+			if is == nil {
+				c.metrics.forgetClass(was.Name)
+			}
 			c.requeueWaiting("class/" + cmp.Or(is, was).Name)
 		}),
 		kube.Shared(c.host.Caches, kube.Nodes()).Watch(c.nodeChanged),
