@@ -52,6 +52,11 @@ func TestEachClientHasItsOwnRate(t *testing.T) {
 			}
 		}
 		check(host.Client, 5, 7)
+		faster, err := NewClient(host.fasterConfig(20))
+		if err != nil {
+			t.Fatal(err)
+		}
+		check(faster, 100, 140)
 		check(host.Control, controlQPS, controlBurst)
 	})
 }
