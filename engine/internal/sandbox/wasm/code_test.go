@@ -34,7 +34,7 @@ func TestBadModulesAreExplained(t *testing.T) {
 		`it imports "fd_write" from "env"`: altered(func(m *w.Module) { m.Imports[0].Module = "env" }),
 		`"launch" is not exported`:         altered(func(m *w.Module) { m.Imports[0].Name = "launch" }),
 		outOfMemory:                        altered(func(m *w.Module) { m.Pages = 1025 }),
-		"a table starts with":              altered(func(m *w.Module) { m.Tables[0] = w.Table(1 << 30) }),
+		"its tables start with":              altered(func(m *w.Module) { m.Tables[0] = w.Table(1 << 30) }),
 		"out of bounds":                    altered(func(m *w.Module) { m.Data[1] = w.DataAt(pageSize, "x") }),
 	} {
 		t.Run(want, func(t *testing.T) {
