@@ -1,7 +1,6 @@
 package main
 
 import (
-	"fmt"
 	"slices"
 	"strings"
 )
@@ -12,8 +11,6 @@ func hostCode(points []point) []byte {
 package points
 
 import (
-	"github.com/open-policy-agent/opa/v1/ast"
-
 	"%[2]s/engine/internal/decision"
 	"%[2]s/internal/wire"
 	"%[2]s/sdk"
@@ -33,7 +30,6 @@ func All() []decision.Spec {
 	inputs, answers := inputsAndAnswers(points)
 	c.readers(slices.Concat(inputs, answers)...)
 	c.writers(slices.Concat(inputs, answers)...)
-	c.terms(inputs)
 	return c.Bytes()
 }
 
@@ -66,7 +62,6 @@ func %[1]s() *decision.Contract[sdk.%[1]sInput, sdk.%[1]sAnswer] {
 		},
 		ReadInput: read%[1]sInput,
 		AppendInput: append%[1]sInput,
-		InputTerm: term%[1]sInput,
 		ReadAnswer: read%[1]sAnswer,
 		AppendAnswer: append%[1]sAnswer,
 		Merge: merge%[1]sAnswer,
@@ -95,44 +90,4 @@ func (c codec) merger(s *shape) {
 		c.line("if %s {\n%s\n}", strings.Join(noneSet, " && "), strings.Join(takeAll, "\n"))
 	}
 	c.line("return v\n}")
-}
-
-// term is an expression that builds the Rego value of value, an s.
-func (c codec) term(s *shape, value string) string {
-	switch s.kind {
-	case optional:
-		return c.term(s.elem, "*"+value)
-	case list:
-		return fmt.Sprintf("termList(%s, %s)", value, c.termer(s.elem))
-	case dictionary:
-		return fmt.Sprintf("termMap(%s, %s)", value, c.termer(s.elem))
-	default:
-		return fmt.Sprintf("%s(%s)", c.termer(s), value)
-	}
-}
-
-func (c codec) termer(s *shape) string {
-	if s.kind == scalar || s.kind == record {
-		return "term" + s.name
-	}
-	return fmt.Sprintf("func(v %s) *ast.Term { return %s }", c.goType(s), c.term(s, "v"))
-}
-
-func (c codec) terms(roots []*shape) {
-	var keys []string
-	for _, s := range records(roots...) {
-		c.line("\nfunc term%s(v %s) *ast.Term {", s.name, c.goType(s))
-		c.line("items := make([][2]*ast.Term, 0, %d)", len(s.fields))
-		for _, f := range s.fields {
-			c.ifSet(f, fmt.Sprintf("items = append(items, [2]*ast.Term{key_%s, %s})", f.name, c.term(f.shape, "v."+f.goName)))
-			keys = append(keys, f.name)
-		}
-		c.line("return ast.ObjectTerm(items...)\n}")
-	}
-	slices.Sort(keys)
-	c.line("\n// Constants in all but syntax, which every input shares.\nvar (")
-	for _, key := range slices.Compact(keys) {
-		c.line("key_%s = ast.StringTerm(%[1]q)", key)
-	}
-	c.line(")")
 }

@@ -36,7 +36,7 @@ type Config struct {
 	REST    *rest.Config
 	// Namespace is where the modules are.
 	Namespace string
-	NewLoader func(context.Context) (*decision.Loader, error)
+	NewLoader func() (*decision.Loader, error)
 	Log       *slog.Logger
 	Metrics   Metrics
 	// Stdout receives the decision log when --decision-log is "-".
@@ -74,7 +74,7 @@ func Serve(ctx context.Context, config Config) (err error) {
 	}
 	p.instance = cmp.Or(o.instance, p.instance, "default")
 
-	if p.loader, err = config.NewLoader(ctx); err != nil {
+	if p.loader, err = config.NewLoader(); err != nil {
 		return err
 	}
 	defer p.loader.Close()

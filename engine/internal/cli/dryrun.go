@@ -132,7 +132,7 @@ func (session *dryRunSession) walk(ctx context.Context, point string) error {
 		if err != nil {
 			return err
 		}
-		hooks := guest.Hooks{Print: func(string) {}, Stuck: func() func() { return func() {} }}
+		hooks := guest.Hooks{Print: func(string) {}}
 		if session.Only != nil {
 			hooks.Print = func(text string) { session.cmd.PrintErrf("%s: %s\n", m.Name, strings.TrimSuffix(text, "\n")) }
 		}

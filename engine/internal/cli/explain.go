@@ -41,7 +41,7 @@ func explainCommand() *cobra.Command {
 	cmd.MarkFlagsMutuallyExclusive("as-test", "output")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		adoptLimits(cmd, target)
-		loader, err := limits.loader(cmd.Context())
+		loader, err := limits.loader()
 		if err != nil {
 			return err
 		}

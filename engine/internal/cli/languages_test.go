@@ -89,32 +89,33 @@ func TestLanguagesAgree(t *testing.T) {
 type rawInput string
 
 func (r rawInput) AppendJSON(b []byte) []byte { return append(b, r...) }
-func (r rawInput) Term() *ast.Term {
+func (r rawInput) term() *ast.Term {
 	value, _ := ast.ValueFromReader(strings.NewReader(string(r)))
 	return ast.NewTerm(value)
 }
 
 // start also returns a gauge of the Wasm memory in use.
 func start(t *testing.T, src *artifact.Source) (guest.Program, func() int64) {
-	runtime, err := wasm.NewRuntime(t.Context(), wasm.Config{Timeout: time.Minute, MemoryLimit: decision.DefaultMemoryLimit})
+	runtime, err := wasm.NewRuntime(wasm.Config{Timeout: time.Minute, MemoryLimit: decision.DefaultMemoryLimit})
 	must(t, err)
-	t.Cleanup(runtime.Close)
 	var code guest.Code
 	if file, binary := src.Wasm(); file != "" {
 		t.Logf("%d KiB, and %d packed", len(binary)>>10, len(artifact.Compress(binary, true))>>10)
 		code, err = runtime.Compile(t.Context(), file, binary)
 	} else {
 		terms := points.StorageProvision().Terms
-		code, err = rego.Compile(src.Rego(), rego.Contract{
+		regoRuntime := rego.NewRuntime(time.Minute)
+		t.Cleanup(regoRuntime.Close)
+		code, err = regoRuntime.Compile(t.Context(), src.Rego(), rego.Contract{
 			Point:        terms.Point,
 			InputSchema:  terms.InputSchema,
 			AnswerFields: strings.Fields(terms.AnswerFields),
-		}, time.Minute)
+		})
 	}
 	must(t, err)
 	t.Cleanup(code.Close)
 	program, err := code.Configure(t.Context(), `{"annotation": "é/😀", "maxBytes": 10}`,
-		guest.Hooks{Print: func(string) {}, Stuck: func() func() { return func() {} }})
+		guest.Hooks{Print: func(string) {}})
 	must(t, err)
 	t.Cleanup(program.Close)
 	return program, runtime.MemoryInUse
@@ -128,7 +129,7 @@ func checkLaterInput(t *testing.T, program guest.Program) {
 		"namespace": {"later": null, "annotations": {"\u00e9\/\ud83d\ude00": "Zo\u00eb"}}
 	}`))
 	must(t, err)
-	if want := `{"deny": "Zoë may claim at most 10 bytes"}`; !rawInput(got).Term().Equal(rawInput(want).Term()) {
+	if want := `{"deny": "Zoë may claim at most 10 bytes"}`; !rawInput(got).term().Equal(rawInput(want).term()) {
 		t.Errorf("got %s, want %s", got, want)
 	}
 }

@@ -2,7 +2,6 @@ package cli
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"fmt"
 	"path/filepath"
@@ -33,12 +32,12 @@ func limitFlags(flags *pflag.FlagSet) *limits {
 	return l
 }
 
-func (l *limits) loader(ctx context.Context) (*decision.Loader, error) {
+func (l *limits) loader() (*decision.Loader, error) {
 	l.config.MemoryLimit = l.memory.Value()
 	if l.config.Timeout <= 0 || l.config.MemoryLimit < 1<<20 {
 		return nil, errors.New("--decision-timeout must be positive, and --wasm-memory-limit at least 1Mi")
 	}
-	return decision.NewLoader(ctx, points.All(), l.config)
+	return decision.NewLoader(points.All(), l.config)
 }
 
 // local is the flags of a command that reads a module's folder.
@@ -69,7 +68,7 @@ func (l *local) read(cmd *cobra.Command, dir string, use func(folder) error) err
 	if err != nil {
 		return err
 	}
-	loader, err := l.loader(cmd.Context())
+	loader, err := l.loader()
 	if err != nil {
 		return err
 	}
@@ -86,13 +85,7 @@ func (l *local) read(cmd *cobra.Command, dir string, use func(folder) error) err
 	for _, warning := range src.Warnings {
 		cmd.PrintErrf("warning: %s/%s\n", filepath.Clean(dir), warning)
 	}
-	hooks := guest.Hooks{
-		Print: func(text string) { cmd.PrintErrln(strings.TrimSuffix(text, "\n")) },
-		Stuck: func() func() {
-			cmd.PrintErrln("a call ignores its timeout; interrupt twice to end it")
-			return func() {}
-		},
-	}
+	hooks := guest.Hooks{Print: func(text string) { cmd.PrintErrln(strings.TrimSuffix(text, "\n")) }}
 	request := decision.Request{Name: cmp.Or(l.name, filepath.Base(abs)), Point: l.point, Source: src, Hooks: hooks}
 	return use(folder{Request: request, loader: loader})
 }

@@ -6,8 +6,6 @@ import (
 	"cmp"
 	"errors"
 
-	"github.com/open-policy-agent/opa/v1/ast"
-
 	"github.com/trimtab/trimtab/engine/internal/modules/artifact"
 	"github.com/trimtab/trimtab/engine/internal/sandbox/guest"
 	"github.com/trimtab/trimtab/internal/wire"
@@ -30,7 +28,6 @@ type Contract[In, Out any] struct {
 	Terms
 	ReadInput    func(*wire.Reader) In
 	AppendInput  func([]byte, In) []byte
-	InputTerm    func(In) *ast.Term
 	ReadAnswer   func(*wire.Reader) Out
 	AppendAnswer func([]byte, Out) []byte
 	// Merge returns first, with its unset fields filled from later. It modifies neither.
@@ -54,18 +51,9 @@ func (c *Contract[In, Out]) terms() Terms { return c.Terms }
 type input[In, Out any] struct {
 	contract *Contract[In, Out]
 	value    *In
-	// term is built once for all the Rego modules of a chain.
-	term *ast.Term
 }
 
 func (i *input[In, Out]) AppendJSON(b []byte) []byte { return i.contract.AppendInput(b, *i.value) }
-
-func (i *input[In, Out]) Term() *ast.Term {
-	if i.term == nil {
-		i.term = i.contract.InputTerm(*i.value)
-	}
-	return i.term
-}
 
 func (c *Contract[In, Out]) parseInput(node artifact.Node) (guest.Input, error) {
 	var in In

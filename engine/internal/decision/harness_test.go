@@ -21,7 +21,7 @@ const patient = time.Minute
 
 func newLoader(t testing.TB, timeout time.Duration) *decision.Loader {
 	t.Helper()
-	loader, err := decision.NewLoader(t.Context(), points.All(), wasm.Config{Timeout: timeout, MemoryLimit: decision.DefaultMemoryLimit})
+	loader, err := decision.NewLoader(points.All(), wasm.Config{Timeout: timeout, MemoryLimit: decision.DefaultMemoryLimit})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -30,7 +30,7 @@ func newLoader(t testing.TB, timeout time.Duration) *decision.Loader {
 }
 
 func request(name string, src *artifact.Source) decision.Request {
-	return decision.Request{Name: name, Source: src, Hooks: guest.Hooks{Print: func(string) {}, Stuck: func() func() { return func() {} }}}
+	return decision.Request{Name: name, Source: src, Hooks: guest.Hooks{Print: func(string) {}}}
 }
 
 // load leaves it to the caller, or its Set, to close the module.

@@ -30,31 +30,36 @@ const shadowMemoryLimit = 128 << 20
 // Loader compiles sources into modules. The server and the offline commands share
 // it, so what passes `engine test` loads in a cluster.
 type Loader struct {
-	specs   []Spec
-	timeout time.Duration
-	// Shadows have memory of their own, so that they cannot take an active module's.
+	specs []Spec
+	// Shadows have memory and workers of their own, so that they cannot take an active module's.
 	wasm, shadowWasm *wasm.Runtime
+	rego, shadowRego *rego.Runtime
 }
 
 // NewLoader returns a Loader for the given points. Close it after its modules.
-func NewLoader(ctx context.Context, specs []Spec, limits wasm.Config) (*Loader, error) {
-	runtime, err := wasm.NewRuntime(ctx, limits)
+func NewLoader(specs []Spec, limits wasm.Config) (*Loader, error) {
+	runtime, err := wasm.NewRuntime(limits)
 	if err != nil {
 		return nil, err
 	}
 	limits.MemoryLimit = min(limits.MemoryLimit, shadowMemoryLimit)
-	forShadows, err := wasm.NewRuntime(ctx, limits)
+	forShadows, err := wasm.NewRuntime(limits)
 	if err != nil {
-		runtime.Close()
 		return nil, err
 	}
-	return &Loader{specs: specs, timeout: limits.Timeout, wasm: runtime, shadowWasm: forShadows}, nil
+	return &Loader{
+		specs:      specs,
+		wasm:       runtime,
+		shadowWasm: forShadows,
+		rego:       rego.NewRuntime(limits.Timeout),
+		shadowRego: rego.NewRuntime(limits.Timeout),
+	}, nil
 }
 
-// Close frees the runtimes.
+// Close stops the workers that are left.
 func (l *Loader) Close() {
-	l.wasm.Close()
-	l.shadowWasm.Close()
+	l.rego.Close()
+	l.shadowRego.Close()
 }
 
 // WasmMemory is the size of all Wasm instances' memories, in bytes.
@@ -137,7 +142,8 @@ type Module struct {
 	code    guest.Code
 	program guest.Program
 	// slots limits the calls that run at once, and shares them among namespaces.
-	slots *fair.Slots
+	slots   *fair.Slots
+	backoff backoff
 	// calls counts the decisions in flight, which Close waits for.
 	calls sync.WaitGroup
 }
@@ -154,11 +160,12 @@ func (l *Loader) Load(ctx context.Context, req Request) (*Module, error) {
 		return nil, fmt.Errorf("%s/%w", req.Name, err)
 	}
 	m := &Module{Name: req.Name, Point: req.Point, Revision: req.Source.Revision, options: options, hooks: req.Hooks}
-	m.slots = fair.NewSlots(wasm.PoolSize())
-	if file, binary := req.Source.Wasm(); file != "" {
-		err = l.compileWasm(ctx, m, req.Name+"/"+file, binary)
+	if file, _ := req.Source.Wasm(); file != "" {
+		m.slots = fair.NewSlots(wasm.PoolSize())
+		err = l.compileWasm(ctx, m, req)
 	} else {
-		err = l.compileRego(m, req)
+		m.slots = fair.NewSlots(rego.CallsAtOnce)
+		err = l.compileRego(ctx, m, req)
 	}
 	if err != nil {
 		return nil, err
@@ -171,12 +178,18 @@ func (l *Loader) Load(ctx context.Context, req Request) (*Module, error) {
 	return m, nil
 }
 
-func (l *Loader) compileWasm(ctx context.Context, m *Module, file string, binary []byte) error {
+func (l *Loader) compileWasm(ctx context.Context, m *Module, req Request) error {
+	file, binary := req.Source.Wasm()
+	file = req.Name + "/" + file
 	runtime := l.wasm
 	if m.options.Shadow {
 		runtime = l.shadowWasm
 	}
-	code, err := runtime.Compile(ctx, file, binary)
+	compile := runtime.Compile
+	if req.Served {
+		compile = runtime.CompileServed
+	}
+	code, err := compile(ctx, file, binary)
 	if err != nil {
 		return err
 	}
@@ -198,7 +211,7 @@ func (l *Loader) compileWasm(ctx context.Context, m *Module, file string, binary
 	return nil
 }
 
-func (l *Loader) compileRego(m *Module, req Request) (err error) {
+func (l *Loader) compileRego(ctx context.Context, m *Module, req Request) (err error) {
 	src := req.Source
 	if m.Point == "" {
 		m.Point, err = l.regoPoint(m.Name, src)
@@ -214,10 +227,14 @@ func (l *Loader) compileRego(m *Module, req Request) (err error) {
 	for name, text := range src.Rego() {
 		files[m.Name+"/"+name] = text
 	}
+	runtime := l.rego
+	if m.options.Shadow {
+		runtime = l.shadowRego
+	}
 	terms := m.spec.terms()
-	m.code, err = rego.Compile(files, rego.Contract{
+	m.code, err = runtime.Compile(ctx, files, rego.Contract{
 		Point: terms.Point, InputSchema: terms.InputSchema, AnswerFields: strings.Fields(terms.AnswerFields), Unchecked: req.Served,
-	}, l.timeout)
+	})
 	return err
 }
 
@@ -236,8 +253,13 @@ func (m *Module) ask(ctx context.Context, namespace string, in guest.Input) repl
 	defer release()
 
 	start := time.Now()
+	if err := m.backoff.check(namespace, start); err != nil {
+		return reply{module: m, err: err}
+	}
 	text, err := m.program.Decide(ctx, in)
-	return reply{m, text, err, time.Since(start)}
+	took := time.Since(start)
+	m.backoff.record(namespace, err, start.Add(took))
+	return reply{m, text, err, took}
 }
 
 // Close waits for the calls in flight, and frees the module.
@@ -266,5 +288,5 @@ func (m *Module) Eval(ctx context.Context, input artifact.Node) (string, error) 
 // Transient reports whether err was caused by a busy machine. If so, the same
 // source may load on a retry.
 func Transient(err error) bool {
-	return errors.Is(err, guest.ErrTimeout) || errors.Is(err, guest.ErrNoRoom)
+	return errors.Is(err, guest.ErrTimeout) || errors.Is(err, guest.ErrNoRoom) || errors.Is(err, guest.ErrNoWorker)
 }

@@ -31,7 +31,7 @@ func must(t *testing.T, err error) {
 // controllerWith has one module for each answer, a cache with the namespace "shop", and no API server.
 func controllerWith(t *testing.T, now time.Time, answers map[string]string) *Controller {
 	t.Helper()
-	loader, err := decision.NewLoader(t.Context(), points.All(), wasm.Config{Timeout: time.Minute, MemoryLimit: decision.DefaultMemoryLimit})
+	loader, err := decision.NewLoader(points.All(), wasm.Config{Timeout: time.Minute, MemoryLimit: decision.DefaultMemoryLimit})
 	must(t, err)
 	t.Cleanup(loader.Close)
 	set := decision.NewSet(func(decision.Record) {})
@@ -45,7 +45,7 @@ func controllerWith(t *testing.T, now time.Time, answers map[string]string) *Con
 	for name, answer := range answers {
 		src, err := artifact.Read(artifact.Files{"policy.rego": []byte("package cronjob.run\n\nanswer := " + answer)})
 		must(t, err)
-		hooks := guest.Hooks{Print: func(string) {}, Stuck: func() func() { return func() {} }}
+		hooks := guest.Hooks{Print: func(string) {}}
 		module, err := loader.Load(t.Context(), decision.Request{Name: name, Source: src, Hooks: hooks})
 		must(t, err)
 		set.Swap(name, module)

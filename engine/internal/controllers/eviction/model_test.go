@@ -63,7 +63,7 @@ type model struct {
 }
 
 func newModel(t testing.TB, options Options) *model {
-	loader, err := decision.NewLoader(t.Context(), points.All(), wasm.Config{Timeout: time.Minute, MemoryLimit: decision.DefaultMemoryLimit})
+	loader, err := decision.NewLoader(points.All(), wasm.Config{Timeout: time.Minute, MemoryLimit: decision.DefaultMemoryLimit})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -118,7 +118,7 @@ func (m *model) load(name, text string) {
 	module, err := m.loader.Load(m.t.Context(), decision.Request{
 		Name:   name,
 		Source: src,
-		Hooks:  guest.Hooks{Print: func(string) {}, Stuck: func() func() { return func() {} }},
+		Hooks:  guest.Hooks{Print: func(string) {}},
 	})
 	if err != nil {
 		m.t.Fatal(err)

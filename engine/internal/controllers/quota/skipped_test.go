@@ -18,7 +18,7 @@ func TestAnObjectIsPricedAgainSoonAfterAModuleWasSkipped(t *testing.T) {
 			t.Fatal(err)
 		}
 	}
-	loader, err := decision.NewLoader(t.Context(), points.All(), wasm.Config{Timeout: time.Minute, MemoryLimit: decision.DefaultMemoryLimit})
+	loader, err := decision.NewLoader(points.All(), wasm.Config{Timeout: time.Minute, MemoryLimit: decision.DefaultMemoryLimit})
 	must(err)
 	defer loader.Close()
 	src, err := artifact.Read(artifact.Files{"policy.rego": []byte("package quota.usage\nanswer := {\"error\": \"broken\"}")})

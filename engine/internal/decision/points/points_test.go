@@ -1,13 +1,11 @@
 package points
 
 import (
-	"bytes"
 	"math/rand/v2"
 	"reflect"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
-	"github.com/open-policy-agent/opa/v1/ast"
 
 	"github.com/trimtab/trimtab/engine/internal/decision"
 	"github.com/trimtab/trimtab/internal/wire"
@@ -44,11 +42,6 @@ func checker[In, Out any](c *decision.Contract[In, Out]) func(*testing.T) {
 		random := rand.New(rand.NewPCG(1, 2))
 		var zeroOut Out
 		for range 200 {
-			in := wiretest.Random[In](random)
-			want, err := ast.ValueFromReader(bytes.NewReader(c.AppendInput(nil, in)))
-			if got := c.InputTerm(in); err != nil || got.Value.Compare(want) != 0 {
-				t.Fatalf("%s: Rego sees %v, and Wasm %v (%v)", c.Point, got, want, err)
-			}
 			answer := c.Merge(zeroOut, wiretest.Random[Out](random))
 			if !reflect.DeepEqual(c.Merge(zeroOut, answer), answer) || !reflect.DeepEqual(c.Merge(answer, zeroOut), answer) {
 				t.Fatalf("%s: merging with an empty answer changes %s", c.Point, c.AppendAnswer(nil, answer))

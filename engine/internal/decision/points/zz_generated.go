@@ -3,8 +3,6 @@
 package points
 
 import (
-	"github.com/open-policy-agent/opa/v1/ast"
-
 	"github.com/trimtab/trimtab/engine/internal/decision"
 	"github.com/trimtab/trimtab/internal/wire"
 	"github.com/trimtab/trimtab/sdk"
@@ -39,7 +37,6 @@ func ServiceIP() *decision.Contract[sdk.ServiceIPInput, sdk.ServiceIPAnswer] {
 		},
 		ReadInput:    readServiceIPInput,
 		AppendInput:  appendServiceIPInput,
-		InputTerm:    termServiceIPInput,
 		ReadAnswer:   readServiceIPAnswer,
 		AppendAnswer: appendServiceIPAnswer,
 		Merge:        mergeServiceIPAnswer,
@@ -76,7 +73,6 @@ func ServiceNodePort() *decision.Contract[sdk.ServiceNodePortInput, sdk.ServiceN
 		},
 		ReadInput:    readServiceNodePortInput,
 		AppendInput:  appendServiceNodePortInput,
-		InputTerm:    termServiceNodePortInput,
 		ReadAnswer:   readServiceNodePortAnswer,
 		AppendAnswer: appendServiceNodePortAnswer,
 		Merge:        mergeServiceNodePortAnswer,
@@ -113,7 +109,6 @@ func NodeCIDR() *decision.Contract[sdk.NodeCIDRInput, sdk.NodeCIDRAnswer] {
 		},
 		ReadInput:    readNodeCIDRInput,
 		AppendInput:  appendNodeCIDRInput,
-		InputTerm:    termNodeCIDRInput,
 		ReadAnswer:   readNodeCIDRAnswer,
 		AppendAnswer: appendNodeCIDRAnswer,
 		Merge:        mergeNodeCIDRAnswer,
@@ -146,7 +141,6 @@ func EndpointsSelect() *decision.Contract[sdk.EndpointsSelectInput, sdk.Endpoint
 		},
 		ReadInput:    readEndpointsSelectInput,
 		AppendInput:  appendEndpointsSelectInput,
-		InputTerm:    termEndpointsSelectInput,
 		ReadAnswer:   readEndpointsSelectAnswer,
 		AppendAnswer: appendEndpointsSelectAnswer,
 		Merge:        mergeEndpointsSelectAnswer,
@@ -178,7 +172,6 @@ func EvictionPod() *decision.Contract[sdk.EvictionPodInput, sdk.EvictionPodAnswe
 		},
 		ReadInput:    readEvictionPodInput,
 		AppendInput:  appendEvictionPodInput,
-		InputTerm:    termEvictionPodInput,
 		ReadAnswer:   readEvictionPodAnswer,
 		AppendAnswer: appendEvictionPodAnswer,
 		Merge:        mergeEvictionPodAnswer,
@@ -212,7 +205,6 @@ func EvictionZone() *decision.Contract[sdk.EvictionZoneInput, sdk.EvictionZoneAn
 		},
 		ReadInput:    readEvictionZoneInput,
 		AppendInput:  appendEvictionZoneInput,
-		InputTerm:    termEvictionZoneInput,
 		ReadAnswer:   readEvictionZoneAnswer,
 		AppendAnswer: appendEvictionZoneAnswer,
 		Merge:        mergeEvictionZoneAnswer,
@@ -242,7 +234,6 @@ func CronJobRun() *decision.Contract[sdk.CronJobRunInput, sdk.CronJobRunAnswer] 
 		},
 		ReadInput:    readCronJobRunInput,
 		AppendInput:  appendCronJobRunInput,
-		InputTerm:    termCronJobRunInput,
 		ReadAnswer:   readCronJobRunAnswer,
 		AppendAnswer: appendCronJobRunAnswer,
 		Merge:        mergeCronJobRunAnswer,
@@ -275,7 +266,6 @@ func GarbageCollect() *decision.Contract[sdk.GarbageCollectInput, sdk.GarbageCol
 		},
 		ReadInput:    readGarbageCollectInput,
 		AppendInput:  appendGarbageCollectInput,
-		InputTerm:    termGarbageCollectInput,
 		ReadAnswer:   readGarbageCollectAnswer,
 		AppendAnswer: appendGarbageCollectAnswer,
 		Merge:        mergeGarbageCollectAnswer,
@@ -308,7 +298,6 @@ func NamespaceDelete() *decision.Contract[sdk.NamespaceDeleteInput, sdk.Namespac
 		},
 		ReadInput:    readNamespaceDeleteInput,
 		AppendInput:  appendNamespaceDeleteInput,
-		InputTerm:    termNamespaceDeleteInput,
 		ReadAnswer:   readNamespaceDeleteAnswer,
 		AppendAnswer: appendNamespaceDeleteAnswer,
 		Merge:        mergeNamespaceDeleteAnswer,
@@ -344,7 +333,6 @@ func QuotaUsage() *decision.Contract[sdk.QuotaUsageInput, sdk.QuotaUsageAnswer] 
 		},
 		ReadInput:    readQuotaUsageInput,
 		AppendInput:  appendQuotaUsageInput,
-		InputTerm:    termQuotaUsageInput,
 		ReadAnswer:   readQuotaUsageAnswer,
 		AppendAnswer: appendQuotaUsageAnswer,
 		Merge:        mergeQuotaUsageAnswer,
@@ -375,7 +363,6 @@ func StorageProvision() *decision.Contract[sdk.StorageProvisionInput, sdk.Storag
 		},
 		ReadInput:    readStorageProvisionInput,
 		AppendInput:  appendStorageProvisionInput,
-		InputTerm:    termStorageProvisionInput,
 		ReadAnswer:   readStorageProvisionAnswer,
 		AppendAnswer: appendStorageProvisionAnswer,
 		Merge:        mergeStorageProvisionAnswer,
@@ -2430,402 +2417,3 @@ func appendHint(b []byte, v sdk.Hint) []byte {
 	}
 	return append(b, '}')
 }
-
-func termServiceIPInput(v sdk.ServiceIPInput) *ast.Term {
-	items := make([][2]*ast.Term, 0, 5)
-	items = append(items, [2]*ast.Term{key_service, termService(v.Service)})
-	items = append(items, [2]*ast.Term{key_namespace, termMeta(v.Namespace)})
-	items = append(items, [2]*ast.Term{key_family, termText(v.Family)})
-	if v.Requested != nil {
-		items = append(items, [2]*ast.Term{key_requested, termText(*v.Requested)})
-	}
-	items = append(items, [2]*ast.Term{key_serviceCIDRs, termList(v.ServiceCIDRs, termServiceCIDR)})
-	return ast.ObjectTerm(items...)
-}
-
-func termServiceNodePortInput(v sdk.ServiceNodePortInput) *ast.Term {
-	items := make([][2]*ast.Term, 0, 4)
-	items = append(items, [2]*ast.Term{key_service, termService(v.Service)})
-	items = append(items, [2]*ast.Term{key_namespace, termMeta(v.Namespace)})
-	items = append(items, [2]*ast.Term{key_port, termServicePort(v.Port)})
-	if v.Requested != nil {
-		items = append(items, [2]*ast.Term{key_requested, termInt(*v.Requested)})
-	}
-	return ast.ObjectTerm(items...)
-}
-
-func termNodeCIDRInput(v sdk.NodeCIDRInput) *ast.Term {
-	items := make([][2]*ast.Term, 0, 4)
-	items = append(items, [2]*ast.Term{key_node, termMeta(v.Node)})
-	items = append(items, [2]*ast.Term{key_family, termText(v.Family)})
-	items = append(items, [2]*ast.Term{key_clusterCIDRs, termList(v.ClusterCIDRs, termText)})
-	items = append(items, [2]*ast.Term{key_maskSize, termInt(v.MaskSize)})
-	return ast.ObjectTerm(items...)
-}
-
-func termEndpointsSelectInput(v sdk.EndpointsSelectInput) *ast.Term {
-	items := make([][2]*ast.Term, 0, 4)
-	items = append(items, [2]*ast.Term{key_service, termEndpointsService(v.Service)})
-	items = append(items, [2]*ast.Term{key_namespace, termMeta(v.Namespace)})
-	items = append(items, [2]*ast.Term{key_endpoints, termList(v.Endpoints, termEndpoint)})
-	items = append(items, [2]*ast.Term{key_zones, termList(v.Zones, termZoneCapacity)})
-	return ast.ObjectTerm(items...)
-}
-
-func termEvictionPodInput(v sdk.EvictionPodInput) *ast.Term {
-	items := make([][2]*ast.Term, 0, 4)
-	items = append(items, [2]*ast.Term{key_pod, termEvictionPod(v.Pod)})
-	items = append(items, [2]*ast.Term{key_namespace, termMeta(v.Namespace)})
-	items = append(items, [2]*ast.Term{key_node, termEvictionNode(v.Node)})
-	items = append(items, [2]*ast.Term{key_taint, termTaint(v.Taint)})
-	return ast.ObjectTerm(items...)
-}
-
-func termEvictionZoneInput(v sdk.EvictionZoneInput) *ast.Term {
-	items := make([][2]*ast.Term, 0, 3)
-	items = append(items, [2]*ast.Term{key_zone, termZone(v.Zone)})
-	items = append(items, [2]*ast.Term{key_zones, termList(v.Zones, termZone)})
-	items = append(items, [2]*ast.Term{key_nodesPerSecond, termFloat(v.NodesPerSecond)})
-	return ast.ObjectTerm(items...)
-}
-
-func termCronJobRunInput(v sdk.CronJobRunInput) *ast.Term {
-	items := make([][2]*ast.Term, 0, 4)
-	items = append(items, [2]*ast.Term{key_cronJob, termCronJob(v.CronJob)})
-	items = append(items, [2]*ast.Term{key_namespace, termMeta(v.Namespace)})
-	items = append(items, [2]*ast.Term{key_scheduledTime, termText(v.ScheduledTime)})
-	items = append(items, [2]*ast.Term{key_secondsToNext, termInt(v.SecondsToNext)})
-	return ast.ObjectTerm(items...)
-}
-
-func termGarbageCollectInput(v sdk.GarbageCollectInput) *ast.Term {
-	items := make([][2]*ast.Term, 0, 3)
-	items = append(items, [2]*ast.Term{key_object, termDependent(v.Object)})
-	if v.Namespace != nil {
-		items = append(items, [2]*ast.Term{key_namespace, termMeta(*v.Namespace)})
-	}
-	items = append(items, [2]*ast.Term{key_owners, termList(v.Owners, termReference)})
-	return ast.ObjectTerm(items...)
-}
-
-func termNamespaceDeleteInput(v sdk.NamespaceDeleteInput) *ast.Term {
-	items := make([][2]*ast.Term, 0, 2)
-	items = append(items, [2]*ast.Term{key_namespace, termMeta(v.Namespace)})
-	items = append(items, [2]*ast.Term{key_resources, termList(v.Resources, termText)})
-	return ast.ObjectTerm(items...)
-}
-
-func termQuotaUsageInput(v sdk.QuotaUsageInput) *ast.Term {
-	items := make([][2]*ast.Term, 0, 4)
-	items = append(items, [2]*ast.Term{key_object, termQuotaObject(v.Object)})
-	items = append(items, [2]*ast.Term{key_namespace, termMeta(v.Namespace)})
-	items = append(items, [2]*ast.Term{key_quota, termQuota(v.Quota)})
-	items = append(items, [2]*ast.Term{key_usage, termMap(v.Usage, termFloat)})
-	return ast.ObjectTerm(items...)
-}
-
-func termStorageProvisionInput(v sdk.StorageProvisionInput) *ast.Term {
-	items := make([][2]*ast.Term, 0, 5)
-	items = append(items, [2]*ast.Term{key_claim, termClaim(v.Claim)})
-	items = append(items, [2]*ast.Term{key_namespace, termMeta(v.Namespace)})
-	items = append(items, [2]*ast.Term{key_class, termStorageClass(v.Class)})
-	if v.Node != nil {
-		items = append(items, [2]*ast.Term{key_node, termMeta(*v.Node)})
-	}
-	items = append(items, [2]*ast.Term{key_zones, termList(v.Zones, termText)})
-	return ast.ObjectTerm(items...)
-}
-
-func termService(v sdk.Service) *ast.Term {
-	items := make([][2]*ast.Term, 0, 7)
-	items = append(items, [2]*ast.Term{key_name, termText(v.Name)})
-	items = append(items, [2]*ast.Term{key_namespace, termText(v.Namespace)})
-	items = append(items, [2]*ast.Term{key_uid, termText(v.UID)})
-	items = append(items, [2]*ast.Term{key_creationTimestamp, termText(v.CreationTimestamp)})
-	items = append(items, [2]*ast.Term{key_labels, termMap(v.Labels, termText)})
-	items = append(items, [2]*ast.Term{key_annotations, termMap(v.Annotations, termText)})
-	items = append(items, [2]*ast.Term{key_type, termText(v.Type)})
-	return ast.ObjectTerm(items...)
-}
-
-func termMeta(v sdk.Meta) *ast.Term {
-	items := make([][2]*ast.Term, 0, 6)
-	items = append(items, [2]*ast.Term{key_name, termText(v.Name)})
-	items = append(items, [2]*ast.Term{key_namespace, termText(v.Namespace)})
-	items = append(items, [2]*ast.Term{key_uid, termText(v.UID)})
-	items = append(items, [2]*ast.Term{key_creationTimestamp, termText(v.CreationTimestamp)})
-	items = append(items, [2]*ast.Term{key_labels, termMap(v.Labels, termText)})
-	items = append(items, [2]*ast.Term{key_annotations, termMap(v.Annotations, termText)})
-	return ast.ObjectTerm(items...)
-}
-
-func termServiceCIDR(v sdk.ServiceCIDR) *ast.Term {
-	items := make([][2]*ast.Term, 0, 3)
-	items = append(items, [2]*ast.Term{key_name, termText(v.Name)})
-	items = append(items, [2]*ast.Term{key_cidr, termText(v.CIDR)})
-	items = append(items, [2]*ast.Term{key_used, termInt(v.Used)})
-	return ast.ObjectTerm(items...)
-}
-
-func termServicePort(v sdk.ServicePort) *ast.Term {
-	items := make([][2]*ast.Term, 0, 3)
-	items = append(items, [2]*ast.Term{key_name, termText(v.Name)})
-	items = append(items, [2]*ast.Term{key_port, termInt(v.Port)})
-	items = append(items, [2]*ast.Term{key_protocol, termText(v.Protocol)})
-	return ast.ObjectTerm(items...)
-}
-
-func termEndpointsService(v sdk.EndpointsService) *ast.Term {
-	items := make([][2]*ast.Term, 0, 9)
-	items = append(items, [2]*ast.Term{key_name, termText(v.Name)})
-	items = append(items, [2]*ast.Term{key_namespace, termText(v.Namespace)})
-	items = append(items, [2]*ast.Term{key_uid, termText(v.UID)})
-	items = append(items, [2]*ast.Term{key_creationTimestamp, termText(v.CreationTimestamp)})
-	items = append(items, [2]*ast.Term{key_labels, termMap(v.Labels, termText)})
-	items = append(items, [2]*ast.Term{key_annotations, termMap(v.Annotations, termText)})
-	items = append(items, [2]*ast.Term{key_headless, termBool(v.Headless)})
-	items = append(items, [2]*ast.Term{key_internalTrafficPolicy, termText(v.InternalTrafficPolicy)})
-	items = append(items, [2]*ast.Term{key_externalTrafficPolicy, termText(v.ExternalTrafficPolicy)})
-	return ast.ObjectTerm(items...)
-}
-
-func termEndpoint(v sdk.Endpoint) *ast.Term {
-	items := make([][2]*ast.Term, 0, 7)
-	items = append(items, [2]*ast.Term{key_pod, termText(v.Pod)})
-	items = append(items, [2]*ast.Term{key_labels, termMap(v.Labels, termText)})
-	items = append(items, [2]*ast.Term{key_node, termText(v.Node)})
-	items = append(items, [2]*ast.Term{key_zone, termText(v.Zone)})
-	items = append(items, [2]*ast.Term{key_ready, termBool(v.Ready)})
-	items = append(items, [2]*ast.Term{key_serving, termBool(v.Serving)})
-	items = append(items, [2]*ast.Term{key_terminating, termBool(v.Terminating)})
-	return ast.ObjectTerm(items...)
-}
-
-func termZoneCapacity(v sdk.ZoneCapacity) *ast.Term {
-	items := make([][2]*ast.Term, 0, 2)
-	items = append(items, [2]*ast.Term{key_name, termText(v.Name)})
-	items = append(items, [2]*ast.Term{key_cpu, termFloat(v.CPU)})
-	return ast.ObjectTerm(items...)
-}
-
-func termEvictionPod(v sdk.EvictionPod) *ast.Term {
-	items := make([][2]*ast.Term, 0, 11)
-	items = append(items, [2]*ast.Term{key_name, termText(v.Name)})
-	items = append(items, [2]*ast.Term{key_namespace, termText(v.Namespace)})
-	items = append(items, [2]*ast.Term{key_uid, termText(v.UID)})
-	items = append(items, [2]*ast.Term{key_creationTimestamp, termText(v.CreationTimestamp)})
-	items = append(items, [2]*ast.Term{key_labels, termMap(v.Labels, termText)})
-	items = append(items, [2]*ast.Term{key_annotations, termMap(v.Annotations, termText)})
-	if v.Owner != nil {
-		items = append(items, [2]*ast.Term{key_owner, termReference(*v.Owner)})
-	}
-	if v.PriorityClass != nil {
-		items = append(items, [2]*ast.Term{key_priorityClass, termText(*v.PriorityClass)})
-	}
-	items = append(items, [2]*ast.Term{key_hasLocalStorage, termBool(v.HasLocalStorage)})
-	items = append(items, [2]*ast.Term{key_claims, termList(v.Claims, termText)})
-	items = append(items, [2]*ast.Term{key_tolerationSeconds, termInt(v.TolerationSeconds)})
-	return ast.ObjectTerm(items...)
-}
-
-func termEvictionNode(v sdk.EvictionNode) *ast.Term {
-	items := make([][2]*ast.Term, 0, 8)
-	items = append(items, [2]*ast.Term{key_name, termText(v.Name)})
-	items = append(items, [2]*ast.Term{key_namespace, termText(v.Namespace)})
-	items = append(items, [2]*ast.Term{key_uid, termText(v.UID)})
-	items = append(items, [2]*ast.Term{key_creationTimestamp, termText(v.CreationTimestamp)})
-	items = append(items, [2]*ast.Term{key_labels, termMap(v.Labels, termText)})
-	items = append(items, [2]*ast.Term{key_annotations, termMap(v.Annotations, termText)})
-	items = append(items, [2]*ast.Term{key_zone, termText(v.Zone)})
-	items = append(items, [2]*ast.Term{key_kubeletVersion, termText(v.KubeletVersion)})
-	return ast.ObjectTerm(items...)
-}
-
-func termTaint(v sdk.Taint) *ast.Term {
-	items := make([][2]*ast.Term, 0, 2)
-	items = append(items, [2]*ast.Term{key_key, termText(v.Key)})
-	items = append(items, [2]*ast.Term{key_value, termText(v.Value)})
-	return ast.ObjectTerm(items...)
-}
-
-func termZone(v sdk.Zone) *ast.Term {
-	items := make([][2]*ast.Term, 0, 4)
-	items = append(items, [2]*ast.Term{key_name, termText(v.Name)})
-	items = append(items, [2]*ast.Term{key_nodes, termInt(v.Nodes)})
-	items = append(items, [2]*ast.Term{key_unready, termInt(v.Unready)})
-	items = append(items, [2]*ast.Term{key_state, termText(v.State)})
-	return ast.ObjectTerm(items...)
-}
-
-func termCronJob(v sdk.CronJob) *ast.Term {
-	items := make([][2]*ast.Term, 0, 7)
-	items = append(items, [2]*ast.Term{key_name, termText(v.Name)})
-	items = append(items, [2]*ast.Term{key_namespace, termText(v.Namespace)})
-	items = append(items, [2]*ast.Term{key_uid, termText(v.UID)})
-	items = append(items, [2]*ast.Term{key_creationTimestamp, termText(v.CreationTimestamp)})
-	items = append(items, [2]*ast.Term{key_labels, termMap(v.Labels, termText)})
-	items = append(items, [2]*ast.Term{key_annotations, termMap(v.Annotations, termText)})
-	items = append(items, [2]*ast.Term{key_schedule, termText(v.Schedule)})
-	return ast.ObjectTerm(items...)
-}
-
-func termDependent(v sdk.Dependent) *ast.Term {
-	items := make([][2]*ast.Term, 0, 7)
-	items = append(items, [2]*ast.Term{key_name, termText(v.Name)})
-	items = append(items, [2]*ast.Term{key_namespace, termText(v.Namespace)})
-	items = append(items, [2]*ast.Term{key_uid, termText(v.UID)})
-	items = append(items, [2]*ast.Term{key_creationTimestamp, termText(v.CreationTimestamp)})
-	items = append(items, [2]*ast.Term{key_labels, termMap(v.Labels, termText)})
-	items = append(items, [2]*ast.Term{key_annotations, termMap(v.Annotations, termText)})
-	items = append(items, [2]*ast.Term{key_resource, termText(v.Resource)})
-	return ast.ObjectTerm(items...)
-}
-
-func termReference(v sdk.Reference) *ast.Term {
-	items := make([][2]*ast.Term, 0, 2)
-	items = append(items, [2]*ast.Term{key_kind, termText(v.Kind)})
-	items = append(items, [2]*ast.Term{key_name, termText(v.Name)})
-	return ast.ObjectTerm(items...)
-}
-
-func termQuotaObject(v sdk.QuotaObject) *ast.Term {
-	items := make([][2]*ast.Term, 0, 13)
-	items = append(items, [2]*ast.Term{key_name, termText(v.Name)})
-	items = append(items, [2]*ast.Term{key_namespace, termText(v.Namespace)})
-	items = append(items, [2]*ast.Term{key_uid, termText(v.UID)})
-	items = append(items, [2]*ast.Term{key_creationTimestamp, termText(v.CreationTimestamp)})
-	items = append(items, [2]*ast.Term{key_labels, termMap(v.Labels, termText)})
-	items = append(items, [2]*ast.Term{key_annotations, termMap(v.Annotations, termText)})
-	items = append(items, [2]*ast.Term{key_resource, termText(v.Resource)})
-	if v.Owner != nil {
-		items = append(items, [2]*ast.Term{key_owner, termReference(*v.Owner)})
-	}
-	items = append(items, [2]*ast.Term{key_phase, termText(v.Phase)})
-	if v.NodeName != nil {
-		items = append(items, [2]*ast.Term{key_nodeName, termText(*v.NodeName)})
-	}
-	if v.PriorityClass != nil {
-		items = append(items, [2]*ast.Term{key_priorityClass, termText(*v.PriorityClass)})
-	}
-	items = append(items, [2]*ast.Term{key_nodeSelector, termMap(v.NodeSelector, termText)})
-	items = append(items, [2]*ast.Term{key_schedulingGates, termList(v.SchedulingGates, termText)})
-	return ast.ObjectTerm(items...)
-}
-
-func termQuota(v sdk.Quota) *ast.Term {
-	items := make([][2]*ast.Term, 0, 7)
-	items = append(items, [2]*ast.Term{key_name, termText(v.Name)})
-	items = append(items, [2]*ast.Term{key_namespace, termText(v.Namespace)})
-	items = append(items, [2]*ast.Term{key_uid, termText(v.UID)})
-	items = append(items, [2]*ast.Term{key_creationTimestamp, termText(v.CreationTimestamp)})
-	items = append(items, [2]*ast.Term{key_labels, termMap(v.Labels, termText)})
-	items = append(items, [2]*ast.Term{key_annotations, termMap(v.Annotations, termText)})
-	items = append(items, [2]*ast.Term{key_hard, termMap(v.Hard, termFloat)})
-	return ast.ObjectTerm(items...)
-}
-
-func termClaim(v sdk.Claim) *ast.Term {
-	items := make([][2]*ast.Term, 0, 11)
-	items = append(items, [2]*ast.Term{key_name, termText(v.Name)})
-	items = append(items, [2]*ast.Term{key_namespace, termText(v.Namespace)})
-	items = append(items, [2]*ast.Term{key_uid, termText(v.UID)})
-	items = append(items, [2]*ast.Term{key_creationTimestamp, termText(v.CreationTimestamp)})
-	items = append(items, [2]*ast.Term{key_labels, termMap(v.Labels, termText)})
-	items = append(items, [2]*ast.Term{key_annotations, termMap(v.Annotations, termText)})
-	items = append(items, [2]*ast.Term{key_requestBytes, termInt(v.RequestBytes)})
-	items = append(items, [2]*ast.Term{key_accessModes, termList(v.AccessModes, termText)})
-	items = append(items, [2]*ast.Term{key_volumeMode, termText(v.VolumeMode)})
-	if v.DataSource != nil {
-		items = append(items, [2]*ast.Term{key_dataSource, termReference(*v.DataSource)})
-	}
-	if v.VolumeAttributesClassName != nil {
-		items = append(items, [2]*ast.Term{key_volumeAttributesClassName, termText(*v.VolumeAttributesClassName)})
-	}
-	return ast.ObjectTerm(items...)
-}
-
-func termStorageClass(v sdk.StorageClass) *ast.Term {
-	items := make([][2]*ast.Term, 0, 9)
-	items = append(items, [2]*ast.Term{key_name, termText(v.Name)})
-	items = append(items, [2]*ast.Term{key_namespace, termText(v.Namespace)})
-	items = append(items, [2]*ast.Term{key_uid, termText(v.UID)})
-	items = append(items, [2]*ast.Term{key_creationTimestamp, termText(v.CreationTimestamp)})
-	items = append(items, [2]*ast.Term{key_labels, termMap(v.Labels, termText)})
-	items = append(items, [2]*ast.Term{key_annotations, termMap(v.Annotations, termText)})
-	items = append(items, [2]*ast.Term{key_provisioner, termText(v.Provisioner)})
-	items = append(items, [2]*ast.Term{key_parameters, termMap(v.Parameters, termText)})
-	items = append(items, [2]*ast.Term{key_reclaimPolicy, termText(v.ReclaimPolicy)})
-	return ast.ObjectTerm(items...)
-}
-
-// Constants in all but syntax, which every input shares.
-var (
-	key_accessModes               = ast.StringTerm("accessModes")
-	key_annotations               = ast.StringTerm("annotations")
-	key_cidr                      = ast.StringTerm("cidr")
-	key_claim                     = ast.StringTerm("claim")
-	key_claims                    = ast.StringTerm("claims")
-	key_class                     = ast.StringTerm("class")
-	key_clusterCIDRs              = ast.StringTerm("clusterCIDRs")
-	key_cpu                       = ast.StringTerm("cpu")
-	key_creationTimestamp         = ast.StringTerm("creationTimestamp")
-	key_cronJob                   = ast.StringTerm("cronJob")
-	key_dataSource                = ast.StringTerm("dataSource")
-	key_endpoints                 = ast.StringTerm("endpoints")
-	key_externalTrafficPolicy     = ast.StringTerm("externalTrafficPolicy")
-	key_family                    = ast.StringTerm("family")
-	key_hard                      = ast.StringTerm("hard")
-	key_hasLocalStorage           = ast.StringTerm("hasLocalStorage")
-	key_headless                  = ast.StringTerm("headless")
-	key_internalTrafficPolicy     = ast.StringTerm("internalTrafficPolicy")
-	key_key                       = ast.StringTerm("key")
-	key_kind                      = ast.StringTerm("kind")
-	key_kubeletVersion            = ast.StringTerm("kubeletVersion")
-	key_labels                    = ast.StringTerm("labels")
-	key_maskSize                  = ast.StringTerm("maskSize")
-	key_name                      = ast.StringTerm("name")
-	key_namespace                 = ast.StringTerm("namespace")
-	key_node                      = ast.StringTerm("node")
-	key_nodeName                  = ast.StringTerm("nodeName")
-	key_nodeSelector              = ast.StringTerm("nodeSelector")
-	key_nodes                     = ast.StringTerm("nodes")
-	key_nodesPerSecond            = ast.StringTerm("nodesPerSecond")
-	key_object                    = ast.StringTerm("object")
-	key_owner                     = ast.StringTerm("owner")
-	key_owners                    = ast.StringTerm("owners")
-	key_parameters                = ast.StringTerm("parameters")
-	key_phase                     = ast.StringTerm("phase")
-	key_pod                       = ast.StringTerm("pod")
-	key_port                      = ast.StringTerm("port")
-	key_priorityClass             = ast.StringTerm("priorityClass")
-	key_protocol                  = ast.StringTerm("protocol")
-	key_provisioner               = ast.StringTerm("provisioner")
-	key_quota                     = ast.StringTerm("quota")
-	key_ready                     = ast.StringTerm("ready")
-	key_reclaimPolicy             = ast.StringTerm("reclaimPolicy")
-	key_requestBytes              = ast.StringTerm("requestBytes")
-	key_requested                 = ast.StringTerm("requested")
-	key_resource                  = ast.StringTerm("resource")
-	key_resources                 = ast.StringTerm("resources")
-	key_schedule                  = ast.StringTerm("schedule")
-	key_scheduledTime             = ast.StringTerm("scheduledTime")
-	key_schedulingGates           = ast.StringTerm("schedulingGates")
-	key_secondsToNext             = ast.StringTerm("secondsToNext")
-	key_service                   = ast.StringTerm("service")
-	key_serviceCIDRs              = ast.StringTerm("serviceCIDRs")
-	key_serving                   = ast.StringTerm("serving")
-	key_state                     = ast.StringTerm("state")
-	key_taint                     = ast.StringTerm("taint")
-	key_terminating               = ast.StringTerm("terminating")
-	key_tolerationSeconds         = ast.StringTerm("tolerationSeconds")
-	key_type                      = ast.StringTerm("type")
-	key_uid                       = ast.StringTerm("uid")
-	key_unready                   = ast.StringTerm("unready")
-	key_usage                     = ast.StringTerm("usage")
-	key_used                      = ast.StringTerm("used")
-	key_value                     = ast.StringTerm("value")
-	key_volumeAttributesClassName = ast.StringTerm("volumeAttributesClassName")
-	key_volumeMode                = ast.StringTerm("volumeMode")
-	key_zone                      = ast.StringTerm("zone")
-	key_zones                     = ast.StringTerm("zones")
-)

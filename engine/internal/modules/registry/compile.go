@@ -47,18 +47,11 @@ func (r *Registry) compile(ctx context.Context, request decision.Request) (*deci
 	if file, _ := request.Source.Wasm(); file != "" {
 		defer r.tidy.AskAfter(time.Second)
 	}
-	request.Hooks = r.hooks(ctx, request.Name, request.Source.Revision)
+	request.Hooks = r.hooks(request.Name, request.Source.Revision)
 	return r.loader.Load(ctx, request)
 }
 
-func (r *Registry) hooks(ctx context.Context, module, id string) guest.Hooks {
+func (r *Registry) hooks(module, id string) guest.Hooks {
 	log := r.host.Log.With("module", module, "revision", artifact.Short(id))
-	return guest.Hooks{
-		Print: func(text string) { log.Info("module output", "text", text) },
-		Stuck: func() func() {
-			unmark, err := r.self.suspect(context.WithoutCancel(ctx), id)
-			log.Error("a call ignores its timeout", "marked", err == nil)
-			return unmark
-		},
-	}
+	return guest.Hooks{Print: func(text string) { log.Info("module output", "text", text) }}
 }

@@ -54,7 +54,7 @@ func (l *leaseRecorder) expect(t *testing.T, want ...[]string) {
 
 // newIdleRegistry returns a Registry that is not running, so nothing renews its Lease.
 func newIdleRegistry(t *testing.T) (*Registry, *leaseRecorder) {
-	loader, err := decision.NewLoader(t.Context(), points.All(), wasm.Config{Timeout: time.Minute, MemoryLimit: decision.DefaultMemoryLimit})
+	loader, err := decision.NewLoader(points.All(), wasm.Config{Timeout: time.Minute, MemoryLimit: decision.DefaultMemoryLimit})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -68,18 +68,6 @@ func newIdleRegistry(t *testing.T) (*Registry, *leaseRecorder) {
 		configMapCache: kube.Private(host, kube.Keep(kube.ConfigMaps(), store.NewEntry)),
 		self:           newSelf(leases, clock.RealClock{}, nil),
 	}, leases
-}
-
-func TestAMarkLeavesTheLeaseWhenALateCallReturns(t *testing.T) {
-	r, leases := newIdleRegistry(t)
-	hooks := r.hooks(t.Context(), "m", "slow")
-
-	firstReturned := hooks.Stuck()
-	secondReturned := hooks.Stuck()
-	firstReturned()
-	secondReturned()
-
-	leases.expect(t, []string{"slow"}, []string{"slow", "slow"}, []string{"slow"}, nil)
 }
 
 func TestAMarkLeavesTheLeaseWhenALoadReturns(t *testing.T) {

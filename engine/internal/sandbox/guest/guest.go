@@ -6,8 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"time"
-
-	"github.com/open-policy-agent/opa/v1/ast"
 )
 
 // MaxAnswer is the most JSON that one call may return.
@@ -19,6 +17,10 @@ var (
 	ErrTimeout = errors.New("ran out of time")
 	// ErrNoRoom marks a call that failed because other modules use the available memory.
 	ErrNoRoom = errors.New("all Wasm instances together reached --wasm-memory-limit")
+	// ErrNoWorker marks a failure of a worker process that was not the module's fault.
+	ErrNoWorker = errors.New("no worker process is available")
+	// ErrKilled marks a call that passed a limit in a way that cost a worker process its life.
+	ErrKilled = errors.New("its worker process was ended")
 	// ErrAnswerTooLarge marks an answer past MaxAnswer.
 	ErrAnswerTooLarge = fmt.Errorf("the answer is larger than %d MiB", MaxAnswer>>20)
 )
@@ -26,19 +28,15 @@ var (
 // Timeout is the error for a call that outlasted budget.
 func Timeout(budget time.Duration) error { return fmt.Errorf("%w after %s", ErrTimeout, budget) }
 
-// Input is a point's input, in whichever form a runtime wants it.
+// Input is a point's input.
 type Input interface {
 	AppendJSON([]byte) []byte
-	Term() *ast.Term
 }
 
-// Hooks tell the host what a running module does. Neither may be nil.
+// Hooks tell the host what a running module does.
 type Hooks struct {
 	// Print gets Rego's print and a Wasm guest's stdout and stderr.
 	Print func(text string)
-	// Stuck is called when a call ignores its timeout and so may take the
-	// process down. Its result is called if the call returns after all.
-	Stuck func() (returned func())
 }
 
 // Code is a compiled module. Close it after its programs.

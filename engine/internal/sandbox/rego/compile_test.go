@@ -8,6 +8,7 @@ import (
 )
 
 func TestLoadErrorsNameThePlaceAndTheCause(t *testing.T) {
+	r := newRuntime(t, patient)
 	for _, c := range []struct{ name, source, place, cause string }{
 		{"syntax", header + "\nanswer := {\"deny\": }", "p.rego:3:", "syntax error"},
 		{"an empty file", "", "p.rego", "empty"},
@@ -35,34 +36,34 @@ func TestLoadErrorsNameThePlaceAndTheCause(t *testing.T) {
 		{"a misspelt built-in", header + `answer := {} if startwith("a", "b")`, "p.rego:2:", "did you mean startswith?"},
 		{"recursion", header + "answer := other\nother := answer", "p.rego:", "recursive"},
 		{"a forbidden built-in through with", header + "answer := {} if bits.or(1, 1) with bits.or as bits.lsh", "p.rego:2:", "bits"},
-		{"a metered built-in through with", header + `answer := {} if bits.or(1, 1) with bits.or as mul`, "p.rego:2:", "with cannot"},
-		{"a mock of a metered built-in", header + `answer := {} if split("a", "b") with split as []`, "p.rego:2:", "with cannot"},
 	} {
 		t.Run(c.name, func(t *testing.T) {
-			_, err := compile(map[string]string{"p.rego": c.source}, patient)
+			_, err := compile(t, r, map[string]string{"p.rego": c.source})
 			wantError(t, err, c.place, c.cause)
 		})
 	}
 }
 
 func TestBuiltinsOffTheListAreRefused(t *testing.T) {
+	r := newRuntime(t, patient)
 	for name, arguments := range map[string]string{
 		"http.send": "{}", "net.lookup_ip_addr": `""`, "time.now_ns": "", "rand.intn": `"a", 2`, "uuid.rfc4122": `"a"`,
 		"opa.runtime": "", "bits.lsh": "1, 2", "strings.render_template": `"", {}`, "net.cidr_expand": `""`,
 	} {
-		_, err := compile(map[string]string{"p.rego": header + "answer := {} if " + name + "(" + arguments + ")"}, patient)
+		_, err := compile(t, r, map[string]string{"p.rego": header + "answer := {} if " + name + "(" + arguments + ")"})
 		wantError(t, err, "p.rego:2:", "the built-in function "+name+" is not allowed")
 	}
 }
 
 func TestHelperPackages(t *testing.T) {
+	r := newRuntime(t, patient)
 	main := header + "import data.lib\nanswer := {\"capacityBytes\": lib.double(input.claim.requestBytes)}"
-	if _, err := compile(map[string]string{"p.rego": main, "lib.rego": "package lib\ndouble(n) := 2 * n"}, patient); err != nil {
+	if _, err := compile(t, r, map[string]string{"p.rego": main, "lib.rego": "package lib\ndouble(n) := 2 * n"}); err != nil {
 		t.Error(err)
 	}
-	_, err := compile(map[string]string{"p.rego": main, "lib.rego": "package lib\ndouble(n) := input.claim.size"}, patient)
+	_, err := compile(t, r, map[string]string{"p.rego": main, "lib.rego": "package lib\ndouble(n) := input.claim.size"})
 	wantError(t, err, "lib.rego:2:", "input.claim.size does not exist")
-	_, err = compile(map[string]string{"p.rego": header + "answer := {}", "s.rego": "package settings\nx := 1"}, patient)
+	_, err = compile(t, r, map[string]string{"p.rego": header + "answer := {}", "s.rego": "package settings\nx := 1"})
 	wantError(t, err, "s.rego:1:", "would hide data.settings")
 }
 

@@ -5,8 +5,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/open-policy-agent/opa/v1/ast"
-
 	"github.com/trimtab/trimtab/engine/internal/decision/points"
 	"github.com/trimtab/trimtab/engine/internal/sandbox/guest"
 	"github.com/trimtab/trimtab/engine/internal/sandbox/rego"
@@ -22,30 +20,39 @@ const patient = time.Minute
 // claim is an input for 1 KiB, with one label.
 type claim struct{}
 
-func (claim) AppendJSON(b []byte) []byte { return b }
-
-func (claim) Term() *ast.Term {
-	return points.StorageProvision().InputTerm(sdk.StorageProvisionInput{
+func (claim) AppendJSON(b []byte) []byte {
+	return points.StorageProvision().AppendInput(b, sdk.StorageProvisionInput{
 		Claim: sdk.Claim{Meta: sdk.Meta{Name: "data", Labels: map[string]string{"app": "web"}}, RequestBytes: 1024},
 	})
 }
 
-func compile(files map[string]string, timeout time.Duration) (*rego.Code, error) {
+func newRuntime(t testing.TB, timeout time.Duration) *rego.Runtime {
+	r := rego.NewRuntime(timeout)
+	t.Cleanup(r.Close)
+	return r
+}
+
+func compile(t testing.TB, r *rego.Runtime, files map[string]string) (*rego.Code, error) {
 	terms := points.StorageProvision().Terms
-	return rego.Compile(files, rego.Contract{
+	return r.Compile(t.Context(), files, rego.Contract{
 		Point:        terms.Point,
 		InputSchema:  terms.InputSchema,
 		AnswerFields: strings.Fields(terms.AnswerFields),
-	}, timeout)
+	})
 }
 
 func quiet() guest.Hooks {
-	return guest.Hooks{Print: func(string) {}, Stuck: func() func() { return func() {} }}
+	return guest.Hooks{Print: func(string) {}}
 }
 
 func start(t testing.TB, rules string, timeout time.Duration, hooks guest.Hooks) guest.Program {
 	t.Helper()
-	code, err := compile(map[string]string{"p.rego": header + rules}, timeout)
+	return startIn(t, newRuntime(t, timeout), rules, hooks)
+}
+
+func startIn(t testing.TB, r *rego.Runtime, rules string, hooks guest.Hooks) guest.Program {
+	t.Helper()
+	code, err := compile(t, r, map[string]string{"p.rego": header + rules})
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -1,27 +1,25 @@
 package rego_test
 
 import (
-	"fmt"
 	"strings"
 	"testing"
-
-	"github.com/open-policy-agent/opa/v1/ast"
 
 	"github.com/trimtab/trimtab/engine/internal/decision/points"
 	"github.com/trimtab/trimtab/sdk"
 )
 
 type labelled struct {
-	claim
 	name   string
 	labels map[string]string
 }
 
-func (l labelled) Term() *ast.Term {
-	return points.StorageProvision().InputTerm(sdk.StorageProvisionInput{Claim: sdk.Claim{Meta: sdk.Meta{Name: l.name, Labels: l.labels}}})
+func (l labelled) AppendJSON(b []byte) []byte {
+	in := sdk.StorageProvisionInput{Claim: sdk.Claim{Meta: sdk.Meta{Name: l.name, Labels: l.labels}}}
+	return points.StorageProvision().AppendInput(b, in)
 }
 
 func TestARememberedAnswerIsNeverAnotherInputs(t *testing.T) {
+	r := newRuntime(t, patient)
 	long := strings.Repeat("x", 9000)
 	var inputs []labelled
 	for _, name := range []string{"a", "b"} {
@@ -58,41 +56,20 @@ func TestARememberedAnswerIsNeverAnotherInputs(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			rules += "\nanswer := {\"reason\": json.marshal(v)}"
-			shared, answers := start(t, rules, patient, quiet()), map[string]bool{}
+			shared := startIn(t, r, rules, quiet())
+			// A module that prints remembers nothing, and is sent the whole input.
+			fresh := startIn(t, r, rules+"\nunused if print(1)", quiet())
+			answers := map[string]bool{}
 			for _, in := range inputs {
 				got, err := shared.Decide(t.Context(), in)
-				want, _ := start(t, rules, patient, quiet()).Decide(t.Context(), in)
+				want, _ := fresh.Decide(t.Context(), in)
 				if answers[got] = true; err != nil || got != want {
-					t.Fatalf("%.80v: got %.80s, %v; asked first, it gives %.80s", in, got, err, want)
+					t.Fatalf("%.80v: got %.80s, %v; with the whole input, it gives %.80s", in, got, err, want)
 				}
 			}
 			if len(answers) < 2 {
 				t.Fatalf("no input changes the answer: %v", answers)
 			}
 		})
-	}
-}
-
-func TestOnlyWhatAModuleReadsMakesAQuestionNew(t *testing.T) {
-	const costly = `answer := {"reason": sprintf("%v", [[count([x | some x in numbers.range(1, 2000)]), input.claim.labels.a]])}`
-	allocations := func(rules string) float64 {
-		program, n := start(t, rules, patient, quiet()), 0
-		return testing.AllocsPerRun(5, func() {
-			n++
-			if _, err := program.Decide(t.Context(), labelled{
-				name:   fmt.Sprint(n),
-				labels: map[string]string{"a": "x", "b": fmt.Sprint(n)},
-			}); err != nil {
-				t.Fatal(err)
-			}
-		})
-	}
-	if got := allocations(costly); got > 1000 {
-		t.Errorf("%v allocations, so it was evaluated again", got)
-	}
-	for _, more := range []string{` if input.claim.name`, ` if print("called")`} {
-		if got := allocations(costly + more); got < 2000 {
-			t.Errorf("%v allocations, so it was not evaluated again with%s", got, more)
-		}
 	}
 }

@@ -5,8 +5,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/open-policy-agent/opa/v1/ast"
-	"k8s.io/utils/lru"
+	"github.com/trimtab/trimtab/engine/internal/sandbox/rego/evaluator"
 )
 
 func TestAMemoKeepsOnlySoMuch(t *testing.T) {
@@ -19,10 +18,13 @@ func TestAMemoKeepsOnlySoMuch(t *testing.T) {
 		"a larger answer":  {answer: memoAnswer + 1},
 		"more questions":   {others: memoEntries},
 	} {
-		m, evaluated := memo{&reads{whole: true}, lru.New(memoEntries)}, false
+		m, evaluated := newMemo(&evaluator.Reads{Whole: true}), false
 		ask := func(input string) {
 			evaluated = false
-			_, _ = m.getOrEvaluate(ast.StringTerm(input), func() (string, error) { evaluated = true; return strings.Repeat("x", c.answer), nil })
+			_, _ = m.getOrEvaluate([]byte(`"`+input+`"`), func([]byte) (string, error) {
+				evaluated = true
+				return strings.Repeat("x", c.answer), nil
+			})
 		}
 		ask(strings.Repeat("x", c.input))
 		for i := range c.others {
@@ -30,6 +32,29 @@ func TestAMemoKeepsOnlySoMuch(t *testing.T) {
 		}
 		if ask(strings.Repeat("x", c.input)); evaluated == c.kept {
 			t.Errorf("%s: evaluated again: %v", name, evaluated)
+		}
+	}
+}
+
+func TestOnlyWhatAModuleReadsMakesAQuestionNew(t *testing.T) {
+	const readsLabel = `package p
+answer := {"reason": input.labels.a}`
+	for more, want := range map[string]int{"": 1, " if input.name": 5, ` if print("called")`: 5} {
+		code, err := evaluator.Compile(map[string]string{"p.rego": readsLabel + more}, Contract{Point: "p", Unchecked: true})
+		if err != nil {
+			t.Fatal(err)
+		}
+		m := newMemo(code.Reads())
+		evaluations := 0
+		for n := range 5 {
+			input := fmt.Appendf(nil, `{"name":"%d","labels":{"a":"x","b":"%[1]d"}}`, n)
+			_, _ = m.getOrEvaluate(input, func([]byte) (string, error) {
+				evaluations++
+				return "{}", nil
+			})
+		}
+		if evaluations != want {
+			t.Errorf("with%s: %d evaluations; want %d", more, evaluations, want)
 		}
 	}
 }

@@ -4,108 +4,147 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strings"
+	"sync/atomic"
 	"time"
 
-	"github.com/open-policy-agent/opa/v1/ast"
-	"github.com/open-policy-agent/opa/v1/metrics"
-	"github.com/open-policy-agent/opa/v1/storage"
-	"github.com/open-policy-agent/opa/v1/storage/inmem"
-	"github.com/open-policy-agent/opa/v1/topdown"
-	"github.com/open-policy-agent/opa/v1/topdown/print"
-	"k8s.io/utils/lru"
-
 	"github.com/trimtab/trimtab/engine/internal/sandbox/guest"
+	"github.com/trimtab/trimtab/engine/internal/sandbox/worker"
 )
+
+// isolationPeriod is how long a program keeps to a worker of its own after one died under it.
+const isolationPeriod = time.Minute
 
 type program struct {
 	*Code
-	hooks guest.Hooks
-	memo  memo
-	store storage.Store
-	// txn is one read transaction for the program's life: the store never changes.
-	txn storage.Transaction
+	id       id
+	settings string
+	hooks    guest.Hooks
+	// file and memo are set by the first load.
+	file string
+	memo memo
+
+	memory int64
+	group  *group
+	// own is the program's own worker. It is started only when it is needed.
+	own *pool
+	// isolatedUntil is nil if no worker has died under the program.
+	isolatedUntil atomic.Pointer[time.Time]
 }
 
-// Configure implements guest.Code.
+// Configure implements guest.Code. It loads the program into one worker, so that errors show now, and the first call is quick.
 func (c *Code) Configure(ctx context.Context, settings string, hooks guest.Hooks) (guest.Program, error) {
-	value, err := ast.ValueFromReader(strings.NewReader(settings))
+	p := &program{Code: c, id: c.runtime.newID(), settings: settings, hooks: hooks, memory: memoryFor(c.size + len(settings))}
+	p.group = c.runtime.join(p.id, p.memory)
+	p.own = newPool(p.group.workers.config.Memory, 1, keepNone)
+
+	var result loaded
+	var problem error
+	err := p.inWorker(ctx, func(w *process) (err error) {
+		result, problem, err = p.loadInto(ctx, w)
+		return err
+	})
 	if err != nil {
-		return nil, fmt.Errorf("settings: %w", err)
+		problem = c.explainCompileFailure(err, p.own, c.size+len(settings))
 	}
-	store := inmem.NewFromASTObject(ast.NewObject(ast.Item(ast.StringTerm("settings"), ast.NewTerm(value))))
-	txn, err := store.NewTransaction(ctx)
-	if err != nil {
-		return nil, err
+	if problem != nil {
+		p.Close()
+		return nil, problem
 	}
-	return &program{Code: c, hooks: hooks, memo: memo{c.reads, lru.New(memoEntries)}, store: store, txn: txn}, nil
+	p.file = result.File
+	p.memo = newMemo(result.Reads)
+	return p, nil
 }
 
-func (p *program) Close() { p.store.Abort(context.Background(), p.txn) }
+func (p *program) Close() {
+	p.own.close()
+	p.runtime.leave(p.group, p.id, p.memory)
+}
 
-// Print implements print.Hook.
-func (p *program) Print(c print.Context, text string) error {
-	p.hooks.Print(place(c.Location) + ": " + text)
-	return nil
+func (p *program) loadInto(ctx context.Context, w *process) (result loaded, problem, err error) {
+	request := load{
+		Code:     p.Code.id,
+		Files:    p.files,
+		Contract: Contract{Point: p.contract.Point, Unchecked: true},
+		Program:  p.id,
+		Settings: p.settings,
+		Timeout:  p.runtime.timeout,
+		Forget:   p.runtime.closedAmong(w.programs),
+	}
+	// The files have passed the check, in this process or in an earlier one, so they get more time than it allows.
+	budget := guest.CompileBudget{CPU: compileCPU(p.size + len(p.settings))}
+	return w.load(ctx, request, budget.ForServed())
+}
+
+// inWorker calls use with one of the group's workers, or with the program's own while it is isolated.
+//
+// A shared worker may die for another reason than this call: it was killed from outside, or other programs
+// left too much in its memory. So the call is made again in a worker that has run nothing else, and only that result counts.
+func (p *program) inWorker(ctx context.Context, use func(*process) error) error {
+	if until := p.isolatedUntil.Load(); until == nil || time.Now().After(*until) {
+		err := p.group.workers.with(ctx, use)
+		if !errors.Is(err, worker.ErrOutOfMemory) && !errors.Is(err, worker.ErrDied) {
+			return p.isolateIfFatal(err)
+		}
+	}
+	err := p.own.with(ctx, use)
+	if errors.Is(err, worker.ErrDied) {
+		err = p.own.with(ctx, use)
+	}
+	return p.isolateIfFatal(err)
+}
+
+// isolateIfFatal returns err. If err is a worker's death, later calls keep away from the other modules' workers.
+func (p *program) isolateIfFatal(err error) error {
+	if worker.IsDeath(err) {
+		p.isolatedUntil.Store(new(time.Now().Add(isolationPeriod)))
+	}
+	return err
 }
 
 func (p *program) Decide(ctx context.Context, in guest.Input) (string, error) {
-	input := in.Term()
-	return p.memo.getOrEvaluate(input, func() (string, error) { return p.evaluate(ctx, input) })
+	return p.memo.getOrEvaluate(in.AppendJSON(make([]byte, 0, 1<<10)), func(input []byte) (string, error) { return p.evaluate(ctx, input) })
 }
 
-func (p *program) evaluate(ctx context.Context, input *ast.Term) (_ string, err error) {
-	// Tenants' text reaches OPA's built-ins, so a fault in one must not end the process.
-	defer func() {
-		if fault := recover(); fault != nil {
-			err = fmt.Errorf("%s: OPA panicked: %v", p.file, fault)
+func (p *program) evaluate(ctx context.Context, input []byte) (string, error) {
+	call := worker.Call{Request: encodeDecide(p.id, input), Timeout: 2 * p.runtime.timeout, Output: p.hooks.Print}
+	var reply []byte
+	var problem error
+	err := p.inWorker(ctx, func(w *process) (err error) {
+		if !w.programs.Has(p.id) {
+			if _, problem, err = p.loadInto(ctx, w); problem != nil || err != nil {
+				return err
+			}
 		}
-	}()
-	m, returned := &meter{}, make(chan struct{})
-	timer := time.AfterFunc(p.timeout, func() { p.stop(m, returned) })
-	defer timer.Stop()
-	defer close(returned)
-
-	var answer *ast.Term
-	err = topdown.NewQuery(p.query).
-		WithCompiler(p.compiler).WithStore(p.store).WithTransaction(p.txn).
-		WithBuiltins(p.builtins).WithStrictBuiltinErrors(true).
-		WithMetrics(metrics.NoOp()).WithPrintHook(p).WithCancel(m).WithInput(input).
-		Iter(ctx, func(result topdown.QueryResult) error {
-			answer = result[resultVar]
-			return nil
-		})
-	if err != nil {
-		return "", p.explain(err, m)
+		// A second try gets only what the first left. If that is less than the timeout, the call has run out of time already.
+		if call.Timeout < p.runtime.timeout {
+			return worker.ErrOverdue
+		}
+		start := time.Now()
+		reply, err = w.Do(ctx, call)
+		call.Timeout -= time.Since(start)
+		return err
+	})
+	switch {
+	case err != nil:
+		return "", fmt.Errorf("%s: %w", p.file, p.explainDeath(err))
+	case problem != nil:
+		return "", problem
+	case reply[0] == timedOut:
+		return "", fmt.Errorf("%s: %w", p.file, guest.Timeout(p.runtime.timeout))
+	case reply[0] == failed:
+		return "", errors.New(string(reply[1:]))
 	}
-	if answer == nil {
-		return "null", nil
-	}
-	out := answerWriter{json: make([]byte, 0, 256), room: guest.MaxAnswer}
-	out.write(answer)
-	if out.full() {
-		return "", fmt.Errorf("%s: %w", p.file, guest.ErrAnswerTooLarge)
-	}
-	return string(out.json), nil
+	return string(reply[1:]), nil
 }
 
-// stop cancels an evaluation, and reports it if that does not end it.
-func (p *program) stop(m *meter, returned <-chan struct{}) {
-	m.Cancel()
-	select {
-	case <-returned:
-	case <-time.After(p.timeout):
-		defer p.hooks.Stuck()()
-		<-returned
+func (p *program) explainDeath(err error) error {
+	switch {
+	case errors.Is(err, worker.ErrOverdue):
+		return fmt.Errorf("%w, and did not stop, so %w", guest.Timeout(p.runtime.timeout), guest.ErrKilled)
+	case errors.Is(err, worker.ErrOutOfMemory):
+		return fmt.Errorf("it needs more than the %d MiB of memory that a worker has, so %w", p.own.config.Memory>>20, guest.ErrKilled)
+	case worker.IsDeath(err):
+		return fmt.Errorf("%w: %w", guest.ErrKilled, err)
 	}
-}
-
-func (p *program) explain(err error, m *meter) error {
-	if m.Cancelled() {
-		return fmt.Errorf("%s: %w", p.file, guest.Timeout(p.timeout))
-	}
-	if failure, ok := errors.AsType[*topdown.Error](err); ok && failure.Location != nil {
-		return fmt.Errorf("%s: %s", place(failure.Location), failure.Message)
-	}
-	return fmt.Errorf("%s: %w", p.file, err)
+	return err
 }

@@ -7,6 +7,7 @@ import (
 	"os"
 	"runtime/debug"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 )
@@ -28,6 +29,7 @@ func Runaway(b *testing.B, call func() error) {
 }
 
 // Peak reports the longest that a call took, and the most that the process held meanwhile.
+// It also reports the peak of the largest worker that has ended so far, in this benchmark or an earlier one.
 func Peak(b *testing.B, call func()) {
 	Settled(b)
 	const resetPeak = "5"
@@ -43,6 +45,11 @@ func Peak(b *testing.B, call func()) {
 	b.ReportMetric(0, "ns/op")
 	b.ReportMetric(float64(longest.Milliseconds()), "longest-ms")
 	b.ReportMetric(status(b, "VmHWM:"), "peak-MiB")
+	var workers syscall.Rusage
+	if err := syscall.Getrusage(syscall.RUSAGE_CHILDREN, &workers); err != nil {
+		b.Fatal(err)
+	}
+	b.ReportMetric(float64(workers.Maxrss)/1024, "largest-worker-MiB")
 }
 
 func status(b *testing.B, field string) float64 {

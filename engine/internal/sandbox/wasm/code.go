@@ -5,13 +5,11 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"runtime"
 	"slices"
 	"strings"
 
 	"github.com/tetratelabs/wazero"
 	"github.com/tetratelabs/wazero/api"
-	"github.com/tetratelabs/wazero/experimental"
 
 	"github.com/trimtab/trimtab/engine/internal/sandbox/guest"
 	"github.com/trimtab/trimtab/engine/internal/sandbox/wasm/fuel"
@@ -41,23 +39,32 @@ type Code struct {
 
 	file          string
 	runtime       *Runtime
-	compiled      wazero.CompiledModule
+	native        *native
 	initialMemory uint64
 }
 
 // Compile prepares binary, and asks it which point it is for. Errors of the
 // code and of its programs begin with file.
 func (r *Runtime) Compile(ctx context.Context, file string, binary []byte) (*Code, error) {
+	return r.compile(ctx, file, binary, compileBudget(len(binary)))
+}
+
+// CompileServed is Compile for a revision that has passed its checks before.
+func (r *Runtime) CompileServed(ctx context.Context, file string, binary []byte) (*Code, error) {
+	return r.compile(ctx, file, binary, compileBudget(len(binary)).ForServed())
+}
+
+func (r *Runtime) compile(ctx context.Context, file string, binary []byte, budget guest.CompileBudget) (*Code, error) {
 	rewritten, err := fuel.Rewrite(binary)
 	if err != nil {
 		return nil, fmt.Errorf("%s: not a usable Wasm module: %w", file, err)
 	}
-	compiled, err := r.wazero.CompileModule(experimental.WithCompilationWorkers(ctx, runtime.GOMAXPROCS(0)), rewritten.Binary)
+	native, err := r.acquire(ctx, rewritten.Binary, budget)
 	if err != nil {
-		return nil, fmt.Errorf("%s: not a valid Wasm module: %w", file, err)
+		return nil, fmt.Errorf("%s: %w", file, err)
 	}
-	code := &Code{file: file, runtime: r, compiled: compiled, initialMemory: uint64(rewritten.InitialPages) * pageSize}
-	if err = checkExports(compiled); err == nil {
+	code := &Code{file: file, runtime: r, native: native, initialMemory: uint64(rewritten.InitialPages) * pageSize}
+	if err = checkExports(native.compiled); err == nil {
 		err = code.describe(ctx)
 	}
 	if err != nil {
@@ -68,7 +75,7 @@ func (r *Runtime) Compile(ctx context.Context, file string, binary []byte) (*Cod
 }
 
 // Close implements guest.Code.
-func (c *Code) Close() { _ = c.compiled.Close(context.Background()) }
+func (c *Code) Close() { c.runtime.release(c.native) }
 
 func checkExports(compiled wazero.CompiledModule) error {
 	exports := compiled.ExportedFunctions()

@@ -6,8 +6,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/open-policy-agent/opa/v1/ast"
-
 	"github.com/trimtab/trimtab/engine/internal/modules/artifact"
 	"github.com/trimtab/trimtab/engine/internal/sandbox/guest"
 )
@@ -19,7 +17,6 @@ const patient = time.Minute
 type claim string
 
 func (c claim) AppendJSON(b []byte) []byte { return append(b, `{"claim":{"name":"`+c+`"}}`...) }
-func (claim) Term() *ast.Term              { return nil }
 
 // newRuntime also checks that the test leaves no instance behind.
 func newRuntime(t testing.TB, config Config) *Runtime {
@@ -27,7 +24,7 @@ func newRuntime(t testing.TB, config Config) *Runtime {
 	if config.MemoryLimit == 0 {
 		config.MemoryLimit = 512 << 20
 	}
-	r, err := NewRuntime(t.Context(), config)
+	r, err := NewRuntime(config)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -35,7 +32,6 @@ func newRuntime(t testing.TB, config Config) *Runtime {
 		if used := r.MemoryInUse(); used != 0 {
 			t.Errorf("%d bytes are still in use", used)
 		}
-		r.Close()
 	})
 	return r
 }

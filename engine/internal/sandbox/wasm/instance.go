@@ -91,7 +91,7 @@ func (c *Code) instantiate(ctx context.Context, printer func(string)) (*instance
 		WithStdout(i).WithStderr(i).
 		WithNanotime(i.clock.read, 1).WithNanosleep(i.clock.sleep)
 	i.begin(ctx, c.runtime.startBudget())
-	i.module, err = c.runtime.wazero.InstantiateModule(experimental.WithMemoryAllocator(i.self, mem), c.compiled, config)
+	i.module, err = c.native.wazero.InstantiateModule(experimental.WithMemoryAllocator(i.self, mem), c.native.compiled, config)
 	if err == nil {
 		if initialize := i.module.ExportedFunction(exportInitialize); initialize != nil {
 			_, err = initialize.Call(i.self)

@@ -3,18 +3,12 @@
 package wasm
 
 import (
-	"context"
 	"fmt"
+	"path/filepath"
 	"runtime"
 	"sync"
 	"sync/atomic"
 	"time"
-
-	"github.com/tetratelabs/wazero"
-	"github.com/tetratelabs/wazero/api"
-	"github.com/tetratelabs/wazero/imports/wasi_snapshot_preview1"
-
-	"github.com/trimtab/trimtab/engine/internal/sandbox/wasm/fuel"
 )
 
 const (
@@ -40,45 +34,25 @@ type Config struct {
 // Runtime compiles and runs any number of modules.
 type Runtime struct {
 	config Config
-	wazero wazero.Runtime
-	cache  wazero.CompilationCache
+	cache  diskCache
 	used   atomic.Int64
 
-	mu    sync.Mutex
-	pools map[*pool]struct{}
+	mu      sync.Mutex
+	pools   map[*pool]struct{}
+	natives map[digest]*native
 }
 
-// NewRuntime returns a Runtime, which the caller closes after all of its code.
-func NewRuntime(ctx context.Context, config Config) (*Runtime, error) {
-	r := &Runtime{config: config, pools: map[*pool]struct{}{}}
-	settings := wazero.NewRuntimeConfig()
-	if config.CacheDir != "" {
-		var err error
-		if r.cache, err = wazero.NewCompilationCacheWithDir(config.CacheDir); err != nil {
-			return nil, fmt.Errorf("open the Wasm cache: %w", err)
-		}
-		settings = settings.WithCompilationCache(r.cache)
+// NewRuntime returns a Runtime. It holds nothing once all of its code is closed.
+func NewRuntime(config Config) (*Runtime, error) {
+	r := &Runtime{config: config, pools: map[*pool]struct{}{}, natives: map[digest]*native{}}
+	if config.CacheDir == "" {
+		return r, nil
 	}
-	r.wazero = wazero.NewRuntimeWithConfig(ctx, settings)
-	_, err := wasi_snapshot_preview1.Instantiate(ctx, r.wazero)
-	if err == nil {
-		_, err = r.wazero.NewHostModuleBuilder(fuel.ImportModule).
-			NewFunctionBuilder().WithGoFunction(api.GoFunc(refuel), nil, nil).Export(fuel.ImportName).
-			Instantiate(ctx)
-	}
-	if err != nil {
-		r.Close()
-		return nil, fmt.Errorf("start the Wasm runtime: %w", err)
+	var err error
+	if r.cache.dir, err = filepath.Abs(config.CacheDir); err != nil {
+		return nil, fmt.Errorf("find the Wasm cache: %w", err)
 	}
 	return r, nil
-}
-
-// Close frees the runtime.
-func (r *Runtime) Close() {
-	_ = r.wazero.Close(context.Background())
-	if r.cache != nil {
-		_ = r.cache.Close(context.Background())
-	}
 }
 
 // MemoryInUse is the size of all instances' memories, in bytes.

@@ -77,7 +77,6 @@ func (m *module) rewriteFunction(out []byte, c *cursor, index uint32, b *body) [
 	}
 	m.decode(c, b)
 	if *c.err == nil {
-		m.checkEffort(c, index, b.code, locals)
 		threadJumps(b.code)
 	}
 

@@ -1,7 +1,7 @@
 package fuel
 
-// What a module may declare. wazero's compiler cannot be interrupted, so these
-// and maxEffort are all that bounds its time and memory.
+// What a module may declare. These bound the rewrite, and what the engine keeps of a module.
+// The cost of compiling is bounded by the worker that does it.
 const (
 	maxCode         = 24 << 20
 	maxFunctionSize = 512 << 10

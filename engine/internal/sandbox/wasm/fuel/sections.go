@@ -22,7 +22,6 @@ type module struct {
 	importNames []string
 	globals     uint32
 	locals      uint64
-	effort      int64
 	hasMemory   bool
 	// countsData means that code may refer to data segments by index.
 	countsData   bool

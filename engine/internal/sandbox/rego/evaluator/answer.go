@@ -1,4 +1,4 @@
-package rego
+package evaluator
 
 import (
 	"math"

@@ -1,4 +1,4 @@
-package rego
+package evaluator
 
 import (
 	"errors"
@@ -62,4 +62,10 @@ func asWritten(ref ast.Ref, compiler *ast.Compiler) string {
 		}
 	}
 	return ref.String()
+}
+
+// text returns a string's value, and "" for any other term.
+func text(t *ast.Term) string {
+	s, _ := t.Value.(ast.String)
+	return string(s)
 }

@@ -1,8 +1,7 @@
-package rego
+package evaluator
 
 import (
 	"os"
-	"slices"
 	"strings"
 	"testing"
 
@@ -11,7 +10,7 @@ import (
 )
 
 func TestTheManualListsTheAllowedBuiltins(t *testing.T) {
-	page, err := os.ReadFile("../../../../docs/rego.md")
+	page, err := os.ReadFile("../../../../../docs/rego.md")
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -28,11 +27,6 @@ func TestAllowedBuiltinsExistAndArePure(t *testing.T) {
 	for _, name := range names {
 		if builtin := ast.BuiltinMap[name]; builtin == nil || builtin.Nondeterministic {
 			t.Errorf("OPA has no pure built-in named %s", name)
-		}
-	}
-	for name := range estimates() {
-		if !slices.Contains(names, name) {
-			t.Errorf("%s is metered, but not allowed", name)
 		}
 	}
 }

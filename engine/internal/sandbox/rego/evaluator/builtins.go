@@ -1,4 +1,4 @@
-package rego
+package evaluator
 
 import (
 	"slices"
@@ -7,10 +7,9 @@ import (
 	"github.com/open-policy-agent/opa/v1/ast"
 )
 
-// allowed are the built-in functions that a module may call. Each is pure, and
-// either stops on cancellation, or does work in proportion to its arguments, or
-// is metered (meter.go). Modules in the field depend on this list: never remove
-// a name. docs/rego.md repeats it, and a test keeps the two equal.
+// allowed are the built-in functions that a module may call. Each is pure.
+// Modules in the field depend on this list: never remove a name.
+// docs/rego.md repeats it, and a test keeps the two equal.
 const allowed = `
 abs and array.concat array.reverse array.slice assign base64.decode base64.encode
 base64.is_valid base64url.decode base64url.encode base64url.encode_no_pad bits.and

@@ -1,5 +1,6 @@
-// Package rego runs Rego modules on OPA, checked against a point's contract.
-package rego
+// Package evaluator compiles and evaluates Rego with OPA, checked against a point's contract.
+// OPA has no limit on its memory and cannot always be interrupted, so this runs only in a worker process.
+package evaluator
 
 import (
 	"encoding/json"
@@ -7,11 +8,8 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
-	"time"
 
 	"github.com/open-policy-agent/opa/v1/ast"
-	"github.com/open-policy-agent/opa/v1/topdown"
 )
 
 // Contract is what a module is checked against.
@@ -19,7 +17,7 @@ type Contract struct {
 	Point        string
 	InputSchema  string
 	AnswerFields []string
-	// Unchecked leaves out the checks for an author's mistakes. What a module may do stays bounded.
+	// Unchecked leaves out the checks for an author's mistakes. The list of allowed built-ins still applies.
 	Unchecked bool
 }
 
@@ -27,17 +25,13 @@ type Contract struct {
 type Code struct {
 	compiler *ast.Compiler
 	query    ast.Body
-	builtins map[string]*topdown.Builtin
-	reads    *reads
-	timeout  time.Duration
-	// file is where the rule is, for errors that have no place of their own.
-	file string
+	file     string
 }
 
 const resultVar = ast.Var("result")
 
-// Compile prepares files, by name. Each decision may take timeout.
-func Compile(files map[string]string, contract Contract, timeout time.Duration) (*Code, error) {
+// Compile prepares files, by name.
+func Compile(files map[string]string, contract Contract) (*Code, error) {
 	caps := capabilities()
 	modules := map[string]*ast.Module{}
 	for _, name := range slices.Sorted(maps.Keys(files)) {
@@ -51,12 +45,12 @@ func Compile(files map[string]string, contract Contract, timeout time.Duration) 
 	if err != nil {
 		return nil, err
 	}
-	var schema any
-	if err := json.Unmarshal([]byte(contract.InputSchema), &schema); err != nil {
-		return nil, fmt.Errorf("the input schema of %s: %w", contract.Point, err)
-	}
 	schemas := ast.NewSchemaSet()
 	if !contract.Unchecked {
+		var schema any
+		if err := json.Unmarshal([]byte(contract.InputSchema), &schema); err != nil {
+			return nil, fmt.Errorf("the input schema of %s: %w", contract.Point, err)
+		}
 		schemas.Put(ast.SchemaRootRef, schema)
 	}
 	compiler := ast.NewCompiler().WithCapabilities(caps).WithSchemas(schemas).WithEnablePrintStatements(true)
@@ -65,9 +59,8 @@ func Compile(files map[string]string, contract Contract, timeout time.Duration) 
 		return nil, explain(compiler.Errors, compiler)
 	}
 	answer := ast.MustParseRef("data." + contract.Point + ".answer")
-	err = checkMocks(compiler)
 	if !contract.Unchecked {
-		err = errors.Join(checkData(compiler), err, checkAnswer(compiler, answer, rules, contract.AnswerFields))
+		err = errors.Join(checkData(compiler), checkAnswer(compiler, answer, rules, contract.AnswerFields))
 	}
 	if err != nil {
 		return nil, err
@@ -76,18 +69,11 @@ func Compile(files map[string]string, contract Contract, timeout time.Duration) 
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", place(rules[0].Location), err)
 	}
-	return &Code{
-		compiler: compiler,
-		query:    query,
-		reads:    readsOf(compiler),
-		builtins: meterCalls(compiler),
-		timeout:  timeout,
-		file:     rules[0].Location.File,
-	}, nil
+	return &Code{compiler: compiler, query: query, file: rules[0].Location.File}, nil
 }
 
-// Close implements guest.Code.
-func (*Code) Close() {}
+// File names the file with the rule, for errors that have no place of their own.
+func (c *Code) File() string { return c.file }
 
 func parse(name, source string, caps *ast.Capabilities) (*ast.Module, error) {
 	module, err := ast.ParseModuleWithOpts(name, source, ast.ParserOptions{RegoVersion: ast.RegoV1, Capabilities: caps})
@@ -106,21 +92,4 @@ func parse(name, source string, caps *ast.Capabilities) (*ast.Module, error) {
 			place(problems[0].Location), problems[0].Message, name)
 	}
 	return nil, explain(problems, nil)
-}
-
-// Packages lists the packages that files declare. It reads no further than
-// those lines, so it also serves for a module that does not compile.
-func Packages(files map[string]string) []string {
-	var names []string
-	for _, source := range files {
-		for line := range strings.Lines(source) {
-			line, _, _ = strings.Cut(line, "#")
-			if words := strings.Fields(line); len(words) >= 2 && words[0] == "package" {
-				names = append(names, words[1])
-				break
-			}
-		}
-	}
-	slices.Sort(names)
-	return slices.Compact(names)
 }

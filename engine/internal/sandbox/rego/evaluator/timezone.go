@@ -1,4 +1,4 @@
-package rego
+package evaluator
 
 import (
 	"cmp"
@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"time"
+	_ "time/tzdata" // The image has no zone files.
 
 	"github.com/open-policy-agent/opa/v1/ast"
 	"github.com/open-policy-agent/opa/v1/topdown"
@@ -17,7 +18,7 @@ import (
 // on a laptop and another in the cluster. These replacements take that zone to be UTC.
 //
 // They go in OPA's own table, which is not safe to change once evaluations run.
-// Renaming the calls, as meterCalls does, would break a module's `with time.clock as ...`.
+// Renaming the calls instead would break a module's `with time.clock as ...`.
 func init() {
 	topdown.RegisterBuiltinFunc(ast.ParseNanos.Name, parseTimeInUTC)
 	for _, builtin := range []*ast.Builtin{ast.AddDate, ast.Clock, ast.Date, ast.Diff, ast.Format, ast.Weekday} {

@@ -1,8 +1,9 @@
-package rego_test
+package evaluator
 
 import (
 	"os"
 	"os/exec"
+	"strings"
 	"testing"
 	"time"
 )
@@ -30,14 +31,16 @@ func TestTimesDoNotDependOnTheMachinesZone(t *testing.T) {
 		`x := time.diff([1767225600000000000, "Local"], [1782864000000000000, "Local"])`:      `[0,6,0,0,0,0]`,
 		`x := c if c := time.clock(0) with time.clock as [1, 2, 3]`:                           `[1,2,3]`,
 	} {
-		got, err := start(t, rules+"\nanswer.reason := x", patient, quiet()).Decide(t.Context(), claim{})
+		got, err := evaluate(t, rules+"\nanswer.reason := x", nil)
 		if err != nil || got != `{"reason":`+want+`}` {
 			t.Errorf("%s: got %s, %v; want %s", rules, got, err, want)
 		}
 	}
 	for _, zone := range []string{"localtime", "./localtime", "posixrules"} {
-		_, err := start(t, `answer.reason := time.format([0, "`+zone+`"])`, patient, quiet()).Decide(t.Context(), claim{})
-		wantError(t, err, "p.rego:2:", "unknown time zone")
+		_, err := evaluate(t, `answer.reason := time.format([0, "`+zone+`"])`, nil)
+		if err == nil || !strings.Contains(err.Error(), "p.rego:2:") || !strings.Contains(err.Error(), "unknown time zone") {
+			t.Errorf("%s: got %v", zone, err)
+		}
 	}
 	if name, _ := time.Unix(0, 0).Zone(); name != "CET" {
 		t.Errorf("the process's zone is %s, and CronJobs need it to stay CET", name)

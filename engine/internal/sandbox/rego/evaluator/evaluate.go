@@ -1,0 +1,96 @@
+package evaluator
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/open-policy-agent/opa/v1/ast"
+	"github.com/open-policy-agent/opa/v1/metrics"
+	"github.com/open-policy-agent/opa/v1/storage"
+	"github.com/open-policy-agent/opa/v1/storage/inmem"
+	"github.com/open-policy-agent/opa/v1/topdown"
+	"github.com/open-policy-agent/opa/v1/topdown/print"
+
+	"github.com/trimtab/trimtab/engine/internal/sandbox/guest"
+)
+
+// Program is code with its settings.
+type Program struct {
+	*Code
+	store storage.Store
+	// txn is one read transaction for the program's life: the store never changes.
+	txn storage.Transaction
+}
+
+// Configure binds the code to settings, which are JSON.
+func (c *Code) Configure(ctx context.Context, settings string) (*Program, error) {
+	value, err := ast.ValueFromReader(strings.NewReader(settings))
+	if err != nil {
+		return nil, fmt.Errorf("settings: %w", err)
+	}
+	store := inmem.NewFromASTObject(ast.NewObject(ast.Item(ast.StringTerm("settings"), ast.NewTerm(value))))
+	txn, err := store.NewTransaction(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return &Program{Code: c, store: store, txn: txn}, nil
+}
+
+// printHook passes on what a module prints.
+type printHook func(line string)
+
+func (h printHook) Print(c print.Context, text string) error {
+	h(place(c.Location) + ": " + text)
+	return nil
+}
+
+// Evaluate returns the answer to an input. Both are JSON.
+// OPA looks at the timeout only between its steps, so one built-in or one comparison may outlast it.
+func (p *Program) Evaluate(ctx context.Context, input string, timeout time.Duration, output func(line string)) (_ string, err error) {
+	// Tenants' text reaches OPA's built-ins, so a fault in one must not cost a worker.
+	defer func() {
+		if fault := recover(); fault != nil {
+			err = fmt.Errorf("%s: OPA panicked: %v", p.file, fault)
+		}
+	}()
+	term, err := parseInput(input)
+	if err != nil {
+		return "", fmt.Errorf("%s: read the input: %w", p.file, err)
+	}
+	cancel := topdown.NewCancel()
+	timer := time.AfterFunc(timeout, cancel.Cancel)
+	defer timer.Stop()
+
+	var answer *ast.Term
+	err = topdown.NewQuery(p.query).
+		WithCompiler(p.compiler).WithStore(p.store).WithTransaction(p.txn).WithStrictBuiltinErrors(true).
+		WithMetrics(metrics.NoOp()).WithPrintHook(printHook(output)).WithCancel(cancel).WithInput(term).
+		Iter(ctx, func(result topdown.QueryResult) error {
+			answer = result[resultVar]
+			return nil
+		})
+	switch {
+	case err != nil && cancel.Cancelled():
+		return "", fmt.Errorf("%s: %w", p.file, guest.Timeout(timeout))
+	case err != nil:
+		return "", p.explain(err)
+	case answer == nil:
+		return "null", nil
+	}
+	out := answerWriter{json: make([]byte, 0, 256), room: guest.MaxAnswer}
+	out.write(answer)
+	if out.full() {
+		return "", fmt.Errorf("%s: %w", p.file, guest.ErrAnswerTooLarge)
+	}
+	return string(out.json), nil
+}
+
+func (p *Program) explain(err error) error {
+	if failure, ok := errors.AsType[*topdown.Error](err); ok && failure.Location != nil {
+		return fmt.Errorf("%s: %s", place(failure.Location), failure.Message)
+	}
+	return fmt.Errorf("%s: %w", p.file, err)
+}

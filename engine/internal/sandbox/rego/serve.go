@@ -1,0 +1,96 @@
+package rego
+
+import (
+	"context"
+	"encoding/binary"
+	"encoding/json"
+	"errors"
+	"time"
+
+	"github.com/trimtab/trimtab/engine/internal/sandbox/guest"
+	"github.com/trimtab/trimtab/engine/internal/sandbox/rego/evaluator"
+	"github.com/trimtab/trimtab/engine/internal/sandbox/worker"
+	"github.com/trimtab/trimtab/engine/internal/truncate"
+)
+
+// This file is the worker's side. All others in the package are the engine's.
+
+const workerKind = "rego"
+
+const (
+	// maxErrorText leaves room for OPA's ten errors, each of which may quote a line.
+	maxErrorText = 64 << 10
+	maxPrinted   = 16 << 10
+)
+
+func init() {
+	worker.ServeIfAsked(workerKind, func() worker.Handler {
+		s := &server{programs: map[id]servedProgram{}}
+		return s.handle
+	})
+}
+
+// server has the programs that one worker has loaded.
+type server struct{ programs map[id]servedProgram }
+
+type servedProgram struct {
+	*evaluator.Program
+	code    id
+	timeout time.Duration
+}
+
+func (s *server) handle(request []byte, output func(string)) []byte {
+	var result string
+	var err error
+	if body := request[1:]; request[0] == loadRequest {
+		result, err = s.load(body)
+	} else {
+		result, err = s.decide(body, output)
+	}
+	switch {
+	case errors.Is(err, guest.ErrTimeout):
+		return []byte{timedOut}
+	case err != nil:
+		return append([]byte{failed}, truncate.Text(err.Error(), maxErrorText)...)
+	}
+	return append([]byte{succeeded}, result...)
+}
+
+func (s *server) load(body []byte) (string, error) {
+	var request load
+	if err := json.Unmarshal(body, &request); err != nil {
+		return "", err
+	}
+	code, err := s.compile(request)
+	for _, closed := range request.Forget {
+		delete(s.programs, closed)
+	}
+	if err != nil {
+		return "", err
+	}
+	if request.Program != 0 {
+		program, err := code.Configure(context.Background(), request.Settings)
+		if err != nil {
+			return "", err
+		}
+		s.programs[request.Program] = servedProgram{Program: program, code: request.Code, timeout: request.Timeout}
+	}
+	result, err := json.Marshal(loaded{File: code.File(), Reads: code.Reads()})
+	return string(result), err
+}
+
+// compile reuses the code of another program, as when each of a module's tests has other settings.
+func (s *server) compile(request load) (*evaluator.Code, error) {
+	for _, program := range s.programs {
+		if program.code == request.Code {
+			return program.Code, nil
+		}
+	}
+	return evaluator.Compile(request.Files, request.Contract)
+}
+
+func (s *server) decide(body []byte, output func(string)) (string, error) {
+	program := s.programs[id(binary.LittleEndian.Uint64(body))]
+	printShort := func(line string) { output(truncate.Text(line, maxPrinted)) }
+	return program.Evaluate(context.Background(), string(body[idSize:]), program.timeout, printShort)
+}

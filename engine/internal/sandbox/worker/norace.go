@@ -1,0 +1,8 @@
+//go:build !race
+
+package worker
+
+const (
+	memoryFactor = 1
+	cpuFactor    = 1
+)
