@@ -11,8 +11,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"runtime/debug"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -59,7 +57,7 @@ func setUpAndRun(m *testing.M) (int, error) {
 	}
 	shared.binary = filepath.Join(cluster.Dir, "engine")
 	args := []string{"build", "-o", shared.binary}
-	if info, _ := debug.ReadBuildInfo(); slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
+	if hasRaceDetector() {
 		args = append(args, "-race")
 	}
 	if output, err := exec.CommandContext(ctx, "go", append(args, checkout+"/cmd/engine")...).CombinedOutput(); err != nil {

@@ -193,9 +193,8 @@ func (p *Process) causeOfDeath(pipeErr error) error {
 
 // isAllocationFailure knows what Go, and the race detector, print when the system refuses them memory.
 func isAllocationFailure(printed string) bool {
-	return slices.ContainsFunc([]string{"out of memory", "cannot allocate memory", "failed to allocate"}, func(words string) bool {
-		return strings.Contains(printed, words)
-	})
+	messages := []string{"out of memory", "cannot allocate memory", "failed to allocate", "too many address space collisions"}
+	return slices.ContainsFunc(messages, func(message string) bool { return strings.Contains(printed, message) })
 }
 
 // Stop kills the worker, and waits until it is gone. It may be called more than once.
