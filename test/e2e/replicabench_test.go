@@ -43,5 +43,5 @@ func BenchmarkIdle(b *testing.B) {
 	before := p.written("") - p.written("/leases")
 	renewals(20)
 	equal(w, "writes besides Leases", before, p.written("")-p.written("/leases"))
-	b.ReportMetric(e.value("process_resident_memory_bytes")/(1<<20), "MiB")
+	b.ReportMetric(e.memory(), "MiB")
 }

@@ -20,7 +20,6 @@ type process struct {
 	pid, parent int
 	// mebibytes is resident memory. It includes the pages of the binary, which the engine and its workers share.
 	mebibytes float64
-	state     string
 }
 
 func (w *world) processes() (all []process) {
@@ -30,7 +29,8 @@ func (w *world) processes() (all []process) {
 	}
 	for line := range strings.Lines(string(listing)) {
 		var p process
-		if _, err := fmt.Sscan(line, &p.pid, &p.parent, &p.mebibytes, &p.state); err == nil && !strings.HasPrefix(p.state, "Z") {
+		var state string
+		if _, err := fmt.Sscan(line, &p.pid, &p.parent, &p.mebibytes, &state); err == nil && !strings.HasPrefix(state, "Z") {
 			p.mebibytes /= 1024
 			all = append(all, p)
 		}
@@ -123,7 +123,7 @@ func TestAModuleThatDoublesAStringFailsOnlyItsCalls(t *testing.T) {
 			t.Fatalf("a pod was admitted without an answer: %s", response)
 		}
 	}
-	e.awaitLog("MiB of memory that a worker has")
+	w.contains(strings.Join(responses, "\n"), "MiB of memory that a worker has", "it is paused")
 	w.eventually(func() error { return w.tryPod(newPod("ordinary", "")) })
 }
 
@@ -145,7 +145,7 @@ func TestATextWhoseCompileNeverEndsFailsAndTheLastGoodOneServes(t *testing.T) {
 	// A signal is obeyed in the middle of such a compile.
 	w.put("m", withFile(endless, "module.yaml", "priority: 1"))
 	w.until("the compile has begun", func() bool {
-		return slices.ContainsFunc(e.workers(), func(p process) bool { return strings.HasPrefix(p.state, "R") })
+		return strings.Contains(w.kubectl("", "-n", w.home, "get", "leases", "-o", "yaml"), `"suspects"`)
 	})
 	w.must(e.Stop())
 }
