@@ -1,7 +1,10 @@
 package rego_test
 
 import (
+	"strings"
 	"testing"
+
+	"github.com/trimtab/trimtab/engine/internal/sandbox/guest"
 )
 
 func TestAnswers(t *testing.T) {
@@ -44,5 +47,14 @@ func TestPrintReachesTheHook(t *testing.T) {
 	printing := start(t, `answer := {} if print("size", input.claim.requestBytes)`, patient, hooks)
 	if _, err := printing.Decide(t.Context(), claim{}); err != nil || printed != "p.rego:2: size 1024" {
 		t.Errorf("got %q, %v", printed, err)
+	}
+}
+
+func TestALongPrintIsCut(t *testing.T) {
+	var printed string
+	hooks := guest.Hooks{Print: func(text string) { printed = text }}
+	_, err := start(t, `answer := {} if print(sprintf("%99999d", [7]))`, patient, hooks).Decide(t.Context(), claim{})
+	if err != nil || len(printed) > 16<<10 || !strings.HasSuffix(printed, " 7") {
+		t.Errorf("it printed %d bytes, with the error %v", len(printed), err)
 	}
 }
