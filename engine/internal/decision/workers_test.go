@@ -11,8 +11,8 @@ import (
 	"github.com/trimtab/trimtab/engine/internal/sandbox/rego"
 )
 
-// spinning loads a Rego module that sends to started, and then does not end.
-func spinning(t *testing.T, loader *decision.Loader, name, options string, started chan<- struct{}) *decision.Module {
+// loadEndless loads a Rego module that sends to started, and then does not end.
+func loadEndless(t *testing.T, loader *decision.Loader, name, options string, started chan<- struct{}) *decision.Module {
 	t.Helper()
 	const policy = `package storage.provision
 answer := {} if {
@@ -42,16 +42,16 @@ func TestASlowModuleLeavesWorkersForTheOthers(t *testing.T) {
 	shadowed := newChain(t, unobserved)
 	for i := range shadows {
 		name := fmt.Sprint("shadow-", i)
-		shadowed.Swap(name, spinning(t, loader, name, "mode: shadow", started))
+		shadowed.Swap(name, loadEndless(t, loader, name, "mode: shadow", started))
 	}
 	if _, err := shadowed.ask(t, goldClaim()); err != nil {
 		t.Fatal(err)
 	}
 	slow := newChain(t, unobserved)
-	slow.Swap("slow", spinning(t, loader, "slow", "", started))
+	slow.Swap("slow", loadEndless(t, loader, "slow", "", started))
 	for range callers {
 		calls.Go(func() {
-			_, _ = slow.point.Decide(ctx, decision.Question[input, answer]{Input: goldClaim()}) // It ends only with ctx.
+			_, _ = slow.Decide(ctx, question("", goldClaim(), unguarded)) // It ends only with ctx.
 		})
 	}
 	for range rego.CallsAtOnce + shadows {
