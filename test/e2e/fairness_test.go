@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"math"
 	"net/http"
 	"regexp"
 	"strings"
@@ -19,7 +20,7 @@ import (
 	"k8s.io/client-go/rest"
 )
 
-// slowRounds makes activateSlowModule's module take roughly 150 ms.
+// slowRounds makes activateSlowModule's module take a few tenths of a second, depending on the machine.
 const slowRounds = 400
 
 // activateSlowModule activates a module that abstains. It takes long to do so if the name at path begins with slow.
@@ -77,20 +78,35 @@ func webhookCases() []webhookCase {
 	}}
 }
 
-// setUp returns an engine that asks a slow module about the creates in both worlds.
+// setUp returns an engine that asks a module about the creates in both worlds. The module takes about 150 ms on a slow object.
 func (c webhookCase) setUp(noisy, quiet *world) *engine {
+	const trialRounds = slowRounds / 2
 	e := c.start(noisy, quiet)
-	noisy.activateSlowModule(c.point, c.subject, slowRounds)
-	noisy.until("the webhook is called", func() bool {
+	noisy.activateSlowModule(c.point, c.subject, trialRounds)
+	noisy.until("the module is asked", func() bool {
 		quiet.must(c.create(quiet.ctx, quiet, fmt.Sprint("probe-", shared.worlds.Add(1))))
-		return e.value(c.metric("admitted")) > 0
+		return e.value("trimtab_decision_duration_seconds_count") > 0
 	})
+
+	// Fit the rounds to the machine. On a slow one, even the requests that are not throttled would run out of time.
+	// The creates are dry runs, so that no recount asks about them again.
+	const trials = 3
+	before := e.value("trimtab_decision_duration_seconds_sum")
+	for i := range trials {
+		quiet.must(c.request(quiet, fmt.Sprint("slow-trial-", i)).Param("dryRun", metav1.DryRunAll).Do(quiet.ctx).Error())
+	}
+	seconds := (e.value("trimtab_decision_duration_seconds_sum") - before) / trials
+	noisy.activateSlowModule(c.point, c.subject, int(trialRounds*math.Sqrt(0.15/seconds)))
 	return e
+}
+
+func (c webhookCase) request(w *world, name string) *rest.Request {
+	return w.client.CoreV1().RESTClient().Post().Namespace(w.name).Resource(c.resource).Body(c.object(name))
 }
 
 // create uses client-go, which obeys Retry-After.
 func (c webhookCase) create(ctx context.Context, w *world, name string) error {
-	return w.client.CoreV1().RESTClient().Post().Namespace(w.name).Resource(c.resource).Body(c.object(name)).Do(ctx).Error()
+	return c.request(w, name).Do(ctx).Error()
 }
 
 // createOnce does not retry. It returns the response's status code, Retry-After and body in one line, or else the error.

@@ -3,7 +3,6 @@ package e2e
 import (
 	"context"
 	"fmt"
-	"math"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -27,7 +26,7 @@ func benchmarkQuietTenant(b *testing.B, c webhookCase, prefix string) {
 	e := c.setUp(noisy, quiet)
 	var names atomic.Int64
 	// timeCreates returns milliseconds. The pauses spread the creates over the noisy clients' retries.
-	timeCreates := func(prefix string, count int) (took []float64) {
+	timeCreates := func(count int) (took []float64) {
 		for range count {
 			time.Sleep(200 * time.Millisecond)
 			start := time.Now()
@@ -37,15 +36,12 @@ func benchmarkQuietTenant(b *testing.B, c webhookCase, prefix string) {
 		return took
 	}
 	median := func(took []float64) float64 { return slices.Sorted(slices.Values(took))[len(took)/2] }
-	moduleTime := func() float64 { return median(timeCreates("slow", 3)) - median(timeCreates("quick", 3)) }
-	noisy.activateSlowModule(c.point, c.subject, int(slowRounds*math.Sqrt(150/moduleTime())))
-	b.Logf("the module takes %.0f ms", moduleTime())
 
 	var alone, beside []float64
 	var admitted atomic.Int64
 	var flooded time.Duration
 	for b.Loop() {
-		alone = append(alone, timeCreates(prefix, 20)...)
+		alone = append(alone, timeCreates(20)...)
 
 		start := time.Now()
 		ctx, stop := context.WithCancel(b.Context())
@@ -59,7 +55,7 @@ func benchmarkQuietTenant(b *testing.B, c webhookCase, prefix string) {
 				}
 			})
 		}
-		beside = append(beside, timeCreates(prefix, 40)...)
+		beside = append(beside, timeCreates(40)...)
 		stop()
 		callers.Wait()
 		flooded += time.Since(start)
