@@ -182,16 +182,17 @@ func (r *Registry) report(m *module) {
 	}
 	if attempt.OverLimit {
 		r.self.setUnpublishedLine(m.name, line)
-		r.statuses.Add(m.name)
 	} else {
 		r.self.setLine(m.name, line)
 	}
+	// The status may come from this line and not from the Lease: see reportAbout.
+	r.statuses.Add(m.name)
 	r.publishSoon()
 }
 
 // publishDelay is how long a change waits for others to share its write of the Lease, for each module in the report.
 // A write costs every replica time in proportion to the modules. This delay keeps that cost per second the same for any number.
-const publishDelay = time.Millisecond
+const publishDelay = 2 * time.Millisecond
 
 func (r *Registry) publishSoon() {
 	r.reports.AddAfter(struct{}{}, time.Duration(r.self.lineCount())*publishDelay)

@@ -61,8 +61,10 @@ type Registry struct {
 	// blocked says why a module that should serve does not. It is nil until the
 	// caches are complete.
 	blocked map[string]error
-	loaded  chan struct{}
-	giveUp  context.CancelCauseFunc
+	// live names the replicas that were alive at the last call of liveReplicas.
+	live   []string
+	loaded chan struct{}
+	giveUp context.CancelCauseFunc
 }
 
 // New returns a Registry for the points that set already serves.
@@ -172,7 +174,7 @@ func (r *Registry) Run(ctx context.Context) error {
 	return context.Cause(ctx)
 }
 
-// renew renews this replica's Lease. It also requeues every status, because another replica's Lease expires without an event.
+// renew renews this replica's Lease. It also looks at who is alive, because another replica's Lease expires without an event.
 func (r *Registry) renew(ctx context.Context) {
 	r.self.edit(func(all *status.Report) {
 		for name, tally := range r.set.Tallies() {
@@ -185,9 +187,7 @@ func (r *Registry) renew(ctx context.Context) {
 	if err := r.self.publish(ctx, evenIfUnchanged); err != nil && ctx.Err() == nil {
 		r.host.Log.Warn("will retry", "error", err)
 	}
-	for _, name := range r.names() {
-		r.statuses.Add(name)
-	}
+	r.liveReplicas()
 }
 
 func (r *Registry) configMapChanged(was, is *store.Entry) {
@@ -219,7 +219,9 @@ func (r *Registry) leaseChanged(was, is *store.Replica) {
 		return
 	}
 	for _, name := range r.names() {
-		r.statuses.Add(name)
+		if was == nil || is == nil || !was.SaysTheSame(is.Report, name) {
+			r.statuses.Add(name)
+		}
 		if is == nil && len(was.Suspects) > 0 {
 			r.loads.Add(name)
 		}

@@ -3,6 +3,7 @@ package registry
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -18,8 +19,27 @@ func (r *Registry) writes(live []*store.Replica) bool {
 	return len(live) > 0 && live[0].Name == r.self.name
 }
 
-func (r *Registry) writeStatus(ctx context.Context, name string) (kube.Result, error) {
+// liveReplicas returns the live replicas. If they are not the same as last time, it queues every status.
+func (r *Registry) liveReplicas() []*store.Replica {
 	live, _ := r.replicas()
+	var names []string
+	for _, p := range live {
+		names = append(names, p.Name)
+	}
+	r.mu.Lock()
+	changed := !slices.Equal(names, r.live)
+	r.live = names
+	r.mu.Unlock()
+	if changed {
+		for _, name := range r.names() {
+			r.statuses.Add(name)
+		}
+	}
+	return live
+}
+
+func (r *Registry) writeStatus(ctx context.Context, name string) (kube.Result, error) {
+	live := r.liveReplicas()
 	current, older := r.sources(name)
 	if !r.writes(live) || current == nil {
 		return kube.Result{}, nil

@@ -3,6 +3,7 @@ package status
 import (
 	"crypto/sha256"
 	"encoding/hex"
+	"slices"
 
 	"github.com/trimtab/trimtab/engine/internal/decision"
 	"github.com/trimtab/trimtab/engine/internal/truncate"
@@ -46,6 +47,18 @@ type ModuleReport struct {
 func (r Report) About(module string) (line ModuleReport, reported bool) {
 	line, reported = r.Modules[r.stored(module)]
 	return line, reported
+}
+
+// SaysTheSame reports whether Sum would make the same of both reports, for one module.
+func (r Report) SaysTheSame(other Report, module string) bool {
+	line, reported := r.About(module)
+	otherLine, otherReported := other.About(module)
+	if reported != otherReported || (line.Shadow == nil) != (otherLine.Shadow == nil) {
+		return false
+	}
+	// A shadow's counts are not in its status.
+	otherLine.Shadow = line.Shadow
+	return line == otherLine && slices.Equal(r.Points, other.Points)
 }
 
 // stored returns a name or a fingerprint in the form that this report has it.
