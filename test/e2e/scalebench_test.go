@@ -174,19 +174,34 @@ func (c scaleWorld) result() string {
 	return strings.Join(all, "\n")
 }
 
-// usage reads Linux's accounts of a process: its peak resident MiB, and its CPU seconds.
+// usage returns the peak resident MiB and the CPU seconds of a process and its children.
+// A child that has ended counts with its CPU time only.
 func (w *world) usage(p *controlplane.Process) (peak, cpu float64) {
-	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", p.Pid()))
+	for _, other := range w.processes() {
+		if other.pid == p.Pid() || other.parent == p.Pid() {
+			itsPeak, itsCPU := w.processUsage(other.pid)
+			peak, cpu = peak+itsPeak, cpu+itsCPU
+		}
+	}
+	return peak, cpu
+}
+
+// processUsage reads Linux's accounts of one process.
+func (w *world) processUsage(pid int) (peak, cpu float64) {
+	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
 	w.must(err)
-	stat, err := os.ReadFile(fmt.Sprintf("/proc/%d/stat", p.Pid()))
+	stat, err := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid))
 	w.must(err)
 	number := func(text []byte) float64 {
 		n, err := strconv.ParseFloat(string(text), 64)
 		w.must(err)
 		return n
 	}
-	fields := bytes.Fields(stat[bytes.LastIndexByte(stat, ')')+1:])
-	return number(regexp.MustCompile(`VmHWM:\s*(\d+)`).FindSubmatch(status)[1]) / 1024, (number(fields[11]) + number(fields[12])) / 100
+	// The four fields are utime, stime, cutime and cstime, in hundredths of a second.
+	for _, ticks := range bytes.Fields(stat[bytes.LastIndexByte(stat, ')')+1:])[11:15] {
+		cpu += number(ticks) / 100
+	}
+	return number(regexp.MustCompile(`VmHWM:\s*(\d+)`).FindSubmatch(status)[1]) / 1024, cpu
 }
 
 // churn flips pods' readiness for three seconds and back, at a rate, as far as the API server allows.
