@@ -1,17 +1,15 @@
 package e2e
 
 import (
+	"bytes"
 	"fmt"
 	"io/fs"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"runtime"
-	"strings"
 	"testing"
 	"time"
 
-	"github.com/klauspost/compress/zstd"
 	"github.com/tetratelabs/wazero"
 	"github.com/tetratelabs/wazero/experimental"
 	corev1 "k8s.io/api/core/v1"
@@ -31,15 +29,11 @@ func BenchmarkReload(b *testing.B) {
 		w.must(err)
 		return string(text)
 	}
-	build := exec.CommandContext(w.ctx, "go", "build", "-buildmode=c-shared", "-o", w.dir+"/plugin.wasm", checkout+"/plugins/aws-ebs")
-	build.Env = append(os.Environ(), "GOOS=wasip1", "GOARCH=wasm")
-	w.must(build.Run())
+	plugin := w.buildPlugin("plugins/aws-ebs")
 	// Its own path, which is among its data, makes each binary one that no cache has seen.
 	fresh := func() []byte {
-		return []byte(strings.ReplaceAll(read(w.dir+"/plugin.wasm"), "plugins/aws-ebs", fmt.Sprintf("plugins/%07d", shared.worlds.Add(1))))
+		return bytes.ReplaceAll(plugin, []byte("plugins/aws-ebs"), fmt.Appendf(nil, "plugins/%07d", shared.worlds.Add(1)))
 	}
-	packer, err := zstd.NewWriter(nil, zstd.WithEncoderLevel(zstd.SpeedBestCompression))
-	w.must(err)
 	activation := func(content files) (map[string]float64, string) {
 		events, err := w.configMaps().Watch(w.ctx, metav1.ListOptions{FieldSelector: "metadata.name=m"})
 		w.must(err)
@@ -56,7 +50,7 @@ func BenchmarkReload(b *testing.B) {
 	}
 	inGo := func() (map[string]float64, string) {
 		return activation(files{
-			"plugin.wasm.zst": string(packer.EncodeAll(fresh(), nil)),
+			"plugin.wasm.zst": w.compress(fresh()),
 			"tests.yaml":      read(checkout + "/plugins/aws-ebs/tests.yaml"),
 		})
 	}

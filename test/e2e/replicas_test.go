@@ -73,13 +73,14 @@ func TestARevisionThatKilledTheEngineTwiceIsFailed(t *testing.T) {
 	w, d, e := newStorageWorld(t, "--decision-timeout=10m")
 	serving := w.activate("m", signing("good")).Active
 	// Its test outlasts this one, so the engine is loading it whenever it is killed.
-	w.put("m", withFile(rego(`answer := {} if {
-	print("deadly")
-	r := numbers.range(1, 1000)
-	every a in r { every b in r { every c in r { every e in r { a + b + c + e > 0 } } } }
-}`), "tests.yaml", "- {name: spins, input: {}, answer: {}}"))
-	for range 2 {
-		e.awaitLog("deadly")
+	w.put("m", files{
+		"plugin.wasm.zst": w.compress(w.buildPlugin("engine/internal/sandbox/wasm/testdata/unruly")),
+		"tests.yaml":      "- {name: spins, input: {claim: {name: loop}}, answer: {}}",
+	})
+	for deaths := range 2 {
+		w.until("this engine has marked the revision in its Lease", func() bool {
+			return strings.Count(w.kubectl("", "-n", w.home, "get", "leases", "-o", "yaml"), `"suspects"`) == deaths+1
+		})
 		e.Kill()
 		e = w.start(d.replaceSidecarFlags("--decision-timeout=10m")...)
 	}

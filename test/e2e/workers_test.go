@@ -143,10 +143,9 @@ func TestATextWhoseCompileNeverEndsFailsAndTheLastGoodOneServes(t *testing.T) {
 	equal(w, "the signer", "mended", w.decidingModule(d))
 
 	// A signal is obeyed in the middle of such a compile.
+	w.until("the idle workers have ended", func() bool { return len(e.workers()) == 1 })
 	w.put("m", withFile(endless, "module.yaml", "priority: 1"))
-	w.until("the compile has begun", func() bool {
-		return strings.Contains(w.kubectl("", "-n", w.home, "get", "leases", "-o", "yaml"), `"suspects"`)
-	})
+	w.until("a worker has begun the compile", func() bool { return len(e.workers()) > 1 })
 	w.must(e.Stop())
 }
 

@@ -12,16 +12,19 @@ import (
 	"github.com/trimtab/trimtab/engine/internal/sandbox/guest"
 )
 
-// compileAndTest loads a revision that is not in the history. The revision is a suspect meanwhile, since it might end the process.
+// compileAndTest loads a revision that is not in the history.
 func (r *Registry) compileAndTest(ctx context.Context, m *module, next *lifecycle.Revision) (*decision.Module, error) {
 	src, err := next.Archive.Open()
 	if err != nil {
 		return nil, err
 	}
-	unmark, err := r.self.suspect(ctx, src.Revision)
-	defer unmark()
-	if err != nil {
-		return nil, fmt.Errorf("%w: %w", store.ErrUnreachable, err)
+	// Wasm runs in this process, and so might end it. Rego runs only in workers.
+	if file, _ := src.Wasm(); file != "" {
+		unmark, err := r.self.suspect(ctx, src.Revision)
+		defer unmark()
+		if err != nil {
+			return nil, fmt.Errorf("%w: %w", store.ErrUnreachable, err)
+		}
 	}
 	compiled, err := r.compile(ctx, decision.Request{Name: m.name, Point: next.Point, Source: src})
 	if err != nil {

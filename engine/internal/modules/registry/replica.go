@@ -277,7 +277,7 @@ func (r *Registry) crashLooping(module string) map[string]error {
 	_, dead := r.replicas()
 	for _, p := range dead {
 		for _, revision := range p.Suspects {
-			// A revision is listed once for each of its calls that is stuck.
+			// A revision is listed once for each module that was loading it.
 			if !slices.Contains(victims[revision], p.Name) {
 				victims[revision] = append(victims[revision], p.Name)
 			}
@@ -286,7 +286,7 @@ func (r *Registry) crashLooping(module string) map[string]error {
 	refused := map[string]error{}
 	for revision, leases := range victims {
 		if len(leases) >= 2 {
-			refused[revision] = fmt.Errorf("%s: the engine died twice while it ran this revision; "+
+			refused[revision] = fmt.Errorf("%s: the engine died twice while it loaded this revision; "+
 				"change the module, or to try it again: kubectl -n %s delete lease %s",
 				module, r.host.Namespace, strings.Join(leases, " "))
 		}

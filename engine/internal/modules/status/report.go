@@ -23,8 +23,8 @@ type Report struct {
 	Settings map[string]string `json:"settings,omitempty"`
 	// Candidate means that the replica could lead: it has its caches and modules, and its drivers answer.
 	Candidate bool `json:"candidate,omitempty"`
-	// Suspects are the revisions that are doing something that might end the
-	// process. If it does end, the Lease that is left behind names them.
+	// Suspects are the revisions in Wasm that the replica is loading.
+	// If the process ends meanwhile, the Lease that is left behind names them.
 	Suspects []string `json:"suspects,omitempty"`
 }
 

@@ -16,7 +16,7 @@ var (
 	// of a pure function, it may not recur when the machine is less busy.
 	ErrTimeout = errors.New("ran out of time")
 	// ErrNoRoom marks a call that failed because other modules use the available memory.
-	ErrNoRoom = errors.New("all Wasm instances together reached --wasm-memory-limit")
+	ErrNoRoom = errors.New("all Wasm modules together reached --wasm-memory-limit")
 	// ErrNoWorker marks a failure of a worker process that was not the module's fault.
 	ErrNoWorker = errors.New("no worker process is available")
 	// ErrKilled marks a call that passed a limit in a way that cost a worker process its life.

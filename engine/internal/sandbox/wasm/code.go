@@ -46,10 +46,15 @@ type Code struct {
 // Compile prepares binary, and asks it which point it is for. Errors of the
 // code and of its programs begin with file.
 func (r *Runtime) Compile(ctx context.Context, file string, binary []byte) (*Code, error) {
-	return r.compile(ctx, file, binary, compileBudget(len(binary)))
+	code, err := r.compile(ctx, file, binary, compileBudget(len(binary)))
+	if err == nil && r.sizeOfCode() > r.config.MemoryLimit {
+		code.Close()
+		return nil, fmt.Errorf("%s: no room for its code and data: %w", file, guest.ErrNoRoom)
+	}
+	return code, err
 }
 
-// CompileServed is Compile for a revision that has passed its checks before.
+// CompileServed is Compile for a revision that has passed its checks before. It is not refused for the size of the others.
 func (r *Runtime) CompileServed(ctx context.Context, file string, binary []byte) (*Code, error) {
 	return r.compile(ctx, file, binary, compileBudget(len(binary)).ForServed())
 }

@@ -34,7 +34,7 @@ func TestBadModulesAreExplained(t *testing.T) {
 		`it imports "fd_write" from "env"`: altered(func(m *w.Module) { m.Imports[0].Module = "env" }),
 		`"launch" is not exported`:         altered(func(m *w.Module) { m.Imports[0].Name = "launch" }),
 		outOfMemory:                        altered(func(m *w.Module) { m.Pages = 1025 }),
-		"its tables start with":              altered(func(m *w.Module) { m.Tables[0] = w.Table(1 << 30) }),
+		"its tables start with":            altered(func(m *w.Module) { m.Tables[0] = w.Table(1 << 30) }),
 		"out of bounds":                    altered(func(m *w.Module) { m.Data[1] = w.DataAt(pageSize, "x") }),
 	} {
 		t.Run(want, func(t *testing.T) {
@@ -79,6 +79,27 @@ func TestAllInstancesShareOneLimit(t *testing.T) {
 	if _, err := greedy.Decide(t.Context(), claim("")); !errors.Is(err, guest.ErrNoRoom) {
 		t.Errorf("got %v", err)
 	}
+}
+
+func TestAllCompiledModulesShareOneLimit(t *testing.T) {
+	r := newRuntime(t, Config{Timeout: patient, MemoryLimit: 10 * pageSize})
+	filledWith := func(letter string) []byte {
+		module := w.Guest{}.Module()
+		module.Pages = 7
+		module.Data = append(module.Data, w.DataAt(pageSize, strings.Repeat(letter, 6*pageSize)))
+		return module.Binary()
+	}
+	compile(t, r, filledWith("a"))
+	compile(t, r, filledWith("a")) // The same code is counted once.
+	if _, err := r.Compile(t.Context(), "m.wasm", filledWith("b")); !errors.Is(err, guest.ErrNoRoom) {
+		t.Fatalf("a module past the limit: got %v", err)
+	}
+	compile(t, r, w.Guest{}.Binary())
+	served, err := r.CompileServed(t.Context(), "m.wasm", filledWith("b"))
+	if err != nil {
+		t.Fatalf("a revision that has served: %v", err)
+	}
+	served.Close()
 }
 
 func TestManyCallersShareAFewInstances(t *testing.T) {

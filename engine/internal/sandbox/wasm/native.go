@@ -27,6 +27,8 @@ type native struct {
 	wazero   wazero.Runtime
 	cache    wazero.CompilationCache
 	compiled wazero.CompiledModule
+	// size is that of the rewritten module. It stands for the code and data that stay in memory.
+	size int64
 	// users is guarded by Runtime.mu.
 	users int
 }
@@ -41,7 +43,7 @@ func (r *Runtime) acquire(ctx context.Context, binary []byte, budget guest.Compi
 	if err != nil {
 		return nil, err
 	}
-	fresh.digest = id
+	fresh.digest, fresh.size = id, int64(len(binary))
 	shared := r.share(id, fresh)
 	if shared != fresh {
 		fresh.close()
@@ -69,6 +71,15 @@ func (r *Runtime) release(n *native) {
 		delete(r.natives, n.digest)
 		n.close()
 	}
+}
+
+func (r *Runtime) sizeOfCode() (total int64) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for _, n := range r.natives {
+		total += n.size
+	}
+	return total
 }
 
 func (r *Runtime) digestsInUse() []digest {

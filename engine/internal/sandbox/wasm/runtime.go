@@ -25,7 +25,8 @@ const (
 type Config struct {
 	// Timeout is the budget of one decision.
 	Timeout time.Duration
-	// MemoryLimit caps the memory of all instances together, in bytes.
+	// MemoryLimit caps the memory of all instances together, in bytes. It also caps the size of all compiled modules.
+	// The two are counted apart, so that a large module cannot leave the others without an instance.
 	MemoryLimit int64
 	// CacheDir keeps compiled code across restarts. Empty means no cache.
 	CacheDir string
