@@ -33,7 +33,7 @@ func (s *sharedInformers) close() {
 
 // Caches is a group of shared caches that are filled together. It is the server's Reader.
 // Host.Caches is filled on every replica. A controller makes a group of its own for what only the leader needs,
-// so that the other replicas hold no pods.
+// so that the other replicas do not hold those objects.
 type Caches struct {
 	host *Host
 

@@ -17,7 +17,7 @@ type task[K comparable] struct {
 	since time.Time
 }
 
-// lane holds the waiting tasks of one priority. The namespaces take turns, and each one's tasks keep their order.
+// lane is the queue of the waiting tasks of one priority. The namespaces take turns, and each one's tasks keep their order.
 type lane[K comparable] struct {
 	// turns has each *backlog. The one that has waited longest is first.
 	turns    list.List

@@ -31,7 +31,8 @@ const (
 	unstructuredJSON
 )
 
-// Query says which objects to read. Two Sources with equal Queries can share a cache.
+// Query says which objects to read. Two Sources with equal Queries share a cache, which keeps what the first of them keeps.
+// So two Resources of one kind that keep different fields must keep different Go types.
 type Query struct {
 	schema.GroupVersionResource
 	Scope Scope
@@ -55,7 +56,8 @@ type Source struct {
 }
 
 // Reduce turns an object from the API server into what a cache keeps of it. It may change obj.
-// An object that is already reduced is returned as it is, because an informer may transform an object twice.
+// An informer may transform an object twice. If the kept type is not the API type, the second call returns obj as it is.
+// If it is the API type, as for Nodes, the object is reduced again, which must change nothing.
 func (s Source) Reduce(obj any) (any, error) {
 	if reflect.TypeOf(obj) != reflect.TypeOf(s.whole) {
 		return obj, nil

@@ -21,7 +21,7 @@ func nodeLeases() kube.Resource[*coordinationv1.Lease] {
 }
 
 // cluster is everything that the reconciler reads and writes. A read returns nil for an object
-// that is gone. Each write has the resourceVersion that was read as a precondition.
+// that is gone. Each patch has the resourceVersion that was read as a precondition. An eviction or a deletion has only the pod's UID.
 type cluster interface {
 	// These three read the caches. A node is never older than the result of editNode. The caller may change the slice from nodes.
 	nodes() []*corev1.Node

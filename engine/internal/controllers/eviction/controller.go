@@ -40,7 +40,7 @@ type Controller struct {
 	podQueue  *kube.Queue[cache.ObjectName]
 }
 
-// New asks for the points. Only the leader fills the caches, so that the other replicas keep no pods in memory.
+// New registers the controller's points. Only the leader fills the caches, so that the other replicas keep no pods in memory.
 func New(host *kube.Host, set *decision.Set, options Options) (*Controller, error) {
 	if err := options.validate(); err != nil {
 		return nil, err

@@ -59,7 +59,7 @@ type nodeState struct {
 	lastHeartbeat time.Time
 	// leaseRenewTime is the last renewTime of the node's Lease, on the node's clock.
 	leaseRenewTime time.Time
-	// watched has the taint causes that this process has followed. The value is true if the cause has lasted without a break.
+	// watched has the taint causes (see causeOf) that this process has followed. The value is true if the cause has lasted without a break.
 	watched map[string]bool
 
 	// Only the node's worker uses the other fields.

@@ -25,6 +25,7 @@ func isHealthTaint(taint corev1.Taint) bool {
 	return taint.Effect == corev1.TaintEffectNoExecute && (taint.Key == corev1.TaintNodeNotReady || taint.Key == corev1.TaintNodeUnreachable)
 }
 
+// causeOf returns a taint's cause. That is its key, except that not-ready and unreachable have the one cause unhealthy.
 func causeOf(key string) string {
 	if key == corev1.TaintNodeNotReady || key == corev1.TaintNodeUnreachable {
 		return unhealthy

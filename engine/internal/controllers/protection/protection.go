@@ -44,7 +44,7 @@ func isDue(obj metav1.Object, finalizer string) bool {
 	return slices.Contains(obj.GetFinalizers(), finalizer) == (obj.GetDeletionTimestamp() != nil)
 }
 
-// New asks for the caches.
+// New registers the controller's caches.
 func New(host *kube.Host) (*Controller, error) {
 	c := &Controller{
 		host:    host,

@@ -35,7 +35,7 @@ type request struct {
 	pricing pricing
 	// costs caches the request's cost under each quota, so that a retry does not ask the modules again.
 	costs map[costKey]requestCost
-	// cancelled returns an error once nobody waits for the request's verdict.
+	// cancelled returns an error once nobody waits for the response to the request.
 	cancelled func() error
 }
 

@@ -63,7 +63,7 @@ type Controller struct {
 	registering  sync.Mutex
 	covered      atomic.Pointer[map[coverage]bool]
 
-	// These are set under Replace.
+	// These are set in replace mode.
 	resourceQuotas *kube.Cache[*corev1.ResourceQuota]
 	canary         *kube.Canary
 
@@ -72,7 +72,7 @@ type Controller struct {
 	batchers       map[string]*kube.Batcher[*request]
 }
 
-// New asks for the caches and the point. webhooks may be nil under Replace.
+// New registers the controller's caches and its point. webhooks may be nil in replace mode.
 func New(host *kube.Host, set *decision.Set, webhooks *admission.Server, options Options) (c *Controller, err error) {
 	if options.Workers < 1 || options.Resync <= 0 || options.ReservationTTL < time.Second {
 		return nil, errors.New("--concurrent-resource-quota-syncs and --resource-quota-sync-period must be positive, " +

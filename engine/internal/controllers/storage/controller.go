@@ -47,13 +47,13 @@ type Controller struct {
 	queue    *kube.Queue[string]
 	releases *kube.Queue[origin]
 	intents  *intents
-	// maybeServed holds the UIDs of waiting claims that may have been served already.
+	// maybeServed holds the UIDs of waiting claims that may have had a volume already.
 	maybeServed sync.Map
 	// protecting serializes protect and release. Otherwise release could remove the finalizer that a new copy needs.
 	protecting sync.Mutex
 }
 
-// New asks for the caches and the point.
+// New registers the controller's caches and its point.
 func New(host *kube.Host, set *decision.Set, backends *Backends, options Options) (*Controller, error) {
 	client, err := dynamic.NewForConfig(host.REST)
 	if err != nil {

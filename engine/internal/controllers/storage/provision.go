@@ -64,8 +64,8 @@ func (c *Controller) servedUnderAnotherName(claim *corev1.PersistentVolumeClaim)
 	return len(c.volumes.Indexed(byClaim, string(claim.UID))) > 0
 }
 
-// stillWaiting asks the API server about a claim that somebody may have served
-// already. Its volume may be long deleted while the cache still shows it Pending.
+// stillWaiting asks the API server about a claim that may have had a volume
+// already. That volume may be long deleted while the cache still shows it Pending.
 func (c *Controller) stillWaiting(ctx context.Context, claim *corev1.PersistentVolumeClaim) (bool, error) {
 	if _, maybeServed := c.maybeServed.Load(claim.UID); !maybeServed {
 		return true, nil

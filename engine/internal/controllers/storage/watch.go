@@ -19,6 +19,7 @@ const (
 	byVolume = "storage/volume"
 	byOrigin = "storage/origin"
 	// byInput indexes a claim by each input of its decision: its namespace, its class and the modules.
+	// All claims depend on the modules, so that key is called everyClaim.
 	byInput    = "storage/input"
 	everyClaim = "modules"
 )
