@@ -10,7 +10,7 @@ imagePullSecrets: []
 
 replicas: 2
 
-# The controllers to run beside the stock ones. The engine's rights follow these two lists.
+# The controllers to run beside the stock ones. The engine's permissions follow these two lists.
 controllers: [quota, eviction, service-ip, endpoints, cronjob]
 # Those whose stock counterpart is off, so that the engine does its whole job.
 replace: []

@@ -12,7 +12,7 @@ import (
 )
 
 // KubeconfigFor writes a kubeconfig that acts as an existing ServiceAccount,
-// with only the rights that RBAC gives it, and returns its path. Its default
+// with only the permissions that RBAC gives it, and returns its path. Its default
 // namespace is the account's, as it would be in a pod.
 func (c *Cluster) KubeconfigFor(ctx context.Context, namespace, serviceAccount string) (string, error) {
 	day := int64(24 * 60 * 60)

@@ -36,10 +36,10 @@ func (w *world) reviewerKubeconfigFlag() string {
 	w.t.Helper()
 	create(w, w.client.CoreV1().ServiceAccounts(w.name), &corev1.ServiceAccount{ObjectMeta: named("reader")})
 	w.kubectl("", "create", "clusterrolebinding", "reader",
-		"--clusterrole="+w.home+":"+w.rights.release+":review", "--serviceaccount="+w.name+":reader")
+		"--clusterrole="+w.home+":"+w.permissions.release+":review", "--serviceaccount="+w.name+":reader")
 	kubeconfig, err := w.cluster.KubeconfigFor(w.ctx, w.name, "reader")
 	w.must(err)
-	w.until("the rights hold", func() bool {
+	w.until("the permissions hold", func() bool {
 		return w.command("", nil, "status", "--kubeconfig", kubeconfig).status == 0
 	})
 	return "--kubeconfig=" + kubeconfig

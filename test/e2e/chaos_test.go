@@ -159,8 +159,8 @@ func TestChaos(t *testing.T) {
 		s.sockets[i] = fmt.Sprint(s.driver.socket, i)
 		s.openSocket(i)
 	}
-	// Rights are refused for a moment when the API server starts.
-	w.lacksRights = true
+	// Permissions are refused for a moment when the API server starts.
+	w.lacksPermissions = true
 	front := w.loopback()
 	s.startLoadBalancer(front)
 	s.flags = slices.Clip(slices.Concat(quickElection(), []string{

@@ -61,7 +61,7 @@ func TestTheChartInstallsUpgradesAndLeavesNothingThatBlocks(t *testing.T) {
 		}
 	}
 
-	w.lacksRights = true
+	w.lacksPermissions = true
 	e := w.startInstalledEngine("trimtab")
 	e.awaitLead()
 	w.contains(strings.Join(w.policyQuota("q", "hard: {pods: 1, count/deployments.apps: 1}").Warnings, ""),
@@ -171,10 +171,10 @@ func TestTheChartRefusesBadValues(t *testing.T) {
 func TestAMissingRightIsNamed(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
-	w.lacksRights = true
+	w.lacksPermissions = true
 	flags := w.driver(csidriver.Options{}).replaceSidecarFlags()
 	w.grantFor(flags)
-	role := get(w, w.client.RbacV1().ClusterRoles(), w.home+":"+w.rights.release)
+	role := get(w, w.client.RbacV1().ClusterRoles(), w.home+":"+w.permissions.release)
 	role.Rules = slices.DeleteFunc(role.Rules, func(r rbacv1.PolicyRule) bool { return r.Resources[0] == "persistentvolumes" })
 	w.must(errorOf(w.client.RbacV1().ClusterRoles().Update(w.ctx, role, metav1.UpdateOptions{})))
 	e := w.start(flags...)

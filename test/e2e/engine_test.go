@@ -119,7 +119,7 @@ func (w *world) startExactly(args ...string) *engine {
 		process.Kill()
 		text := process.Log()
 		if regexp.MustCompile(`DATA RACE|panic:|fatal error:|recovered from a panic`).MatchString(text) ||
-			(strings.Contains(text, "is forbidden: User") && !w.lacksRights) {
+			(strings.Contains(text, "is forbidden: User") && !w.lacksPermissions) {
 			w.t.Error("the engine raced, panicked or lacked a right")
 		}
 		if w.t.Failed() {

@@ -113,8 +113,8 @@ func TestOneInstanceRunsEachClusterWideController(t *testing.T) {
 func TestNoReplicaActsOnWhatARestoreOfEtcdUndid(t *testing.T) {
 	t.Parallel()
 	w := ownWorld(t)
-	// The API server refuses rights for a moment when it starts.
-	w.lacksRights = true
+	// The API server refuses permissions for a moment when it starts.
+	w.lacksPermissions = true
 	d := w.driver(csidriver.Options{})
 	w.class(d.name, nil)
 	w.put("m", rego(`answer := {"reclaimPolicy": "Retain"}`))

@@ -28,7 +28,7 @@ var shared struct {
 	cluster *controlplane.Cluster
 	binary  string
 	worlds  atomic.Int64
-	// rendered has the chart's rights, by its values.
+	// rendered has the chart's permissions, by its values.
 	rendered sync.Map
 }
 

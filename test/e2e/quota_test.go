@@ -178,7 +178,7 @@ func TestAReservationLastsUntilItsOutcomeIsKnown(t *testing.T) {
 func TestAnyKindCanBeCountedOnceItExists(t *testing.T) {
 	w := quotaWorld(t)
 	w.allowCounting("", "secrets")
-	w.lacksRights = true
+	w.lacksPermissions = true
 	w.quotaEngine()
 	w.activateUsageRules("spy", `answer := {"usage": {"secrets": 100}} if count(input.object.annotations) > 0`)
 	status := w.policyQuota("q", "hard: {secrets: 1, count/widgets.example.com: 1}")

@@ -33,7 +33,7 @@ func quotaWorld(t testing.TB) *world {
 	return w
 }
 
-// allow gives the engine more rights in all namespaces.
+// allow gives the engine more permissions in all namespaces.
 func (w *world) allow(rules ...rbacv1.PolicyRule) {
 	w.t.Helper()
 	name := fmt.Sprintf("%s-%d", w.name, shared.worlds.Add(1))
@@ -45,7 +45,7 @@ func (w *world) allow(rules ...rbacv1.PolicyRule) {
 			{Kind: "ServiceAccount", Namespace: w.home, Name: "engine"},
 		},
 	})
-	w.until("the rights hold", func() bool {
+	w.until("the permissions hold", func() bool {
 		return create(w, w.client.AuthorizationV1().SubjectAccessReviews(),
 			&authorizationv1.SubjectAccessReview{Spec: authorizationv1.SubjectAccessReviewSpec{
 				User: "system:serviceaccount:" + w.home + ":engine",

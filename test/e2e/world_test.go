@@ -38,13 +38,13 @@ type world struct {
 	// home is the engine's namespace.
 	home string
 	dir  string
-	// kubeconfig has only the rights that the chart gives for the engines started, and the tenant's Secrets.
+	// kubeconfig has only the permissions that the chart gives for the engines started, and the tenant's Secrets.
 	kubeconfig string
-	rights     *rights
+	permissions     *permissions
 	// engines has each *engine that was started.
 	engines *sync.Map
-	// lacksRights is set by a test in which the engine is meant to be refused.
-	lacksRights bool
+	// lacksPermissions is set by a test in which the engine is meant to be refused.
+	lacksPermissions bool
 }
 
 func newWorld(t testing.TB) *world { return newWorldOn(t, shared.cluster) }
@@ -60,7 +60,7 @@ func newWorldOn(t testing.TB, cluster *controlplane.Cluster) *world {
 		name:    name,
 		home:    name + "-engine",
 		engines: &sync.Map{},
-		rights:  &rights{granted: map[string]bool{}},
+		permissions:  &permissions{granted: map[string]bool{}},
 		dir:     filepath.Join(cluster.Dir, name),
 	}
 	w.must(os.Mkdir(w.dir, 0o755))

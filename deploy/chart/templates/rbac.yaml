@@ -24,7 +24,7 @@ rules:
 {{- include "trimtab.rule" (list "admissionregistration.k8s.io" "validatingwebhookconfigurations, mutatingwebhookconfigurations" "get, delete") }}
   resourceNames: [trimtab-{{ .Release.Name }}]
 
-{{- include "trimtab.clusterRights" . }}
+{{- include "trimtab.clusterPermissions" . }}
 {{- if has "quota" $on }}
 {{- range .Values.countedResources }}
 {{- $parts := splitList "." (trimPrefix "count/" .) }}
@@ -47,7 +47,7 @@ rules:
 # The webhooks' certificate authority.
 {{- include "trimtab.rule" (list "" "secrets" "get, list, watch, create, update") }}
 {{- end }}
-{{- include "trimtab.canaryRights" . }}
+{{- include "trimtab.canaryPermissions" . }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

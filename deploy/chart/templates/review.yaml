@@ -7,4 +7,4 @@ metadata:
 rules:
 {{- include "trimtab.rule" (list "" "namespaces, nodes, pods, services, persistentvolumeclaims, persistentvolumes, configmaps, resourcequotas" "get, list") }}
 {{- include "trimtab.rule" (list "coordination.k8s.io" "leases" "list") }}
-{{- include "trimtab.previewRights" . }}
+{{- include "trimtab.previewPermissions" . }}

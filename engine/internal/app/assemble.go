@@ -53,7 +53,7 @@ func assemble(ctx context.Context, o *Options, env controller.Env) (_ *tasks, er
 			t.close()
 			return nil, err
 		}
-		// A controller that was asked for by name must not let a rollout pass without its rights.
+		// A controller that was asked for by name must not let a rollout pass without its permissions.
 		if cacher, ok := built.(controller.LeaderCacher); ok && (o.flags.Changed("controllers") || o.replaces(d.Name)) {
 			cacher.LeaderCaches().AwaitPermissions(ctx, d.Name)
 		}

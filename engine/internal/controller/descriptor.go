@@ -23,7 +23,7 @@ type Descriptor struct {
 	// Otherwise only one instance does.
 	PerInstance bool
 	Points      []PointInfo
-	Rights      Rights
+	Permissions      Permissions
 	// Options declares the controller's flags.
 	// Each replica publishes all that were set, so that a dry run has the same options.
 	Options func(*pflag.FlagSet) Options
@@ -99,6 +99,6 @@ type Server interface {
 
 // LeaderCacher is a Controller with caches that only the leader fills.
 type LeaderCacher interface {
-	// LeaderCaches lets every replica check the rights to them, before it is ready.
+	// LeaderCaches lets every replica check the permissions to them, before it is ready.
 	LeaderCaches() *kube.Caches
 }

@@ -33,7 +33,7 @@ type Work struct {
 type Point interface{ OnChange(notify func()) }
 
 // Drive does a controller's work until ctx ends. Call it from Lead. The steps are:
-//  1. Wait for the rights to the leader's caches, and fill them.
+//  1. Wait for the permissions to the leader's caches, and fill them.
 //  2. Register the event handlers. That happens only here, so the queues of a replica that does not lead stay empty.
 //  3. Follow the points' generations.
 //  4. Prepare, and run the loops.

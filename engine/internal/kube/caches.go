@@ -121,7 +121,7 @@ func (g *Caches) AwaitPermissions(ctx context.Context, controller string) bool {
 			break
 		}
 		if !warned {
-			g.host.Log.Warn("a controller waits for its rights; grant them, or leave it out of --controllers",
+			g.host.Log.Warn("a controller waits for its permissions; grant them, or leave it out of --controllers",
 				"controller", controller, "cannotList", strings.Join(lacking, ","))
 		}
 		select {

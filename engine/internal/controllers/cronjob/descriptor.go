@@ -16,7 +16,7 @@ func Descriptor() controller.Descriptor {
 		Points: []controller.PointInfo{
 			{Name: points.CronJobRun().Point, ServedWith: "cronjob in --controllers"},
 		},
-		Rights: controller.Rights{
+		Permissions: controller.Permissions{
 			Always: []rbacv1.PolicyRule{
 				controller.Allow("get, list, watch", "batch", "cronjobs"),
 				controller.Allow("patch", "batch", "cronjobs/status"),

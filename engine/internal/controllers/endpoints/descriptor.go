@@ -16,7 +16,7 @@ func Descriptor() controller.Descriptor {
 		Points: []controller.PointInfo{
 			{Name: points.EndpointsSelect().Point, ServedWith: "endpoints in --controllers"},
 		},
-		Rights: controller.Rights{
+		Permissions: controller.Permissions{
 			Always: []rbacv1.PolicyRule{
 				controller.Allow("list, watch, create, update, delete", "discovery.k8s.io", "endpointslices"),
 				controller.Allow("get, list, watch", "", "services, pods, nodes"),

@@ -12,7 +12,7 @@ func Descriptor() controller.Descriptor {
 	return controller.Descriptor{
 		Name:    "ephemeral",
 		Default: controller.OnlyReplacing,
-		Rights: controller.Rights{
+		Permissions: controller.Permissions{
 			Replacing: []rbacv1.PolicyRule{
 				controller.Allow("list, watch", "", "pods"),
 				controller.Allow("update", "", "pods/finalizers"),

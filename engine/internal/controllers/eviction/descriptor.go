@@ -19,7 +19,7 @@ func Descriptor() controller.Descriptor {
 			{Name: points.EvictionPod().Point, ServedWith: "eviction in --controllers"},
 			{Name: points.EvictionZone().Point, ServedWith: "eviction in --controllers"},
 		},
-		Rights: controller.Rights{
+		Permissions: controller.Permissions{
 			Always: []rbacv1.PolicyRule{
 				controller.Allow("get, list, watch, patch, delete", "", "pods"),
 				controller.Allow("patch", "", "pods/status"),

@@ -19,7 +19,7 @@ func Descriptor() controller.Descriptor {
 			{Name: points.GarbageCollect().Point, ServedWith: "--replace=garbage"},
 		},
 		// Like the stock collector, it must reach every kind.
-		Rights: controller.Rights{
+		Permissions: controller.Permissions{
 			Replacing: []rbacv1.PolicyRule{
 				controller.Allow("get, list, watch, patch, delete", "*", "*"),
 			},

@@ -19,7 +19,7 @@ func Descriptor() controller.Descriptor {
 			{Name: points.NamespaceDelete().Point, ServedWith: "--replace=namespace"},
 		},
 		// Like the stock controller, it must reach every kind.
-		Rights: controller.Rights{
+		Permissions: controller.Permissions{
 			Replacing: []rbacv1.PolicyRule{
 				controller.Allow("list, delete, deletecollection", "*", "*"),
 				controller.Allow("update", "", "namespaces/status, namespaces/finalize"),

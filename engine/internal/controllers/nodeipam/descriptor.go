@@ -21,7 +21,7 @@ func Descriptor() controller.Descriptor {
 		Points: []controller.PointInfo{
 			{Name: points.NodeCIDR().Point, DecidedOnce: true, ServedWith: "--replace=node-ipam"},
 		},
-		Rights: controller.Rights{
+		Permissions: controller.Permissions{
 			Replacing: []rbacv1.PolicyRule{
 				controller.Allow("list, watch, patch", "", "nodes"),
 				controller.Allow("list, watch", "networking.k8s.io", "servicecidrs"),

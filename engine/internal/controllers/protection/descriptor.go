@@ -12,7 +12,7 @@ func Descriptor() controller.Descriptor {
 	return controller.Descriptor{
 		Name:    "protection",
 		Default: controller.OnlyReplacing,
-		Rights: controller.Rights{
+		Permissions: controller.Permissions{
 			Replacing: []rbacv1.PolicyRule{
 				controller.Allow("list, watch", "", "pods"),
 				controller.Allow("list, watch, patch", "", "persistentvolumeclaims, persistentvolumes"),

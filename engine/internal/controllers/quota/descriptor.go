@@ -20,7 +20,7 @@ func Descriptor() controller.Descriptor {
 		Points: []controller.PointInfo{
 			{Name: points.QuotaUsage().Point, ServedWith: webhooks + "quota in --controllers if that is given; or with --replace=quota"},
 		},
-		Rights: controller.Rights{
+		Permissions: controller.Permissions{
 			Always: []rbacv1.PolicyRule{
 				controller.Allow("list, watch", "trimtab.dev", "policyquotas"),
 				controller.Allow("update", "trimtab.dev", "policyquotas/status"),

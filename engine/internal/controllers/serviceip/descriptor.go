@@ -20,7 +20,7 @@ func Descriptor() controller.Descriptor {
 			{Name: points.ServiceIP().Point, DecidedOnce: true, ServedWith: webhooks + "service-ip in --controllers if that is given"},
 			{Name: points.ServiceNodePort().Point, DecidedOnce: true, ServedWith: webhooks + "service-ip in --controllers if that is given"},
 		},
-		Rights: controller.Rights{
+		Permissions: controller.Permissions{
 			Always: []rbacv1.PolicyRule{
 				controller.Allow("get, list, watch", "", "services"),
 				controller.Allow("list, watch", "networking.k8s.io", "servicecidrs, ipaddresses"),

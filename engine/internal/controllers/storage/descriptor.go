@@ -24,7 +24,7 @@ func Descriptor() controller.Descriptor {
 			},
 		},
 		// A class with a provisioner secret also needs get on that Secret, which the operator grants where it is.
-		Rights: controller.Rights{
+		Permissions: controller.Permissions{
 			Always: []rbacv1.PolicyRule{
 				controller.Allow("get, list, watch, create, patch, delete", "", "persistentvolumes"),
 				controller.Allow("get, list, watch, patch", "", "persistentvolumeclaims"),

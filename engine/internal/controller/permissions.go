@@ -6,9 +6,9 @@ import (
 	rbacv1 "k8s.io/api/rbac/v1"
 )
 
-// Rights are what a controller may do. The chart's roles are generated from them.
+// Permissions are what a controller may do. The chart's roles are generated from them.
 // Every engine may read namespaces and write Events, and keeps ConfigMaps and Leases in its own namespace.
-type Rights struct {
+type Permissions struct {
 	// Always are granted in the whole cluster while the controller is on.
 	Always []rbacv1.PolicyRule
 	// Replacing are granted in the whole cluster while the controller is in --replace.

@@ -17,8 +17,8 @@ import (
 
 const chart = checkout + "/deploy/chart"
 
-// rights are what a world's engines have been given.
-type rights struct {
+// permissions are what a world's engines have been given.
+type permissions struct {
 	mu      sync.Mutex
 	granted map[string]bool
 	// release names the last grant.
@@ -39,7 +39,7 @@ func (w *world) helm(args ...string) (string, error) {
 }
 
 // valuesFor are the chart's values for an engine with these flags. On the shared
-// cluster, what is only on by default gets no rights, and so keeps out of other tests.
+// cluster, what is only on by default gets no permissions, and so keeps out of other tests.
 func (w *world) valuesFor(flags []string) string {
 	given := map[string]string{}
 	for _, flag := range flags {
@@ -72,9 +72,9 @@ func (w *world) valuesFor(flags []string) string {
 func (w *world) grantFor(flags []string) {
 	w.t.Helper()
 	values := w.valuesFor(flags)
-	w.rights.mu.Lock()
-	defer w.rights.mu.Unlock()
-	if w.rights.granted[values] {
+	w.permissions.mu.Lock()
+	defer w.permissions.mu.Unlock()
+	if w.permissions.granted[values] {
 		return
 	}
 	text, known := shared.rendered.Load(values)
@@ -86,7 +86,7 @@ func (w *world) grantFor(flags []string) {
 		shared.rendered.Store(values, text)
 	}
 	release := fmt.Sprint("r", shared.worlds.Add(1))
-	w.rights.granted[values], w.rights.release = true, release
+	w.permissions.granted[values], w.permissions.release = true, release
 	rbac := w.client.RbacV1()
 	for document := range strings.SplitSeq(strings.NewReplacer("the-release", release, "the-namespace", w.home).Replace(text.(string)),
 		"\n---\n") {
@@ -107,7 +107,7 @@ func (w *world) grantFor(flags []string) {
 		{Verb: "get", Group: rbacv1.GroupName, Resource: "clusterroles", Name: w.home + ":" + release},
 		{Verb: "patch", Group: "coordination.k8s.io", Resource: "leases", Namespace: w.home},
 	} {
-		w.until("the rights hold", func() bool {
+		w.until("the permissions hold", func() bool {
 			return create(w, w.client.AuthorizationV1().SubjectAccessReviews(),
 				&authorizationv1.SubjectAccessReview{Spec: authorizationv1.SubjectAccessReviewSpec{
 					User: "system:serviceaccount:" + w.home + ":engine", ResourceAttributes: &right,
