@@ -47,6 +47,8 @@ func (l *leadership) run(ctx context.Context) error {
 // lead runs the controllers while this replica is its instance's leader.
 // Each cluster-wide controller first has to win a Lease of its own.
 func (l *leadership) lead(ctx context.Context) error {
+	l.modules.SetLeads(true)
+	defer l.modules.SetLeads(false)
 	if !l.modules.ConfirmCaches(ctx) {
 		return nil
 	}

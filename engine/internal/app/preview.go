@@ -138,9 +138,14 @@ func controllerOf(point string) controller.Descriptor {
 }
 
 // previewSettings returns the settings of the replicas that may run a controller, sorted by instance.
+// An instance's leader comes before its standbys, whose flags differ during a rollout.
 func previewSettings(c controller.Descriptor, point string, engines []store.Engine) (all []map[string]string) {
 	for _, e := range engines {
-		if slices.Contains(e.Points, point) {
+		switch {
+		case !slices.Contains(e.Points, point):
+		case e.Leads:
+			all = slices.Insert(all, 0, e.Settings)
+		default:
 			all = append(all, e.Settings)
 		}
 	}

@@ -71,6 +71,17 @@ func TestADryRunStandsForTheInstancesThatRunTheController(t *testing.T) {
 	}
 }
 
+func TestADryRunHasTheLeadersOptionsAndNotAStandbys(t *testing.T) {
+	const point, rate = "eviction.zone", "node-eviction-rate"
+	standby := store.Engine{Points: []string{point}, Settings: map[string]string{rate: "3"}}
+	leader := store.Engine{Points: []string{point}, Settings: map[string]string{rate: "20"}, Leads: true}
+	for _, engines := range [][]store.Engine{{standby, leader}, {leader, standby}} {
+		if got := previewSettings(controllerOf(point), point, engines); len(got) != 1 || got[0][rate] != "20" {
+			t.Errorf("got %v", got)
+		}
+	}
+}
+
 func TestAClaimIsJudgedByTheReplicaThatWouldProvisionIt(t *testing.T) {
 	replica := func(instance, node, provisioners string) map[string]string {
 		return map[string]string{InstanceSetting: instance, nodeSetting: node, provisionersSetting: provisioners}

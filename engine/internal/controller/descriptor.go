@@ -23,7 +23,7 @@ type Descriptor struct {
 	// Otherwise only one instance does.
 	PerInstance bool
 	Points      []PointInfo
-	Permissions      Permissions
+	Permissions Permissions
 	// Options declares the controller's flags.
 	// Each replica publishes all that were set, so that a dry run has the same options.
 	Options func(*pflag.FlagSet) Options

@@ -30,7 +30,17 @@ type Work struct {
 }
 
 // Point is a decision.Point of any types.
-type Point interface{ OnChange(notify func()) }
+type Point interface {
+	OnChange(notify func())
+	Generation() int64
+}
+
+func (w Work) generation() (sum int64) {
+	for _, point := range w.Points {
+		sum += point.Generation()
+	}
+	return sum
+}
 
 // Drive does a controller's work until ctx ends. Call it from Lead. The steps are:
 //  1. Wait for the permissions to the leader's caches, and fill them.
@@ -51,11 +61,11 @@ func Drive(ctx context.Context, host *kube.Host, work Work) error {
 	if work.Caches != nil && !work.Caches.Fill(ctx) {
 		return nil
 	}
+	beforeWatch := work.generation()
 	if work.Watch != nil && !cache.WaitFor(ctx, "", work.Watch()...) {
 		return nil
 	}
 
-	// No generation is missed, because nothing has been decided before this.
 	for _, point := range work.Points {
 		point.OnChange(func() {
 			if ctx.Err() == nil {
@@ -64,6 +74,10 @@ func Drive(ctx context.Context, host *kube.Host, work Work) error {
 		})
 	}
 
+	// A handler may have passed over an object because its point had no module yet.
+	if work.generation() != beforeWatch {
+		work.Requeue()
+	}
 	if work.Prepare != nil {
 		if err := work.Prepare(ctx); err != nil && ctx.Err() == nil {
 			return err

@@ -311,6 +311,11 @@ func (r *Registry) SetCandidate(ctx context.Context, candidate bool) {
 	_ = r.self.publish(ctx, onlyIfChanged) // The next renewal tries again.
 }
 
+// SetLeads tells the commands whether this replica's settings are the ones in force. The next write of the Lease publishes it.
+func (r *Registry) SetLeads(leads bool) {
+	r.self.edit(func(all *status.Report) { all.Leads = leads })
+}
+
 // ConfirmCaches renews this replica's Lease, which shows that etcd was not restored since the caches were filled.
 // If it was, Run returns. ConfirmCaches reports false if ctx ended first.
 func (r *Registry) ConfirmCaches(ctx context.Context) bool {

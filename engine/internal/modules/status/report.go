@@ -23,6 +23,8 @@ type Report struct {
 	Settings map[string]string `json:"settings,omitempty"`
 	// Candidate means that the replica could lead: it has its caches and modules, and its drivers answer.
 	Candidate bool `json:"candidate,omitempty"`
+	// Leads means that the replica is the leader of its instance.
+	Leads bool `json:"leads,omitempty"`
 	// Suspects are the revisions in Wasm that the replica is loading.
 	// If the process ends meanwhile, the Lease that is left behind names them.
 	Suspects []string `json:"suspects,omitempty"`

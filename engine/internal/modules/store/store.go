@@ -139,6 +139,8 @@ type Engine struct {
 	Settings map[string]string
 	// Candidate means that the replica is able to lead.
 	Candidate bool
+	// Leads means that it is the leader of its instance.
+	Leads bool
 	// report has the shadows' counts.
 	report status.Report
 }
@@ -154,7 +156,7 @@ func (s Store) Engines(ctx context.Context, now time.Time) (live []Engine, err e
 		if now.Sub(p.Renewed) >= LeaseDuration {
 			continue
 		}
-		live = append(live, Engine{Points: p.Points, Settings: p.Settings, report: p.Report})
+		live = append(live, Engine{Points: p.Points, Settings: p.Settings, Leads: p.Leads, report: p.Report})
 	}
 	return live, nil
 }
