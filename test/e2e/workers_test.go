@@ -93,14 +93,18 @@ func doubling(first, step string, n int) string {
 	return rules + fmt.Sprintf("last := x%d\n", n)
 }
 
-// floodedEngine has a module that doubles a string forty times for each pod whose name begins with slow.
+// floodedEngine has modules that each double a string forty times for each pod whose name begins with slow.
 // flood makes 200 such pods at once, and returns the responses.
-func floodedEngine(t testing.TB, flags ...string) (w *world, e *engine, flood func() []string) {
+func floodedEngine(t testing.TB, modules int, flags ...string) (w *world, e *engine, flood func() []string) {
 	w = quotaWorld(t)
 	e = w.quotaEngine(flags...)
 	w.policyQuota("q", "hard: {pods: 1M}")
 	rules := `answer := {} if { startswith(input.object.name, "slow"); last }` + "\n" + doubling(`"ab"`, `concat("", [X, X])`, 40)
-	w.activateUsageRules("greedy", rules, "module.yaml", "onError: hold")
+	// All but the last are skipped when they fail, so each is asked.
+	for i := range modules - 1 {
+		w.activateUsageRules(fmt.Sprint("greedy-", i), rules)
+	}
+	w.activateUsageRules("greedy-last", rules, "module.yaml", "onError: hold")
 	pods := webhookCases()[0]
 	w.until("the webhook is called", func() bool {
 		w.must(pods.create(w.ctx, w, fmt.Sprint("probe-", shared.worlds.Add(1))))
@@ -115,7 +119,7 @@ func floodedEngine(t testing.TB, flags ...string) (w *world, e *engine, flood fu
 }
 
 func TestAModuleThatDoublesAStringFailsOnlyItsCalls(t *testing.T) {
-	w, e, flood := floodedEngine(t)
+	w, e, flood := floodedEngine(t, 1)
 	var responses []string
 	e.underMemoryCap(func() { responses = flood() })
 	for _, response := range responses {
@@ -176,10 +180,14 @@ func TestWorkersComeWithRegoAndGoWithTheEngine(t *testing.T) {
 
 // BenchmarkGreedyModule reports the memory of all processes together, under the default timeout.
 func BenchmarkGreedyModule(b *testing.B) {
-	_, e, flood := floodedEngine(b, "--decision-timeout=250ms")
-	b.ReportMetric(e.peakMemory(func() {
-		for b.Loop() {
-			flood()
-		}
-	}), "peak-MiB")
+	for _, modules := range []int{1, 8} {
+		b.Run(fmt.Sprint("modules=", modules), func(b *testing.B) {
+			_, e, flood := floodedEngine(b, modules, "--decision-timeout=250ms")
+			b.ReportMetric(e.peakMemory(func() {
+				for b.Loop() {
+					flood()
+				}
+			}), "peak-MiB")
+		})
+	}
 }

@@ -39,8 +39,8 @@ type world struct {
 	home string
 	dir  string
 	// kubeconfig has only the permissions that the chart gives for the engines started, and the tenant's Secrets.
-	kubeconfig string
-	permissions     *permissions
+	kubeconfig  string
+	permissions *permissions
 	// engines has each *engine that was started.
 	engines *sync.Map
 	// lacksPermissions is set by a test in which the engine is meant to be refused.
@@ -53,15 +53,15 @@ func newWorldOn(t testing.TB, cluster *controlplane.Cluster) *world {
 	t.Helper()
 	name := fmt.Sprintf("w%d", shared.worlds.Add(1))
 	w := &world{
-		t:       t,
-		ctx:     t.Context(),
-		cluster: cluster,
-		client:  cluster.Client,
-		name:    name,
-		home:    name + "-engine",
-		engines: &sync.Map{},
-		permissions:  &permissions{granted: map[string]bool{}},
-		dir:     filepath.Join(cluster.Dir, name),
+		t:           t,
+		ctx:         t.Context(),
+		cluster:     cluster,
+		client:      cluster.Client,
+		name:        name,
+		home:        name + "-engine",
+		engines:     &sync.Map{},
+		permissions: &permissions{granted: map[string]bool{}},
+		dir:         filepath.Join(cluster.Dir, name),
 	}
 	w.must(os.Mkdir(w.dir, 0o755))
 	for _, namespace := range []string{w.name, w.home} {

@@ -142,8 +142,7 @@ type Module struct {
 	code    guest.Code
 	program guest.Program
 	// slots limits the calls that run at once, and shares them among namespaces.
-	slots   *fair.Slots
-	backoff backoff
+	slots *fair.Slots
 	// calls counts the decisions in flight, which Close waits for.
 	calls sync.WaitGroup
 }
@@ -253,13 +252,8 @@ func (m *Module) ask(ctx context.Context, namespace string, in guest.Input) repl
 	defer release()
 
 	start := time.Now()
-	if err := m.backoff.check(namespace, start); err != nil {
-		return reply{module: m, err: err}
-	}
-	text, err := m.program.Decide(ctx, in)
-	took := time.Since(start)
-	m.backoff.record(namespace, err, start.Add(took))
-	return reply{m, text, err, took}
+	text, err := m.program.Decide(fair.WithTenant(ctx, namespace), in)
+	return reply{m, text, err, time.Since(start)}
 }
 
 // Close waits for the calls in flight, and frees the module.

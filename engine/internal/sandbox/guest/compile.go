@@ -19,7 +19,7 @@ type CompileBudget struct {
 func (b CompileBudget) Timeout() time.Duration { return 30 * b.CPU }
 
 // ForServed returns the budget for a revision that has passed its checks before.
-// It is far larger, so that neither a slower machine nor an upgrade unloads the module.
+// It is far larger, so that a slower machine does not unload the module.
 func (b CompileBudget) ForServed() CompileBudget {
 	return CompileBudget{CPU: 20 * b.CPU, Memory: max(b.Memory, 1<<30)}
 }

@@ -19,7 +19,7 @@ var (
 	ErrNoRoom = errors.New("all Wasm modules together reached --wasm-memory-limit")
 	// ErrNoWorker marks a failure of a worker process that was not the module's fault.
 	ErrNoWorker = errors.New("no worker process is available")
-	// ErrKilled marks a call that passed a limit in a way that cost a worker process its life.
+	// ErrKilled marks a call that passed a limit in a way that ended a worker process.
 	ErrKilled = errors.New("its worker process was ended")
 	// ErrAnswerTooLarge marks an answer past MaxAnswer.
 	ErrAnswerTooLarge = fmt.Errorf("the answer is larger than %d MiB", MaxAnswer>>20)

@@ -1,8 +1,9 @@
-package decision
+package rego
 
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"sync"
 	"time"
 
@@ -12,76 +13,73 @@ import (
 )
 
 const (
-	// A module is backed off for a namespace once killsPerNamespace calls in a row about it have each killed a worker.
-	// It is backed off for all once calls about killingNamespaces have killed one, with no answer in between.
-	// So one tenant's objects cannot turn a module off for the others.
-	killsPerNamespace = 3
-	killingNamespaces = 3
+	// isolationPeriod is how long a tenant's calls keep to the isolated worker after one of them killed a worker.
+	isolationPeriod = time.Minute
+	// Once calls for killingTenants have killed a worker with no answer in between, every tenant's calls are isolated.
+	// They are not paused, so that one tenant's objects cannot turn a module off for the others.
+	killingTenants = 3
+	// A tenant's calls are paused once killsBeforePause in a row have each killed a worker.
+	killsBeforePause = 3
 	// The pause doubles with each further kill.
 	firstPause   = time.Second
 	longestPause = 30 * time.Second
-	// maxKillRecords bounds the memory for namespaces that never ask again.
-	maxKillRecords = 1024
 )
 
-// backoff pauses a module whose calls keep killing workers, since each kill costs a new process.
+// backoff holds back a program whose calls kill workers, since each kill costs a new process.
 type backoff struct {
-	mu sync.Mutex
-	// byNamespace counts each namespace's kills since the module last answered about it.
-	byNamespace map[string]killRecord
-	// sinceAnswer has the namespaces with a kill since the module last answered at all.
+	mu       sync.Mutex
+	byTenant map[string]killRecord
+	// sinceAnswer has the tenants with a kill since the program last answered, up to killingTenants.
 	sinceAnswer sets.Set[string]
-	all         killRecord
 }
 
 type killRecord struct {
-	kills       int
-	pausedUntil time.Time
-	cause       error
+	inARow        int
+	cause         error
+	isolatedUntil time.Time
+	pausedUntil   time.Time
 }
 
-// add counts a kill. From the threshold on, each starts a pause.
-func (r killRecord) add(cause error, threshold int, now time.Time) killRecord {
-	r.kills++
+func (r killRecord) add(cause error, now time.Time) killRecord {
+	r.inARow++
 	r.cause = cause
-	if beyond := r.kills - threshold; beyond >= 0 {
+	r.isolatedUntil = now.Add(isolationPeriod)
+	if beyond := r.inARow - killsBeforePause; beyond >= 0 {
 		const mostDoublings = 10
 		r.pausedUntil = now.Add(min(firstPause<<min(beyond, mostDoublings), longestPause))
 	}
 	return r
 }
 
-// check returns an error if the module should not be called about a namespace now.
-func (b *backoff) check(namespace string, now time.Time) error {
+// check reports whether a tenant's call must use the isolated worker. It returns an error if the call must not be made.
+func (b *backoff) check(tenant string, now time.Time) (isolated bool, err error) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	for _, r := range []killRecord{b.byNamespace[namespace], b.all} {
-		if now.Before(r.pausedUntil) {
-			return fmt.Errorf("it is paused, since its calls keep failing: %w", r.cause)
-		}
+	r := b.byTenant[tenant]
+	if now.Before(r.pausedUntil) {
+		return true, fmt.Errorf("it is paused, since its calls keep failing: %w", r.cause)
 	}
-	return nil
+	return now.Before(r.isolatedUntil) || len(b.sinceAnswer) == killingTenants, nil
 }
 
 // record takes the result of a call.
-func (b *backoff) record(namespace string, err error, now time.Time) {
+func (b *backoff) record(tenant string, err error, now time.Time) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	switch {
 	case err == nil:
-		delete(b.byNamespace, namespace)
 		b.sinceAnswer = nil
-		b.all = killRecord{}
+		if r, found := b.byTenant[tenant]; found {
+			b.byTenant[tenant] = killRecord{isolatedUntil: r.isolatedUntil}
+		}
 	case errors.Is(err, guest.ErrKilled):
-		if b.byNamespace == nil || len(b.byNamespace) >= maxKillRecords {
-			b.byNamespace = map[string]killRecord{}
+		if b.byTenant == nil {
+			b.byTenant = map[string]killRecord{}
 		}
-		b.byNamespace[namespace] = b.byNamespace[namespace].add(err, killsPerNamespace, now)
-		if len(b.sinceAnswer) < killingNamespaces {
-			b.sinceAnswer = b.sinceAnswer.Clone().Insert(namespace)
-		}
-		if len(b.sinceAnswer) == killingNamespaces {
-			b.all = b.all.add(err, 1, now)
+		maps.DeleteFunc(b.byTenant, func(_ string, r killRecord) bool { return now.After(r.isolatedUntil) })
+		b.byTenant[tenant] = b.byTenant[tenant].add(err, now)
+		if len(b.sinceAnswer) < killingTenants {
+			b.sinceAnswer = b.sinceAnswer.Clone().Insert(tenant)
 		}
 	}
 }

@@ -1,4 +1,4 @@
-package decision
+package rego
 
 import (
 	"strconv"
@@ -10,22 +10,25 @@ import (
 )
 
 func TestAModuleThatKeepsKillingWorkersIsPaused(t *testing.T) {
-	// In a script, "a!" is a call about namespace a that kills a worker, "a." is one that answers, "a?" is one that
+	// In a script, "a!" is a call for tenant a that kills a worker, "a." is one that answers, "a?" is one that
 	// only fails, and a number is that many seconds.
-	for script, wantPaused := range map[string]string{
-		"a! a!":                          "",
+	// The result has a letter for each tenant that is isolated, and a capital if it is paused too.
+	for script, want := range map[string]string{
+		"a! a!":                          "a",
+		"a! 60":                          "",
 		"a? a? a? b? c?":                 "",
-		"a! a! a!":                       "a",
-		"a! a! a! b.":                    "a",
-		"a! a! a. a!":                    "",
-		"a! a! a! 1":                     "",
-		"a! a! a! 1 a! 1":                "a",
-		"a! a! a! 1 a! 2":                "",
+		"a! a! a!":                       "A",
+		"a! a! a! b.":                    "A",
+		"a! a! a. a!":                    "a",
+		"a! a! 61 a!":                    "a",
+		"a! a! a! 1":                     "a",
+		"a! a! a! 1 a! 1":                "A",
+		"a! a! a! 1 a! 2":                "a",
 		"a! b! c!":                       "abcd",
-		"a! b! d. c!":                    "",
-		"a! b! c! 1 d.":                  "",
-		strings.Repeat("a! ", 99) + "29": "a",
-		strings.Repeat("a! ", 99) + "30": "",
+		"a! b! d. c!":                    "abc",
+		"a! b! c! d.":                    "abc",
+		strings.Repeat("a! ", 99) + "29": "A",
+		strings.Repeat("a! ", 99) + "30": "a",
 	} {
 		var b backoff
 		now := time.Now()
@@ -37,14 +40,16 @@ func TestAModuleThatKeepsKillingWorkersIsPaused(t *testing.T) {
 				b.record(step[:1], results[step[1:]], now)
 			}
 		}
-		var paused string
-		for _, namespace := range []string{"a", "b", "c", "d"} {
-			if b.check(namespace, now) != nil {
-				paused += namespace
+		var got string
+		for _, tenant := range []string{"a", "b", "c", "d"} {
+			if isolated, err := b.check(tenant, now); err != nil {
+				got += strings.ToUpper(tenant)
+			} else if isolated {
+				got += tenant
 			}
 		}
-		if paused != wantPaused {
-			t.Errorf("%.40s: paused for %q; want %q", script, paused, wantPaused)
+		if got != want {
+			t.Errorf("%.40s: got %q; want %q", script, got, want)
 		}
 	}
 }

@@ -49,13 +49,17 @@ func (r *Runtime) Compile(ctx context.Context, files map[string]string, contract
 		defer checks.close()
 	}
 	var problem error
-	err := checks.with(ctx, func(w *process) (err error) {
+	check := func(w *process) (err error) {
 		budget := guest.CompileBudget{CPU: compileCPU(c.size)}
 		_, problem, err = w.load(ctx, load{Code: c.id, Files: files, Contract: contract}, budget)
 		return err
-	})
+	}
+	err := checks.with(ctx, "", check)
+	if errors.Is(err, worker.ErrDied) {
+		err = checks.with(ctx, "", check) // Something else may have killed it.
+	}
 	if err != nil {
-		return nil, c.explainCompileFailure(err, checks, c.size)
+		return nil, c.explainCompileFailure(err, compileCPU(c.size), checks)
 	}
 	return c, problem
 }
@@ -67,8 +71,8 @@ func compileCPU(size int) time.Duration {
 	return baseCompileCPU + compileCPUPerMiB*time.Duration(size)>>20
 }
 
-func (c *Code) explainCompileFailure(err error, in *pool, size int) error {
-	budget := guest.CompileBudget{CPU: compileCPU(size), Memory: in.config.Memory}
+func (c *Code) explainCompileFailure(err error, cpu time.Duration, in *pool) error {
+	budget := guest.CompileBudget{CPU: cpu, Memory: in.config.Memory}
 	return fmt.Errorf("%s: %w", c.longestFile, budget.Explain(err, "look for rules whose values or types double at each step"))
 }
 

@@ -9,6 +9,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/trimtab/trimtab/engine/internal/fair"
 	"github.com/trimtab/trimtab/engine/internal/sandbox/guest"
 	"github.com/trimtab/trimtab/engine/internal/sandbox/worker"
 )
@@ -33,8 +34,8 @@ type pool struct {
 	config worker.Config
 	// keep is how many workers stay although they are idle, so that the next call need not wait for a start.
 	keep int
-	// slots has a token for each call that holds a worker or is about to.
-	slots chan struct{}
+	// Each call that holds a worker, or is about to, has one of the slots.
+	slots *fair.Slots
 	// handover passes a worker straight to a call that waits for one.
 	handover chan *process
 
@@ -51,19 +52,20 @@ func newPool(memory int64, size, keep int) *pool {
 	return &pool{
 		config:   worker.Config{Kind: workerKind, Memory: memory, Cores: 1},
 		keep:     keep,
-		slots:    make(chan struct{}, size),
+		slots:    fair.NewSlots(size),
 		handover: make(chan *process),
 	}
 }
 
 // with calls use with a worker. If use returns an error, that worker is stopped.
-func (p *pool) with(ctx context.Context, use func(*process) error) error {
-	select {
-	case p.slots <- struct{}{}:
-		defer func() { <-p.slots }()
-	case <-ctx.Done():
-		return ctx.Err()
+// Callers with different names take turns.
+func (p *pool) with(ctx context.Context, caller string, use func(*process) error) error {
+	release, err := p.slots.Acquire(ctx, caller)
+	if err != nil {
+		return err
 	}
+	defer release()
+
 	w, err := p.take(ctx)
 	if err != nil {
 		return err

@@ -1,10 +1,11 @@
 // Package rego runs Rego modules in worker processes, which have a memory limit and can be killed.
 //
 // A new text is first compiled in a worker that decides nothing. Its programs then share the workers of a group,
-// one call at a time. A program that has cost a worker its life gets a worker of its own for a while.
+// one call at a time. Calls that are likely to kill a worker go to one further worker, which is isolated.
 package rego
 
 import (
+	"errors"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -13,13 +14,14 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/trimtab/trimtab/engine/internal/sandbox/rego/evaluator"
+	"github.com/trimtab/trimtab/engine/internal/sandbox/worker"
 )
 
 const (
 	// CallsAtOnce is how many calls of one module should run at the same time.
 	CallsAtOnce = 2
-	// groupWorkers leaves workers for the other modules while one is slow.
-	groupWorkers = 2 * CallsAtOnce
+	// groupWorkers leaves a worker for the other modules while one is slow.
+	groupWorkers = CallsAtOnce + 1
 	// checkWorkers lets one text load while another takes its whole CPU time.
 	checkWorkers = 2
 
@@ -51,8 +53,22 @@ type Runtime struct {
 // group is programs that fit in one worker's memory together, and their workers.
 type group struct {
 	workers *pool
+	// isolated has one worker, however many programs run away. So they share its memory and its core.
+	isolated *pool
 	// capacity and used are in bytes, for compiled programs.
 	capacity, used int64
+}
+
+// retryIn returns the pool for a second try after a call in first gave err, or nil if there is to be none.
+// A worker may die for another reason than its call: it was killed from outside, or other programs had filled its memory.
+func (g *group) retryIn(first *pool, err error) *pool {
+	switch {
+	case errors.Is(err, worker.ErrDied):
+		return first
+	case errors.Is(err, worker.ErrOutOfMemory) && first != g.isolated:
+		return g.isolated
+	}
+	return nil
 }
 
 // NewRuntime returns a Runtime in which a decision may take timeout. The caller closes it after all of its programs.
@@ -83,7 +99,11 @@ func (r *Runtime) join(program id, memory int64) *group {
 	if i < 0 {
 		capacity := max(memory, groupMemory)
 		i = len(r.groups)
-		r.groups = append(r.groups, &group{workers: newPool(callMemory+capacity, groupWorkers, keepOne), capacity: capacity})
+		r.groups = append(r.groups, &group{
+			workers:  newPool(callMemory+capacity, groupWorkers, keepOne),
+			isolated: newPool(callMemory+capacity, 1, keepNone),
+			capacity: capacity,
+		})
 	}
 	r.groups[i].used += memory
 	return r.groups[i]
@@ -97,6 +117,7 @@ func (r *Runtime) leave(g *group, program id, memory int64) {
 	g.used -= memory
 	if g.used == 0 {
 		g.workers.close()
+		g.isolated.close()
 		r.groups = slices.DeleteFunc(r.groups, func(other *group) bool { return other == g })
 	}
 }

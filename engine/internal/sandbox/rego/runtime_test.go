@@ -1,12 +1,14 @@
 package rego
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"strings"
 	"testing"
 	"time"
 
+	"github.com/trimtab/trimtab/engine/internal/fair"
 	"github.com/trimtab/trimtab/engine/internal/sandbox/guest"
 	"github.com/trimtab/trimtab/engine/internal/sandbox/rego/evaluator"
 )
@@ -63,7 +65,7 @@ func TestACallIsAskedAgainIfItsWorkerDiedOfSomethingElse(t *testing.T) {
 	defer p.Close()
 	p.group.workers.idle[0].Stop()
 	wantEcho(t, p, "a")
-	if p.isolatedUntil.Load() != nil {
+	if len(p.backoff.byTenant) > 0 {
 		t.Error("the module was blamed")
 	}
 }
@@ -88,6 +90,65 @@ answer := replace(wide, " ", wide)`)
 	}
 	if len(shared) != 2 || shared[0] != shared[1] {
 		t.Error("the second kill cost the neighbour its worker too")
+	}
+}
+
+const deadlyOnRequest = `package p
+wide := sprintf("%99999d", [1])
+answer := replace(wide, " ", wide) if input.name == "deadly"
+else := input.name`
+
+func killFor(t *testing.T, p *program, tenant string) error {
+	t.Helper()
+	_, err := p.Decide(fair.WithTenant(t.Context(), tenant), named("deadly"))
+	if !errors.Is(err, guest.ErrKilled) {
+		t.Fatalf("got %v", err)
+	}
+	return err
+}
+
+func TestTenantsThatKillWorkersDoNotTurnAModuleOffForAnother(t *testing.T) {
+	r := NewRuntime(time.Minute)
+	defer r.Close()
+	p := configured(t, r, deadlyOnRequest)
+	defer p.Close()
+	for _, tenant := range []string{"a", "b", "c"} {
+		_ = killFor(t, p, tenant)
+	}
+	wantEcho(t, p, "first")
+	if isolated, _ := p.backoff.check("", time.Now()); isolated {
+		t.Error("the quiet tenant still shares a worker with the others")
+	}
+}
+
+func TestRememberedAnswersNeitherEndAPauseNorFailInOne(t *testing.T) {
+	r := NewRuntime(time.Minute)
+	defer r.Close()
+	p := configured(t, r, deadlyOnRequest)
+	defer p.Close()
+	wantEcho(t, p, "known")
+	for range killsBeforePause {
+		_ = killFor(t, p, "")
+		wantEcho(t, p, "known")
+	}
+	if kills := p.backoff.byTenant[""].inARow; kills != killsBeforePause {
+		t.Errorf("%d kills in a row are on record", kills)
+	}
+}
+
+func TestAKillCountsAlthoughItsCallerHasGone(t *testing.T) {
+	r := NewRuntime(time.Minute)
+	defer r.Close()
+	p := configured(t, r, strings.Replace(deadlyOnRequest, `if input.name == "deadly"`, `if { print("begun") }`, 1))
+	defer p.Close()
+	ctx, leave := context.WithCancel(t.Context())
+	defer leave()
+	p.hooks.Print = func(string) { leave() }
+	if _, err := p.Decide(ctx, named("deadly")); !errors.Is(err, guest.ErrKilled) {
+		t.Errorf("got %v", err)
+	}
+	if isolated, _ := p.backoff.check("", time.Now()); !isolated {
+		t.Error("the next call would use a shared worker")
 	}
 }
 

@@ -164,7 +164,11 @@ func (p *Process) exchange(ctx context.Context, request *frame, call Call) (_ []
 		}
 	}
 	p.Stop()
-	return nil, cmp.Or(ctx.Err(), p.causeOfDeath(err))
+	death := p.causeOfDeath(err)
+	if errors.Is(death, ErrDied) && ctx.Err() != nil {
+		return nil, ctx.Err() // killUnless ended it. A passed limit is reported even to a caller that has gone.
+	}
+	return nil, death
 }
 
 func (p *Process) killUnless(returned <-chan struct{}) {

@@ -14,15 +14,15 @@ func TestEachCountHasItsLimit(t *testing.T) {
 		limit int
 		with  func(n int) w.Module
 	}{
-		"types":         {maxTypes, func(n int) w.Module { return w.Module{Types: slices.Repeat(void, n)} }},
-		"parameters":    {maxValues, func(n int) w.Module { return w.Module{Types: []string{w.Type(strings.Repeat(w.I32, n), "")}} }},
-		"results":       {maxValues, func(n int) w.Module { return w.Module{Types: []string{w.Type("", strings.Repeat(w.I32, n))}} }},
-		"functions":     {maxFunctions, func(n int) w.Module { return w.Module{Types: void, Funcs: make([]w.Func, n)} }},
-		"globals":       {maxGlobals, func(n int) w.Module { return w.Module{Globals: slices.Repeat([]string{w.Variable(0)}, n)} }},
-		"tables":        {maxTables, func(n int) w.Module { return w.Module{Tables: slices.Repeat([]string{w.Table(1)}, n)} }},
-		"entries":       {maxTableEntries, func(n int) w.Module { return w.Module{Tables: []string{w.Table(n)}} }},
-		"tables start with":      {maxTableEntries, func(n int) w.Module { return w.Module{Tables: []string{w.Table(n - 7), w.Table(7)}} }},
-		"data segments": {maxDataSegments, func(n int) w.Module { return w.Module{Data: slices.Repeat([]string{"\x01\x00"}, n)} }},
+		"types":             {maxTypes, func(n int) w.Module { return w.Module{Types: slices.Repeat(void, n)} }},
+		"parameters":        {maxValues, func(n int) w.Module { return w.Module{Types: []string{w.Type(strings.Repeat(w.I32, n), "")}} }},
+		"results":           {maxValues, func(n int) w.Module { return w.Module{Types: []string{w.Type("", strings.Repeat(w.I32, n))}} }},
+		"functions":         {maxFunctions, func(n int) w.Module { return w.Module{Types: void, Funcs: make([]w.Func, n)} }},
+		"globals":           {maxGlobals, func(n int) w.Module { return w.Module{Globals: slices.Repeat([]string{w.Variable(0)}, n)} }},
+		"tables":            {maxTables, func(n int) w.Module { return w.Module{Tables: slices.Repeat([]string{w.Table(1)}, n)} }},
+		"entries":           {maxTableEntries, func(n int) w.Module { return w.Module{Tables: []string{w.Table(n)}} }},
+		"tables start with": {maxTableEntries, func(n int) w.Module { return w.Module{Tables: []string{w.Table(n - 7), w.Table(7)}} }},
+		"data segments":     {maxDataSegments, func(n int) w.Module { return w.Module{Data: slices.Repeat([]string{"\x01\x00"}, n)} }},
 		"bytes of data": {maxExtraData + 64<<10, func(n int) w.Module {
 			return w.Module{Pages: 1, Data: []string{w.DataAt(0, "x"), "\x01" + w.Sized(strings.Repeat("x", n-1))}}
 		}},
