@@ -86,7 +86,8 @@ func (p *Pod) addVolume(whole *corev1.Pod, v *corev1.Volume) {
 	case v.PersistentVolumeClaim != nil:
 		p.Claims = append(p.Claims, PodClaim{Volume: v.Name, Claim: v.PersistentVolumeClaim.ClaimName})
 	case v.Ephemeral != nil:
-		p.Claims = append(p.Claims, PodClaim{Volume: v.Name, Claim: ephemeral.VolumeClaimName(whole, v), Template: v.Ephemeral.VolumeClaimTemplate})
+		name := ephemeral.VolumeClaimName(whole, v)
+		p.Claims = append(p.Claims, PodClaim{Volume: v.Name, Claim: name, Template: v.Ephemeral.VolumeClaimTemplate})
 	}
 }
 

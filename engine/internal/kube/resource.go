@@ -131,7 +131,7 @@ type Object interface {
 
 // AsObjects returns the same Resource, for code that handles objects of many kinds. It shares r's cache.
 func AsObjects[T Object](r Resource[T]) Resource[metav1.Object] {
-	return Resource[metav1.Object]{r.Source}
+	return Resource[metav1.Object](r)
 }
 
 // In narrows a Resource to one namespace. An empty name means all namespaces.

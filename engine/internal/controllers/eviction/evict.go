@@ -104,7 +104,8 @@ func (r *reconciler) evictFrom(ctx context.Context, node *corev1.Node, state *no
 		if len(all) > 0 {
 			state.waiting[pod.UID] = true
 		} else if waited[pod.UID] && evictable && r.options.Replace {
-			r.host.Events.Eventf(pod.Reference(), corev1.EventTypeNormal, "TaintManagerEviction", "Cancelling deletion of Pod %s/%s", pod.Namespace, pod.Name)
+			r.host.Events.Eventf(pod.Reference(), corev1.EventTypeNormal, "TaintManagerEviction",
+				"Cancelling deletion of Pod %s/%s", pod.Namespace, pod.Name)
 		}
 
 		for _, taint := range node.Spec.Taints {
@@ -194,7 +195,8 @@ func (r *reconciler) evictPod(
 	}
 	switch {
 	case eviction.method == byEvict && kube.IsRefusal(err):
-		r.host.Events.Eventf(pod.Reference(), corev1.EventTypeWarning, "EvictionBlocked", "the pod must leave node %s, and waits: %v", node.Name, err)
+		r.host.Events.Eventf(pod.Reference(), corev1.EventTypeWarning, "EvictionBlocked",
+			"the pod must leave node %s, and waits: %v", node.Name, err)
 		return node, now.Add(budgetRetry), nil
 	case apierrors.IsNotFound(err):
 	case err != nil:

@@ -13,7 +13,8 @@ func classResource() kube.Resource[*storagev1.StorageClass] {
 }
 
 func attributesClassResource() kube.Resource[*storagev1.VolumeAttributesClass] {
-	return kube.Trimmed[storagev1.VolumeAttributesClass](storagev1.SchemeGroupVersion.WithResource("volumeattributesclasses"), kube.ClusterScoped)
+	resource := storagev1.SchemeGroupVersion.WithResource("volumeattributesclasses")
+	return kube.Trimmed[storagev1.VolumeAttributesClass](resource, kube.ClusterScoped)
 }
 
 func csiNodeResource() kube.Resource[*storagev1.CSINode] {

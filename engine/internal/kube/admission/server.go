@@ -329,7 +329,7 @@ func (h handler) respond(
 	if refusal := refusalIn(err); refusal != nil {
 		response.Result = refusal.ErrStatus.DeepCopy()
 		response.Result.Message = truncate.Text(response.Result.Message, truncate.Message)
-		return response, refused, nil
+		return response, refused, nil //nolint:nilerr // A refusal is a response, and no failure.
 	}
 	if err == nil && len(changes) > 0 {
 		response.PatchType = new(admissionv1.PatchTypeJSONPatch)

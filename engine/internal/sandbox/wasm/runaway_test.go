@@ -114,7 +114,6 @@ func TestCancellingStopsAGuest(t *testing.T) {
 
 // cancelling ends the context once the call has its instance.
 type cancelling struct {
-	claim
 	cancel func()
 }
 
