@@ -91,7 +91,7 @@ func rules(n int) map[string]string {
 func (s *chaosWorld) prepare() *load {
 	for point, answer := range rules(0) {
 		content := moduleAnswering(point, answer)
-		content["module.yaml"] = "onError: " + map[bool]string{true: "hold", false: "skip"}[point != "quota.usage" && point != "endpoints.select"]
+		content["module.yaml"] = "onError: " + either(point != "quota.usage" && point != "endpoints.select", "hold", "skip")
 		s.activate(point, content, "trimtab.dev/point", point)
 	}
 	s.cli(0, "push", checkout+"/plugins/same-zone")
@@ -350,7 +350,7 @@ func (l *load) settleModules() (excluded string) {
 	// Only a runaway is replaced, since a reload looks at every object again and so would mend a lost event.
 	for point, answer := range rules(1) {
 		text := get(l.world, l.configMaps(), point).Data["policy.rego"]
-		state := map[bool]string{true: "Failed", false: "Active"}[strings.HasSuffix(text, ":= {\n")]
+		state := either(strings.HasSuffix(text, ":= {\n"), "Failed", "Active")
 		revisionOf := func(answer string) string {
 			content := moduleAnswering(point, answer)
 			content["module.yaml"] = get(l.world, l.configMaps(), point).Data["module.yaml"]

@@ -80,7 +80,7 @@ func (w *world) describeRuns(name string) string {
 	for _, job := range jobs.Items {
 		active := slices.ContainsFunc(status.Active, func(ref corev1.ObjectReference) bool { return ref.UID == job.UID })
 		facts = append(facts,
-			strings.TrimSpace(job.Name+map[bool]string{true: "*"}[active]+" "+job.Annotations[batchv1.CronJobScheduledTimestampAnnotation]))
+			strings.TrimSpace(job.Name+either(active, "*", "")+" "+job.Annotations[batchv1.CronJobScheduledTimestampAnnotation]))
 	}
 	for _, when := range []*metav1.Time{status.LastScheduleTime, status.LastSuccessfulTime} {
 		if when != nil {

@@ -254,7 +254,7 @@ func (w *world) churn(random *rand.Rand, next int, dropped map[string]bool) {
 	case kind == 6:
 		dropped[pod] = true
 		// Stock overlooks a change of phase alone, so its readiness changes too.
-		flipped := map[bool]string{true: "False", false: "True"}[get(w, w.pods(), pod).Status.Conditions[0].Status == corev1.ConditionTrue]
+		flipped := either(get(w, w.pods(), pod).Status.Conditions[0].Status == corev1.ConditionTrue, "False", "True")
 		w.must(w.patchPod(pod, `{"status":{"phase":"Failed","conditions":[{"type":"Ready","status":"`+flipped+`"}]}}`, "status"))
 	case kind == 7:
 		w.patchService(fmt.Sprint("s", random.IntN(8)), `{"spec":{"selector":{"app":"`+pick(random, "a", "b", "c")+`"}}}`)

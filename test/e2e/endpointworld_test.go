@@ -93,7 +93,7 @@ func (w *world) readyPod(name, node string, labels ...string) {
 func (w *world) setReady(pod string, ready bool) {
 	w.t.Helper()
 	w.must(w.patchPod(pod,
-		`{"status":{"conditions":[{"type":"Ready","status":"`+map[bool]string{true: "True", false: "False"}[ready]+`"}]}}`, "status"))
+		`{"status":{"conditions":[{"type":"Ready","status":"`+either(ready, "True", "False")+`"}]}}`, "status"))
 }
 
 func (w *world) deletePod(name string) {
@@ -118,7 +118,7 @@ func (w *world) awaitPublished(service, want string) {
 		found := w.slicesOf(service)
 		for _, slice := range found {
 			for _, e := range slice.Endpoints {
-				text := ptr.Deref(e.TargetRef, corev1.ObjectReference{}).Name + map[bool]string{false: "(unready)"}[*e.Conditions.Ready]
+				text := ptr.Deref(e.TargetRef, corev1.ObjectReference{}).Name + either(*e.Conditions.Ready, "", "(unready)")
 				for _, zone := range ptr.Deref(e.Hints, discoveryv1.EndpointHints{}).ForZones {
 					text += ">" + zone.Name
 				}

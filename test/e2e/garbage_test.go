@@ -46,7 +46,7 @@ func (w *world) remainingConfigMaps() (all []string) {
 	found, err := w.client.CoreV1().ConfigMaps(w.name).List(w.ctx, metav1.ListOptions{})
 	w.must(err)
 	for _, cm := range found.Items {
-		text := cm.Name + map[bool]string{true: "!"}[cm.DeletionTimestamp != nil]
+		text := cm.Name + either(cm.DeletionTimestamp != nil, "!", "")
 		for _, ref := range cm.OwnerReferences {
 			text += "<" + ref.Name
 		}

@@ -133,7 +133,7 @@ func (w nodeWorld) describe(name string) string {
 		for _, c := range pod.Status.Conditions {
 			facts = append(facts, fmt.Sprintf("%s=%s%s", c.Type, c.Status, c.Reason))
 		}
-		facts = append(facts, map[bool]string{true: "deleted", false: "stays"}[pod.DeletionTimestamp != nil])
+		facts = append(facts, either(pod.DeletionTimestamp != nil, "deleted", "stays"))
 	}
 	slices.Sort(facts)
 	return strings.Join(facts, " ")

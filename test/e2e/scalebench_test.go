@@ -239,7 +239,7 @@ func (c scaleWorld) churn(p *controlplane.Process, perSecond int, figures map[st
 			}
 		}()
 		patch := fmt.Appendf(nil, `[{"op": "replace", "path": "/status/conditions/0/status", "value": %q}]`,
-			map[bool]string{true: "True", false: "False"}[ready])
+			either(ready, "True", "False"))
 		c.inParallel(pods, func(i int) error {
 			<-time.After(time.Until(began.Add(time.Duration(i) * time.Second / time.Duration(perSecond))))
 			n := i * 7919 % c.size

@@ -249,3 +249,10 @@ func newStorageWorld(t *testing.T, flags ...string) (*world, *driver, *engine) {
 	w.class(d.name, nil)
 	return w, d, w.engine(d.replaceSidecarFlags(flags...)...)
 }
+
+func either(condition bool, ifTrue, ifFalse string) string {
+	if condition {
+		return ifTrue
+	}
+	return ifFalse
+}

@@ -32,7 +32,7 @@ type scheduler[K comparable] struct {
 	mu sync.Mutex
 	// marks carries a key's priority from Add to the Push or Touch that it causes.
 	marks     map[K]priority
-	high, low *lane[K]
+	high, low *roundRobin[K]
 	// inLow has the tasks in low, so that Touch can move one up.
 	inLow map[K]*task[K]
 	// queued counts the keys between Push and Pop.
@@ -51,8 +51,8 @@ func newScheduler[K comparable](workers int) *scheduler[K] {
 		namespaceOf: namespaceInKey[K],
 		changed:     make(chan struct{}, 1),
 		marks:       map[K]priority{},
-		high:        newLane[K](),
-		low:         newLane[K](),
+		high:        newRoundRobin[K](),
+		low:         newRoundRobin[K](),
 		inLow:       map[K]*task[K]{},
 		workersOf:   map[string]int{},
 	}
@@ -159,20 +159,20 @@ func (s *scheduler[K]) pick() *task[K] {
 	}
 }
 
-// next returns the task whose turn it is, and its lane. The task is nil if it may not have a worker yet.
-func (s *scheduler[K]) next() (*lane[K], *task[K]) {
+// next returns the task whose turn it is, and the queue that it waits in. The task is nil if it may not have a worker yet.
+func (s *scheduler[K]) next() (*roundRobin[K], *task[K]) {
 	hasFree := s.busy < s.workers
 	if !hasFree && !s.hasSpare() {
 		return nil, nil
 	}
-	lanes := []*lane[K]{s.high, s.low}
+	queues := []*roundRobin[K]{s.high, s.low}
 	if (s.turns+1)%lowPriorityTurn == 0 {
-		lanes = []*lane[K]{s.low, s.high}
+		queues = []*roundRobin[K]{s.low, s.high}
 	}
-	for _, l := range lanes {
-		t := l.next(s.workersOf)
+	for _, q := range queues {
+		t := q.next(s.workersOf)
 		if t != nil && (hasFree || s.workersOf[t.namespace] == 0) {
-			return l, t
+			return q, t
 		}
 	}
 	return nil, nil

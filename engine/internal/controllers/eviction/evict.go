@@ -153,11 +153,11 @@ func (r *reconciler) evictPod(
 
 	// Loading or unloading a module can make many pods overdue. Rate-limit those too, so that not every node is emptied at once.
 	generationStart := r.generationStart()
-	paced := early || (cause == unhealthy && eviction.deadline.Before(generationStart))
+	rateLimited := early || (cause == unhealthy && eviction.deadline.Before(generationStart))
 	// A token covers the node's pods that were due when it was taken. Allow one second more, because binding times are rounded.
 	tokenTime := state.tokenTimes[cause]
 	needsToken := tokenTime.Before(eviction.since) || eviction.deadline.After(tokenTime.Add(time.Second))
-	if paced && needsToken {
+	if rateLimited && needsToken {
 		took, retry, err := r.takeToken(ctx, r.early, node, func(now time.Time) error {
 			written, err := r.edit(ctx, node, state, nodeEdit{taints: node.Spec.Taints}, now)
 			if err == nil {
@@ -173,7 +173,7 @@ func (r *reconciler) evictPod(
 
 	// The stock controller acts on an administrator's taint whatever the zones' health, so replace mode does too.
 	if early || cause == unhealthy || !r.options.Replace {
-		if stop, err := r.isPaused(ctx, node, paced); stop || err != nil {
+		if stop, err := r.isPaused(ctx, node, rateLimited); stop || err != nil {
 			return node, retryAt(now.Add(r.options.MonitorPeriod)), err
 		}
 	}

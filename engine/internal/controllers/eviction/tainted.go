@@ -42,8 +42,8 @@ func noExecute(taints []corev1.Taint) (found []corev1.Taint) {
 	return found
 }
 
-// tainted is a node's annotation, which carries deadlines across restarts.
-type tainted struct {
+// nodeRecord is a node's annotation, which carries deadlines across restarts.
+type nodeRecord struct {
 	Version int           `json:"version"`
 	Taints  []taintRecord `json:"taints"`
 	// Unready is true if the node has been seen not ready while it had its health taint.
@@ -75,16 +75,16 @@ func (s taintRecord) isOf(taint corev1.Taint) bool {
 }
 
 // recordOf returns a node's record. It is empty if the annotation is damaged. Deadlines then start again, so no pod leaves early.
-func recordOf(node *corev1.Node) (record tainted) {
+func recordOf(node *corev1.Node) (record nodeRecord) {
 	text, ok := node.Annotations[taintedAnnotation]
 	if !ok || json.Unmarshal([]byte(text), &record) != nil || record.Version != recordVersion {
-		return tainted{}
+		return nodeRecord{}
 	}
 	return record
 }
 
 // text returns the annotation's value. It is empty if the annotation should be removed.
-func (t tainted) text() string {
+func (t nodeRecord) text() string {
 	if len(t.Taints) == 0 {
 		return ""
 	}
@@ -95,7 +95,7 @@ func (t tainted) text() string {
 
 // since returns when the taint's cause began. It is zero unless the recorded taint of that cause is
 // still in all. For a health taint, the recorded one may be either not-ready or unreachable.
-func (t tainted) since(taint corev1.Taint, all []corev1.Taint) time.Time {
+func (t nodeRecord) since(taint corev1.Taint, all []corev1.Taint) time.Time {
 	for _, s := range t.Taints {
 		if causeOf(s.Key) == causeOf(taint.Key) && slices.ContainsFunc(all, s.isOf) {
 			return s.Since
@@ -106,8 +106,8 @@ func (t tainted) since(taint corev1.Taint, all []corev1.Taint) time.Time {
 
 // track returns the record for a node's NoExecute taints. watched has, for the
 // causes that this process has followed, whether they have lasted without a break.
-func (t tainted) track(taints []corev1.Taint, watched map[string]bool, now time.Time) tainted {
-	next := tainted{TokenTime: t.TokenTime, Unready: t.Unready}
+func (t nodeRecord) track(taints []corev1.Taint, watched map[string]bool, now time.Time) nodeRecord {
+	next := nodeRecord{TokenTime: t.TokenTime, Unready: t.Unready}
 	done := sets.New[string]()
 	for _, taint := range taints {
 		cause := causeOf(taint.Key)

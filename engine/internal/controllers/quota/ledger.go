@@ -25,9 +25,9 @@ type objectKey struct {
 
 // ledgerEntry is what one object cost when it was last seen.
 type ledgerEntry struct {
-	uid        types.UID
-	version    string
-	cost, full corev1.ResourceList
+	uid             types.UID
+	version         string
+	cost, stockCost corev1.ResourceList
 	// priceUnknown is true if a module under `hold` has failed on the object every time, so the cost is a guess.
 	priceUnknown bool
 }
@@ -46,8 +46,8 @@ type ledger struct {
 	repriceAt map[objectKey]time.Time
 	// podOf has the ResourceClaims whose price depends on a pod, with that pod.
 	podOf map[objectKey]objectKey
-	// arrived is how much the full prices have risen since syncResourceQuota last cleared it.
-	arrived corev1.ResourceList
+	// stockCostAdded is how much the stock costs have risen since syncResourceQuota last cleared it.
+	stockCostAdded corev1.ResourceList
 }
 
 // recount builds a new ledger from the caches. If a module under `hold` fails on an object,
@@ -126,7 +126,7 @@ func (l *ledger) setEntry(ctx context.Context, k *kind, key objectKey, obj metav
 	}
 
 	p, err := l.evaluator.price(ctx, item{k.name, k.gvk(), obj, now})
-	is := ledgerEntry{uid: obj.GetUID(), version: obj.GetResourceVersion(), cost: p.cost, full: p.full}
+	is := ledgerEntry{uid: obj.GetUID(), version: obj.GetResourceVersion(), cost: p.cost, stockCost: p.stockCost}
 	if err != nil {
 		// Price the object again at the next update. Until then it keeps its last cost, if it has one.
 		l.repriceAt[key] = time.Time{}
@@ -144,9 +144,11 @@ func (l *ledger) setEntry(ctx context.Context, k *kind, key objectKey, obj metav
 		l.repriceAt[key] = kube.Earlier(l.repriceAt[key], now.Add(decision.SkippedRetry))
 	}
 
-	samePrice := func(r ledgerEntry) bool { return quotav1.Equals(r.cost, is.cost) && quotav1.Equals(r.full, is.full) }
+	samePrice := func(r ledgerEntry) bool {
+		return quotav1.Equals(r.cost, is.cost) && quotav1.Equals(r.stockCost, is.stockCost)
+	}
 	if recent := slices.IndexFunc(l.recent[:], samePrice); recent >= 0 {
-		is.cost, is.full = l.recent[recent].cost, l.recent[recent].full
+		is.cost, is.stockCost = l.recent[recent].cost, l.recent[recent].stockCost
 	} else {
 		copy(l.recent[1:], l.recent[:])
 		l.recent[0] = is
@@ -155,9 +157,9 @@ func (l *ledger) setEntry(ctx context.Context, k *kind, key objectKey, obj metav
 	l.entries[key] = is
 	l.move(was.cost, is.cost)
 	if was.uid != is.uid {
-		was.full = nil
+		was.stockCost = nil
 	}
-	l.arrived = quotav1.Add(l.arrived, excess(is.full, was.full))
+	l.stockCostAdded = quotav1.Add(l.stockCostAdded, excess(is.stockCost, was.stockCost))
 	return err
 }
 

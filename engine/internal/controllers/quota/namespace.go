@@ -152,7 +152,7 @@ func (p *namespaceSync) count(
 	switch {
 	case state.ledger == nil || !equality.Semantic.DeepEqual(state.spec, spec):
 		state.ledger, holdErr = recount(ctx, eval, counted, state.ledger, p.now)
-		state.ledger.arrived = nil
+		state.ledger.stockCostAdded = nil
 		state.inFlight = inFlight{}
 	case state.stale || !slices.Equal(state.ledger.counted, counted) || !eval.sameMetadata(state.ledger.evaluator):
 		state.ledger, holdErr = recount(ctx, eval, counted, state.ledger, p.now)

@@ -91,14 +91,14 @@ type price struct {
 	// counts is false for an object that is out of scope or exempt.
 	counts bool
 	cost   corev1.ResourceList
-	// full is the cost with no module.
-	full corev1.ResourceList
-	by   []decision.Contributor
+	// stockCost is the cost with no module.
+	stockCost corev1.ResourceList
+	by        []decision.Contributor
 	// skipped means that a module failed and was left out.
 	skipped bool
 }
 
-// price asks the modules what an object costs. On an error it also returns the full price.
+// price asks the modules what an object costs. On an error it also returns the stock cost.
 func (e *evaluator) price(ctx context.Context, it item) (price, error) {
 	if !inScopes(it.obj, e.scopes) {
 		return price{}, nil
@@ -106,13 +106,13 @@ func (e *evaluator) price(ctx context.Context, it item) (price, error) {
 	usage := e.usageOf(it.kind, it.obj, it.at)
 	if claim, ok := it.obj.(*resourcev1.ResourceClaim); ok {
 		if err := e.addExtendedResources(ctx, usage, claim, e.namespace.Name, it.at); err != nil {
-			full := e.masked(usage, nil)
-			return price{counts: true, cost: full, full: full}, fmt.Errorf("find the pod that pays for ResourceClaim %s: %w", claim.Name, err)
+			stock := e.masked(usage, nil)
+			return price{counts: true, cost: stock, stockCost: stock}, fmt.Errorf("find the pod that pays for ResourceClaim %s: %w", claim.Name, err)
 		}
 	}
 
-	p := price{counts: true, full: e.masked(usage, nil)}
-	p.cost = p.full
+	p := price{counts: true, stockCost: e.masked(usage, nil)}
+	p.cost = p.stockCost
 	if e.point.Empty() {
 		return p, nil
 	}

@@ -67,8 +67,8 @@ func (p *namespaceSync) syncResourceQuota(ctx context.Context, q *corev1.Resourc
 	}
 	reference := &corev1.ObjectReference{APIVersion: "v1", Kind: "ResourceQuota", Namespace: q.Namespace, Name: q.Name, UID: q.UID}
 	p.warn(reference, state, p.keyWarnings(state))
-	unseen, until := state.inFlight.advance(q.Status.Used, state.ledger.arrived, p.now)
-	state.ledger.arrived = nil
+	unseen, until := state.inFlight.advance(q.Status.Used, state.ledger.stockCostAdded, p.now)
+	state.ledger.stockCostAdded = nil
 	p.requeueAt(until)
 
 	used, ours := planUsed(q, state.ledger, unseen)

@@ -18,8 +18,8 @@ import (
 	"github.com/trimtab/trimtab/engine/internal/modules/store"
 )
 
-// apply carries out a step that does not end the pass.
-func (p *pass) apply(ctx context.Context, step lifecycle.Step) lifecycle.Result {
+// apply carries out a step that does not end the reconciliation.
+func (p *reconciliation) apply(ctx context.Context, step lifecycle.Step) lifecycle.Result {
 	r, name := p.registry, p.module.name
 	result := lifecycle.Result{Step: step}
 	var err error
@@ -76,7 +76,7 @@ func causeOf(ctx context.Context, err error) lifecycle.Cause {
 	return lifecycle.Fault
 }
 
-func (p *pass) read(ctx context.Context) (archive *history.Archive, warnings []string, err error) {
+func (p *reconciliation) read(ctx context.Context) (archive *history.Archive, warnings []string, err error) {
 	src, err := p.registry.store.ReadText(ctx, p.text)
 	if err != nil {
 		return nil, nil, err
@@ -85,7 +85,7 @@ func (p *pass) read(ctx context.Context) (archive *history.Archive, warnings []s
 	return archive, src.Warnings, err
 }
 
-func (p *pass) activate() {
+func (p *reconciliation) activate() {
 	r := p.registry
 	r.swap(p.compiled)
 	p.compiled = nil
@@ -93,7 +93,7 @@ func (p *pass) activate() {
 	r.metrics.reloadTime.Observe(r.host.Clock.Since(p.compileStart).Seconds())
 }
 
-func (p *pass) activateLastGood(ctx context.Context, good history.Saved) (*history.Archive, error) {
+func (p *reconciliation) activateLastGood(ctx context.Context, good history.Saved) (*history.Archive, error) {
 	r := p.registry
 	archive, src, err := r.store.Restore(ctx, good)
 	if err != nil {
@@ -113,8 +113,8 @@ func (r *Registry) swap(next *decision.Module) {
 	r.set.Swap(next.Name, next)
 }
 
-// end carries out the step that ends the pass.
-func (p *pass) end(step lifecycle.Step) (kube.Result, error) {
+// end carries out the step that ends the reconciliation.
+func (p *reconciliation) end(step lifecycle.Step) (kube.Result, error) {
 	r, m := p.registry, p.module
 	switch step.Action {
 	case lifecycle.Wait:

@@ -25,11 +25,11 @@ func (r *Registry) module(name string) *module {
 	return r.modules[name]
 }
 
-// pass is one call of reconcile.
-type pass struct {
+// reconciliation is one call of reconcile.
+type reconciliation struct {
 	registry *Registry
 	module   *module
-	// text is the module's ConfigMap when the pass began, or nil.
+	// text is the module's ConfigMap when the reconciliation began, or nil.
 	text *store.Entry
 	// history is the history's ConfigMap as it was last observed, or nil.
 	history *store.Entry
@@ -39,14 +39,14 @@ type pass struct {
 	compileStart time.Time
 }
 
-// reconcile asks lifecycle.Next what to do with a module, and does it, until a step ends the pass.
+// reconcile asks lifecycle.Next what to do with a module, and does it, until a step ends the reconciliation.
 func (r *Registry) reconcile(ctx context.Context, name string) (kube.Result, error) {
 	if !r.isLoaded() && r.onlyShadow(name) {
 		// A shadow must not occupy a worker while startup is waiting for the active modules. openIfUnblocked queues it again.
 		r.block(name, nil)
 		return kube.Result{}, nil
 	}
-	p := r.newPass(name)
+	p := r.newReconciliation(name)
 	step := p.next(lifecycle.Result{})
 	// noteUnloaded runs before the load too, since deletions must wait while a first revision compiles.
 	p.noteUnloaded()
@@ -57,9 +57,9 @@ func (r *Registry) reconcile(ctx context.Context, name string) (kube.Result, err
 	return p.end(step)
 }
 
-func (r *Registry) newPass(name string) *pass {
+func (r *Registry) newReconciliation(name string) *reconciliation {
 	text, _ := r.sources(name)
-	p := &pass{
+	p := &reconciliation{
 		registry: r,
 		module:   r.module(name),
 		text:     text,
@@ -81,7 +81,7 @@ func (r *Registry) newPass(name string) *pass {
 }
 
 // next moves the module to its next state, and returns the step to carry out.
-func (p *pass) next(last lifecycle.Result) lifecycle.Step {
+func (p *reconciliation) next(last lifecycle.Result) lifecycle.Step {
 	p.observe()
 	p.seen.Last = last
 	state, step := lifecycle.Next(p.module.state, p.seen)
@@ -97,14 +97,14 @@ func (p *pass) next(last lifecycle.Result) lifecycle.Step {
 	return step
 }
 
-// observe reads again what may change during a pass.
-func (p *pass) observe() {
+// observe reads again what may change during a reconciliation.
+func (p *reconciliation) observe() {
 	r, name := p.registry, p.module.name
 	p.seen.Now = r.host.Clock.Now()
 	p.seen.Starting = !r.isLoaded()
 	p.seen.CrashLooping = r.crashLooping(name)
 
-	// A pass with no text keeps the history that it began with, as the precondition of its writes.
+	// A reconciliation with no text keeps the history that it began with, as the precondition of its writes.
 	// Those then fail if the module comes back meanwhile and another replica saves it.
 	if p.text != nil {
 		current, _ := r.sources(name)
@@ -119,13 +119,13 @@ func (p *pass) observe() {
 }
 
 // noteUnloaded tells the Set whether the text is meant to decide, while no revision of the module serves.
-func (p *pass) noteUnloaded() {
+func (p *reconciliation) noteUnloaded() {
 	if p.text != nil {
 		p.registry.set.SetUnloaded(p.module.name, p.module.state.UnloadedAt(p.seen))
 	}
 }
 
-func (p *pass) logChanges(was, is lifecycle.State) {
+func (p *reconciliation) logChanges(was, is lifecycle.State) {
 	r, name := p.registry, p.module.name
 	if was.MissingSince.IsZero() && !is.MissingSince.IsZero() {
 		r.host.Log.Info("a module's ConfigMap is gone; waiting in case it comes back", "module", name, "wait", lifecycle.UnloadDelay)

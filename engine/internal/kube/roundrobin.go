@@ -17,8 +17,8 @@ type task[K comparable] struct {
 	since time.Time
 }
 
-// lane is the queue of the waiting tasks of one priority. The namespaces take turns, and each one's tasks keep their order.
-type lane[K comparable] struct {
+// roundRobin is the queue of the waiting tasks of one priority. The namespaces take turns, and each one's tasks keep their order.
+type roundRobin[K comparable] struct {
 	// turns has each *backlog. The one that has waited longest is first.
 	turns    list.List
 	backlogs map[string]*backlog
@@ -31,37 +31,39 @@ type backlog struct {
 	turn      *list.Element
 }
 
-func newLane[K comparable]() *lane[K] { return &lane[K]{backlogs: map[string]*backlog{}} }
+func newRoundRobin[K comparable]() *roundRobin[K] {
+	return &roundRobin[K]{backlogs: map[string]*backlog{}}
+}
 
-func (l *lane[K]) isEmpty() bool { return len(l.backlogs) == 0 }
+func (q *roundRobin[K]) isEmpty() bool { return len(q.backlogs) == 0 }
 
-func (l *lane[K]) push(t *task[K]) {
-	b := l.backlogs[t.namespace]
+func (q *roundRobin[K]) push(t *task[K]) {
+	b := q.backlogs[t.namespace]
 	if b == nil {
 		b = &backlog{namespace: t.namespace}
-		b.turn = l.turns.PushBack(b)
-		l.backlogs[t.namespace] = b
+		b.turn = q.turns.PushBack(b)
+		q.backlogs[t.namespace] = b
 	}
 	t.place = b.tasks.PushBack(t)
 }
 
 // remove takes a task out, and sends its namespace to the end of the turns.
-func (l *lane[K]) remove(t *task[K]) {
-	b := l.backlogs[t.namespace]
+func (q *roundRobin[K]) remove(t *task[K]) {
+	b := q.backlogs[t.namespace]
 	b.tasks.Remove(t.place)
 	if b.tasks.Len() > 0 {
-		l.turns.MoveToBack(b.turn)
+		q.turns.MoveToBack(b.turn)
 		return
 	}
-	l.turns.Remove(b.turn)
-	delete(l.backlogs, t.namespace)
+	q.turns.Remove(b.turn)
+	delete(q.backlogs, t.namespace)
 }
 
-// next returns the first task of the namespace that has the fewest workers, or nil if the lane is empty.
+// next returns the first task of the namespace that has the fewest workers, or nil if no task waits.
 // It stops at a namespace with no worker, so its cost depends on the workers and not on the namespaces.
-func (l *lane[K]) next(workersOf map[string]int) *task[K] {
+func (q *roundRobin[K]) next(workersOf map[string]int) *task[K] {
 	var best *backlog
-	for turn := l.turns.Front(); turn != nil; turn = turn.Next() {
+	for turn := q.turns.Front(); turn != nil; turn = turn.Next() {
 		b := turn.Value.(*backlog)
 		if best == nil || workersOf[b.namespace] < workersOf[best.namespace] {
 			best = b
