@@ -8,10 +8,12 @@ import (
 	"testing"
 	"time"
 
+	"github.com/prometheus/client_golang/prometheus"
 	coordinationv1 "k8s.io/api/coordination/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	typedcoordinationv1 "k8s.io/client-go/kubernetes/typed/coordination/v1"
+	"k8s.io/client-go/rest"
 	"k8s.io/utils/clock"
 
 	"github.com/trimtab/trimtab/engine/internal/decision"
@@ -22,6 +24,7 @@ import (
 	"github.com/trimtab/trimtab/engine/internal/modules/lifecycle"
 	"github.com/trimtab/trimtab/engine/internal/modules/store"
 	"github.com/trimtab/trimtab/engine/internal/sandbox/wasm"
+	"github.com/trimtab/trimtab/engine/internal/sandbox/wasm/wasmtest"
 )
 
 // leaseRecorder records the suspects in each write of a Lease.
@@ -60,9 +63,17 @@ func newIdleRegistry(t *testing.T) (*Registry, *leaseRecorder) {
 	}
 	t.Cleanup(loader.Close)
 	leases := &leaseRecorder{}
-	host := &kube.Host{Config: kube.Config{Log: slog.New(slog.DiscardHandler)}}
+	host, err := kube.NewHost(kube.Config{
+		REST: &rest.Config{Host: "127.0.0.1:1"}, Log: slog.New(slog.DiscardHandler),
+		Clock: clock.RealClock{}, Metrics: prometheus.NewRegistry(),
+	})
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(host.Close)
 	return &Registry{
 		host:           host,
+		tidy:           host.NewTrigger("tidy", func() {}),
 		loader:         loader,
 		set:            decision.NewSet(func(decision.Record) {}),
 		configMapCache: kube.Private(host, kube.Keep(kube.ConfigMaps(), store.NewEntry)),
@@ -72,15 +83,16 @@ func newIdleRegistry(t *testing.T) (*Registry, *leaseRecorder) {
 
 func TestAMarkLeavesTheLeaseWhenALoadReturns(t *testing.T) {
 	for _, c := range []struct {
-		name, rule string
-		loads      bool
+		name, file, content string
+		loads, marked       bool
 	}{
-		{name: "a good text", rule: "answer := {}", loads: true},
-		{name: "a broken text", rule: "answer := {"},
+		{name: "good Wasm", file: "p.wasm", content: string(wasmtest.Guest{}.Binary()), loads: true, marked: true},
+		{name: "broken Wasm", file: "p.wasm", content: string(wasmtest.Guest{Description: "{"}.Binary()), marked: true},
+		{name: "Rego is never marked", file: "p.rego", content: "package storage.provision\nanswer := {}", loads: true},
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			r, leases := newIdleRegistry(t)
-			src, err := artifact.Read(artifact.Files{"policy.rego": []byte("package storage.provision\n" + c.rule)})
+			src, err := artifact.Read(artifact.Files{c.file: []byte(c.content)})
 			if err != nil {
 				t.Fatal(err)
 			}
@@ -97,7 +109,11 @@ func TestAMarkLeavesTheLeaseWhenALoadReturns(t *testing.T) {
 				loaded.Close()
 			}
 
-			leases.expect(t, []string{src.Revision}, nil)
+			if c.marked {
+				leases.expect(t, []string{src.Revision}, nil)
+			} else {
+				leases.expect(t)
+			}
 		})
 	}
 }

@@ -23,13 +23,14 @@ func costlyModules() map[string][]byte {
 	branches.Globals = fills.Globals
 
 	references := w.Guest{}.Module()
-	var named []string
+	var named, declared []string
 	for range 49_000 {
 		index := len(references.Imports) + len(references.Funcs)
 		references.Funcs = append(references.Funcs, w.Func{Name: fmt.Sprint(index), Type: references.Funcs[w.SpareIndex-1].Type})
 		named = append(named, w.RefFunc(index)+w.Drop)
-		references.Elements = append(references.Elements, "\x03\x00\x01"+w.U(index))
+		declared = append(declared, w.U(index))
 	}
+	references.Elements = []string{"\x03\x00" + w.U(len(declared)) + strings.Join(declared, "")}
 	references.Funcs[w.HelperIndex-1].Body = strings.Join(named, "")
 
 	return map[string][]byte{"globals and fills": fills.Binary(), "nested loops": branches.Binary(), "references": references.Binary()}
