@@ -43,6 +43,10 @@ func TestAddressesOnUnusualInput(t *testing.T) {
 	root := ownWorld(t, dualStack, lenientAddresses)
 	step := func(name string, run func(w *world)) { t.Run(name, func(t *testing.T) { run(root.in(t)) }) }
 
+	// The API server's repair loop compares addresses as text, so it may delete the IPAddresses of the first step.
+	root.denyWrites("DELETE", "ipaddresses",
+		"request.userInfo.username == 'system:apiserver' && request.name in ['10.96.0.53', '10.96.0.54', 'fd00:96::ab']")
+
 	step("the audit reads an address as the API server does", func(w *world) {
 		addresses := w.client.NetworkingV1().IPAddresses()
 		w.expectAllocation("10.96.0.053", "create", "zeros", "clusterIP: 10.96.0.053")

@@ -13,8 +13,14 @@ import (
 const denialMessage = "the test denies this write"
 
 // denyEngineWrites has an admission policy refuse one operation on a resource, for this world's engines.
-// It returns once the policy is in force. The policy ends with the test, or when allow is called.
 func (w *world) denyEngineWrites(operation, resource string) (allow func()) {
+	w.t.Helper()
+	return w.denyWrites(operation, resource, "request.userInfo.username == 'system:serviceaccount:"+w.home+":engine'")
+}
+
+// denyWrites has an admission policy refuse one operation on a resource, when a condition in CEL holds.
+// It returns once the policy is in force. The policy ends with the test, or when allow is called.
+func (w *world) denyWrites(operation, resource, condition string) (allow func()) {
 	w.t.Helper()
 	name := fmt.Sprint("deny-", shared.worlds.Add(1))
 	manifest := fmt.Sprintf(`
@@ -27,14 +33,14 @@ spec:
       - {apiGroups: ["*"], apiVersions: ["*"], operations: [%[2]s], resources: [%[3]s]}
       - {apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [podtemplates]}
   validations:
-    - expression: "request.?name.orValue('') != '%[1]s' && request.userInfo.username != 'system:serviceaccount:%[4]s:engine'"
+    - expression: "request.?name.orValue('') != '%[1]s' && !(%[4]s)"
       message: %[5]s
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
 metadata: {name: %[1]s}
 spec: {policyName: %[1]s, validationActions: [Deny]}
-`, name, operation, resource, w.home, denialMessage)
+`, name, operation, resource, condition, denialMessage)
 
 	// The policy also denies a PodTemplate of its own name, which shows when it is in force.
 	denies := func() bool {
