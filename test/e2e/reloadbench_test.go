@@ -75,7 +75,9 @@ func BenchmarkReload(b *testing.B) {
 	// wazero writes its cache after each compile, and at no other time.
 	stamps := func() (all []string) {
 		w.must(filepath.Walk(cacheDir, func(path string, info fs.FileInfo, err error) error {
-			all = append(all, fmt.Sprint(path, info.ModTime()))
+			if err == nil && !info.IsDir() {
+				all = append(all, fmt.Sprint(path, info.ModTime()))
+			}
 			return err
 		}))
 		return all
