@@ -66,6 +66,11 @@ func TestRunawaysAreStopped(t *testing.T) {
 				r = hasty
 			}
 			_, err := startIn(t, r, c.rules, quiet()).Decide(t.Context(), claim{})
+			if c.name == "comparing shared parts" && !errors.Is(err, guest.ErrTimeout) {
+				// It allocates as it runs, so a fast machine reaches the memory limit before the deadline.
+				c.want = outOfMemory
+				timesOut = false
+			}
 			wantError(t, err, "p.rego", c.want)
 			if errors.Is(err, guest.ErrTimeout) != timesOut {
 				t.Errorf("%v: ErrTimeout must mark timeouts, and only those", err)

@@ -197,6 +197,10 @@ func (p *Process) causeOfDeath(pipeErr error) error {
 
 // isAllocationFailure knows what Go, and the race detector, print when the system refuses them memory.
 func isAllocationFailure(printed string) bool {
+	// Go's collector does not check the allocation of its span queue, and faults. A fault outside the runtime prints "panic" first.
+	if strings.HasPrefix(printed, "SIGSEGV") {
+		return true
+	}
 	messages := []string{"out of memory", "cannot allocate memory", "failed to allocate", "too many address space collisions"}
 	return slices.ContainsFunc(messages, func(message string) bool { return strings.Contains(printed, message) })
 }
