@@ -179,29 +179,19 @@ func (c scaleWorld) result() string {
 func (w *world) usage(p *controlplane.Process) (peak, cpu float64) {
 	for _, other := range w.processes() {
 		if other.pid == p.Pid() || other.parent == p.Pid() {
-			itsPeak, itsCPU := w.processUsage(other.pid)
-			peak, cpu = peak+itsPeak, cpu+itsCPU
+			peak += w.peakOf(other.pid)
 		}
 	}
-	return peak, cpu
+	return peak, w.treeCPU(p.Pid())
 }
 
-// processUsage reads Linux's accounts of one process.
-func (w *world) processUsage(pid int) (peak, cpu float64) {
+// peakOf reads the peak resident MiB of one process from Linux's accounts.
+func (w *world) peakOf(pid int) float64 {
 	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
 	w.must(err)
-	stat, err := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid))
+	kibibytes, err := strconv.ParseFloat(string(regexp.MustCompile(`VmHWM:\s*(\d+)`).FindSubmatch(status)[1]), 64)
 	w.must(err)
-	number := func(text []byte) float64 {
-		n, err := strconv.ParseFloat(string(text), 64)
-		w.must(err)
-		return n
-	}
-	// The four fields are utime, stime, cutime and cstime, in hundredths of a second.
-	for _, ticks := range bytes.Fields(stat[bytes.LastIndexByte(stat, ')')+1:])[11:15] {
-		cpu += number(ticks) / 100
-	}
-	return number(regexp.MustCompile(`VmHWM:\s*(\d+)`).FindSubmatch(status)[1]) / 1024, cpu
+	return kibibytes / 1024
 }
 
 // churn flips pods' readiness for three seconds and back, at a rate, as far as the API server allows.
