@@ -61,7 +61,16 @@ func (s source) build(ctx context.Context, dir string, progress io.Writer) error
 		}
 		ldflags += stamp
 	}
-	cmd := s.goCommand(ctx, "build", "-trimpath", "-ldflags", ldflags, "-o", filepath.Join(dir, "bin", s.tool.name), s.tool.pkg)
+	args := []string{"build"}
+	if strings.HasSuffix(s.tool.name, ".test") {
+		args = []string{"test", "-c", "-vet=off"}
+	}
+	if s.tool.module == "conformance" {
+		// Kubernetes' tests mostly wait, and they compile much sooner without optimisation.
+		args = append(args, "-gcflags=all=-N -l")
+	}
+	args = append(args, "-trimpath", "-ldflags", ldflags, "-o", filepath.Join(dir, "bin", s.tool.name), s.tool.pkg)
+	cmd := s.goCommand(ctx, args...)
 	return runStep(cmd, "building "+s.tool.name+" from source (once; this can take minutes)", progress)
 }
 
