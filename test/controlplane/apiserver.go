@@ -3,6 +3,7 @@ package controlplane
 import (
 	"context"
 	"net/http"
+	"net/netip"
 	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -23,10 +24,10 @@ func (c *Cluster) RestartAPIServer(ctx context.Context) error {
 func (c *Cluster) startAPIServer(ctx context.Context, etcdURL string, extra []string) error {
 	var url string
 	err := onFreePort(func(port int) error {
-		url = loopbackURL("https", port)
+		url = "https://" + netip.AddrPortFrom(c.apiServerAddress(), uint16(port)).String()
 		c.apiServer.server = server{
 			name:  "kube-apiserver",
-			args:  slices.Concat(c.servingArgs(port), c.apiServerArgs(etcdURL), extra),
+			args:  slices.Concat(c.servingArgs(port), c.apiServerArgs(etcdURL), c.nodeArgs(), extra),
 			ready: func(ctx context.Context) error { return c.probeAPIServer(ctx, url) },
 		}
 		return c.launchAPIServer(ctx)
@@ -61,17 +62,34 @@ func (c *Cluster) launchAPIServer(ctx context.Context) error {
 func (c *Cluster) apiServerArgs(etcdURL string) []string {
 	return []string{
 		"--etcd-servers=" + etcdURL,
-		"--advertise-address=127.0.0.1",
-		"--endpoint-reconciler-type=none", // loopback is not a valid endpoint
+		"--bind-address=" + c.apiServerAddress().String(),
+		"--advertise-address=" + c.apiServerAddress().String(),
 		"--service-cluster-ip-range=10.96.0.0/16",
 		"--token-auth-file=" + c.credentials.tokenFile,
 		"--authorization-mode=RBAC",
 		"--service-account-issuer=https://kubernetes.default.svc",
 		"--service-account-key-file=" + c.credentials.keyFile,
 		"--service-account-signing-key-file=" + c.credentials.keyFile,
-		"--disable-admission-plugins=ServiceAccount",                      // or no pod could be made without its controller
 		"--enable-admission-plugins=OwnerReferencesPermissionEnforcement", // as on OpenShift, so that a missing right shows
 		"--allow-privileged",
+	}
+}
+
+func (c *Cluster) apiServerAddress() netip.Addr {
+	if c.nodeAddress.IsValid() {
+		return c.nodeAddress
+	}
+	return netip.AddrFrom4([4]byte{127, 0, 0, 1})
+}
+
+// nodeArgs are the API server's flags that depend on whether there is a real node.
+func (c *Cluster) nodeArgs() []string {
+	if c.nodeAddress.IsValid() {
+		return []string{"--kubelet-preferred-address-types=InternalIP"} // no DNS server knows the node's name
+	}
+	return []string{
+		"--endpoint-reconciler-type=none",            // loopback is not a valid endpoint
+		"--disable-admission-plugins=ServiceAccount", // or no pod could be made without its controller
 	}
 }
 

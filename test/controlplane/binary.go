@@ -25,13 +25,15 @@ type tool struct {
 }
 
 func tools() []tool {
-	const server, client = "kubernetes-server=1.34.3", "kubernetes-client=1.34.3"
+	const server, node, client = "kubernetes-server=1.34.3", "kubernetes-node=1.34.3", "kubernetes-client=1.34.3"
 	return []tool{
 		// conda-forge's etcd is 3.4, which breaks streaming lists.
 		{"etcd", "etcd", "go.etcd.io/etcd/server/v3", ""},
 		{"kube-apiserver", "kubernetes", "k8s.io/kubernetes/cmd/kube-apiserver", server},
 		{"kube-controller-manager", "kubernetes", "k8s.io/kubernetes/cmd/kube-controller-manager", server},
 		{"kube-scheduler", "kubernetes", "k8s.io/kubernetes/cmd/kube-scheduler", server},
+		{"kubelet", "kubernetes", "k8s.io/kubernetes/cmd/kubelet", node},
+		{"kube-proxy", "kubernetes", "k8s.io/kubernetes/cmd/kube-proxy", node},
 		{"kubectl", "kubernetes", "k8s.io/kubernetes/cmd/kubectl", client},
 		{"helm", "helm", "helm.sh/helm/v4/cmd/helm", "kubernetes-helm=4.2.0"},
 		{"opa", "opa", "github.com/open-policy-agent/opa", ""},
@@ -46,8 +48,8 @@ func tools() []tool {
 }
 
 // Binary returns the absolute path of etcd, kube-apiserver,
-// kube-controller-manager, kube-scheduler, kubectl, helm, opa, csi-provisioner or
-// golangci-lint. It takes the first of:
+// kube-controller-manager, kube-scheduler, kubelet, kube-proxy, kubectl, helm, opa,
+// csi-provisioner or golangci-lint. It takes the first of:
 //
 //  1. the folder $KUBEBUILDER_ASSETS, if the program is there;
 //  2. the cache: $TRIMTAB_CACHE, by default trimtab in the user's cache folder;

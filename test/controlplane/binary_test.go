@@ -57,7 +57,7 @@ func TestBinaryIsFetchedOnceForManyCallers(t *testing.T) {
 }
 
 func TestAnUnknownBinaryListsTheKnownOnes(t *testing.T) {
-	_, err := controlplane.Binary(t.Context(), "kubelet", nil)
+	_, err := controlplane.Binary(t.Context(), "kubeadm", nil)
 	wantError(t, err, "kube-apiserver")
 }
 

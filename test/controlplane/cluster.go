@@ -11,6 +11,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"net/netip"
 	"os"
 	"slices"
 	"sync"
@@ -38,6 +39,9 @@ type Options struct {
 	// APIServerArgs can, for one, replace --service-cluster-ip-range=10.96.0.0/16
 	// with a range for each family.
 	APIServerArgs []string
+	// NodeAddress is for a caller that adds a real node, as test/node does. The API server then listens there
+	// instead of on 127.0.0.1, pods reach it through its Service, and they get their accounts' tokens.
+	NodeAddress netip.Addr
 }
 
 // Cluster is a running control plane. Its methods may be called concurrently.
@@ -48,6 +52,7 @@ type Cluster struct {
 	Dir        string // logs and data; Stop removes it
 
 	progress    io.Writer
+	nodeAddress netip.Addr // the zero value if there is no real node
 	credentials credentials
 
 	restart               sync.Mutex // guards these two
@@ -68,7 +73,7 @@ func Start(ctx context.Context, opts Options) (*Cluster, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := &Cluster{Dir: dir, progress: opts.Progress}
+	c := &Cluster{Dir: dir, progress: opts.Progress, nodeAddress: opts.NodeAddress}
 	if c.progress == nil {
 		c.progress = io.Discard
 	}
@@ -80,7 +85,7 @@ func Start(ctx context.Context, opts Options) (*Cluster, error) {
 }
 
 func (c *Cluster) start(ctx context.Context, opts Options) (err error) {
-	if c.credentials, err = writeCredentials(c.Dir); err != nil {
+	if c.credentials, err = writeCredentials(c.Dir, c.nodeAddress); err != nil {
 		return err
 	}
 	etcdURL, err := c.startEtcd(ctx)

@@ -9,6 +9,7 @@ import (
 	"encoding/pem"
 	"errors"
 	"net"
+	"net/netip"
 	"os"
 	"path/filepath"
 	"time"
@@ -25,7 +26,7 @@ type credentials struct {
 	tokenFile string
 }
 
-func writeCredentials(dir string) (credentials, error) {
+func writeCredentials(dir string, nodeAddress netip.Addr) (credentials, error) {
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
 	if err != nil {
 		return credentials{}, err
@@ -43,6 +44,11 @@ func writeCredentials(dir string) (credentials, error) {
 		ExtKeyUsage:           []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth},
 		IsCA:                  true,
 		BasicConstraintsValid: true,
+	}
+	if nodeAddress.IsValid() {
+		// Pods call the API server at the first address of the Service range.
+		template.IPAddresses = append(template.IPAddresses, nodeAddress.AsSlice(), net.IPv4(10, 96, 0, 1))
+		template.DNSNames = []string{"kubernetes.default.svc"}
 	}
 	certDER, err := x509.CreateCertificate(rand.Reader, template, template, key.Public(), key)
 	if err != nil {

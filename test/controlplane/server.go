@@ -24,12 +24,22 @@ type server struct {
 	ready func(context.Context) error // nil once it serves, else the reason why not
 }
 
+// StartServer runs one more program, with its log in Dir, and returns once ready returns nil.
+// The cluster's Stop ends it too.
+func (c *Cluster) StartServer(ctx context.Context, path string, args []string, ready func(context.Context) error) (*Process, error) {
+	return c.launchFrom(ctx, path, server{name: filepath.Base(path), args: args, ready: ready})
+}
+
 // launch starts s and waits until it is ready.
 func (c *Cluster) launch(ctx context.Context, s server) (*Process, error) {
 	path, err := Binary(ctx, s.name, c.progress)
 	if err != nil {
 		return nil, err
 	}
+	return c.launchFrom(ctx, path, s)
+}
+
+func (c *Cluster) launchFrom(ctx context.Context, path string, s server) (*Process, error) {
 	began := time.Now()
 	p, err := c.spawn(s, path)
 	if err != nil {
