@@ -28,6 +28,7 @@ test:
 lint: export GOLANGCI_LINT_CACHE := $(CURDIR)/bin/lint-cache
 lint:
 	go run ./hack/gen -check
+	actionlint=$$($(FETCH) actionlint) && "$$actionlint" .github/workflows/*.yml
 	go vet -tags peer,languages,release,chaos ./...
 	GOOS=wasip1 GOARCH=wasm go vet ./sdk/... ./plugins/... ./internal/wire/...
 	linter=$$($(FETCH) golangci-lint) && "$$linter" run --build-tags peer,languages,release,chaos ./... && \
@@ -70,7 +71,7 @@ alerts:
 	promtool check rules deploy/chart/monitoring/alerts.yaml
 	promtool test rules test/alerts.yaml
 
-.PHONY: image dist release-test fuzz
+.PHONY: image dist publish release-test fuzz
 
 # ARCH is the image's, and PLATFORMS lists dist's as OS/ARCH (docs/releases.md).
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo devel)
@@ -79,10 +80,16 @@ image dist:
 	@go run -C hack/release . -version '$(VERSION)' -out '$(if $(filter /%,$(firstword $(DIST))),,$(CURDIR)/)$(DIST)' \
 		$(if $(ARCH),-arch '$(ARCH)') $(if $(PLATFORMS),-platforms '$(PLATFORMS)') $@
 
-# Installs the engine from the image, from dist and by go install, and runs each on a control plane. Needs git and tar.
+# Pushes the image, for both architectures unless ARCH lists others, and the chart. Log in to REGISTRY first.
+publish:
+	@helm=$$($(FETCH) helm) && go run -C hack/release . -version '$(VERSION)' -registry '$(REGISTRY)' -arch '$(ARCH)' -helm "$$helm" $@
+
+# Installs the engine from the image, from dist and by go install, and runs each on a control plane. Then publishes to a local registry.
+# Needs git and tar.
 release-test:
 	@$(FETCH) >/dev/null
 	go test -tags release -count=1 -timeout 30m ./test/release
+	go test -C hack/release -count=1 -timeout 30m .
 
 # Each fuzz target in turn. FUZZ picks some, by a regular expression on "package target".
 FUZZTIME ?= 1m

@@ -9,7 +9,7 @@ import (
 
 // build returns the path of a static engine, which it builds once for each platform.
 func (r release) build(goos, arch string) (string, error) {
-	path := filepath.Join(r.scratch, "engine-"+goos+"-"+arch)
+	path := r.enginePath(goos, arch)
 	if _, err := os.Stat(path); err == nil {
 		return path, nil
 	}
@@ -21,6 +21,10 @@ func (r release) build(goos, arch string) (string, error) {
 		return "", fmt.Errorf("build for %s/%s: %w", goos, arch, err)
 	}
 	return path, nil
+}
+
+func (r release) enginePath(goos, arch string) string {
+	return filepath.Join(r.scratch, "engine-"+goos+"-"+arch)
 }
 
 // executable returns the engine as a file for an archive.

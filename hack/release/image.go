@@ -21,22 +21,28 @@ import (
 // user is numeric, because runAsNonRoot cannot check a name.
 const user = "65532:65532"
 
-func (r release) image(arch string) error {
+// image returns the image for an architecture, and its only layer, compressed.
+func (r release) image(arch string) (image v1.Image, packed []byte, err error) {
 	engine, err := r.executable("linux", arch)
 	if err != nil {
-		return err
+		return nil, nil, err
 	}
-	packed, err := compressedArchive(engine)
+	packed, err = compressedArchive(engine)
 	if err != nil {
-		return err
+		return nil, nil, err
 	}
 	layer, err := tarball.LayerFromOpener(func() (io.ReadCloser, error) {
 		return io.NopCloser(bytes.NewReader(packed)), nil
 	}, tarball.WithMediaType(types.OCILayer))
 	if err != nil {
-		return err
+		return nil, nil, err
 	}
-	image, err := r.fromScratch(layer, arch)
+	image, err = r.fromScratch(layer, arch)
+	return image, packed, err
+}
+
+func (r release) writeImage(arch string) error {
+	image, packed, err := r.image(arch)
 	if err != nil {
 		return err
 	}

@@ -1,11 +1,12 @@
 // Command release builds what users install: `image` an OCI archive, and `dist`
 // the binaries and the packed modules. The same source, version and Go give the
-// same bytes.
+// same bytes. `publish` pushes the image and the chart to a registry.
 //
 // It is a module of its own, to keep go-containerregistry out of the engine's.
 package main
 
 import (
+	"cmp"
 	"errors"
 	"flag"
 	"fmt"
@@ -25,6 +26,7 @@ const (
 type release struct {
 	checkout, out, scratch string
 	version                string
+	helm                   string // only publish needs it
 }
 
 func main() {
@@ -39,12 +41,14 @@ func run() (err error) {
 	flag.StringVar(&r.checkout, "checkout", "../..", "the top of the repository")
 	flag.StringVar(&r.out, "out", "../../dist", "the folder to write to")
 	flag.StringVar(&r.version, "version", "devel", "the image's tag, and what engine version prints")
-	arch := flag.String("arch", runtime.GOARCH, "the image's architecture")
+	flag.StringVar(&r.helm, "helm", "helm", "the program that packages and pushes the chart")
+	arch := flag.String("arch", "", "the image's architecture (default: this machine's); for publish, a list (default: amd64 arm64)")
+	registry := flag.String("registry", "", "where publish pushes to, such as ghcr.io/example")
 	platforms := flag.String("platforms", "linux/amd64 linux/arm64 darwin/amd64 darwin/arm64", "the binaries of dist")
 	flag.Parse()
 	what := strings.Join(flag.Args(), " ")
-	if what != "image" && what != "dist" {
-		return errors.New("usage: release [flags] image|dist")
+	if what != "image" && what != "dist" && what != "publish" {
+		return errors.New("usage: release [flags] image|dist|publish")
 	}
 	if !regexp.MustCompile(`^\w[\w.-]{0,127}$`).MatchString(r.version) {
 		return fmt.Errorf("VERSION is %q, which cannot tag an image; use letters, digits, _, . and -", r.version)
@@ -59,10 +63,14 @@ func run() (err error) {
 		return err
 	}
 	defer func() { _ = os.RemoveAll(r.scratch) }()
-	if what == "image" {
-		return r.image(*arch)
+	switch what {
+	case "image":
+		return r.writeImage(cmp.Or(*arch, runtime.GOARCH))
+	case "publish":
+		return r.publish(*registry, strings.Fields(cmp.Or(*arch, "amd64 arm64")))
+	default:
+		return r.dist(strings.Fields(*platforms))
 	}
-	return r.dist(strings.Fields(*platforms))
 }
 
 func (r release) write(f file) error {
