@@ -26,6 +26,8 @@ type Image struct {
 	Program string
 	// Args are the default arguments. With neither Program nor Args, a container waits for SIGTERM.
 	Args []string
+	// Files maps more paths in the image to the files of this machine that they copy. They may replace busybox's commands.
+	Files map[string]string
 }
 
 // BuildImage builds an image and adds it to the node.
@@ -90,6 +92,13 @@ func (i Image) files(ctx context.Context) ([]tarEntry, error) {
 		if command != "busybox" {
 			files = append(files, tarEntry{header: tar.Header{Typeflag: tar.TypeSymlink, Name: "bin/" + command, Linkname: "busybox"}})
 		}
+	}
+	for name, source := range i.Files {
+		content, err := os.ReadFile(source)
+		if err != nil {
+			return nil, err
+		}
+		files = append(files, regularFile(strings.TrimPrefix(name, "/"), content))
 	}
 	if i.Program == "" {
 		return files, nil
