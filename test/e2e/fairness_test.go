@@ -21,7 +21,12 @@ import (
 )
 
 // slowRounds makes activateSlowModule's module take a few tenths of a second, depending on the machine.
-const slowRounds = 400
+func slowRounds() int {
+	if hasRaceDetector() {
+		return 130 // The race detector slows Rego about ten times.
+	}
+	return 400
+}
 
 // activateSlowModule activates a module that abstains. It takes long to do so if the name at path begins with slow.
 // Its time grows with the square of rounds. It reads the whole input, so that no answer is remembered.
@@ -80,7 +85,7 @@ func webhookCases() []webhookCase {
 
 // setUp returns an engine that asks a module about the creates in both worlds. The module takes about 150 ms on a slow object.
 func (c webhookCase) setUp(noisy, quiet *world) *engine {
-	const trialRounds = slowRounds / 2
+	trialRounds := slowRounds() / 2
 	e := c.start(noisy, quiet)
 	noisy.activateSlowModule(c.point, c.subject, trialRounds)
 	noisy.until("the module is asked", func() bool {
@@ -96,7 +101,7 @@ func (c webhookCase) setUp(noisy, quiet *world) *engine {
 		quiet.must(c.request(quiet, fmt.Sprint("slow-trial-", i)).Param("dryRun", metav1.DryRunAll).Do(quiet.ctx).Error())
 	}
 	seconds := (e.value("trimtab_decision_duration_seconds_sum") - before) / trials
-	noisy.activateSlowModule(c.point, c.subject, int(trialRounds*math.Sqrt(0.15/seconds)))
+	noisy.activateSlowModule(c.point, c.subject, int(float64(trialRounds)*math.Sqrt(0.15/seconds)))
 	return e
 }
 
@@ -205,7 +210,7 @@ func TestSlowRecountsDoNotDelayANewQuota(t *testing.T) {
 	}
 	create(quiet, quiet.pods(), newPod("first", ""))
 	e := quiet.quotaEngine()
-	quiet.activateSlowModule("quota.usage", "input.object.name", slowRounds)
+	quiet.activateSlowModule("quota.usage", "input.object.name", slowRounds())
 	quiet.kubectl(strings.Join(quotas, "---\n"), "apply", "-f", "-")
 	quiet.until("the recounts are under way", func() bool { return e.value("trimtab_decisions_total") >= 5 })
 
@@ -234,7 +239,7 @@ func TestOneNamespacesServicesDoNotDelayAnothers(t *testing.T) {
 	noisy.zoneNode("n", "north")
 	e := noisy.endpointEngine()
 	// The module is quick until the Services have an endpoint.
-	noisy.activateSlowModule("endpoints.select", "input.endpoints[0].pod", slowRounds)
+	noisy.activateSlowModule("endpoints.select", "input.endpoints[0].pod", slowRounds())
 	quiet := noisy.quietService()
 	noisy.inParallel(services, func(int) error {
 		s := service(corev1.ServiceTypeClusterIP, 1)
