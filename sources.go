@@ -1,4 +1,4 @@
-// Package trimtab holds the files that `engine new` writes out. Only a package at
+// Package trimtab holds the files that `engine new` and `engine crds` write out. Only a package at
 // the top can embed them; inside sdk they would weigh on every guest.
 //
 // The engine is in cmd/engine, and modules are written against sdk.
@@ -9,7 +9,7 @@ import (
 	"io/fs"
 )
 
-//go:embed sdk/*.go sdk/rust/Cargo.toml sdk/rust/src internal/wire/*.go docs/schemas policies plugins
+//go:embed sdk/*.go sdk/rust/Cargo.toml sdk/rust/src internal/wire/*.go docs/schemas policies plugins deploy/chart/crds
 var sources embed.FS
 
 // Sources returns part of this repository. Which part may change in any release.

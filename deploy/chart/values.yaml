@@ -27,8 +27,11 @@ webhook:
   # What becomes of a covered request while no replica answers: Fail or Ignore.
   failurePolicy: Fail
   port: 9443
-  # The API server's addresses, as CIDRs. If any are given, a NetworkPolicy lets only them call.
+  # Where the API server's calls come from: CIDRs, or whole NetworkPolicy peers. If any are given, a NetworkPolicy lets only them call.
+  # On AKS and GKE: [{namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: kube-system}}}]
   allowFrom: []
+  # The authority of the API server's client certificate, as PEM. If it is given, every caller must show such a certificate.
+  clientCA: ""
 
 flowControl:
   # A FlowSchema and a priority level, so that the engine's Leases and its webhooks' own requests do not queue behind tenants' requests.
@@ -54,6 +57,12 @@ serviceAccount:
 
 # The default is true only with node-ipam, since no pod network exists before nodes have their ranges.
 hostNetwork: null
+
+# The user of the engine's pods. Set it to the owner of the CSI driver's socket, which is often 0.
+runAsUser: 65532
+
+# After helm uninstall, a Job restores raised tolerations, and takes back the engine's other changes.
+uninstallHook: true
 
 resources:
   requests: {cpu: 100m, memory: 256Mi}

@@ -49,7 +49,7 @@ subjects:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
-  name: trimtab
+  name: trimtab-storage
   namespace: trimtab
 rules:
   - apiGroups: [""]
@@ -62,8 +62,8 @@ rules:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
 metadata:
-  name: trimtab
+  name: trimtab-storage
   namespace: trimtab
-roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: trimtab}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: trimtab-storage}
 subjects:
   - {kind: ServiceAccount, name: disk-csi-controller, namespace: kube-system}

@@ -9,9 +9,11 @@ spec:
       containers:
         - name: csi-provisioner
           image: example.com/trimtab:latest
-          # The image's user is 65532, and most drivers make their socket for root alone.
+          # Only a socket's owner and root can use it. These lines let the engine start beside any driver.
+          # If the driver's pod sets runAsUser, delete them: the engine then runs as that user, as the sidecar did.
           securityContext:
             runAsUser: 0
+            runAsNonRoot: false
           args:
             - run
             - --controllers=storage

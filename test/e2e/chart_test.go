@@ -109,8 +109,7 @@ func TestTheChartInstallsUpgradesAndLeavesNothingThatBlocks(t *testing.T) {
 
 	w.contains(w.cli(0, "uninstall").stdout, "nothing will delete its storage",
 		"give Service web a spec.selector", "no longer enforced", "a module;", ", 0 failed")
-	w.mustHelm("uninstall", "trimtab")
-	w.contains(w.cli(0, "uninstall").stdout, "0 to take back")
+	w.contains(w.uninstallWithHook("trimtab"), "0 to take back")
 	w.eventually(func() error { return w.tryPod(newPod("", "")) })
 	nodeWorld{world: w}.awaitTolerations("kept", "300 300 0 0")
 	equal(w, "annotations", 0, len(get(w, w.pods(), "kept").Annotations)+len(get(w, w.client.CoreV1().Nodes(), "n").Annotations))
@@ -119,7 +118,12 @@ func TestTheChartInstallsUpgradesAndLeavesNothingThatBlocks(t *testing.T) {
 
 func TestTheChartInReplaceModeStartsOnABareCluster(t *testing.T) {
 	t.Parallel()
-	w := ownWorld(t)
+	// GKE has this configuration.
+	w := ownWorld(t, admissionConfig(t, "ResourceQuota", "kind: ResourceQuotaConfiguration, limitedResources: [{resource: pods, "+
+		"matchScopes: [{scopeName: PriorityClass, operator: In, values: [system-cluster-critical, system-node-critical]}]}]"))
+	critical := newPod("", "")
+	critical.Spec.PriorityClassName = "system-cluster-critical"
+	w.contains(fmt.Sprint(w.tryPod(critical)), "insufficient quota to match these scopes")
 	w.startStockControllers("deployment-controller", "replicaset-controller")
 	w.must(w.cluster.StartScheduler(w.ctx))
 	// As a kubelet registers it: not ready, and with no pod range.
@@ -144,7 +148,23 @@ func TestTheChartInReplaceModeStartsOnABareCluster(t *testing.T) {
 	e.awaitStockOff("endpoints")
 	e.awaitStockOff("quota")
 	w.must(e.Stop())
-	w.contains(w.cli(0, "uninstall").stdout, "Service "+w.home+"/trimtab-canary-trimtab", "ResourceQuota ")
+	w.contains(w.uninstallWithHook("trimtab"), "Service "+w.home+"/trimtab-canary-trimtab", "ResourceQuota ")
+}
+
+func TestTheChartsValuesReachItsObjects(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	authority := filepath.Join(w.dir, "authority.pem")
+	clientCertificate(t, authority)
+	manifests := w.mustHelm("template", "other", chart, "--kube-version=1.34.0", "--set-file=webhook.clientCA="+authority, "--set-json",
+		`{"runAsUser": 0, "webhook": {"allowFrom": ["192.0.2.0/24", {"podSelector": {"matchLabels": {"app": "konnectivity-agent"}}}]}}`)
+	stored := w.kubectl(manifests, "create", "--dry-run=server", "-f", "-", "-o",
+		`jsonpath={.kind}{.spec.template.spec.securityContext.runAsUser}{.spec.template.spec.securityContext.runAsNonRoot}`+
+			`{.spec.ingress[1].from}{.spec.template.spec.containers[0].args}{.spec.template.spec.volumes[*].configMap.name}`)
+	w.contains(stored, "Deployment0false", "Job65532true", `"--webhook-client-ca=/client-ca/ca.crt"`, "]other-client-ca",
+		`[{"ipBlock":{"cidr":"192.0.2.0/24"}},{"podSelector":{"matchLabels":{"app":"konnectivity-agent"}}}]`)
+	w.contains(w.mustHelm("template", "other", chart, "--kube-version=1.34.0", "--set=monitoring.operator=true"),
+		`absent(trimtab_engine_info{engine="`+w.home+`/other"})`)
 }
 
 func TestTheChartRefusesBadValues(t *testing.T) {
@@ -159,6 +179,8 @@ func TestTheChartRefusesBadValues(t *testing.T) {
 		"replace={node-ipam}":         "cluster-cidr",
 		"metrics.port=9443":           "must differ",
 		"settings.leader-elect=false": "one replica",
+		"webhook.allowFrom[0].pods=x": "allowFrom",
+		"webhook.clientCA=ca.pem":     "clientCA",
 		"settings.namespace=x":        "the chart sets this itself",
 	} {
 		w.contains(fmt.Sprint(errorOf(w.helm("template", chart, "--kube-version=1.34.0", "--set", values))), want)

@@ -121,7 +121,7 @@ func TestCommandsReportAndExitAsDocumented(t *testing.T) {
 		{name: "run in no namespace", args: []string{"run", "-n", "absent"}, status: 2, want: []string{"kubectl create namespace absent"}},
 		{
 			name:   "storage with no backend",
-			args:   []string{"run", "--replace=storage"},
+			args:   []string{"run", "--controllers=storage"},
 			status: 2,
 			want:   []string{"--hostpath-root or --csi-address"},
 		},

@@ -74,6 +74,8 @@ func TestExampleSidecarSwap(t *testing.T) {
 	sidecar := after.Template.Spec.Containers[slices.IndexFunc(after.Template.Spec.Containers, isSidecar)]
 	equal(w, "the sidecar's arguments", before[slices.IndexFunc(before, isSidecar)].Args, sidecar.Args[3:])
 
+	equal(w, "runAsNonRoot, which the pod may set", new(false), sidecar.SecurityContext.RunAsNonRoot)
+
 	// No kubelet runs here, so the test starts the container's command itself.
 	d := w.driver(csidriver.Options{})
 	w.class(d.name, nil)

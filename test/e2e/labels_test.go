@@ -31,8 +31,9 @@ func TestADeletedModuleLeavesNoSeries(t *testing.T) {
 	t.Parallel()
 	w, d, e := newStorageWorld(t)
 	w.activate("brief", signing("brief"))
+	e.awaitMetric(`trimtab_decisions_total{module="brief",point="storage.provision",verdict="failed"} 0`)
 	equal(w, "the module that decides", "brief", w.decidingModule(d))
-	e.awaitMetric(`trimtab_decisions_total{module="brief",.*`)
+	e.awaitMetric(`trimtab_decisions_total{module="brief",.*} [1-9]\d*`)
 	w.must(w.configMaps().Delete(w.ctx, "brief", metav1.DeleteOptions{}))
 	w.until("the module is no label", func() bool { return !e.hasSeries(`"brief"`) })
 }

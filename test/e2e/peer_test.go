@@ -283,3 +283,17 @@ func bindThousand(b *testing.B, start provisioner, qps int) (figures map[string]
 	}
 	return map[string]float64{"bound s": seconds, "provisioned s": provisioned.Seconds()}, result
 }
+
+func TestPeerLeftOnIsNoticed(t *testing.T) {
+	w, d, e := newStorageWorld(t)
+	w.bound(w.claim("ours"))
+	e.awaitIdle("storage_stock_writes")
+	e.awaitMetric(stockAtWork("storage", 0))
+
+	// The module fails, so the engine holds the claim, and the sidecar gets it.
+	w.activate("failing", rego(`answer := {"parameters": {"n": sprintf("%d", [to_number(input.claim.name)])}}`))
+	sidecar(w, d)
+	pv := w.bound(w.claim("theirs"))
+	w.awaitEvent("default", pv.Name, "StockControllerAtWork", "remove the csi-provisioner container")
+	e.awaitMetric(stockAtWork("storage", 1))
+}

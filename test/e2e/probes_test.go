@@ -105,6 +105,10 @@ func (e *engine) awaitIdle(queues ...string) {
 	e.w.t.Helper()
 	controllerOf := map[string]string{
 		"cronjob":                             "cronjob",
+		"cronjob_stock_writes":                "cronjob",
+		"eviction_stock_writes":               "eviction",
+		"node-ipam_stock_writes":              "node-ipam",
+		"storage_stock_writes":                "storage",
 		"endpoint":                            "endpoints",
 		"endpoint_slice":                      "endpoints",
 		"eviction_nodes":                      "eviction",

@@ -27,7 +27,7 @@ func quotaWorld(t testing.TB) *world {
 	w := newWorld(t)
 	t.Cleanup(func() {
 		_, err := w.cluster.Kubectl(context.Background(), "", "delete", "--all", "-A", "--wait=false",
-			"validatingwebhookconfigurations,policyquotas,resourcequotas")
+			"validatingwebhookconfigurations,mutatingwebhookconfigurations,policyquotas,resourcequotas")
 		w.must(err)
 	})
 	return w

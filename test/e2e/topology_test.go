@@ -125,3 +125,16 @@ func TestTheChoiceOfANodeThatIsGoneIsWithdrawn(t *testing.T) {
 	}
 	equal(w, "requests", 0, len(d.CreateRequests()))
 }
+
+func TestNodesWithNoTopologyGetTheFlagThatMendsIt(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	d := w.driver(csidriver.Options{TopologyKey: w.zoneKey()})
+	w.class(d.name, nil)
+	e := w.engine(d.replaceSidecarFlags()...)
+	claim := w.claim("data")
+	w.awaitEvent(w.name, claim.Name, "ProvisioningFailed", "--feature-gates=Topology=false")
+	w.must(e.Stop())
+	w.engine(d.replaceSidecarFlags("--feature-gates=Topology=false")...)
+	w.bound(claim)
+}

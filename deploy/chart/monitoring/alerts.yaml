@@ -1,12 +1,13 @@
 groups:
   - name: trimtab
     rules:
+      # The label is NAMESPACE/INSTANCE. The chart fills in its own. If you load this file yourself, have one such rule for each instance.
       - alert: TrimtabDown
-        expr: absent(trimtab_wasm_memory_bytes)
+        expr: absent(trimtab_engine_info{engine="trimtab/trimtab"})
         for: 5m
         labels: {severity: critical}
         annotations:
-          summary: "No replica is up. Covered creates are refused, and nothing is decided."
+          summary: "No replica of {{ $labels.engine }} is up. Covered creates are refused, and nothing is decided."
       - alert: TrimtabHasNoLeader
         expr: max by (name) (leader_election_master_status{name=~"trimtab-.*"}) == 0
         for: 2m
@@ -18,7 +19,7 @@ groups:
         for: 5m
         labels: {severity: warning}
         annotations:
-          summary: "{{ $labels.controller }} is in --replace, but the stock controller runs, so the engine stands back."
+          summary: "{{ $labels.controller }} is in --replace, but the stock controller runs. See engine doctor."
       - alert: TrimtabLacksRights
         expr: sum by (resource) (rate(trimtab_forbidden_reads_total[5m])) > 0
         for: 10m
@@ -44,7 +45,10 @@ groups:
         annotations:
           summary: "Objects are held at {{ $labels.point }} for a module that is gone or fails, and go when the hold ends. See the HoldOutlivesModule Events."
       - alert: TrimtabModuleErrors
-        expr: sum by (module) (rate(trimtab_decisions_total{verdict=~"failed|refused"}[5m])) / sum by (module) (rate(trimtab_decisions_total[5m])) > 0.05
+        # The long range is for a module that is seldom asked, as by an hourly CronJob.
+        expr: >-
+          sum by (module) (rate(trimtab_decisions_total{verdict=~"failed|refused"}[5m])) / sum by (module) (rate(trimtab_decisions_total[5m])) > 0.05 or
+          sum by (module) (rate(trimtab_decisions_total{verdict=~"failed|refused"}[70m])) / sum by (module) (rate(trimtab_decisions_total[70m])) > 0.05
         for: 10m
         labels: {severity: warning}
         annotations:
@@ -55,6 +59,12 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "The {{ $labels.webhook }} webhook cannot judge requests."
+      - alert: TrimtabWebhookUnreachable
+        expr: max by (job) (trimtab_webhook_unreachable) == 1
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "The API server cannot reach the webhooks. New quotas and Service modules are not enforced, and covered creates fail. See engine doctor."
       - alert: TrimtabQueueStuck
         expr: max by (name) (workqueue_longest_running_processor_seconds and on (job, instance) trimtab_wasm_memory_bytes) > 600
         for: 5m

@@ -1,18 +1,18 @@
 {{- $on := concat .Values.controllers .Values.replace | uniq }}
 {{- $settings := .Values.settings }}
-{{- $hostNetwork := kindIs "bool" .Values.hostNetwork | ternary .Values.hostNetwork (has "node-ipam" .Values.replace) }}
+{{- $hostNetwork := eq (include "trimtab.hostNetwork" .) "true" }}
+{{- $clientCA := and (include "trimtab.webhooks" .) .Values.webhook.clientCA }}
 {{- range list "namespace" "instance" "controllers" "replace" "metrics-address" "webhook-address" "webhook-service" "webhook-url" "webhook-owner" "webhook-failure-policy" }}
 {{- if hasKey $settings . }}{{ fail (printf "settings.%s: the chart sets this itself, since its other objects must agree; see values.yaml" .) }}{{ end }}
 {{- end }}
 {{- if not $on }}{{ fail "controllers and replace are both empty, so the engine would do nothing" }}{{ end }}
-{{- if and (has "storage" $on) (not (or (get $settings "csi-address") (get $settings "hostpath-root"))) }}
+{{- if and (has "storage" $on) (not (or (has "storage" .Values.replace) (get $settings "csi-address") (get $settings "hostpath-root"))) }}
 {{- fail "storage needs a backend: give settings.csi-address, and the driver in extraContainers" }}
 {{- end }}
 {{- if and (has "node-ipam" $on) (not (hasKey $settings "cluster-cidr")) }}{{ fail "node-ipam needs settings.cluster-cidr" }}{{ end }}
 {{- if and (has "storage" $on) (not .Values.extraVolumeMounts) }}{{ fail "storage needs its socket or its folder in extraVolumeMounts" }}{{ end }}
 {{- if eq (int .Values.metrics.port) (int .Values.webhook.port) }}{{ fail "metrics.port and webhook.port must differ" }}{{ end }}
 {{- if and (eq (toString (get $settings "leader-elect")) "false") (gt (int .Values.replicas) 1) }}{{ fail "without leader-elect, run one replica" }}{{ end }}
-{{- $tag := .Values.image.tag | default .Chart.AppVersion }}
 apiVersion: apps/v1
 kind: Deployment
 metadata: {{- include "trimtab.metadata" . | nindent 2 }}
@@ -28,35 +28,25 @@ spec:
       labels:
         {{- include "trimtab.labels" . | nindent 8 }}
         {{- with .Values.podLabels }}{{ toYaml . | nindent 8 }}{{ end }}
-      annotations: {{- toYaml .Values.podAnnotations | nindent 8 }}
+      annotations:
+        {{- with .Values.podAnnotations }}{{ toYaml . | nindent 8 }}{{ end }}
+        {{- if $clientCA }}
+        # The engine reads the file when it starts.
+        trimtab.dev/client-ca: {{ sha256sum $clientCA | quote }}
+        {{- end }}
     spec:
       serviceAccountName: {{ include "trimtab.account" . | quote }}
       # Their variables would begin with TRIMTAB_, as settings do.
       enableServiceLinks: false
       hostNetwork: {{ $hostNetwork }}
-      {{- with kindIs "string" .Values.priorityClassName | ternary .Values.priorityClassName (empty .Values.replace | ternary "" "system-cluster-critical") }}
+      {{- with include "trimtab.priorityClass" . }}
       priorityClassName: {{ . | quote }}
       {{- end }}
       imagePullSecrets: {{- toYaml .Values.imagePullSecrets | nindent 8 }}
       nodeSelector: {{- toYaml .Values.nodeSelector | nindent 8 }}
-      securityContext:
-        runAsNonRoot: true
-        runAsUser: 65532
-        runAsGroup: 65532
-        fsGroup: 65532
-        seccompProfile: {type: RuntimeDefault}
-      tolerations:
-        {{- if .Values.replace }}
-        # On a bare cluster, these stay until the engine or what waits for it has run.
-        - {key: node.kubernetes.io/not-ready, operator: Exists, effect: NoSchedule}
-        - {key: node.kubernetes.io/network-unavailable, operator: Exists, effect: NoSchedule}
-        - {key: node.cloudprovider.kubernetes.io/uninitialized, operator: Exists, effect: NoSchedule}
-        - {key: node-role.kubernetes.io/control-plane, operator: Exists, effect: NoSchedule}
-        - {key: CriticalAddonsOnly, operator: Exists}
-        {{- end }}
-        {{- range .Values.tolerations }}
-        - {{ toJson . }}
-        {{- end }}
+      {{- /* helm upgrade --reuse-values leaves out the values that an earlier chart did not have. */}}
+      securityContext: {{- include "trimtab.podSecurity" (hasKey .Values "runAsUser" | ternary .Values.runAsUser 65532) | nindent 8 }}
+      tolerations: {{- include "trimtab.tolerations" . | nindent 8 }}
       topologySpreadConstraints:
         {{- range list "kubernetes.io/hostname" "topology.kubernetes.io/zone" }}
         - topologyKey: {{ . }}
@@ -79,7 +69,7 @@ spec:
       {{- end }}
       containers:
         - name: engine
-          image: "{{ .Values.image.repository }}:{{ kindIs "string" $tag | ternary $tag (toJson $tag) }}{{ with .Values.image.digest }}@{{ . }}{{ end }}"
+          image: {{ include "trimtab.image" . | quote }}
           env: {{ toJson .Values.extraEnv }}
           imagePullPolicy: {{ .Values.image.pullPolicy }}
           args:
@@ -97,6 +87,9 @@ spec:
             - --webhook-service={{ .Release.Name }}
             - --webhook-owner={{ include "trimtab.clusterName" . }}
             - --webhook-failure-policy={{ .Values.webhook.failurePolicy }}
+            {{- end }}
+            {{- if $clientCA }}
+            - --webhook-client-ca=/client-ca/ca.crt
             {{- end }}
             {{- range $name, $value := $settings }}
             {{- range kindIs "slice" $value | ternary $value (list $value) }}
@@ -123,13 +116,13 @@ spec:
             preStop: {sleep: {seconds: 5}}
           {{- end }}
           resources: {{- toYaml .Values.resources | nindent 12 }}
-          securityContext:
-            allowPrivilegeEscalation: false
-            readOnlyRootFilesystem: true
-            capabilities: {drop: [ALL]}
+          securityContext: {{- include "trimtab.containerSecurity" . | nindent 12 }}
           terminationMessagePolicy: FallbackToLogsOnError
           volumeMounts:
             - {name: cache, mountPath: /cache}
+            {{- if $clientCA }}
+            - {name: client-ca, mountPath: /client-ca, readOnly: true}
+            {{- end }}
             {{- range .Values.extraVolumeMounts }}
             - {{ toJson . }}
             {{- end }}
@@ -138,6 +131,9 @@ spec:
         {{- end }}
       volumes:
         - {name: cache, emptyDir: {}}
+        {{- if $clientCA }}
+        - {name: client-ca, configMap: {name: {{ .Release.Name }}-client-ca}}
+        {{- end }}
         {{- range .Values.extraVolumes }}
         - {{ toJson . }}
         {{- end }}

@@ -44,6 +44,8 @@ spec:
         {{- if include "trimtab.webhooks" . }}
         # A webhook reads a namespace that is too new for its cache. The API server counts that as a request in the namespace.
         - {apiGroups: [""], resources: [namespaces], verbs: [get], namespaces: ["*"], clusterScope: true}
+        # A webhook looks up the pod that has a caller's address.
+        - {apiGroups: [""], resources: [pods], verbs: [list], clusterScope: true}
         {{- end }}
         {{- if has "quota" $on }}
         - {apiGroups: [trimtab.dev], resources: [policyquotas, policyquotas/status], verbs: [get, list, update, patch], namespaces: ["*"]}

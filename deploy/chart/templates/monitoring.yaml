@@ -14,7 +14,8 @@ spec:
 apiVersion: monitoring.coreos.com/v1
 kind: PrometheusRule
 metadata: {{- include "trimtab.monitored" . | nindent 2 }}
-spec: {{- .Files.Get "monitoring/alerts.yaml" | nindent 2 }}
+{{- $engine := printf "engine=\"%s/%s\"" .Release.Namespace .Release.Name }}
+spec: {{- .Files.Get "monitoring/alerts.yaml" | replace "engine=\"trimtab/trimtab\"" $engine | nindent 2 }}
 {{- end }}
 {{- if .Values.monitoring.dashboard }}
 ---

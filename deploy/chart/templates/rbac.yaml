@@ -15,14 +15,12 @@ metadata:
   name: {{ include "trimtab.clusterName" . | quote }}
   labels: {{- include "trimtab.labels" . | nindent 4 }}
 rules:
-{{- include "trimtab.rule" (list "" "events" "create, patch") }}
-{{- include "trimtab.rule" (list "" "namespaces" "get, list, watch") }}
 # This role owns the webhook configurations, so they go with it.
 {{- include "trimtab.rule" (list "rbac.authorization.k8s.io" "clusterroles" "get") }}
   resourceNames: [{{ include "trimtab.clusterName" . | quote }}]
 # A controller that is switched off must not leave its webhook behind.
 {{- include "trimtab.rule" (list "admissionregistration.k8s.io" "validatingwebhookconfigurations, mutatingwebhookconfigurations" "get, delete") }}
-  resourceNames: [trimtab-{{ .Release.Name }}]
+  resourceNames: {{ include "trimtab.configurations" . }}
 
 {{- include "trimtab.clusterPermissions" . }}
 {{- if has "quota" $on }}
@@ -41,13 +39,7 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata: {{- include "trimtab.metadata" . | nindent 2 }}
 rules:
-{{- include "trimtab.rule" (list "" "configmaps" "get, list, watch, create, update, patch, delete") }}
-{{- include "trimtab.rule" (list "coordination.k8s.io" "leases" "get, list, watch, create, update, patch, delete") }}
-{{- if include "trimtab.webhooks" . }}
-# The webhooks' certificate authority.
-{{- include "trimtab.rule" (list "" "secrets" "get, list, watch, create, update") }}
-{{- end }}
-{{- include "trimtab.canaryPermissions" . }}
+{{- include "trimtab.homePermissions" . }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

@@ -20,7 +20,18 @@ spec:
     - ports: [{port: webhook}]
       from:
         {{- range . }}
-        - ipBlock: {cidr: {{ quote . }}}
+        - {{ kindIs "string" . | ternary (dict "ipBlock" (dict "cidr" .)) . | toJson }}
         {{- end }}
+{{- end }}
+{{- with .Values.webhook.clientCA }}
+---
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: {{ $.Release.Name }}-client-ca
+  namespace: {{ $.Release.Namespace | quote }}
+  labels: {{- include "trimtab.labels" $ | nindent 4 }}
+data:
+  ca.crt: {{ toJson . }}
 {{- end }}
 {{- end }}

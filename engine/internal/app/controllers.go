@@ -18,6 +18,9 @@ import (
 	"github.com/trimtab/trimtab/engine/internal/controllers/quota"
 	"github.com/trimtab/trimtab/engine/internal/controllers/serviceip"
 	"github.com/trimtab/trimtab/engine/internal/controllers/storage"
+	"github.com/trimtab/trimtab/engine/internal/decision"
+	"github.com/trimtab/trimtab/engine/internal/modules/status"
+	"github.com/trimtab/trimtab/engine/internal/suggest"
 )
 
 // Controllers lists every controller. A new one needs a line here.
@@ -43,6 +46,16 @@ func ControllerNames() (names []string) {
 		names = append(names, c.Name)
 	}
 	return names
+}
+
+// CheckControllers returns an error if a name is not a controller's.
+func CheckControllers(names []string) error {
+	for _, name := range names {
+		if !slices.Contains(ControllerNames(), name) {
+			return fmt.Errorf("no controller %q; %s", name, suggest.Hint(name, ControllerNames()))
+		}
+	}
+	return nil
 }
 
 // ControllersWith names the controllers that have one of the defaults.
@@ -96,10 +109,16 @@ func PointNamed(name string) controller.PointInfo {
 	return Points()[slices.Index(PointNames(), name)]
 }
 
-func howToServe() map[string]string {
-	flags := map[string]string{}
-	for _, p := range Points() {
-		flags[p.Name] = p.ServedWith
+// describePoints tells the modules' statuses about every point.
+func describePoints(loader *decision.Loader) status.Points {
+	points := status.Points{Check: loader.CheckPoint, HowToServe: map[string]string{}}
+	for _, c := range Controllers() {
+		for _, p := range c.Points {
+			points.HowToServe[p.Name] = p.ServedWith
+			if c.Default == controller.WithWebhooks {
+				points.ByWebhook = append(points.ByWebhook, p.Name)
+			}
+		}
 	}
-	return flags
+	return points
 }

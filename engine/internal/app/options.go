@@ -8,13 +8,13 @@ import (
 	"time"
 
 	"github.com/spf13/pflag"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/trimtab/trimtab/engine/internal/controller"
 	"github.com/trimtab/trimtab/engine/internal/controllers/storage"
 	"github.com/trimtab/trimtab/engine/internal/kube"
 	"github.com/trimtab/trimtab/engine/internal/kube/admission"
-	"github.com/trimtab/trimtab/engine/internal/suggest"
 )
 
 const defaultHoldAfterUnload = 24 * time.Hour
@@ -72,6 +72,12 @@ func BindFlags(flags *pflag.FlagSet) *Options {
 	flags.StringVar(&o.webhook.Owner, "webhook-owner", "", "a ClusterRole that owns the webhook configurations, so that they go with it")
 	flags.StringVar(&o.webhook.FailurePolicy, "webhook-failure-policy", "Fail",
 		"what becomes of a request that no replica judges: Fail or Ignore")
+	flags.DurationVar(&o.webhook.PathRotation, "webhook-path-rotation", 5*time.Minute,
+		"how often the secret part of the webhooks' paths changes; an old one works for as long again")
+	flags.StringSliceVar(&o.webhook.TrustedNamespaces, "webhook-trusted-namespaces", []string{metav1.NamespaceSystem},
+		"the `namespaces`, besides the engine's, whose pods may pass on the API server's calls")
+	flags.StringVar(&o.webhook.ClientCA, "webhook-client-ca", "",
+		"in place of that: a PEM `file` of the authority that signs the API server's client certificate, which every caller must show")
 
 	o.controllerFlags = pflag.NewFlagSet("controllers", pflag.ContinueOnError)
 	o.controllerFlags.SortFlags = false
@@ -84,10 +90,8 @@ func BindFlags(flags *pflag.FlagSet) *Options {
 
 // Complete checks the options, and fills in those that depend on others.
 func (o *Options) Complete() error {
-	for _, name := range slices.Concat(o.controllers, o.replace) {
-		if !slices.Contains(ControllerNames(), name) {
-			return fmt.Errorf("--controllers and --replace know no controller %q; %s", name, suggest.Hint(name, ControllerNames()))
-		}
+	if err := CheckControllers(slices.Concat(o.controllers, o.replace)); err != nil {
+		return fmt.Errorf("--controllers and --replace know %w", err)
 	}
 	if o.controllers == nil {
 		o.controllers = o.defaultControllers()
@@ -112,9 +116,11 @@ func (o *Options) Complete() error {
 }
 
 func (o *Options) defaultControllers() (names []string) {
+	usesDefaultSocket := o.replaces(storage.Name) && !o.storage().HasBackend()
+	isSidecar := usesDefaultSocket || len(o.storage().CSIAddresses) > 0
 	on := map[controller.Default]bool{
 		// A cluster has many sidecars and nodes' own engines, and two must not both keep tolerations or slices.
-		controller.UnlessSidecar: len(o.storage().CSIAddresses) == 0 && o.storage().NodeName == "",
+		controller.UnlessSidecar: !isSidecar && o.storage().NodeName == "",
 		controller.WithBackend:   o.storage().HasBackend(),
 		controller.WithWebhooks:  o.webhook.Reachable(),
 	}
@@ -128,6 +134,12 @@ func (o *Options) defaultControllers() (names []string) {
 
 // Enabled names the controllers that will run.
 func (o *Options) Enabled() []string { return o.controllers }
+
+// Replaced names the controllers in --replace.
+func (o *Options) Replaced() []string { return o.replace }
+
+// Instance is the value of --instance. If that is empty, the engine works out a name when it starts.
+func (o *Options) Instance() string { return o.instance }
 
 func (o *Options) runs(name string) bool { return slices.Contains(o.controllers, name) }
 

@@ -161,6 +161,11 @@ func previewSettings(c controller.Descriptor, point string, engines []store.Engi
 	return all[first : first+1]
 }
 
+// ReplacedBy names the controllers that a running replica has in --replace.
+func ReplacedBy(e store.Engine) []string {
+	return slices.DeleteFunc(ControllerNames(), func(name string) bool { return !replacesIn(e.Settings, name) })
+}
+
 func replacesIn(settings map[string]string, name string) bool {
 	return slices.Contains(strings.Split(settings[replaceSetting], ","), name)
 }

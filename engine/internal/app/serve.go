@@ -74,6 +74,11 @@ func Serve(ctx context.Context, config Config) (err error) {
 	}
 	p.instance = cmp.Or(o.instance, p.instance, "default")
 
+	promauto.With(metrics).NewGauge(prometheus.GaugeOpts{
+		Name:        "trimtab_engine_info",
+		Help:        "Always 1. The label is NAMESPACE/INSTANCE, which tells one deployment from another.",
+		ConstLabels: prometheus.Labels{"engine": config.Namespace + "/" + p.instance},
+	}).Set(1)
 	if p.loader, err = config.NewLoader(); err != nil {
 		return err
 	}

@@ -3,13 +3,17 @@ package cli
 import (
 	"errors"
 	"fmt"
+	"log/slog"
 
+	"github.com/prometheus/client_golang/prometheus"
 	"github.com/spf13/pflag"
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
+	"k8s.io/utils/clock"
 
+	"github.com/trimtab/trimtab/engine/internal/installation"
 	"github.com/trimtab/trimtab/engine/internal/kube"
 	"github.com/trimtab/trimtab/engine/internal/modules/store"
 )
@@ -19,7 +23,7 @@ import (
 type namespace string
 
 func namespaceFlag(flags *pflag.FlagSet, name, shorthand string) *namespace {
-	ns := namespace("trimtab")
+	ns := namespace(installation.DefaultNamespace)
 	flags.VarP(&ns, name, shorthand, "the engine's namespace, where its modules are")
 	return &ns
 }
@@ -85,4 +89,20 @@ func (c *cluster) client() (kubernetes.Interface, error) {
 		return nil, err
 	}
 	return kube.NewClient(config)
+}
+
+// host returns a Host that neither logs nor serves metrics. The caller closes it.
+func (c *cluster) host() (*kube.Host, error) {
+	config, err := c.config()
+	if err != nil {
+		return nil, err
+	}
+	config.WarningHandlerWithContext = rest.NoWarnings{}
+	return kube.NewHost(kube.Config{
+		REST:      config,
+		Log:       slog.New(slog.DiscardHandler),
+		Clock:     clock.RealClock{},
+		Metrics:   prometheus.NewRegistry(),
+		Namespace: c.namespace.String(),
+	})
 }

@@ -3,16 +3,12 @@ package cli
 import (
 	"context"
 	"fmt"
-	"log/slog"
 	"slices"
 	"strings"
 	"sync"
 	"time"
 
-	"github.com/prometheus/client_golang/prometheus"
 	"github.com/spf13/cobra"
-	"k8s.io/client-go/rest"
-	"k8s.io/utils/clock"
 
 	"github.com/trimtab/trimtab/engine/internal/app"
 	"github.com/trimtab/trimtab/engine/internal/decision"
@@ -60,18 +56,7 @@ type skipped struct {
 
 // openDryRun returns a session that the caller closes.
 func openDryRun(cmd *cobra.Command, target *cluster, loader *decision.Loader) (*dryRunSession, error) {
-	config, err := target.config()
-	if err != nil {
-		return nil, err
-	}
-	config.WarningHandlerWithContext = rest.NoWarnings{}
-	host, err := kube.NewHost(kube.Config{
-		REST:      config,
-		Log:       slog.New(slog.DiscardHandler),
-		Clock:     clock.RealClock{},
-		Metrics:   prometheus.NewRegistry(),
-		Namespace: target.namespace.String(),
-	})
+	host, err := target.host()
 	if err != nil {
 		return nil, err
 	}

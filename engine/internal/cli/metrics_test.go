@@ -104,7 +104,7 @@ func TestMetrics(t *testing.T) {
 		t.Error("docs/metrics.md is stale; run make generate")
 	}
 
-	for file, pattern := range map[string]string{"alerts.yaml": `expr: (.*)`, "dashboard.json": `"expr": "(.*?)", "legend`} {
+	for file, pattern := range map[string]string{"alerts.yaml": `(?s)expr: (.*?)\n *for:`, "dashboard.json": `"expr": "(.*?)", "legend`} {
 		text, err := os.ReadFile("../../../deploy/chart/monitoring/" + file)
 		must(t, err)
 		queries := regexp.MustCompile(pattern).FindAllStringSubmatch(string(text), -1)
@@ -124,7 +124,7 @@ func TestMetrics(t *testing.T) {
 
 // unknownIn returns the words of a query that are neither PromQL, a metric, nor a label of one in it.
 func unknownIn(query string, families map[string]family) []string {
-	known := strings.Fields("sum max count by on and rate increase absent histogram_quantile le job instance")
+	known := strings.Fields("sum max count by on and or rate increase absent histogram_quantile le job instance")
 	words := regexp.MustCompile(`\b[a-z_]\w*`).FindAllString(regexp.MustCompile(`"[^"]*"|\[[^\]]*\]`).ReplaceAllString(query, ""), -1)
 	for _, word := range words {
 		for _, suffix := range []string{"", "_bucket", "_count"} {

@@ -48,7 +48,8 @@ differs, 2 the command could not run, as when a folder does not compile.`,
 	root.PersistentFlags().String("config", "", "a YAML `file` of settings, keyed by flag name")
 	root.AddCommand(
 		runCommand(), newCommand(), testCommand(), evalCommand(), packCommand(), diffCommand(), pushCommand(), promoteCommand(),
-		statusCommand(), explainCommand(), rollbackCommand(), ipsCommand(), uninstallCommand(), versionCommand(),
+		statusCommand(), explainCommand(), rollbackCommand(), ipsCommand(), doctorCommand(), crdsCommand(),
+		uninstallCommand(), versionCommand(),
 	)
 	addCompletions(root)
 	return root

@@ -26,11 +26,13 @@ func statusCommand() *cobra.Command {
 	output := formatFlag(cmd, "")
 	cmd.ValidArgsFunction = target.completeModules
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		moduleStore, err := target.store()
+		host, err := target.host()
 		if err != nil {
 			return err
 		}
-		warnOfAbandonedWebhooks(cmd, moduleStore)
+		defer host.Close()
+		moduleStore := store.Store{Client: host.Client, Namespace: host.Namespace}
+		warnOfAbandonedWebhooks(cmd, host)
 		modules, err := moduleStore.List(cmd.Context())
 		if err == nil && len(args) == 1 {
 			modules, err = named(cmd, moduleStore, modules, args[0])
@@ -39,6 +41,7 @@ func statusCommand() *cobra.Command {
 			return err
 		}
 		engines := liveEngines(cmd, moduleStore)
+		warnOfProblems(cmd, engines)
 		for i := range modules {
 			modules[i].Count(engines)
 		}

@@ -23,6 +23,8 @@ type Descriptor struct {
 	// Otherwise only one instance does.
 	PerInstance bool
 	Points      []PointInfo
+	// Stock is what must be off in kube-controller-manager while the controller is in --replace.
+	Stock       kube.Stock
 	Permissions Permissions
 	// Options declares the controller's flags.
 	// Each replica publishes all that were set, so that a dry run has the same options.

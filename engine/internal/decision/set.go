@@ -14,6 +14,7 @@ import (
 type Set struct {
 	observer Observer
 	compared func(Trial)
+	started  func(point, module string)
 	retired  func(point, module string)
 	trial    *trial
 	// pure runs a Question's Guard or Effect.
@@ -41,6 +42,7 @@ func NewSet(observer Observer) *Set {
 	return &Set{
 		observer: observer,
 		compared: func(Trial) {},
+		started:  func(_, _ string) {},
 		retired:  func(_, _ string) {},
 		pure: func(step func()) error {
 			step()
@@ -90,6 +92,8 @@ func (s *Set) Swap(name string, m *Module) {
 		s.modules[name] = m
 		if m.options.Shadow {
 			s.shadows[name] = s.startShadow(m)
+		} else if _, served := s.chains[m.Point]; served {
+			s.started(m.Point, name)
 		}
 		s.addToChain(m)
 	}
@@ -171,6 +175,10 @@ func (s *Set) retire(name string) {
 	delete(s.modules, name)
 	delete(s.shadows, name)
 }
+
+// OnStarted calls started before a revision first decides at a point.
+// started must not use the Set. Call OnStarted before any module is loaded.
+func (s *Set) OnStarted(started func(point, module string)) { s.started = started }
 
 // OnRetired calls retired when a module no longer decides at a point, and the Observer has seen its last call there.
 // retired must not use the Set. Call OnRetired before any module is loaded.

@@ -24,7 +24,9 @@ type informer struct {
 	lastError atomic.Pointer[error]
 	// onError is nil unless the owner of a private cache has set it.
 	onError func(error)
-	started sync.Once
+	// inspectors see each object before it is reduced. They are set before the informer starts.
+	inspectors []func(runtime.Object)
+	started    sync.Once
 }
 
 // newInformer is the only place where the engine makes an informer.
@@ -41,7 +43,7 @@ func (h *Host) newInformer(source Source) *informer {
 	i := &informer{SharedIndexInformer: cache.NewSharedIndexInformerWithOptions(requests, source.whole, options), source: source}
 
 	// These two calls fail only for an informer that has started.
-	_ = i.SetTransform(source.Reduce)
+	_ = i.SetTransform(i.transform)
 	_ = i.SetWatchErrorHandlerWithContext(func(ctx context.Context, reflector *cache.Reflector, err error) {
 		i.lastError.Store(&err)
 		cache.DefaultWatchErrorHandler(ctx, reflector, err)
@@ -50,6 +52,21 @@ func (h *Host) newInformer(source Source) *informer {
 		}
 	})
 	return i
+}
+
+func (i *informer) transform(obj any) (any, error) {
+	// An object may be transformed twice. One with no managedFields has been reduced already.
+	if whole, isWhole := obj.(apiObjectOfAnyType); isWhole && len(i.inspectors) > 0 && whole.GetManagedFields() != nil {
+		for _, inspect := range i.inspectors {
+			inspect(whole)
+		}
+	}
+	return i.source.Reduce(obj)
+}
+
+type apiObjectOfAnyType interface {
+	runtime.Object
+	metav1.Object
 }
 
 // Cache is a Lister that an informer keeps up to date.

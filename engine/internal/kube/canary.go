@@ -8,7 +8,6 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
-	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 )
@@ -37,9 +36,10 @@ func IsProbe(obj metav1.Object) bool { return obj.GetLabels()[WorkLabel] == work
 
 // CanaryOptions describe a Canary.
 type CanaryOptions struct {
-	// Controller is the name in --replace. Stock is the entry in kube-controller-manager's --controllers that turns the stock one off.
-	Controller, Stock string
-	Probe             Probe
+	// Controller is the name in --replace.
+	Controller string
+	Stock      Stock
+	Probe      Probe
 	// Changed is called each time that the stock controller is found to be off, or on.
 	Changed func()
 }
@@ -51,17 +51,15 @@ type Canary struct {
 	options     CanaryOptions
 	queue       *Queue[struct{}]
 	alone, seen atomic.Bool
-	atWork, off prometheus.Gauge
+	alarm       *stockAlarm
+	off         prometheus.Gauge
 	// since is when the probe was created, or when the stock controller was first seen. Only the queue's one worker uses it.
 	since time.Time
 }
 
 // NewCanary returns a Canary whose Alone is false until Run has checked the probe.
 func (h *Host) NewCanary(options CanaryOptions) *Canary {
-	c := &Canary{host: h, options: options, atWork: promauto.With(h.Metrics).NewGauge(prometheus.GaugeOpts{
-		Name: "trimtab_stock_controller_at_work", Help: "1 while a controller in --replace has stopped because its stock counterpart runs.",
-		ConstLabels: prometheus.Labels{"controller": options.Controller},
-	})}
+	c := &Canary{host: h, options: options, alarm: h.newStockAlarm(options.Controller, options.Stock.HowToStop())}
 	c.off = promauto.With(h.Metrics).NewGauge(prometheus.GaugeOpts{
 		Name: "trimtab_stock_controller_off", Help: "1 while the canary of a controller in --replace shows that its stock counterpart is off.",
 		ConstLabels: prometheus.Labels{"controller": options.Controller},
@@ -72,7 +70,10 @@ func (h *Host) NewCanary(options CanaryOptions) *Canary {
 }
 
 // Name returns the name of the probe, which is in the engine's namespace. It is a valid Service name.
-func (c *Canary) Name() string { return DNSLabel("trimtab-canary-" + c.host.Instance) }
+func (c *Canary) Name() string { return CanaryName(c.host.Instance) }
+
+// CanaryName returns the name of an instance's probes.
+func CanaryName(instance string) string { return DNSLabel("trimtab-canary-" + instance) }
 
 // Alone reports whether the stock controller is known to be off, so that the engine may write.
 func (c *Canary) Alone() bool { return c.alone.Load() }
@@ -108,14 +109,10 @@ func (c *Canary) look(ctx context.Context, _ struct{}) (Result, error) {
 		return Result{}, nil
 	case taken:
 		c.alone.Store(false)
-		c.atWork.Set(1)
 		c.off.Set(0)
 		alreadySeen := c.seen.Swap(true)
 		if !alreadySeen {
-			message := fmt.Sprintf("the stock %[1]s controller is at work, so the engine leaves its job alone; "+
-				"start kube-controller-manager with --controllers=*,%[2]s, or take %[1]s out of --replace", c.options.Controller, c.options.Stock)
-			c.host.Log.Error(message)
-			c.host.Events.Event(probe, corev1.EventTypeWarning, "StockControllerAtWork", message)
+			c.alarm.raise(probe, "so the engine leaves its job alone")
 			c.since = now
 			c.options.Changed()
 		}
@@ -123,8 +120,10 @@ func (c *Canary) look(ctx context.Context, _ struct{}) (Result, error) {
 	case now.Sub(c.since) < canaryWait:
 		return Result{After: canaryWait - now.Sub(c.since)}, nil
 	}
-	c.seen.Store(false)
-	c.atWork.Set(0)
+	wasSeen := c.seen.Swap(false)
+	if wasSeen {
+		c.alarm.clear()
+	}
 	alreadyAlone := c.alone.Swap(true)
 	if !alreadyAlone {
 		c.host.Log.Info("the stock " + c.options.Controller + " controller is off, so the engine does its job")

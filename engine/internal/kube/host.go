@@ -56,6 +56,7 @@ type Host struct {
 	cacheAPI  *api
 	informers *sharedInformers
 	forbidden *forbiddenReads
+	problems  problemReporter
 	panics    prometheus.Counter
 	fence     *fence
 	leading   prometheus.Gauge

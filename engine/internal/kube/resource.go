@@ -148,7 +148,12 @@ func (r Resource[T]) Labelled(selector string) Resource[T] {
 
 // Named narrows a Resource to the objects of one name.
 func (r Resource[T]) Named(name string) Resource[T] {
-	r.FieldSelector = fields.OneTermEqualSelector(metav1.ObjectNameField, name).String()
+	return r.Matching(fields.OneTermEqualSelector(metav1.ObjectNameField, name).String())
+}
+
+// Matching narrows a Resource by a field selector.
+func (r Resource[T]) Matching(selector string) Resource[T] {
+	r.FieldSelector = selector
 	return r
 }
 

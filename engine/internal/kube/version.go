@@ -9,6 +9,9 @@ import (
 // oldestMinor is the first Kubernetes whose controllers the built-in rules follow.
 const oldestMinor = 34
 
+// NewestMinor is the last Kubernetes that the tests have run on.
+const NewestMinor = 37
+
 func (a *api) ServerVersion() (*version.Version, error) {
 	info, err := a.discovery.ServerVersion()
 	if err != nil {

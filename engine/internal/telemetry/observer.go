@@ -2,7 +2,6 @@ package telemetry
 
 import (
 	"github.com/prometheus/client_golang/prometheus"
-	"github.com/prometheus/client_golang/prometheus/promauto"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
@@ -13,12 +12,14 @@ import (
 
 // ObservedSet returns a Set whose calls reach the metrics, the Events and the logs.
 func ObservedSet(host *kube.Host, decisions *DecisionLog) *decision.Set {
-	observe, forget := newObserver(host)
+	metrics := newCallMetrics(host.Metrics)
 	set := decision.NewSet(func(r decision.Record) {
-		observe(r)
+		metrics.count(r)
+		reportError(host, r)
 		decisions.add(r, nil)
 	})
-	set.OnRetired(forget)
+	set.OnStarted(metrics.start)
+	set.OnRetired(metrics.forget)
 	set.OnComparison(func(t decision.Trial) {
 		changes := t.Changes()
 		decisions.add(t.Call, changes)
@@ -59,39 +60,23 @@ func (t tallies) Collect(out chan<- prometheus.Metric) {
 	}
 }
 
-// newObserver counts every call to a module, and makes an Event of each error. forget removes a module's series.
-func newObserver(host *kube.Host) (observe decision.Observer, forget func(point, module string)) {
-	with := promauto.With(host.Metrics)
-	calls := with.NewCounterVec(prometheus.CounterOpts{
-		Name: "trimtab_decisions_total", Help: "Calls to modules, by verdict: answered, abstained, denied, refused (by a guard) or failed.",
-	}, []string{"point", "module", "verdict"})
-	took := with.NewHistogramVec(prometheus.HistogramOpts{
-		Name: "trimtab_decision_duration_seconds", Help: "Time of one call to one module.", Buckets: prometheus.ExponentialBuckets(10e-6, 4, 9),
-	}, []string{"point", "module"})
-	forget = func(point, module string) {
-		calls.DeletePartialMatch(prometheus.Labels{"point": point, "module": module})
-		took.DeleteLabelValues(point, module)
+// reportError makes an Event of a call that failed.
+func reportError(host *kube.Host, r decision.Record) {
+	if r.Err == nil {
+		return
 	}
-	observe = func(r decision.Record) {
-		calls.WithLabelValues(r.Point, r.Module, string(r.Verdict)).Inc()
-		took.WithLabelValues(r.Point, r.Module).Observe(r.Took.Seconds())
-		if r.Err == nil {
-			return
-		}
-		if r.OnError == artifact.Skip {
-			// Only a skipped error is logged here. With onError: hold, the controller's queue logs it.
-			host.Log.Warn("skipping a module", "namespace", r.Subject.Namespace, "name", r.Subject.Name, "error", r.Err)
-		}
-		subject := &corev1.ObjectReference{
-			APIVersion: r.Subject.APIVersion,
-			Kind:       r.Subject.Kind,
-			Namespace:  r.Subject.Namespace,
-			Name:       r.Subject.Name,
-			UID:        types.UID(r.Subject.UID),
-		}
-		host.Events.Eventf(subject, corev1.EventTypeWarning, "ModuleFailed", "%s; %s", decision.Headline(r.Err), consequence(r))
+	if r.OnError == artifact.Skip {
+		// Only a skipped error is logged here. With onError: hold, the controller's queue logs it.
+		host.Log.Warn("skipping a module", "namespace", r.Subject.Namespace, "name", r.Subject.Name, "error", r.Err)
 	}
-	return observe, forget
+	subject := &corev1.ObjectReference{
+		APIVersion: r.Subject.APIVersion,
+		Kind:       r.Subject.Kind,
+		Namespace:  r.Subject.Namespace,
+		Name:       r.Subject.Name,
+		UID:        types.UID(r.Subject.UID),
+	}
+	host.Events.Eventf(subject, corev1.EventTypeWarning, "ModuleFailed", "%s; %s", decision.Headline(r.Err), consequence(r))
 }
 
 // consequence says what a module's error did to the object.

@@ -34,10 +34,15 @@ type Job struct {
 	DryRun bool
 	// Alone means that there is no other installation, so a finalizer or annotation that names no installation is ours.
 	Alone bool
+	// Only is set if one instance is removed, and others stay in its namespace.
+	Only string
 
 	mu     sync.Mutex
 	Report Report
 }
+
+// Removes reports whether an instance of the engine's namespace is being removed.
+func (j *Job) Removes(instance string) bool { return j.Only == "" || j.Only == instance }
 
 // Take calls do, unless this is a dry run, and adds the result to the report. A failure does not stop the uninstall.
 func (j *Job) Take(object decision.Subject, what string, do func() error) {
@@ -70,12 +75,7 @@ func (j *Job) Leave(object decision.Subject, why string) {
 	j.Report.Left = append(j.Report.Left, Step{object, why})
 }
 
-// Delete deletes every object of a resource, through Take.
-func Delete[T kube.Object](ctx context.Context, j *Job, kind string, resource kube.Resource[T]) error {
-	return DeleteIf(ctx, j, kind, resource, func(name string) bool { return true })
-}
-
-// DeleteIf is Delete for the objects whose names isOurs accepts.
+// DeleteIf deletes the objects whose names isOurs accepts, through Take.
 func DeleteIf[T kube.Object](ctx context.Context, j *Job, kind string, resource kube.Resource[T], isOurs func(name string) bool) error {
 	client, err := j.Host.Metadata(1)
 	if err != nil {

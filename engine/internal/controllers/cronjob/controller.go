@@ -52,6 +52,8 @@ type Controller struct {
 	// unexpected has the UIDs of the Jobs that have had their UnexpectedJob Event.
 	unexpected sync.Map
 	edits      editTracker
+	// stockWrites is nil unless the controller is in replace mode.
+	stockWrites *kube.StockWrites
 }
 
 func cronJobResource() kube.Resource[*batchv1.CronJob] {
@@ -87,6 +89,9 @@ func New(host *kube.Host, set *decision.Set, options Options) (*Controller, erro
 	}
 	c.edits.seen = map[cache.ObjectName]seenSchedule{}
 	c.queue = controller.NewQueue(host, kube.QueueOptions{Name: "cronjob", Workers: options.Workers, RetryMax: 30 * time.Second}, c.reconcile)
+	if options.Replace {
+		c.stockWrites = c.noticeStock()
+	}
 	ownerKey := func(job *batchv1.Job) []string { return []string{job.Namespace + "/" + string(ownerOf(job).UID)} }
 	return c, c.jobs.AddIndex(byOwner, ownerKey)
 }
@@ -96,13 +101,17 @@ func (c *Controller) LeaderCaches() *kube.Caches { return c.caches }
 
 // Lead runs on the leader until ctx ends.
 func (c *Controller) Lead(ctx context.Context) error {
+	loops := []func(context.Context){c.queue.Run}
+	if c.stockWrites != nil {
+		loops = append(loops, c.stockWrites.Run)
+	}
 	return controller.Drive(ctx, c.host, controller.Work{
 		Name:    "cronjob",
 		Caches:  c.caches,
 		Watch:   c.watch,
 		Points:  []controller.Point{c.point},
 		Requeue: func() { c.requeue(c.cronJobs.List()) },
-		Loops:   []func(context.Context){c.queue.Run},
+		Loops:   loops,
 	})
 }
 

@@ -6,6 +6,7 @@ import (
 
 	"github.com/trimtab/trimtab/engine/internal/controller"
 	"github.com/trimtab/trimtab/engine/internal/decision/points"
+	"github.com/trimtab/trimtab/engine/internal/kube"
 )
 
 // Descriptor describes the cronjob controller to the engine.
@@ -13,6 +14,7 @@ func Descriptor() controller.Descriptor {
 	return controller.Descriptor{
 		Name:    "cronjob",
 		Default: controller.UnlessSidecar,
+		Stock:   stock(),
 		Points: []controller.PointInfo{
 			{Name: points.CronJobRun().Point, ServedWith: "cronjob in --controllers"},
 		},
@@ -26,10 +28,17 @@ func Descriptor() controller.Descriptor {
 			Preview: []rbacv1.PolicyRule{
 				controller.Allow("get, list", "batch", "cronjobs"),
 			},
+			Uninstall: []rbacv1.PolicyRule{
+				controller.Allow("list, patch", "batch", "cronjobs"),
+			},
 		},
 		Options:   bindFlags,
 		Uninstall: Uninstall,
 	}
+}
+
+func stock() kube.Stock {
+	return kube.Stock{{Name: "cronjob-controller", Alias: "cronjob"}}
 }
 
 func bindFlags(flags *pflag.FlagSet) controller.Options {

@@ -117,7 +117,7 @@ func New(host *kube.Host, set *decision.Set, options Options) (c *Controller, er
 	if options.Replace {
 		c.canary = host.NewCanary(kube.CanaryOptions{
 			Controller: "endpoints",
-			Stock:      "-endpointslice-controller,-endpoints-controller",
+			Stock:      stock(),
 			Probe:      probe{host, c.endpointsWriter.client},
 			Changed:    c.requeueAllServices,
 		})

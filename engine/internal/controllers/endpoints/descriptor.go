@@ -6,6 +6,7 @@ import (
 
 	"github.com/trimtab/trimtab/engine/internal/controller"
 	"github.com/trimtab/trimtab/engine/internal/decision/points"
+	"github.com/trimtab/trimtab/engine/internal/kube"
 )
 
 // Descriptor describes the endpoints controller to the engine.
@@ -13,6 +14,7 @@ func Descriptor() controller.Descriptor {
 	return controller.Descriptor{
 		Name:    "endpoints",
 		Default: controller.UnlessSidecar,
+		Stock:   stock(),
 		Points: []controller.PointInfo{
 			{Name: points.EndpointsSelect().Point, ServedWith: "endpoints in --controllers"},
 		},
@@ -26,9 +28,21 @@ func Descriptor() controller.Descriptor {
 			Canary: []rbacv1.PolicyRule{
 				controller.Allow("create, delete", "", "services"),
 			},
+			Uninstall: []rbacv1.PolicyRule{
+				controller.Allow("list, delete", "discovery.k8s.io", "endpointslices"),
+				controller.Allow("list, delete", "", "endpoints"),
+				controller.Allow("get", "", "services"),
+			},
 		},
 		Options:   bindFlags,
 		Uninstall: Uninstall,
+	}
+}
+
+func stock() kube.Stock {
+	return kube.Stock{
+		{Name: "endpointslice-controller", Alias: "endpointslice"},
+		{Name: "endpoints-controller", Alias: "endpoint"},
 	}
 }
 

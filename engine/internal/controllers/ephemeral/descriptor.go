@@ -5,6 +5,7 @@ import (
 	rbacv1 "k8s.io/api/rbac/v1"
 
 	"github.com/trimtab/trimtab/engine/internal/controller"
+	"github.com/trimtab/trimtab/engine/internal/kube"
 )
 
 // Descriptor describes the ephemeral controller to the engine.
@@ -12,6 +13,7 @@ func Descriptor() controller.Descriptor {
 	return controller.Descriptor{
 		Name:    "ephemeral",
 		Default: controller.OnlyReplacing,
+		Stock:   kube.Stock{{Name: "ephemeral-volume-controller", Alias: "ephemeral-volume"}},
 		Permissions: controller.Permissions{
 			Replacing: []rbacv1.PolicyRule{
 				controller.Allow("list, watch", "", "pods"),

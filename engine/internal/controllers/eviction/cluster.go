@@ -16,6 +16,9 @@ import (
 
 const byNode = "eviction/node"
 
+// evictedReason is in the DisruptionTarget condition of a pod that is deleted for a taint. It is the stock controller's too.
+const evictedReason = "DeletionByTaintManager"
+
 func nodeLeases() kube.Resource[*coordinationv1.Lease] {
 	return kube.Leases().In(corev1.NamespaceNodeLease)
 }
@@ -151,7 +154,7 @@ func (c *apiCluster) remove(ctx context.Context, pod *kube.Pod, method string, n
 		Status:             corev1.ConditionTrue,
 		ObservedGeneration: pod.Generation,
 		LastTransitionTime: metav1.NewTime(now),
-		Reason:             "DeletionByTaintManager",
+		Reason:             evictedReason,
 		Message:            "Taint manager: deleting due to NoExecute taint",
 	}
 	if err := c.setPodCondition(ctx, pod, disruption); err != nil {

@@ -34,10 +34,11 @@ type Controller struct {
 	*reconciler
 	api    *apiCluster
 	caches *kube.Caches
-	// leases is nil unless the controller is in replace mode.
-	leases    *kube.Cache[*coordinationv1.Lease]
-	nodeQueue *kube.Queue[string]
-	podQueue  *kube.Queue[cache.ObjectName]
+	// leases and stockWrites are nil unless the controller is in replace mode.
+	leases      *kube.Cache[*coordinationv1.Lease]
+	stockWrites *kube.StockWrites
+	nodeQueue   *kube.Queue[string]
+	podQueue    *kube.Queue[cache.ObjectName]
 }
 
 // New registers the controller's points. Only the leader fills the caches, so that the other replicas keep no pods in memory.
@@ -54,6 +55,7 @@ func New(host *kube.Host, set *decision.Set, options Options) (*Controller, erro
 	c.reconciler = newReconciler(host, newDecider(c.caches, set, options))
 	if options.Replace {
 		c.leases = kube.Shared(c.caches, nodeLeases())
+		c.stockWrites = c.noticeStock()
 	}
 
 	nodeOptions := kube.QueueOptions{Name: "eviction_nodes", Workers: workers, RetryMax: 30 * time.Second}
@@ -71,6 +73,10 @@ func (c *Controller) LeaderCaches() *kube.Caches { return c.caches }
 // Lead runs on the leader until ctx ends.
 func (c *Controller) Lead(ctx context.Context) error {
 	monitorNodes := controller.Every(c.host, c.options.MonitorPeriod, c.monitor)
+	loops := []func(context.Context){c.nodeQueue.Run, c.podQueue.Run, monitorNodes}
+	if c.stockWrites != nil {
+		loops = append(loops, c.stockWrites.Run)
+	}
 	return controller.Drive(ctx, c.host, controller.Work{
 		Name:    "eviction",
 		Caches:  c.caches,
@@ -78,7 +84,7 @@ func (c *Controller) Lead(ctx context.Context) error {
 		Points:  []controller.Point{c.podPoint},
 		Requeue: func() { c.requeuePods(c.api.podCache.List()) },
 		Prepare: c.monitorFirst,
-		Loops:   []func(context.Context){c.nodeQueue.Run, c.podQueue.Run, monitorNodes},
+		Loops:   loops,
 	})
 }
 

@@ -8,6 +8,7 @@ import (
 
 	"github.com/trimtab/trimtab/engine/internal/controller"
 	"github.com/trimtab/trimtab/engine/internal/decision/points"
+	"github.com/trimtab/trimtab/engine/internal/kube"
 )
 
 // Descriptor describes the eviction controller to the engine.
@@ -15,6 +16,7 @@ func Descriptor() controller.Descriptor {
 	return controller.Descriptor{
 		Name:    "eviction",
 		Default: controller.UnlessSidecar,
+		Stock:   stock(),
 		Points: []controller.PointInfo{
 			{Name: points.EvictionPod().Point, ServedWith: "eviction in --controllers"},
 			{Name: points.EvictionZone().Point, ServedWith: "eviction in --controllers"},
@@ -30,9 +32,20 @@ func Descriptor() controller.Descriptor {
 				controller.Allow("patch", "", "nodes/status"),
 				controller.Allow("get, list, watch", "coordination.k8s.io", "leases"),
 			},
+			Uninstall: []rbacv1.PolicyRule{
+				controller.Allow("list, patch", "", "nodes"),
+				controller.Allow("get, list, patch", "", "pods"),
+			},
 		},
 		Options:   bindFlags,
 		Uninstall: Uninstall,
+	}
+}
+
+func stock() kube.Stock {
+	return kube.Stock{
+		{Name: "node-lifecycle-controller", Alias: "nodelifecycle"},
+		{Name: "taint-eviction-controller"},
 	}
 }
 

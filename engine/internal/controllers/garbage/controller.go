@@ -115,7 +115,7 @@ func New(host *kube.Host, set *decision.Set, options Options) (c *Controller, er
 	c.orphanings.ShareBy(c.graph.namespaceOf)
 	c.canary = host.NewCanary(kube.CanaryOptions{
 		Controller: "garbage",
-		Stock:      "-garbage-collector-controller",
+		Stock:      stock(),
 		Probe:      &probe{host: host},
 		Changed:    c.requeueAll,
 	})

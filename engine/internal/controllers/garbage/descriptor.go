@@ -8,6 +8,7 @@ import (
 
 	"github.com/trimtab/trimtab/engine/internal/controller"
 	"github.com/trimtab/trimtab/engine/internal/decision/points"
+	"github.com/trimtab/trimtab/engine/internal/kube"
 )
 
 // Descriptor describes the garbage controller to the engine.
@@ -15,6 +16,7 @@ func Descriptor() controller.Descriptor {
 	return controller.Descriptor{
 		Name:    "garbage",
 		Default: controller.OnlyReplacing,
+		Stock:   stock(),
 		Points: []controller.PointInfo{
 			{Name: points.GarbageCollect().Point, ServedWith: "--replace=garbage"},
 		},
@@ -23,10 +25,17 @@ func Descriptor() controller.Descriptor {
 			Replacing: []rbacv1.PolicyRule{
 				controller.Allow("get, list, watch, patch, delete", "*", "*"),
 			},
+			Uninstall: []rbacv1.PolicyRule{
+				controller.Allow("list", "*", "*"),
+			},
 		},
 		Options:   bindFlags,
 		Uninstall: Uninstall,
 	}
+}
+
+func stock() kube.Stock {
+	return kube.Stock{{Name: "garbage-collector-controller", Alias: "garbagecollector"}}
 }
 
 type flagValues struct {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/trimtab/trimtab/engine/internal/controller"
 	"github.com/trimtab/trimtab/engine/internal/decision/points"
+	"github.com/trimtab/trimtab/engine/internal/kube"
 )
 
 // Descriptor describes the namespace controller to the engine.
@@ -15,6 +16,7 @@ func Descriptor() controller.Descriptor {
 	return controller.Descriptor{
 		Name:    "namespace",
 		Default: controller.OnlyReplacing,
+		Stock:   kube.Stock{{Name: "namespace-controller", Alias: "namespace"}},
 		Points: []controller.PointInfo{
 			{Name: points.NamespaceDelete().Point, ServedWith: "--replace=namespace"},
 		},
@@ -23,6 +25,9 @@ func Descriptor() controller.Descriptor {
 			Replacing: []rbacv1.PolicyRule{
 				controller.Allow("list, delete, deletecollection", "*", "*"),
 				controller.Allow("update", "", "namespaces/status, namespaces/finalize"),
+			},
+			Uninstall: []rbacv1.PolicyRule{
+				controller.Allow("list", "", "namespaces"),
 			},
 		},
 		Options:   bindFlags,

@@ -34,6 +34,7 @@ type Controller struct {
 	// queue has one worker, so that no two picks overlap.
 	queue        *kube.Queue[string]
 	outsidePools prometheus.Counter
+	stockWrites  *kube.StockWrites
 	// next is where the built-in rule starts its next search. That way a freed range is reused last, after
 	// the routes to its old node have had time to be removed. Only the queue's worker uses it.
 	next map[pool.Family]*pool.Number
@@ -68,6 +69,7 @@ func New(host *kube.Host, set *decision.Set, options Options) (*Controller, erro
 		RetryStart: 100 * time.Millisecond,
 		RetryMax:   decision.SkippedRetry,
 	}, c.reconcile)
+	c.stockWrites = c.noticeStock()
 	c.outsidePools = promauto.With(host.Metrics).NewCounter(prometheus.CounterOpts{
 		Name: "trimtab_ipam_stray_node_ranges_total",
 		Help: "Nodes found with a pod range outside --cluster-cidr.",
@@ -106,7 +108,7 @@ func (c *Controller) Lead(ctx context.Context) error {
 		Points:  []controller.Point{c.point},
 		Requeue: c.requeueUnassigned,
 		Prepare: c.readGivenRanges,
-		Loops:   []func(context.Context){c.queue.Run},
+		Loops:   []func(context.Context){c.queue.Run, c.stockWrites.Run},
 	})
 }
 

@@ -9,6 +9,7 @@ import (
 
 	"github.com/trimtab/trimtab/engine/internal/controller"
 	"github.com/trimtab/trimtab/engine/internal/decision/points"
+	"github.com/trimtab/trimtab/engine/internal/kube"
 )
 
 const maskIPv4Flag, maskIPv6Flag = "node-cidr-mask-size-ipv4", "node-cidr-mask-size-ipv6"
@@ -18,6 +19,7 @@ func Descriptor() controller.Descriptor {
 	return controller.Descriptor{
 		Name:    "node-ipam",
 		Default: controller.OnlyReplacing,
+		Stock:   stock(),
 		Points: []controller.PointInfo{
 			{Name: points.NodeCIDR().Point, DecidedOnce: true, ServedWith: "--replace=node-ipam"},
 		},
@@ -32,6 +34,10 @@ func Descriptor() controller.Descriptor {
 		},
 		Options: bindFlags,
 	}
+}
+
+func stock() kube.Stock {
+	return kube.Stock{{Name: "node-ipam-controller", Alias: "nodeipam"}}
 }
 
 // nodeFlags are kube-controller-manager's flags for its node-ipam-controller.

@@ -5,6 +5,7 @@ import (
 	rbacv1 "k8s.io/api/rbac/v1"
 
 	"github.com/trimtab/trimtab/engine/internal/controller"
+	"github.com/trimtab/trimtab/engine/internal/kube"
 )
 
 // Descriptor describes the protection controller to the engine.
@@ -12,6 +13,10 @@ func Descriptor() controller.Descriptor {
 	return controller.Descriptor{
 		Name:    "protection",
 		Default: controller.OnlyReplacing,
+		Stock: kube.Stock{
+			{Name: "persistentvolumeclaim-protection-controller", Alias: "pvc-protection"},
+			{Name: "persistentvolume-protection-controller", Alias: "pv-protection"},
+		},
 		Permissions: controller.Permissions{
 			Replacing: []rbacv1.PolicyRule{
 				controller.Allow("list, watch", "", "pods"),

@@ -103,12 +103,13 @@ func New(host *kube.Host, set *decision.Set, webhooks *admission.Server, options
 	c.namespaces = namespaces.FetchingFrom(host.ControlLive)
 	if webhooks != nil {
 		webhooks.Handle(validatorName, c.admit)
+		webhooks.OnReachable(c.requeueAll)
 	}
 	if options.Replace {
 		c.resourceQuotas = kube.Shared(host.Caches, kube.ResourceQuotas())
 		c.canary = host.NewCanary(kube.CanaryOptions{
 			Controller: "quota",
-			Stock:      "-resourcequota-controller",
+			Stock:      stock(),
 			Probe:      probe{host.Control.CoreV1().ResourceQuotas(host.Namespace)},
 			Changed:    c.recountAll,
 		})
@@ -242,6 +243,10 @@ func (c *Controller) recountAll() {
 		state.pendingChanges.everything = true
 	}
 	c.mu.Unlock()
+	c.requeueAll()
+}
+
+func (c *Controller) requeueAll() {
 	c.eachQuota(func(namespace string, _ corev1.ResourceList) { c.queue.AddBehind(namespace) })
 }
 

@@ -9,6 +9,7 @@ import (
 
 	"github.com/trimtab/trimtab/engine/internal/controller"
 	"github.com/trimtab/trimtab/engine/internal/decision/points"
+	"github.com/trimtab/trimtab/engine/internal/kube"
 )
 
 // Descriptor describes the quota controller to the engine.
@@ -17,6 +18,7 @@ func Descriptor() controller.Descriptor {
 	return controller.Descriptor{
 		Name:    "quota",
 		Default: controller.WithWebhooks,
+		Stock:   stock(),
 		Points: []controller.PointInfo{
 			{Name: points.QuotaUsage().Point, ServedWith: webhooks + "quota in --controllers if that is given; or with --replace=quota"},
 		},
@@ -39,10 +41,18 @@ func Descriptor() controller.Descriptor {
 				controller.Allow("list", "resource.k8s.io", "deviceclasses, resourceclaims"),
 				controller.Allow("list", "trimtab.dev", "policyquotas"),
 			},
+			Uninstall: []rbacv1.PolicyRule{
+				controller.Allow("list", "trimtab.dev", "policyquotas"),
+				controller.Allow("list, patch", "", "resourcequotas"),
+			},
 		},
 		Options:   bindFlags,
 		Uninstall: Uninstall,
 	}
+}
+
+func stock() kube.Stock {
+	return kube.Stock{{Name: "resourcequota-controller", Alias: "resourcequota"}}
 }
 
 func bindFlags(flags *pflag.FlagSet) controller.Options {

@@ -13,6 +13,7 @@ import (
 	quotav1 "k8s.io/apiserver/pkg/quota/v1"
 
 	"github.com/trimtab/trimtab/engine/internal/kube"
+	"github.com/trimtab/trimtab/engine/internal/kube/admission"
 )
 
 const (
@@ -39,8 +40,7 @@ func (p *namespaceSync) syncPolicyQuota(ctx context.Context, q *policyQuota, sta
 	}
 
 	if err := p.enforce(ctx, q.Namespace, state.ledger.evaluator.kinds()); err != nil {
-		p.host.Events.Event(q.reference(), corev1.EventTypeWarning, "NotEnforced", err.Error())
-		return err
+		return errors.Join(err, p.reportNotEnforced(ctx, q, err))
 	}
 
 	next := status{ObservedGeneration: q.Generation, Hard: q.Spec.Hard}
@@ -84,6 +84,19 @@ func (p *namespaceSync) syncPolicyQuota(ctx context.Context, q *policyQuota, sta
 		state.cleanupAt = time.Time{}
 	}
 	return errors.Join(holdErr, p.host.ReportRefusal(q.reference(), "write the status of PolicyQuota "+q.Name, err))
+}
+
+// reportNotEnforced says why the webhook does not cover a quota.
+// Of the status it changes only the warnings, since a limit that shows there must be in force.
+func (p *namespaceSync) reportNotEnforced(ctx context.Context, q *policyQuota, why error) error {
+	p.host.Events.Event(q.reference(), corev1.EventTypeWarning, "NotEnforced", why.Error())
+	next := q.Status
+	next.Warnings = []string{why.Error()}
+	if _, lasting := errors.AsType[admission.Unreachable](why); !lasting || slices.Equal(next.Warnings, q.Status.Warnings) {
+		return nil
+	}
+	_, err := p.policyQuotas.write(ctx, q, next)
+	return p.host.ReportRefusal(q.reference(), "write the status of PolicyQuota "+q.Name, err)
 }
 
 // noteReservations records when the leader first saw each new or renewed reservation. Its TTL runs from then.

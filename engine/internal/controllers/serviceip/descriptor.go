@@ -8,6 +8,7 @@ import (
 
 	"github.com/trimtab/trimtab/engine/internal/controller"
 	"github.com/trimtab/trimtab/engine/internal/decision/points"
+	"github.com/trimtab/trimtab/engine/internal/kube"
 )
 
 // Descriptor describes the service-ip controller to the engine.
@@ -16,6 +17,7 @@ func Descriptor() controller.Descriptor {
 	return controller.Descriptor{
 		Name:    "service-ip",
 		Default: controller.WithWebhooks,
+		Stock:   kube.Stock{{Name: "service-cidr-controller"}},
 		Points: []controller.PointInfo{
 			{Name: points.ServiceIP().Point, DecidedOnce: true, ServedWith: webhooks + "service-ip in --controllers if that is given"},
 			{Name: points.ServiceNodePort().Point, DecidedOnce: true, ServedWith: webhooks + "service-ip in --controllers if that is given"},
@@ -24,10 +26,13 @@ func Descriptor() controller.Descriptor {
 			Always: []rbacv1.PolicyRule{
 				controller.Allow("get, list, watch", "", "services"),
 				controller.Allow("list, watch", "networking.k8s.io", "servicecidrs, ipaddresses"),
+				// The webhook refuses calls from tenants' pods.
+				controller.Allow("list", "", "pods"),
 				controller.Allow("get, list, watch, create, update, delete", "admissionregistration.k8s.io", "mutatingwebhookconfigurations"),
 			},
 			Replacing: []rbacv1.PolicyRule{
 				controller.Allow("patch", "networking.k8s.io", "servicecidrs, servicecidrs/status"),
+				controller.Allow("create, delete", "networking.k8s.io", "ipaddresses"),
 			},
 			Preview: []rbacv1.PolicyRule{
 				controller.Allow("list", "networking.k8s.io", "servicecidrs, ipaddresses"),
@@ -45,15 +50,27 @@ func BindAuditFlags(flags *pflag.FlagSet) *Options {
 	return o
 }
 
+const repairFlag = "repair"
+
+// runFlags are the flags of engine run.
+type runFlags struct {
+	*Options
+	flags *pflag.FlagSet
+}
+
 func bindFlags(flags *pflag.FlagSet) controller.Options {
-	o := BindAuditFlags(flags)
-	flags.BoolVar(&o.Repair, "repair", false, "make a missing IPAddress anew and delete a leaked one, after --audit-grace")
+	o := &runFlags{Options: BindAuditFlags(flags), flags: flags}
+	flags.BoolVar(&o.Repair, repairFlag, false,
+		"make a missing IPAddress anew and delete a leaked one, after --audit-grace (default true under --replace=service-ip)")
 	return o
 }
 
 // Complete implements controller.Options.
-func (o *Options) Complete(mode controller.Mode) error {
+func (o *runFlags) Complete(mode controller.Mode) error {
 	o.Replace = mode.Replace
+	if !o.flags.Changed(repairFlag) {
+		o.Repair = mode.Replace
+	}
 	return nil
 }
 

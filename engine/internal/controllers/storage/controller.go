@@ -47,6 +47,8 @@ type Controller struct {
 	queue    *kube.Queue[string]
 	releases *kube.Queue[origin]
 	intents  *intents
+	// stockWrites is nil unless the controller is in replace mode.
+	stockWrites *kube.StockWrites
 	// maybeServed holds the UIDs of waiting claims that may have had a volume already.
 	maybeServed sync.Map
 	// protecting serializes protect and release. Otherwise release could remove the finalizer that a new copy needs.
@@ -80,6 +82,9 @@ func New(host *kube.Host, set *decision.Set, backends *Backends, options Options
 		Workers:  options.ProtectionWorkers,
 		RetryMax: options.RetryMax,
 	}, c.release)
+	if options.Replace {
+		c.stockWrites = c.noticeSidecar()
+	}
 	c.queue.ShareBy(c.namespaceOfVolume)
 	c.releases.ShareBy(func(source origin) string { return source.Namespace })
 	return c, errors.Join(c.indexClaims(), c.indexVolumes(), c.indexAttachments())
@@ -113,6 +118,9 @@ func (c *Controller) Lead(ctx context.Context) error {
 	}
 	if c.backends.some(func(b *backend) bool { return b.can[csi.ControllerServiceCapability_RPC_CREATE_DELETE_SNAPSHOT] }) {
 		loops = append(loops, c.nowAndEvery(c.options.SnapshotSweep, c.sweepSnapshots))
+	}
+	if c.stockWrites != nil {
+		loops = append(loops, c.stockWrites.Run)
 	}
 	return controller.Drive(ctx, c.host, controller.Work{
 		Name:    Name,

@@ -37,6 +37,10 @@ func Descriptor() controller.Descriptor {
 			Preview: []rbacv1.PolicyRule{
 				controller.Allow("get, list", "storage.k8s.io", "storageclasses, csinodes, volumeattributesclasses"),
 			},
+			Uninstall: []rbacv1.PolicyRule{
+				controller.Allow("list, patch", "", "persistentvolumes, persistentvolumeclaims"),
+				controller.Allow("get, list, patch", "snapshot.storage.k8s.io", "volumesnapshots"),
+			},
 		},
 		Options:   bindFlags,
 		Uninstall: Uninstall,
@@ -55,6 +59,9 @@ type Flags struct {
 // Complete implements controller.Options.
 func (o *Flags) Complete(mode controller.Mode) error {
 	o.Replace = mode.Replace
+	if mode.Replace && !o.HasBackend() {
+		o.CSIAddresses = []string{defaultSocket}
+	}
 	return nil
 }
 

@@ -18,7 +18,8 @@ func bindFlags(flags *pflag.FlagSet) controller.Options {
 	o := &Flags{}
 	flags.StringVar(&o.HostpathRoot, "hostpath-root", "", "the `folder` in which the hostpath backend makes volumes")
 	flags.StringVar(&o.NodeName, "node-name", "", "the node that has that folder; its volumes get node affinity")
-	flags.StringSliceVar(&o.CSIAddresses, "csi-address", nil, "a CSI driver's controller `socket`; may be repeated")
+	flags.StringSliceVar(&o.CSIAddresses, "csi-address", nil,
+		"a CSI driver's controller `socket`; may be repeated (default "+defaultSocket+" under --replace=storage, if there is no other backend)")
 	flags.DurationVar(&o.Timeout, "timeout", 10*time.Second, "how long one call to a storage backend may take")
 	flags.DurationVar(&o.RetryStart, "retry-interval-start", time.Second,
 		"the wait after a volume's first failure, which doubles with each")
@@ -40,6 +41,7 @@ func bindFlags(flags *pflag.FlagSet) controller.Options {
 	flags.BoolVar(&o.PreventVolumeModeConversion, "prevent-volume-mode-conversion", true,
 		"refuse to restore a snapshot in another volumeMode")
 
+	ignore := func(string) error { return nil }
 	hidden := func(name, bare string, set func(string) error) {
 		flags.Func(name, "", set)
 		flags.Lookup(name).Hidden = true
@@ -49,13 +51,13 @@ func bindFlags(flags *pflag.FlagSet) controller.Options {
 	flags.Lookup("feature-gates").Hidden = true
 	// The engine always does what these ask for.
 	for _, name := range []string{"automaxprocs", "logtostderr", "alsologtostderr"} {
-		hidden(name, "true", func(string) error { return nil })
+		hidden(name, "true", ignore)
 	}
 	// Its log is never buffered, and has one verbosity.
 	for _, name := range []string{"log-flush-frequency", "vmodule"} {
-		hidden(name, "", func(string) error { return nil })
+		hidden(name, "", ignore)
 	}
-	lacks := func(feature, toggle string, settings ...string) {
+	lacks := func(feature, toggle string, switches, settings []string) {
 		refusal := fmt.Errorf("the engine does not do %s; drop the flag, or keep csi-provisioner for this driver", feature)
 		hidden(toggle, "true", func(value string) error {
 			if on, err := strconv.ParseBool(value); err == nil && !on {
@@ -63,16 +65,19 @@ func bindFlags(flags *pflag.FlagSet) controller.Options {
 			}
 			return refusal
 		})
+		// These only tune the feature. They have no effect while it is off, in csi-provisioner too.
 		for _, name := range settings {
-			hidden(name, "true", func(string) error { return refusal })
+			hidden(name, "", ignore)
+		}
+		for _, name := range switches {
+			hidden(name, "true", ignore)
 		}
 	}
-	lacks("capacity tracking", "enable-capacity",
-		"capacity-threads", "capacity-poll-interval", "capacity-for-immediate-binding", "capacity-ownerref-level",
-		"kube-api-capacity-qps", "kube-api-capacity-burst")
-	lacks("node deployment", "node-deployment",
-		"node-deployment-immediate-binding", "node-deployment-base-delay", "node-deployment-max-delay")
-	lacks("labels on its Lease", "leader-election-labels")
+	lacks("capacity tracking", "enable-capacity", []string{"capacity-for-immediate-binding"},
+		[]string{"capacity-threads", "capacity-poll-interval", "capacity-ownerref-level", "kube-api-capacity-qps", "kube-api-capacity-burst"})
+	lacks("node deployment", "node-deployment", []string{"node-deployment-immediate-binding"},
+		[]string{"node-deployment-base-delay", "node-deployment-max-delay"})
+	lacks("labels on its Lease", "leader-election-labels", nil, nil)
 	return o
 }
 

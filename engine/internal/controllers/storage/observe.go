@@ -173,13 +173,13 @@ func (d *decider) observeTopology(ctx context.Context, driver string, chosen *co
 func segmentOf(node *corev1.Node, registration *storagev1.CSINode, driver string) (segment, error) {
 	i := slices.IndexFunc(registration.Spec.Drivers, func(entry storagev1.CSINodeDriver) bool { return entry.Name == driver })
 	if i < 0 || len(registration.Spec.Drivers[i].TopologyKeys) == 0 {
-		return nil, fmt.Errorf("CSINode %s has no topology keys for %s; is the driver running on that node?", node.Name, driver)
+		return nil, fmt.Errorf("CSINode %s has no topology keys for %s; is the driver running on that node? %s", node.Name, driver, topologyOffHint)
 	}
 	s := segment{}
 	for _, key := range registration.Spec.Drivers[i].TopologyKeys {
 		value, ok := node.Labels[key]
 		if !ok {
-			return nil, fmt.Errorf("node %s lacks the label %s, which is a topology key of %s", node.Name, key, driver)
+			return nil, fmt.Errorf("node %s lacks the label %s, which is a topology key of %s. %s", node.Name, key, driver, topologyOffHint)
 		}
 		s[key] = value
 	}

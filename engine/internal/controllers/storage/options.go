@@ -10,6 +10,9 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 )
 
+// defaultSocket is csi-provisioner's default for --csi-address.
+const defaultSocket = "/run/csi/socket"
+
 // Options are the controller's settings. Most are csi-provisioner's flags.
 type Options struct {
 	// Replace also takes the classes that name a driver or its legacy in-tree plugin.

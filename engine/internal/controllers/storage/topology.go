@@ -86,6 +86,9 @@ func expandTerms(terms []corev1.TopologySelectorTerm) (all []segment, err error)
 	return all, nil
 }
 
+// topologyOffHint is for the arguments of a csi-provisioner before 5.0, in which topology was off unless it was asked for.
+const topologyOffHint = "If the nodes are to have no topology, give the engine --feature-gates=Topology=false"
+
 // driverTopology is where one driver runs.
 type driverTopology struct {
 	// registered has the distinct segments of the nodes that run the driver.
@@ -111,7 +114,7 @@ func (t driverTopology) preference(claim string, allowed []corev1.TopologySelect
 	candidates = sortedSet(candidates)
 	if t.chosen == nil {
 		if len(candidates) == 0 {
-			return nil, errors.New("no node has registered the driver with topology keys yet; see kubectl get csinodes")
+			return nil, errors.New("no node has registered the driver with topology keys yet; see kubectl get csinodes. " + topologyOffHint)
 		}
 		return rotate(candidates, int(spread(claim)%uint32(len(candidates)))), nil
 	}

@@ -5,6 +5,7 @@ import (
 	"crypto/ecdsa"
 	"crypto/elliptic"
 	"crypto/rand"
+	"crypto/subtle"
 	"crypto/tls"
 	"crypto/x509"
 	"crypto/x509/pkix"
@@ -34,7 +35,11 @@ const (
 	clockSkew = time.Hour
 
 	authorityPrefix = "authority-"
-	tokenKey        = "token"
+
+	// These keys of the Secret hold the tokens.
+	tokenKey         = "token"
+	nextTokenKey     = "next-token"
+	previousTokenKey = "previous-token"
 )
 
 // credentials are the webhook's Secret. Replicas share only the authorities;
@@ -42,9 +47,12 @@ const (
 type credentials struct {
 	// authorities are valid now, and the one that expires first is first.
 	authorities []tls.Certificate
-	// token is in the webhooks' paths. The API server presents no client certificate, so
+	// token is in the webhooks' paths. Most API servers present no client certificate, so
 	// without the token any pod that finds the Service could reserve another tenant's quota.
 	token string
+	// accepted has the previous, the present and the next token. So it does not matter
+	// whether a replica or an API server is the first to hear of a rotation.
+	accepted [][]byte
 }
 
 // renew returns a copy of a Secret's data, and the credentials in that copy.
@@ -85,12 +93,28 @@ func renew(data map[string][]byte, now time.Time) (map[string][]byte, credential
 		data[authorityPrefix+now.UTC().Format("20060102-150405")+".pem"] = append(certificatePEM(pair), key...)
 		c.authorities = append(c.authorities, pair)
 	}
-	// The API server takes only a DNS name as a segment of a webhook's path.
-	if validation.IsDNS1123Subdomain(string(data[tokenKey])) != nil {
-		data[tokenKey] = []byte(strings.ToLower(rand.Text()))
+	for _, key := range []string{previousTokenKey, tokenKey, nextTokenKey} {
+		// The API server takes only a DNS name as a segment of a webhook's path.
+		if validation.IsDNS1123Subdomain(string(data[key])) != nil {
+			data[key] = []byte(strings.ToLower(rand.Text()))
+		}
+		c.accepted = append(c.accepted, data[key])
 	}
 	c.token = string(data[tokenKey])
 	return data, c, nil
+}
+
+// rotated returns a copy of a Secret's data in which the next token is the present one. renew then adds a next one.
+func rotated(data map[string][]byte) map[string][]byte {
+	data = maps.Clone(data)
+	data[previousTokenKey] = data[tokenKey]
+	data[tokenKey] = data[nextTokenKey]
+	delete(data, nextTokenKey)
+	return data
+}
+
+func (c credentials) accepts(token string) bool {
+	return slices.ContainsFunc(c.accepted, func(known []byte) bool { return subtle.ConstantTimeCompare(known, []byte(token)) == 1 })
 }
 
 func certificatePEM(pair tls.Certificate) []byte {

@@ -46,7 +46,7 @@ func TestADamagedOrExpiredAuthorityIsReplaced(t *testing.T) {
 	}
 	old[authorityPrefix+"damaged.pem"], old["theirs"] = []byte("nonsense"), []byte("kept")
 	data, c, err := renew(old, now)
-	if err != nil || len(c.authorities) != 1 || len(data) != 3 || string(data["theirs"]) != "kept" {
+	if err != nil || len(c.authorities) != 1 || len(data) != 5 || string(data["theirs"]) != "kept" {
 		t.Fatalf("%d authorities in %d keys: %v", len(c.authorities), len(data), err)
 	}
 	if _, err := c.leaf(nil, "host", now); err != nil {
@@ -58,5 +58,28 @@ func TestATokenThatFitsNoPathIsReplaced(t *testing.T) {
 	_, c, err := renew(map[string][]byte{tokenKey: []byte("a/b\n")}, time.Now())
 	if err != nil || strings.ContainsAny(c.token, "/\n") {
 		t.Errorf("got the token %q, %v", c.token, err)
+	}
+}
+
+func TestATokenIsAcceptedOneRotationBeforeAndAfterItsOwn(t *testing.T) {
+	var generations []credentials
+	data := map[string][]byte{tokenKey: []byte("from-an-earlier-release")}
+	for range 4 {
+		renewed, c, err := renew(data, time.Now())
+		if err != nil {
+			t.Fatal(err)
+		}
+		generations = append(generations, c)
+		data = rotated(renewed)
+	}
+	if generations[0].token != "from-an-earlier-release" {
+		t.Errorf("the stored token became %q", generations[0].token)
+	}
+	for i, replica := range generations {
+		for j, caller := range generations {
+			if want := max(i-j, j-i) <= 1; replica.accepts(caller.token) != want {
+				t.Errorf("generation %d accepts the token of generation %d: %t", i, j, !want)
+			}
+		}
 	}
 }

@@ -10,8 +10,11 @@ import (
 	registrationv1 "k8s.io/api/admissionregistration/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/client-go/dynamic"
 
 	"github.com/trimtab/trimtab/engine/internal/kube"
 )
@@ -19,19 +22,80 @@ import (
 // namespaceLabel says which installation a configuration belongs to.
 const namespaceLabel = "trimtab.dev/namespace"
 
+// kind is one of the two kinds of webhook configuration.
+type kind string
+
 const (
-	validatingKind = "ValidatingWebhookConfiguration"
-	mutatingKind   = "MutatingWebhookConfiguration"
+	validating kind = "ValidatingWebhookConfiguration"
+	mutating   kind = "MutatingWebhookConfiguration"
 )
 
+func (k kind) resource() schema.GroupVersionResource {
+	return registrationv1.SchemeGroupVersion.WithResource(strings.ToLower(string(k)) + "s")
+}
+
+func (k kind) metadata() kube.Resource[*metav1.PartialObjectMetadata] {
+	return kube.MetadataOf(k.resource(), kube.ClusterScoped)
+}
+
 // referenceTo names a configuration for its Events.
-func referenceTo(kind string, configuration metav1.Object) *corev1.ObjectReference {
+func (k kind) referenceTo(c metav1.Object) *corev1.ObjectReference {
 	return &corev1.ObjectReference{
 		APIVersion: registrationv1.SchemeGroupVersion.String(),
-		Kind:       kind,
-		Name:       configuration.GetName(),
-		UID:        configuration.GetUID(),
+		Kind:       string(k),
+		Name:       c.GetName(),
+		UID:        c.GetUID(),
 	}
+}
+
+// These types stand for both kinds. A mutating webhook has the fields of a validating one, and reinvocationPolicy.
+type (
+	configuration = registrationv1.MutatingWebhookConfiguration
+	webhook       = registrationv1.MutatingWebhook
+)
+
+// configurations reads and writes both kinds.
+type configurations struct {
+	host   *kube.Host
+	client dynamic.Interface
+}
+
+func newConfigurations(host *kube.Host) (configurations, error) {
+	client, err := dynamic.NewForConfig(host.REST)
+	return configurations{host: host, client: client}, err
+}
+
+func (k kind) source() kube.Resource[*configuration] {
+	return kube.Parse(kube.Custom(k.resource(), kube.ClusterScoped), func(obj *unstructured.Unstructured) (*configuration, error) {
+		c := &configuration{}
+		return c, runtime.DefaultUnstructuredConverter.FromUnstructured(obj.Object, c)
+	})
+}
+
+// get returns nil if there is no such configuration.
+func (api configurations) get(ctx context.Context, k kind, name string) (*configuration, error) {
+	return kube.OrNil(kube.Fetch(ctx, api.host.ControlLive, k.source(), name))
+}
+
+// save updates a configuration that was read, and creates any other.
+func (api configurations) save(ctx context.Context, k kind, c *configuration) error {
+	c.SetGroupVersionKind(registrationv1.SchemeGroupVersion.WithKind(string(k)))
+	fields, err := runtime.DefaultUnstructuredConverter.ToUnstructured(c)
+	if err != nil {
+		return err
+	}
+	obj := &unstructured.Unstructured{Object: fields}
+	if c.UID == "" {
+		_, err = api.client.Resource(k.resource()).Create(ctx, obj, metav1.CreateOptions{})
+		return api.host.ReportRefusal(k.referenceTo(c), "create the configuration", err)
+	}
+	_, err = api.client.Resource(k.resource()).Update(ctx, obj, metav1.UpdateOptions{})
+	return api.host.ReportRefusal(k.referenceTo(c), "update the configuration", err)
+}
+
+func (api configurations) remove(ctx context.Context, k kind, c *configuration) error {
+	err := api.client.Resource(k.resource()).Delete(ctx, c.Name, kube.Exactly(c))
+	return api.host.ReportRefusal(k.referenceTo(c), "delete the webhook configuration "+c.Name, kube.IgnoreNotFound(err))
 }
 
 // owners reads the ClusterRole of --webhook-owner each time. One that was deleted and recreated
@@ -47,153 +111,91 @@ func (s *Server) owners(ctx context.Context) ([]metav1.OwnerReference, error) {
 	return []metav1.OwnerReference{{APIVersion: "rbac.authorization.k8s.io/v1", Kind: "ClusterRole", Name: role.Name, UID: role.UID}}, nil
 }
 
-// configurations is the client of validating or of mutating configurations.
-type configurations[C, List any] interface {
-	Get(context.Context, string, metav1.GetOptions) (*C, error)
-	List(context.Context, metav1.ListOptions) (*List, error)
-	Create(context.Context, *C, metav1.CreateOptions) (*C, error)
-	Update(context.Context, *C, metav1.UpdateOptions) (*C, error)
-	Delete(context.Context, string, metav1.DeleteOptions) error
-}
-
-// kind has what differs between validating and mutating configurations.
-type kind[C, List, W any] struct {
-	name   string
-	client configurations[C, List]
-	items  func(*List) []C
-	parts  func(*C) (*metav1.ObjectMeta, *[]W)
-	target func(W) registrationv1.WebhookClientConfig
-}
-
-func (s *Server) writeValidating(ctx context.Context, want []registrationv1.ValidatingWebhook, sweep bool) error {
-	type (
-		c = registrationv1.ValidatingWebhookConfiguration
-		l = registrationv1.ValidatingWebhookConfigurationList
-		w = registrationv1.ValidatingWebhook
-	)
-	return kind[c, l, w]{
-		name:   validatingKind,
-		client: s.host.Control.AdmissionregistrationV1().ValidatingWebhookConfigurations(),
-		items:  func(list *l) []c { return list.Items },
-		parts:  func(obj *c) (*metav1.ObjectMeta, *[]w) { return &obj.ObjectMeta, &obj.Webhooks },
-		target: func(hook w) registrationv1.WebhookClientConfig { return hook.ClientConfig },
-	}.write(ctx, s, want, sweep)
-}
-
-func (s *Server) writeMutating(ctx context.Context, like []registrationv1.ValidatingWebhook, sweep bool) error {
-	type (
-		c = registrationv1.MutatingWebhookConfiguration
-		l = registrationv1.MutatingWebhookConfigurationList
-		w = registrationv1.MutatingWebhook
-	)
-	var want []w
-	for _, v := range like {
-		want = append(want, w{
-			Name:                    v.Name,
-			ClientConfig:            v.ClientConfig,
-			Rules:                   v.Rules,
-			FailurePolicy:           v.FailurePolicy,
-			MatchPolicy:             v.MatchPolicy,
-			NamespaceSelector:       v.NamespaceSelector,
-			ObjectSelector:          v.ObjectSelector,
-			SideEffects:             v.SideEffects,
-			TimeoutSeconds:          v.TimeoutSeconds,
-			AdmissionReviewVersions: v.AdmissionReviewVersions,
-			MatchConditions:         v.MatchConditions,
-			ReinvocationPolicy:      new(registrationv1.NeverReinvocationPolicy),
-		})
-	}
-	return kind[c, l, w]{
-		name:   mutatingKind,
-		client: s.host.Control.AdmissionregistrationV1().MutatingWebhookConfigurations(),
-		items:  func(list *l) []c { return list.Items },
-		parts:  func(obj *c) (*metav1.ObjectMeta, *[]w) { return &obj.ObjectMeta, &obj.Webhooks },
-		target: func(hook w) registrationv1.WebhookClientConfig { return hook.ClientConfig },
-	}.write(ctx, s, want, sweep)
-}
-
-func (k kind[C, List, W]) write(ctx context.Context, s *Server, want []W, sweep bool) error {
-	if sweep {
-		if err := k.sweep(ctx, s); err != nil {
-			return err
-		}
-	}
-	var owners []metav1.OwnerReference
-	if want != nil {
-		var err error
-		owners, err = s.owners(ctx)
-		if err != nil {
-			return err
-		}
-	}
-	have, err := k.client.Get(ctx, s.name, metav1.GetOptions{})
-	missing := apierrors.IsNotFound(err)
+// ensure gives a configuration the webhooks that plan returns, and returns when they are in force.
+// plan gets those that it has now, and must not change them. With none, the configuration is deleted.
+func (s *Server) ensure(ctx context.Context, k kind, name string, plan func(have []webhook) []webhook) error {
+	stored, err := s.api.get(ctx, k, name)
 	if err != nil {
-		have = new(C)
+		return err
 	}
-	meta, hooks := k.parts(have)
-	sameHooks := err == nil && want != nil && equality.Semantic.DeepEqual(*hooks, want)
-	sameOwners := owners == nil || slices.Equal(meta.OwnerReferences, owners)
-	switch {
-	case missing && want == nil, sameHooks && sameOwners:
-		return nil
-	case err == nil && cmp.Or(meta.Labels[namespaceLabel], s.host.Namespace) != s.host.Namespace:
-		if want == nil {
+	if stored == nil {
+		// Without the annotation, AKS would edit the namespace selectors, and we would edit them back.
+		stored = &configuration{ObjectMeta: metav1.ObjectMeta{
+			Name:        name,
+			Labels:      map[string]string{namespaceLabel: s.host.Namespace},
+			Annotations: map[string]string{"admissions.enforcer/disabled": "true"},
+		}}
+	}
+	if home := cmp.Or(stored.Labels[namespaceLabel], s.host.Namespace); home != s.host.Namespace {
+		if len(plan(nil)) == 0 {
 			return nil
 		}
-		err = fmt.Errorf("%s is of the installation in namespace %s; give this one another --instance, or release name",
-			s.name, meta.Labels[namespaceLabel])
-	case missing:
-		// Without the annotation, AKS would edit the namespace selectors, and we would edit them back.
-		*meta = metav1.ObjectMeta{
-			Name:            s.name,
-			OwnerReferences: owners,
-			Labels:          map[string]string{namespaceLabel: s.host.Namespace},
-			Annotations:     map[string]string{"admissions.enforcer/disabled": "true"},
-		}
-		*hooks = want
-		_, err = k.client.Create(ctx, have, metav1.CreateOptions{})
-		err = s.host.ReportRefusal(referenceTo(k.name, meta), "create the configuration", err)
-	case err == nil && want == nil:
-		err = k.client.Delete(ctx, s.name, kube.Exactly(meta))
-		err = s.host.ReportRefusal(referenceTo(k.name, meta), "delete the configuration", err)
-	case err == nil:
-		*hooks = want
-		if owners != nil {
-			meta.OwnerReferences = owners
-		}
-		_, err = k.client.Update(ctx, have, metav1.UpdateOptions{})
-		err = s.host.ReportRefusal(referenceTo(k.name, meta), "update the configuration", err)
+		return fmt.Errorf("%s is of the installation in namespace %s; give this one another --instance, or release name", name, home)
 	}
+
+	written, err := s.apply(ctx, k, stored, plan(stored.Webhooks))
+	if written && err == nil {
+		s.host.Clock.Sleep(propagation)
+	}
+	return err
+}
+
+// apply makes the write, if any is needed, that gives a configuration the wanted webhooks and owners.
+func (s *Server) apply(ctx context.Context, k kind, stored *configuration, want []webhook) (written bool, _ error) {
+	if len(want) == 0 && stored.UID == "" {
+		return false, nil
+	}
+	if len(want) == 0 {
+		return true, s.api.remove(ctx, k, stored)
+	}
+
+	next := stored.DeepCopy()
+	next.Webhooks = slices.Clone(want)
+	if k == mutating {
+		for i := range next.Webhooks {
+			next.Webhooks[i].ReinvocationPolicy = new(registrationv1.NeverReinvocationPolicy)
+		}
+	}
+	owners, err := s.owners(ctx)
 	if err != nil {
-		return fmt.Errorf("register the webhooks: %w", err)
+		return false, err
 	}
-	s.host.Clock.Sleep(propagation)
-	return nil
+	if owners != nil {
+		next.OwnerReferences = owners
+	}
+	if equality.Semantic.DeepEqual(next, stored) {
+		return false, nil
+	}
+	return true, s.api.save(ctx, k, next)
 }
 
 // sweep removes the configurations that this deployment registered under an earlier --instance. They send
 // requests to this server with an old certificate authority and token, so every request would be refused.
-func (k kind[C, List, W]) sweep(ctx context.Context, s *Server) error {
-	found, err := k.client.List(ctx, metav1.ListOptions{LabelSelector: namespaceLabel + "=" + s.host.Namespace})
+func (s *Server) sweep(ctx context.Context, k kind) error {
+	found, err := kube.FetchAll(ctx, s.host.ControlLive, k.source().Labelled(namespaceLabel+"="+s.host.Namespace))
 	if err != nil {
-		return fmt.Errorf("list the webhook configurations: %w", err)
+		return err
 	}
-	callsThisServer := func(hook W) bool {
-		to := k.target(hook)
+	callsThisServer := func(hook webhook) bool {
+		to := hook.ClientConfig
 		sameService := to.Service != nil && to.Service.Name == s.options.Service
 		sameURL := to.URL != nil && s.options.URL != "" && strings.HasPrefix(*to.URL, strings.TrimSuffix(s.options.URL, "/")+"/")
 		return sameService || sameURL
 	}
-	for _, other := range k.items(found) {
-		meta, hooks := k.parts(&other)
-		if meta.Name == s.name || !slices.ContainsFunc(*hooks, callsThisServer) {
+	for _, other := range found {
+		if instanceOf(other.Name) == s.host.Instance || !slices.ContainsFunc(other.Webhooks, callsThisServer) {
 			continue
 		}
-		s.host.Log.Warn("removing the webhook configuration of an earlier --instance", "name", meta.Name)
-		if err := k.client.Delete(ctx, meta.Name, kube.Exactly(meta)); kube.IgnoreNotFound(err) != nil {
-			return s.host.ReportRefusal(referenceTo(k.name, meta), "delete the webhook configuration "+meta.Name, err)
+		s.host.Log.Warn("removing the webhook configuration of an earlier --instance", "name", other.Name)
+		if err := s.api.remove(ctx, k, other); err != nil {
+			return err
 		}
 	}
 	return nil
+}
+
+// instanceOf takes the name of a configuration, which may be a self-test's.
+func instanceOf(name string) string {
+	instance, _, _ := strings.Cut(strings.TrimPrefix(name, namePrefix), selfTestInfix)
+	return instance
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"net/http"
 	"net/http/httptest"
+	"net/netip"
 	"strings"
 	"testing"
 
@@ -18,7 +19,18 @@ func TestALargeReviewIsRefusedWithoutBeingReadToItsEnd(t *testing.T) {
 		t.Fatal("the request was judged")
 		return nil, nil
 	}
-	s := &Server{host: &kube.Host{Config: kube.Config{Clock: clock.RealClock{}}}, handlers: map[string]handler{"": {judge: judge}}}
+	host := &kube.Host{Config: kube.Config{Clock: clock.RealClock{}}}
+	callers, err := newCallers(host, Options{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	callers.verdicts.Add(netip.MustParseAddr("192.0.2.1"), callerVerdict{reached: host.Clock.Now()}) // httptest's caller
+	s := &Server{
+		host:        host,
+		callers:     callers,
+		handlers:    map[string]handler{"": {judge: judge}},
+		credentials: credentials{accepted: [][]byte{nil}},
+	}
 	body := strings.NewReader(`{"request":{"name":"` + strings.Repeat("x", 2*maxReview) + `"}}`)
 	response := httptest.NewRecorder()
 	s.review(response, httptest.NewRequest(http.MethodPost, "/", body))

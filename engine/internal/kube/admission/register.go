@@ -3,16 +3,16 @@ package admission
 import (
 	"context"
 	"errors"
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
 	"sync"
 	"time"
 
-	registrationv1 "k8s.io/api/admissionregistration/v1"
-	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/trimtab/trimtab/engine/internal/kube"
 )
@@ -23,47 +23,30 @@ const propagation = 100 * time.Millisecond
 // repairRetry is short, since nothing is enforced while a configuration is missing.
 const repairRetry = 5 * time.Second
 
-// These are the values of the argument that chooses between the two webhook configurations.
-const (
-	validatingConfig = false
-	mutatingConfig   = true
-)
-
-// Hook asks for the creates and updates of one kind.
-type Hook struct {
-	// Resource's version may be "*".
-	Resource     schema.GroupVersionResource
-	Subresources []string
-	Namespaces   []string
-	// Everywhere replaces Namespaces. It selects every namespace that a webhook may cover.
-	Everywhere bool
-	// When, if set, is a CEL condition that every request must meet to be sent to the engine.
-	When string
-	// Update is a CEL condition that an update must meet to be sent. Requests that are sent fail while
-	// the engine is down, so it must be false for any update that changes no input.
-	Update string
-}
-
 // registration is the leader's part of a Server.
 type registration struct {
+	api     configurations
 	repairs *kube.Queue[struct{}]
 
 	registering sync.Mutex
 	// wanted maps a handler's name to its hooks.
 	wanted map[string][]Hook
-	// swept records whether the configurations of earlier instances have been removed. Its key is mutatingConfig or validatingConfig.
-	swept map[bool]bool
+	// swept has the kinds in which the configurations of earlier instances have been removed.
+	swept sets.Set[kind]
 }
 
-func (s *Server) prepareRegistration() {
+func (s *Server) prepareRegistration() (err error) {
 	s.wanted = map[string][]Hook{}
-	s.swept = map[bool]bool{}
-	repair := func(ctx context.Context, _ struct{}) (kube.Result, error) {
-		s.registering.Lock()
-		defer s.registering.Unlock()
-		return kube.Result{}, errors.Join(s.write(ctx, validatingConfig), s.write(ctx, mutatingConfig))
-	}
-	s.repairs = kube.NewQueue(s.host, kube.QueueOptions{Name: "webhook_registration", RetryMax: repairRetry}, repair)
+	s.swept = sets.New[kind]()
+	s.repairs = kube.NewQueue(s.host, kube.QueueOptions{Name: "webhook_registration", RetryMax: repairRetry}, s.repair)
+	s.api, err = newConfigurations(s.host)
+	return err
+}
+
+func (s *Server) repair(ctx context.Context, _ struct{}) (kube.Result, error) {
+	s.registering.Lock()
+	defer s.registering.Unlock()
+	return kube.Result{}, s.writeAll(ctx)
 }
 
 // Covers reports whether a webhook may be asked about a kind in a namespace.
@@ -76,54 +59,105 @@ func (s *Server) Covers(resource schema.GroupResource, namespace string) bool {
 }
 
 // Register replaces a handler's hooks, and returns when they are in force.
+//
+// While the API server cannot reach the engine, it adds no kind and no namespace, and returns an Unreachable error.
+// A rule for a webhook that cannot be called would refuse every request. The hooks are added once the self-test passes.
 func (s *Server) Register(ctx context.Context, handler string, hooks []Hook) error {
+	if len(hooks) > 0 {
+		s.selfTest.awaitResult(ctx)
+	}
 	s.registering.Lock()
 	defer s.registering.Unlock()
 	s.wanted[handler] = hooks
-	err := s.write(ctx, s.handlers[handler].mutates)
+	withheld, err := s.write(ctx, s.handlers[handler].kind)
 	if err != nil {
 		s.repairs.Add(struct{}{}) // The repair queue may retry sooner than the caller does.
+		return err
 	}
-	return err
-}
-
-// Lead repairs the configurations when somebody edits them, or when the certificate changes.
-// Only the leader may call it.
-func (s *Server) Lead(ctx context.Context) error {
-	var running sync.WaitGroup
-	defer running.Wait()
-	watch := func(configurations kube.Resource[*metav1.PartialObjectMetadata]) {
-		ours := kube.Private(s.host, configurations.Named(s.name))
-		ours.Watch(func(_, _ *metav1.PartialObjectMetadata) { s.repairs.Add(struct{}{}) })
-		running.Go(func() { ours.Run(ctx) })
+	if withheld != nil {
+		return Unreachable{withheld}
 	}
-	if len(s.names(validatingConfig)) > 0 {
-		watch(validatingResource())
-	}
-	if len(s.names(mutatingConfig)) > 0 {
-		watch(mutatingResource())
-	}
-	s.repairs.Run(ctx)
 	return nil
 }
 
-// names lists either the mutating or the validating handlers.
-func (s *Server) names(mutating bool) []string {
-	return slices.DeleteFunc(slices.Sorted(maps.Keys(s.handlers)), func(name string) bool { return s.handlers[name].mutates != mutating })
+// Unreachable is the error of a Register that waits for the self-test to pass.
+type Unreachable struct{ error }
+
+// Lead runs the self-test, and changes the webhooks' paths.
+// It repairs the configurations when somebody edits them, or when the credentials change. Only the leader may call it.
+func (s *Server) Lead(ctx context.Context) error {
+	rotate := func(ctx context.Context) {
+		s.host.Every(ctx, s.options.PathRotation, func() {
+			if err := s.rotate(ctx); err != nil && ctx.Err() == nil {
+				s.host.Log.Warn("could not change the webhooks' paths; the present ones stay", "error", err)
+			}
+		})
+	}
+	loops := []func(context.Context){s.repairs.Run, s.selfTest.queue.Run, rotate}
+	for _, k := range s.kinds() {
+		ours := kube.Private(s.host, k.metadata().Named(s.name))
+		ours.Watch(func(_, _ *metav1.PartialObjectMetadata) { s.repairs.Add(struct{}{}) })
+		loops = append(loops, ours.Run)
+	}
+	kube.Together(ctx, loops...)
+	return nil
 }
 
-func (s *Server) write(ctx context.Context, mutating bool) error {
-	names := s.names(mutating)
-	// A new leader waits until every handler has called Register. Otherwise it could remove a webhook that is still needed.
+// kinds lists the kinds of configuration that have a handler. The engine may have no permissions for the other.
+func (s *Server) kinds() []kind {
+	return slices.DeleteFunc([]kind{validating, mutating}, func(k kind) bool { return len(s.names(k)) == 0 })
+}
+
+// names lists the handlers of one kind.
+func (s *Server) names(k kind) []string {
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(s.handlers)), func(name string) bool { return s.handlers[name].kind != k })
+}
+
+// writeAll brings every configuration up to date. The caller holds the lock registering.
+func (s *Server) writeAll(ctx context.Context) error {
+	var errs []error
+	for _, k := range s.kinds() {
+		_, err := s.write(ctx, k)
+		errs = append(errs, err)
+	}
+	return errors.Join(append(errs, s.writeSelfTest(ctx))...)
+}
+
+// write brings one configuration up to date. If it leaves out a rule, withheld is the self-test's result.
+func (s *Server) write(ctx context.Context, k kind) (withheld, err error) {
+	plan := func(have []webhook) []webhook {
+		want := s.wantedWebhooks(k)
+		problem := s.selfTest.result()
+		if problem == nil {
+			return want
+		}
+		want, complete := withoutNewCoverage(want, have)
+		if !complete {
+			withheld = problem
+		}
+		return want
+	}
+	// A new leader keeps the rules until every handler has called Register. Otherwise it could remove one that is still needed.
 	unregistered := func(name string) bool {
 		_, registered := s.wanted[name]
 		return !registered
 	}
-	if len(names) == 0 || slices.ContainsFunc(names, unregistered) {
-		return nil
+	if slices.ContainsFunc(s.names(k), unregistered) {
+		plan = s.withPresentCredentials
+	} else if !s.swept.Has(k) {
+		if err := s.sweep(ctx, k); err != nil {
+			return nil, fmt.Errorf("register the webhooks: %w", err)
+		}
+		s.swept.Insert(k)
 	}
-	var want []registrationv1.ValidatingWebhook
-	for _, name := range names {
+	if err := s.ensure(ctx, k, s.name, plan); err != nil {
+		return nil, fmt.Errorf("register the webhooks: %w", err)
+	}
+	return withheld, nil
+}
+
+func (s *Server) wantedWebhooks(k kind) (want []webhook) {
+	for _, name := range s.names(k) {
 		for _, hook := range s.wanted[name] {
 			hook.Namespaces = slices.DeleteFunc(slices.Sorted(slices.Values(hook.Namespaces)), func(namespace string) bool {
 				return !s.Covers(hook.Resource.GroupResource(), namespace)
@@ -133,75 +167,18 @@ func (s *Server) write(ctx context.Context, mutating bool) error {
 			}
 		}
 	}
-	slices.SortFunc(want, func(a, b registrationv1.ValidatingWebhook) int { return strings.Compare(a.Name, b.Name) })
-	write := s.writeValidating
-	if mutating {
-		write = s.writeMutating
-	}
-	err := write(ctx, want, !s.swept[mutating])
-	s.swept[mutating] = s.swept[mutating] || err == nil
-	return err
+	slices.SortFunc(want, func(a, b webhook) int { return strings.Compare(a.Name, b.Name) })
+	return want
 }
 
-// webhook sets every field that has a default, so that the result compares equal to what the API server stores.
-func (s *Server) webhook(handler string, hook Hook) registrationv1.ValidatingWebhook {
-	credentials := s.current()
-	path := "/" + handler + "/" + credentials.token
-	client := registrationv1.WebhookClientConfig{CABundle: credentials.bundle()}
-	if s.options.URL != "" {
-		client.URL = new(strings.TrimSuffix(s.options.URL, "/") + path)
-	} else {
-		client.Service = &registrationv1.ServiceReference{
-			Namespace: s.host.Namespace,
-			Name:      s.options.Service,
-			Path:      &path,
-			Port:      new(int32(443)),
+func (s *Server) withPresentCredentials(have []webhook) []webhook {
+	hooks := slices.Clone(have)
+	for i := range hooks {
+		for handler := range s.handlers {
+			if strings.HasSuffix(hooks[i].Name, nameSuffix(handler)) {
+				hooks[i].ClientConfig = s.clientConfig(handler)
+			}
 		}
 	}
-	resources := []string{hook.Resource.Resource}
-	for _, subresource := range hook.Subresources {
-		resources = append(resources, hook.Resource.Resource+"/"+subresource)
-	}
-	conditions := []registrationv1.MatchCondition{{
-		Name:       "changes-an-input",
-		Expression: "request.operation != 'UPDATE' || (" + hook.Update + ")",
-	}}
-	if hook.Resource.GroupResource() == corev1.Resource("services") {
-		conditions = append(conditions, registrationv1.MatchCondition{
-			Name: "not-the-api-server", Expression: "request.namespace != 'default' || object.metadata.?name.orValue('') != 'kubernetes'",
-		})
-	}
-	if hook.When != "" {
-		conditions = append(conditions, registrationv1.MatchCondition{Name: "concerns-us", Expression: hook.When})
-	}
-	namespaces := metav1.LabelSelectorRequirement{
-		Key:      corev1.LabelMetadataName,
-		Operator: metav1.LabelSelectorOpIn,
-		Values:   slices.Compact(hook.Namespaces),
-	}
-	if hook.Everywhere {
-		namespaces.Operator = metav1.LabelSelectorOpNotIn
-		namespaces.Values = []string{metav1.NamespaceSystem, s.host.Namespace}
-	}
-	return registrationv1.ValidatingWebhook{
-		Name:         hook.Resource.GroupResource().String() + "." + handler + ".trimtab.dev",
-		ClientConfig: client,
-		Rules: []registrationv1.RuleWithOperations{{
-			Operations: []registrationv1.OperationType{registrationv1.Create, registrationv1.Update},
-			Rule: registrationv1.Rule{
-				APIGroups:   []string{hook.Resource.Group},
-				APIVersions: []string{hook.Resource.Version},
-				Resources:   resources,
-				Scope:       new(registrationv1.NamespacedScope),
-			},
-		}},
-		NamespaceSelector:       &metav1.LabelSelector{MatchExpressions: []metav1.LabelSelectorRequirement{namespaces}},
-		ObjectSelector:          &metav1.LabelSelector{},
-		MatchConditions:         conditions,
-		MatchPolicy:             new(registrationv1.Equivalent),
-		FailurePolicy:           new(registrationv1.FailurePolicyType(s.options.FailurePolicy)),
-		SideEffects:             new(registrationv1.SideEffectClassNoneOnDryRun),
-		TimeoutSeconds:          new(int32(Timeout.Seconds())),
-		AdmissionReviewVersions: []string{"v1"},
-	}
+	return hooks
 }

@@ -3,11 +3,11 @@ package admission
 import (
 	"context"
 	"errors"
-	"strings"
+	"slices"
 
 	registrationv1 "k8s.io/api/admissionregistration/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/client-go/kubernetes"
+
+	"github.com/trimtab/trimtab/engine/internal/kube"
 )
 
 // Configuration is a webhook configuration that an engine has registered.
@@ -15,48 +15,40 @@ type Configuration struct {
 	Kind, Name string
 	// Namespace and Instance say which engine it calls.
 	Namespace, Instance string
+	// SelfTest means that it covers nothing but the engine's self-test.
+	SelfTest bool
 	// Refuses means that the requests which it covers are refused while that engine does not answer.
 	Refuses bool
 }
 
+// Effect says what the configuration does while its engine does not answer.
+func (c Configuration) Effect() string {
+	if c.Refuses {
+		return c.Kind + " " + c.Name + " refuses the requests that it covers"
+	}
+	return c.Kind + " " + c.Name + " admits the requests that it covers unchecked"
+}
+
 // Registered lists the configurations of every installation. If one kind cannot be listed, it returns the other, and the error.
-func Registered(ctx context.Context, client kubernetes.Interface) (all []Configuration, _ error) {
-	api := client.AdmissionregistrationV1()
-	ours := metav1.ListOptions{LabelSelector: namespaceLabel}
-
-	validating, validatingErr := api.ValidatingWebhookConfigurations().List(ctx, ours)
-	if validatingErr == nil {
-		for _, item := range validating.Items {
-			c := newConfiguration(validatingKind, item.ObjectMeta)
-			for _, hook := range item.Webhooks {
-				c.Refuses = c.Refuses || refuses(hook.FailurePolicy)
-			}
-			all = append(all, c)
-		}
+func Registered(ctx context.Context, live kube.Live) (all []Configuration, _ error) {
+	var errs []error
+	for _, k := range []kind{validating, mutating} {
+		errs = append(errs, kube.Each(ctx, live, k.source().Labelled(namespaceLabel), func(c *configuration) error {
+			home, instance := c.Labels[namespaceLabel], instanceOf(c.Name)
+			all = append(all, Configuration{
+				Kind:      string(k),
+				Name:      c.Name,
+				Namespace: home,
+				Instance:  instance,
+				SelfTest:  c.Name == selfTestName(home, instance),
+				Refuses:   slices.ContainsFunc(c.Webhooks, refuses),
+			})
+			return nil
+		}))
 	}
-
-	mutating, mutatingErr := api.MutatingWebhookConfigurations().List(ctx, ours)
-	if mutatingErr == nil {
-		for _, item := range mutating.Items {
-			c := newConfiguration(mutatingKind, item.ObjectMeta)
-			for _, hook := range item.Webhooks {
-				c.Refuses = c.Refuses || refuses(hook.FailurePolicy)
-			}
-			all = append(all, c)
-		}
-	}
-	return all, errors.Join(validatingErr, mutatingErr)
+	return all, errors.Join(errs...)
 }
 
-func newConfiguration(kind string, meta metav1.ObjectMeta) Configuration {
-	return Configuration{
-		Kind:      kind,
-		Name:      meta.Name,
-		Namespace: meta.Labels[namespaceLabel],
-		Instance:  strings.TrimPrefix(meta.Name, "trimtab-"),
-	}
-}
-
-func refuses(policy *registrationv1.FailurePolicyType) bool {
-	return policy == nil || *policy == registrationv1.Fail
+func refuses(hook webhook) bool {
+	return hook.FailurePolicy == nil || *hook.FailurePolicy == registrationv1.Fail
 }

@@ -3,16 +3,13 @@
 package admission
 
 import (
-	"bytes"
 	"context"
-	"crypto/subtle"
 	"crypto/tls"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"log/slog"
-	"maps"
 	"net"
 	"net/http"
 	"net/url"
@@ -23,11 +20,8 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 	admissionv1 "k8s.io/api/admission/v1"
-	registrationv1 "k8s.io/api/admissionregistration/v1"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/client-go/util/retry"
 
 	"github.com/trimtab/trimtab/engine/internal/decision"
 	"github.com/trimtab/trimtab/engine/internal/kube"
@@ -41,44 +35,9 @@ const (
 	nearTimeout = Timeout - time.Second
 	// maxReview fits two of the largest objects that the API server accepts, with room to spare.
 	maxReview = 8 << 20
+	// namePrefix comes before the instance in the names of its Secret and its webhook configurations.
+	namePrefix = "trimtab-"
 )
-
-// Options say where the webhooks are served, and how the API server gets there.
-type Options struct {
-	Address string
-	// One of URL and Service is set. The Service is in the engine's namespace, on port 443.
-	URL, Service  string
-	FailurePolicy string
-	// Owner, if set, is a ClusterRole that owns the configurations. Deleting it deletes them.
-	Owner string
-}
-
-// Reachable reports whether the options tell the API server how to reach the engine.
-func (o Options) Reachable() bool { return o.URL != "" || o.Service != "" }
-
-// Validate checks the options without using them.
-func (o Options) Validate() error {
-	if o.FailurePolicy != string(registrationv1.Fail) && o.FailurePolicy != string(registrationv1.Ignore) {
-		return fmt.Errorf("--webhook-failure-policy is %q; want Fail or Ignore", o.FailurePolicy)
-	}
-	if o.URL == "" {
-		return nil
-	}
-	if u, err := url.Parse(o.URL); err != nil || !isHTTPSOrigin(u) {
-		return fmt.Errorf("--webhook-url is %q; want https://HOST:PORT", o.URL)
-	}
-	if o.Service != "" {
-		return errors.New("give --webhook-url or --webhook-service, not both")
-	}
-	return nil
-}
-
-// isHTTPSOrigin reports whether u is an https URL with a host, and with no path or query.
-func isHTTPSOrigin(u *url.URL) bool {
-	hasPath := u.Path != "" && u.Path != "/"
-	hasQuery := u.RawQuery != ""
-	return u.Scheme == "https" && u.Hostname() != "" && !hasPath && !hasQuery
-}
 
 // Validator returns nil to admit a request. An API error refuses the request with that
 // error's message. Any other error means that the request could not be checked.
@@ -101,7 +60,7 @@ func Set(path string, value any) Change { return Change{"add", path, value} }
 
 type handler struct {
 	judge    Mutator
-	mutates  bool
+	kind     kind
 	throttle *throttle
 }
 
@@ -116,12 +75,17 @@ type Server struct {
 	handlers map[string]handler
 	took     *prometheus.HistogramVec
 	renewals *kube.Queue[struct{}]
+	callers  *callers
+
+	// syncing keeps an earlier read of the Secret from replacing the credentials of a later one.
+	syncing sync.Mutex
 
 	mu          sync.Mutex
 	credentials credentials
 	leaf        *tls.Certificate
 
 	registration
+	selfTest *selfTest
 }
 
 // New binds the address and fetches or makes the credentials. The caller closes the Server.
@@ -129,7 +93,7 @@ func New(ctx context.Context, host *kube.Host, options Options) (s *Server, err 
 	s = &Server{
 		host:     host,
 		options:  options,
-		name:     "trimtab-" + host.Instance,
+		name:     namePrefix + host.Instance,
 		handlers: map[string]handler{},
 		hostname: options.Service + "." + host.Namespace + ".svc",
 		took: promauto.With(host.Metrics).NewHistogramVec(prometheus.HistogramOpts{
@@ -141,11 +105,19 @@ func New(ctx context.Context, host *kube.Host, options Options) (s *Server, err 
 	if u, err := url.Parse(options.URL); err == nil && options.URL != "" {
 		s.hostname = u.Hostname()
 	}
-	refreshHourly := func(ctx context.Context, _ struct{}) (kube.Result, error) {
-		return kube.Result{After: time.Hour}, s.refresh(ctx)
+	// A replica whose watch has stalled still reads each token before it is used.
+	period := min(time.Hour, options.PathRotation/2)
+	refresh := func(ctx context.Context, _ struct{}) (kube.Result, error) {
+		return kube.Result{After: period}, s.refresh(ctx)
 	}
-	s.renewals = kube.NewQueue(host, kube.QueueOptions{Name: "webhook_certificate"}, refreshHourly)
-	s.prepareRegistration()
+	s.renewals = kube.NewQueue(host, kube.QueueOptions{Name: "webhook_certificate"}, refresh)
+	s.selfTest = newSelfTest(s)
+	if s.callers, err = newCallers(host, options); err != nil {
+		return nil, err
+	}
+	if err := s.prepareRegistration(); err != nil {
+		return nil, err
+	}
 	if _, err := s.owners(ctx); err != nil {
 		return nil, err
 	}
@@ -167,66 +139,18 @@ func (s *Server) Handle(name string, validator Validator) {
 	judge := func(ctx context.Context, r *admissionv1.AdmissionRequest) ([]Change, error) {
 		return nil, validator(ctx, r)
 	}
-	s.handlers[name] = handler{judge: judge, throttle: &throttle{}}
+	s.add(name, handler{judge: judge, kind: validating})
 }
 
 // Mutate adds a mutator under a name. Call it before Serve.
 func (s *Server) Mutate(name string, mutator Mutator) {
-	s.handlers[name] = handler{judge: mutator, mutates: true, throttle: &throttle{}}
+	s.add(name, handler{judge: mutator, kind: mutating})
 }
 
-// refresh reads the Secret, and renews it if necessary. Any replica may call it.
-func (s *Server) refresh(ctx context.Context) error {
-	ctx = kube.Unlogged(ctx)
-	secrets := s.host.Control.CoreV1().Secrets(s.host.Namespace)
-	raced := func(err error) bool { return apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) }
-	err := retry.OnError(retry.DefaultRetry, raced, func() error {
-		secret, err := secrets.Get(ctx, s.name, metav1.GetOptions{})
-		if apierrors.IsNotFound(err) {
-			secret = &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: s.name, Labels: map[string]string{"trimtab.dev/store": "webhook"}}}
-		} else if err != nil {
-			return err
-		}
-		data, renewed, err := renew(secret.Data, s.host.Clock.Now())
-		if err == nil && !maps.EqualFunc(data, secret.Data, bytes.Equal) {
-			secret.Data = data
-			if secret.UID == "" {
-				_, err = secrets.Create(ctx, secret, metav1.CreateOptions{})
-			} else {
-				_, err = secrets.Update(ctx, secret, metav1.UpdateOptions{})
-			}
-			// The reference keeps the Secret's data away from the recorder.
-			about := &corev1.ObjectReference{APIVersion: "v1", Kind: "Secret", Namespace: s.host.Namespace, Name: s.name, UID: secret.UID}
-			err = s.host.ReportRefusal(about, "write the Secret", err)
-		}
-		if err == nil {
-			s.mu.Lock()
-			s.credentials = renewed
-			s.mu.Unlock()
-			s.repairs.Add(struct{}{})
-		}
-		return err
-	})
-	if err != nil {
-		return fmt.Errorf("keep the webhooks' certificate in Secret %s/%s: %w", s.host.Namespace, s.name, err)
-	}
-	return nil
-}
-
-func (s *Server) current() credentials {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.credentials
-}
-
-func (s *Server) certificate(*tls.ClientHelloInfo) (_ *tls.Certificate, err error) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	leaf, err := s.credentials.leaf(s.leaf, s.hostname, s.host.Clock.Now())
-	if err == nil {
-		s.leaf = leaf
-	}
-	return leaf, err
+func (s *Server) add(name string, h handler) {
+	h.throttle = &throttle{}
+	s.handlers[name] = h
+	s.took.WithLabelValues(name, failed) // The series starts at zero, so that an alert sees the first failure.
 }
 
 // Serve answers until ctx ends, and then finishes the requests in flight.
@@ -244,7 +168,7 @@ func (s *Server) Serve(ctx context.Context) error {
 	mux.HandleFunc("POST /{name}/{token}", s.review)
 	server := &http.Server{
 		Handler: mux, ReadTimeout: Timeout, IdleTimeout: 5 * time.Minute,
-		TLSConfig: &tls.Config{GetCertificate: s.certificate, MinVersion: tls.VersionTLS12},
+		TLSConfig: &tls.Config{GetCertificate: s.certificate, MinVersion: tls.VersionTLS12, ClientAuth: s.callers.clientAuth()},
 		ErrorLog:  slog.NewLogLogger(s.host.Log.Handler(), slog.LevelWarn),
 	}
 	running.Go(func() {
@@ -272,14 +196,24 @@ const (
 func (s *Server) review(w http.ResponseWriter, r *http.Request) {
 	name := r.PathValue("name")
 	h := s.handlers[name]
-	if h.judge == nil || subtle.ConstantTimeCompare([]byte(r.PathValue("token")), []byte(s.current().token)) != 1 {
+	isSelfTest := name == selfTestHandler
+	if (h.judge == nil && !isSelfTest) || !s.current().accepts(r.PathValue("token")) {
 		http.NotFound(w, r)
 		return
 	}
 	start := s.host.Clock.Now()
+	untrusted := s.callers.check(r)
+	if untrusted != nil && !isSelfTest {
+		http.Error(w, untrusted.Error(), http.StatusForbidden)
+		return
+	}
 	review, ok := readReview(http.MaxBytesReader(w, r.Body, maxReview))
 	if !ok {
 		http.Error(w, "want an AdmissionReview of at most 8 MiB", http.StatusBadRequest)
+		return
+	}
+	if isSelfTest {
+		writeResponse(w, review, answerSelfTest(review.Request, untrusted))
 		return
 	}
 
@@ -296,6 +230,10 @@ func (s *Server) review(w http.ResponseWriter, r *http.Request) {
 		http.Error(w, truncate.Text(err.Error(), truncate.Message), http.StatusInternalServerError)
 		return
 	}
+	writeResponse(w, review, response)
+}
+
+func writeResponse(w http.ResponseWriter, review admissionv1.AdmissionReview, response *admissionv1.AdmissionResponse) {
 	w.Header().Set("Content-Type", "application/json")
 	_ = json.NewEncoder(w).Encode(admissionv1.AdmissionReview{TypeMeta: review.TypeMeta, Response: response})
 }

@@ -40,8 +40,7 @@ type Registry struct {
 	loader *decision.Loader
 	set    *decision.Set
 	served []string
-	// howToServe names, for each point, the flags that make an engine serve it.
-	howToServe map[string]string
+	points status.Points
 
 	store          store.Store
 	histories      store.Histories
@@ -68,7 +67,7 @@ type Registry struct {
 }
 
 // New returns a Registry for the points that set already serves.
-func New(host *kube.Host, loader *decision.Loader, set *decision.Set, howToServe map[string]string) (*Registry, error) {
+func New(host *kube.Host, loader *decision.Loader, set *decision.Set, points status.Points) (*Registry, error) {
 	entries := kube.Keep(kube.ConfigMaps().In(host.Namespace).Labelled("!"+kube.WorkLabel), store.NewEntry)
 	replicas := kube.Keep(kube.Leases().In(host.Namespace).Labelled(store.ReplicaSelector), store.NewReplica)
 	r := &Registry{
@@ -76,7 +75,7 @@ func New(host *kube.Host, loader *decision.Loader, set *decision.Set, howToServe
 		loader:         loader,
 		set:            set,
 		served:         set.Served(),
-		howToServe:     howToServe,
+		points:         points,
 		store:          store.Store{Client: host.Control, Namespace: host.Namespace},
 		configMaps:     host.Control.CoreV1().ConfigMaps(host.Namespace),
 		configMapCache: kube.Private(host, entries),
@@ -103,6 +102,7 @@ func New(host *kube.Host, loader *decision.Loader, set *decision.Set, howToServe
 	r.limit = &moduleLimit{max: maxModules, entries: r.entries, changed: r.loads.Add}
 	// Compiling Wasm leaves tens of MiB of garbage, which an idle process would hold for minutes.
 	r.tidy = host.NewTrigger("module_memory", debug.FreeOSMemory)
+	host.OnProblems(r.publishProblems)
 	r.configMapCache.Watch(r.configMapChanged)
 	r.leaseCache.Watch(r.leaseChanged)
 	return r, errors.Join(
@@ -130,6 +130,14 @@ func New(host *kube.Host, loader *decision.Loader, set *decision.Set, howToServe
 // Tell records in this replica's Lease the settings that affect modules' inputs.
 func (r *Registry) Tell(settings map[string]string) {
 	r.self.edit(func(all *status.Report) { all.Settings = settings })
+}
+
+func (r *Registry) publishProblems(problems kube.Problems) {
+	r.self.edit(func(all *status.Report) {
+		all.WebhookProblem = problems.Webhook
+		all.StockProblems = problems.Stock
+	})
+	r.reports.Add(struct{}{})
 }
 
 // Run loads modules until ctx ends. It returns an error if it cannot start, or if this replica cannot load a revision

@@ -115,7 +115,7 @@ func (s *self) reportAbout(module string, p *store.Replica) status.Report {
 	if !found {
 		return p.Report
 	}
-	return status.Report{Points: p.Points, Modules: map[string]status.ModuleReport{module: line}}
+	return status.Report{Points: p.Points, WebhookProblem: p.WebhookProblem, Modules: map[string]status.ModuleReport{module: line}}
 }
 
 // suspect marks a revision in the Lease. The caller calls unmark as soon as the danger is over, even if err is not nil.

@@ -64,7 +64,7 @@ func (r *Registry) writeStatus(ctx context.Context, name string) (kube.Result, e
 		Fingerprint: current.Fingerprint,
 		History:     r.cachedHistory(name),
 	}
-	if sum, known := status.Sum(module, reports, status.Points{Check: r.loader.CheckPoint, HowToServe: r.howToServe}); known {
+	if sum, known := status.Sum(module, reports, r.points); known {
 		return kube.Result{}, r.setStatus(ctx, current, sum)
 	}
 	return kube.Result{}, nil

@@ -25,6 +25,10 @@ type Report struct {
 	Candidate bool `json:"candidate,omitempty"`
 	// Leads means that the replica is the leader of its instance.
 	Leads bool `json:"leads,omitempty"`
+	// WebhookProblem says why the API server cannot reach the instance's webhooks. Only its leader knows.
+	WebhookProblem string `json:"webhookProblem,omitempty"`
+	// StockProblems has a message for each controller in --replace whose stock counterpart runs.
+	StockProblems map[string]string `json:"stockProblems,omitempty"`
 	// Suspects are the revisions in Wasm that the replica is loading.
 	// If the process ends meanwhile, the Lease that is left behind names them.
 	Suspects []string `json:"suspects,omitempty"`
@@ -60,7 +64,7 @@ func (r Report) SaysTheSame(other Report, module string) bool {
 	}
 	// A shadow's counts are not in its status.
 	otherLine.Shadow = line.Shadow
-	return line == otherLine && slices.Equal(r.Points, other.Points)
+	return line == otherLine && slices.Equal(r.Points, other.Points) && r.WebhookProblem == other.WebhookProblem
 }
 
 // stored returns a name or a fingerprint in the form that this report has it.

@@ -25,7 +25,7 @@ const (
 	RolledBack State = "RolledBack"
 	// Failed means that the text did not load. The last good revision serves.
 	Failed State = "Failed"
-	// Unserved means that no engine runs the point.
+	// Unserved means that no engine runs the point, or that the API server cannot reach its webhook.
 	Unserved State = "Unserved"
 	// Superseded means that a newer ConfigMap has the same trimtab.dev/module label.
 	Superseded State = "Superseded"

@@ -26,6 +26,8 @@ type Points struct {
 	Check func(point string) error
 	// HowToServe names, for each point, the flags that make an engine serve it.
 	HowToServe map[string]string
+	// ByWebhook lists the points that are asked by a webhook.
+	ByWebhook []string
 }
 
 // Sum combines the live replicas' reports into a module's status. It trusts only reports about
@@ -50,6 +52,9 @@ func Sum(m Module, reports []Report, points Points) (sum Status, known bool) {
 	case servers.all == 0:
 		sum.State = Unserved
 		sum.Message = fmt.Sprintf("no engine runs %s; start one with %s", point, points.HowToServe[point])
+	case servers.webhookProblem != "" && slices.Contains(points.ByWebhook, point):
+		sum.State = Unserved
+		sum.Message = Shorten(servers.webhookProblem)
 	case servers.behind > 0:
 		sum.State = Pending
 		sum.Message = fmt.Sprintf("%d of %d replicas have loaded it", servers.all-servers.behind, servers.all)
@@ -129,6 +134,8 @@ type serverCount struct {
 	behind int
 	// shadows counts those that do, and run it as a shadow.
 	shadows int
+	// webhookProblem is the first that any of them reports.
+	webhookProblem string
 }
 
 func (m Module) countServers(reports []Report) (count serverCount) {
@@ -137,6 +144,7 @@ func (m Module) countServers(reports []Report) (count serverCount) {
 			continue
 		}
 		count.all++
+		count.webhookProblem = cmp.Or(count.webhookProblem, report.WebhookProblem)
 		line, upToDate := m.lineIn(report)
 		due := line.Observed
 		if m.rolledBack() {

@@ -134,7 +134,9 @@ func (s Store) Unlabelled(ctx context.Context, name string) string {
 
 // Engine is what a running replica publishes in its Lease.
 type Engine struct {
-	Points []string
+	// Namespace is the engine's.
+	Namespace string
+	Points    []string
 	// Settings are those of its flags that shape modules' inputs, by name.
 	Settings map[string]string
 	// Candidate means that the replica is able to lead.
@@ -144,6 +146,12 @@ type Engine struct {
 	// report has the shadows' counts.
 	report status.Report
 }
+
+// WebhookProblem says why the API server cannot reach the webhooks of the replica's instance, or is empty.
+func (e Engine) WebhookProblem() string { return e.report.WebhookProblem }
+
+// StockProblems has a message for each controller in --replace whose stock counterpart the replica has seen at work.
+func (e Engine) StockProblems() map[string]string { return e.report.StockProblems }
 
 // Engines returns the replicas that have renewed their Lease lately.
 func (s Store) Engines(ctx context.Context, now time.Time) (live []Engine, err error) {
@@ -156,7 +164,7 @@ func (s Store) Engines(ctx context.Context, now time.Time) (live []Engine, err e
 		if now.Sub(p.Renewed) >= LeaseDuration {
 			continue
 		}
-		live = append(live, Engine{Points: p.Points, Settings: p.Settings, Leads: p.Leads, report: p.Report})
+		live = append(live, Engine{Namespace: p.Namespace, Points: p.Points, Settings: p.Settings, Leads: p.Leads, report: p.Report})
 	}
 	return live, nil
 }

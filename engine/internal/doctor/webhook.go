@@ -1,0 +1,87 @@
+package doctor
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/trimtab/trimtab/engine/internal/app"
+	"github.com/trimtab/trimtab/engine/internal/controller"
+	"github.com/trimtab/trimtab/engine/internal/installation"
+	"github.com/trimtab/trimtab/engine/internal/kube/admission"
+)
+
+// checkWebhooks has the API server call each running instance that serves webhooks.
+func (e *exam) checkWebhooks(ctx context.Context) (findings []Finding, _ error) {
+	configurations, err := admission.Registered(ctx, e.host.Live)
+	if err != nil {
+		return nil, err
+	}
+	for _, r := range e.runningIn(e.host.Namespace) {
+		hasSelfTest := slices.ContainsFunc(configurations, func(c admission.Configuration) bool {
+			return c.SelfTest && c.Namespace == r.Home && c.Instance == r.Instance
+		})
+		switch {
+		case hasSelfTest:
+			findings = append(findings, e.callWebhook(ctx, r))
+		case reportedProblem(r) != "":
+			findings = append(findings, problem(logsCommand(r), "instance %s: %s", r.Instance, reportedProblem(r)))
+		case mayServeWebhooks(r):
+			findings = append(findings, unknown("instance %s has registered no self-test; "+
+				"it has no leader yet, serves no webhook, or is of an earlier release", r.Instance))
+		}
+	}
+	if findings == nil {
+		findings = append(findings, unknown("no running engine serves webhooks, so there is none to call"))
+	}
+	return findings, nil
+}
+
+func mayServeWebhooks(r installation.Running) bool {
+	return slices.ContainsFunc(app.Controllers(), func(c controller.Descriptor) bool {
+		return c.Default == controller.WithWebhooks && r.Serves(c)
+	})
+}
+
+func reportedProblem(r installation.Running) (message string) {
+	for _, replica := range r.Replicas {
+		message = cmp.Or(message, replica.WebhookProblem())
+	}
+	return message
+}
+
+func logsCommand(r installation.Running) string {
+	return fmt.Sprintf("kubectl -n %s logs -l app.kubernetes.io/instance=%s --tail=100", r.Home, quote(r.Instance))
+}
+
+func (e *exam) callWebhook(ctx context.Context, r installation.Running) Finding {
+	err := admission.TestReach(ctx, e.host.Control, e.host.Clock, r.Home, r.Instance)
+	if err == nil {
+		return ok("the API server reaches instance %s", r.Instance)
+	}
+	upgrade := fmt.Sprintf("helm upgrade -n %s %s CHART --reuse-values", r.Home, quote(r.Instance))
+	var fix string
+	switch {
+	case errors.Is(err, admission.ErrCallTimedOut), errors.Is(err, admission.ErrCallFailed):
+		fix = e.routeCommand(upgrade)
+	case strings.Contains(err.Error(), "--webhook-trusted-namespaces"):
+		fix = upgrade + " --set 'settings.webhook-trusted-namespaces={kube-system,NAMESPACE}'"
+	case strings.Contains(err.Error(), "--webhook-client-ca"):
+		fix = upgrade + " --set-file webhook.clientCA=FILE   # or --set webhook.clientCA= to ask for no certificate"
+	default:
+		return couldNotCheck(err)
+	}
+	return problem(fix, "the API server cannot reach instance %s: %v", r.Instance, err)
+}
+
+// routeCommand returns the usual cure on the cluster's platform for a webhook that cannot be reached.
+func (e *exam) routeCommand(upgrade string) string {
+	// A private GKE cluster lets its control plane reach only ports 443 and 10250 of the nodes and their pods.
+	if info, err := e.host.Control.Discovery().ServerVersion(); err == nil && strings.Contains(info.GitVersion, "-gke.") {
+		return upgrade + " --set webhook.port=10250,hostNetwork=false"
+	}
+	return upgrade + " --set hostNetwork=true --set-json 'webhook.allowFrom=[]'   # unless a firewall blocks webhook.port"
+}
