@@ -29,9 +29,9 @@ lint: export GOLANGCI_LINT_CACHE := $(CURDIR)/bin/lint-cache
 lint:
 	go run ./hack/gen -check
 	actionlint=$$($(FETCH) actionlint) && "$$actionlint" .github/workflows/*.yml
-	go vet -tags peer,languages,release,chaos ./...
+	go vet -tags peer,languages,release,chaos,node ./...
 	GOOS=wasip1 GOARCH=wasm go vet ./sdk/... ./plugins/... ./internal/wire/...
-	linter=$$($(FETCH) golangci-lint) && "$$linter" run --build-tags peer,languages,release,chaos ./... && \
+	linter=$$($(FETCH) golangci-lint) && "$$linter" run --build-tags peer,languages,release,chaos,node ./... && \
 		(cd hack/release && "$$linter" run ./...) && \
 		GOOS=wasip1 GOARCH=wasm "$$linter" run --disable unused ./sdk/... ./plugins/...
 
@@ -65,6 +65,11 @@ chaos:
 	@$(FETCH) >/dev/null
 	go test -tags chaos -run Chaos -count=1 -v -timeout 60m ./test/e2e -chaos.for $(or $(CHAOS),10m) -chaos.seed $(or $(SEED),1) \
 		-chaos.only '$(FAULTS)' -engine '$(abspath $(ENGINE))'
+
+# The chart on a real node. Needs root on Linux, and the programs that .ci/node gets. RUN picks tests, as in RUN=Chart/upgrade.
+.PHONY: node-test
+node-test:
+	go test -tags node -run '$(RUN)' -count=1 -v -timeout 40m -p 1 -parallel 8 ./test/node ./test/node/chart
 
 # Needs Prometheus' promtool.
 alerts:

@@ -21,6 +21,17 @@ type cache struct {
 	progress io.Writer
 }
 
+// Cached returns the cache's folder for key, which install fills once. The folder that install is given
+// does not exist yet, and must end up with the program bin/NAME.
+func Cached(ctx context.Context, key, name string, progress io.Writer, install func(dir string) error) (string, error) {
+	c, err := openCache(progress)
+	if err != nil {
+		return "", err
+	}
+	_, err = c.fill(ctx, key, name, install)
+	return filepath.Join(c.dir, key), err
+}
+
 func openCache(progress io.Writer) (cache, error) {
 	root := os.Getenv(envCache)
 	if root == "" {

@@ -1,7 +1,7 @@
 // Package csidriver is a CSI driver for tests. It serves the Identity and
 // Controller services on a Unix socket, keeps its volumes in memory, records
 // what it is asked and fails on demand. It runs in the test's process, so it
-// outlives an engine that the test kills.
+// outlives an engine that the test kills. On a real node, ServeNode lets pods mount its volumes.
 package csidriver
 
 import (
@@ -88,11 +88,16 @@ func (d *Driver) Listen(socketPath string) (stop func(), err error) {
 	if err != nil {
 		return nil, err
 	}
+	return d.Serve(listener), nil
+}
+
+// Serve is Listen for a listener of any kind, which stop closes.
+func (d *Driver) Serve(listener net.Listener) (stop func()) {
 	server := grpc.NewServer(grpc.MaxConcurrentStreams(d.opts.MaxCalls))
 	csi.RegisterIdentityServer(server, identity{opts: d.opts})
 	csi.RegisterControllerServer(server, controller{Driver: d})
 	go func() { _ = server.Serve(listener) }() // ends at stop
-	return server.Stop, nil
+	return server.Stop
 }
 
 // Stop closes the socket and cancels the contexts of the calls under way. It

@@ -26,6 +26,8 @@ type Image struct {
 	Program string
 	// Args are the default arguments. With neither Program nor Args, a container waits for SIGTERM.
 	Args []string
+	// Env has variables as NAME=VALUE.
+	Env []string
 	// Files maps more paths in the image to the files of this machine that they copy. They may replace busybox's commands.
 	Files map[string]string
 }
@@ -115,7 +117,7 @@ func (i Image) config(layer []byte) imageConfig {
 	config := imageConfig{OS: "linux", Architecture: runtime.GOARCH}
 	config.RootFS.Type = "layers"
 	config.RootFS.DiffIDs = []string{fmt.Sprintf("sha256:%x", sha256.Sum256(layer))}
-	config.Process.Env = []string{"PATH=/bin:/"}
+	config.Process.Env = append([]string{"PATH=/bin:/"}, i.Env...)
 	config.Process.Cmd = i.Args
 	if i.Program != "" {
 		config.Process.Entrypoint = []string{"/" + filepath.Base(i.Program)}

@@ -8,7 +8,7 @@ import (
 	"github.com/trimtab/trimtab/test/controlplane"
 )
 
-func (c *Cluster) startKubeProxy(ctx context.Context) error {
+func (c *Cluster) startKubeProxy(ctx context.Context, extra []string) error {
 	path, err := controlplane.Binary(ctx, "kube-proxy", nil)
 	if err != nil {
 		return err
@@ -23,7 +23,7 @@ func (c *Cluster) startKubeProxy(ctx context.Context) error {
 		"--conntrack-tcp-timeout-established=0",
 		"--oom-score-adj=1",
 	}
-	_, err = c.StartServer(ctx, path, args, dialAPIService)
+	_, err = c.StartServer(ctx, path, append(args, extra...), dialAPIService)
 	return err
 }
 

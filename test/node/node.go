@@ -38,6 +38,7 @@ type Options struct {
 	ControllerManagerArgs []string
 	APIServerArgs         []string
 	KubeletArgs           []string
+	KubeProxyArgs         []string
 }
 
 // Cluster is a control plane with a node that is ready for pods. Its methods may be called concurrently.
@@ -91,7 +92,7 @@ func (c *Cluster) start(ctx context.Context, opts Options) error {
 		if err := c.startKubelet(ctx, opts.KubeletArgs); err != nil {
 			return err
 		}
-		return c.startKubeProxy(ctx)
+		return c.startKubeProxy(ctx, opts.KubeProxyArgs)
 	})
 	return group.Wait()
 }
