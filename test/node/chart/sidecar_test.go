@@ -20,7 +20,7 @@ const (
 	sidecarImage     = "registry.k8s.io/sig-storage/csi-provisioner:v6.3.0"
 )
 
-// testSidecarSwap follows the example's README: from the real csi-provisioner to the engine, and back.
+// testSidecarSwap follows the example's README: from the real csi-provisioner to the engine, back, and to the engine again.
 func testSidecarSwap(w world) {
 	const namespace, sizedBytes = "sidecar-tenant", 4 * mebibyte
 	r := release{name: "trimtab", version: currentVersion(w.built)}
@@ -33,7 +33,7 @@ func testSidecarSwap(w world) {
 	w.awaitBound(d, namespace, "by-sidecar", claimedBytes)
 
 	w.kubectl("apply", "--filename", sidecarExample+"rbac.yaml")
-	w.kubectl("--namespace", metav1.NamespaceSystem, "patch", "deployment", driverDeployment, "--patch", w.swapPatch(r))
+	w.patchDriver(w.swapPatch(r))
 	// The example says that its own roles are all that the engine needs.
 	w.kubectl("delete", "--filename", "testdata/sidecar-rbac.yaml")
 	w.awaitRollout(metav1.NamespaceSystem, driverDeployment)
@@ -51,6 +51,13 @@ func testSidecarSwap(w world) {
 	w.deleteClaim(d, namespace, "by-engine")
 	w.createClaim(d, namespace, "after-undo")
 	w.awaitBound(d, namespace, "after-undo", claimedBytes)
+
+	// For a pod with runAsUser, the README says to delete these lines. The engine then runs as the driver's user.
+	const asRoot = "          securityContext:\n            runAsUser: 0\n            runAsNonRoot: false\n"
+	w.patchDriver(w.replace(w.swapPatch(r), asRoot, ""))
+	w.awaitRollout(metav1.NamespaceSystem, driverDeployment)
+	w.createClaim(d, namespace, "without-root")
+	w.awaitBound(d, namespace, "without-root", sizedBytes)
 }
 
 // installDriver starts the example's driver with the real csi-provisioner, in pods that may not run as root.
@@ -68,6 +75,11 @@ func (w world) installDriver() {
 	w.kubectl("apply", "--filename", "testdata/sidecar-rbac.yaml")
 	w.apply(metav1.NamespaceSystem, "%s", w.replace(string(manifest), account, account+nonRoot))
 	w.awaitRollout(metav1.NamespaceSystem, driverDeployment)
+}
+
+func (w world) patchDriver(patch string) {
+	w.t.Helper()
+	w.kubectl("--namespace", metav1.NamespaceSystem, "patch", "deployment", driverDeployment, "--patch", patch)
 }
 
 // swapPatch returns the example's patch with the image's name filled in.

@@ -50,6 +50,10 @@ func testUninstall(w world, r release) {
 		return nil
 	})
 
+	if _, err := w.engine(r, "doctor"); err != nil {
+		w.t.Errorf("doctor finds leftovers: %v", err)
+	}
+
 	// A finalizer of the engine's would keep one of these for ever.
 	namespaces := w.cluster.Client.CoreV1().Namespaces()
 	for _, name := range []string{namespace, r.name} {

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"os/exec"
 	"path/filepath"
 	"time"
 
@@ -61,7 +62,10 @@ func testUpgrade(w world) {
 	})
 
 	// 3. Upgrade, as docs/install.md says.
-	w.kubectl("apply", "--filename", filepath.Join(current.version.chart(), "crds"))
+	definitions, err := exec.CommandContext(w.ctx, current.version.engine(), "crds").Output()
+	w.must(err)
+	_, err = w.cluster.Kubectl(w.ctx, string(definitions), "apply", "--server-side", "--force-conflicts", "--filename", "-")
+	w.must(err)
 	w.helm("upgrade", current, values)
 	w.awaitRollout(current.name, current.name)
 	w.wantImage(current)
@@ -78,7 +82,7 @@ func testUpgrade(w world) {
 	stopChecks()
 
 	// 5. Check that the new release can use what the previous one recorded: a module's history, and a pod's own toleration.
-	_, err := w.engine(current, "rollback", "size", "--timeout", patience.String())
+	_, err = w.engine(current, "rollback", "size", "--timeout", patience.String())
 	w.must(err)
 	w.createClaim(d, upgradeTenant, "after-rollback")
 	w.awaitBound(d, upgradeTenant, "after-rollback", intentBytes)
