@@ -101,3 +101,10 @@ FUZZTIME ?= 1m
 FUZZ ?= .
 fuzz:
 	@hack/fuzz '$(FUZZ)' '$(FUZZTIME)' $(FUZZFLAGS)
+
+.PHONY: conformance
+
+# Kubernetes' own tests, with the engine in place of the stock controllers (docs/conformance.md). Needs root on Linux.
+# FOCUS picks some by a regular expression, which may hold $ and apostrophes. STOCK=1 tests the stock controllers instead.
+conformance:
+	@go run ./test/conformance -focus '$(subst ',\x27,$(value FOCUS))' $(if $(STOCK),-stock)
