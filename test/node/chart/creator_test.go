@@ -68,13 +68,13 @@ type creator struct {
 }
 
 // startCreator needs the address module and doubleCostModule.
-func (w world) startCreator(namespace string) *creator {
+func (w world) startCreator(namespace string, cutOffs *cutOffAllowance) *creator {
 	w.t.Helper()
 	w.createNamespace(namespace, nil)
 	w.applyQuota(namespace, 100000)
 	c := &creator{w: w, namespace: namespace}
 	c.awaitCounted()
-	c.stop = w.repeat(200*time.Millisecond, c.createPair)
+	c.stop = w.repeat(200*time.Millisecond, func(ctx context.Context) error { return cutOffs.filter(c.createPair(ctx)) })
 	c.awaitMore()
 	return c
 }

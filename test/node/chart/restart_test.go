@@ -2,11 +2,17 @@
 
 package chart
 
+import (
+	"context"
+	"time"
+)
+
 // testRollingRestart replaces every replica while objects are created through both webhooks.
 func testRollingRestart(w world, r release) {
 	w.createFullNamespace("restart-full")
 	w.wantFailRulesThroughService(r)
-	creator := w.startCreator("restart-load")
+	creator := w.startCreator("restart-load", w.allowCutOffs(0))
+	stopChecks := w.repeat(20*time.Millisecond, func(ctx context.Context) error { return w.checkQuotaRefuses(ctx, "restart-full") })
 	leaders := w.watchLeaders(r)
 
 	w.kubectl("--namespace", r.name, "rollout", "restart", "deployment", r.name)
@@ -14,5 +20,5 @@ func testRollingRestart(w world, r release) {
 
 	leaders.finish()
 	creator.finish()
-	w.must(w.checkQuotaRefuses(w.ctx, "restart-full"))
+	stopChecks()
 }

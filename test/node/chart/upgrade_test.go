@@ -55,10 +55,12 @@ func testUpgrade(w world) {
 
 	// 2. Start the load, and the checks that must hold at every moment.
 	visitor := w.visit(w.createAnnotatedService(upgradeTenant))
-	creator := w.startCreator("upgrade-load")
+	cutOffs := w.allowCutOffs(4) // two pods stop, and two clients call the webhooks
+	creator := w.startCreator("upgrade-load", cutOffs)
 	leaders := w.watchLeaders(current)
 	stopChecks := w.repeat(200*time.Millisecond, func(ctx context.Context) error {
-		return errors.Join(w.checkToleration(ctx, upgradeTenant, "blue", forEver), w.checkQuotaRefuses(ctx, upgradeFull))
+		quotaErr := cutOffs.filter(w.checkQuotaRefuses(ctx, upgradeFull))
+		return errors.Join(quotaErr, w.checkToleration(ctx, upgradeTenant, "blue", forEver))
 	})
 
 	// 3. Upgrade, as docs/install.md says.
