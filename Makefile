@@ -1,10 +1,9 @@
 # A target needs only Go and make, unless its comment says more. Other programs are
 # fetched or built once, into a cache outside the checkout (docs/development.md).
 FETCH := go run ./test/controlplane/cmd/fetch
-# .ci/run sets this to -race, which needs a C compiler.
 GOTESTFLAGS ?=
 
-.PHONY: build demo playground test lint generate bench bench-large peer languages chaos alerts
+.PHONY: build demo playground test race lint generate bench bench-large peer languages chaos alerts
 
 build:
 	@echo "building bin/engine (the first time takes a few minutes)"
@@ -22,6 +21,18 @@ playground: build
 test:
 	@$(FETCH) >/dev/null
 	go test $(GOTESTFLAGS) -count=1 -timeout 30m ./...
+
+# The race detector makes the tests three times slower, so this keeps to the code that runs concurrently.
+# GOTESTFLAGS=-race make test runs everything under it. Both need a C compiler.
+RACE_PACKAGES := app controller/... controllers/endpoints controllers/garbage controllers/quota controllers/serviceip \
+	controllers/storage fair kube/... modules/registry sandbox/rego sandbox/worker telemetry
+RACE_E2E := Racers|Leader|Replica|Instance|DiffAndExplain|WritesOfAStock|TenantsPod|Shadow|RandomGraphs|AnnotatedServices|BesideStock
+race: export CGO_ENABLED := 1
+race:
+	@$(FETCH) >/dev/null
+	go test -race -count=1 -timeout 30m $(addprefix ./engine/internal/,$(RACE_PACKAGES))
+	go test -race -count=1 -timeout 30m -skip 'Shipped|Soak' ./engine/internal/decision
+	go test -race -count=1 -timeout 30m -run '$(RACE_E2E)' -skip NoGap ./test/e2e
 
 # The wasip1 pass leaves out unused, which cannot see that the host calls a guest's exports.
 # Each checkout has its own cache: a shared one replays findings under another checkout's paths, where no exclusion matches.

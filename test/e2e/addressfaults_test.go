@@ -89,8 +89,9 @@ func TestAddressesOnUnusualInput(t *testing.T) {
 		w.allow(rbacv1.PolicyRule{APIGroups: []string{rbacv1.GroupName}, Resources: []string{"clusterroles"}, Verbs: []string{"get"}})
 		allow := w.denyEngineWrites("CREATE", "mutatingwebhookconfigurations")
 		w.addressEngine("--webhook-owner=owner")
-		w.activateAnswer("service.ip", lowestOfRanges("10.96.9.0/24"))
-		w.awaitEvent("default", configuration, "WriteRefused", denialMessage)
+		w.put("service.ip", moduleAnswering("service.ip", lowestOfRanges("10.96.9.0/24")), "trimtab.dev/point", "service.ip")
+		w.contains(w.awaitState("service.ip", "Unserved").Message, denialMessage)
+		w.awaitEvent("default", configuration+".self-test."+w.home, "WriteRefused", denialMessage)
 		allow()
 		w.eventually(func() error { return errorOf(configurations.Get(w.ctx, configuration, metav1.GetOptions{})) })
 

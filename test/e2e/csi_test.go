@@ -103,6 +103,8 @@ func TestSecretsReachTheDriverAndNothingElse(t *testing.T) {
 		"csi.storage.k8s.io/node-stage-secret-name":       "${pv.name}",
 		"csi.storage.k8s.io/node-stage-secret-namespace":  "keys",
 	})
+	// At this verbosity the log also has the refusal of the engine's look for webhook configurations, which it expects.
+	w.lacksPermissions = true
 	e := w.engine(d.replaceSidecarFlags("-v=10")...)
 	w.activate("spy", rego(`answer := {"parameters": {"input": json.marshal(input)}}`))
 	d.SetHooks(csidriver.Hooks{BeforeCreate: func(_ context.Context, r *csi.CreateVolumeRequest) error {

@@ -131,9 +131,16 @@ func TestRandomObjectsAreCountedAsKubeControllerManagerCountsThem(t *testing.T) 
 	}
 
 	// The engine follows the objects as they come and change; stock counts them afterwards.
-	// Its webhook is out of reach, since these quotas would refuse a pod that states no limits.
-	e := w.quotaEngine("--webhook-failure-policy=Ignore", "--webhook-url=https://"+w.loopback())
+	// Its webhook is out of reach, since these quotas would refuse a pod that states no limits. A first engine registers the rules.
+	first := w.quotaEngine("--webhook-failure-policy=Ignore")
 	apply("trimtab.dev/v1", "PolicyQuota")
+	w.until("the rules are registered", func() bool {
+		_, current := w.quotaStatus("q0")
+		return current
+	})
+	w.must(first.Stop())
+	e := w.quotaEngine("--webhook-failure-policy=Ignore", "--webhook-url=https://"+w.loopback())
+	e.awaitMetric("trimtab_webhook_unreachable 1")
 	w.randomObjects(rand.New(rand.NewPCG(4, 2)))
 	stock := w.startStockControllers("resourcequota-controller")
 	apply("v1", "ResourceQuota")

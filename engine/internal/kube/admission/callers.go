@@ -26,8 +26,11 @@ import (
 const (
 	// callerLife is how long the verdict on an address is reused. Each new one costs the API server a pass over its pods.
 	callerLife = 30 * time.Second
-	// lookupTimeout leaves most of Timeout for the request itself.
-	lookupTimeout = 4 * time.Second
+	// A kubelet publishes a pod's address about a second after its containers start. publishWait is how long a new caller waits for that.
+	publishWait = 3 * time.Second
+	publishPoll = 250 * time.Millisecond
+	// lookupTimeout leaves some of Timeout for the request itself.
+	lookupTimeout = publishWait + 3*time.Second
 	maxCallers    = 1024
 	// onPodNetwork selects the pods whose address is their own. The others have their node's, which may be the API server's too.
 	onPodNetwork = "spec.hostNetwork=false"
@@ -52,7 +55,9 @@ type callers struct {
 type callerVerdict struct {
 	// refusal is nil for an address that may call.
 	refusal error
-	reached time.Time
+	// isPod means that some pod has the address.
+	isPod   bool
+	expires time.Time
 }
 
 func newCallers(host *kube.Host, options Options) (c *callers, err error) {
@@ -123,7 +128,7 @@ func (c *callers) checkAddress(ctx context.Context, remote string) error {
 	address := socket.Addr().Unmap().WithZone("")
 	cached, _ := c.verdicts.Get(address)
 	last, known := cached.(callerVerdict)
-	if known && c.host.Clock.Since(last.reached) < callerLife {
+	if known && c.host.Clock.Now().Before(last.expires) {
 		return last.refusal
 	}
 
@@ -131,15 +136,20 @@ func (c *callers) checkAddress(ctx context.Context, remote string) error {
 		// Other requests share this lookup, so it does not end with the first one's caller.
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), lookupTimeout)
 		defer cancel()
-		verdict, err := c.judge(ctx, address)
+		judge := c.judge
+		// Only an address that is new waits, so the API server's calls wait at most once. No pod calls from loopback.
+		if (!known || last.isPod) && !address.IsLoopback() {
+			judge = c.judgeNew
+		}
+		verdict, err := judge(ctx, address)
 		if err != nil && !known {
 			return nil, err
 		}
 		if err != nil {
 			// The last verdict stands. Otherwise a busy API server would have all of its own calls refused.
 			verdict = last
+			verdict.expires = c.host.Clock.Now().Add(callerLife)
 		}
-		verdict.reached = c.host.Clock.Now()
 		c.verdicts.Add(address, verdict)
 		return verdict, nil
 	})
@@ -149,17 +159,48 @@ func (c *callers) checkAddress(ctx context.Context, remote string) error {
 	return result.(callerVerdict).refusal
 }
 
+// judgeNew is judge for an address that may be a starting pod's. While a tenant's pod has no address yet, it looks again.
+func (c *callers) judgeNew(ctx context.Context, address netip.Addr) (callerVerdict, error) {
+	for start := c.host.Clock.Now(); ; c.host.Clock.Sleep(publishPoll) {
+		// This comes first. A pod that gets its address between the two reads must be seen by one of them.
+		inDoubt, err := c.isTenantStarting(ctx)
+		if err != nil {
+			return callerVerdict{}, err
+		}
+		verdict, err := c.judge(ctx, address)
+		if err != nil || verdict.isPod || !inDoubt {
+			return verdict, err
+		}
+		if c.host.Clock.Since(start) >= publishWait {
+			verdict.expires = c.host.Clock.Now().Add(publishWait)
+			return verdict, nil
+		}
+	}
+}
+
+// isTenantStarting reports whether a pod outside the trusted namespaces has a node, and no address yet.
+func (c *callers) isTenantStarting(ctx context.Context) (bool, error) {
+	selector := onPodNetwork + ",status.phase=Pending,spec.nodeName!=,status.podIP="
+	for _, namespace := range sets.List(c.trusted) {
+		selector += ",metadata.namespace!=" + namespace
+	}
+	starting, err := c.host.Control.CoreV1().Pods("").List(ctx, metav1.ListOptions{FieldSelector: selector, Limit: 1})
+	return err == nil && len(starting.Items) > 0, err
+}
+
 func (c *callers) judge(ctx context.Context, address netip.Addr) (callerVerdict, error) {
 	pods, err := c.podsAt(ctx, address)
+	verdict := callerVerdict{isPod: len(pods) > 0, expires: c.host.Clock.Now().Add(callerLife)}
 	// A pod that is being removed may still show an address that a trusted pod has now.
 	isTrusted := func(pod *kube.Pod) bool { return c.trusted.Has(pod.Namespace) }
 	if err != nil || len(pods) == 0 || slices.ContainsFunc(pods, isTrusted) {
-		return callerVerdict{}, err
+		return verdict, err
 	}
 	pod := pods[0]
 	c.host.Log.Warn("refusing a pod that calls the webhooks", "namespace", pod.Namespace, "name", pod.Name, "address", address)
-	return callerVerdict{refusal: fmt.Errorf("the caller is a pod in namespace %[1]s; "+
-		"if it passes on the API server's calls, add %[1]s to --webhook-trusted-namespaces", pod.Namespace)}, nil
+	verdict.refusal = fmt.Errorf("the caller is a pod in namespace %[1]s; "+
+		"if it passes on the API server's calls, add %[1]s to --webhook-trusted-namespaces", pod.Namespace)
+	return verdict, nil
 }
 
 // podsAt returns the unfinished pods that have an address.

@@ -7,6 +7,7 @@ import (
 	"net/netip"
 	"strings"
 	"testing"
+	"time"
 
 	admissionv1 "k8s.io/api/admission/v1"
 	"k8s.io/utils/clock"
@@ -24,7 +25,7 @@ func TestALargeReviewIsRefusedWithoutBeingReadToItsEnd(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	callers.verdicts.Add(netip.MustParseAddr("192.0.2.1"), callerVerdict{reached: host.Clock.Now()}) // httptest's caller
+	callers.verdicts.Add(netip.MustParseAddr("192.0.2.1"), callerVerdict{expires: host.Clock.Now().Add(time.Hour)}) // httptest's caller
 	s := &Server{
 		host:        host,
 		callers:     callers,

@@ -166,13 +166,15 @@ func (s *Server) Serve(ctx context.Context) error {
 
 	mux := http.NewServeMux()
 	mux.HandleFunc("POST /{name}/{token}", s.review)
+	drainer := &drainer{next: mux, clock: s.host.Clock}
 	server := &http.Server{
-		Handler: mux, ReadTimeout: Timeout, IdleTimeout: 5 * time.Minute,
+		Handler: drainer, ReadTimeout: Timeout, IdleTimeout: 5 * time.Minute,
 		TLSConfig: &tls.Config{GetCertificate: s.certificate, MinVersion: tls.VersionTLS12, ClientAuth: s.callers.clientAuth()},
 		ErrorLog:  slog.NewLogLogger(s.host.Log.Handler(), slog.LevelWarn),
 	}
 	running.Go(func() {
 		<-ctx.Done()
+		drainer.drain()
 		grace, cancel := context.WithTimeout(context.WithoutCancel(ctx), Timeout)
 		defer cancel()
 		_ = server.Shutdown(grace)
