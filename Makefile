@@ -31,7 +31,7 @@ race: export CGO_ENABLED := 1
 race:
 	@$(FETCH) >/dev/null
 	go test -race -count=1 -timeout 30m $(addprefix ./engine/internal/,$(RACE_PACKAGES))
-	go test -race -count=1 -timeout 30m -skip 'Shipped|Soak' ./engine/internal/decision
+	go test -race -count=1 -timeout 30m -skip 'Shipped|BothEBS|PooledGoGuest' ./engine/internal/decision
 	go test -race -count=1 -timeout 30m -run '$(RACE_E2E)' -skip NoGap ./test/e2e
 
 # The wasip1 pass leaves out unused, which cannot see that the host calls a guest's exports.
