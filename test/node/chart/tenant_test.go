@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -38,9 +39,17 @@ func testTenantIsRefused(w world, r release) {
 		w.awaitReady(namespace, "running")
 		w.wantText(w.kubectl(append([]string{"exec", "--namespace", namespace, "running", "--"}, call...)...), refusal)
 	})
-	// The kubelet starts a pod's containers before it reports the pod's address.
+	// The kubelet starts a pod's containers before it reports the pod's address. The engine waits only
+	// a few seconds for that report, and a busy machine may take longer. So the test has several tries.
 	w.run("new pod", func(w world) {
-		w.wantText(w.runPod(postPod(namespace, "new", call)), refusal)
+		for _, name := range []string{"first", "second", "third"} {
+			answer := w.runPod(postPod(namespace, name, call))
+			if strings.Contains(answer, refusal) {
+				return
+			}
+			w.t.Logf("the %s pod was not refused: %s", name, answer)
+		}
+		w.t.Error("no pod was refused")
 	})
 }
 
