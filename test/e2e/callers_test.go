@@ -142,7 +142,8 @@ func TestWithAClientCAOnlyTheAPIServerMayCall(t *testing.T) {
 	dir := t.TempDir()
 	ofServer, ofStranger, kubeconfig := filepath.Join(dir, "server.pem"), filepath.Join(dir, "stranger.pem"), filepath.Join(dir, "kubeconfig")
 	server, stranger := clientCertificate(t, ofServer), clientCertificate(t, ofStranger)
-	users := fmt.Sprintf("apiVersion: v1\nkind: Config\nusers: [{name: '*', user: {client-certificate: %[1]q, client-key: %[1]q}}]\n", ofServer)
+	user := fmt.Sprintf("{client-certificate: %[1]q, client-key: %[1]q}", ofServer)
+	users := "apiVersion: v1\nkind: Config\nusers: [{name: '*', user: " + user + "}]\n"
 	if err := os.WriteFile(kubeconfig, []byte(users), 0o600); err != nil {
 		t.Fatal(err)
 	}

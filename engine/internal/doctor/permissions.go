@@ -205,7 +205,8 @@ func (e *exam) checkInstaller(ctx context.Context) ([]Finding, error) {
 		return []Finding{ok("you may install the chart")}, nil
 	}
 
-	self, err := e.host.Control.AuthenticationV1().SelfSubjectReviews().Create(ctx, &authenticationv1.SelfSubjectReview{}, metav1.CreateOptions{})
+	reviews := e.host.Control.AuthenticationV1().SelfSubjectReviews()
+	self, err := reviews.Create(ctx, &authenticationv1.SelfSubjectReview{}, metav1.CreateOptions{})
 	if err != nil {
 		return nil, err
 	}

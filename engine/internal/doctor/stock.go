@@ -78,7 +78,8 @@ func (e *exam) checkStock(ctx context.Context) (findings []Finding, _ error) {
 	if len(replaced) == 0 {
 		return []Finding{ok("no stock controller is replaced")}, nil
 	}
-	pods, err := e.host.Client.CoreV1().Pods(metav1.NamespaceSystem).List(ctx, metav1.ListOptions{LabelSelector: "component=" + kube.ControllerManager})
+	byComponent := metav1.ListOptions{LabelSelector: "component=" + kube.ControllerManager}
+	pods, err := e.host.Client.CoreV1().Pods(metav1.NamespaceSystem).List(ctx, byComponent)
 	if err != nil {
 		return nil, err
 	}

@@ -12,8 +12,8 @@ import (
 func TestAManagersFlagsSayWhatItRuns(t *testing.T) {
 	stock := kube.Stock{{Name: "cronjob-controller", Alias: "cronjob"}, {Name: "node-ipam-controller", Alias: "nodeipam"}}
 	for args, want := range map[string]string{
-		"--v=2 --leader-elect": "--controllers=*,-cronjob-controller",
-		"--controllers=*,bootstrapsigner --allocate-node-cidrs=true":             "--controllers=*,bootstrapsigner,-cronjob-controller,-node-ipam-controller",
+		"--v=2 --leader-elect":                                                   "--controllers=*,-cronjob-controller",
+		"--controllers=*,ttl --allocate-node-cidrs=true":                         "--controllers=*,ttl,-cronjob-controller,-node-ipam-controller",
 		"--controllers *,-cronjob --allocate-node-cidrs":                         "--controllers=*,-cronjob,-node-ipam-controller",
 		"--controllers=cronjob,-cronjob-controller":                              "--controllers=-cronjob-controller",
 		"--controllers=*,-cronjob-controller":                                    "",

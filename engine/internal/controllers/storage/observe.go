@@ -173,7 +173,8 @@ func (d *decider) observeTopology(ctx context.Context, driver string, chosen *co
 func segmentOf(node *corev1.Node, registration *storagev1.CSINode, driver string) (segment, error) {
 	i := slices.IndexFunc(registration.Spec.Drivers, func(entry storagev1.CSINodeDriver) bool { return entry.Name == driver })
 	if i < 0 || len(registration.Spec.Drivers[i].TopologyKeys) == 0 {
-		return nil, fmt.Errorf("CSINode %s has no topology keys for %s; is the driver running on that node? %s", node.Name, driver, topologyOffHint)
+		return nil, fmt.Errorf("CSINode %s has no topology keys for %s; is the driver running on that node? %s",
+			node.Name, driver, topologyOffHint)
 	}
 	s := segment{}
 	for _, key := range registration.Spec.Drivers[i].TopologyKeys {
