@@ -41,6 +41,7 @@ func tools() []tool {
 		{"golangci-lint", "golangci-lint", "github.com/golangci/golangci-lint/v2/cmd/golangci-lint", "golangci-lint=2.12.2"},
 		{"actionlint", "actionlint", "github.com/rhysd/actionlint/cmd/actionlint", "actionlint=1.7.12"},
 		{"coredns", "coredns", "github.com/coredns/coredns", "coredns=1.8.4"},
+		{"registry", "registry", ".", ""},
 		{"e2e.test", "conformance", "k8s.io/kubernetes/test/e2e", ""},
 		{"agnhost", "conformance", "k8s.io/kubernetes/test/images/agnhost", ""},
 		{"ginkgo", "conformance", "github.com/onsi/ginkgo/v2/ginkgo", ""},

@@ -16,7 +16,7 @@ import (
 func main() {
 	names := os.Args[1:]
 	if len(names) == 0 {
-		names = []string{"etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler", "kubectl", "helm"}
+		names = []string{"etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler", "kubectl", "helm", "registry"}
 	}
 	if err := fetch(names); err != nil {
 		fmt.Fprintln(os.Stderr, "fetch:", err)
