@@ -37,7 +37,7 @@ linters:
             - {pkg: github.com/trimtab/trimtab/engine/internal/decision, desc: a sandbox only runs code}
             - {pkg: github.com/trimtab/trimtab/engine/internal/modules, desc: a sandbox only runs code}
         no-cluster:
-          files: ["**/engine/internal/sandbox/**", "**/engine/internal/decision/**", "**/engine/internal/fair/**", "**/engine/internal/modules/artifact/**", "**/engine/internal/modules/scaffold/**", "**/engine/internal/modules/history/**", "**/engine/internal/modules/lifecycle/**", "**/engine/internal/modules/status/**", "!$test"]
+          files: ["**/engine/internal/sandbox/**", "**/engine/internal/decision/**", "**/engine/internal/fair/**", "**/engine/internal/modules/artifact/**", "**/engine/internal/modules/oci/**", "**/engine/internal/modules/repository/**", "**/engine/internal/modules/scaffold/**", "**/engine/internal/modules/history/**", "**/engine/internal/modules/lifecycle/**", "**/engine/internal/modules/status/**", "!$test"]
           deny:
             - {pkg: k8s.io/client-go, desc: this layer knows no cluster}
             - {pkg: github.com/trimtab/trimtab/engine/internal/kube, desc: this layer knows no cluster}

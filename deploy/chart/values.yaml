@@ -23,6 +23,12 @@ settings: {}
 # Pods, Services, claims, ConfigMaps and ReplicationControllers can always be counted.
 countedResources: []
 
+modules:
+  # The prefixes from which the engine may fetch modules' Wasm, such as registry.example.com/policies.
+  registries: []
+  # A docker-registry Secret in the release's namespace, for those.
+  pullSecret: ""
+
 webhook:
   # What becomes of a covered request while no replica answers: Fail or Ignore.
   failurePolicy: Fail

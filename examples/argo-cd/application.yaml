@@ -8,7 +8,7 @@ spec:
   source:
     repoURL: https://git.example.com/platform/policies.git
     targetRevision: main
-    # A folder like ../kustomize.
+    # A folder with the output of engine pack.
     path: modules
   destination:
     server: https://kubernetes.default.svc

@@ -14,6 +14,9 @@ data:
       Failed = "Degraded", Unserved = "Degraded", RolledBack = "Degraded", Superseded = "Degraded",
     }
     local annotations = obj.metadata.annotations or {}
+    if annotations["trimtab.dev/pushed-over"] ~= nil then
+      return {status = "Degraded", message = "engine push has replaced the text from Git; sync to restore it"}
+    end
     return {
       status = health[labels["trimtab.dev/state"] or ""] or "Progressing",
       message = annotations["trimtab.dev/status"] or "no engine has seen it yet",

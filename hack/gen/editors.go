@@ -33,9 +33,12 @@ func testsSchema(p point) []byte {
 		Items: &schema{Type: "object", Additional: false, Properties: map[string]*schema{
 			"name":     handwritten(&schema{Type: "string", Description: "What the case shows."}),
 			"input":    described(handwritten(schemaOf(p.input, true)), "Fields that are left out are zero, or absent if optional."),
-			"answer":   described(handwritten(schemaOf(p.answer, true)), "The exact answer, before guards and without its reason. {} abstains."),
+			"answer":   described(handwritten(schemaOf(p.answer, true)), "The exact answer. Its reason is compared if you give one. {} abstains."),
 			"settings": {Description: "In place of those in module.yaml."},
-			"error":    {Type: "boolean", Description: "In place of answer: true if the module must fail."},
+			"error": {
+				Type:        []string{"boolean", "string"},
+				Description: "In place of answer: true if the module must report an error, or a part of the error's message.",
+			},
 		}},
 	})
 }
@@ -49,6 +52,12 @@ func moduleSchema() []byte {
 		},
 		"mode":     {Enum: []string{"active", "shadow"}, Description: "A shadow is asked and compared, and decides nothing."},
 		"replaces": {Type: "string", Description: "For a shadow: the module whose place it would take."},
+		"include": {
+			Type:        "array",
+			Items:       &schema{Type: "string"},
+			Description: "Files or folders of shared Rego, relative to this file. The commands copy them into the module.",
+		},
+		"wasm":     {Type: "string", Description: "oci://HOST/REPO@sha256:DIGEST, in place of the Wasm file. engine publish prints this line."},
 		"settings": {Description: "Anything. Rego reads it as data.settings."},
 	}})
 }

@@ -45,25 +45,33 @@ func (w *world) reviewerKubeconfigFlag() string {
 	return "--kubeconfig=" + kubeconfig
 }
 
-func TestDiffAndExplainAtEveryPoint(t *testing.T) {
-	t.Parallel()
-	root := ownWorld(t)
-	root.engineWithAllPoints()
-	reader := root.reviewerKubeconfigFlag()
-	root.zoneNode("n", "north")
-	root.readyPod("a", "n", "app", "web")
-	root.readyPod("b", "n", "app", "web", "note", "007")
-	root.must(root.patchPod("b", `{"metadata":{"annotations":{"odd":"yes\n\u001b[2J: #\t", "odder": "it\u0092s \u202e\nb"}}}`))
-	root.serviceSelecting("web", "app=web", func(s *corev1.Service) { s.Spec.Type = corev1.ServiceTypeNodePort })
-	root.policyQuota("q", "hard: {pods: 9}")
-	root.class("trimtab.dev/hostpath", nil)
-	root.claim("data")
-	root.cronJob("yearly", managed)
-	root.owned("child", refTo(root.owned("parent")))
-	for _, c := range []struct {
-		point, object, same, other, refused, change string
-		once                                        bool
-	}{
+// worldWithAllPoints has an engine that serves every point, and objects for each.
+func worldWithAllPoints(t *testing.T) *world {
+	w := ownWorld(t)
+	w.engineWithAllPoints()
+	w.zoneNode("n", "north")
+	w.readyPod("a", "n", "app", "web")
+	w.readyPod("b", "n", "app", "web", "note", "007")
+	w.must(w.patchPod("b", `{"metadata":{"annotations":{"odd":"yes\n\u001b[2J: #\t", "odder": "it\u0092s \u202e\nb"}}}`))
+	w.serviceSelecting("web", "app=web", func(s *corev1.Service) { s.Spec.Type = corev1.ServiceTypeNodePort })
+	w.policyQuota("q", "hard: {pods: 9}")
+	w.class("trimtab.dev/hostpath", nil)
+	w.claim("data")
+	w.cronJob("yearly", managed)
+	w.owned("child", refTo(w.owned("parent")))
+	return w
+}
+
+// pointCase has answers about the objects of worldWithAllPoints.
+type pointCase struct {
+	point, object string
+	// same restates the built-in rule, other makes change, and a guard refuses refused.
+	same, other, refused, change string
+	once                         bool
+}
+
+func pointCases() []pointCase {
+	return []pointCase{
 		{"storage.provision", "pvc/data", `{"reclaimPolicy": "Delete"}`, `{"capacityBytes": 2147483648}`,
 			`{"capacityBytes": 1}`, "data capacity: 1Gi > 2Gi", true},
 		{"quota.usage", "pods/b", `{"usage": {"pods": 1}}`, `{"usage": {"pods": 0.5}}`, `{"usage": {"pods": -1}}`, "a pods: 1 > 500m", false},
@@ -81,7 +89,14 @@ func TestDiffAndExplainAtEveryPoint(t *testing.T) {
 		{"garbage.collect", "cm/child", `{"keep": false}`, `{"keep": true}`, `{"afterSeconds": -1}`, "child deleted: after 0s > never", false},
 		{"namespace.delete", "ns/default", `{"first": ["pods"]}`, `{"first": ["secrets"]}`,
 			`{"first": ["secret"]}`, "default first: pods > secrets, pods", false},
-	} {
+	}
+}
+
+func TestDiffAndExplainAtEveryPoint(t *testing.T) {
+	t.Parallel()
+	root := worldWithAllPoints(t)
+	reader := root.reviewerKubeconfigFlag()
+	for _, c := range pointCases() {
 		t.Run(c.point, func(t *testing.T) {
 			w := root.in(t)
 			diff := func(status int, answer string) (d diffReport) {
@@ -257,6 +272,11 @@ func BenchmarkDiff(b *testing.B) {
 		}}
 	}
 	client := w.protobuf()
+	diff := func(flags ...string) {
+		w.contains(w.cli(1, append([]string{"diff", checkout + "/policies/pool-timeouts"}, flags...)...).stdout, "3334 of 10000")
+	}
+	snapshot := filepath.Join(w.dir, "snapshot.json")
+	w.cli(0, "snapshot", snapshot, "--point=eviction.pod")
 	pairs.Compare(b, pairs.Rounds,
 		timed("a list", func() {
 			for options := (metav1.ListOptions{Limit: 500}); ; {
@@ -268,5 +288,6 @@ func BenchmarkDiff(b *testing.B) {
 			}
 		}),
 		timed("kubectl get", func() { w.kubectl("", "get", "pods", "-A") }),
-		timed("engine diff", func() { w.contains(w.cli(1, "diff", checkout+"/policies/pool-timeouts").stdout, "3334 of 10000") }))
+		timed("engine diff", func() { diff() }),
+		timed("engine diff --snapshot", func() { diff("--snapshot", snapshot) }))
 }

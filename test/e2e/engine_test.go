@@ -166,19 +166,26 @@ func (w *world) wasmCache() string { return filepath.Join(w.cluster.Dir, "wasm")
 // cli runs a command in the engine's namespace, and checks its exit status.
 func (w *world) cli(status int, args ...string) outcome {
 	w.t.Helper()
-	got := w.command("", []string{"TRIMTAB_NAMESPACE=" + w.home}, args...)
+	return w.expectStatus(status, "", []string{"TRIMTAB_NAMESPACE=" + w.home}, args...)
+}
+
+// expectStatus is command, for one whose exit status is known.
+func (w *world) expectStatus(status int, stdin string, env []string, args ...string) outcome {
+	w.t.Helper()
+	got := w.command(stdin, env, args...)
 	if got.status != status {
 		w.t.Fatalf("engine %s: exit status %d, want %d\n%s%s", strings.Join(args, " "), got.status, status, got.stdout, got.stderr)
 	}
 	return got
 }
 
-// folder writes a module's folder, and returns its path.
+// folder writes a module's folder or a repository, and returns its path.
 func (w *world) folder(name string, content files) string {
 	w.t.Helper()
 	dir := filepath.Join(w.dir, fmt.Sprint(shared.worlds.Add(1)), name)
 	w.must(os.MkdirAll(dir, 0o755))
 	for file, text := range content {
+		w.must(os.MkdirAll(filepath.Dir(filepath.Join(dir, file)), 0o755))
 		w.must(os.WriteFile(filepath.Join(dir, file), []byte(text), 0o644))
 	}
 	return dir

@@ -27,28 +27,40 @@ func (w *world) runExample(example string) string {
 // runPage is runExample for any page.
 func (w *world) runPage(page string) string {
 	w.t.Helper()
-	readme, err := os.ReadFile(filepath.Join(checkout, page))
+	output, err := w.runScript(checkout, strings.ReplaceAll(w.commandsOf(page), "bin/engine", shared.binary))
+	if err != nil {
+		w.t.Fatalf("%v\n%s", err, output)
+	}
+	return output
+}
+
+// commandsOf returns the first block of shell commands on a page, or all blocks on a page of the manual.
+func (w *world) commandsOf(page string) (script string) {
+	w.t.Helper()
+	text, err := os.ReadFile(filepath.Join(checkout, page))
 	w.must(err)
-	kubectl, err := controlplane.Binary(w.ctx, "kubectl", os.Stderr)
-	w.must(err)
-	var script string
-	for i, block := range regexp.MustCompile("(?s)```sh\n(.*?)```").FindAllStringSubmatch(string(readme), -1) {
+	for i, block := range regexp.MustCompile("(?s)```sh\n(.*?)```").FindAllStringSubmatch(string(text), -1) {
 		if i == 0 || strings.HasPrefix(page, "docs/") {
 			script += block[1]
 		}
 	}
+	return script
+}
+
+// runScript runs shell commands in a folder, with engine and kubectl on the path.
+func (w *world) runScript(dir, script string) (string, error) {
+	w.t.Helper()
+	kubectl, err := controlplane.Binary(w.ctx, "kubectl", os.Stderr)
+	w.must(err)
 	ctx, cancel := context.WithTimeout(w.ctx, 2*waitTimeout)
 	defer cancel()
-	cmd := exec.CommandContext(ctx, "sh", "-ec", strings.ReplaceAll(script, "bin/engine", shared.binary))
-	cmd.Dir = checkout
+	cmd := exec.CommandContext(ctx, "sh", "-ec", script)
+	cmd.Dir = dir
 	cmd.Env = append(os.Environ(), "KUBECONFIG="+w.cluster.Kubeconfig, "KUBECACHEDIR="+w.dir, "TMPDIR="+w.dir,
 		"TRIMTAB_TIMEOUT=3m", "TRIMTAB_DECISION_TIMEOUT=10s", "TRIMTAB_NAMESPACE="+w.home,
-		"PATH="+filepath.Dir(kubectl)+":"+os.Getenv("PATH"))
+		"PATH="+filepath.Dir(shared.binary)+":"+filepath.Dir(kubectl)+":"+os.Getenv("PATH"))
 	output, err := cmd.CombinedOutput()
-	if err != nil {
-		w.t.Fatalf("%v\n%s", err, output)
-	}
-	return string(output)
+	return string(output), err
 }
 
 func TestExampleFirstModule(t *testing.T) {

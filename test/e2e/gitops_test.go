@@ -23,7 +23,7 @@ func (w *world) replaceIn(file, old, edited string) {
 func (w *world) kustomizeExample() (dir string) {
 	w.t.Helper()
 	dir = w.folder("repository", nil)
-	w.must(os.CopyFS(dir, os.DirFS(checkout+"/examples/kustomize")))
+	w.must(os.CopyFS(dir, os.DirFS("testdata/kustomize")))
 	w.replaceIn(dir+"/kustomization.yaml", "namespace: trimtab", "namespace: "+w.home)
 	return dir
 }

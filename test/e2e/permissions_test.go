@@ -64,8 +64,8 @@ func (w *world) valuesFor(flags []string) string {
 		return strings.ReplaceAll(`["`+strings.ReplaceAll(names, ",", `","`)+`"]`, `""`, "")
 	}
 	return fmt.Sprintf(`{"controllers": %s, "replace": %s, "serviceAccount": {"name": "engine"}, "extraVolumeMounts": [{}], `+
-		`"settings": {"repair": %t, "csi-address": "-", "cluster-cidr": "-"}}`,
-		list(strings.Join(on, ",")), list(given["replace"]), has("repair"))
+		`"modules": {"pullSecret": %q}, "settings": {"repair": %t, "csi-address": "-", "cluster-cidr": "-"}}`,
+		list(strings.Join(on, ",")), list(given["replace"]), given["module-pull-secret"], has("repair"))
 }
 
 // grantFor binds the roles that the chart makes for these flags, and waits until they hold.

@@ -2,7 +2,7 @@
 {{- $settings := .Values.settings }}
 {{- $hostNetwork := eq (include "trimtab.hostNetwork" .) "true" }}
 {{- $clientCA := and (include "trimtab.webhooks" .) .Values.webhook.clientCA }}
-{{- range list "namespace" "instance" "controllers" "replace" "metrics-address" "webhook-address" "webhook-service" "webhook-url" "webhook-owner" "webhook-failure-policy" }}
+{{- range list "namespace" "instance" "controllers" "replace" "metrics-address" "webhook-address" "webhook-service" "webhook-url" "webhook-owner" "webhook-failure-policy" "module-pull-secret" }}
 {{- if hasKey $settings . }}{{ fail (printf "settings.%s: the chart sets this itself, since its other objects must agree; see values.yaml" .) }}{{ end }}
 {{- end }}
 {{- if not $on }}{{ fail "controllers and replace are both empty, so the engine would do nothing" }}{{ end }}
@@ -87,6 +87,12 @@ spec:
             - --webhook-service={{ .Release.Name }}
             - --webhook-owner={{ include "trimtab.clusterName" . }}
             - --webhook-failure-policy={{ .Values.webhook.failurePolicy }}
+            {{- end }}
+            {{- range (.Values.modules).registries }}
+            - {{ printf "--module-registries=%s" . | quote }}
+            {{- end }}
+            {{- with (.Values.modules).pullSecret }}
+            - {{ printf "--module-pull-secret=%s" . | quote }}
             {{- end }}
             {{- if $clientCA }}
             - --webhook-client-ca=/client-ca/ca.crt

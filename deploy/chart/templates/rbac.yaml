@@ -40,6 +40,10 @@ kind: Role
 metadata: {{- include "trimtab.metadata" . | nindent 2 }}
 rules:
 {{- include "trimtab.homePermissions" . }}
+{{- with (.Values.modules).pullSecret }}
+{{- include "trimtab.rule" (list "" "secrets" "get") }}
+  resourceNames: [{{ quote . }}]
+{{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

@@ -96,6 +96,14 @@ func Points() (all []controller.PointInfo) {
 	return all
 }
 
+// Contracts are those of all points.
+func Contracts() (all []decision.Spec) {
+	for _, p := range Points() {
+		all = append(all, p.Contract)
+	}
+	return all
+}
+
 // PointNames are the values of --point.
 func PointNames() (names []string) {
 	for _, p := range Points() {

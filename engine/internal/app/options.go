@@ -15,6 +15,7 @@ import (
 	"github.com/trimtab/trimtab/engine/internal/controllers/storage"
 	"github.com/trimtab/trimtab/engine/internal/kube"
 	"github.com/trimtab/trimtab/engine/internal/kube/admission"
+	"github.com/trimtab/trimtab/engine/internal/modules/registry"
 )
 
 const defaultHoldAfterUnload = 24 * time.Hour
@@ -29,6 +30,7 @@ type Options struct {
 	election        kube.Election
 	holdAfterUnload time.Duration
 	webhook         admission.Options
+	fetching        registry.FetchOptions
 
 	metricsAddress string
 	metricsPath    string
@@ -65,6 +67,7 @@ func BindFlags(flags *pflag.FlagSet) *Options {
 		"a `file` to which each call to a module adds a line of JSON; - is standard output")
 	flags.DurationVar(&o.holdAfterUnload, holdSetting, defaultHoldAfterUnload,
 		"how long a hold with no deadline stands once its module is deleted")
+	o.fetching.BindFlags(flags)
 	flags.StringVar(&o.webhook.Address, "webhook-address", ":9443", "the `address` at which to serve admission webhooks")
 	flags.StringVar(&o.webhook.Service, "webhook-service", "", "the Service in the engine's namespace whose port 443 leads there")
 	flags.StringVar(&o.webhook.URL, "webhook-url", "",
@@ -97,7 +100,7 @@ func (o *Options) Complete() error {
 		o.controllers = o.defaultControllers()
 	}
 	o.controllers = append(o.controllers, o.replace...)
-	errs := []error{o.election.Validate(), o.webhook.Validate()}
+	errs := []error{o.election.Validate(), o.webhook.Validate(), o.fetching.Validate()}
 	for _, c := range Controllers() {
 		if c.Default == controller.OnlyReplacing && o.runs(c.Name) && !o.replaces(c.Name) {
 			return fmt.Errorf("%[1]s runs only in the stock controller's place; switch that off, and give --replace=%[1]s", c.Name)

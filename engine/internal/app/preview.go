@@ -14,6 +14,7 @@ import (
 	"github.com/trimtab/trimtab/engine/internal/controllers/storage"
 	"github.com/trimtab/trimtab/engine/internal/dryrun"
 	"github.com/trimtab/trimtab/engine/internal/modules/store"
+	"github.com/trimtab/trimtab/engine/internal/suggest"
 )
 
 // InstanceSetting is the key of the instance's name among the settings that a replica publishes.
@@ -86,6 +87,24 @@ func Preview(ctx context.Context, walk *dryrun.Walk, point string, engines []sto
 		}
 	}
 	return nil
+}
+
+// EngineWith returns an engine that has some flags, and serves every point. By default it replaces every stock controller.
+func EngineWith(flags map[string]string) (store.Engine, error) {
+	settings := map[string]string{replaceSetting: strings.Join(ControllerNames(), ","), "cluster-cidr": "10.244.0.0/16"}
+	maps.Copy(settings, flags)
+	o := BindFlags(pflag.NewFlagSet("run", pflag.ContinueOnError))
+	known := []string{replaceSetting, holdSetting}
+	o.controllerFlags.VisitAll(func(flag *pflag.Flag) { known = append(known, flag.Name) })
+	for _, name := range slices.Sorted(maps.Keys(flags)) {
+		if !slices.Contains(known, name) {
+			return store.Engine{}, fmt.Errorf("no controller has the flag %q; %s", name, suggest.Hint(name, known))
+		}
+		if err := o.flags.Set(name, flags[name]); err != nil {
+			return store.Engine{}, err
+		}
+	}
+	return store.Engine{Points: PointNames(), Settings: settings}, CheckControllers(o.replace)
 }
 
 // alike reports whether two replicas differ at most in their instance and their node.

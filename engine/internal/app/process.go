@@ -74,7 +74,7 @@ func (p *process) run(ctx context.Context) error {
 	}
 	defer work.close()
 
-	modules, err := registry.New(host, p.loader, set, describePoints(p.loader))
+	modules, err := registry.New(host, p.loader, set, describePoints(p.loader), o.fetching)
 	if err != nil {
 		return err
 	}

@@ -3,6 +3,7 @@ package cli
 import (
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -145,7 +146,9 @@ func TestEveryCommandHasAnExampleWhoseFlagsExist(t *testing.T) {
 		if cmd.Example == "" {
 			t.Errorf("%s has no example", cmd.CommandPath())
 		}
-		for word := range strings.FieldsSeq(cmd.Example) {
+		// An example may also run other commands, on its other lines or in a pipe.
+		own := regexp.MustCompile(cmd.CommandPath()+` [^|&\n]*`).FindAllString(cmd.Example, -1)
+		for word := range strings.FieldsSeq(strings.Join(own, " ")) {
 			if name, long := strings.CutPrefix(word, "--"); long && cmd.HasParent() && cmd.Flag(name) == nil {
 				t.Errorf("%s has no %s", cmd.CommandPath(), word)
 			}

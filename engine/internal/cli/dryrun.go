@@ -3,29 +3,33 @@ package cli
 import (
 	"context"
 	"fmt"
-	"slices"
 	"strings"
 	"sync"
 	"time"
 
 	"github.com/spf13/cobra"
+	"k8s.io/utils/clock"
 
 	"github.com/trimtab/trimtab/engine/internal/app"
 	"github.com/trimtab/trimtab/engine/internal/decision"
 	"github.com/trimtab/trimtab/engine/internal/dryrun"
 	"github.com/trimtab/trimtab/engine/internal/kube"
+	"github.com/trimtab/trimtab/engine/internal/manifest"
 	"github.com/trimtab/trimtab/engine/internal/modules/store"
 	"github.com/trimtab/trimtab/engine/internal/sandbox/guest"
+	"github.com/trimtab/trimtab/engine/internal/snapshot"
 )
 
-// adoptLimits copies the running engine's timeout and memory limit to the flags that the user did not set.
-// It ignores errors, because openDryRun runs next and reports the same ones.
+// adoptLimits is setLimits for a command that has not read the cluster. It ignores errors, which that command's next step reports.
 func adoptLimits(cmd *cobra.Command, target *cluster) {
-	store, err := target.store()
-	if err != nil {
-		return
+	if store, err := target.store(); err == nil {
+		engines, _ := store.Engines(cmd.Context(), time.Now())
+		setLimits(cmd, engines)
 	}
-	engines, _ := store.Engines(cmd.Context(), time.Now())
+}
+
+// setLimits copies the running engine's timeout and memory limit to the flags that the user did not set.
+func setLimits(cmd *cobra.Command, engines []store.Engine) {
 	for _, e := range engines {
 		for _, name := range []string{"decision-timeout", "wasm-memory-limit"} {
 			if value := e.Settings[name]; value != "" && !cmd.Flags().Changed(name) {
@@ -35,15 +39,30 @@ func adoptLimits(cmd *cobra.Command, target *cluster) {
 	}
 }
 
-// dryRunSession asks the cluster's modules about live objects, and writes nothing.
+// inputFlags choose the objects that a dry run looks at.
+type inputFlags struct {
+	*cluster
+	snapshot  string
+	manifests []string
+}
+
+func newInputFlags(cmd *cobra.Command, target *cluster) *inputFlags {
+	in := &inputFlags{cluster: target}
+	cmd.Flags().StringVar(&in.snapshot, "snapshot", "", "a `file` from engine snapshot, in place of the cluster")
+	cmd.Flags().StringArrayVarP(&in.manifests, "filename", "f", nil,
+		"manifests of objects that do not exist yet: a `file`, a folder, or - for standard input; may be repeated")
+	return in
+}
+
+// dryRunSession asks the cluster's modules about objects, and writes nothing.
 type dryRunSession struct {
-	dryrun.Walk
-	host    *kube.Host
-	cmd     *cobra.Command
-	store   store.Store
-	loader  *decision.Loader
-	modules []store.Listed
-	engines []store.Engine
+	*dryrun.Walk
+	*snapshot.State
+	cmd *cobra.Command
+	// host is nil for a snapshot.
+	host *kube.Host
+	// added has the objects of -f.
+	added []manifest.Object
 
 	mu      sync.Mutex
 	skipped []skipped
@@ -54,38 +73,64 @@ type skipped struct {
 	Reason string           `json:"reason"`
 }
 
-// openDryRun returns a session that the caller closes.
-func openDryRun(cmd *cobra.Command, target *cluster, loader *decision.Loader) (*dryRunSession, error) {
-	host, err := target.host()
-	if err != nil {
-		return nil, err
+// open returns a session that the caller closes. It also gives the limits on modules the running engine's values.
+// A manifest with no namespace goes into the given one.
+func (in *inputFlags) open(cmd *cobra.Command, namespace string) (_ *dryRunSession, err error) {
+	session := &dryRunSession{cmd: cmd}
+	if in.snapshot != "" {
+		session.State, err = snapshot.Open(in.snapshot)
+	} else if session.host, err = in.host(); err == nil {
+		session.State, err = snapshot.OfCluster(cmd.Context(), session.host)
 	}
-	session := &dryRunSession{host: host, cmd: cmd, store: store.Store{Client: host.Client, Namespace: host.Namespace}, loader: loader}
-	session.Walk = dryrun.Walk{
-		API:             host.Live,
-		Clock:           host.Clock,
-		EngineNamespace: host.Namespace,
-		Set:             decision.NewSet(func(decision.Record) {}),
-		Progress:        progress(cmd),
-		Skip: func(about decision.Subject, why error) {
-			session.mu.Lock()
-			defer session.mu.Unlock()
-			session.skipped = append(session.skipped, skipped{about, decision.Headline(why)})
-		},
-	}
-	if session.modules, err = session.store.List(cmd.Context()); err == nil {
-		session.engines, err = session.store.Engines(cmd.Context(), time.Now())
+	if err == nil && in.manifests != nil {
+		err = session.addManifests(in.manifests, namespace)
 	}
 	if err != nil {
 		session.close()
-		return nil, fmt.Errorf("read the engine's namespace: %w", err)
+		return nil, err
+	}
+	setLimits(cmd, session.Engines)
+
+	session.Walk = dryrun.NewWalk(session.State.Live, decision.NewSet(func(decision.Record) {}), clock.RealClock{}, session.State.Namespace)
+	session.Progress = progress(cmd)
+	session.Skip = func(about decision.Subject, why error) {
+		session.mu.Lock()
+		defer session.mu.Unlock()
+		session.skipped = append(session.skipped, skipped{about, decision.Headline(why)})
 	}
 	return session, nil
 }
 
+func (session *dryRunSession) addManifests(paths []string, namespace string) error {
+	var all []manifest.Object
+	for _, path := range paths {
+		objects, err := manifest.ReadPath(path, session.cmd.InOrStdin())
+		if err != nil {
+			return err
+		}
+		// A command that failed earlier in a pipe must not look like a change with no effect.
+		if len(objects) == 0 {
+			return fmt.Errorf("-f %s has no manifest", path)
+		}
+		all = append(all, objects...)
+	}
+	cluster, err := manifest.NewCluster(session.State.Live)
+	if err != nil {
+		return err
+	}
+	session.State.Live = cluster
+	session.added, err = cluster.Apply(session.cmd.Context(), all, namespace, time.Now())
+	return err
+}
+
+// close comes before that of the loader which walk was given.
 func (session *dryRunSession) close() {
-	session.Set.Close()
-	session.host.Close()
+	if session.Walk != nil {
+		session.Set.Close()
+	}
+	if session.host != nil {
+		session.host.Close()
+	}
 }
 
 // progress returns a function that prints a line for every 5,000 objects read, so a small cluster gets none.
@@ -103,17 +148,16 @@ func progress(cmd *cobra.Command) func(string, int) {
 	}
 }
 
-func (session *dryRunSession) served(point string) bool {
-	return slices.ContainsFunc(session.engines, func(e store.Engine) bool { return slices.Contains(e.Points, point) })
-}
-
 // walk loads the point's active modules, and asks them about every object in scope.
-func (session *dryRunSession) walk(ctx context.Context, point string) error {
-	for _, m := range session.modules {
-		if on, shadow := m.Serving(); on != point || shadow {
+func (session *dryRunSession) walk(ctx context.Context, loader *decision.Loader, point string) error {
+	if err := session.CheckHas(point); err != nil {
+		return err
+	}
+	for _, m := range session.Modules {
+		if m.Point != point {
 			continue
 		}
-		src, err := session.store.Source(ctx, m)
+		src, err := m.Read(ctx)
 		if err != nil {
 			return err
 		}
@@ -121,11 +165,11 @@ func (session *dryRunSession) walk(ctx context.Context, point string) error {
 		if session.Only != nil {
 			hooks.Print = func(text string) { session.cmd.PrintErrf("%s: %s\n", m.Name, strings.TrimSuffix(text, "\n")) }
 		}
-		module, err := session.loader.Load(ctx, decision.Request{Name: m.Name, Point: point, Source: src, Hooks: hooks, Served: true})
+		module, err := loader.Load(ctx, decision.Request{Name: m.Name, Point: point, Source: src, Hooks: hooks, Served: true})
 		if err != nil {
 			return fmt.Errorf("load the cluster's module: %w", err)
 		}
 		session.Set.Swap(m.Name, module)
 	}
-	return app.Preview(ctx, &session.Walk, point, session.engines)
+	return app.Preview(ctx, session.Walk, point, session.Engines)
 }

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -22,6 +23,7 @@ func evalCommand() *cobra.Command {
 	flags := localFlags(cmd.Flags())
 	output := formatFlag(cmd, asJSON)
 	file := cmd.Flags().String("input", "", "the input, as a JSON or YAML `file`; - is standard input")
+	explain := cmd.Flags().Bool("explain", false, "for Rego: also show where each rule stopped, on standard error")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if *file == "" {
 			return errors.New("give --input: a JSON or YAML file, or - for standard input")
@@ -38,16 +40,26 @@ func evalCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		return flags.load(cmd, args[0], func(module *decision.Module, _ *artifact.Source) error {
-			answer, err := module.Eval(cmd.Context(), input)
-			if decision.Held(err) {
-				return negativeResult{err}
-			}
+		w, m, err := flags.openOne(cmd, args[0])
+		if err != nil {
+			return err
+		}
+		defer w.close()
+		if *explain {
+			lines, err := m.loaded.Explain(cmd.Context(), input)
 			if err != nil {
 				return err
 			}
-			return output.print(cmd.OutOrStdout(), json.RawMessage(answer))
-		})
+			cmd.PrintErrln(strings.Join(lines, "\n"))
+		}
+		answer, err := m.loaded.Eval(cmd.Context(), input)
+		if decision.Held(err) {
+			return negativeResult{err}
+		}
+		if err != nil {
+			return err
+		}
+		return output.print(cmd.OutOrStdout(), json.RawMessage(answer))
 	}
 	return cmd
 }

@@ -1,21 +1,22 @@
 package cli
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"strings"
 
 	"github.com/spf13/cobra"
-	"k8s.io/apimachinery/pkg/api/meta"
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/client-go/discovery/cached/memory"
-	"k8s.io/client-go/restmapper"
 
 	"github.com/trimtab/trimtab/engine/internal/app"
 	"github.com/trimtab/trimtab/engine/internal/controller/view"
 	"github.com/trimtab/trimtab/engine/internal/decision"
 	"github.com/trimtab/trimtab/engine/internal/dryrun"
+	"github.com/trimtab/trimtab/engine/internal/kube"
+	"github.com/trimtab/trimtab/engine/internal/suggest"
 	"github.com/trimtab/trimtab/engine/internal/telemetry"
 )
 
@@ -24,11 +25,13 @@ func explainCommand() *cobra.Command {
 		Use:   "explain KIND/NAME",
 		Short: "Show what the modules are asked about an object, and what comes of it",
 		Example: `  engine explain pod/web-0 -n shop
-  engine explain pvc/data -n shop --as-test >> fast-disks/tests.yaml`,
-		Args: cobra.RangeArgs(1, 2),
+  engine explain pvc/data -n shop --as-test >> fast-disks/tests.yaml
+  engine explain --snapshot cluster.json -f claim.yaml`,
+		Args: cobra.MaximumNArgs(2),
 	}
 	flags := cmd.Flags()
 	target := clusterFlagsAs(flags, "engine-namespace", "")
+	inputs := newInputFlags(cmd, target)
 	limits := limitFlags(flags)
 	output := formatFlag(cmd, "")
 	flags.StringVarP(&target.overrides.Context.Namespace, "namespace", "n", "", "the object's namespace (default the kubeconfig's)")
@@ -40,31 +43,37 @@ func explainCommand() *cobra.Command {
 	asTest := flags.Bool("as-test", false, "print cases for tests.yaml")
 	cmd.MarkFlagsMutuallyExclusive("as-test", "output")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		adoptLimits(cmd, target)
-		loader, err := limits.loader()
+		namespace, _, err := target.clientConfig().Namespace()
+		if err != nil {
+			// With a snapshot, there may be no kubeconfig. Without one, the next step reports this.
+			namespace = cmp.Or(target.overrides.Context.Namespace, metav1.NamespaceDefault)
+		}
+		session, err := inputs.open(cmd, namespace)
 		if err != nil {
 			return err
 		}
+		loader, err := limits.loader()
+		if err != nil {
+			session.close()
+			return err
+		}
 		defer loader.Close()
+		defer session.close()
+
 		if *only != "" {
 			if err := loader.CheckPoint(*only); err != nil {
 				return fmt.Errorf("--point: %w", err)
 			}
 		}
-		session, err := openDryRun(cmd, target, loader)
-		if err != nil {
-			return err
-		}
-		defer session.close()
 		if *module != "" {
-			own, err := named(cmd, session.store, session.modules, *module)
-			if err != nil {
+			if *only, err = session.pointOf(*module); err != nil {
 				return err
 			}
-			*only = own[0].Point
 		}
-		namespace, _, _ := target.clientConfig().Namespace() // openDryRun has read the same file
-		found, err := session.explain(cmd.Context(), strings.Join(args, "/"), namespace, *only)
+		found, err := session.find(cmd.Context(), strings.Join(args, "/"), namespace)
+		if err == nil {
+			err = session.explain(cmd.Context(), loader, found, *only)
+		}
 		switch {
 		case err != nil:
 			return err
@@ -78,12 +87,21 @@ func explainCommand() *cobra.Command {
 	return cmd
 }
 
-func (session *dryRunSession) explain(ctx context.Context, reference, namespace, only string) (*explanation, error) {
-	found, err := session.find(ctx, reference, namespace)
-	if err != nil {
-		return nil, err
+// pointOf returns the point at which a module decides.
+func (session *dryRunSession) pointOf(module string) (string, error) {
+	var names []string
+	for _, m := range session.Modules {
+		if m.Name == module {
+			return m.Point, nil
+		}
+		names = append(names, m.Name)
 	}
-	session.Set.Try(nil, func(t decision.Trial) {
+	return "", fmt.Errorf("no module %s is active in namespace %s; %s", module, session.EngineNamespace, suggest.Hint(module, names))
+}
+
+// explain adds the decisions about the session's object to found. only is a point, or empty for all that are served.
+func (session *dryRunSession) explain(ctx context.Context, loader *decision.Loader, found *explanation, only string) error {
+	session.Set.Try(decision.Proposal{}, func(t decision.Trial) {
 		e := explained{
 			Point:       t.Point,
 			Detail:      t.Subject.Detail,
@@ -97,66 +115,57 @@ func (session *dryRunSession) explain(ctx context.Context, reference, namespace,
 		}
 		found.Decisions = append(found.Decisions, e) // no lock: a single object is decided on one goroutine
 	})
-	if session.engines == nil && only == "" {
-		return nil, fmt.Errorf("no engine is running in namespace %s; name another with --engine-namespace, or give --point",
-			session.store.Namespace)
+	if session.Engines == nil && only == "" {
+		return fmt.Errorf("no engine is running in namespace %s; name another with --engine-namespace, or give --point", session.EngineNamespace)
 	}
 	for _, p := range app.Points() {
-		if p.Name == only || (only == "" && session.served(p.Name)) {
-			if err := session.walk(ctx, p.Name); err != nil {
-				return nil, fmt.Errorf("%s: %w", p.Name, err)
+		if p.Name == only || (only == "" && session.Serves(p.Name) && session.CheckHas(p.Name) == nil) {
+			if err := session.walk(ctx, loader, p.Name); err != nil {
+				return fmt.Errorf("%s: %w", p.Name, err)
 			}
 		}
 	}
 	found.Skipped = session.skipped
-	return found, nil
+	return nil
 }
 
-// find looks up KIND/NAME, with the short names that kubectl accepts, and limits the session to that object.
+// find looks up KIND/NAME, and limits the session to that object. If the reference is empty, it takes the one object of -f.
 func (session *dryRunSession) find(ctx context.Context, reference, namespace string) (*explanation, error) {
-	kind, name, _ := strings.Cut(reference, "/")
-	if kind == "" || name == "" || strings.Contains(name, "/") {
-		return nil, fmt.Errorf("%q names no object; want KIND/NAME, such as pod/web-0, and -n for its namespace", reference)
+	if reference == "" && len(session.added) != 1 {
+		return nil, errors.New("give KIND/NAME, such as pod/web-0, or -f with exactly one manifest")
 	}
-	discovered := memory.NewMemCacheClient(session.host.Control.Discovery())
-	mapper := restmapper.NewShortcutExpander(restmapper.NewDeferredDiscoveryRESTMapper(discovered), discovered, nil)
-	gvk, err := mapper.KindFor(schema.ParseGroupResource(strings.ToLower(kind)).WithVersion(""))
-	if meta.IsNoMatchError(err) {
-		return nil, fmt.Errorf("the cluster has no kind %q", kind)
+	if reference == "" {
+		only := session.added[0]
+		reference = only.GroupVersionKind().GroupKind().String() + "/" + only.Name
+		namespace = only.Namespace
 	}
+	target, obj, err := dryrun.Find(ctx, session.API, reference, namespace)
 	if err != nil {
 		return nil, err
 	}
-	mapping, err := mapper.RESTMapping(gvk.GroupKind(), gvk.Version)
-	if err != nil {
-		return nil, err
-	}
-	if mapping.Scope.Name() != meta.RESTScopeNameNamespace {
-		namespace = ""
-	}
-	client, err := session.host.Metadata(1)
-	if err != nil {
-		return nil, err
-	}
-	obj, err := client.Resource(mapping.Resource).Namespace(namespace).Get(ctx, name, metav1.GetOptions{})
-	if err != nil && namespace != "" {
-		return nil, fmt.Errorf("in namespace %s: %w", namespace, err)
-	}
-	if err != nil {
-		return nil, err
-	}
-	session.Only = &dryrun.Target{Resource: mapping.Resource.GroupResource(), Namespace: namespace, Name: name}
-	found := &explanation{Object: decision.About(gvk.GroupVersion().String(), gvk.Kind, obj, ""), Decisions: []explained{}}
+	session.Only = target
+
 	record := obj.Annotations[view.DecidedBy]
 	// A claim's record is on its volume, where its owner cannot change it.
-	if core := session.host.Client.CoreV1(); session.Only.Resource.String() == "persistentvolumeclaims" {
-		record = ""
-		if claim, err := core.PersistentVolumeClaims(namespace).Get(ctx, name, metav1.GetOptions{}); err == nil && claim.Spec.VolumeName != "" {
-			if pv, err := core.PersistentVolumes().Get(ctx, claim.Spec.VolumeName, metav1.GetOptions{}); err == nil {
-				record = pv.Annotations[view.DecidedBy]
-			}
-		}
+	if target.Resource == corev1.Resource("persistentvolumeclaims") {
+		record = session.recordOfVolume(ctx, target)
 	}
-	found.DecidedBy = decision.ParseAnnotation(record)
-	return found, nil
+	return &explanation{
+		Object:    decision.About(obj.APIVersion, obj.Kind, obj, ""),
+		DecidedBy: decision.ParseAnnotation(record),
+		Decisions: []explained{},
+	}, nil
+}
+
+// recordOfVolume returns nothing if the claim has no volume that the user may read.
+func (session *dryRunSession) recordOfVolume(ctx context.Context, target *dryrun.Target) string {
+	claim, err := kube.Fetch(ctx, session.API, kube.Claims().In(target.Namespace), target.Name)
+	if err != nil || claim.Spec.VolumeName == "" {
+		return ""
+	}
+	pv, err := kube.Fetch(ctx, session.API, kube.Volumes(), claim.Spec.VolumeName)
+	if err != nil {
+		return ""
+	}
+	return pv.Annotations[view.DecidedBy]
 }

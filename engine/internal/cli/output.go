@@ -43,11 +43,35 @@ type format string
 const (
 	asJSON format = "json"
 	asYAML format = "yaml"
+	// These two are each for one command.
+	asJUnit    format = "junit"
+	asMarkdown format = "markdown"
 )
 
 func formatFlag(cmd *cobra.Command, initial format) *format {
 	cmd.Flags().VarP(&initial, "output", "o", "print as json or yaml")
 	return &initial
+}
+
+// formatFlagWith is formatFlag for a command that has one more format.
+func formatFlagWith(cmd *cobra.Command, extra format) *format {
+	chosen := new(format)
+	cmd.Flags().VarP(formatOr{chosen, extra}, "output", "o", "print as json, yaml or "+string(extra))
+	choices := []string{string(asJSON), string(asYAML), string(extra)}
+	_ = cmd.RegisterFlagCompletionFunc("output", cobra.FixedCompletions(choices, cobra.ShellCompDirectiveNoFileComp)) // The flag exists.
+	return chosen
+}
+
+type formatOr struct {
+	*format
+	extra format
+}
+
+func (f formatOr) Set(value string) error {
+	if f.format.Set(value) != nil && *f.format != f.extra {
+		return fmt.Errorf("want json, yaml or %s", f.extra)
+	}
+	return nil
 }
 
 func (f *format) String() string { return string(*f) }

@@ -4,18 +4,15 @@ import (
 	"github.com/spf13/cobra"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-
-	"github.com/trimtab/trimtab/engine/internal/decision"
-	"github.com/trimtab/trimtab/engine/internal/modules/artifact"
-	"github.com/trimtab/trimtab/engine/internal/modules/store"
 )
 
 func packCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "pack DIR",
-		Short: "Test a module, and print it as ConfigMaps for kubectl, Argo CD or Flux",
-		Long: `Test a module, and print it as ConfigMaps for kubectl, Argo CD or Flux.
+		Short: "Test modules, and print them as ConfigMaps for kubectl, Argo CD or Flux",
+		Long: `Test modules, and print them as ConfigMaps for kubectl, Argo CD or Flux.
 
+DIR is a module's folder, or a repository. If a test fails, nothing is printed.
 Wasm is compressed. What is still too large for kubectl apply is split over
 immutable ConfigMaps named by digest, which come first.`,
 		Example: "  engine pack plugins/volume-sizing | kubectl apply -f -",
@@ -26,19 +23,23 @@ immutable ConfigMaps named by digest, which come first.`,
 	output := formatFlag(cmd, asYAML)
 	flags.nameFlag(cmd.Flags())
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		return flags.load(cmd, args[0], func(module *decision.Module, src *artifact.Source) error {
-			if _, err := module.Tests(cmd.Context(), src); err != nil {
-				return err
-			}
-			if err := module.Verify(cmd.Context(), src); err != nil {
-				return negativeResult{err}
-			}
-			all, err := store.Bundle{Namespace: ns.String(), Name: module.Name, Point: module.Point, Source: src}.Pack()
+		w, err := flags.openToDeliver(cmd, args[0])
+		if err != nil {
+			return err
+		}
+		defer w.close()
+		if err := w.verify(cmd.Context()); err != nil {
+			return err
+		}
+		var all []*corev1.ConfigMap
+		for _, m := range w.modules {
+			packed, err := m.bundle(ns.String()).Pack()
 			if err != nil {
 				return err
 			}
-			return printConfigMaps(cmd, output, all)
-		})
+			all = append(all, packed...)
+		}
+		return printConfigMaps(cmd, output, all)
 	}
 	return cmd
 }

@@ -5,6 +5,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -32,11 +34,12 @@ func deliveryFlags(cmd *cobra.Command) *delivery {
 func pushCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "push DIR",
-		Short: "Replace a module in the cluster, and wait until it serves",
-		Long: `Replace a module in the cluster, and wait until it serves.
-
-The engine compiles and tests it. If that fails, push fails with the engine's
-message, and the last good revision goes on serving.`,
+		Short: "Replace modules in the cluster, and wait until they serve",
+		Long: `Replace modules in the cluster, and wait until they serve.
+DIR is a module's folder, or a repository. The engine compiles and tests each
+module. If that fails, push fails with the engine's message, and the last good
+revision goes on serving. A repository is tested here first, and nothing is
+pushed if a test fails. If the engine still refuses one, all are put back.`,
 		Example: "  engine push policies/storage-tiers\n  engine push --shadow policies/storage-tiers",
 		Args:    oneFolder,
 	}
@@ -49,64 +52,127 @@ message, and the last good revision goes on serving.`,
 		if err != nil {
 			return err
 		}
-		return flags.read(cmd, args[0], func(f folder) (err error) {
-			bundle := store.Bundle{Namespace: moduleStore.Namespace, Name: f.Name, Point: f.Point, Source: f.Source}
-			if bundle.Point == "" {
-				if bundle.Point, err = f.loader.PointOf(cmd.Context(), f.Name, f.Source); err != nil {
-					return err
-				}
+		adoptLimits(cmd, d.cluster)
+		w, err := flags.openToDeliver(cmd, args[0])
+		if err != nil {
+			return err
+		}
+		defer w.close()
+		switch {
+		case w.isRepository() && *shadow:
+			return fmt.Errorf("--shadow is for one module, and %s is a repository of them", args[0])
+		case w.isRepository():
+			return d.pushRepository(cmd, moduleStore, w)
+		case w.err() != nil:
+			return w.err()
+		}
+
+		m := w.modules[0]
+		if m.Point == "" {
+			if err := m.fetch(cmd.Context()); err != nil {
+				return err
 			}
-			options, err := f.Source.Options()
-			switch {
-			case *shadow && (!options.Shadow || cmp.Or(options.Replaces, f.Name) == f.Name):
-				if bundle.Source, err = f.Source.WithMode(true, f.Name); err != nil {
-					return fmt.Errorf("%s/%w", f.Name, err)
-				}
-				bundle.Name += "-shadow"
-			case err == nil && options.Shadow:
-				all, err := moduleStore.List(cmd.Context())
-				if err != nil {
-					return err
-				}
-				if _, active := activeNamed(all, f.Name); active {
-					return fmt.Errorf("%s is active, and as a shadow it would stop deciding; "+
-						"give --shadow to run this beside it, or delete its ConfigMap first", f.Name)
-				}
+			if m.Point, err = w.loader.PointOf(cmd.Context(), m.Name, m.Source); err != nil {
+				return err
 			}
-			return d.push(cmd, moduleStore, bundle)
-		})
+		}
+		bundle := m.bundle(moduleStore.Namespace)
+		options, err := m.Source.Options()
+		switch {
+		case *shadow && (!options.Shadow || cmp.Or(options.Replaces, m.Name) == m.Name):
+			if bundle.Source, err = m.Source.WithMode(true, m.Name); err != nil {
+				return fmt.Errorf("%s/%w", m.Name, err)
+			}
+			bundle.Name += "-shadow"
+		case err == nil && options.Shadow:
+			all, err := moduleStore.List(cmd.Context())
+			if err = cmp.Or(err, checkStaysActive(all, m.Name)); err != nil {
+				return err
+			}
+		}
+		return d.push(cmd, moduleStore, bundle)
 	}
 	return cmd
 }
 
-func (d *delivery) push(cmd *cobra.Command, moduleStore store.Store, bundle store.Bundle) error {
-	written, err := bundle.Push(cmd.Context(), moduleStore.Client)
-	if err != nil {
-		return fmt.Errorf("push %s: %w", bundle.Name, err)
+// checkStaysActive refuses a shadow under the name of a module that decides.
+func checkStaysActive(all []store.Listed, name string) error {
+	if _, active := activeNamed(all, name); active {
+		return fmt.Errorf("%s is active, and as a shadow it would stop deciding; "+
+			"give --shadow to run this beside it, or delete its ConfigMap first", name)
 	}
-	outcome := status.Status{State: status.Pending, Observed: bundle.Source.Revision}
+	return nil
+}
+
+func (d *delivery) push(cmd *cobra.Command, moduleStore store.Store, bundle store.Bundle) error {
+	pushed, err := storeModule(cmd, moduleStore, bundle)
+	if err != nil {
+		return err
+	}
 	if d.wait {
-		ctx, cancel := context.WithTimeout(cmd.Context(), d.timeout)
-		defer cancel()
 		liveEngines(cmd, moduleStore)
-		if outcome, err = bundle.Await(ctx, moduleStore.Client, written); err != nil && errors.Is(ctx.Err(), context.DeadlineExceeded) {
-			err = fmt.Errorf("no verdict after %s: %s", d.timeout, cmp.Or(outcome.Message, "no engine has seen it"))
-		}
-		if err != nil {
-			return fmt.Errorf("%s is stored, but: %w", bundle.Name, err)
-		}
+	}
+	ctx, cancel := context.WithTimeout(cmd.Context(), d.timeout)
+	defer cancel()
+	outcome, err := d.await(ctx, moduleStore, bundle, pushed)
+	if err != nil {
+		return err
 	}
 	return d.report(cmd, bundle, outcome)
 }
 
+// storeModule writes a module, and warns if another tool delivers it too.
+func storeModule(cmd *cobra.Command, moduleStore store.Store, bundle store.Bundle) (store.Pushed, error) {
+	others, err := moduleStore.ConfigMapsLabelled(cmd.Context(), bundle.Name)
+	if err != nil {
+		return store.Pushed{}, fmt.Errorf("push %s: %w", bundle.Name, err)
+	}
+	pushed, err := bundle.Push(cmd.Context(), moduleStore.Client)
+	if err != nil {
+		return pushed, fmt.Errorf("push %s: %w", bundle.Name, err)
+	}
+	others = slices.DeleteFunc(others, func(name string) bool { return name == bundle.Name })
+	if pushed.Overwritten {
+		others = append(others, bundle.Name)
+	}
+	if len(others) > 0 {
+		cmd.PrintErrf("warning: another tool delivers %s, in ConfigMap %s; this push lasts only until that tool next changes it, "+
+			"so make the edit at its source too\n", bundle.Name, strings.Join(others, ", "))
+	}
+	return pushed, nil
+}
+
+// await returns the engine's verdict on a push, or Pending under --wait=false.
+func (d *delivery) await(ctx context.Context, moduleStore store.Store, bundle store.Bundle, pushed store.Pushed) (status.Status, error) {
+	if !d.wait {
+		return status.Status{State: status.Pending, Observed: bundle.Source.Revision}, nil
+	}
+	outcome, err := bundle.Await(ctx, moduleStore.Client, pushed.ResourceVersion)
+	if err != nil && errors.Is(ctx.Err(), context.DeadlineExceeded) {
+		err = fmt.Errorf("no verdict after %s: %s", d.timeout, cmp.Or(outcome.Message, "no engine has seen it"))
+	}
+	if err != nil {
+		return outcome, fmt.Errorf("%s is stored, but: %w", bundle.Name, err)
+	}
+	return outcome, nil
+}
+
+func isAccepted(outcome status.Status) bool {
+	return outcome.State == status.Active || outcome.State == status.Shadow || outcome.State == status.Pending
+}
+
+func listed(bundle store.Bundle, outcome status.Status) store.Listed {
+	return store.Listed{
+		Name: bundle.Name, ConfigMap: bundle.Name, Point: bundle.Point,
+		State: outcome.State, Observed: outcome.Observed, Active: outcome.Active, Message: outcome.Message,
+	}
+}
+
 func (d *delivery) report(cmd *cobra.Command, bundle store.Bundle, outcome status.Status) error {
 	subject := bundle.Name + "@" + artifact.Short(bundle.Source.Revision)
-	accepted := outcome.State == status.Active || outcome.State == status.Shadow || outcome.State == status.Pending
+	accepted := isAccepted(outcome)
 	if *d.output != "" {
-		if err := d.output.print(cmd.OutOrStdout(), store.Listed{
-			Name: bundle.Name, ConfigMap: bundle.Name, Point: bundle.Point,
-			State: outcome.State, Observed: outcome.Observed, Active: outcome.Active, Message: outcome.Message,
-		}); err != nil {
+		if err := d.output.print(cmd.OutOrStdout(), listed(bundle, outcome)); err != nil {
 			return err
 		}
 	} else if accepted {

@@ -47,9 +47,9 @@ differs, 2 the command could not run, as when a folder does not compile.`,
 	})
 	root.PersistentFlags().String("config", "", "a YAML `file` of settings, keyed by flag name")
 	root.AddCommand(
-		runCommand(), newCommand(), testCommand(), evalCommand(), packCommand(), diffCommand(), pushCommand(), promoteCommand(),
-		statusCommand(), explainCommand(), rollbackCommand(), ipsCommand(), doctorCommand(), crdsCommand(),
-		uninstallCommand(), versionCommand(),
+		runCommand(), newCommand(), testCommand(), evalCommand(), packCommand(), diffCommand(), pushCommand(), waitCommand(), promoteCommand(),
+		statusCommand(), explainCommand(), snapshotCommand(), rollbackCommand(), ipsCommand(), doctorCommand(), crdsCommand(),
+		publishCommand(), resolveCommand(), refreshCommand(), uninstallCommand(), versionCommand(),
 	)
 	addCompletions(root)
 	return root
@@ -71,7 +71,7 @@ func oneModule(cmd *cobra.Command, args []string) error {
 
 func oneFolder(cmd *cobra.Command, args []string) error {
 	if len(args) != 1 {
-		return fmt.Errorf("give one module's folder: %s", cmd.UseLine())
+		return fmt.Errorf("give one folder: %s", cmd.UseLine())
 	}
 	return nil
 }

@@ -3,87 +3,101 @@ package cli
 import (
 	"errors"
 	"fmt"
+	"slices"
+	"strconv"
 	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/trimtab/trimtab/engine/internal/decision"
-	"github.com/trimtab/trimtab/engine/internal/modules/artifact"
 )
-
-type testReport struct {
-	Module   string       `json:"module"`
-	Point    string       `json:"point"`
-	Revision string       `json:"revision"`
-	Passed   int          `json:"passed"`
-	Failed   int          `json:"failed"`
-	Cases    []caseReport `json:"cases"`
-	Warnings []string     `json:"warnings,omitempty"`
-}
-
-type caseReport struct {
-	Name    string  `json:"name"`
-	Seconds float64 `json:"seconds"`
-	Error   string  `json:"error,omitempty"`
-}
 
 func testCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:     "test DIR",
-		Short:   "Load a module as the server would, and run its tests.yaml",
-		Example: "  engine test policies/storage-tiers",
+		Use:   "test DIR",
+		Short: "Load modules as the server would, and run their tests",
+		Long: `Load modules as the server would, and run their tests: the cases in
+tests.yaml, and the rules named test_* in _test.rego files.
+DIR is a module's folder, or a repository with modules at any depth. Then the
+scenarios in its scenarios.yaml run too, on all its modules together.`,
+		Example: "  engine test policies/storage-tiers\n  engine test . -o junit > report.xml",
 		Args:    oneFolder,
 	}
 	flags := localFlags(cmd.Flags())
-	output := formatFlag(cmd, "")
+	output := formatFlagWith(cmd, asJUnit)
+	coverage := cmd.Flags().Bool("coverage", false, "also list the lines of Rego that no test runs")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		return flags.load(cmd, args[0], func(module *decision.Module, src *artifact.Source) error {
-			results, err := module.Tests(cmd.Context(), src)
-			if err != nil {
-				return err
-			}
-			report := testReport{Module: module.Name, Point: module.Point, Revision: module.Revision, Cases: []caseReport{}, Warnings: src.Warnings}
-			for result := range results {
-				if err := cmd.Context().Err(); err != nil {
-					return err
-				}
-				report.add(result)
-				if *output == "" {
-					printCase(cmd, result)
-				}
-			}
-			if *output == "" {
-				cmd.Println(report.summary())
-			} else if err := output.print(cmd.OutOrStdout(), report); err != nil {
-				return err
-			}
-			if report.Failed > 0 {
-				return negativeResult{fmt.Errorf("%d of %d tests failed", report.Failed, len(report.Cases))}
-			}
-			return nil
-		})
+		w, err := flags.open(cmd, args[0])
+		if err != nil {
+			return err
+		}
+		defer w.close()
+		if err := w.checkPublished(); err != nil {
+			cmd.PrintErrln("warning:", err)
+		}
+		report, err := w.test(cmd.Context())
+		if *coverage && err == nil {
+			err = w.addCoverage(cmd.Context(), report)
+		}
+
+		var printErr error
+		switch {
+		case *output == asJUnit:
+			printErr = printJUnit(cmd.OutOrStdout(), report)
+		case w.isRepository() && *output == "":
+			printRepositoryTests(cmd, report)
+		case w.isRepository():
+			printErr = output.print(cmd.OutOrStdout(), report)
+		case err != nil:
+		case *output == "":
+			printModuleTests(cmd, report.Modules[0])
+		default:
+			printErr = output.print(cmd.OutOrStdout(), report.Modules[0])
+		}
+		if err := errors.Join(err, printErr); err != nil || report.Failed == 0 {
+			return err
+		}
+		return negativeResult{fmt.Errorf("%d of %d tests failed", report.Failed, report.Passed+report.Failed)}
 	}
 	return cmd
 }
 
-func (r *testReport) add(result decision.TestResult) {
-	c := caseReport{Name: result.Name, Seconds: result.Took.Seconds()}
-	if result.Err != nil {
-		c.Error = result.Err.Error()
-		r.Failed++
-	} else {
-		r.Passed++
+func printModuleTests(cmd *cobra.Command, report testReport) {
+	for _, c := range report.Cases {
+		printCase(cmd, c.result)
 	}
-	r.Cases = append(r.Cases, c)
+	cmd.Println(report.summary())
+	printCoverage(cmd, report.Coverage)
 }
 
-func (r *testReport) summary() string {
-	subject := fmt.Sprintf("%s@%s on %s", r.Module, artifact.Short(r.Revision), r.Point)
-	if len(r.Cases) == 0 {
-		return subject + ": loads, and has no tests; put some in tests.yaml"
+func printCoverage(cmd *cobra.Command, files []decision.FileCoverage) {
+	for _, f := range files {
+		line := fmt.Sprintf("  %s: the tests cover %d of %d lines", f.File, f.Lines-len(f.Missed), f.Lines)
+		separator := "; not "
+		for _, row := range f.Missed {
+			line += separator + strconv.Itoa(row)
+			separator = ", "
+		}
+		cmd.Println(line)
 	}
-	return fmt.Sprintf("%s: %d passed, %d failed", subject, r.Passed, r.Failed)
+}
+
+// printRepositoryTests lists only the modules' cases that fail, since there may be hundreds.
+func printRepositoryTests(cmd *cobra.Command, report repositoryReport) {
+	for _, m := range report.Modules {
+		for _, c := range m.Cases {
+			if c.Error != "" {
+				printCase(cmd, c.result)
+			}
+		}
+		cmd.Println(m.summary())
+		printCoverage(cmd, m.Coverage)
+	}
+	for _, c := range slices.Concat(report.Libraries, report.Scenarios) {
+		printCase(cmd, c.result)
+	}
+	cmd.Printf("%d modules and %d scenarios: %d passed, %d failed\n", len(report.Modules), len(report.Scenarios), report.Passed, report.Failed)
 }
 
 func printCase(cmd *cobra.Command, result decision.TestResult) {

@@ -13,7 +13,9 @@ import (
 
 	"github.com/trimtab/trimtab/engine/internal/app"
 	"github.com/trimtab/trimtab/engine/internal/decision"
+	"github.com/trimtab/trimtab/engine/internal/dryrun"
 	"github.com/trimtab/trimtab/engine/internal/installation"
+	"github.com/trimtab/trimtab/engine/internal/modules/store"
 	"github.com/trimtab/trimtab/engine/internal/uninstall"
 )
 
@@ -43,16 +45,21 @@ Modules, PolicyQuotas and volumes are never deleted.`,
 		if err := app.CheckControllers(removal.Controllers); err != nil {
 			return fmt.Errorf("--controllers knows %w", err)
 		}
-		session, err := openDryRun(cmd, target, nil)
+		host, err := target.host()
 		if err != nil {
 			return err
 		}
-		defer session.close()
+		defer host.Close()
 		ctx := cmd.Context()
-		job := &uninstall.Job{Walk: &session.Walk, Host: session.host, DryRun: *dryRun}
+		modules, err := store.Store{Client: host.Client, Namespace: host.Namespace}.List(ctx)
+		if err != nil {
+			return fmt.Errorf("read the engine's namespace: %w", err)
+		}
+		job := &uninstall.Job{Walk: dryrun.NewWalk(host.Live, nil, host.Clock, host.Namespace), Host: host, DryRun: *dryRun}
+		job.Progress = progress(cmd)
 		job.Report = uninstall.Report{Taken: []uninstall.Step{}, Left: []uninstall.Step{}, Failed: []uninstall.Step{}}
 		// Check that the namespace exists. With a mistyped one, this could look like the cluster's only installation.
-		if _, err := session.host.Client.CoreV1().Namespaces().Get(ctx, session.store.Namespace, metav1.GetOptions{}); err != nil {
+		if _, err := host.Client.CoreV1().Namespaces().Get(ctx, host.Namespace, metav1.GetOptions{}); err != nil {
 			return fmt.Errorf("%w; give the engine's with --namespace, or if that has been deleted, create it again, empty", err)
 		}
 		err = installation.Remove(ctx, job, removal)
@@ -62,8 +69,8 @@ Modules, PolicyQuotas and volumes are never deleted.`,
 			return nil
 		}
 		errs := []error{err}
-		for _, m := range session.modules {
-			job.Leave(decision.Subject{Kind: "ConfigMap", Namespace: session.store.Namespace, Name: m.ConfigMap},
+		for _, m := range modules {
+			job.Leave(decision.Subject{Kind: "ConfigMap", Namespace: host.Namespace, Name: m.ConfigMap},
 				"a module; it goes with the namespace, as does its history")
 		}
 		if *output != "" {

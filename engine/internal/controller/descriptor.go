@@ -50,6 +50,8 @@ const (
 // PointInfo describes a point that a controller serves.
 type PointInfo struct {
 	Name string
+	// Contract has the checks that a module's tests run (decision.Contract.Checked).
+	Contract decision.Spec
 	// DecidedOnce means that an object keeps what it was first given.
 	DecidedOnce bool
 	// ServedWith tells an operator which flags make an engine serve the point.

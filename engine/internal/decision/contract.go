@@ -3,12 +3,18 @@
 package decision
 
 import (
-	"cmp"
 	"errors"
+	"fmt"
 
 	"github.com/trimtab/trimtab/engine/internal/modules/artifact"
 	"github.com/trimtab/trimtab/engine/internal/sandbox/guest"
 	"github.com/trimtab/trimtab/internal/wire"
+)
+
+// These mark the errors that are faults of a module, and never what its author meant.
+var (
+	errMalformed = errors.New("malformed answer")
+	errRefused   = errors.New("answer refused")
 )
 
 // Terms are the parts of a point's contract that do not depend on its types.
@@ -35,6 +41,17 @@ type Contract[In, Out any] struct {
 	Merge func(first, later Out) Out
 	// Verdict returns an answer's deny, or nil, and the address of its reason.
 	Verdict func(*Out) (deny, reason *string)
+
+	// check is nil unless Checked has set it.
+	check func(*In, *Out) error
+}
+
+// Checked returns the contract with the part of the point's guard that needs no cluster. Tests run it.
+// A test's input may leave out any field, so check must take a zero value for one that is not known.
+func (c *Contract[In, Out]) Checked(check func(*In, *Out) error) Spec {
+	checked := *c
+	checked.check = check
+	return &checked
 }
 
 // Spec is a Contract of any types.
@@ -42,8 +59,10 @@ type Spec interface {
 	terms() Terms
 	parseInput(artifact.Node) (guest.Input, error)
 	// expected and canonical return an answer as canonical JSON, so that equal answers have equal text.
-	expected(artifact.Node) (string, error)
+	expected(artifact.Node) (answer string, statesReason bool, err error)
 	canonical(answer string, keepReason bool) (string, error)
+	// refusal returns why the guard would refuse an answer to an input of parseInput, on any cluster.
+	refusal(in guest.Input, answer string) error
 }
 
 func (c *Contract[In, Out]) terms() Terms { return c.Terms }
@@ -71,10 +90,10 @@ func (c *Contract[In, Out]) parseAnswer(text string) (answer Out, err error) {
 		if len(fault.Path) == 1 && fault.Path[0] == "error" {
 			return c.parseWithError(text)
 		}
-		return answer, errors.New("malformed answer: " + artifact.Explain("answer", fault))
+		return answer, fmt.Errorf("%w: %s", errMalformed, artifact.Explain("answer", fault))
 	}
 	if deny, _ := c.Verdict(&answer); deny != nil && *deny == "" {
-		return answer, errors.New("malformed answer: answer.deny is empty; give a message, or leave it out to allow")
+		return answer, fmt.Errorf("%w: answer.deny is empty; give a message, or leave it out to allow", errMalformed)
 	}
 	return answer, nil
 }
@@ -89,19 +108,38 @@ func (c *Contract[In, Out]) parseWithError(text string) (answer Out, err error) 
 			others = wire.AppendText(wire.Field(others, ""), name)
 			others = append(append(others, ':'), r.Skip()...)
 		} else if !r.Null() {
-			return answer, errors.New(cmp.Or(r.Text(), "malformed answer: answer.error must be a message"))
+			return answer, reportedError(r.Text())
 		}
 	}
 	if fault, ok := errors.AsType[*wire.Error](r.End()); ok {
-		return answer, errors.New("malformed answer: " + artifact.Explain("answer", fault))
+		return answer, fmt.Errorf("%w: %s", errMalformed, artifact.Explain("answer", fault))
 	}
 	return c.parseAnswer(string(others) + "}")
 }
 
-func (c *Contract[In, Out]) expected(node artifact.Node) (string, error) {
+func reportedError(message string) error {
+	if message == "" {
+		return fmt.Errorf("%w: answer.error must be a message", errMalformed)
+	}
+	return errors.New(message)
+}
+
+func (c *Contract[In, Out]) expected(node artifact.Node) (text string, statesReason bool, _ error) {
 	var answer Out
 	err := node.Read("answer", func(r *wire.Reader) { answer = c.ReadAnswer(r) })
-	return c.format(answer, withoutReason), err
+	_, reason := c.Verdict(&answer)
+	return c.format(answer, withReason), *reason != "", err
+}
+
+func (c *Contract[In, Out]) refusal(in guest.Input, text string) error {
+	answer, err := c.parseAnswer(text)
+	if deny, _ := c.Verdict(&answer); err != nil || deny != nil || c.check == nil {
+		return err
+	}
+	if err := c.check(in.(*input[In, Out]).value, &answer); err != nil {
+		return fmt.Errorf("%w: %w", errRefused, err)
+	}
+	return nil
 }
 
 func (c *Contract[In, Out]) canonical(text string, keepReason bool) (string, error) {

@@ -141,6 +141,8 @@ type Module struct {
 	hooks   guest.Hooks
 	code    guest.Code
 	program guest.Program
+	// rego is nil for Wasm.
+	rego *regoModule
 	// slots limits the calls that run at once, and shares them among namespaces.
 	slots *fair.Slots
 	// calls counts the decisions in flight, which Close waits for.
@@ -226,13 +228,17 @@ func (l *Loader) compileRego(ctx context.Context, m *Module, req Request) (err e
 	for name, text := range src.Rego() {
 		files[m.Name+"/"+name] = text
 	}
-	runtime := l.rego
+	m.rego = &regoModule{runtime: l.rego, inspection: rego.Inspection{Files: files, Point: m.Point, Settings: m.options.Settings}}
 	if m.options.Shadow {
-		runtime = l.shadowRego
+		m.rego.runtime = l.shadowRego
 	}
 	terms := m.spec.terms()
-	m.code, err = runtime.Compile(ctx, files, rego.Contract{
-		Point: terms.Point, InputSchema: terms.InputSchema, AnswerFields: strings.Fields(terms.AnswerFields), Unchecked: req.Served,
+	m.code, err = m.rego.runtime.Compile(ctx, files, rego.Contract{
+		Point:        terms.Point,
+		InputSchema:  terms.InputSchema,
+		AnswerFields: strings.Fields(terms.AnswerFields),
+		Settings:     m.options.Settings,
+		Unchecked:    req.Served,
 	})
 	return err
 }
@@ -263,7 +269,7 @@ func (m *Module) Close() {
 	m.code.Close()
 }
 
-// Eval answers one input, before guards, as JSON.
+// Eval answers one input, as JSON. It does not run the guard, so that an author can see an answer that would be refused.
 func (m *Module) Eval(ctx context.Context, input artifact.Node) (string, error) {
 	in, err := m.spec.parseInput(input)
 	if err != nil {

@@ -111,7 +111,7 @@ func (s *merger[In, Out]) addAnswer(m *Module, answer Out) (Verdict, error) {
 	var refusal error
 	panicked := s.pure(func() { refusal = s.question.Guard(&next) })
 	if err := cmp.Or(panicked, refusal); err != nil {
-		return Refused, fmt.Errorf("answer refused: %w", err)
+		return Refused, fmt.Errorf("%w: %w", errRefused, err)
 	}
 
 	// A module whose fields were all set by earlier ones is not a contributor, and its reason is not shown.

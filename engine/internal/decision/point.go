@@ -102,17 +102,17 @@ func (p *Point[In, Out]) Decide(ctx context.Context, q Question[In, Out]) (Decis
 	}
 	for _, s := range chain.shadows {
 		s.offer(q.Subject, func(ctx context.Context) Trial {
-			return p.try(ctx, q, &input[In, Out]{contract: p.contract, value: q.Input}, replies, s.module)
+			return p.try(ctx, q, &input[In, Out]{contract: p.contract, value: q.Input}, replies, Proposal{Modules: []*Module{s.module}})
 		})
 	}
 	if t := p.set.trial; t != nil {
-		t.report(p.try(ctx, q, in, replies, t.candidate))
+		t.report(p.try(ctx, q, in, replies, t.proposal))
 	}
 	return decision, err
 }
 
-// try decides again as if candidate were active. The others are not asked a second time.
-func (p *Point[In, Out]) try(ctx context.Context, q Question[In, Out], in *input[In, Out], replies []reply, candidate *Module) Trial {
+// try decides again as if a proposal had been carried out. The modules that stay are not asked a second time.
+func (p *Point[In, Out]) try(ctx context.Context, q Question[In, Out], in *input[In, Out], replies []reply, proposal Proposal) Trial {
 	resultOf := func(replies []reply) (r Result) {
 		decision, err := p.merge(q, in, replies, func(call Record) { r.Calls = append(r.Calls, call) })
 		switch {
@@ -128,14 +128,23 @@ func (p *Point[In, Out]) try(ctx context.Context, q Question[In, Out], in *input
 		return r
 	}
 	t := Trial{Point: p.contract.Point, Subject: q.Subject, Input: in, Before: resultOf(replies)}
-	t.After = t.Before
-	if candidate == nil || candidate.Point != t.Point {
+	with := slices.DeleteFunc(slices.Clone(replies), func(r reply) bool { return proposal.displaces(r.module) })
+	var last *Module
+	for _, candidate := range proposal.Modules {
+		if candidate.Point == t.Point {
+			with = append(with, candidate.ask(ctx, q.Subject.Namespace, in))
+			last = candidate
+		}
+	}
+	if last == nil && len(with) == len(replies) {
+		t.After = t.Before
 		return t
 	}
-	with := slices.DeleteFunc(slices.Clone(replies), func(r reply) bool { return r.module.Name == candidate.effectiveName() })
-	with = append(with, candidate.ask(ctx, q.Subject.Namespace, in))
+
 	slices.SortFunc(with, func(a, b reply) int { return inOrder(a.module, b.module) })
 	t.After = resultOf(with)
-	t.Call = t.After.Calls[slices.IndexFunc(with, func(r reply) bool { return r.module == candidate })]
+	if i := slices.IndexFunc(with, func(r reply) bool { return r.module == last }); i >= 0 {
+		t.Call = t.After.Calls[i]
+	}
 	return t
 }

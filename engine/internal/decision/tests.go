@@ -27,7 +27,7 @@ func (e testsTimeout) Error() string {
 
 func (testsTimeout) Unwrap() error { return guest.ErrTimeout }
 
-// TestResult is the outcome of one case of tests.yaml.
+// TestResult is the outcome of one case of tests.yaml, or of one test in a _test.rego file.
 type TestResult struct {
 	Name string
 	// Took is the time of the decision alone.
@@ -39,6 +39,8 @@ type testCase struct {
 	artifact.Test
 	in   guest.Input
 	want string
+	// statesReason means that want has a reason, which is then compared too.
+	statesReason bool
 }
 
 // Tests returns the module's test results. Each case runs when the iterator reaches it. Tests
@@ -47,18 +49,26 @@ func (m *Module) Tests(ctx context.Context, src *artifact.Source) (iter.Seq[Test
 	return m.testsWithin(ctx, src, maxTestTime)
 }
 
-func (m *Module) testsWithin(ctx context.Context, src *artifact.Source, limit time.Duration) (iter.Seq[TestResult], error) {
+func (m *Module) cases(src *artifact.Source) ([]testCase, error) {
 	tests, err := src.Tests()
 	cases := make([]testCase, len(tests))
 	for i := 0; i < len(tests) && err == nil; i++ {
 		cases[i].Test = tests[i]
 		cases[i].in, err = m.spec.parseInput(tests[i].Input)
 		if err == nil {
-			cases[i].want, err = m.spec.expected(tests[i].Answer)
+			cases[i].want, cases[i].statesReason, err = m.spec.expected(tests[i].Answer)
 		}
 	}
 	if err != nil {
 		return nil, fmt.Errorf("%s/%w", m.Name, err)
+	}
+	return cases, nil
+}
+
+func (m *Module) testsWithin(ctx context.Context, src *artifact.Source, limit time.Duration) (iter.Seq[TestResult], error) {
+	cases, err := m.cases(src)
+	if err != nil {
+		return nil, err
 	}
 	return func(yield func(TestResult) bool) {
 		timeout := testsTimeout{limit}
@@ -75,6 +85,14 @@ func (m *Module) testsWithin(ctx context.Context, src *artifact.Source, limit ti
 				err = fmt.Errorf("%s/%w", m.Name, c.Errorf("test %q failed: %w", c.Name, err))
 			}
 			if !yield(TestResult{Name: c.Name, Took: took, Err: err}) || late {
+				return
+			}
+		}
+		if m.rego == nil {
+			return
+		}
+		for _, result := range m.rego.test(ctx) {
+			if !yield(result) {
 				return
 			}
 		}
@@ -108,7 +126,10 @@ func (m *Module) runCase(ctx context.Context, c testCase) (answer string, took t
 	answer, err = program.Decide(ctx, c.in)
 	took = time.Since(start)
 	if err == nil {
-		answer, err = m.spec.canonical(answer, withoutReason)
+		err = m.spec.refusal(c.in, answer)
+	}
+	if err == nil {
+		answer, err = m.spec.canonical(answer, c.statesReason)
 	}
 	return answer, took, err
 }
@@ -117,12 +138,22 @@ func (c testCase) judge(got string, err error) error {
 	switch {
 	case c.WantError && err == nil:
 		return fmt.Errorf("want an error, got %s", got)
+	case c.ErrorText != "" && !strings.Contains(err.Error(), c.ErrorText):
+		return fmt.Errorf("want an error with %q, got: %w", c.ErrorText, err)
+	case c.WantError && c.ErrorText == "" && isFault(err):
+		return fmt.Errorf("want an error that the module reports, got a fault: %w", err)
 	case c.WantError:
 		return nil
 	case err == nil && got != c.want:
 		return Mismatch(differences("answer", c.want, got))
 	}
 	return err
+}
+
+// isFault reports whether a module crashed, passed a limit, or gave an answer that cannot be used.
+func isFault(err error) bool {
+	faults := []error{guest.ErrCrashed, guest.ErrKilled, guest.ErrAnswerTooLarge, errMalformed, errRefused}
+	return Transient(err) || slices.ContainsFunc(faults, func(fault error) bool { return errors.Is(err, fault) })
 }
 
 // Mismatch lists the fields in which an answer differs from the expected one, with one entry for each field.

@@ -15,13 +15,13 @@ type Result struct {
 	Calls   []Record
 }
 
-// Trial is one question, decided without a candidate and with it.
+// Trial is one question, decided without a Proposal and with it.
 type Trial struct {
 	Point         string
 	Subject       Subject
 	Input         JSON
 	Before, After Result
-	// Call is the call to the candidate. It is zero if there is no candidate.
+	// Call is the call to the last of the Proposal's modules at this point. It is zero if there is none.
 	Call Record
 }
 
@@ -64,11 +64,24 @@ func (t Trial) Changes() (changes []Change) {
 	return changes
 }
 
-type trial struct {
-	candidate *Module
-	report    func(Trial)
+// Proposal is a change to the serving modules.
+type Proposal struct {
+	// Modules take the places of the modules of the same names, at whichever points those are.
+	Modules []*Module
+	// Removed names the modules that go.
+	Removed []string
 }
 
-// Try makes the Set report every decision, together with what it would be with candidate.
-// candidate may be nil, and report may be called concurrently. Call Try before any decision.
-func (s *Set) Try(candidate *Module, report func(Trial)) { s.trial = &trial{candidate, report} }
+func (p Proposal) displaces(m *Module) bool {
+	return slices.Contains(p.Removed, m.Name) ||
+		slices.ContainsFunc(p.Modules, func(candidate *Module) bool { return candidate.effectiveName() == m.Name })
+}
+
+type trial struct {
+	proposal Proposal
+	report   func(Trial)
+}
+
+// Try makes the Set report every decision, together with what it would be under a proposal, which may be empty.
+// report may be called concurrently. Call Try while no decision is made.
+func (s *Set) Try(proposal Proposal, report func(Trial)) { s.trial = &trial{proposal, report} }

@@ -13,7 +13,6 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/trimtab/trimtab/engine/internal/app"
-	"github.com/trimtab/trimtab/engine/internal/decision"
 	"github.com/trimtab/trimtab/engine/internal/dryrun"
 	"github.com/trimtab/trimtab/engine/internal/installation"
 	"github.com/trimtab/trimtab/engine/internal/kube"
@@ -111,13 +110,7 @@ func (e *exam) uninstallCommand(ctx context.Context, id instanceID) (string, err
 
 // changesOfRemovedEngine makes a dry run of engine uninstall.
 func (e *exam) changesOfRemovedEngine(ctx context.Context) ([]Finding, error) {
-	job := &uninstall.Job{Host: e.host, DryRun: true, Walk: &dryrun.Walk{
-		API:             e.host.Live,
-		Clock:           e.host.Clock,
-		EngineNamespace: e.host.Namespace,
-		Progress:        func(string, int) {},
-		Skip:            func(decision.Subject, error) {},
-	}}
+	job := &uninstall.Job{Host: e.host, DryRun: true, Walk: dryrun.NewWalk(e.host.Live, nil, e.host.Clock, e.host.Namespace)}
 	// The garbage controller takes nothing back, and would read every object in the cluster.
 	controllers := slices.DeleteFunc(app.ControllerNames(), func(name string) bool { return name == "garbage" })
 	if err := installation.Remove(ctx, job, installation.Removal{Controllers: controllers}); err != nil || len(job.Report.Taken) == 0 {

@@ -8,7 +8,6 @@ import (
 
 	"golang.org/x/sync/errgroup"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/utils/clock"
 
@@ -18,12 +17,6 @@ import (
 
 // progressStep is how many objects are read between two reports of progress.
 const progressStep = 1000
-
-// Target identifies one object.
-type Target struct {
-	Resource        schema.GroupResource
-	Namespace, Name string
-}
 
 // Walk is one pass over the cluster's objects. It is the kube.Reader of a dry run.
 type Walk struct {
@@ -47,6 +40,18 @@ type store struct {
 	cache.Indexer
 	source kube.Source
 	filled bool
+}
+
+// NewWalk returns a Walk that reports neither its progress nor what it skips.
+func NewWalk(live kube.Live, set *decision.Set, clock clock.PassiveClock, engineNamespace string) *Walk {
+	return &Walk{
+		API:             live,
+		Set:             set,
+		Clock:           clock,
+		EngineNamespace: engineNamespace,
+		Progress:        func(string, int) {},
+		Skip:            func(decision.Subject, error) {},
+	}
 }
 
 // Cached implements kube.Reader. Fill or Ask fills the store.

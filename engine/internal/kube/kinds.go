@@ -49,42 +49,72 @@ type Catalog struct {
 	Served map[schema.GroupVersionKind]Kind
 	// Failed has the groups whose server did not respond.
 	Failed map[schema.GroupVersion]error
+	// Resources is what NewCatalog was given.
+	Resources []metav1.APIResource
+}
+
+// NewCatalog takes resources that have their group and version set. Of a resource's versions, the preferred one comes first.
+func NewCatalog(resources []metav1.APIResource) Catalog {
+	c := Catalog{Served: map[schema.GroupVersionKind]Kind{}, Resources: resources}
+	seen := map[string]bool{}
+	for _, r := range resources {
+		k := Kind{
+			GroupVersionResource: schema.GroupVersionResource{Group: r.Group, Version: r.Version, Resource: r.Name},
+			Kind:                 r.Kind,
+			Namespaced:           r.Namespaced,
+			verbs:                strings.Join(r.Verbs, " "),
+		}
+		c.Served[k.GVK()] = k
+		if !seen[k.Name()] {
+			seen[k.Name()] = true
+			c.Preferred = append(c.Preferred, k)
+		}
+	}
+	slices.SortFunc(c.Preferred, func(a, b Kind) int { return strings.Compare(a.Name(), b.Name()) })
+	return c
+}
+
+// Find returns the kind that kubectl would take a name for: a resource, a kind or a short name, perhaps with its group.
+// If several groups have it, the first that the server lists wins.
+func (c Catalog) Find(name string) (Kind, bool) {
+	wanted := schema.ParseGroupResource(strings.ToLower(name))
+	for _, r := range c.Resources {
+		isNamed := r.Name == wanted.Resource || strings.EqualFold(r.Kind, wanted.Resource) || slices.Contains(r.ShortNames, wanted.Resource)
+		if isNamed && (wanted.Group == "" || wanted.Group == r.Group) {
+			return c.Served[schema.GroupVersionKind{Group: r.Group, Version: r.Version, Kind: r.Kind}], true
+		}
+	}
+	return Kind{}, false
 }
 
 func (a *api) Discover() (Catalog, error) {
 	groups, lists, err := a.discovery.ServerGroupsAndResources()
-	c := Catalog{Served: map[schema.GroupVersionKind]Kind{}}
-	if partial, ok := errors.AsType[*discovery.ErrGroupDiscoveryFailed](err); ok {
-		c.Failed = partial.Groups
-	} else if err != nil {
-		return c, fmt.Errorf("discover the kinds: %w", err)
+	partial, isPartial := errors.AsType[*discovery.ErrGroupDiscoveryFailed](err)
+	if err != nil && !isPartial {
+		return NewCatalog(nil), fmt.Errorf("discover the kinds: %w", err)
 	}
 	byVersion := map[string][]metav1.APIResource{}
 	for _, list := range lists {
 		byVersion[list.GroupVersion] = list.APIResources
 	}
-	seen := map[string]bool{}
+
+	var resources []metav1.APIResource
 	for _, group := range groups {
-		for _, version := range append([]metav1.GroupVersionForDiscovery{group.PreferredVersion}, group.Versions...) {
+		isPreferred := func(v metav1.GroupVersionForDiscovery) bool { return v == group.PreferredVersion }
+		others := slices.DeleteFunc(slices.Clone(group.Versions), isPreferred)
+		for _, version := range append([]metav1.GroupVersionForDiscovery{group.PreferredVersion}, others...) {
 			for _, r := range byVersion[version.GroupVersion] {
-				if strings.Contains(r.Name, "/") {
-					continue
-				}
-				k := Kind{
-					GroupVersionResource: schema.GroupVersionResource{Group: group.Name, Version: version.Version, Resource: r.Name},
-					Kind:                 r.Kind,
-					Namespaced:           r.Namespaced,
-					verbs:                strings.Join(r.Verbs, " "),
-				}
-				c.Served[k.GVK()] = k
-				if !seen[k.Name()] {
-					seen[k.Name()] = true
-					c.Preferred = append(c.Preferred, k)
+				if isSubresource := strings.Contains(r.Name, "/"); !isSubresource {
+					r.Group, r.Version = group.Name, version.Version
+					resources = append(resources, r)
 				}
 			}
 		}
 	}
-	slices.SortFunc(c.Preferred, func(a, b Kind) int { return strings.Compare(a.Name(), b.Name()) })
+	c := NewCatalog(resources)
+	if isPartial {
+		c.Failed = partial.Groups
+	}
 	return c, nil
 }
 

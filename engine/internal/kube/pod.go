@@ -70,6 +70,29 @@ func NewPod(whole *corev1.Pod) *Pod {
 	return pod
 }
 
+// TrimPod returns a pod with only the fields that NewPod reads. So it has no command and no environment, which may hold secrets.
+func TrimPod(whole *corev1.Pod) *corev1.Pod {
+	pod := commonPartOf(whole)
+	pod.ObjectMeta = whole.ObjectMeta
+	pod.Spec.NodeName = whole.Spec.NodeName
+	pod.Spec.Hostname = whole.Spec.Hostname
+	for _, v := range whole.Spec.Volumes {
+		if v.HostPath != nil || v.EmptyDir != nil || v.PersistentVolumeClaim != nil || v.Ephemeral != nil {
+			pod.Spec.Volumes = append(pod.Spec.Volumes, v)
+		}
+	}
+	pod.Status.Phase = whole.Status.Phase
+	pod.Status.PodIPs = whole.Status.PodIPs
+	pod.Status.ExtendedResourceClaimStatus = whole.Status.ExtendedResourceClaimStatus
+	for _, conditionType := range []corev1.PodConditionType{corev1.PodReady, corev1.PodScheduled} {
+		if c := conditionOf(whole, conditionType); c != nil {
+			pod.Status.Conditions = append(pod.Status.Conditions,
+				corev1.PodCondition{Type: c.Type, Status: c.Status, LastTransitionTime: c.LastTransitionTime})
+		}
+	}
+	return TrimMetadata(pod)
+}
+
 func conditionOf(pod *corev1.Pod, conditionType corev1.PodConditionType) *corev1.PodCondition {
 	for i := range pod.Status.Conditions {
 		if pod.Status.Conditions[i].Type == conditionType {

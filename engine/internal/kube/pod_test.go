@@ -3,6 +3,7 @@ package kube
 import (
 	"fmt"
 	"math/rand/v2"
+	"strings"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
@@ -73,6 +74,30 @@ func TestACompactPodCostsWhatTheWholeOneDoes(t *testing.T) {
 		want := resourcehelper.PodRequests(whole, options)
 		if got := resourcehelper.PodRequests(NewPod(whole).Common, options); !got.Cpu().Equal(*want.Cpu()) {
 			t.Fatalf("pod %d requests %s; want %s", i, got.Cpu(), want.Cpu())
+		}
+	}
+}
+
+func TestATrimmedPodHasAllThatIsReadAndNoCommand(t *testing.T) {
+	random := rand.New(rand.NewPCG(3, 3))
+	for i := range 50 {
+		whole := randomPod(random, fmt.Sprint(i))
+		whole.Spec.Containers[0].Command = []string{"secret"}
+		whole.Spec.Containers[0].Env = []corev1.EnvVar{{Name: "A", Value: "secret"}}
+		whole.Annotations[corev1.LastAppliedConfigAnnotation] = "secret"
+		whole.Spec.Volumes = []corev1.Volume{
+			{Name: "a", VolumeSource: corev1.VolumeSource{PersistentVolumeClaim: &corev1.PersistentVolumeClaimVolumeSource{ClaimName: "a"}}},
+			{Name: "b", VolumeSource: corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}}},
+			{Name: "c", VolumeSource: corev1.VolumeSource{Secret: &corev1.SecretVolumeSource{SecretName: "secret"}}},
+		}
+		for _, kind := range []corev1.PodConditionType{corev1.PodReady, corev1.PodScheduled} {
+			condition := corev1.PodCondition{Type: kind, Status: corev1.ConditionTrue, LastTransitionTime: metav1.Unix(int64(i), 0)}
+			whole.Status.Conditions = append(whole.Status.Conditions, condition)
+		}
+
+		trimmed := TrimPod(whole.DeepCopy())
+		if diff := cmp.Diff(NewPod(whole), NewPod(trimmed)); diff != "" || strings.Contains(trimmed.String(), "secret") {
+			t.Fatal(diff, trimmed)
 		}
 	}
 }

@@ -10,6 +10,8 @@ import (
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	utiljson "k8s.io/apimachinery/pkg/util/json"
+	"k8s.io/client-go/kubernetes/scheme"
 	"k8s.io/client-go/tools/cache"
 )
 
@@ -46,6 +48,24 @@ type Query struct {
 
 // Name returns the resource and its group, such as pods or jobs.batch.
 func (q Query) Name() string { return q.GroupResource().String() }
+
+// IsMetadataOnly reports whether the query reads nothing but the objects' metadata.
+func (q Query) IsMetadataOnly() bool { return q.encoding == metadataOnly }
+
+// Decode turns an object's JSON into what the API server would send for the query. kind is the object's.
+func (q Query) Decode(kind string, text []byte) (obj runtime.Object, err error) {
+	switch q.encoding {
+	case metadataOnly:
+		obj = &metav1.PartialObjectMetadata{}
+	case unstructuredJSON:
+		obj = &unstructured.Unstructured{}
+	default:
+		if obj, err = scheme.Scheme.New(q.GroupVersion().WithKind(kind)); err != nil {
+			return nil, err
+		}
+	}
+	return obj, utiljson.Unmarshal(text, obj)
+}
 
 // Source is a Resource without its Go type, for the implementations of Reader.
 type Source struct {

@@ -6,8 +6,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/version"
 )
 
-// oldestMinor is the first Kubernetes whose controllers the built-in rules follow.
-const oldestMinor = 34
+// OldestMinor is the first Kubernetes whose controllers the built-in rules follow.
+const OldestMinor = 34
 
 // NewestMinor is the last Kubernetes that the tests have run on.
 const NewestMinor = 37
@@ -22,8 +22,8 @@ func (a *api) ServerVersion() (*version.Version, error) {
 		text = info.EmulationMajor + "." + info.EmulationMinor
 	}
 	v, err := version.ParseGeneric(text)
-	if err == nil && v.LessThan(version.MajorMinor(1, oldestMinor)) {
-		err = fmt.Errorf("the API server is Kubernetes %s, and the engine needs 1.%d or later; upgrade the cluster first", v, oldestMinor)
+	if err == nil && v.LessThan(version.MajorMinor(1, OldestMinor)) {
+		err = fmt.Errorf("the API server is Kubernetes %s, and the engine needs 1.%d or later; upgrade the cluster first", v, OldestMinor)
 	}
 	return v, err
 }

@@ -169,3 +169,6 @@ func (all Spans) Without(holes Spans) (left Spans) {
 
 // After returns the Span without its first n Numbers. n must be less than its size.
 func (s Span) After(n uint64) Span { return Span{s.First.plus(Number{lo: n}), s.Last} }
+
+// Everything is a bound that excludes no number of any family.
+func Everything() Spans { return Spans{Whole(netip.PrefixFrom(netip.IPv6Unspecified(), 0))} }

@@ -16,7 +16,11 @@ func Descriptor() controller.Descriptor {
 		Default: controller.UnlessSidecar,
 		Stock:   stock(),
 		Points: []controller.PointInfo{
-			{Name: points.CronJobRun().Point, ServedWith: "cronjob in --controllers"},
+			{
+				Name:       points.CronJobRun().Point,
+				Contract:   points.CronJobRun().Checked(check),
+				ServedWith: "cronjob in --controllers",
+			},
 		},
 		Permissions: controller.Permissions{
 			Always: []rbacv1.PolicyRule{

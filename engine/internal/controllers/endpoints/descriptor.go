@@ -16,7 +16,11 @@ func Descriptor() controller.Descriptor {
 		Default: controller.UnlessSidecar,
 		Stock:   stock(),
 		Points: []controller.PointInfo{
-			{Name: points.EndpointsSelect().Point, ServedWith: "endpoints in --controllers"},
+			{
+				Name:       points.EndpointsSelect().Point,
+				Contract:   points.EndpointsSelect().Checked(checkOffline),
+				ServedWith: "endpoints in --controllers",
+			},
 		},
 		Permissions: controller.Permissions{
 			Always: []rbacv1.PolicyRule{

@@ -2,8 +2,6 @@ package endpoints
 
 import (
 	"context"
-	"fmt"
-	"maps"
 	"net/netip"
 	"slices"
 	"strings"
@@ -12,7 +10,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
-	"k8s.io/apimachinery/pkg/util/validation"
 	netutils "k8s.io/utils/net"
 	"k8s.io/utils/ptr"
 
@@ -178,61 +175,6 @@ func (o *observed) question(namespace *corev1.Namespace) decision.Question[sdk.E
 func (o *observed) has(pod string) bool {
 	_, found := slices.BinarySearchFunc(o.members, pod, func(m member, name string) int { return strings.Compare(m.pod.Name, name) })
 	return found
-}
-
-// check is the guard of endpoints.select. It also refuses hints that the API server
-// would refuse, because a refused write would block every other endpoint of the slice.
-func (o *observed) check(answer *sdk.EndpointsSelectAnswer) error {
-	for _, pod := range answer.Exclude {
-		if !o.has(pod) {
-			return fmt.Errorf("exclude has %q, which is not one of the Service's endpoints", pod)
-		}
-	}
-	validZones, validNodes := sets.New[string](), sets.New[string]()
-	for _, pod := range slices.Sorted(maps.Keys(answer.Hints)) {
-		if !o.has(pod) {
-			return fmt.Errorf("hints has %q, which is not one of the Service's endpoints", pod)
-		}
-		if err := checkNames(answer.Hints[pod].Zones, validation.IsValidLabelValue, validZones); err != nil {
-			return fmt.Errorf("hints.%s.zones %w", pod, err)
-		}
-		if err := checkNames(answer.Hints[pod].Nodes, validation.IsDNS1123Subdomain, validNodes); err != nil {
-			return fmt.Errorf("hints.%s.nodes %w", pod, err)
-		}
-	}
-	if len(answer.Exclude) == 0 || (answer.AllowEmpty != nil && *answer.AllowEmpty) {
-		return nil
-	}
-	left := without(o.members, answer.Exclude)
-	for i, family := range familiesOf(o.service) {
-		usable := func(m member) bool { return m.ready && m.addresses[i] != "" }
-		if slices.ContainsFunc(o.members, usable) && !slices.ContainsFunc(left, usable) {
-			return fmt.Errorf("exclude leaves no ready %s endpoint; set allowEmpty if that is meant", family)
-		}
-		for _, port := range o.service.Spec.Ports {
-			serves := func(m member) bool { return usable(m) && portOf(m.pod, &port) != 0 }
-			if slices.ContainsFunc(o.members, serves) && !slices.ContainsFunc(left, serves) {
-				return fmt.Errorf("exclude leaves no ready endpoint for port %d; set allowEmpty if that is meant", port.Port)
-			}
-		}
-	}
-	return nil
-}
-
-func checkNames(names []string, problems func(string) []string, valid sets.Set[string]) error {
-	if len(names) > maxHints {
-		return fmt.Errorf("has %d names; the limit is %d", len(names), maxHints)
-	}
-	for i, name := range names {
-		if !valid.Has(name) && (name == "" || problems(name) != nil) {
-			return fmt.Errorf("has %q, which is no valid name", name)
-		}
-		valid.Insert(name)
-		if slices.Contains(names[:i], name) {
-			return fmt.Errorf("has %q twice", name)
-		}
-	}
-	return nil
 }
 
 func without(members []member, pods []string) []member {

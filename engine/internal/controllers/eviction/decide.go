@@ -147,6 +147,10 @@ func (d podDecision) withAnswer(answer *sdk.EvictionPodAnswer) podDecision {
 	return d
 }
 
+func checkPodOffline(_ *sdk.EvictionPodInput, answer *sdk.EvictionPodAnswer) error {
+	return checkPod(answer)
+}
+
 func checkPod(answer *sdk.EvictionPodAnswer) error {
 	switch {
 	case answer.AfterSeconds != nil && answer.Never != nil && *answer.Never:

@@ -18,8 +18,16 @@ func Descriptor() controller.Descriptor {
 		Default: controller.UnlessSidecar,
 		Stock:   stock(),
 		Points: []controller.PointInfo{
-			{Name: points.EvictionPod().Point, ServedWith: "eviction in --controllers"},
-			{Name: points.EvictionZone().Point, ServedWith: "eviction in --controllers"},
+			{
+				Name:       points.EvictionPod().Point,
+				Contract:   points.EvictionPod().Checked(checkPodOffline),
+				ServedWith: "eviction in --controllers",
+			},
+			{
+				Name:       points.EvictionZone().Point,
+				Contract:   points.EvictionZone().Checked(checkZoneOffline),
+				ServedWith: "eviction in --controllers",
+			},
 		},
 		Permissions: controller.Permissions{
 			Always: []rbacv1.PolicyRule{

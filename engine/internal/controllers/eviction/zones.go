@@ -185,6 +185,10 @@ func (d *decider) askZone(
 	return rate(&decided.Answer), decided, err
 }
 
+func checkZoneOffline(_ *sdk.EvictionZoneInput, answer *sdk.EvictionZoneAnswer) error {
+	return checkZone(answer)
+}
+
 func checkZone(answer *sdk.EvictionZoneAnswer) error {
 	if rate := answer.NodesPerSecond; rate != nil && *rate < 0 {
 		return fmt.Errorf("nodesPerSecond is %g; want 0 or more", *rate)

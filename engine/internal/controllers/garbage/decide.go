@@ -49,7 +49,7 @@ func question(
 	return decision.Question[sdk.GarbageCollectInput, sdk.GarbageCollectAnswer]{
 		Subject: it.subject(),
 		Input:   in,
-		Guard:   func(a *sdk.GarbageCollectAnswer) error { return view.CheckSeconds("afterSeconds", a.AfterSeconds) },
+		Guard:   func(a *sdk.GarbageCollectAnswer) error { return check(in, a) },
 		Effect: func(a *sdk.GarbageCollectAnswer) decision.Outcome {
 			if ptr.Deref(a.Keep, false) {
 				return decision.Outcome{"deleted": "never"}
@@ -57,4 +57,9 @@ func question(
 			return decision.Outcome{"deleted": fmt.Sprintf("after %ds", ptr.Deref(a.AfterSeconds, 0))}
 		},
 	}
+}
+
+// check is the guard of garbage.collect.
+func check(_ *sdk.GarbageCollectInput, answer *sdk.GarbageCollectAnswer) error {
+	return view.CheckSeconds("afterSeconds", answer.AfterSeconds)
 }

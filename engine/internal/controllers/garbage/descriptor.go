@@ -18,7 +18,11 @@ func Descriptor() controller.Descriptor {
 		Default: controller.OnlyReplacing,
 		Stock:   stock(),
 		Points: []controller.PointInfo{
-			{Name: points.GarbageCollect().Point, ServedWith: "--replace=garbage"},
+			{
+				Name:       points.GarbageCollect().Point,
+				Contract:   points.GarbageCollect().Checked(check),
+				ServedWith: "--replace=garbage",
+			},
 		},
 		// Like the stock collector, it must reach every kind.
 		Permissions: controller.Permissions{

@@ -18,7 +18,11 @@ func Descriptor() controller.Descriptor {
 		Default: controller.OnlyReplacing,
 		Stock:   kube.Stock{{Name: "namespace-controller", Alias: "namespace"}},
 		Points: []controller.PointInfo{
-			{Name: points.NamespaceDelete().Point, ServedWith: "--replace=namespace"},
+			{
+				Name:       points.NamespaceDelete().Point,
+				Contract:   points.NamespaceDelete().Checked(check),
+				ServedWith: "--replace=namespace",
+			},
 		},
 		// Like the stock controller, it must reach every kind.
 		Permissions: controller.Permissions{

@@ -74,3 +74,21 @@ func (d decider) decide(ctx context.Context, node *corev1.Node, cluster netip.Pr
 	r.by = decided.By
 	return r, err
 }
+
+// checkOffline is the guard, with the input's range in place of --cluster-cidr.
+func checkOffline(in *sdk.NodeCIDRInput, answer *sdk.NodeCIDRAnswer) error {
+	family := pool.Family(in.Family)
+	bounds := pool.Everything()
+	cluster := netip.PrefixFrom(netip.IPv6Unspecified(), 0)
+	if family == pool.IPv4 {
+		cluster = netip.PrefixFrom(netip.IPv4Unspecified(), 0)
+	}
+	if given := pool.Prefixes(in.ClusterCIDRs); len(given) == 1 {
+		cluster = given[0]
+		bounds = pool.Spans{pool.Whole(cluster)}
+	}
+	if _, err := pool.ParseChoices(answer.Ranges, family, pool.WholeCIDR, bounds, "input.clusterCIDRs"); err != nil || answer.MaskSize == nil {
+		return err
+	}
+	return checkMask(*answer.MaskSize, cluster)
+}

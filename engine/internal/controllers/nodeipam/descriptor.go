@@ -21,7 +21,12 @@ func Descriptor() controller.Descriptor {
 		Default: controller.OnlyReplacing,
 		Stock:   stock(),
 		Points: []controller.PointInfo{
-			{Name: points.NodeCIDR().Point, DecidedOnce: true, ServedWith: "--replace=node-ipam"},
+			{
+				Name:        points.NodeCIDR().Point,
+				Contract:    points.NodeCIDR().Checked(checkOffline),
+				DecidedOnce: true,
+				ServedWith:  "--replace=node-ipam",
+			},
 		},
 		Permissions: controller.Permissions{
 			Replacing: []rbacv1.PolicyRule{

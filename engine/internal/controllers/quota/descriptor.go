@@ -20,7 +20,11 @@ func Descriptor() controller.Descriptor {
 		Default: controller.WithWebhooks,
 		Stock:   stock(),
 		Points: []controller.PointInfo{
-			{Name: points.QuotaUsage().Point, ServedWith: webhooks + "quota in --controllers if that is given; or with --replace=quota"},
+			{
+				Name:       points.QuotaUsage().Point,
+				Contract:   points.QuotaUsage().Checked(checkOffline),
+				ServedWith: webhooks + "quota in --controllers if that is given; or with --replace=quota",
+			},
 		},
 		Permissions: controller.Permissions{
 			Always: []rbacv1.PolicyRule{

@@ -144,6 +144,8 @@ func (e *evaluator) question(it item, usage corev1.ResourceList) decision.Questi
 	}
 }
 
+func checkOffline(_ *sdk.QuotaUsageInput, answer *sdk.QuotaUsageAnswer) error { return check(answer) }
+
 // check is the guard of quota.usage.
 func check(answer *sdk.QuotaUsageAnswer) error {
 	for _, key := range slices.Sorted(maps.Keys(answer.Usage)) {

@@ -19,8 +19,18 @@ func Descriptor() controller.Descriptor {
 		Default: controller.WithWebhooks,
 		Stock:   kube.Stock{{Name: "service-cidr-controller"}},
 		Points: []controller.PointInfo{
-			{Name: points.ServiceIP().Point, DecidedOnce: true, ServedWith: webhooks + "service-ip in --controllers if that is given"},
-			{Name: points.ServiceNodePort().Point, DecidedOnce: true, ServedWith: webhooks + "service-ip in --controllers if that is given"},
+			{
+				Name:        points.ServiceIP().Point,
+				Contract:    points.ServiceIP().Checked(checkAddressesOffline),
+				DecidedOnce: true,
+				ServedWith:  webhooks + "service-ip in --controllers if that is given",
+			},
+			{
+				Name:        points.ServiceNodePort().Point,
+				Contract:    points.ServiceNodePort().Checked(checkPortsOffline),
+				DecidedOnce: true,
+				ServedWith:  webhooks + "service-ip in --controllers if that is given",
+			},
 		},
 		Permissions: controller.Permissions{
 			Always: []rbacv1.PolicyRule{

@@ -45,8 +45,11 @@ func (o *Options) Preview(ctx context.Context, walk *dryrun.Walk, point string) 
 			requests = addressRequests(s, nil, d.allocator.families())
 		}
 		for _, request := range requests {
-			request.held = request.requested
-			request.requested = nil
+			// Only a manifest shows what its author asked for. A stored Service has an address either way.
+			if s.ResourceVersion != "" {
+				request.held = request.requested
+				request.requested = nil
+			}
 			if _, err := d.decide(ctx, s, namespace, request); dryrun.Tolerate(err) != nil {
 				return err
 			}

@@ -3,6 +3,7 @@ package serviceip
 import (
 	"fmt"
 	"math"
+	"net/netip"
 	"slices"
 	"strings"
 
@@ -95,4 +96,26 @@ func (r rule) refusal(s slot) string {
 		return fmt.Sprintf("%s is excluded%s", s, decision.DescribeContributors(r.by))
 	}
 	return fmt.Sprintf("%s is outside %s%s", s, r.text, decision.DescribeContributors(r.by))
+}
+
+// checkAddressesOffline is the guard of service.ip, with the input's ServiceCIDRs in place of the cluster's.
+func checkAddressesOffline(in *sdk.ServiceIPInput, answer *sdk.ServiceIPAnswer) error {
+	ranges := allocatableRanges{family: pool.Family(in.Family), name: "input.serviceCIDRs", all: pool.Everything()}
+	var known []pool.Span
+	for _, cidr := range in.ServiceCIDRs {
+		if prefix, err := netip.ParsePrefix(cidr.CIDR); err == nil {
+			known = append(known, pool.Whole(prefix))
+		}
+	}
+	if known != nil {
+		ranges.all = pool.Union(known...)
+	}
+	_, err := ranges.ruleFor(answer)
+	return err
+}
+
+// checkPortsOffline is the guard of service.nodeport, for any --service-node-port-range.
+func checkPortsOffline(_ *sdk.ServiceNodePortInput, answer *sdk.ServiceNodePortAnswer) error {
+	_, err := allocatableRanges{family: pool.Ports, all: pool.Everything()}.ruleFor((*sdk.ServiceIPAnswer)(answer))
+	return err
 }

@@ -13,10 +13,18 @@ import (
 	"github.com/trimtab/trimtab/sdk"
 )
 
-// check is the guard of storage.provision. It returns an error if a module's answer is not valid for this claim.
-func (o *observed) check(answer *sdk.StorageProvisionAnswer) error {
-	if size := answer.CapacityBytes; size != nil && *size < o.requestBytes() {
-		return fmt.Errorf("capacityBytes is %d, less than the %d that the claim asks for", *size, o.requestBytes())
+// checkOffline is the part of the guard that needs only the input.
+func checkOffline(in *sdk.StorageProvisionInput, answer *sdk.StorageProvisionAnswer) error {
+	if err := checkFields(answer, in.Claim.RequestBytes); err != nil || answer.Backend != nil || len(in.Zones) == 0 {
+		return err
+	}
+	return checkZonesAmong(answer.Zones, in.Zones)
+}
+
+// checkFields checks what does not depend on the backend.
+func checkFields(answer *sdk.StorageProvisionAnswer, requestBytes int64) error {
+	if size := answer.CapacityBytes; size != nil && *size < requestBytes {
+		return fmt.Errorf("capacityBytes is %d, less than the %d that the claim asks for", *size, requestBytes)
 	}
 	if answer.ReclaimPolicy != nil {
 		policy := corev1.PersistentVolumeReclaimPolicy(*answer.ReclaimPolicy)
@@ -34,6 +42,17 @@ func (o *observed) check(answer *sdk.StorageProvisionAnswer) error {
 		if strings.HasPrefix(strings.ToLower(key), reservedPrefix) || isSecretKey(key) {
 			return fmt.Errorf("parameter %s is the class's alone to set", key)
 		}
+	}
+	if answer.Zones != nil && len(answer.Zones) == 0 {
+		return errors.New("zones is empty; leave it out to allow all, or deny the claim")
+	}
+	return nil
+}
+
+// check is the guard of storage.provision. It returns an error if a module's answer is not valid for this claim.
+func (o *observed) check(answer *sdk.StorageProvisionAnswer) error {
+	if err := checkFields(answer, o.requestBytes()); err != nil {
+		return err
 	}
 	b, err := o.backendFor(answer)
 	if err != nil {
@@ -71,24 +90,28 @@ func (o *observed) backendFor(answer *sdk.StorageProvisionAnswer) (*backend, err
 }
 
 func (o *observed) checkZones(b *backend, zones []string) error {
-	if len(zones) == 0 {
-		return errors.New("zones is empty; leave it out to allow all, or deny the claim")
-	}
 	places, err := o.preference(b)
 	if err != nil {
 		return nil //nolint:nilerr // the cluster's fault and not the module's, so the plan reports it
 	}
 	allowed := zonesOf(places)
-	for _, zone := range zones {
-		if allowed == nil {
-			return fmt.Errorf("zones has %q, and backend %s has no zones", zone, b.name)
-		}
-		if !slices.Contains(allowed, zone) {
-			return fmt.Errorf("zones has %q, and only %s are allowed", zone, strings.Join(allowed, ", "))
-		}
+	if allowed == nil {
+		return fmt.Errorf("zones has %q, and backend %s has no zones", zones[0], b.name)
+	}
+	if err := checkZonesAmong(zones, allowed); err != nil {
+		return err
 	}
 	if o.node != nil && !slices.Contains(zones, places[0].zone()) {
 		return fmt.Errorf("zones lacks %q, where node %s is", places[0].zone(), o.node.Name)
+	}
+	return nil
+}
+
+func checkZonesAmong(zones, allowed []string) error {
+	for _, zone := range zones {
+		if !slices.Contains(allowed, zone) {
+			return fmt.Errorf("zones has %q, and only %s are allowed", zone, strings.Join(allowed, ", "))
+		}
 	}
 	return nil
 }

@@ -19,6 +19,7 @@ func Descriptor() controller.Descriptor {
 		Points: []controller.PointInfo{
 			{
 				Name:        points.StorageProvision().Point,
+				Contract:    points.StorageProvision().Checked(checkOffline),
 				DecidedOnce: true,
 				ServedWith:  "--hostpath-root or --csi-address, and storage in --controllers if that is given",
 			},

@@ -60,6 +60,9 @@ func (o *Flags) Preview(ctx context.Context, walk *dryrun.Walk, _ string) error 
 		}
 		seen, err := d.observe(ctx, withoutBindAnnotations(claim))
 		switch {
+		case errors.Is(err, errNoNodeYet) && claim.ResourceVersion == "":
+			walk.Skip(decision.About("v1", claimKind, claim, ""), err)
+			return nil
 		case errors.Is(err, errNotOurClaim), errors.Is(err, errPopulated):
 			return nil
 		case apierrors.IsForbidden(err):

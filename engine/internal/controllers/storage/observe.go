@@ -24,6 +24,9 @@ import (
 var (
 	// errNotOurClaim means that the scheduler, a populator or another engine acts next.
 	errNotOurClaim = errors.New("not this engine's turn")
+	// errNoNodeYet is errNotOurClaim for a claim that waits for the scheduler.
+	errNoNodeYet = fmt.Errorf("%w: the class waits for a pod; to see the result on a node, annotate the claim with %s",
+		errNotOurClaim, volume.AnnSelectedNode)
 	// errNodeGone means that the scheduler must choose again.
 	errNodeGone = errors.New("the chosen node cannot take the volume")
 )
@@ -98,7 +101,10 @@ func (d *decider) observe(ctx context.Context, claim *corev1.PersistentVolumeCla
 	waitsForScheduler := lateBinding && chosen == ""
 	backendNode := seen.backend.node()
 	onOtherNode := backendNode != "" && chosen != "" && chosen != backendNode
-	if waitsForScheduler || onOtherNode {
+	if waitsForScheduler {
+		return nil, errNoNodeYet
+	}
+	if onOtherNode {
 		return nil, errNotOurClaim
 	}
 	if seen.content, err = d.contentOf(ctx, claim); err != nil {

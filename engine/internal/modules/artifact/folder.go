@@ -33,7 +33,7 @@ func ReadFolder(ctx context.Context, dir string, progress io.Writer) (*Source, e
 		return nil, fmt.Errorf("%s holds both Go and Rego source, and a module is one or the other", dir)
 	}
 	if isRego {
-		if err := checkLayout(dir, progress); err != nil {
+		if err := checkLayout(dir); err != nil {
 			return nil, err
 		}
 	}
@@ -76,7 +76,13 @@ func ReadBuilt(dir string, built []byte) (*Source, error) {
 	if built != nil {
 		files[builtName] = built
 	}
-	s, err := Read(files)
+	if err := files.addIncluded(dir); err != nil {
+		return nil, fmt.Errorf("%s/%w", filepath.Clean(dir), err)
+	}
+	s, err := read(files)
+	if err == nil && s.hasOwnAndRemoteWasm() {
+		s, err = s.withOwnWasm()
+	}
 	if err != nil {
 		return nil, fmt.Errorf("%s/%w", filepath.Clean(dir), err)
 	}
@@ -88,7 +94,7 @@ func ReadBuilt(dir string, built []byte) (*Source, error) {
 
 // checkLayout catches layouts that are common in OPA projects, in which rules or
 // tests would be silently left out.
-func checkLayout(dir string, progress io.Writer) error {
+func checkLayout(dir string) error {
 	return fs.WalkDir(os.DirFS(dir), ".", func(name string, entry fs.DirEntry, _ error) error {
 		if entry == nil || name == "." {
 			return nil
@@ -98,9 +104,6 @@ func checkLayout(dir string, progress io.Writer) error {
 			return fs.SkipDir
 		case !entry.IsDir() && r != ignored && name != entry.Name():
 			return fmt.Errorf("%s: a ConfigMap has no folders, so this would be left out; move it up into %s", filepath.Join(dir, name), dir)
-		case strings.HasSuffix(name, "_test.rego"):
-			_, _ = fmt.Fprintf(progress, "note: %s is loaded as rules, and its tests are not run; the engine runs tests.yaml\n",
-				filepath.Join(dir, name))
 		}
 		return nil
 	})

@@ -38,7 +38,7 @@ func looksLikeRego(name string, head []byte) bool {
 	if ext := path.Ext(name); ext == ".go" || ext == ".md" {
 		return false
 	}
-	if text, err := plainText(head); err == nil {
+	if text, err := PlainText(head); err == nil {
 		head = text
 	}
 	return regexp.MustCompile(`(?m)^\s*(package\s+[\w.]+\s*(#.*)?$|answer\b.*(:=| contains ))`).Match(head)

@@ -42,5 +42,5 @@ func (s *Source) WithMode(shadow bool, replaces string) (*Source, error) {
 		return nil, fmt.Errorf("%s: the mode can be changed only in YAML with one key at the start of each line; "+
 			"write the file so, or set the mode there yourself", name)
 	}
-	return next, nil
+	return next.WithFetched(s.fetched), nil
 }

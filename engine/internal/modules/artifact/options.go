@@ -1,6 +1,7 @@
 package artifact
 
 import (
+	"cmp"
 	"errors"
 	"slices"
 	"strings"
@@ -35,7 +36,8 @@ type Options struct {
 
 // Options parses module.yaml, or returns the defaults if there is none.
 func (s *Source) Options() (Options, error) {
-	return s.options(func(settings Node) error { return settings.checkColons(true) })
+	options, err := s.options(func(settings Node) error { return settings.checkColons(true) })
+	return options, cmp.Or(err, s.checkIncluded())
 }
 
 // ServedOptions is Options for a revision that has served. It does not look for an author's mistakes.
@@ -49,7 +51,7 @@ func (s *Source) options(checkSettings func(Node) error) (Options, error) {
 	if err != nil {
 		return o, err
 	}
-	fields, err := root.fields("priority", "onError", "mode", "replaces", "settings")
+	fields, err := root.Fields("priority", "onError", "mode", "replaces", includeKey, wasmKey, "settings")
 	if err != nil {
 		return o, err
 	}
@@ -81,6 +83,19 @@ func (s *Source) options(checkSettings func(Node) error) (Options, error) {
 	)
 }
 
+// optionNamed returns one value in the text of module.yaml, whatever mistakes the other values have.
+func optionNamed(key, file string, text []byte) (Node, error) {
+	root, err := ParseYAML(file, text)
+	if err != nil || root.absent() {
+		return Node{}, err
+	}
+	members, err := root.members()
+	if i := slices.IndexFunc(members, func(m member) bool { return m.name() == key }); i >= 0 {
+		return members[i].value, err
+	}
+	return Node{}, err
+}
+
 // checkColons refuses key:value without its space, which YAML reads as one word.
 // Settings have no schema, so nothing else would notice.
 func (n Node) checkColons(wantMapping bool) error {
@@ -109,12 +124,8 @@ func (f Files) Shadow() bool {
 		if r, _ := roleOf(name); r != optionsFile {
 			return false
 		}
-		text, _ := plainText(f[name]) // A file that is not text sets no mode.
-		root, err := ParseYAML(name, text)
-		if err != nil || root.absent() {
-			return false
-		}
-		members, _ := root.members()
-		return slices.ContainsFunc(members, func(m member) bool { return m.name() == "mode" && resolve(m.value.node).Value == "shadow" })
+		text, _ := PlainText(f[name]) // A file that is not text sets no mode.
+		mode, _ := optionNamed("mode", name, text)
+		return !mode.absent() && resolve(mode.node).Value == "shadow"
 	})
 }

@@ -11,6 +11,8 @@ import (
 	"path"
 	"slices"
 	"strings"
+
+	"github.com/trimtab/trimtab/engine/internal/modules/oci"
 )
 
 const (
@@ -48,7 +50,13 @@ type Source struct {
 	// Warnings name the ignored files that look like rules or data. Each begins with
 	// a file's name. They are no part of the revision, so the history does not keep them.
 	Warnings []string
-	roles    map[role][]string
+	// Remote is where the Wasm is, if module.yaml has a wasm line.
+	Remote oci.Reference
+	// Unpublished is set if the source is from a folder whose wasm line is out of date. It must not be delivered.
+	Unpublished error
+
+	roles   map[role][]string
+	fetched []byte
 }
 
 type role int
@@ -63,6 +71,17 @@ const (
 
 // Read picks and unpacks the files that belong to the module. Each error begins with a file's name.
 func Read(files Files) (*Source, error) {
+	s, err := read(files)
+	if err == nil && s.hasOwnAndRemoteWasm() {
+		return nil, fmt.Errorf("%s: module.yaml has a wasm line too; remove one (kubectl apply keeps old keys; engine push does not)",
+			s.roles[wasmFile][0])
+	}
+	return s, err
+}
+
+func (s *Source) hasOwnAndRemoteWasm() bool { return !s.Remote.IsZero() && len(s.roles[wasmFile]) > 0 }
+
+func read(files Files) (*Source, error) {
 	s := &Source{Files: Files{}, roles: map[role][]string{}}
 	room, textRoom := MaxSize, maxText
 	for _, name := range files.Names() {
@@ -81,7 +100,7 @@ func Read(files Files) (*Source, error) {
 		if err == nil && r != wasmFile {
 			// The limit applies to the converted text, because that is what is read again from a pack or the history.
 			if len(content) <= textRoom {
-				content, err = plainText(content)
+				content, err = PlainText(content)
 			}
 			textRoom -= len(content)
 			if textRoom < 0 {
@@ -97,6 +116,9 @@ func Read(files Files) (*Source, error) {
 		room -= len(content)
 		s.Files[plain] = content
 		s.roles[r] = append(s.roles[r], plain)
+	}
+	if err := s.readRemote(); err != nil {
+		return nil, err
 	}
 	if err := s.checkRoles(); err != nil {
 		return nil, err
@@ -136,10 +158,27 @@ func roleOf(name string) (role, error) {
 	return ignored, nil
 }
 
+// IsModuleFile reports whether a file of this name makes its folder a module. Rego alone does not, since it may be a library.
+func IsModuleFile(name string) bool {
+	plain, _ := cutPacking(name)
+	r, _ := roleOf(plain)
+	return r != ignored && r != regoFile
+}
+
+// IsRegoFile reports whether a module would read a file of this name as Rego.
+func IsRegoFile(name string) bool {
+	plain, _ := cutPacking(name)
+	r, _ := roleOf(plain)
+	return r == regoFile
+}
+
 func (s *Source) checkRoles() error {
 	rego, wasm := s.roles[regoFile], s.roles[wasmFile]
-	if len(rego)+len(wasm) == 0 {
+	if len(rego)+len(wasm) == 0 && s.Remote.IsZero() {
 		return errors.New("*.rego or *.wasm: the module has neither")
+	}
+	if len(rego) > 0 && !s.Remote.IsZero() {
+		return fmt.Errorf("%s: module.yaml has a wasm line too, and a module is either Rego or Wasm; remove one", rego[0])
 	}
 	if len(rego) > 0 && len(wasm) > 0 {
 		return fmt.Errorf("%s: %s is there too, and a module is either Rego or Wasm; "+
@@ -162,8 +201,13 @@ func (s *Source) Rego() map[string]string {
 	return files
 }
 
-// Wasm returns the Wasm file. Its name is empty for a Rego module.
-func (s *Source) Wasm() (name string, binary []byte) { return s.only(wasmFile) }
+// Wasm returns the Wasm file. Its name is empty for a Rego module. It has no content while NeedsFetch is true.
+func (s *Source) Wasm() (name string, binary []byte) {
+	if !s.Remote.IsZero() {
+		return builtName, s.fetched
+	}
+	return s.only(wasmFile)
+}
 
 func (s *Source) only(r role) (string, []byte) {
 	if names := s.roles[r]; len(names) > 0 {

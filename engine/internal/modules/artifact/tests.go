@@ -1,6 +1,7 @@
 package artifact
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
 
@@ -17,6 +18,8 @@ type Test struct {
 	// Settings is JSON that replaces the module's own, or empty.
 	Settings  string
 	WantError bool
+	// ErrorText is what the error's message must contain, or empty.
+	ErrorText string
 }
 
 // Tests parses tests.yaml, if there is one.
@@ -39,7 +42,7 @@ func (s *Source) Tests() ([]Test, error) {
 }
 
 func (t *Test) parse() error {
-	fields, err := t.fields("name", "input", "settings", "answer", "error")
+	fields, err := t.Fields("name", "input", "settings", "answer", "error")
 	if err != nil {
 		return err
 	}
@@ -47,13 +50,25 @@ func (t *Test) parse() error {
 	err = errors.Join(
 		fields["name"].Read("name", func(r *wire.Reader) { t.Name = r.Text() }),
 		fields["settings"].Read("settings", func(r *wire.Reader) { t.Settings = r.Skip() }),
-		fields["error"].Read("error", func(r *wire.Reader) { t.WantError = r.Bool() }),
+		fields["error"].Read("error", t.readError),
 	)
 	if err != nil {
 		return err
 	}
 	if _, hasAnswer := fields["answer"]; hasAnswer == t.WantError {
-		return t.Errorf("%q needs either answer ({} to abstain) or error: true", t.Name)
+		return t.Errorf("%q needs either answer ({} to abstain) or error (true, or a part of the message)", t.Name)
 	}
 	return nil
+}
+
+func (t *Test) readError(r *wire.Reader) {
+	value := r.Skip()
+	switch {
+	case value == "true" || value == "false":
+		t.WantError = value == "true"
+	case json.Unmarshal([]byte(value), &t.ErrorText) != nil || t.ErrorText == "":
+		r.Fail("want true, or a part of the error's message")
+	default:
+		t.WantError = true
+	}
 }

@@ -11,13 +11,13 @@ import (
 
 // Text prepares a YAML or JSON file that a person wrote for the YAML parser.
 func Text(content []byte) ([]byte, error) {
-	text, err := plainText(content)
+	text, err := PlainText(content)
 	return jsonAsYAML(text), err
 }
 
-// plainText converts a text file to UTF-8 with LF line ends.
+// PlainText converts a text file to UTF-8 with LF line ends.
 // UTF-16 needs its byte order mark. Revisions depend on the line ends.
-func plainText(content []byte) ([]byte, error) {
+func PlainText(content []byte) ([]byte, error) {
 	text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), content)
 	if err != nil {
 		return nil, fmt.Errorf("not text: %w", err)

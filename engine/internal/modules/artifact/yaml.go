@@ -85,11 +85,16 @@ func (n Node) absent() bool { return n.node == nil || resolve(n.node).ShortTag()
 
 // Errorf returns an error that begins with the node's file and line.
 func (n Node) Errorf(format string, args ...any) error {
+	return fmt.Errorf("%s: %w", n.Place(), fmt.Errorf(format, args...))
+}
+
+// Place returns the node's file and line, as FILE:LINE.
+func (n Node) Place() string {
 	line := 1
 	if n.node != nil {
 		line = n.node.Line
 	}
-	return fmt.Errorf("%s:%d: %w", n.file.name, line, fmt.Errorf(format, args...))
+	return fmt.Sprintf("%s:%d", n.file.name, line)
 }
 
 // Read decodes the node with read, unless it is absent. name is what errors call it.
@@ -201,8 +206,8 @@ func (n Node) ownMembers() (own []member, merged []Node, err error) {
 	return own, merged, nil
 }
 
-// fields returns a mapping's values by key, and refuses keys that are not known.
-func (n Node) fields(known ...string) (map[string]Node, error) {
+// Fields returns a mapping's values by key, and refuses keys that are not known.
+func (n Node) Fields(known ...string) (map[string]Node, error) {
 	fields := map[string]Node{}
 	if n.absent() {
 		return fields, nil
@@ -215,6 +220,27 @@ func (n Node) fields(known ...string) (map[string]Node, error) {
 		fields[m.name()] = m.value
 	}
 	return fields, err
+}
+
+// Items returns the items of a list, or none if the node is absent. example shows the user such a list.
+func (n Node) Items(example string) (items []Node, _ error) {
+	if n.absent() {
+		return nil, nil
+	}
+	if resolve(n.node).Kind != yaml.SequenceNode {
+		return nil, n.Errorf("want a list, such as: %s", example)
+	}
+	for _, item := range resolve(n.node).Content {
+		items = append(items, Node{n.file, item})
+	}
+	return items, nil
+}
+
+// JSON returns the node as JSON, or "null" if it is absent.
+func (n Node) JSON() (text string, _ error) {
+	text = "null"
+	err := n.Read("it", func(r *wire.Reader) { text = r.Skip() })
+	return text, err
 }
 
 func (n Node) tooFar() error { return n.Errorf("nested too deeply, or its aliases expand too far") }

@@ -100,7 +100,7 @@ func TestBadTestsAreExplained(t *testing.T) {
 		{"- name: a\n  answer: {}\n- name: b\n  input: {}", "3", `"b" needs either answer`},
 		{"- answer: {}\n  error: true", "1", "needs either answer"},
 		{"- name: a\n  anwser: {}", "2", "did you mean answer?"},
-		{"- error: it fails", "1", "want true or false"},
+		{"- error: [it fails]", "1", "want true, or a part of the error's message"},
 		{"- a", "1", "key: value"},
 		{"-\n", "1", "needs either answer"},
 	} {

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 
 	"github.com/klauspost/compress/zstd"
 
@@ -14,6 +15,9 @@ import (
 
 // MaxArchive is the largest size of an archive. It leaves room for the headers.
 const MaxArchive = artifact.MaxSize + 4<<20
+
+// fetchedName is the entry for the file that a wasm line names. No file of a source begins with a dot.
+const fetchedName = ".fetched"
 
 // compressFast is the second argument of artifact.Compress.
 const compressFast = false
@@ -24,16 +28,22 @@ type Archive struct {
 	Revision string
 	Shadow   bool
 	Packed   []byte
+	// NeedsFetch means that the source's Wasm is still in a registry. Such an archive is never stored.
+	NeedsFetch bool
 }
 
 // NewArchive packs a source as a tar file, compressed with zstd.
 func NewArchive(src *artifact.Source) (*Archive, error) {
-	packed, err := archive(src.Files)
+	files := maps.Clone(src.Files)
+	if wasm := src.Fetched(); wasm != nil {
+		files[fetchedName] = wasm
+	}
+	packed, err := archive(files)
 	if err != nil {
 		return nil, err
 	}
 	// Clone the result, because the compressor's buffer has capacity for the unpacked size.
-	return &Archive{Revision: src.Revision, Shadow: src.Files.Shadow(), Packed: bytes.Clone(packed)}, nil
+	return &Archive{Revision: src.Revision, Shadow: src.Files.Shadow(), Packed: bytes.Clone(packed), NeedsFetch: src.NeedsFetch()}, nil
 }
 
 // Open unpacks the archive, and checks that it holds the revision that it names.
@@ -42,11 +52,16 @@ func (a *Archive) Open() (*artifact.Source, error) {
 	if err != nil {
 		return nil, fmt.Errorf("its archive is damaged: %w", err)
 	}
+	fetched := files[fetchedName]
+	delete(files, fetchedName)
 	src, err := artifact.Read(files)
-	if err == nil && src.Revision != a.Revision {
+	if err != nil {
+		return nil, err
+	}
+	if src.Revision != a.Revision {
 		return nil, fmt.Errorf("its archive holds revision %s", artifact.Short(src.Revision))
 	}
-	return src, err
+	return src.WithFetched(fetched), nil
 }
 
 // archive gives the same bytes for the same files, so replicas share parts.

@@ -7,6 +7,7 @@
 // ends the pass. These are the usual passes:
 //
 //	a new text:        Read, CompileAndTest, Save, Activate, Report
+//	a wasm line:       Read, Fetch, CompileAndTest, Save, Activate, Report
 //	a broken text:     Read, CompileAndTest, ReadHistory, ActivateLastGood, Report
 //	a rollback:        ReadHistory, ActivateLastGood, Report
 //	a deleted module:  Wait, and in a later pass ConfirmGone, MarkDeleted, Forget
@@ -35,6 +36,8 @@ func (t *transition) next() Step {
 		return t.unlessFailed(t.tryText)
 	case Read:
 		return t.afterRead(last)
+	case Fetch:
+		return t.afterFetch(last)
 	case Compile, CompileAndTest:
 		return t.afterCompile(last)
 	case Save:

@@ -112,6 +112,9 @@ func (p pass) carryOut(step Step, seen Observation) Result {
 	switch step.Action {
 	case Read:
 		result.Archive = &history.Archive{Revision: seen.Text.Fingerprint, Shadow: seen.Text.Shadow}
+		result.Archive.NeedsFetch = strings.HasPrefix(seen.Text.Fingerprint, "oci")
+	case Fetch:
+		result.Archive = &history.Archive{Revision: seen.Text.Fingerprint}
 	case ActivateLastGood:
 		result.Archive = &history.Archive{Revision: step.Saved.Revision}
 	case ReadHistory:

@@ -45,6 +45,8 @@ type Attempt struct {
 	OverLimit bool
 
 	slowLoads int
+	// fetchDelay is the wait after the last fetch that failed.
+	fetchDelay time.Duration
 	// rejected means that a retry would give the same Err. If retryAt is set, that holds only until then.
 	rejected bool
 	retryAt  time.Time

@@ -17,6 +17,8 @@ const (
 	EndRollback Action = "EndRollback"
 	// Read unpacks the text. Its result has Archive and Warnings.
 	Read Action = "Read"
+	// Fetch gets the Wasm that Revision names by its digest. Its result has Archive.
+	Fetch Action = "Fetch"
 	// CompileAndTest compiles Revision, checks it against its point, and runs its tests.
 	CompileAndTest Action = "CompileAndTest"
 	// Compile compiles Revision, which has passed its checks and tests before.
@@ -113,6 +115,10 @@ const (
 	Interrupted
 	// Overloaded means that the step ran out of time or memory. The module or a busy machine may be to blame.
 	Overloaded
+	// Underway means that the step goes on in the background, and begins another pass when it ends.
+	Underway
+	// Unavailable means that a registry did not give the file. It may do so later.
+	Unavailable
 	// Overtaken means that a rollback of the text reached the history first.
 	Overtaken
 )

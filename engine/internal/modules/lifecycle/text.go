@@ -13,6 +13,9 @@ const (
 	maxSlowLoads = 3
 	// slowRetry is how long such a text waits before it is tried again.
 	slowRetry = 5 * time.Minute
+	// The wait after a fetch that failed doubles, from the first of these to the second.
+	firstFetchDelay = 2 * time.Second
+	maxFetchDelay   = 2 * time.Minute
 )
 
 // begin starts a pass for a module that has a ConfigMap.
@@ -88,6 +91,8 @@ func (t *transition) loadText() Step {
 	case t.seen.CrashLooping[id] != nil:
 		t.state.Attempt.Err = t.seen.CrashLooping[id]
 		return t.fallBack(nil)
+	case text.Archive.NeedsFetch:
+		return Step{Action: Fetch, Revision: text}
 	case t.state.Serving.is(text.Point, id):
 		t.state.Attempt.Err = nil
 		return Step{Action: KeepSaved, Revision: text}
@@ -96,6 +101,24 @@ func (t *transition) loadText() Step {
 		return Step{Action: Compile, Revision: text}
 	}
 	return Step{Action: CompileAndTest, Revision: text}
+}
+
+// afterFetch makes a text Failed as soon as its registry fails, so that a pipeline learns of it. The fetch is still tried again.
+func (t *transition) afterFetch(fetched Result) Step {
+	attempt := &t.state.Attempt
+	switch {
+	case fetched.failedWith(Interrupted), fetched.failedWith(Underway):
+		return t.fallBack(fetched.Err)
+	case fetched.failedWith(Unavailable):
+		attempt.fetchDelay = min(max(2*attempt.fetchDelay, firstFetchDelay), maxFetchDelay)
+		attempt.retryAt = t.seen.Now.Add(attempt.fetchDelay)
+	case fetched.Err == nil:
+		attempt.Archive = fetched.Archive
+		attempt.Err = nil
+		return t.loadText()
+	}
+	attempt.reject(fmt.Errorf("%s: %w", t.seen.Module, fetched.Err))
+	return t.fallBack(nil)
 }
 
 func (t *transition) afterCompile(compiled Result) Step {

@@ -30,6 +30,8 @@ func (p *reconciliation) apply(ctx context.Context, step lifecycle.Step) lifecyc
 		err = r.histories.EndRollback(ctx, name)
 	case lifecycle.Read:
 		result.Archive, result.Warnings, err = p.read(ctx)
+	case lifecycle.Fetch:
+		result.Archive, err = p.fetch(ctx, step.Revision.Archive)
 	case lifecycle.Compile:
 		p.compileStart = r.host.Clock.Now()
 		p.compiled, err = r.compileAgain(ctx, name, step.Revision)
@@ -70,6 +72,10 @@ func causeOf(ctx context.Context, err error) lifecycle.Cause {
 		return lifecycle.Overtaken
 	case errors.Is(err, store.ErrUnreachable), ctx.Err() != nil:
 		return lifecycle.Interrupted
+	case errors.Is(err, errDownloading):
+		return lifecycle.Underway
+	case errors.Is(err, errUnavailable):
+		return lifecycle.Unavailable
 	case decision.Transient(err):
 		return lifecycle.Overloaded
 	}

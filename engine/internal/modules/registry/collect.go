@@ -58,7 +58,7 @@ func (c *collector) overdue(entries []*store.Entry, now time.Time) (parts []*sto
 	before := c.unneeded
 	c.unneeded = map[string]time.Time{}
 	for _, e := range entries {
-		if !e.IsPart || needed[e.Name] {
+		if !e.IsPart || needed[e.PartName()] {
 			continue
 		}
 		since, seen := before[e.ResourceVersion]

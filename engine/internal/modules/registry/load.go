@@ -14,6 +14,8 @@ import (
 type module struct {
 	name  string
 	state lifecycle.State
+	// download is nil unless the text's Wasm is on its way.
+	download *download
 }
 
 func (r *Registry) module(name string) *module {
@@ -53,6 +55,9 @@ func (r *Registry) reconcile(ctx context.Context, name string) (kube.Result, err
 	defer p.noteUnloaded()
 	for !step.EndsPass() {
 		step = p.next(p.apply(ctx, step))
+	}
+	if text := p.module.state.Attempt.Archive; text == nil || !text.NeedsFetch {
+		p.module.dropDownload()
 	}
 	return p.end(step)
 }

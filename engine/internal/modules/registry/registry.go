@@ -17,6 +17,7 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/sync/semaphore"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	typedcorev1 "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/tools/cache"
@@ -55,6 +56,11 @@ type Registry struct {
 	self           *self
 	metrics        *metrics
 
+	fetching  FetchOptions
+	downloads *semaphore.Weighted
+	// running ends with Run. A download outlasts the reconciliation that started it.
+	running context.Context
+
 	mu      sync.Mutex
 	modules map[string]*module
 	// blocked says why a module that should serve does not. It is nil until the
@@ -67,7 +73,7 @@ type Registry struct {
 }
 
 // New returns a Registry for the points that set already serves.
-func New(host *kube.Host, loader *decision.Loader, set *decision.Set, points status.Points) (*Registry, error) {
+func New(host *kube.Host, loader *decision.Loader, set *decision.Set, points status.Points, fetching FetchOptions) (*Registry, error) {
 	entries := kube.Keep(kube.ConfigMaps().In(host.Namespace).Labelled("!"+kube.WorkLabel), store.NewEntry)
 	replicas := kube.Keep(kube.Leases().In(host.Namespace).Labelled(store.ReplicaSelector), store.NewReplica)
 	r := &Registry{
@@ -81,6 +87,8 @@ func New(host *kube.Host, loader *decision.Loader, set *decision.Set, points sta
 		configMapCache: kube.Private(host, entries),
 		leaseCache:     kube.Private(host, replicas),
 		self:           newSelf(host.Unfenced.CoordinationV1().Leases(host.Namespace), host.Clock, set.Served()),
+		fetching:       fetching,
+		downloads:      semaphore.NewWeighted(downloadsAtOnce),
 		modules:        map[string]*module{},
 		loaded:         make(chan struct{}),
 	}
@@ -152,6 +160,7 @@ func (r *Registry) Run(ctx context.Context) error {
 	outer := ctx
 	ctx, r.giveUp = context.WithCancelCause(ctx)
 	defer r.giveUp(nil)
+	r.running = ctx
 	r.self.outdated = func(evidence error) {
 		r.host.StopWrites()
 		r.giveUp(evidence)
@@ -205,7 +214,7 @@ func (r *Registry) configMapChanged(was, is *store.Entry) {
 		case e == nil:
 			continue
 		case e.IsPart && (was == nil || is == nil):
-			names = append(names, modulesOf(r.configMapCache.Indexed(byPart, e.Name))...)
+			names = append(names, modulesOf(r.configMapCache.Indexed(byPart, e.PartName()))...)
 		case e.History != nil:
 			names = append(names, e.History.Module)
 		case e.Module != "":

@@ -45,6 +45,17 @@ func (r *Registry) writeStatus(ctx context.Context, name string) (kube.Result, e
 		return kube.Result{}, nil
 	}
 	for _, e := range older {
+		if e.Pushed {
+			deleted, err := r.store.DeletePushed(ctx, e)
+			if err != nil {
+				return kube.Result{}, err
+			}
+			if deleted {
+				r.host.Events.Eventf(current.Reference(), corev1.EventTypeNormal, "PushEnded",
+					"this is newer than ConfigMap %s, which engine push made, so that was deleted", e.Name)
+				continue
+			}
+		}
 		message := fmt.Sprintf("ConfigMap %s is newer, so it is the text of module %s; to go back to this one, delete that one",
 			current.Name, name)
 		if err := r.setStatus(ctx, e, status.Status{State: status.Superseded, Message: message}); err != nil {

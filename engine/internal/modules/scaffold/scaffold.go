@@ -57,19 +57,31 @@ func (m Module) Write() (written []string, err error) {
 	if m.Language != "" && !slices.Contains(Languages(), m.Language) {
 		return nil, fmt.Errorf("--lang %q: %s", m.Language, suggest.Hint(m.Language, Languages()))
 	}
-	if existing, _ := os.ReadDir(m.Dir); slices.ContainsFunc(existing, func(e fs.DirEntry) bool { return e.Name() != ".git" }) {
-		return nil, errors.New("the folder is not empty, so it is left alone")
+	if err := checkEmpty(m.Dir); err != nil {
+		return nil, err
 	}
 	all, err := m.files(name)
 	if err != nil {
 		return nil, err
 	}
-	for _, file := range slices.Sorted(maps.Keys(all)) {
-		target := filepath.Join(m.Dir, filepath.FromSlash(file))
+	return all.write(m.Dir)
+}
+
+func checkEmpty(dir string) error {
+	if existing, _ := os.ReadDir(dir); slices.ContainsFunc(existing, func(e fs.DirEntry) bool { return e.Name() != ".git" }) {
+		return errors.New("the folder is not empty, so it is left alone")
+	}
+	return nil
+}
+
+// write returns the names at the folder's top level.
+func (f files) write(dir string) (written []string, _ error) {
+	for _, file := range slices.Sorted(maps.Keys(f)) {
+		target := filepath.Join(dir, filepath.FromSlash(file))
 		if err := os.MkdirAll(filepath.Dir(target), 0o755); err != nil {
 			return nil, err
 		}
-		if err := os.WriteFile(target, []byte(all[file]), 0o644); err != nil {
+		if err := os.WriteFile(target, []byte(f[file]), 0o644); err != nil {
 			return nil, err
 		}
 		top, _, _ := strings.Cut(file, "/")
@@ -91,14 +103,11 @@ func (m Module) files(name string) (all files, err error) {
 	}
 	switch m.Language {
 	case inGo:
-		all.copy("trimtab/sdk", "sdk/*.go")
-		all.copy("trimtab/internal/wire", "internal/wire/*.go")
 		maps.DeleteFunc(all, func(file, _ string) bool { return strings.HasSuffix(file, "_test.go") })
-		all["trimtab/go.mod"] = "module " + modulePath + "\n\ngo 1.26\n"
+		maps.Copy(all, goSDK())
 		all["go.mod"] = fmt.Sprintf("module example.com/%s\n\ngo 1.26\n\nrequire %s v0.0.0\n\nreplace %[2]s => ./trimtab\n", name, modulePath)
 	case inRust:
-		all.copy("trimtab", "sdk/rust/Cargo.toml")
-		all.copy("trimtab/src", "sdk/rust/src/*")
+		maps.Copy(all, rustSDK())
 		all["Cargo.toml"], all[".gitignore"] = cargoManifest, "/target/\n"
 	}
 	for file, schema := range map[string]string{"module.yaml": "module.json", "tests.yaml": s.Point + ".tests.json"} {

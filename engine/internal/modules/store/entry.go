@@ -33,6 +33,8 @@ type Entry struct {
 	History *history.History
 	// IsPart means that the ConfigMap holds a piece of a large file, or of a revision.
 	IsPart bool
+	// Pushed means that engine push created the ConfigMap, and that no other tool has applied it since.
+	Pushed bool
 }
 
 // NewEntry reads any ConfigMap of the engine's namespace.
@@ -71,9 +73,18 @@ func NewEntry(cm *corev1.ConfigMap) *Entry {
 		e.Module = cmp.Or(cm.Labels[status.ModuleLabel], cm.Name)
 		e.Point = point
 		e.Files = files
+		e.Pushed = cm.Annotations[pushedAnnotation] == pushCreated
 		e.Fingerprint = point + "/" + files.Digest()
 	}
 	return e
+}
+
+// PartName returns the name by which modules refer to a part. It differs from the ConfigMap's if a tool has renamed that.
+func (e *Entry) PartName() string {
+	if id := e.Labels[partLabel]; id != "" {
+		return PartName(id)
+	}
+	return e.Name
 }
 
 // NewestFirst sorts the ConfigMaps of one module. Creation times are in whole

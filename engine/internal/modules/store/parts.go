@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
@@ -27,6 +28,9 @@ const (
 	partKey   = "part"
 	// ownerKey is in a part that belongs to one file of one module, and is included in its digest.
 	ownerKey = "owner"
+	// partLabel finds a packed part that a tool has renamed, as Kustomize's namePrefix does. Its value is from the digest.
+	partLabel  = "trimtab.dev/part"
+	partPrefix = "trimtab-part-"
 	// ownedPartsVersion is the format of a manifest whose parts have an owner.
 	ownedPartsVersion = 2
 	// manifestSuffix ends the name of a manifest, which replaces a file that is stored in parts.
@@ -52,7 +56,9 @@ func digestOf(content []byte) string {
 }
 
 // PartName names the ConfigMap of the part with this digest.
-func PartName(digest string) string { return "trimtab-part-" + digest[:min(len(digest), 40)] }
+func PartName(digest string) string { return partPrefix + partID(digest) }
+
+func partID(digest string) string { return digest[:min(len(digest), 40)] }
 
 // partDigest is the SHA-256 of a part's owner, if it has one, and its content.
 func partDigest(part *corev1.ConfigMap) string {
@@ -82,6 +88,9 @@ func splitOwned(namespace, owner string, content []byte, size int) (digests []st
 		}
 		digest := partDigest(part)
 		part.Name = PartName(digest)
+		if owner != "" {
+			part.Labels[partLabel] = partID(digest)
+		}
 		if !slices.Contains(digests, digest) {
 			parts = append(parts, part)
 		}
@@ -105,6 +114,19 @@ func storeParts(ctx context.Context, client typedcorev1.ConfigMapInterface, part
 	return nil
 }
 
+// getPart reads a part by its name, or else by its label.
+func getPart(ctx context.Context, client typedcorev1.ConfigMapInterface, digest string) (*corev1.ConfigMap, error) {
+	part, notFound := client.Get(ctx, PartName(digest), metav1.GetOptions{})
+	if !apierrors.IsNotFound(notFound) {
+		return part, notFound
+	}
+	renamed, err := client.List(ctx, metav1.ListOptions{LabelSelector: partLabel + "=" + partID(digest)})
+	if err != nil || len(renamed.Items) == 0 {
+		return nil, cmp.Or(err, notFound)
+	}
+	return &renamed.Items[0], nil
+}
+
 // join fetches and checks parts, and returns at most room bytes.
 func join(ctx context.Context, client typedcorev1.ConfigMapInterface, digests []string, room int) (content []byte, err error) {
 	if len(digests) > maxParts {
@@ -116,7 +138,7 @@ func join(ctx context.Context, client typedcorev1.ConfigMapInterface, digests []
 			return nil, fmt.Errorf("part %d is not named by a SHA-256 digest; pack the module again", i+1)
 		}
 		where := fmt.Sprintf("part %d of %d, ConfigMap %s,", i+1, len(digests), PartName(digest))
-		part, err := client.Get(ctx, PartName(digest), metav1.GetOptions{})
+		part, err := getPart(ctx, client, digest)
 		switch {
 		case apierrors.IsNotFound(err):
 			return nil, fmt.Errorf("%s is missing; apply all that engine pack printed", where)

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -16,54 +17,144 @@ import (
 	watchtools "k8s.io/client-go/tools/watch"
 	"k8s.io/client-go/util/retry"
 
+	"github.com/trimtab/trimtab/engine/internal/kube"
 	"github.com/trimtab/trimtab/engine/internal/modules/status"
 )
 
-// Push writes the module, replacing all the files that its ConfigMap had. It
-// returns the resourceVersion to Await from.
-func (b Bundle) Push(ctx context.Context, client kubernetes.Interface) (string, error) {
+// Pushed is a write of Push.
+type Pushed struct {
+	// ResourceVersion is the one to Await from.
+	ResourceVersion string
+	// Overwritten means that another tool applies the ConfigMap, and will undo the push when it next does.
+	Overwritten bool
+	// before is the ConfigMap as it was, or nil if there was none. It is known only if attempted is set.
+	before    *corev1.ConfigMap
+	attempted bool
+}
+
+// Push writes the module, replacing all the files that its ConfigMap had.
+func (b Bundle) Push(ctx context.Context, client kubernetes.Interface) (pushed Pushed, _ error) {
 	all, err := b.pack(pushedSize)
 	if err != nil {
-		return "", err
+		return pushed, err
 	}
 	configMaps := client.CoreV1().ConfigMaps(b.Namespace)
 	if err := storeParts(ctx, configMaps, all[:len(all)-1]); err != nil {
-		return "", err
+		return pushed, err
 	}
-	var written *corev1.ConfigMap
+	isFirstTry := true
 	// The engine writes the status to the same object, so conflicts are routine.
-	err = retry.RetryOnConflict(retry.DefaultBackoff, func() (err error) {
-		written, err = b.replace(ctx, configMaps, all[len(all)-1])
+	err = retry.RetryOnConflict(retry.DefaultBackoff, func() error {
+		cm, err := b.replaceable(ctx, configMaps)
+		if err != nil {
+			return err
+		}
+		if isFirstTry {
+			pushed.before, pushed.attempted = cm.DeepCopy(), true
+			pushed.Overwritten = cm != nil && isApplied(cm)
+			if err := b.checkBasis(cm); err != nil {
+				return err
+			}
+		}
+		written, partly, err := write(ctx, configMaps, cm, all[len(all)-1])
+		isFirstTry = isFirstTry && !partly
+		if err == nil {
+			pushed.ResourceVersion = written.ResourceVersion
+		}
 		return err
 	})
-	if err != nil {
-		return "", err
-	}
-	return written.ResourceVersion, nil
+	return pushed, err
 }
 
-func (b Bundle) replace(ctx context.Context, client typedcorev1.ConfigMapInterface, want *corev1.ConfigMap) (*corev1.ConfigMap, error) {
-	cm, err := client.Get(ctx, want.Name, metav1.GetOptions{})
-	if apierrors.IsNotFound(err) {
-		return client.Create(ctx, want, metav1.CreateOptions{})
-	} else if err != nil {
-		return nil, err
+// Check returns the error that Push would give before its first write, and writes nothing.
+func (b Bundle) Check(ctx context.Context, client kubernetes.Interface) error {
+	if _, err := b.pack(pushedSize); err != nil {
+		return err
 	}
-	if !holdsModule(cm) {
+	_, err := b.replaceable(ctx, client.CoreV1().ConfigMaps(b.Namespace))
+	return err
+}
+
+// replaceable returns the module's ConfigMap, or nil. It fails if that name is another ConfigMap's.
+func (b Bundle) replaceable(ctx context.Context, client typedcorev1.ConfigMapInterface) (*corev1.ConfigMap, error) {
+	cm, err := kube.OrNil(client.Get(ctx, b.Name, metav1.GetOptions{}))
+	if cm != nil && !holdsModule(cm) {
 		return nil, fmt.Errorf("ConfigMap %s is there and is not a module, so it is left alone; give another --name, or delete it", cm.Name)
 	}
-	if b.BasedOn != nil {
-		if err := checkUnchanged(cm, b.BasedOn); err != nil {
-			return nil, err
+	return cm, err
+}
+
+func (b Bundle) checkBasis(cm *corev1.ConfigMap) error {
+	if cm == nil || b.BasedOn == nil {
+		return nil
+	}
+	return checkUnchanged(cm, b.BasedOn)
+}
+
+// write gives a ConfigMap the files and the point of want. It creates one if cm is nil.
+// partly means that the files were written, even if there is an error.
+func write(
+	ctx context.Context, client typedcorev1.ConfigMapInterface, cm, want *corev1.ConfigMap,
+) (written *corev1.ConfigMap, partly bool, err error) {
+	if cm == nil {
+		cm = want.DeepCopy()
+		markPushed(cm, pushedAnnotation, pushCreated)
+		written, err = client.Create(ctx, cm, metav1.CreateOptions{})
+		return written, false, err
+	}
+
+	mark, value := pushedAnnotation, cmp.Or(cm.Annotations[pushedAnnotation], pushEdited)
+	if isApplied(cm) {
+		mark, value = pushedOverAnnotation, "true"
+	}
+	for _, manager := range appliers(cm) {
+		if cm, err = applyAs(ctx, client, manager, cm, want); err != nil {
+			return nil, partly, err
 		}
+		partly = true
 	}
 	cm.Data, cm.BinaryData = want.Data, want.BinaryData
-	// Remove the old status, so that the next status to appear describes this text.
-	delete(cm.Annotations, statusAnnotation)
-	delete(cm.Annotations, corev1.LastAppliedConfigAnnotation)
-	delete(cm.Labels, stateLabel)
+	markPushed(cm, mark, value)
+	clearStatus(cm)
 	metav1.SetMetaDataLabel(&cm.ObjectMeta, status.PointLabel, want.Labels[status.PointLabel])
-	return client.Update(ctx, cm, metav1.UpdateOptions{})
+	written, err = client.Update(ctx, cm, metav1.UpdateOptions{})
+	return written, partly, err
+}
+
+// clearStatus removes the old status, so that the next status to appear describes the new text.
+func clearStatus(cm *corev1.ConfigMap) {
+	delete(cm.Annotations, statusAnnotation)
+	delete(cm.Labels, stateLabel)
+}
+
+// Undo gives the ConfigMap the text that it had before a Push, or deletes it if it had none.
+// It leaves a text that somebody else has written since.
+func (b Bundle) Undo(ctx context.Context, client kubernetes.Interface, pushed Pushed) error {
+	all, err := b.pack(pushedSize)
+	if err != nil || !pushed.attempted {
+		return err
+	}
+	ours := NewEntry(all[len(all)-1]).Fingerprint
+	configMaps := client.CoreV1().ConfigMaps(b.Namespace)
+	return retry.RetryOnConflict(retry.DefaultBackoff, func() error {
+		cm, err := kube.OrNil(configMaps.Get(ctx, b.Name, metav1.GetOptions{}))
+		switch {
+		case cm == nil || NewEntry(cm).Fingerprint != ours:
+			return err
+		case pushed.before == nil:
+			return configMaps.Delete(ctx, cm.Name, kube.Exactly(cm))
+		}
+		for _, manager := range appliers(cm) {
+			if cm, err = applyAs(ctx, configMaps, manager, cm, pushed.before); err != nil {
+				return err
+			}
+		}
+		old := pushed.before.DeepCopy()
+		cm.Data, cm.BinaryData, cm.Labels, cm.Annotations = old.Data, old.BinaryData, old.Labels, old.Annotations
+		clearStatus(cm)
+		_, err = configMaps.Update(ctx, cm, metav1.UpdateOptions{})
+		return err
+	})
 }
 
 func holdsModule(cm *corev1.ConfigMap) bool {

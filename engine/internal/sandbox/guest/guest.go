@@ -21,12 +21,21 @@ var (
 	ErrNoWorker = errors.New("no worker process is available")
 	// ErrKilled marks a call that passed a limit in a way that ended a worker process.
 	ErrKilled = errors.New("its worker process was ended")
+	// ErrCrashed marks a Wasm guest that trapped, as it does when it panics. Use Crash to make such an error.
+	ErrCrashed = errors.New("the module crashed")
 	// ErrAnswerTooLarge marks an answer past MaxAnswer.
 	ErrAnswerTooLarge = fmt.Errorf("the answer is larger than %d MiB", MaxAnswer>>20)
 )
 
 // Timeout is the error for a call that outlasted budget.
 func Timeout(budget time.Duration) error { return fmt.Errorf("%w after %s", ErrTimeout, budget) }
+
+// Crash returns an error with the text of cause that is also ErrCrashed.
+func Crash(cause error) error { return crash{cause} }
+
+type crash struct{ error }
+
+func (c crash) Unwrap() []error { return []error{c.error, ErrCrashed} }
 
 // Input is a point's input.
 type Input interface {

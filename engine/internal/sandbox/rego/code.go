@@ -43,14 +43,12 @@ func (r *Runtime) Compile(ctx context.Context, files map[string]string, contract
 		return c, nil
 	}
 
-	checks := r.checks
-	if memory := memoryFor(c.size); memory > groupMemory {
-		checks = newPool(callMemory+memory, 1, keepNone)
-		defer checks.close()
-	}
+	checks, release := r.checksFor(c.size + len(contract.Settings))
+	defer release()
+	cpu := compileCPU(c.size + len(contract.Settings))
 	var problem error
 	check := func(w *process) (err error) {
-		budget := guest.CompileBudget{CPU: compileCPU(c.size)}
+		budget := guest.CompileBudget{CPU: cpu}
 		_, problem, err = w.load(ctx, load{Code: c.id, Files: files, Contract: contract}, budget)
 		return err
 	}
@@ -59,9 +57,18 @@ func (r *Runtime) Compile(ctx context.Context, files map[string]string, contract
 		err = checks.with(ctx, "", check) // Something else may have killed it.
 	}
 	if err != nil {
-		return nil, c.explainCompileFailure(err, compileCPU(c.size), checks)
+		return nil, c.explainCompileFailure(err, cpu, checks)
 	}
 	return c, problem
+}
+
+// checksFor returns workers that decide nothing, and have the memory for a text of size bytes.
+func (r *Runtime) checksFor(size int) (_ *pool, release func()) {
+	if memory := memoryFor(size); memory > groupMemory {
+		own := newPool(callMemory+memory, 1, keepNone)
+		return own, own.close
+	}
+	return r.checks, func() {}
 }
 
 // Close implements guest.Code.

@@ -34,6 +34,7 @@ func TestLoadErrorsNameThePlaceAndTheCause(t *testing.T) {
 		{"misspelt settings", header + "answer := {} if data.setings.on", "p.rego:2:", "data.setings does not exist; did you mean settings?"},
 		{"a misspelt rule", header + "gold := true\nanswer := {} if glod", "p.rego:3:", "glod is unsafe"},
 		{"a misspelt built-in", header + `answer := {} if startwith("a", "b")`, "p.rego:2:", "did you mean startswith?"},
+		{"a conflict", header + "answer := {}\nanswer.zones := []", "p.rego:2:", "conflicts with: rule data.storage.provision.answer.zones"},
 		{"recursion", header + "answer := other\nother := answer", "p.rego:", "recursive"},
 		{"a forbidden built-in through with", header + "answer := {} if bits.or(1, 1) with bits.or as bits.lsh", "p.rego:2:", "bits"},
 	} {

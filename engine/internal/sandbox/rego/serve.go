@@ -42,10 +42,17 @@ type servedProgram struct {
 func (s *server) handle(request []byte, output func(string)) []byte {
 	var result string
 	var err error
-	if body := request[1:]; request[0] == loadRequest {
+	switch body := request[1:]; request[0] {
+	case loadRequest:
 		result, err = s.load(body)
-	} else {
+	case decideRequest:
 		result, err = s.decide(body, output)
+	case testRequest:
+		result, err = serveInspection(body, Inspection.Test)
+	case traceRequest:
+		result, err = serveInspection(body, Inspection.Trace)
+	case coverRequest:
+		result, err = serveInspection(body, Inspection.Cover)
 	}
 	switch {
 	case errors.Is(err, guest.ErrTimeout):
@@ -93,4 +100,17 @@ func (s *server) decide(body []byte, output func(string)) (string, error) {
 	program := s.programs[id(binary.LittleEndian.Uint64(body))]
 	printShort := func(line string) { output(truncate.Text(line, maxPrinted)) }
 	return program.Evaluate(context.Background(), string(body[idSize:]), program.timeout, printShort)
+}
+
+func serveInspection[T any](body []byte, run func(Inspection, context.Context) (T, error)) (string, error) {
+	var request Inspection
+	if err := json.Unmarshal(body, &request); err != nil {
+		return "", err
+	}
+	found, err := run(request, context.Background())
+	if err != nil {
+		return "", err
+	}
+	result, err := json.Marshal(found)
+	return string(result), err
 }

@@ -197,10 +197,10 @@ func (i *instance) end(err error) error {
 	case len(err.Error()) > maxTrace:
 		cause = errors.New(trap)
 	default:
-		return err
+		return guest.Crash(err)
 	}
 	if printed != "" {
 		trace = printed
 	}
-	return fmt.Errorf("%w\n%s", cause, trace)
+	return guest.Crash(fmt.Errorf("%w\n%s", cause, trace))
 }

@@ -35,7 +35,7 @@ func answerRules(modules map[string]*ast.Module, point string) ([]*ast.Rule, err
 		}
 		main = m
 		for _, rule := range m.Rules {
-			if head := rule.Head.Ref()[0].String(); head != "answer" {
+			if head := ruleName(rule); head != "answer" {
 				others = append(others, head)
 			} else if len(rule.Head.Args) > 0 {
 				return nil, fmt.Errorf("%s: answer must be a rule, not a function", place(rule.Location))
@@ -59,48 +59,6 @@ func answerRules(modules map[string]*ast.Module, point string) ([]*ast.Rule, err
 		return nil, fmt.Errorf("%s: package %s has no rule named answer%s", place(main.Package.Location), point, hint)
 	}
 	return rules, nil
-}
-
-// checkData refuses references to data that is neither the settings nor a rule.
-func checkData(compiler *ast.Compiler) error {
-	var err error
-	for _, name := range slices.Sorted(maps.Keys(compiler.Modules)) {
-		for _, rule := range compiler.Modules[name].Rules {
-			ast.WalkRefs(rule, func(ref ast.Ref) bool {
-				if err == nil && ref.HasPrefix(ast.DefaultRootRef) {
-					err = checkDataRef(compiler.RuleTree, ref, rule)
-				}
-				return err != nil
-			})
-		}
-	}
-	return err
-}
-
-func checkDataRef(node *ast.TreeNode, ref ast.Ref, rule *ast.Rule) error {
-	for i, step := range ref {
-		name, constant := step.Value.(ast.String)
-		if (i > 0 && !constant) || (i == 1 && name == "settings") || len(node.Values) > 0 {
-			return nil
-		}
-		child := node.Child(step.Value)
-		if child == nil {
-			var known []string
-			for _, key := range node.Sorted {
-				known = append(known, text(ast.NewTerm(key)))
-			}
-			if i == 1 {
-				known = append(known, "settings")
-			}
-			location := step.Location
-			if location == nil {
-				location = rule.Location
-			}
-			return fmt.Errorf("%s: %s does not exist; %s", place(location), ref[:i+1], suggest.Hint(string(name), known))
-		}
-		node = child
-	}
-	return nil
 }
 
 // checkAnswer refuses the unknown fields that the answer's type shows. Those

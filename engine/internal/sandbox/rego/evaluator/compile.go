@@ -17,6 +17,8 @@ type Contract struct {
 	Point        string
 	InputSchema  string
 	AnswerFields []string
+	// Settings is JSON, or empty. The checks use only the types of its values.
+	Settings string
 	// Unchecked leaves out the checks for an author's mistakes. The list of allowed built-ins still applies.
 	Unchecked bool
 }
@@ -30,16 +32,12 @@ type Code struct {
 
 const resultVar = ast.Var("result")
 
-// Compile prepares files, by name.
+// Compile prepares files, by name. It leaves out the rules that the answer cannot reach.
 func Compile(files map[string]string, contract Contract) (*Code, error) {
 	caps := capabilities()
-	modules := map[string]*ast.Module{}
-	for _, name := range slices.Sorted(maps.Keys(files)) {
-		module, err := parse(name, files[name], caps)
-		if err != nil {
-			return nil, err
-		}
-		modules[name] = module
+	modules, err := parseAll(files, caps)
+	if err != nil {
+		return nil, err
 	}
 	rules, err := answerRules(modules, contract.Point)
 	if err != nil {
@@ -53,14 +51,22 @@ func Compile(files map[string]string, contract Contract) (*Code, error) {
 		}
 		schemas.Put(ast.SchemaRootRef, schema)
 	}
-	compiler := ast.NewCompiler().WithCapabilities(caps).WithSchemas(schemas).WithEnablePrintStatements(true)
+
+	isAnswer := func(rule *ast.Rule) bool {
+		return ruleName(rule) == "answer" && packageName(rule.Module) == contract.Point
+	}
+	var unknownData error
+	compiler := newCompiler(caps, isAnswer, &unknownData).WithSchemas(schemas)
 	compiler.Compile(modules)
+	if unknownData != nil && !contract.Unchecked {
+		return nil, unknownData
+	}
 	if compiler.Failed() {
 		return nil, explain(compiler.Errors, compiler)
 	}
 	answer := ast.MustParseRef("data." + contract.Point + ".answer")
 	if !contract.Unchecked {
-		err = errors.Join(checkData(compiler), checkAnswer(compiler, answer, rules, contract.AnswerFields))
+		err = errors.Join(checkAnswer(compiler, answer, rules, contract.AnswerFields), checkTypes(compiler, contract))
 	}
 	if err != nil {
 		return nil, err
@@ -72,8 +78,29 @@ func Compile(files map[string]string, contract Contract) (*Code, error) {
 	return &Code{compiler: compiler, query: query, file: rules[0].Location.File}, nil
 }
 
+// newCompiler returns a compiler of the rules that the roots can reach. Compiling sets unknownData to the error of dropUnreachable.
+func newCompiler(caps *ast.Capabilities, isRoot func(*ast.Rule) bool, unknownData *error) *ast.Compiler {
+	drop := ast.CompilerStageDefinition{Name: "DropUnreachable", Stage: func(c *ast.Compiler) *ast.Error {
+		*unknownData = dropUnreachable(c.Modules, isRoot)
+		return nil
+	}}
+	return ast.NewCompiler().WithCapabilities(caps).WithEnablePrintStatements(true).WithStageAfterID(ast.StageResolveRefs, drop)
+}
+
 // File names the file with the rule, for errors that have no place of their own.
 func (c *Code) File() string { return c.file }
+
+func parseAll(files map[string]string, caps *ast.Capabilities) (map[string]*ast.Module, error) {
+	modules := map[string]*ast.Module{}
+	for _, name := range slices.Sorted(maps.Keys(files)) {
+		module, err := parse(name, files[name], caps)
+		if err != nil {
+			return nil, err
+		}
+		modules[name] = module
+	}
+	return modules, nil
+}
 
 func parse(name, source string, caps *ast.Capabilities) (*ast.Module, error) {
 	module, err := ast.ParseModuleWithOpts(name, source, ast.ParserOptions{RegoVersion: ast.RegoV1, Capabilities: caps})

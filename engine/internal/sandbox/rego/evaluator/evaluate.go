@@ -27,16 +27,23 @@ type Program struct {
 
 // Configure binds the code to settings, which are JSON.
 func (c *Code) Configure(ctx context.Context, settings string) (*Program, error) {
-	value, err := ast.ValueFromReader(strings.NewReader(settings))
+	store, err := storeOf(settings)
 	if err != nil {
-		return nil, fmt.Errorf("settings: %w", err)
+		return nil, err
 	}
-	store := inmem.NewFromASTObject(ast.NewObject(ast.Item(ast.StringTerm("settings"), ast.NewTerm(value))))
 	txn, err := store.NewTransaction(ctx)
 	if err != nil {
 		return nil, err
 	}
 	return &Program{Code: c, store: store, txn: txn}, nil
+}
+
+func storeOf(settings string) (storage.Store, error) {
+	value, err := ast.ValueFromReader(strings.NewReader(settings))
+	if err != nil {
+		return nil, fmt.Errorf("settings: %w", err)
+	}
+	return inmem.NewFromASTObject(ast.NewObject(ast.Item(ast.StringTerm("settings"), ast.NewTerm(value)))), nil
 }
 
 // printHook passes on what a module prints.
@@ -49,7 +56,16 @@ func (h printHook) Print(c print.Context, text string) error {
 
 // Evaluate returns the answer to an input. Both are JSON.
 // OPA looks at the timeout only between its steps, so one built-in or one comparison may outlast it.
-func (p *Program) Evaluate(ctx context.Context, input string, timeout time.Duration, output func(line string)) (_ string, err error) {
+func (p *Program) Evaluate(ctx context.Context, input string, timeout time.Duration, output func(line string)) (string, error) {
+	return p.evaluate(ctx, topdown.NewQuery(p.query).WithPrintHook(printHook(output)), input, timeout)
+}
+
+// silentQuery returns the query for an evaluation that is only watched.
+func (p *Program) silentQuery(tracer topdown.QueryTracer) *topdown.Query {
+	return topdown.NewQuery(p.query).WithQueryTracer(tracer)
+}
+
+func (p *Program) evaluate(ctx context.Context, query *topdown.Query, input string, timeout time.Duration) (_ string, err error) {
 	// Tenants' text reaches OPA's built-ins, so a fault in one must not cost a worker.
 	defer func() {
 		if fault := recover(); fault != nil {
@@ -65,9 +81,9 @@ func (p *Program) Evaluate(ctx context.Context, input string, timeout time.Durat
 	defer timer.Stop()
 
 	var answer *ast.Term
-	err = topdown.NewQuery(p.query).
+	err = query.
 		WithCompiler(p.compiler).WithStore(p.store).WithTransaction(p.txn).WithStrictBuiltinErrors(true).
-		WithMetrics(metrics.NoOp()).WithPrintHook(printHook(output)).WithCancel(cancel).WithInput(term).
+		WithMetrics(metrics.NoOp()).WithCancel(cancel).WithInput(term).
 		Iter(ctx, func(result topdown.QueryResult) error {
 			answer = result[resultVar]
 			return nil

@@ -51,7 +51,8 @@ func reword(problem *ast.Error, compiler *ast.Compiler) string {
 	if problem.Code == ast.ParseErr {
 		return "syntax error: " + problem.Message
 	}
-	return problem.Message
+	// A status shows only an error's first line, and OPA lists conflicting rules on lines of their own.
+	return strings.Join(strings.Fields(problem.Message), " ")
 }
 
 // asWritten undoes the compiler's renaming of the variable that ref begins with.

@@ -1,0 +1,135 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/trimtab/trimtab/engine/internal/app"
+	"github.com/trimtab/trimtab/engine/internal/modules/artifact"
+	"github.com/trimtab/trimtab/engine/internal/modules/status"
+	"github.com/trimtab/trimtab/engine/internal/modules/store"
+)
+
+// undoTimeout bounds putting the modules back, which goes on after an interrupt.
+const undoTimeout = 30 * time.Second
+
+// change is one module of a repository that is being pushed.
+type change struct {
+	store.Bundle
+	// pushed is nil until the module is written. It stays nil if the cluster serves its text already.
+	pushed  *store.Pushed
+	outcome status.Status
+}
+
+// pushRepository delivers all of a repository's modules, or none:
+//  1. Run all tests and scenarios here, and check that each module can be written and served.
+//  2. Write those that differ.
+//  3. Wait for the engine's verdicts.
+//  4. If a write fails or the engine refuses a module, put back what was written.
+func (d *delivery) pushRepository(cmd *cobra.Command, moduleStore store.Store, w *workspace) error {
+	ctx := cmd.Context()
+	if err := w.verify(ctx); err != nil {
+		return fmt.Errorf("%w\nnothing was pushed", err)
+	}
+	changes, err := planPush(cmd, moduleStore, w)
+	if err != nil {
+		return fmt.Errorf("%w\nnothing was pushed", err)
+	}
+
+	for _, c := range changes {
+		if c.outcome.State != "" {
+			continue
+		}
+		pushed, err := storeModule(cmd, moduleStore, c.Bundle)
+		// A write that returned an error may still have been stored. Undo looks before it acts.
+		c.pushed = &pushed
+		if err != nil {
+			return errors.Join(err, undo(ctx, moduleStore, changes))
+		}
+	}
+
+	waiting, cancel := context.WithTimeout(ctx, d.timeout)
+	defer cancel()
+	for _, c := range changes {
+		if c.pushed == nil {
+			continue
+		}
+		// With no verdict, the texts stay. They have passed their tests, and an engine that starts will load them all.
+		if c.outcome, err = d.await(waiting, moduleStore, c.Bundle, *c.pushed); err != nil {
+			return err
+		}
+		if !isAccepted(c.outcome) {
+			refusal := fmt.Errorf("%s\n%s@%s is %s", c.outcome.Message, c.Name, artifact.Short(c.Source.Revision), c.outcome.State)
+			return negativeResult{errors.Join(refusal, undo(ctx, moduleStore, changes))}
+		}
+	}
+	return d.reportChanges(cmd, changes)
+}
+
+// planPush returns a change for each module. One whose text serves already has its outcome set.
+func planPush(cmd *cobra.Command, moduleStore store.Store, w *workspace) (changes []*change, _ error) {
+	ctx := cmd.Context()
+	all, err := moduleStore.List(ctx)
+	if err != nil {
+		return nil, err
+	}
+	engines := liveEngines(cmd, moduleStore)
+
+	var errs []error
+	for _, m := range w.modules {
+		c := &change{Bundle: m.bundle(moduleStore.Namespace)}
+		changes = append(changes, c)
+		errs = append(errs, c.Check(ctx, moduleStore.Client))
+		if m.loaded.Shadow() {
+			errs = append(errs, checkStaysActive(all, m.Name))
+		}
+		if engines != nil && !slices.ContainsFunc(engines, func(e store.Engine) bool { return slices.Contains(e.Points, m.Point) }) {
+			errs = append(errs, negativeResult{fmt.Errorf("%s: no engine runs %s; start one with %s",
+				m.Name, m.Point, app.PointNamed(m.Point).ServedWith)})
+		}
+		if current, found := currentOf(all, m.Name); found && serves(ctx, moduleStore, current, m.Source.Revision) {
+			c.outcome = status.Status{State: current.State, Observed: current.Observed, Active: current.Active, Message: current.Message}
+		}
+	}
+	return changes, errors.Join(errs...)
+}
+
+// undo puts back the modules that were written. Its error says that it did, or what is left.
+func undo(ctx context.Context, moduleStore store.Store, changes []*change) error {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), undoTimeout)
+	defer cancel()
+	var errs []error
+	for _, c := range changes {
+		if c.pushed == nil {
+			continue
+		}
+		if err := c.Undo(ctx, moduleStore.Client, *c.pushed); err != nil {
+			errs = append(errs, fmt.Errorf("%s keeps its new text, since it could not be put back: %w", c.Name, err))
+		}
+	}
+	return cmp.Or(errors.Join(errs...), errors.New("every module has its earlier text again"))
+}
+
+func (d *delivery) reportChanges(cmd *cobra.Command, changes []*change) error {
+	var all []store.Listed
+	for _, c := range changes {
+		all = append(all, listed(c.Bundle, c.outcome))
+	}
+	if *d.output != "" {
+		return d.output.print(cmd.OutOrStdout(), all)
+	}
+	for _, c := range changes {
+		note := ""
+		if c.pushed == nil {
+			note = ", as it was"
+		}
+		cmd.Printf("%s@%s is %s on %s%s\n", c.Name, artifact.Short(c.Source.Revision), c.outcome.State, c.Point, note)
+	}
+	return nil
+}

@@ -1,0 +1,77 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"github.com/spf13/cobra"
+
+	"github.com/trimtab/trimtab/engine/internal/app"
+	"github.com/trimtab/trimtab/engine/internal/snapshot"
+	"github.com/trimtab/trimtab/engine/internal/suggest"
+)
+
+func snapshotCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "snapshot FILE",
+		Short: "Save what the points read of a cluster, for diff and explain to use without it",
+		Long: `Save what the points read of a cluster, for diff and explain to use without it.
+The file has the serving modules, and objects with their labels and annotations.
+It has no Secret, and no pod's command or environment. - is standard output.`,
+		Example: "  engine snapshot cluster.json\n  engine diff . --snapshot cluster.json",
+		Args:    cobra.ExactArgs(1),
+	}
+	target := clusterFlags(cmd.Flags())
+	points := cmd.Flags().StringSlice("point", nil, "the `points` to save for (default those that the engines serve)")
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		for _, point := range *points {
+			if !slices.Contains(app.PointNames(), point) {
+				return fmt.Errorf("--point: unknown point %q; %s", point, suggest.Hint(point, app.PointNames()))
+			}
+		}
+		host, err := target.host()
+		if err != nil {
+			return err
+		}
+		defer host.Close()
+		state, err := snapshot.OfCluster(cmd.Context(), host)
+		if err != nil {
+			return err
+		}
+		if *points == nil {
+			*points = slices.DeleteFunc(app.PointNames(), func(point string) bool { return !state.Serves(point) })
+		}
+		if len(*points) == 0 {
+			return fmt.Errorf("no engine is running in namespace %s; name another with --namespace, or give --point", host.Namespace)
+		}
+
+		return writeWhole(args[0], cmd.OutOrStdout(), func(to io.Writer) error {
+			objects, err := snapshot.Take(cmd.Context(), state, *points, host.Clock, to)
+			if err == nil {
+				cmd.PrintErrf("saved %d objects and %d modules\n", objects, len(state.Modules))
+			}
+			return err
+		})
+	}
+	return cmd
+}
+
+// writeWhole replaces a file only once all of the new one is written. Only its owner may read it.
+func writeWhole(path string, stdout io.Writer, write func(io.Writer) error) error {
+	if path == "-" {
+		return write(stdout)
+	}
+	partial, err := os.CreateTemp(filepath.Dir(path), "."+filepath.Base(path)+"-*")
+	if err != nil {
+		return err
+	}
+	defer func() { _ = os.Remove(partial.Name()) }() // After the rename there is nothing to remove.
+	if err := errors.Join(write(partial), partial.Close()); err != nil {
+		return err
+	}
+	return os.Rename(partial.Name(), path)
+}

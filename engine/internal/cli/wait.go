@@ -1,0 +1,190 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/apimachinery/pkg/util/wait"
+
+	"github.com/trimtab/trimtab/engine/internal/modules/artifact"
+	"github.com/trimtab/trimtab/engine/internal/modules/status"
+	"github.com/trimtab/trimtab/engine/internal/modules/store"
+)
+
+const (
+	waitPoll = 500 * time.Millisecond
+	// lookTimeout bounds one look at the cluster.
+	lookTimeout = 20 * time.Second
+)
+
+func waitCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "wait DIR",
+		Short: "Wait until the cluster serves exactly these modules' texts",
+		Long: `Wait until the cluster serves exactly these modules' texts.
+DIR is a module's folder, or a repository. Run this after kubectl apply or a
+GitOps tool. The exit status is 1 if the engine will not serve one of the texts,
+and 2 if they have not all arrived in time.`,
+		Example: "  engine pack . | kubectl apply -f - && engine wait .",
+		Args:    oneFolder,
+	}
+	flags := localFlags(cmd.Flags())
+	flags.nameFlag(cmd.Flags())
+	target := clusterFlags(cmd.Flags())
+	output := formatFlag(cmd, "")
+	timeout := cmd.Flags().Duration("timeout", 5*time.Minute, "how long to wait")
+	prune := cmd.Flags().Bool("prune", false, "also wait until the cluster has no other module")
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		moduleStore, err := target.store()
+		if err != nil {
+			return err
+		}
+		w, err := flags.openToDeliver(cmd, args[0])
+		if err != nil {
+			return err
+		}
+		defer w.close()
+		if err := w.err(); err != nil {
+			return err
+		}
+
+		served, err := awaitServed(cmd.Context(), waiter{store: moduleStore, workspace: w, prune: *prune}, *timeout)
+		if err != nil {
+			return err
+		}
+		if *output != "" {
+			return output.print(cmd.OutOrStdout(), served)
+		}
+		for _, m := range served {
+			cmd.Printf("%s@%s is %s on %s\n", m.Name, artifact.Short(m.Active), m.State, m.Point)
+		}
+		return nil
+	}
+	return cmd
+}
+
+// waiter compares a cluster's modules with a workspace's.
+type waiter struct {
+	store     store.Store
+	workspace *workspace
+	prune     bool
+}
+
+// progressOfWait is what one look at the cluster has shown.
+type progressOfWait struct {
+	served []store.Listed
+	// pending and refused say why each of the other texts does not serve.
+	pending, refused []string
+	// hasUnreadable means that a module is Failed, and its files could not be read to tell their revision.
+	hasUnreadable bool
+}
+
+func awaitServed(ctx context.Context, w waiter, timeout time.Duration) ([]store.Listed, error) {
+	var last progressOfWait
+	err := wait.PollUntilContextTimeout(ctx, waitPoll, timeout, true, func(context.Context) (bool, error) {
+		// The timeout does not cut a look short, so that the last one can say what is missing.
+		ctx, cancel := context.WithTimeout(ctx, lookTimeout)
+		defer cancel()
+		now, err := w.look(ctx)
+		switch {
+		case apierrors.IsForbidden(err), apierrors.IsUnauthorized(err):
+			return false, err
+		case err != nil:
+			// A pipeline must outlast a restart of the API server.
+			last = progressOfWait{pending: []string{err.Error()}}
+		default:
+			last = now
+		}
+		return last.refused != nil || last.pending == nil, nil
+	})
+	switch {
+	case last.refused != nil:
+		return nil, negativeResult{errors.New(strings.Join(last.refused, "\n"))}
+	case !wait.Interrupted(err) || ctx.Err() != nil:
+		return last.served, err
+	}
+	err = fmt.Errorf("after %s:\n%s", timeout, strings.Join(last.pending, "\n"))
+	if last.hasUnreadable {
+		return nil, negativeResult{err}
+	}
+	return nil, err
+}
+
+func (w waiter) look(ctx context.Context) (p progressOfWait, _ error) {
+	all, err := w.store.List(ctx)
+	if err != nil {
+		return p, err
+	}
+	engines, err := w.store.Engines(ctx, time.Now())
+	if err != nil {
+		return p, err
+	}
+
+	ours := sets.New[string]()
+	for _, m := range w.workspace.modules {
+		current, found := w.counterpart(all, m)
+		ours.Insert(current.Name)
+		subject := m.Name + "@" + artifact.Short(m.Source.Revision)
+		isServed := slices.ContainsFunc(engines, func(e store.Engine) bool { return slices.Contains(e.Points, current.Point) })
+		switch {
+		case !found:
+			p.pending = append(p.pending, fmt.Sprintf("%s: namespace %s has no such module", subject, w.store.Namespace))
+		case current.State == status.Failed && current.Observed == "":
+			// A part may be on its way, or this may be an earlier text.
+			p.hasUnreadable = true
+			p.pending = append(p.pending, fmt.Sprintf("%s is %s: %s", m.Name, current.State, current.Message))
+		case engines == nil:
+			p.pending = append(p.pending, fmt.Sprintf("%s: no engine is running in namespace %s", subject, w.store.Namespace))
+		case isServed && serves(ctx, w.store, current, m.Source.Revision):
+			p.served = append(p.served, current)
+		case current.Observed != m.Source.Revision:
+			p.pending = append(p.pending, fmt.Sprintf("%s: the engine has seen only the revision %q", subject, artifact.Short(current.Observed)))
+		case isAccepted(status.Status{State: current.State}):
+			p.pending = append(p.pending, strings.TrimSuffix(fmt.Sprintf("%s does not serve yet: %s", subject, current.Message), ": "))
+		default:
+			p.refused = append(p.refused, fmt.Sprintf("%s is %s: %s", subject, current.State, current.Message))
+		}
+	}
+	for _, other := range all {
+		if w.prune && !ours.Has(other.Name) {
+			p.pending = append(p.pending, "ConfigMap "+other.ConfigMap+" is still there")
+		}
+	}
+	return p, nil
+}
+
+// counterpart returns a module's ConfigMap. If none has its name, it takes one with the same text
+// and a longer name, as Kustomize's namePrefix makes.
+func (w waiter) counterpart(all []store.Listed, m *localModule) (store.Listed, bool) {
+	if current, found := currentOf(all, m.Name); found {
+		return current, true
+	}
+	for _, other := range all {
+		if other.Observed == m.Source.Revision && strings.Contains(other.Name, m.Name) && !w.workspace.has(other.Name) {
+			return other, true
+		}
+	}
+	return store.Listed{}, false
+}
+
+// currentOf returns the ConfigMap that holds a module's text.
+func currentOf(all []store.Listed, name string) (store.Listed, bool) {
+	i := slices.IndexFunc(all, func(m store.Listed) bool { return m.Name == name && m.State != status.Superseded })
+	if i < 0 {
+		return store.Listed{}, false
+	}
+	return all[i], true
+}
+
+// serves reports whether every replica runs a revision. It also reads the ConfigMap's text, since the status lags behind an edit.
+func serves(ctx context.Context, moduleStore store.Store, m store.Listed, revision string) bool {
+	isLoaded := m.State == status.Active || m.State == status.Shadow
+	return isLoaded && m.Active == revision && moduleStore.CheckServesItsText(ctx, m) == nil
+}

@@ -1,0 +1,63 @@
+// Package snapshot gives diff and explain a cluster to look at: a live one, or one that was saved to a file.
+package snapshot
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/trimtab/trimtab/engine/internal/kube"
+	"github.com/trimtab/trimtab/engine/internal/modules/artifact"
+	"github.com/trimtab/trimtab/engine/internal/modules/store"
+)
+
+// State is a cluster, with the engines and the modules of one namespace.
+type State struct {
+	Live      kube.Live
+	Namespace string
+	Engines   []store.Engine
+	// Modules are those that decide, so neither shadows nor modules that have never loaded.
+	Modules []Module
+	// points are those that a file was saved for. It is nil for a live cluster.
+	points []string
+}
+
+// Module is the revision of a module that serves.
+type Module struct {
+	Name, Point, Revision string
+	// Read returns its files.
+	Read func(context.Context) (*artifact.Source, error)
+}
+
+// Serves reports whether an engine serves a point.
+func (s *State) Serves(point string) bool {
+	return slices.ContainsFunc(s.Engines, func(e store.Engine) bool { return slices.Contains(e.Points, point) })
+}
+
+// CheckHas returns an error if the state lacks what a point reads.
+func (s *State) CheckHas(point string) error {
+	if s.points != nil && !slices.Contains(s.points, point) {
+		return fmt.Errorf("the snapshot was not taken for %[1]s; take one with --point %[1]s", point)
+	}
+	return nil
+}
+
+// OfCluster returns the state of a live cluster. It reads only the engine's namespace now.
+func OfCluster(ctx context.Context, host *kube.Host) (*State, error) {
+	state := &State{Live: host.Live, Namespace: host.Namespace}
+	modules := store.Store{Client: host.Client, Namespace: host.Namespace}
+	listed, err := modules.List(ctx)
+	if err == nil {
+		state.Engines, err = modules.Engines(ctx, host.Clock.Now())
+	}
+	if err != nil {
+		return nil, fmt.Errorf("read the engine's namespace: %w", err)
+	}
+	for _, m := range listed {
+		if point, shadow := m.Serving(); point != "" && !shadow {
+			read := func(ctx context.Context) (*artifact.Source, error) { return modules.Source(ctx, m) }
+			state.Modules = append(state.Modules, Module{Name: m.Name, Point: point, Revision: m.ServingRevision(), Read: read})
+		}
+	}
+	return state, nil
+}

@@ -1,0 +1,3 @@
+include: [../../lib]
+settings:
+  seconds: 1800

@@ -1,0 +1,2 @@
+settings:
+  minimum: 10Gi

@@ -1,0 +1,3 @@
+include: [../../lib]
+settings:
+  goldType: ssd
