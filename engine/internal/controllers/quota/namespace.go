@@ -50,6 +50,8 @@ type quotaState struct {
 
 	// cleanupAt is when to write a PolicyQuota's status only to remove finished reservations.
 	cleanupAt time.Time
+	// notEnforcedAt is when this leader last wrote the warning that a PolicyQuota is not enforced.
+	notEnforcedAt time.Time
 	// reservedSince is when this leader first saw each of a PolicyQuota's reservations.
 	reservedSince map[reservationID]time.Time
 	// malformed has the malformed fields that have already been reported in an Event.

@@ -22,6 +22,8 @@ const (
 	cleanupDelay = 100 * time.Millisecond
 	// nameConflictDelay is how long a create keeps its reservation when another object already has its name.
 	nameConflictDelay = 2 * time.Second
+	// notEnforcedPause is the least time between two writes of the warning that a quota is not enforced.
+	notEnforcedPause = time.Minute
 	// cacheLagPoll is how often to look again at an object that the cache lacks.
 	cacheLagPoll = time.Second
 )
@@ -40,7 +42,7 @@ func (p *namespaceSync) syncPolicyQuota(ctx context.Context, q *policyQuota, sta
 	}
 
 	if err := p.enforce(ctx, q.Namespace, state.ledger.evaluator.kinds()); err != nil {
-		return errors.Join(err, p.reportNotEnforced(ctx, q, err))
+		return errors.Join(err, p.reportNotEnforced(ctx, q, state, err))
 	}
 
 	next := status{ObservedGeneration: q.Generation, Hard: q.Spec.Hard}
@@ -88,14 +90,21 @@ func (p *namespaceSync) syncPolicyQuota(ctx context.Context, q *policyQuota, sta
 
 // reportNotEnforced says why the webhook does not cover a quota.
 // Of the status it changes only the warnings, since a limit that shows there must be in force.
-func (p *namespaceSync) reportNotEnforced(ctx context.Context, q *policyQuota, why error) error {
+func (p *namespaceSync) reportNotEnforced(ctx context.Context, q *policyQuota, state *quotaState, why error) error {
 	p.host.Events.Event(q.reference(), corev1.EventTypeWarning, "NotEnforced", why.Error())
 	next := q.Status
 	next.Warnings = []string{why.Error()}
 	if _, lasting := errors.AsType[admission.Unreachable](why); !lasting || slices.Equal(next.Warnings, q.Status.Warnings) {
 		return nil
 	}
+	// Another installation that does enforce the quota removes the warning. Without a pause, the two would write in a loop.
+	if p.now.Before(state.notEnforcedAt.Add(notEnforcedPause)) {
+		return nil
+	}
 	_, err := p.policyQuotas.write(ctx, q, next)
+	if err == nil {
+		state.notEnforcedAt = p.now
+	}
 	return p.host.ReportRefusal(q.reference(), "write the status of PolicyQuota "+q.Name, err)
 }
 
