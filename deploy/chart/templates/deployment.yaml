@@ -98,7 +98,8 @@ spec:
             - --webhook-client-ca=/client-ca/ca.crt
             {{- end }}
             {{- range $name, $value := $settings }}
-            {{- range kindIs "slice" $value | ternary $value (list $value) }}
+            {{- /* An empty list is a value too. Without a flag, the default would apply. */}}
+            {{- range kindIs "slice" $value | ternary (default (list "") $value) (list $value) }}
             {{- /* As JSON, a large number has no exponent. A $ would be expanded. */}}
             - {{ printf "--%s=%s" $name (kindIs "string" . | ternary . (toJson .)) | replace "$" "$$" | quote }}
             {{- end }}
