@@ -10,6 +10,8 @@ import (
 	"strings"
 	"testing"
 
+	coordinationv1 "k8s.io/api/coordination/v1"
+
 	"github.com/trimtab/trimtab/test/controlplane"
 )
 
@@ -80,6 +82,15 @@ func TestEachCommandOfTheDoctorMendsItsFinding(t *testing.T) {
 	e.awaitMetric("trimtab_webhook_unreachable 0")
 	w.contains(w.cli(0, "doctor").stdout, "has all that its controllers need", "the API server reaches instance trimtab")
 
+	// No Deployment controller runs, so the test writes the status of a rollout that is stuck.
+	setConditions := func(conditions string) {
+		w.kubectl("", "-n", w.home, "patch", "deployment/trimtab", "--subresource=status", "--type=merge",
+			`--patch={"status": {"conditions": [`+conditions+`]}}`)
+	}
+	setConditions(`{"type": "ReplicaFailure", "status": "True", "message": "violates PodSecurity"}`)
+	w.contains(w.problems()["engines"][0].Fix, "enforce=privileged")
+	setConditions("")
+
 	w.lacksPermissions = true
 	for role, resource := range map[string]string{"clusterrole/" + w.home + ":trimtab": "events", "role/trimtab": "secrets"} {
 		rules := w.kubectl("", "-n", w.home, "get", role, "-o", `jsonpath={range .rules[*]}{.resources[0]} {end}`)
@@ -113,4 +124,31 @@ func TestEachCommandOfTheDoctorMendsItsFinding(t *testing.T) {
 	w.kubectl("", "-n", w.home, "delete", "leases,secrets,validatingwebhookconfigurations,mutatingwebhookconfigurations", "--all")
 	w.mend("leftovers", "restore its tolerations")
 	nodeWorld{world: w}.awaitTolerations("kept", "300 300")
+}
+
+// engineLookalike makes a workload in the tenant's namespace, with the image and the arguments of one of this world's engines.
+func (w *world) engineLookalike(kind, account, flag string) {
+	w.t.Helper()
+	container := fmt.Sprintf("{name: c, image: example.com/trimtab, args: [run, --namespace=%s, %q]}", w.home, flag)
+	template := "{metadata: {labels: {a: b}}, spec: {serviceAccountName: " + account + ", containers: [" + container + "]}}"
+	w.kubectl(w.manifest("apps/v1", kind, "lookalike", "selector: {matchLabels: {a: b}}, template: "+template), "create", "-f", "-")
+}
+
+func TestTheDoctorTakesAWorkloadForAnEngineOnlyIfItHasAnEnginesPermissions(t *testing.T) {
+	t.Parallel()
+	w := ownWorld(t)
+	w.engineLookalike("Deployment", "default", "--replace=garbage")
+	report := w.cli(0, "doctor").stdout
+	w.contains(report, "Deployment "+w.name+"/lookalike looks like an engine")
+	if strings.Contains(report, "auth reconcile") {
+		t.Errorf("it advises a grant to a tenant:\n%s", report)
+	}
+
+	// A sidecar in a StatefulSet is between two pods.
+	create(w, w.client.CoordinationV1().Leases(w.home), &coordinationv1.Lease{ObjectMeta: named("trimtab-leader-sidecar")})
+	equal(w, "the leftovers with no workload", 1, len(w.problems()["leftovers"]))
+	w.kubectl("", "create", "clusterrolebinding", "sidecar", "--clusterrole=cluster-admin", "--serviceaccount="+w.name+":sidecar")
+	w.engineLookalike("StatefulSet", "sidecar", "--instance=sidecar")
+	w.until("the sidecar is an engine", func() bool { return w.problems()["leftovers"] == nil })
+	w.contains(w.problems()["engines"][0].Message, "StatefulSet "+w.name+"/lookalike has no ready pod")
 }

@@ -60,7 +60,7 @@ func TestTheCanaryStopsTheEngineWhileStockIsAtWork(t *testing.T) {
 	e := w.engine(p.flag, "--replace=quota")
 	e.awaitStockOff("quota")
 	stock := w.startStockControllers("resourcequota-controller")
-	e.awaitLog("--controllers=*,-resourcequota-controller")
+	e.awaitLog("add -resourcequota-controller to")
 	e.awaitMetric(`trimtab_stock_controller_at_work{controller="quota"} 1`)
 
 	w.activateUsageRules("m", `answer := {"exempt": true}`)

@@ -85,7 +85,7 @@ func TestNoRuleIsAddedWhileTheAPIServerCannotReachTheWebhook(t *testing.T) {
 	})
 	e.awaitMetric("trimtab_webhook_unreachable 1")
 	w.contains(w.cli(0, "status").stderr, why)
-	w.contains(w.cli(1, "doctor").stdout, "cannot reach instance default: its call timed out", "--set hostNetwork=true")
+	w.contains(w.cli(1, "doctor").stdout, "cannot reach instance default: its call timed out", "trimtab-default.self-test."+w.home)
 	equal(w, "the rules that fail closed", "", w.failRules())
 	w.must(w.tryPod(newPod("first", "")))
 

@@ -70,11 +70,11 @@ func TestTheWritesOfAStockControllerLeftOnAreNoticed(t *testing.T) {
 	for _, controller := range replaced {
 		e.awaitMetric(stockAtWork(controller, 1))
 	}
-	w.awaitEvent("default", "both", "StockControllerAtWork", "gave a pod range to Node both", "--controllers=*,-node-ipam-controller")
+	w.awaitEvent("default", "both", "StockControllerAtWork", "gave a pod range to Node both", "add -node-ipam-controller to")
 	w.awaitEvent(w.name, slotName("both", latestYearlySlot(time.UTC)), "StockControllerAtWork", "created Job")
 	w.until("the commands say so", func() bool { return strings.Count(w.cli(0, "status").stderr, "is at work") == len(replaced) })
 	w.contains(w.cli(1, "doctor").stdout, "the stock eviction controller is at work",
-		"--controllers=*,-node-lifecycle-controller,-taint-eviction-controller")
+		"add -node-lifecycle-controller,-taint-eviction-controller to")
 
 	// An engine that starts later sees an eviction, where stock has nothing else to write.
 	w.must(e.Stop())

@@ -58,8 +58,11 @@ func TestHelmUninstallAloneRestoresTolerations(t *testing.T) {
 	// Some tools apply a chart's hooks with its other manifests.
 	hooks := w.mustHelm("get", "hooks", "trimtab")
 	w.kubectl(hooks, "create", "-f", "-")
-	w.contains(w.runHook("trimtab").stderr, "its Deployment exists, so nothing was changed")
+	w.contains(w.runHook("trimtab").stderr, "Deployment "+w.home+"/trimtab exists, so nothing was changed")
 	w.kubectl(hooks, "delete", "-f", "-")
+
+	// A tenant's workload that looks like the release's must not stop the hook.
+	w.engineLookalike("Deployment", "default", "--instance=trimtab")
 
 	// A sidecar shares the namespace, and stays. No garbage collector runs, so only the hook can delete the webhooks.
 	d := w.driver(csidriver.Options{})

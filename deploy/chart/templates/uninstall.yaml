@@ -24,7 +24,8 @@ metadata:
 rules:
 {{- include "trimtab.rule" (list "" "namespaces" "get") }}
 # These show whether other engines stay.
-{{- include "trimtab.rule" (list "apps" "deployments" "list") }}
+{{- include "trimtab.rule" (list "apps" "deployments, statefulsets, daemonsets" "list") }}
+{{- include "trimtab.rule" (list "authorization.k8s.io" "subjectaccessreviews" "create") }}
 {{- include "trimtab.rule" (list "coordination.k8s.io" "leases" "list") }}
 {{- include "trimtab.rule" (list "admissionregistration.k8s.io" "validatingwebhookconfigurations, mutatingwebhookconfigurations" "list") }}
 {{- include "trimtab.rule" (list "admissionregistration.k8s.io" "validatingwebhookconfigurations, mutatingwebhookconfigurations" "delete") }}

@@ -99,7 +99,7 @@ func Definitions() (manifests [][]byte, _ error) {
 }
 
 // checkDefinitions compares the cluster's definitions with this release's. Helm installs them once, and never upgrades them.
-func (e *exam) checkDefinitions(ctx context.Context) (findings []Finding, _ error) {
+func (e *checker) checkDefinitions(ctx context.Context) (findings []Finding, _ error) {
 	manifests, err := Definitions()
 	if err != nil {
 		return nil, err
@@ -118,7 +118,7 @@ func (e *exam) checkDefinitions(ctx context.Context) (findings []Finding, _ erro
 	return findings, nil
 }
 
-func (e *exam) checkDefinition(ctx context.Context, shipped definition) (Finding, error) {
+func (e *checker) checkDefinition(ctx context.Context, shipped definition) (Finding, error) {
 	resource := schema.GroupVersionResource{Group: "apiextensions.k8s.io", Version: "v1", Resource: "customresourcedefinitions"}
 	stored, err := kube.Fetch(ctx, e.host.Live, kube.Custom(resource, kube.ClusterScoped), shipped.Name)
 	switch {
@@ -141,7 +141,7 @@ func (e *exam) checkDefinition(ctx context.Context, shipped definition) (Finding
 }
 
 // missingDefinition is a problem only for an engine that may serve webhooks. A sidecar uses no definition.
-func (e *exam) missingDefinition(shipped definition) Finding {
+func (e *checker) missingDefinition(shipped definition) Finding {
 	home := e.host.Namespace
 	if slices.ContainsFunc(e.runningIn(home), mayServeWebhooks) || slices.ContainsFunc(e.deployedIn(home), installation.Deployed.FromChart) {
 		return problem(applyDefinitions, "%s is not defined", shipped.Name)

@@ -3,7 +3,6 @@ package doctor
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 
@@ -46,14 +45,16 @@ func problem(fix, format string, args ...any) Finding {
 	return Finding{Outcome: Problem, Message: fmt.Sprintf(format, args...), Fix: fix}
 }
 
-// exam is what the checks share.
-type exam struct {
+// checker is what the checks share.
+type checker struct {
 	host *kube.Host
 	// planned are the controllers that the operator is about to put in --replace.
 	planned []string
 	// deployed and running have the engines of all namespaces.
 	deployed []installation.Deployed
 	running  []installation.Running
+	// unproven has the workloads that look like engines, and lack an engine's permissions.
+	unproven []installation.Deployed
 }
 
 type check struct {
@@ -71,7 +72,7 @@ func Examine(ctx context.Context, host *kube.Host, planned []string) ([]Finding,
 	findings := []Finding{judgeVersion(served, tooOld)}
 	findings[0].Check = "version"
 
-	e := &exam{host: host, planned: planned}
+	e := &checker{host: host, planned: planned}
 	checks := []check{
 		{"engines", e.checkEngines},
 		{"permissions", e.checkPermissions},
@@ -106,28 +107,31 @@ func couldNotCheck(err error) Finding {
 	return problem(fix, "could not check: %v", err)
 }
 
-func (e *exam) findEngines(ctx context.Context) error {
-	var deployedErr, runningErr error
-	e.deployed, deployedErr = installation.FindDeployed(ctx, e.host.Live)
-	e.running, runningErr = installation.FindRunning(ctx, e.host.Client, "", e.host.Clock.Now())
-	return errors.Join(deployedErr, runningErr)
+func (e *checker) findEngines(ctx context.Context) (err error) {
+	if e.deployed, e.unproven, err = installation.FindDeployed(ctx, e.host); err != nil {
+		return err
+	}
+	e.running, err = installation.FindRunning(ctx, e.host.Client, "", e.host.Clock.Now())
+	return err
 }
 
-// deployedIn returns the Deployments of the engines whose namespace is home.
-func (e *exam) deployedIn(home string) []installation.Deployed {
+// deployedIn returns the workloads of the engines whose namespace is home.
+func (e *checker) deployedIn(home string) []installation.Deployed {
 	return slices.DeleteFunc(slices.Clone(e.deployed), func(d installation.Deployed) bool { return d.Home != home })
 }
 
-func (e *exam) runningIn(home string) []installation.Running {
+func (e *checker) runningIn(home string) []installation.Running {
 	return slices.DeleteFunc(slices.Clone(e.running), func(r installation.Running) bool { return r.Home != home })
 }
 
-func (e *exam) isRunning(home, instance string) bool {
+func (e *checker) isRunning(home, instance string) bool {
 	return slices.ContainsFunc(e.runningIn(home), func(r installation.Running) bool { return r.Instance == instance })
 }
 
 // hasEngine reports whether a namespace is that of an engine which is deployed or runs.
-func (e *exam) hasEngine(home string) bool { return len(e.deployedIn(home))+len(e.runningIn(home)) > 0 }
+func (e *checker) hasEngine(home string) bool {
+	return len(e.deployedIn(home))+len(e.runningIn(home)) > 0
+}
 
 func judgeVersion(served *version.Version, tooOld error) Finding {
 	switch {

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"strings"
 
-	appsv1 "k8s.io/api/apps/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 
@@ -13,23 +12,32 @@ import (
 )
 
 // checkEngines says which engines run, and why a deployed one does not.
-func (e *exam) checkEngines(context.Context) (findings []Finding, _ error) {
+func (e *checker) checkEngines(context.Context) (findings []Finding, _ error) {
 	home := e.host.Namespace
 	if !e.hasEngine(home) {
-		return []Finding{e.notInstalled()}, nil
+		findings = append(findings, e.notInstalled())
 	}
 	for _, r := range e.runningIn(home) {
 		findings = append(findings, ok("instance %s runs in namespace %s; live replicas: %d", r.Instance, home, len(r.Replicas)))
 	}
 	for _, d := range e.deployedIn(home) {
-		if d.Deployment.Status.ReadyReplicas == 0 && !e.isRunning(home, d.Instance) {
+		switch {
+		case d.Refusal != "":
+			findings = append(findings, whyRefused(d))
+		case d.Ready == 0 && !e.isRunning(home, d.Instance):
 			findings = append(findings, whyNotReady(d))
+		}
+	}
+	for _, d := range e.unproven {
+		if d.Home == home {
+			findings = append(findings, unknown("%s looks like an engine of this namespace, but its account lacks an engine's permissions; "+
+				"if it is yours, give it the roles in examples/sidecar-swap", d))
 		}
 	}
 	return findings, nil
 }
 
-func (e *exam) notInstalled() Finding {
+func (e *checker) notInstalled() Finding {
 	homes := sets.New[string]()
 	for _, d := range e.deployed {
 		homes.Insert(d.Home)
@@ -44,26 +52,29 @@ func (e *exam) notInstalled() Finding {
 	return ok("none is installed yet")
 }
 
+// whyRefused also finds a rollout that is stuck while an old replica runs.
+func whyRefused(d installation.Deployed) Finding {
+	fix := fmt.Sprintf("kubectl -n %s edit deployment %s", d.Namespace, d.Name)
+	if strings.Contains(d.Refusal, "violates PodSecurity") {
+		fix = allowPrivileged(d.Namespace)
+	}
+	return problem(fix, "the pods of %s are refused: %s", d, d.Refusal)
+}
+
+func allowPrivileged(namespace string) string {
+	return fmt.Sprintf("kubectl label --overwrite namespace %s pod-security.kubernetes.io/enforce=privileged", namespace)
+}
+
 func whyNotReady(d installation.Deployed) Finding {
-	deployment := d.Deployment
-	kubectl := "kubectl -n " + deployment.Namespace
-	name := deployment.Namespace + "/" + deployment.Name
-	if *deployment.Spec.Replicas == 0 {
-		return problem(fmt.Sprintf("%s scale deployment %s --replicas=2", kubectl, deployment.Name), "Deployment %s is scaled to zero", name)
+	const consequence = "meanwhile, any webhook rule that it has registered refuses the requests that it covers"
+	kubectl := "kubectl -n " + d.Namespace
+	if d.Wanted == 0 && d.Kind != "DaemonSet" {
+		fix := fmt.Sprintf("%s scale %s %s --replicas=2", kubectl, strings.ToLower(d.Kind), d.Name)
+		return problem(fix, "%s is scaled to zero; %s", d, consequence)
 	}
-	for _, condition := range deployment.Status.Conditions {
-		if condition.Type != appsv1.DeploymentReplicaFailure {
-			continue
-		}
-		fix := fmt.Sprintf("%s edit deployment %s", kubectl, deployment.Name)
-		if strings.Contains(condition.Message, "violates PodSecurity") {
-			fix = fmt.Sprintf("kubectl label --overwrite namespace %s pod-security.kubernetes.io/enforce=privileged", deployment.Namespace)
-		}
-		return problem(fix, "the pods of Deployment %s are refused: %s", name, condition.Message)
-	}
-	selector := metav1.FormatLabelSelector(deployment.Spec.Selector)
-	return problem(fmt.Sprintf("%s describe pods -l %s   # the Events and the last state have the cause", kubectl, quote(selector)),
-		"Deployment %s has no ready pod", name)
+	selector := quote(metav1.FormatLabelSelector(d.Selector))
+	fix := fmt.Sprintf("%s describe pods -l %s   # the Events and the last state have the cause", kubectl, selector)
+	return problem(fix, "%s has no ready pod; %s", d, consequence)
 }
 
 // quote makes any text one word of a shell command.

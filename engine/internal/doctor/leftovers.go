@@ -25,7 +25,7 @@ type instanceID struct{ home, name string }
 
 // checkLeftovers finds the objects of instances that neither run nor are deployed. It looks in all namespaces,
 // since the operator may not know one that has been deleted.
-func (e *exam) checkLeftovers(ctx context.Context) (findings []Finding, _ error) {
+func (e *checker) checkLeftovers(ctx context.Context) (findings []Finding, _ error) {
 	left, err := e.objectsOfDeadInstances(ctx)
 	if err != nil {
 		return nil, err
@@ -36,7 +36,8 @@ func (e *exam) checkLeftovers(ctx context.Context) (findings []Finding, _ error)
 		if err != nil {
 			return findings, err
 		}
-		findings = append(findings, problem(fix, "instance %s of namespace %s is gone, and %s", id.name, id.home, strings.Join(left[id], "; ")))
+		findings = append(findings, problem(fix, "instance %s of namespace %s has no live replica and no workload, and %s",
+			id.name, id.home, strings.Join(left[id], "; ")))
 	}
 
 	// Tolerations and finalizers outlast the deletion of the engine's namespace, with its Leases.
@@ -49,13 +50,14 @@ func (e *exam) checkLeftovers(ctx context.Context) (findings []Finding, _ error)
 		findings = append(findings, found...)
 	}
 	if findings == nil {
-		findings = append(findings, ok("no instance that is gone has left anything"))
+		findings = append(findings, ok("no instance that is gone has left a webhook or a Lease; "+
+			"for the changes of one whose namespace was deleted, give that with --namespace"))
 	}
 	return findings, nil
 }
 
 // objectsOfDeadInstances describes the webhook configurations and the leaders' Leases of each instance that is gone.
-func (e *exam) objectsOfDeadInstances(ctx context.Context) (map[instanceID][]string, error) {
+func (e *checker) objectsOfDeadInstances(ctx context.Context) (map[instanceID][]string, error) {
 	left := map[instanceID][]string{}
 	configurations, err := admission.Registered(ctx, e.host.Live)
 	if err != nil {
@@ -87,16 +89,16 @@ func (e *exam) objectsOfDeadInstances(ctx context.Context) (map[instanceID][]str
 	return left, err
 }
 
-// exists reports whether an instance runs or may be deployed. A Deployment that is not ready, and does not name its instance, may be any.
-func (e *exam) exists(id instanceID) bool {
+// exists reports whether an instance runs or may be deployed. A workload that is not ready, and does not name its instance, may be any.
+func (e *checker) exists(id instanceID) bool {
 	mayBeIt := func(d installation.Deployed) bool {
-		return d.Instance == id.name || (d.Instance == "" && d.Deployment.Status.ReadyReplicas == 0)
+		return d.Instance == id.name || (d.Instance == "" && d.Ready == 0)
 	}
 	return e.isRunning(id.home, id.name) || slices.ContainsFunc(e.deployedIn(id.home), mayBeIt)
 }
 
 // uninstallCommand returns the command that removes what an instance has left. An empty name stands for all of a namespace's.
-func (e *exam) uninstallCommand(ctx context.Context, id instanceID) (string, error) {
+func (e *checker) uninstallCommand(ctx context.Context, id instanceID) (string, error) {
 	command := "engine uninstall -n " + id.home
 	if e.hasEngine(id.home) {
 		return command + " --only " + id.name, nil
@@ -109,7 +111,7 @@ func (e *exam) uninstallCommand(ctx context.Context, id instanceID) (string, err
 }
 
 // changesOfRemovedEngine makes a dry run of engine uninstall.
-func (e *exam) changesOfRemovedEngine(ctx context.Context) ([]Finding, error) {
+func (e *checker) changesOfRemovedEngine(ctx context.Context) ([]Finding, error) {
 	job := &uninstall.Job{Host: e.host, DryRun: true, Walk: dryrun.NewWalk(e.host.Live, nil, e.host.Clock, e.host.Namespace)}
 	// The garbage controller takes nothing back, and would read every object in the cluster.
 	controllers := slices.DeleteFunc(app.ControllerNames(), func(name string) bool { return name == "garbage" })

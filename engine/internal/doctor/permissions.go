@@ -6,14 +6,11 @@ import (
 	"slices"
 	"strings"
 
-	authenticationv1 "k8s.io/api/authentication/v1"
 	authorizationv1 "k8s.io/api/authorization/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/sets"
-	"k8s.io/apiserver/pkg/authentication/serviceaccount"
-	"k8s.io/apiserver/pkg/authentication/user"
 	"sigs.k8s.io/yaml"
 
 	"github.com/trimtab/trimtab/engine/internal/app"
@@ -22,13 +19,13 @@ import (
 )
 
 // checkPermissions checks the accounts of the deployed engines. With no engine, it checks that the user may install one.
-func (e *exam) checkPermissions(ctx context.Context) (findings []Finding, _ error) {
+func (e *checker) checkPermissions(ctx context.Context) (findings []Finding, _ error) {
 	deployed := e.deployedIn(e.host.Namespace)
 	switch {
 	case !e.hasEngine(e.host.Namespace):
 		return e.checkInstaller(ctx)
 	case len(deployed) == 0:
-		return []Finding{unknown("no Deployment shows the engine's account; its /readyz names any list that it may not make")}, nil
+		return []Finding{unknown("no workload shows the engine's account; its /readyz names any list that it may not make")}, nil
 	}
 	for _, d := range deployed {
 		finding, err := e.checkAccount(ctx, d)
@@ -116,16 +113,10 @@ func neededBy(d installation.Deployed) (cluster, home []rbacv1.PolicyRule) {
 	return cluster, home
 }
 
-func (e *exam) checkAccount(ctx context.Context, d installation.Deployed) (Finding, error) {
-	account := rbacv1.Subject{Kind: rbacv1.ServiceAccountKind, Namespace: d.Deployment.Namespace, Name: d.ServiceAccount()}
+func (e *checker) checkAccount(ctx context.Context, d installation.Deployed) (Finding, error) {
+	account := rbacv1.Subject{Kind: rbacv1.ServiceAccountKind, Namespace: d.Namespace, Name: d.ServiceAccount()}
 	allows := func(request authorizationv1.ResourceAttributes) (bool, error) {
-		review := &authorizationv1.SubjectAccessReview{Spec: authorizationv1.SubjectAccessReviewSpec{
-			User:               serviceaccount.MakeUsername(account.Namespace, account.Name),
-			Groups:             append(serviceaccount.MakeGroupNames(account.Namespace), user.AllAuthenticated),
-			ResourceAttributes: &request,
-		}}
-		review, err := e.host.Control.AuthorizationV1().SubjectAccessReviews().Create(ctx, review, metav1.CreateOptions{})
-		return err == nil && review.Status.Allowed, err
+		return d.May(ctx, e.host.Control, request)
 	}
 	cluster, home := neededBy(d)
 	cluster, err := lacking(cluster, "", allows)
@@ -140,7 +131,11 @@ func (e *exam) checkAccount(ctx context.Context, d installation.Deployed) (Findi
 	if cluster == nil && home == nil {
 		return ok("%s has all that its controllers need", who), nil
 	}
-	fix, err := grantCommand(account, d.Home, cluster, home)
+	// Nothing shows that an administrator made a workload which is not authorized, so no command here gives its account more.
+	fix := upgradeCommand(d.Namespace, d.Name) + "   # if you installed it, this restores the chart's roles"
+	if d.Authorized {
+		fix, err = grantCommand(account, d.Home, cluster, home)
+	}
 	return problem(fix, "%s may not: %s", who, describeRules(slices.Concat(cluster, home))), err
 }
 
@@ -177,7 +172,7 @@ func grantCommand(account rbacv1.Subject, namespace string, cluster, home []rbac
 }
 
 // checkInstaller checks that the user may create what the chart has.
-func (e *exam) checkInstaller(ctx context.Context) ([]Finding, error) {
+func (e *checker) checkInstaller(ctx context.Context) ([]Finding, error) {
 	allows := func(request authorizationv1.ResourceAttributes) (bool, error) {
 		review := &authorizationv1.SelfSubjectAccessReview{Spec: authorizationv1.SelfSubjectAccessReviewSpec{ResourceAttributes: &request}}
 		review, err := e.host.Control.AuthorizationV1().SelfSubjectAccessReviews().Create(ctx, review, metav1.CreateOptions{})
@@ -205,12 +200,6 @@ func (e *exam) checkInstaller(ctx context.Context) ([]Finding, error) {
 		return []Finding{ok("you may install the chart")}, nil
 	}
 
-	reviews := e.host.Control.AuthenticationV1().SelfSubjectReviews()
-	self, err := reviews.Create(ctx, &authenticationv1.SelfSubjectReview{}, metav1.CreateOptions{})
-	if err != nil {
-		return nil, err
-	}
-	fix := fmt.Sprintf("kubectl --context ADMINISTRATOR create clusterrolebinding trimtab-installer --clusterrole=cluster-admin --user=%s",
-		quote(self.Status.UserInfo.Username))
+	fix := fmt.Sprintf("helm install trimtab CHART -n %s --create-namespace --kube-context ADMINISTRATOR", e.host.Namespace)
 	return []Finding{problem(fix, "you cannot install the chart, since you may not: %s", describeRules(slices.Concat(cluster, home)))}, nil
 }

@@ -65,15 +65,14 @@ func (m manager) without(stock kube.Stock) string {
 	return strings.Join(entries, ",")
 }
 
-// setControllers returns the command that changes a manager's flag. kubeadm keeps the manager in this file, and the kubelet restarts it.
-func (m manager) setControllers(value string) string {
-	return fmt.Sprintf("ssh -t %s sudoedit /etc/kubernetes/manifests/kube-controller-manager.yaml   # set --controllers=%s",
-		quote(m.node), value)
+// editManager returns the command that changes a manager's flags. kubeadm keeps the manager in this file, and the kubelet restarts it.
+func editManager(node, change string) string {
+	return fmt.Sprintf("ssh -t %s sudoedit /etc/kubernetes/manifests/kube-controller-manager.yaml   # %s", quote(node), change)
 }
 
 // checkStock looks for stock controllers that run although they are replaced, or are about to be.
 // It asks the engines what they have seen, and reads the flags of kube-controller-manager where that is a pod.
-func (e *exam) checkStock(ctx context.Context) (findings []Finding, _ error) {
+func (e *checker) checkStock(ctx context.Context) (findings []Finding, _ error) {
 	replaced, seen := e.replacements()
 	if len(replaced) == 0 {
 		return []Finding{ok("no stock controller is replaced")}, nil
@@ -109,7 +108,7 @@ func (e *exam) checkStock(ctx context.Context) (findings []Finding, _ error) {
 }
 
 // replacements returns the controllers that are or will be in --replace, and the engines' messages about those whose counterpart works.
-func (e *exam) replacements() (replaced sets.Set[string], seen map[string]string) {
+func (e *checker) replacements() (replaced sets.Set[string], seen map[string]string) {
 	replaced = sets.New(e.planned...)
 	seen = map[string]string{}
 	for _, d := range e.deployedIn(e.host.Namespace) {
@@ -128,8 +127,7 @@ func stopCommand(c controller.Descriptor) string {
 	if c.Stock == nil {
 		return "kubectl -n DRIVER-NAMESPACE edit deployment DRIVER   # remove the container csi-provisioner"
 	}
-	m := manager{node: "CONTROL-PLANE-NODE", controllers: []string{"*"}}
-	return m.setControllers(m.without(c.Stock))
+	return editManager("CONTROL-PLANE-NODE", c.Stock.HowToStop())
 }
 
 func checkManager(m manager, stock kube.Stock) Finding {
@@ -141,5 +139,6 @@ func checkManager(m manager, stock kube.Stock) Finding {
 	for _, c := range on {
 		names = append(names, c.Name)
 	}
-	return problem(m.setControllers(m.without(on)), "kube-controller-manager on %s still runs %s", m.node, strings.Join(names, ", "))
+	fix := editManager(m.node, "set --controllers="+m.without(on))
+	return problem(fix, "kube-controller-manager on %s still runs %s", m.node, strings.Join(names, ", "))
 }

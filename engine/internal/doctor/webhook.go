@@ -15,7 +15,7 @@ import (
 )
 
 // checkWebhooks has the API server call each running instance that serves webhooks.
-func (e *exam) checkWebhooks(ctx context.Context) (findings []Finding, _ error) {
+func (e *checker) checkWebhooks(ctx context.Context) (findings []Finding, _ error) {
 	configurations, err := admission.Registered(ctx, e.host.Live)
 	if err != nil {
 		return nil, err
@@ -57,16 +57,21 @@ func logsCommand(r installation.Running) string {
 	return fmt.Sprintf("kubectl -n %s logs -l app.kubernetes.io/instance=%s --tail=100", r.Home, quote(r.Instance))
 }
 
-func (e *exam) callWebhook(ctx context.Context, r installation.Running) Finding {
+func upgradeCommand(namespace, release string) string {
+	return fmt.Sprintf("helm upgrade -n %s %s CHART --reuse-values", namespace, quote(release))
+}
+
+func (e *checker) callWebhook(ctx context.Context, r installation.Running) Finding {
 	err := admission.TestReach(ctx, e.host.Control, e.host.Clock, r.Home, r.Instance)
 	if err == nil {
 		return ok("the API server reaches instance %s", r.Instance)
 	}
-	upgrade := fmt.Sprintf("helm upgrade -n %s %s CHART --reuse-values", r.Home, quote(r.Instance))
+	upgrade := upgradeCommand(r.Home, r.Instance)
 	var fix string
+	// A refusal by the engine arrives through the API server, as text alone.
 	switch {
 	case errors.Is(err, admission.ErrCallTimedOut), errors.Is(err, admission.ErrCallFailed):
-		fix = e.routeCommand(upgrade)
+		fix = e.routeCommand(r, err)
 	case strings.Contains(err.Error(), "--webhook-trusted-namespaces"):
 		fix = upgrade + " --set 'settings.webhook-trusted-namespaces={kube-system,NAMESPACE}'"
 	case strings.Contains(err.Error(), "--webhook-client-ca"):
@@ -74,14 +79,31 @@ func (e *exam) callWebhook(ctx context.Context, r installation.Running) Finding 
 	default:
 		return couldNotCheck(err)
 	}
+
+	isChartOf := func(d installation.Deployed) bool { return d.FromChart() && d.Instance == r.Instance }
+	if !slices.ContainsFunc(e.deployedIn(r.Home), isChartOf) {
+		fix = fmt.Sprintf("kubectl get validatingwebhookconfiguration %s -o yaml   # clientConfig has the address that is called",
+			admission.SelfTestName(r.Home, r.Instance))
+	}
 	return problem(fix, "the API server cannot reach instance %s: %v", r.Instance, err)
 }
 
-// routeCommand returns the usual cure on the cluster's platform for a webhook that cannot be reached.
-func (e *exam) routeCommand(upgrade string) string {
-	// A private GKE cluster lets its control plane reach only ports 443 and 10250 of the nodes and their pods.
-	if info, err := e.host.Control.Discovery().ServerVersion(); err == nil && strings.Contains(info.GitVersion, "-gke.") {
-		return upgrade + " --set webhook.port=10250,hostNetwork=false"
+// routeCommand returns the usual cure on the cluster's platform for a call that does not arrive at the chart's pods.
+func (e *checker) routeCommand(r installation.Running, failure error) string {
+	upgrade := upgradeCommand(r.Home, r.Instance)
+	timedOut := errors.Is(failure, admission.ErrCallTimedOut)
+	platform := ""
+	if info, err := e.host.Control.Discovery().ServerVersion(); err == nil {
+		platform = info.GitVersion
 	}
-	return upgrade + " --set hostNetwork=true --set-json 'webhook.allowFrom=[]'   # unless a firewall blocks webhook.port"
+	switch {
+	case timedOut && strings.Contains(platform, "-gke."):
+		// A private GKE cluster lets its control plane reach only ports 443 and 10250 of the nodes and their pods.
+		return upgrade + " --set webhook.port=10250,hostNetwork=false"
+	case timedOut || strings.Contains(platform, "-eks-"):
+		// With another CNI than the VPC's, EKS may also refuse a pod's address at once.
+		return allowPrivileged(r.Home) + " && " + upgrade + " --set hostNetwork=true --set-json 'webhook.allowFrom=[]'" +
+			"   # this drops the NetworkPolicy; if that or a firewall blocks webhook.port, open the port instead"
+	}
+	return fmt.Sprintf("kubectl -n %s describe service %s   # its endpoints must be the engine's ready pods", r.Home, quote(r.Instance))
 }

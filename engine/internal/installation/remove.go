@@ -8,7 +8,6 @@ import (
 	"strings"
 	"time"
 
-	coordinationv1 "k8s.io/api/coordination/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/wait"
@@ -21,8 +20,8 @@ import (
 	"github.com/trimtab/trimtab/engine/internal/uninstall"
 )
 
-// ErrStillDeployed is why Remove does nothing about an instance that has a Deployment.
-var ErrStillDeployed = errors.New("its Deployment exists, so nothing was changed")
+// ErrStillDeployed is why Remove does nothing about an instance that has a workload.
+var ErrStillDeployed = errors.New("exists, so nothing was changed")
 
 // Removal says what Remove takes back.
 type Removal struct {
@@ -77,10 +76,10 @@ func Remove(ctx context.Context, job *uninstall.Job, removal Removal) error {
 	return errors.Join(append(errs, deleteOwnObjects(ctx, job))...)
 }
 
-// takeInventory also sets job.Alone.
+// takeInventory also sets job.Other.
 func takeInventory(ctx context.Context, job *uninstall.Job) (engines inventory, _ error) {
 	home := job.Host.Namespace
-	deployed, err := FindDeployed(ctx, job.Live())
+	deployed, _, err := FindDeployed(ctx, job.Host)
 	if err != nil {
 		return engines, err
 	}
@@ -89,14 +88,16 @@ func takeInventory(ctx context.Context, job *uninstall.Job) (engines inventory, 
 		return engines, err
 	}
 	// A leader's Lease stays after its engine stops, so this also finds an installation that is not running.
-	job.Alone = !slices.ContainsFunc(leases, func(lease *coordinationv1.Lease) bool {
-		return lease.Namespace != home && isOwnLease(lease.Name)
-	})
+	for _, lease := range leases {
+		if lease.Namespace != home && isOwnLease(lease.Name) {
+			job.Other = "Lease " + lease.Namespace + "/" + lease.Name
+		}
+	}
 	for _, d := range deployed {
 		if d.Home == home {
 			engines.deployed = append(engines.deployed, d)
 		} else {
-			job.Alone = false
+			job.Other = d.String()
 		}
 	}
 	engines.running, err = FindRunning(ctx, job.Host.Client, home, job.Clock.Now())
@@ -110,8 +111,8 @@ func (engines inventory) without(instance string) (inventory, error) {
 		switch {
 		case d.Instance != instance:
 			others.deployed = append(others.deployed, d)
-		case d.Deployment.DeletionTimestamp == nil:
-			return others, fmt.Errorf("instance %s: %w", instance, ErrStillDeployed)
+		case d.DeletionTimestamp == nil:
+			return others, fmt.Errorf("instance %s: %s %w", instance, d, ErrStillDeployed)
 		}
 	}
 	others.running = slices.DeleteFunc(slices.Clone(engines.running), func(r Running) bool { return r.Instance == instance })
@@ -134,13 +135,11 @@ func (engines inventory) scaleDown(ctx context.Context, job *uninstall.Job) erro
 		}
 	}
 	for _, d := range ofChart {
-		deployment := d.Deployment
-		replicas := *deployment.Spec.Replicas
-		if replicas == 0 {
+		if d.Wanted == 0 {
 			continue
 		}
-		job.Take(decision.About("apps/v1", "Deployment", deployment, ""), fmt.Sprintf("scale it to zero, from %d", replicas), func() error {
-			_, err := job.Host.Client.AppsV1().Deployments(deployment.Namespace).Patch(ctx, deployment.Name,
+		job.Take(decision.About("apps/v1", d.Kind, &d.ObjectMeta, ""), fmt.Sprintf("scale it to zero, from %d", d.Wanted), func() error {
+			_, err := job.Host.Client.AppsV1().Deployments(d.Namespace).Patch(ctx, d.Name,
 				types.MergePatchType, []byte(`{"spec":{"replicas":0}}`), metav1.PatchOptions{})
 			return err
 		})

@@ -19,17 +19,19 @@ type StockController struct {
 // Stock is the controllers of kube-controller-manager that one of the engine's replaces.
 type Stock []StockController
 
-// OffFlag returns the flag of kube-controller-manager that turns them off.
-func (s Stock) OffFlag() string {
-	names := []string{"*"}
+// OffEntries returns the entries for kube-controller-manager's --controllers that turn them off.
+func (s Stock) OffEntries() string {
+	var entries []string
 	for _, c := range s {
-		names = append(names, "-"+c.Name)
+		entries = append(entries, "-"+c.Name)
 	}
-	return "--controllers=" + strings.Join(names, ",")
+	return strings.Join(entries, ",")
 }
 
-// HowToStop tells an operator how to turn them off.
-func (s Stock) HowToStop() string { return "start kube-controller-manager with " + s.OffFlag() }
+// HowToStop tells an operator how to turn them off. It gives no whole value, which would turn on the others that are off.
+func (s Stock) HowToStop() string {
+	return "add " + s.OffEntries() + " to kube-controller-manager's --controllers, whose default is *"
+}
 
 // stockAlarm tells operators that a controller is in --replace although its stock counterpart runs.
 type stockAlarm struct {

@@ -32,14 +32,17 @@ type Job struct {
 	*dryrun.Walk
 	Host   *kube.Host
 	DryRun bool
-	// Alone means that there is no other installation, so a finalizer or annotation that names no installation is ours.
-	Alone bool
+	// Other names an object of an installation in another namespace, or is empty if there is none.
+	Other string
 	// Only is set if one instance is removed, and others stay in its namespace.
 	Only string
 
 	mu     sync.Mutex
 	Report Report
 }
+
+// Alone reports whether there is no other installation, so that a finalizer or annotation which names no installation is ours.
+func (j *Job) Alone() bool { return j.Other == "" }
 
 // Removes reports whether an instance of the engine's namespace is being removed.
 func (j *Job) Removes(instance string) bool { return j.Only == "" || j.Only == instance }
@@ -61,10 +64,10 @@ func (j *Job) Take(object decision.Subject, what string, do func() error) {
 
 // TakeIfAlone is Take for a change that another installation may have made.
 func (j *Job) TakeIfAlone(object decision.Subject, what string, do func() error) {
-	if j.Alone {
+	if j.Alone() {
 		j.Take(object, what, do)
 	} else {
-		j.Leave(object, "an installation in another namespace may need it, so did not "+what)
+		j.Leave(object, "an installation in another namespace may need it ("+j.Other+"), so did not "+what)
 	}
 }
 

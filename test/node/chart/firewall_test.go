@@ -41,6 +41,7 @@ func installBehindFirewall(w world, r release) {
 		w.t.Errorf("doctor gave %v, want the exit status 1", err)
 	}
 	w.wantText(output, why)
+	w.wantText(output, "--set hostNetwork=true")
 	for _, hook := range w.failRules() {
 		w.t.Errorf("the Fail rule %s is registered", hook.name)
 	}

@@ -20,7 +20,7 @@ func Uninstall(ctx context.Context, job *uninstall.Job) error {
 				return kube.Patch(ctx, job.Host.Client.BatchV1().CronJobs(cronJob.Namespace), cronJob.Name, patch)
 			})
 		}
-		if isManaged(cronJob) && job.Alone {
+		if isManaged(cronJob) && job.Alone() {
 			job.Leave(decision.About("batch/v1", "CronJob", cronJob, ""), "it will not run until suspend is false")
 		}
 		return nil

@@ -19,7 +19,7 @@ func Uninstall(ctx context.Context, job *uninstall.Job) error {
 		return err
 	}
 	for _, q := range ours {
-		if job.Alone {
+		if job.Alone() {
 			job.Leave(decision.About(apiGroup+"/"+apiVersion, policyQuotaKind, q, ""), "it is no longer enforced")
 		}
 	}

@@ -26,7 +26,7 @@ func Uninstall(ctx context.Context, job *uninstall.Job) error {
 			return nil
 		}
 		about := decision.About("v1", "PersistentVolume", pv, "")
-		if _, handle := handleOf(pv); job.Alone && pv.Spec.PersistentVolumeReclaimPolicy == corev1.PersistentVolumeReclaimDelete {
+		if _, handle := handleOf(pv); job.Alone() && pv.Spec.PersistentVolumeReclaimPolicy == corev1.PersistentVolumeReclaimDelete {
 			job.Leave(about, "nothing will delete its storage, "+handle)
 		}
 		if slices.Contains(pv.Finalizers, volume.PVDeletionProtectionFinalizer) {

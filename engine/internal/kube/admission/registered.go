@@ -40,7 +40,7 @@ func Registered(ctx context.Context, live kube.Live) (all []Configuration, _ err
 				Name:      c.Name,
 				Namespace: home,
 				Instance:  instance,
-				SelfTest:  c.Name == selfTestName(home, instance),
+				SelfTest:  c.Name == SelfTestName(home, instance),
 				Refuses:   slices.ContainsFunc(c.Webhooks, refuses),
 			})
 			return nil

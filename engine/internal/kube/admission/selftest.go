@@ -50,8 +50,8 @@ var (
 // errUntested is the result until the first one is known.
 var errUntested = errors.New("the self-test of the engine's webhook has no result yet")
 
-// selfTestName is the name of the self-test's webhook configuration. The chart's ClusterRole has it too.
-func selfTestName(namespace, instance string) string {
+// SelfTestName is the name of the self-test's webhook configuration. The chart's ClusterRole has it too.
+func SelfTestName(namespace, instance string) string {
 	return namePrefix + instance + selfTestInfix + namespace
 }
 
@@ -212,7 +212,7 @@ func (s *Server) writeSelfTest(ctx context.Context) error {
 	hook.FailurePolicy = new(registrationv1.Ignore)
 	hook.TimeoutSeconds = new(int32(selfTestTimeout.Seconds()))
 	for _, k := range s.kinds() {
-		err := s.ensure(ctx, k, selfTestName(s.host.Namespace, s.host.Instance), func([]webhook) []webhook { return []webhook{hook} })
+		err := s.ensure(ctx, k, SelfTestName(s.host.Namespace, s.host.Instance), func([]webhook) []webhook { return []webhook{hook} })
 		if err != nil {
 			return err
 		}

@@ -46,7 +46,7 @@ func DropUnserved(ctx context.Context, host *kube.Host, s *Server) error {
 	var errs []error
 	for _, k := range []kind{validating, mutating} {
 		if s == nil || !slices.Contains(s.kinds(), k) {
-			errs = append(errs, api.drop(ctx, k, namePrefix+host.Instance), api.drop(ctx, k, selfTestName(host.Namespace, host.Instance)))
+			errs = append(errs, api.drop(ctx, k, namePrefix+host.Instance), api.drop(ctx, k, SelfTestName(host.Namespace, host.Instance)))
 		}
 	}
 	return errors.Join(errs...)
