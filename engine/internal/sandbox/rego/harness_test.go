@@ -38,6 +38,7 @@ func compile(t testing.TB, r *rego.Runtime, files map[string]string) (*rego.Code
 		Point:        terms.Point,
 		InputSchema:  terms.InputSchema,
 		AnswerFields: strings.Fields(terms.AnswerFields),
+		Settings:     `{"tier": "gold", "rules": [{"name": "a"}]}`,
 	})
 }
 

@@ -22,6 +22,16 @@ func TestMistakesAreFoundInsideFunctionsAndObjectGet(t *testing.T) {
 		{"a label and a number", "answer := {} if input.claim.labels.size <= 3", "p.rego:2:", "convert the string with units.parse"},
 		{"a comparison in a function", "big(size) if size > \"10Gi\"\nanswer := {} if big(input.claim.requestBytes)",
 			"p.rego:2:", "is compared with a string"},
+		{"a function with a default", "default big(_) := false\nbig(c) if c.requestBytes > \"1Gi\"\nanswer := {} if big(input.claim)",
+			"p.rego:3:", "is compared with a string"},
+		{"one with an else", "big(c) if c.requestBytes > \"1Gi\"\nelse := false\nanswer := {} if big(input.claim)",
+			"p.rego:2:", "is compared with a string"},
+		{"all definitions", "f(o) if o.metadata.labels.a\nf(o) if o.metadata.labels.b\nanswer := {} if f(input.namespace)",
+			"p.rego:2:", "input.namespace.metadata does not exist"},
+		{"a name that is an argument", "get(o, k) := object.get(o, k, {})\nanswer := {} if get(input.namespace, \"lables\").a",
+			"p.rego:3:", "did you mean labels?"},
+		{"a label with a number as its fallback", `answer := {} if object.get(input.claim.labels, "size", 0) > 3`, "p.rego:2:", "(a string)"},
+		{"a setting", "answer := {} if input.claim.requestBytes > data.settings.tier", "p.rego:2:", "with a setting (a string)"},
 		{"a comprehension", "long(zones) := [z | some z in zones; z > 3]\nanswer := {\"zones\": long(input.zones)}",
 			"p.rego:2:", "input.zones[_] (a string) is compared with a number"},
 	} {
@@ -35,16 +45,21 @@ func TestMistakesAreFoundInsideFunctionsAndObjectGet(t *testing.T) {
 func TestRulesThatCanBeRightLoad(t *testing.T) {
 	r := newRuntime(t, patient)
 	for name, rules := range map[string]string{
-		"a function of two types":      "size(o) := o.requestBytes\nanswer := {} if size(input.claim) > 1\nanswer := {} if size(input.namespace)",
-		"a definition for each type":   "id(o) := o.provisioner\nid(o) := o.name\nanswer := {\"reason\": id(input.claim)}",
-		"a test of the type":           "big(v) if { is_string(v); v > \"m\" }\nanswer := {} if big(input.claim.requestBytes)",
-		"any label":                    "get(o, k) := o.labels[k]\nanswer := {} if get(input.claim, \"lables\") == \"x\"",
-		"a fallback of another type":   `answer := {} if object.get(input.claim.labels, "a", false) != false`,
-		"a fallback with other fields": `answer := {} if object.get(input, "claim", {"none": true}).none`,
-		"null":                         `answer := {} if object.get(input.claim, "dataSource", null) != null`,
-		"a converted quantity":         `answer := {} if input.claim.requestBytes > units.parse("10Gi")`,
-		"another value by with":        "f(x) if x.extra\nanswer := {} if f(input.claim) with input.claim as {\"extra\": true}",
-		"an object of the module's":    "f(x) := x.size\nanswer := {} if f({\"size\": 1}) > 0",
+		"a function of two types":        "size(o) := o.requestBytes\nanswer := {} if size(input.claim) > 1\nanswer := {} if size(input.namespace)",
+		"a definition for each type":     "id(o) := o.provisioner\nid(o) := o.name\nanswer := {\"reason\": id(input.claim)}",
+		"a test of the type":             "big(v) if { is_string(v); v > \"m\" }\nanswer := {} if big(input.claim.requestBytes)",
+		"any label":                      "get(o, k) := o.labels[k]\nanswer := {} if get(input.claim, \"lables\") == \"x\"",
+		"a fallback of another type":     `answer := {} if object.get(input.claim.labels, "a", false) != false`,
+		"a fallback with other fields":   `answer := {} if object.get(input, "claim", {"none": true}).none`,
+		"an optional setting":            "answer := {} if { not data.settings.off == true; data.settings.least < input.claim.requestBytes }",
+		"one in a list":                  "answer := {} if { some r in data.settings.rules; input.claim.requestBytes > r.least }",
+		"a setting's special value":      `answer := {} if { data.settings.tier != "gold"; input.claim.requestBytes > data.settings.tier }`,
+		"a helper for two layouts":       `f(o) := object.get(o, ["metadata", "labels"], object.get(o, "labels", {}))` + "\nanswer := {} if f(input.claim).a",
+		"a helper that asks for a field": "has(o, k) if o[k]\nanswer := {} if not has(input.claim, \"metadata\")",
+		"null":                           `answer := {} if object.get(input.claim, "dataSource", null) != null`,
+		"a converted quantity":           `answer := {} if input.claim.requestBytes > units.parse("10Gi")`,
+		"another value by with":          "f(x) if x.extra\nanswer := {} if f(input.claim) with input.claim as {\"extra\": true}",
+		"an object of the module's":      "f(x) := x.size\nanswer := {} if f({\"size\": 1}) > 0",
 	} {
 		if _, err := compile(t, r, map[string]string{"p.rego": header + rules}); err != nil {
 			t.Errorf("%s: %v", name, err)

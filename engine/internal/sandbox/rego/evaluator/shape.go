@@ -23,12 +23,18 @@ type shape struct {
 	kind kind
 	// inside is nil if nothing is known of the value's fields or elements.
 	inside *contents
+	// literal is the value's text in the module, if it is a string.
+	literal *ast.Term
+	// isSetting means that the value is from data.settings, where another day's value may have another type.
+	isSetting bool
 }
 
 // contents describes the parts of a value.
 type contents struct {
 	// path names a part of the input, such as input.claim. It is empty for any other value.
-	path   string
+	path string
+	// kind is that part's own, which a fallback in object.get does not change.
+	kind   kind
 	fields map[string]shape
 	// isClosed means that fields has every name that the value can have.
 	isClosed bool
@@ -91,17 +97,29 @@ func (s jsonSchema) shape(path string) shape {
 
 	switch s.Type {
 	case "string":
-		return shape{stringKind, inside}
+		inside.kind = stringKind
 	case "integer", "number":
-		return shape{numberKind, inside}
+		inside.kind = numberKind
 	case "boolean":
-		return shape{booleanKind, inside}
+		inside.kind = booleanKind
 	case "array":
-		return shape{arrayKind, inside}
+		inside.kind = arrayKind
 	case "object":
-		return shape{objectKind, inside}
+		inside.kind = objectKind
+	default:
+		return shape{}
 	}
-	return shape{}
+	return shape{kind: inside.kind, inside: inside}
+}
+
+func (s shape) isInput() bool { return s.inside != nil && s.inside.path != "" }
+
+// whenPresent gives a part of the input its own kind, if it was read with a fallback of another.
+func (s shape) whenPresent() shape {
+	if s.isInput() {
+		s.kind = s.inside.kind
+	}
+	return s
 }
 
 // scalarKind returns the kind of a string, a number or a boolean. null has none, since it is compared with any value.

@@ -40,6 +40,7 @@ func checkTypes(compiler *ast.Compiler, contract Contract) error {
 	f := &typeFlow{compiler: compiler, input: schema.shape("input"), results: map[walkKey]shape{}, uses: uses{}}
 	if settings, err := parseInput(contract.Settings); err == nil {
 		f.settings = (&scope{typeFlow: f}).term(settings)
+		f.settings.isSetting = true
 	}
 	for _, name := range slices.Sorted(maps.Keys(compiler.Modules)) {
 		for _, rule := range compiler.Modules[name].Rules {
@@ -53,42 +54,52 @@ func checkTypes(compiler *ast.Compiler, contract Contract) error {
 
 // definitions walks all definitions of one rule or function, and describes its value.
 func (f *typeFlow) definitions(rules []*ast.Rule, args []shape) shape {
-	var results []shape
-	for _, rule := range rules {
-		key := walkKey{rule, describeArgs(args)}
-		if _, walked := f.results[key]; !walked && len(f.results) < maxWalks {
-			hasAlternatives := len(args) > 0 && (len(rules) > 1 || rule.Else != nil)
-			f.results[key] = f.definition(rule, args, hasAlternatives)
-		}
-		results = append(results, f.results[key])
+	key := walkKey{rules[0], describeArgs(args)}
+	if result, walked := f.results[key]; walked || len(f.results) >= maxWalks {
+		return result
 	}
-	return anyOf(results)
+
+	var results []shape
+	var suspects []suspect
+	// A function may have a definition for each type. So its suspects are mistakes only if no definition fits these arguments.
+	oneFits := false
+	for _, first := range rules {
+		for rule := first; rule != nil; rule = rule.Else {
+			s := &scope{typeFlow: f, vars: map[ast.Var]shape{}, testsTypes: testsTypes(rule.Body)}
+			results = append(results, s.definition(rule, args))
+			suspects = append(suspects, s.suspects...)
+			oneFits = oneFits || (s.suspects == nil && readsArguments(rule))
+		}
+	}
+	if !oneFits {
+		for _, suspect := range suspects {
+			f.uses.wrong(suspect.at, suspect.message)
+		}
+	}
+	f.results[key] = anyOf(results)
+	return f.results[key]
 }
 
 func describeArgs(args []shape) string {
 	var text strings.Builder
 	for _, arg := range args {
-		fmt.Fprintf(&text, "%s %p,", arg.kind, arg.inside)
+		fmt.Fprintf(&text, "%s %p %p %t,", arg.kind, arg.inside, arg.literal, arg.isSetting)
 	}
 	return text.String()
 }
 
-func (f *typeFlow) definition(rule *ast.Rule, args []shape, hasAlternatives bool) shape {
-	var results []shape
-	for ; rule != nil; rule = rule.Else {
-		s := &scope{typeFlow: f, vars: map[ast.Var]shape{}, hasAlternatives: hasAlternatives, testsTypes: testsTypes(rule.Body)}
-		for i, arg := range args {
-			s.bind(rule.Head.Args[i], arg)
-		}
-		s.body(rule.Body)
-
-		if rule.Head.RuleKind() == ast.MultiValue {
-			results = append(results, s.term(rule.Head.Key))
-		} else {
-			results = append(results, s.term(rule.Head.Value))
-		}
+// readsArguments is false for a default, and for an else with only a constant. Those fit any type, and so show nothing.
+func readsArguments(rule *ast.Rule) (reads bool) {
+	arguments := rule.Head.Args.Vars()
+	note := func(name ast.Var) bool {
+		reads = reads || arguments.Contains(name)
+		return reads
 	}
-	return anyOf(results)
+	ast.WalkVars(rule.Body, note)
+	if rule.Head.Value != nil {
+		ast.WalkVars(rule.Head.Value, note)
+	}
+	return reads
 }
 
 // testsTypes reports whether a body asks for a value's type, and so may be written for values of several.
@@ -107,9 +118,26 @@ func testsTypes(body ast.Body) (found bool) {
 type scope struct {
 	*typeFlow
 	vars map[ast.Var]shape
-	// hasAlternatives means that the function has other definitions, which may be the ones for these arguments.
-	hasAlternatives bool
-	testsTypes      bool
+	// testsTypes means that the body may be written for values of several types.
+	testsTypes bool
+	suspects   []suspect
+}
+
+// suspect is a use that is wrong for the arguments of one call.
+type suspect struct {
+	at      *ast.Location
+	message string
+}
+
+func (s *scope) definition(rule *ast.Rule, args []shape) shape {
+	for i, arg := range args {
+		s.bind(rule.Head.Args[i], arg)
+	}
+	s.body(rule.Body)
+	if rule.Head.RuleKind() == ast.MultiValue {
+		return s.term(rule.Head.Key)
+	}
+	return s.term(rule.Head.Value)
 }
 
 func (s *scope) bind(term *ast.Term, value shape) {
@@ -156,10 +184,12 @@ func (s *scope) call(expr *ast.Expr) {
 	case ast.Equality.Name:
 		s.unify(expr, args)
 		return
-	case ast.Equal.Name, ast.NotEqual.Name, ast.LessThan.Name, ast.LessThanEq.Name, ast.GreaterThan.Name, ast.GreaterThanEq.Name:
-		s.compare(expr, args[0], args[1])
+	case ast.Equal.Name, ast.NotEqual.Name:
+		s.equate(expr, args[0], args[1])
+	case ast.LessThan.Name, ast.LessThanEq.Name, ast.GreaterThan.Name, ast.GreaterThanEq.Name:
+		s.compare(expr, args[0].whenPresent(), args[1].whenPresent())
 	case ast.Member.Name:
-		s.compare(expr, args[0], s.step(args[1], ast.VarTerm("_")))
+		s.equate(expr, args[0], s.step(args[1], ast.VarTerm("_")))
 	case ast.ObjectGet.Name:
 		result = s.objectGet(args[0], operands[1], args[2])
 	default:
@@ -183,22 +213,35 @@ func (s *scope) unify(expr *ast.Expr, sides []shape) {
 	case s.isUnbound(right):
 		s.bind(right, sides[0])
 	default:
-		s.compare(expr, sides[0], sides[1])
+		s.equate(expr, sides[0], sides[1])
 	}
+}
+
+// equate is compare for a test of equality. A setting may be tested for a special value of another type, such as "unlimited".
+func (s *scope) equate(expr *ast.Expr, left, right shape) {
+	if (left.isSetting || right.isSetting) && !left.isInput() && !right.isInput() {
+		s.testsTypes = true
+	}
+	s.compare(expr, left, right)
 }
 
 func (s *scope) compare(expr *ast.Expr, left, right shape) {
 	switch {
-	case left.kind == "" || right.kind == "" || s.hasAlternatives || s.testsTypes:
+	case left.kind == "" || right.kind == "":
 	case left.kind == right.kind:
 		s.uses.right(expr.Location)
-	default:
-		s.uses.wrong(expr.Location, wrongComparison(left, right))
+	case !s.testsTypes:
+		s.suspects = append(s.suspects, suspect{expr.Location, wrongComparison(left, right)})
 	}
 }
 
 // objectGet describes object.get(object, key, fallback). The key may be a list of keys.
 func (s *scope) objectGet(object shape, key *ast.Term, fallback shape) shape {
+	// With another part of the input as its fallback, the call is written for objects of several types.
+	if fallback.isInput() {
+		defer func(before bool) { s.testsTypes = before }(s.testsTypes)
+		s.testsTypes = true
+	}
 	path, isPath := key.Value.(*ast.Array)
 	switch {
 	case isPath:
@@ -238,6 +281,8 @@ func (s *scope) term(term *ast.Term) shape {
 	case *ast.ObjectComprehension:
 		s.body(value.Body)
 		return collectionOf(s.term(value.Value))
+	case ast.String:
+		return shape{kind: stringKind, literal: term}
 	}
 	return shape{kind: scalarKind(term.Value)}
 }
@@ -261,7 +306,7 @@ func (s *scope) object(object ast.Object) shape {
 		}
 	})
 	inside.element = anyOf(values)
-	return shape{objectKind, inside}
+	return shape{kind: objectKind, inside: inside}
 }
 
 func (s *scope) ref(ref ast.Ref) shape {
@@ -305,9 +350,25 @@ func (s *scope) data(ref ast.Ref) (_ shape, rest ast.Ref) {
 
 // step describes a field or an element of a value.
 func (s *scope) step(value shape, key *ast.Term) shape {
+	part := s.partOf(value, key)
+	if value.isSetting {
+		part.isSetting = true
+		part.literal = nil
+	}
+	return part
+}
+
+func (s *scope) partOf(value shape, key *ast.Term) shape {
 	if value.inside == nil {
 		return shape{}
 	}
+	// A name that comes in a variable is usually for a helper that asks whether a field exists. There only a typo is a mistake.
+	isIndirect := false
+	if variable, isVar := key.Value.(ast.Var); isVar && s.vars[variable].literal != nil {
+		key = s.vars[variable].literal
+		isIndirect = true
+	}
+
 	name, isName := key.Value.(ast.String)
 	field, exists := value.inside.fields[string(name)]
 	switch {
@@ -316,12 +377,18 @@ func (s *scope) step(value shape, key *ast.Term) shape {
 	case exists:
 		s.uses.right(key.Location)
 		return field
+	case !value.isInput():
+		return shape{} // It may be a setting that is optional.
 	case !value.inside.isClosed:
 		s.uses.right(key.Location)
 		return value.inside.element
 	}
-	if message, isTypo := missingField(value, string(name)); isTypo || !(s.hasAlternatives || s.testsTypes) {
+
+	message, isTypo := missingField(value, string(name))
+	if isTypo {
 		s.uses.wrong(key.Location, message)
+	} else if !s.testsTypes && !isIndirect {
+		s.suspects = append(s.suspects, suspect{key.Location, message})
 	}
 	return shape{}
 }

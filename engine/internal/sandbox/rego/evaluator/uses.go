@@ -55,7 +55,10 @@ func missingField(of shape, name string) (message string, isTypo bool) {
 // wrongComparison words a comparison of two types. Rego orders those by their types, so the result never changes.
 func wrongComparison(left, right shape) string {
 	describe := func(s shape) string {
-		if s.inside == nil || s.inside.path == "" {
+		if s.isSetting {
+			return fmt.Sprintf("a setting (%s)", s.kind)
+		}
+		if !s.isInput() {
 			return string(s.kind)
 		}
 		return fmt.Sprintf("%s (%s)", s.inside.path, s.kind)
