@@ -18,7 +18,7 @@ func (w *world) offline(status int, stdin string, args ...string) outcome {
 const withPasswords = `
 {apiVersion: v1, kind: Secret, metadata: {name: hunter2}, stringData: {password: hunter2}}
 ---
-{apiVersion: v1, kind: ConfigMap, metadata: {name: settings}, data: {password: hunter2}}
+{apiVersion: v1, kind: ConfigMap, metadata: {name: settings, annotations: {kapp.k14s.io/original: hunter2}}, data: {password: hunter2}}
 ---
 apiVersion: v1
 kind: Pod
@@ -71,7 +71,7 @@ func TestASnapshotGivesWhatItsClusterGives(t *testing.T) {
 
 	claim := w.manifest("v1", "PersistentVolumeClaim", "new", "storageClassName: "+w.name+", resources: {requests: {storage: 1Mi}}")
 	w.contains(w.offline(1, claim, "diff", edited, "--snapshot", file, "-f", "-", "-o", "markdown").stdout,
-		"### storage.provision", "/new` |  | `capacity` | `1Mi` | `2Gi` |")
+		"### storage.provision", "/data` |  | `capacity`", "/new` |  | `capacity` | `1Mi` | `2Gi` |")
 	w.contains(w.offline(0, claim, "explain", "--snapshot", file, "-f", "-", "--point=storage.provision").stdout, "capacity: 1Mi")
 	w.contains(w.offline(2, "", "diff", edited, "--snapshot", file, "-f", "-").stderr, "has no manifest")
 

@@ -21,8 +21,12 @@ import (
 	"github.com/trimtab/trimtab/engine/internal/kube"
 )
 
-// ownPage begins the continue token of a page of a Cluster's own objects. They come after the base's.
-const ownPage = "manifest:"
+// These begin the continue tokens. A Cluster's own objects come after the base's.
+// The base's tokens get a prefix too, since the base may be another Cluster.
+const (
+	basePage = "base:"
+	ownPage  = "own:"
+)
 
 // Cluster is a kube.Live that has manifests on top of another. A manifest hides the base's object of the same name.
 // It is safe for concurrent reads.
@@ -104,6 +108,7 @@ func (c *Cluster) List(ctx context.Context, query kube.Query, options metav1.Lis
 	}
 
 	page := &internalversion.List{ListMeta: metav1.ListMeta{Continue: ownPage + "0"}}
+	options.Continue = strings.TrimPrefix(options.Continue, basePage)
 	list, err := c.base.List(ctx, query, options)
 	if apierrors.IsNotFound(err) {
 		return page, nil // Only the manifests have this kind.
@@ -111,7 +116,7 @@ func (c *Cluster) List(ctx context.Context, query kube.Query, options metav1.Lis
 		return nil, err
 	}
 	if next := list.(metav1.ListInterface).GetContinue(); next != "" {
-		page.Continue = next
+		page.Continue = basePage + next
 	}
 	page.Items, err = meta.ExtractList(list)
 	page.Items = slices.DeleteFunc(page.Items, func(item runtime.Object) bool {

@@ -8,6 +8,7 @@ import (
 	"io"
 	"maps"
 	"slices"
+	"strings"
 	"sync"
 
 	batchv1 "k8s.io/api/batch/v1"
@@ -177,7 +178,8 @@ func (r *recorder) load(ctx context.Context, query kube.Query) error {
 
 // trim drops what no point reads, where that is large or may hold secrets.
 func trim(item runtime.Object) runtime.Object {
-	kube.TrimMetadata(item.(metav1.Object))
+	meta := kube.TrimMetadata(item.(metav1.Object))
+	maps.DeleteFunc(meta.GetAnnotations(), func(key, _ string) bool { return holdsCopy(key) })
 	switch obj := item.(type) {
 	case *corev1.Pod:
 		return kube.TrimPod(obj)
@@ -189,4 +191,9 @@ func trim(item runtime.Object) runtime.Object {
 		obj.Spec.JobTemplate = batchv1.JobTemplateSpec{}
 	}
 	return item
+}
+
+// holdsCopy reports whether an annotation is one in which a tool keeps a copy of the whole object, as kapp and Rancher do.
+func holdsCopy(key string) bool {
+	return strings.Contains(key, "last-applied") || strings.HasPrefix(key, "kapp.k14s.io/original") || key == "objectset.rio.cattle.io/applied"
 }
