@@ -75,17 +75,29 @@ func TestARepositoryIsPushedWholeOrNotAtAll(t *testing.T) {
 	}
 	equal(w, "the ConfigMaps", before, versions())
 
-	// Only the engine knows that this text of b was rolled back.
-	w.cli(0, "push", w.folder("b", files{"policy.rego": setting("b", "2")}))
-	w.cli(0, "rollback", "b")
-	refused := w.folder("policies", files{
-		"a/policy.rego":     setting("a", "2"),
-		"added/policy.rego": setting("c", "2"),
-		"b/policy.rego":     setting("b", "2"),
-	})
-	w.contains(w.cli(1, "push", refused).stderr, "is RolledBack", "every module has its earlier text again")
-	awaitGone(w, w.configMaps(), "added")
+	// Only the engine knows that it may not fetch z. By then a is rolled back, and b and c are broken. c has never served.
+	w.cli(0, "push", w.folder("a", files{"policy.rego": setting("a", "bad")}))
+	w.cli(0, "rollback", "a")
+	for _, name := range []string{"b", "c"} {
+		w.put(name, rego("answer := {"))
+		w.awaitState(name, "Failed")
+	}
+	refused := w.publishedAt("oci://127.0.0.1:1/z", "z")
+	for _, name := range []string{"a", "added", "b", "c"} {
+		refused[name+"/policy.rego"] = setting(name, "2")
+	}
+	w.contains(w.cli(1, "push", w.folder("policies", refused)).stderr, "--module-registries", "the push is undone")
+	w.cli(0, "wait", first, "--prune")
 	w.awaitParameters(d, files{"a": "1", "b": "1"})
+}
+
+func TestAPushThatGetsNoVerdictIsUndone(t *testing.T) {
+	t.Parallel()
+	w, _, e := newStorageWorld(t)
+	w.cli(0, "push", w.twoModules("1"))
+	e.Kill()
+	w.contains(w.cli(2, "push", w.twoModules("2"), "--timeout=100ms").stderr, "no verdict", "the push is undone")
+	equal(w, "the text", setting("a", "1"), get(w, w.configMaps(), "a").Data["policy.rego"])
 }
 
 func TestAPushWhoseLastWriteIsLostIsUndone(t *testing.T) {
@@ -102,7 +114,7 @@ func TestAPushWhoseLastWriteIsLostIsUndone(t *testing.T) {
 		}
 		return delivered
 	}))
-	w.contains(w.cli(2, "push", w.twoModules("2"), p.flag).stderr, "push b", "every module has its earlier text again")
+	w.contains(w.cli(2, "push", w.twoModules("2"), p.flag).stderr, "push b", "the push is undone")
 	w.cli(0, "wait", w.twoModules("1"))
 	w.awaitParameters(d, files{"a": "1", "b": "1"})
 }
@@ -193,8 +205,16 @@ func TestPackedModulesLoadUnderANamePrefix(t *testing.T) {
 		"m.yaml":             w.cli(0, "pack", module).stdout,
 	})
 	w.contains(w.kubectl("", "apply", "-k", dir), "prod-trimtab-part-")
-	w.contains(w.cli(0, "wait", module).stdout, "prod-m@")
+	w.contains(w.cli(0, "wait", module).stdout, "m@")
 	equal(w, "who decides", "me", w.decidingModule(d))
+
+	// The commands know the module by its own name, and the next apply still undoes a push.
+	edited := w.folder("m", signing("push"))
+	w.contains(w.cli(1, "diff", edited).stdout, "takes the place of m@")
+	w.contains(w.cli(0, "push", edited).stderr, "in ConfigMap prod-m")
+	equal(w, "who decides after a push", "push", w.decidingModule(d))
+	w.kubectl("", "apply", "-k", dir)
+	w.cli(0, "wait", module, "--prune")
 }
 
 func TestExamplePolicyRepo(t *testing.T) {
@@ -224,7 +244,6 @@ func TestExamplePolicyRepo(t *testing.T) {
 	w.must(os.Remove(dir + "/scenarios.yaml"))
 	w.contains(run("./pipeline snapshot; ./pipeline diff; cat build/diff.md"), "3 changed, 1 removed and 1 unchanged")
 	w.contains(run("./pipeline deliver"), "configmap/batch-discount pruned")
-	w.cli(0, "wait", dir, "--prune")
 }
 
 // BenchmarkRepository tests 50 modules that include one library, with ten cases each. Its peer runs the same cases as Rego tests.

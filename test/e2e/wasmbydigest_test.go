@@ -153,3 +153,12 @@ func TestNoRegistryIsAllowedByDefault(t *testing.T) {
 	r := w.ociRegistry()
 	w.contains(w.loggedIn(r, 1, "push", w.folder("m", w.publish(r, "one"))).stderr, "add it to --module-registries")
 }
+
+// publishedAt returns a repository with one module, which has signingWasm and a line that names it in a repository.
+// The commands need no registry for such a module, since its folder has the file.
+func (w *world) publishedAt(repository, name string) files {
+	w.t.Helper()
+	r := w.ociRegistry()
+	line := strings.Replace(w.publish(r, name)["module.yaml"], "oci://"+r.host+"/policies/m", repository, 1)
+	return files{name + "/module.yaml": line, name + "/p.wasm": signingWasm(name)}
+}

@@ -146,8 +146,8 @@ func (r repositoryDiff) summary() string {
 	for _, p := range r.Points {
 		differing += p.Totals.Differing
 	}
-	return fmt.Sprintf("%d modules added, %d changed, %d removed and %d unchanged; %d objects would be decided differently",
-		counts[added], counts[changed], counts[removed], counts[unchanged], differing)
+	return fmt.Sprintf("%s added, %d changed, %d removed and %d unchanged; %s would be decided differently",
+		countOf(counts[added], "module"), counts[changed], counts[removed], counts[unchanged], countOf(differing, "object"))
 }
 
 func (r repositoryDiff) print(cmd *cobra.Command, limit int) {

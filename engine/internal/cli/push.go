@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 	"time"
 
@@ -39,7 +38,7 @@ func pushCommand() *cobra.Command {
 DIR is a module's folder, or a repository. The engine compiles and tests each
 module. If that fails, push fails with the engine's message, and the last good
 revision goes on serving. A repository is tested here first, and nothing is
-pushed if a test fails. If the engine still refuses one, all are put back.`,
+pushed if a test fails. If the engine does not take all of it, all is put back.`,
 		Example: "  engine push policies/storage-tiers\n  engine push --shadow policies/storage-tiers",
 		Args:    oneFolder,
 	}
@@ -105,7 +104,7 @@ func checkStaysActive(all []store.Listed, name string) error {
 }
 
 func (d *delivery) push(cmd *cobra.Command, moduleStore store.Store, bundle store.Bundle) error {
-	pushed, err := storeModule(cmd, moduleStore, bundle)
+	pushed, err := storeModule(cmd, moduleStore, &bundle)
 	if err != nil {
 		return err
 	}
@@ -122,8 +121,8 @@ func (d *delivery) push(cmd *cobra.Command, moduleStore store.Store, bundle stor
 }
 
 // storeModule writes a module, and warns if another tool delivers it too.
-func storeModule(cmd *cobra.Command, moduleStore store.Store, bundle store.Bundle) (store.Pushed, error) {
-	others, err := moduleStore.ConfigMapsLabelled(cmd.Context(), bundle.Name)
+func storeModule(cmd *cobra.Command, moduleStore store.Store, bundle *store.Bundle) (store.Pushed, error) {
+	others, err := moduleStore.Locate(cmd.Context(), bundle)
 	if err != nil {
 		return store.Pushed{}, fmt.Errorf("push %s: %w", bundle.Name, err)
 	}
@@ -131,9 +130,8 @@ func storeModule(cmd *cobra.Command, moduleStore store.Store, bundle store.Bundl
 	if err != nil {
 		return pushed, fmt.Errorf("push %s: %w", bundle.Name, err)
 	}
-	others = slices.DeleteFunc(others, func(name string) bool { return name == bundle.Name })
 	if pushed.Overwritten {
-		others = append(others, bundle.Name)
+		others = append(others, cmp.Or(bundle.ConfigMap, bundle.Name))
 	}
 	if len(others) > 0 {
 		cmd.PrintErrf("warning: another tool delivers %s, in ConfigMap %s; this push lasts only until that tool next changes it, "+
@@ -150,6 +148,8 @@ func (d *delivery) await(ctx context.Context, moduleStore store.Store, bundle st
 	outcome, err := bundle.Await(ctx, moduleStore.Client, pushed.ResourceVersion)
 	if err != nil && errors.Is(ctx.Err(), context.DeadlineExceeded) {
 		err = fmt.Errorf("no verdict after %s: %s", d.timeout, cmp.Or(outcome.Message, "no engine has seen it"))
+	} else if err != nil && ctx.Err() != nil {
+		err = errors.New("the wait for its verdict was interrupted")
 	}
 	if err != nil {
 		return outcome, fmt.Errorf("%s is stored, but: %w", bundle.Name, err)
@@ -163,7 +163,7 @@ func isAccepted(outcome status.Status) bool {
 
 func listed(bundle store.Bundle, outcome status.Status) store.Listed {
 	return store.Listed{
-		Name: bundle.Name, ConfigMap: bundle.Name, Point: bundle.Point,
+		Name: bundle.Name, ConfigMap: cmp.Or(bundle.ConfigMap, bundle.Name), Point: bundle.Point,
 		State: outcome.State, Observed: outcome.Observed, Active: outcome.Active, Message: outcome.Message,
 	}
 }

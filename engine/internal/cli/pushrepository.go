@@ -24,6 +24,7 @@ type change struct {
 	store.Bundle
 	// pushed is nil until the module is written. It stays nil if the cluster serves its text already.
 	pushed  *store.Pushed
+	earlier store.Earlier
 	outcome status.Status
 }
 
@@ -31,7 +32,7 @@ type change struct {
 //  1. Run all tests and scenarios here, and check that each module can be written and served.
 //  2. Write those that differ.
 //  3. Wait for the engine's verdicts.
-//  4. If a write fails or the engine refuses a module, put back what was written.
+//  4. If a write fails, or a verdict is a refusal or does not come, put back what was written.
 func (d *delivery) pushRepository(cmd *cobra.Command, moduleStore store.Store, w *workspace) error {
 	ctx := cmd.Context()
 	if err := w.verify(ctx); err != nil {
@@ -46,7 +47,7 @@ func (d *delivery) pushRepository(cmd *cobra.Command, moduleStore store.Store, w
 		if c.outcome.State != "" {
 			continue
 		}
-		pushed, err := storeModule(cmd, moduleStore, c.Bundle)
+		pushed, err := storeModule(cmd, moduleStore, &c.Bundle)
 		// A write that returned an error may still have been stored. Undo looks before it acts.
 		c.pushed = &pushed
 		if err != nil {
@@ -60,9 +61,8 @@ func (d *delivery) pushRepository(cmd *cobra.Command, moduleStore store.Store, w
 		if c.pushed == nil {
 			continue
 		}
-		// With no verdict, the texts stay. They have passed their tests, and an engine that starts will load them all.
 		if c.outcome, err = d.await(waiting, moduleStore, c.Bundle, *c.pushed); err != nil {
-			return err
+			return errors.Join(err, undo(ctx, moduleStore, changes))
 		}
 		if !isAccepted(c.outcome) {
 			refusal := fmt.Errorf("%s\n%s@%s is %s", c.outcome.Message, c.Name, artifact.Short(c.Source.Revision), c.outcome.State)
@@ -93,11 +93,25 @@ func planPush(cmd *cobra.Command, moduleStore store.Store, w *workspace) (change
 			errs = append(errs, negativeResult{fmt.Errorf("%s: no engine runs %s; start one with %s",
 				m.Name, m.Point, app.PointNamed(m.Point).ServedWith)})
 		}
-		if current, found := currentOf(all, m.Name); found && serves(ctx, moduleStore, current, m.Source.Revision) {
-			c.outcome = status.Status{State: current.State, Observed: current.Observed, Active: current.Active, Message: current.Message}
+		if current, found := currentOf(all, m.Name); found {
+			errs = append(errs, c.compare(ctx, moduleStore, current))
 		}
 	}
 	return changes, errors.Join(errs...)
+}
+
+// compare notes how the module is in the cluster now.
+func (c *change) compare(ctx context.Context, moduleStore store.Store, current store.Listed) (err error) {
+	switch {
+	case serves(ctx, moduleStore, current, c.Source.Revision):
+		c.ConfigMap = current.ConfigMap
+		c.outcome = status.Status{State: current.State, Observed: current.Observed, Active: current.Active, Message: current.Message}
+	case current.State == status.RolledBack && current.Observed == c.Source.Revision:
+		err = negativeResult{fmt.Errorf("%s is %s: %s", c.Name, current.State, current.Message)}
+	default:
+		c.earlier, err = moduleStore.Earlier(ctx, current)
+	}
+	return err
 }
 
 // undo puts back the modules that were written. Its error says that it did, or what is left.
@@ -109,11 +123,11 @@ func undo(ctx context.Context, moduleStore store.Store, changes []*change) error
 		if c.pushed == nil {
 			continue
 		}
-		if err := c.Undo(ctx, moduleStore.Client, *c.pushed); err != nil {
+		if err := moduleStore.Undo(ctx, c.Bundle, *c.pushed, c.earlier); err != nil {
 			errs = append(errs, fmt.Errorf("%s keeps its new text, since it could not be put back: %w", c.Name, err))
 		}
 	}
-	return cmp.Or(errors.Join(errs...), errors.New("every module has its earlier text again"))
+	return cmp.Or(errors.Join(errs...), errors.New("the push is undone, so the engine goes back to the earlier revisions"))
 }
 
 func (d *delivery) reportChanges(cmd *cobra.Command, changes []*change) error {

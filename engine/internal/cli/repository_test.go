@@ -38,17 +38,26 @@ func TestARepositoryHasModulesAtAnyDepth(t *testing.T) {
 	}
 }
 
+func TestAModuleMayBeNamedVendorAndTestsMayHaveAFolder(t *testing.T) {
+	root := newRepository(t,
+		"vendor/module.yaml", "{}", "vendor/policy.rego", storagePackage+"answer := {}",
+		"target/x/policy.rego", "not Rego",
+		"test/tiers_test.rego", "package tests\ntest_plain if not data.tiers.is_gold({})")
+	expectTest(t, 0, root, "vendor@", "test_plain", "3 modules")
+}
+
 func TestMistakesInARepositoryAreNamed(t *testing.T) {
 	const options = "storage/disks/keep/module.yaml"
 	for want, files := range map[string][]string{
-		"would both be the module sizes":    {"more/sizes/policy.rego", storagePackage + "answer := {}"},
-		"module.yaml:1: include: stat":      {options, "include: [../../../shared, ../lost]"},
-		"want a relative path":              {options, "include: [/etc]"},
-		"has no Rego":                       {options, "include: [../../../shared, ../../../README.md]"},
-		"the module has that already":       {"storage/disks/keep/shared.tiers.rego", "package other"},
-		"shared.tiers.rego:2: input.namesp": {"shared/tiers.rego", "package tiers\nis_gold(ns) if ns.lables.tier == \"gold\""},
-		"did you mean storage.provision":    {"typo/policy.rego", "package storage.provison\nanswer := {}"},
-		"scenarios go in scenarios.yaml":    {"scenario.yaml", "[]"},
+		"would both be the module sizes":     {"more/sizes/policy.rego", storagePackage + "answer := {}"},
+		"module.yaml:1: include: stat":       {options, "include: [../../../shared, ../lost]"},
+		"want a relative path":               {options, "include: [/etc]"},
+		"has no Rego":                        {options, "include: [../../../shared, ../../../README.md]"},
+		"the module has that already":        {"storage/disks/keep/shared.tiers.rego", "package other"},
+		"shared.tiers.rego:2: input.namesp":  {"shared/tiers.rego", "package tiers\nis_gold(ns) if ns.lables.tier == \"gold\""},
+		"did you mean storage.provision":     {"typo/policy.rego", "package storage.provison\nanswer := {}"},
+		"sizes/scenarios.yaml would not run": {"sizes/scenarios.yaml", "[]"},
+		"scenarios go in scenarios.yaml":     {"scenario.yaml", "[]"},
 	} {
 		expectTest(t, 2, newRepository(t, files...), want)
 	}
@@ -86,7 +95,7 @@ func TestANewRepositoryPassesItsTests(t *testing.T) {
 	root := filepath.Join(t.TempDir(), "policies")
 	out, err := run(t, "new", "--repo", root)
 	must(t, err)
-	expectTest(t, 0, root, "1 scenarios", "0 failed")
+	expectTest(t, 0, root, "1 module and 1 scenario", "0 failed")
 	script, err := os.Stat(root + "/pipeline")
 	must(t, err)
 	if script.Mode()&0o100 == 0 || !strings.Contains(out, ".github") {

@@ -37,6 +37,8 @@ func TestAScenarioRunsAllModulesTheMergeAndTheGuards(t *testing.T) {
 		{"both modules count", "outcome: {capacity: 2Gi, reclaimPolicy: Retain}", nil, 0, "2 passed"},
 		{"a wrong field", "outcome: {capacity: 3Gi}", nil, 1, "capacity: want 3Gi, got 2Gi"},
 		{"a misspelt field", "outcome: {capactiy: 2Gi}", nil, 1, "the outcome is {"},
+		{"a misspelt field that must be absent", `outcome: {reclaimPolcy: ""}`, nil, 1, "did you mean reclaimPolicy"},
+		{"no denial", "outcome: {denied: false}", nil, 0, ""},
 		{"a priority", "outcome: {capacity: 5Gi}",
 			[]string{"z/policy.rego", storagePackage + `answer.capacityBytes := units.parse("5Gi")`, "z/module.yaml", "priority: 1"}, 0, ""},
 		{"a shadow", "outcome: {capacity: 2Gi}", []string{"a/policy.rego", shrinks, "a/module.yaml", "mode: shadow"}, 0, ""},
@@ -79,7 +81,7 @@ func TestScenariosAndManifestsReadTheSameHoweverTheyAreSaved(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			scenarios := scenarioWith("outcome: {capacity: 2Gi, reclaimPolicy: Retain}")
-			expectTest(t, 0, newRepository(t, "cluster.yaml", save(goldCluster), "scenarios.yaml", save(scenarios)), "1 scenarios: 2 passed")
+			expectTest(t, 0, newRepository(t, "cluster.yaml", save(goldCluster), "scenarios.yaml", save(scenarios)), "1 scenario: 2 passed")
 		})
 	}
 }

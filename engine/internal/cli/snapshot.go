@@ -52,7 +52,7 @@ It has no Secret, and no pod's command or environment. - is standard output.`,
 		return writeWhole(args[0], cmd.OutOrStdout(), func(to io.Writer) error {
 			objects, err := snapshot.Take(cmd.Context(), state, *points, host.Clock, to)
 			if err == nil {
-				cmd.PrintErrf("saved %d objects and %d modules\n", objects, len(state.Modules))
+				cmd.PrintErrf("saved %s and %s\n", countOf(objects, "object"), countOf(len(state.Modules), "module"))
 			}
 			return err
 		})

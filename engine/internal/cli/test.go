@@ -97,7 +97,8 @@ func printRepositoryTests(cmd *cobra.Command, report repositoryReport) {
 	for _, c := range slices.Concat(report.Libraries, report.Scenarios) {
 		printCase(cmd, c.result)
 	}
-	cmd.Printf("%d modules and %d scenarios: %d passed, %d failed\n", len(report.Modules), len(report.Scenarios), report.Passed, report.Failed)
+	cmd.Printf("%s and %s: %d passed, %d failed\n",
+		countOf(len(report.Modules), "module"), countOf(len(report.Scenarios), "scenario"), report.Passed, report.Failed)
 }
 
 func printCase(cmd *cobra.Command, result decision.TestResult) {

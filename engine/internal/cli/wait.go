@@ -10,7 +10,6 @@ import (
 
 	"github.com/spf13/cobra"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/trimtab/trimtab/engine/internal/modules/artifact"
@@ -127,10 +126,8 @@ func (w waiter) look(ctx context.Context) (p progressOfWait, _ error) {
 		return p, err
 	}
 
-	ours := sets.New[string]()
 	for _, m := range w.workspace.modules {
-		current, found := w.counterpart(all, m)
-		ours.Insert(current.Name)
+		current, found := currentOf(all, m.Name)
 		subject := m.Name + "@" + artifact.Short(m.Source.Revision)
 		isServed := slices.ContainsFunc(engines, func(e store.Engine) bool { return slices.Contains(e.Points, current.Point) })
 		switch {
@@ -153,25 +150,12 @@ func (w waiter) look(ctx context.Context) (p progressOfWait, _ error) {
 		}
 	}
 	for _, other := range all {
-		if w.prune && !ours.Has(other.Name) {
+		// A shadow decides nothing, and diff does not list it either.
+		if w.prune && !w.workspace.has(other.Name) && other.State != status.Shadow {
 			p.pending = append(p.pending, "ConfigMap "+other.ConfigMap+" is still there")
 		}
 	}
 	return p, nil
-}
-
-// counterpart returns a module's ConfigMap. If none has its name, it takes one with the same text
-// and a longer name, as Kustomize's namePrefix makes.
-func (w waiter) counterpart(all []store.Listed, m *localModule) (store.Listed, bool) {
-	if current, found := currentOf(all, m.Name); found {
-		return current, true
-	}
-	for _, other := range all {
-		if other.Observed == m.Source.Revision && strings.Contains(other.Name, m.Name) && !w.workspace.has(other.Name) {
-			return other, true
-		}
-	}
-	return store.Listed{}, false
 }
 
 // currentOf returns the ConfigMap that holds a module's text.

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"unicode"
 
 	"k8s.io/utils/clock"
 
@@ -142,8 +143,13 @@ func (s Scenario) mismatch(got decision.Outcome) error {
 		want := s.outcome[field]
 		// An outcome writes most lists with a space after each comma.
 		matches := strings.ReplaceAll(got[field], ", ", ",") == strings.ReplaceAll(want, ", ", ",")
-		if field == "denied" && want != "" {
+		if field == "denied" && want == "false" {
+			matches = got[field] == ""
+		} else if field == "denied" && want != "" {
 			matches = got[field] != "" && (want == "true" || strings.Contains(got[field], want))
+		}
+		if meant, isTypo := misspelt(field, got); isTypo && want == "" {
+			wrong = append(wrong, fmt.Sprintf("%s: the outcome has no such field; did you mean %s?", field, meant))
 		}
 		if !matches {
 			wrong = append(wrong, fmt.Sprintf("%s: want %s, got %s", field, cmp.Or(want, "nothing"), cmp.Or(got[field], "nothing")))
@@ -163,4 +169,14 @@ func (s Scenario) mismatch(got decision.Outcome) error {
 		whole = append(whole, field+": "+got[field])
 	}
 	return append(wrong, "the outcome is {"+strings.Join(whole, ", ")+"}")
+}
+
+// misspelt reports whether a field is almost one that the outcome has. A field that must be absent would otherwise pass under any name.
+// Names with more than letters come from users, such as a parameter's, so any of those may be meant.
+func misspelt(field string, got decision.Outcome) (meant string, _ bool) {
+	_, exists := got[field]
+	if exists || strings.ContainsFunc(field, func(r rune) bool { return !unicode.IsLetter(r) }) {
+		return "", false
+	}
+	return suggest.Closest(field, slices.Sorted(maps.Keys(got)))
 }

@@ -19,6 +19,10 @@ type folder struct {
 	path string
 	// isModule means that it has a file which only a module has. hasRego alone may be a library.
 	isModule, hasRego bool
+	// hasRules means that some of the Rego is not tests.
+	hasRules bool
+	// scenarios is the path of its scenarios.yaml, or empty.
+	scenarios string
 }
 
 // Contents is the folders of a repository.
@@ -30,8 +34,8 @@ type Contents struct {
 
 // Find looks through the folders under root.
 //
-// A folder with only Rego is a library if a module includes it, or if it is named lib. Any other is a module,
-// so that a misspelt package gives an error, and does not leave the module out.
+// A folder with only Rego is a library if a module includes it, if it is named lib, or if it has only tests.
+// Any other is a module, so that a misspelt package gives an error, and does not leave the module out.
 func Find(root string) (c Contents, _ error) {
 	top, _, err := inspect(root)
 	if err != nil || top.isModule || top.hasRego {
@@ -47,7 +51,7 @@ func Find(root string) (c Contents, _ error) {
 		included = append(included, artifact.Includes(f.path)...)
 	}
 	for _, f := range w.found {
-		if !f.isModule && isLibrary(root, f.path, included) {
+		if !f.isModule && (!f.hasRules || isLibrary(root, f.path, included)) {
 			c.Libraries = append(c.Libraries, f.path)
 		} else {
 			c.Modules = append(c.Modules, f.path)
@@ -91,6 +95,9 @@ func (w *walker) walk(dir string) error {
 	w.seen[resolved] = true
 
 	f, subfolders, err := inspect(dir)
+	if isRoot := len(w.seen) == 1; f.scenarios != "" && !isRoot {
+		return fmt.Errorf("%s would not run; move its scenarios to the root's scenarios.yaml, or test its folder as a root", f.scenarios)
+	}
 	if f.isModule || f.hasRego {
 		w.found = append(w.found, f)
 	}
@@ -114,17 +121,28 @@ func inspect(dir string) (f folder, subfolders []string, _ error) {
 		switch {
 		case strings.HasPrefix(name, "."):
 		case isFolder(path, entry):
-			// These hold other people's code, or build output.
-			if !slices.Contains([]string{"node_modules", "target", "testdata", "vendor"}, name) {
+			if !isSkipped(path) {
 				subfolders = append(subfolders, path)
 			}
 		case artifact.IsRegoFile(name):
 			f.hasRego = true
+			f.hasRules = f.hasRules || !strings.HasSuffix(name, "_test.rego")
+		case strings.HasPrefix(strings.ToLower(name), "scenarios.y"):
+			f.scenarios = path
 		case artifact.IsModuleFile(name) || isGuestSource(path):
 			f.isModule = true
 		}
 	}
 	return f, subfolders, err
+}
+
+// isSkipped reports whether a folder holds other people's code, or build output. A module may still have such a name.
+func isSkipped(dir string) bool {
+	if !slices.Contains([]string{"node_modules", "target", "testdata", "vendor"}, filepath.Base(dir)) {
+		return false
+	}
+	_, err := os.Stat(filepath.Join(dir, "module.yaml"))
+	return err != nil
 }
 
 func isFolder(path string, entry fs.DirEntry) bool {

@@ -1,15 +1,19 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/validation"
 	corev1apply "k8s.io/client-go/applyconfigurations/core/v1"
 	typedcorev1 "k8s.io/client-go/kubernetes/typed/core/v1"
+	"k8s.io/utils/ptr"
 
 	"github.com/trimtab/trimtab/engine/internal/kube"
+	"github.com/trimtab/trimtab/engine/internal/modules/status"
 )
 
 // A push may meet a ConfigMap that kubectl or a GitOps tool applies. The next apply must then undo all of the push,
@@ -55,6 +59,15 @@ func applyAs(
 	return client.Apply(ctx, applied, metav1.ApplyOptions{FieldManager: manager, Force: true})
 }
 
+// markEdited is markPushed for a ConfigMap that was there before the push.
+func markEdited(cm *corev1.ConfigMap) {
+	if isApplied(cm) {
+		markPushed(cm, pushedOverAnnotation, "true")
+	} else {
+		markPushed(cm, pushedAnnotation, cmp.Or(cm.Annotations[pushedAnnotation], pushEdited))
+	}
+}
+
 // markPushed sets one of the two annotations.
 // It lists the mark and the files in the record of client-side apply, so that the next such apply removes those that it lacks.
 func markPushed(cm *corev1.ConfigMap, mark, value string) {
@@ -91,4 +104,28 @@ func (s Store) DeletePushed(ctx context.Context, e *Entry) (deleted bool, _ erro
 	}
 	err = s.configMaps().Delete(ctx, e.Name, kube.Exactly(e))
 	return err == nil, kube.IgnoreNotFound(err)
+}
+
+// Locate sets the bundle's ConfigMap if a tool applies the module under another name. A push to a ConfigMap of its own
+// would be the newer one, and so would outlast that tool's edits.
+// It returns the module's other ConfigMaps, such as those that Kustomize generates.
+func (s Store) Locate(ctx context.Context, b *Bundle) (others []string, _ error) {
+	if validation.IsValidLabelValue(b.Name) != nil {
+		return nil, nil
+	}
+	found, err := s.configMaps().List(ctx, metav1.ListOptions{LabelSelector: status.PointLabel + "," + status.ModuleLabel + "=" + b.Name})
+	if err != nil {
+		return nil, err
+	}
+	for i := range found.Items {
+		cm := &found.Items[i]
+		isCurrent := statusOf(cm).State != status.Superseded
+		switch {
+		case isCurrent && isApplied(cm) && !ptr.Deref(cm.Immutable, false) && b.ConfigMap == "":
+			b.ConfigMap = cm.Name
+		case cm.Name != b.Name:
+			others = append(others, cm.Name)
+		}
+	}
+	return others, nil
 }

@@ -31,13 +31,24 @@ const compressSmallest = true
 type Bundle struct {
 	Namespace, Name, Point string
 	Source                 *artifact.Source
+	// ConfigMap is the one that Push writes, if that is not named after the module.
+	ConfigMap string
 	// BasedOn is the listing that the caller read before it made the bundle. Unless it is nil,
 	// Push refuses to replace a text that has changed since.
 	BasedOn []Listed
 }
 
 // Pack returns ConfigMaps that any tool can apply: the parts, and last the module.
-func (b Bundle) Pack() ([]*corev1.ConfigMap, error) { return b.pack(appliedSize) }
+func (b Bundle) Pack() ([]*corev1.ConfigMap, error) {
+	all, err := b.pack(appliedSize)
+	// With this label, the module keeps its name if a tool renames the ConfigMap, as Kustomize's namePrefix does.
+	if err == nil && validation.IsValidLabelValue(b.Name) == nil {
+		all[len(all)-1].Labels[status.ModuleLabel] = b.Name
+	}
+	return all, err
+}
+
+func (b Bundle) configMapName() string { return cmp.Or(b.ConfigMap, b.Name) }
 
 func (b Bundle) pack(limit int) (all []*corev1.ConfigMap, err error) {
 	if validation.IsDNS1123Subdomain(b.Name) != nil {

@@ -1,7 +1,6 @@
 package store
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -77,7 +76,7 @@ func (b Bundle) Check(ctx context.Context, client kubernetes.Interface) error {
 
 // replaceable returns the module's ConfigMap, or nil. It fails if that name is another ConfigMap's.
 func (b Bundle) replaceable(ctx context.Context, client typedcorev1.ConfigMapInterface) (*corev1.ConfigMap, error) {
-	cm, err := kube.OrNil(client.Get(ctx, b.Name, metav1.GetOptions{}))
+	cm, err := kube.OrNil(client.Get(ctx, b.configMapName(), metav1.GetOptions{}))
 	if cm != nil && !holdsModule(cm) {
 		return nil, fmt.Errorf("ConfigMap %s is there and is not a module, so it is left alone; give another --name, or delete it", cm.Name)
 	}
@@ -103,10 +102,6 @@ func write(
 		return written, false, err
 	}
 
-	mark, value := pushedAnnotation, cmp.Or(cm.Annotations[pushedAnnotation], pushEdited)
-	if isApplied(cm) {
-		mark, value = pushedOverAnnotation, "true"
-	}
 	for _, manager := range appliers(cm) {
 		if cm, err = applyAs(ctx, client, manager, cm, want); err != nil {
 			return nil, partly, err
@@ -114,7 +109,7 @@ func write(
 		partly = true
 	}
 	cm.Data, cm.BinaryData = want.Data, want.BinaryData
-	markPushed(cm, mark, value)
+	markEdited(cm)
 	clearStatus(cm)
 	metav1.SetMetaDataLabel(&cm.ObjectMeta, status.PointLabel, want.Labels[status.PointLabel])
 	written, err = client.Update(ctx, cm, metav1.UpdateOptions{})
@@ -125,36 +120,6 @@ func write(
 func clearStatus(cm *corev1.ConfigMap) {
 	delete(cm.Annotations, statusAnnotation)
 	delete(cm.Labels, stateLabel)
-}
-
-// Undo gives the ConfigMap the text that it had before a Push, or deletes it if it had none.
-// It leaves a text that somebody else has written since.
-func (b Bundle) Undo(ctx context.Context, client kubernetes.Interface, pushed Pushed) error {
-	all, err := b.pack(pushedSize)
-	if err != nil || !pushed.attempted {
-		return err
-	}
-	ours := NewEntry(all[len(all)-1]).Fingerprint
-	configMaps := client.CoreV1().ConfigMaps(b.Namespace)
-	return retry.RetryOnConflict(retry.DefaultBackoff, func() error {
-		cm, err := kube.OrNil(configMaps.Get(ctx, b.Name, metav1.GetOptions{}))
-		switch {
-		case cm == nil || NewEntry(cm).Fingerprint != ours:
-			return err
-		case pushed.before == nil:
-			return configMaps.Delete(ctx, cm.Name, kube.Exactly(cm))
-		}
-		for _, manager := range appliers(cm) {
-			if cm, err = applyAs(ctx, configMaps, manager, cm, pushed.before); err != nil {
-				return err
-			}
-		}
-		old := pushed.before.DeepCopy()
-		cm.Data, cm.BinaryData, cm.Labels, cm.Annotations = old.Data, old.BinaryData, old.Labels, old.Annotations
-		clearStatus(cm)
-		_, err = configMaps.Update(ctx, cm, metav1.UpdateOptions{})
-		return err
-	})
 }
 
 func holdsModule(cm *corev1.ConfigMap) bool {
@@ -169,7 +134,7 @@ func holdsModule(cm *corev1.ConfigMap) bool {
 // it returns the last status seen, and an error.
 func (b Bundle) Await(ctx context.Context, client kubernetes.Interface, resourceVersion string) (last status.Status, err error) {
 	watcher := &cache.ListWatch{WatchFuncWithContext: func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
-		options.FieldSelector = "metadata.name=" + b.Name
+		options.FieldSelector = "metadata.name=" + b.configMapName()
 		return client.CoreV1().ConfigMaps(b.Namespace).Watch(ctx, options)
 	}}
 	_, err = watchtools.Until(ctx, resourceVersion, watcher, func(event watch.Event) (bool, error) {

@@ -11,7 +11,6 @@ import (
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/client-go/kubernetes"
 	typedcorev1 "k8s.io/client-go/kubernetes/typed/core/v1"
 
@@ -129,21 +128,6 @@ func (s Store) Source(ctx context.Context, m Listed) (*artifact.Source, error) {
 		return nil, fmt.Errorf("read revision %s of %s: %w", artifact.Short(m.lastGood.Revision), m.Name, err)
 	}
 	return src, nil
-}
-
-// ConfigMapsLabelled names the ConfigMaps that belong to a module by their label, as those that Kustomize generates do.
-func (s Store) ConfigMapsLabelled(ctx context.Context, module string) (names []string, _ error) {
-	if validation.IsValidLabelValue(module) != nil {
-		return nil, nil
-	}
-	found, err := s.configMaps().List(ctx, metav1.ListOptions{LabelSelector: status.PointLabel + "," + status.ModuleLabel + "=" + module})
-	if err != nil {
-		return nil, err
-	}
-	for _, cm := range found.Items {
-		names = append(names, cm.Name)
-	}
-	return names, nil
 }
 
 // Unlabelled returns the command that would make the named ConfigMap a module,
