@@ -45,16 +45,17 @@ func TestMistakesAreFoundInsideFunctionsAndObjectGet(t *testing.T) {
 func TestRulesThatCanBeRightLoad(t *testing.T) {
 	r := newRuntime(t, patient)
 	for name, rules := range map[string]string{
-		"a function of two types":        "size(o) := o.requestBytes\nanswer := {} if size(input.claim) > 1\nanswer := {} if size(input.namespace)",
-		"a definition for each type":     "id(o) := o.provisioner\nid(o) := o.name\nanswer := {\"reason\": id(input.claim)}",
-		"a test of the type":             "big(v) if { is_string(v); v > \"m\" }\nanswer := {} if big(input.claim.requestBytes)",
-		"any label":                      "get(o, k) := o.labels[k]\nanswer := {} if get(input.claim, \"lables\") == \"x\"",
-		"a fallback of another type":     `answer := {} if object.get(input.claim.labels, "a", false) != false`,
-		"a fallback with other fields":   `answer := {} if object.get(input, "claim", {"none": true}).none`,
-		"an optional setting":            "answer := {} if { not data.settings.off == true; data.settings.least < input.claim.requestBytes }",
-		"one in a list":                  "answer := {} if { some r in data.settings.rules; input.claim.requestBytes > r.least }",
-		"a setting's special value":      `answer := {} if { data.settings.tier != "gold"; input.claim.requestBytes > data.settings.tier }`,
-		"a helper for two layouts":       `f(o) := object.get(o, ["metadata", "labels"], object.get(o, "labels", {}))` + "\nanswer := {} if f(input.claim).a",
+		"a function of two types":      "f(o) := o.requestBytes\nanswer := {} if f(input.claim) > 1\nanswer := {} if f(input.namespace)",
+		"a definition for each type":   "id(o) := o.provisioner\nid(o) := o.name\nanswer := {\"reason\": id(input.claim)}",
+		"a test of the type":           "big(v) if { is_string(v); v > \"m\" }\nanswer := {} if big(input.claim.requestBytes)",
+		"any label":                    "get(o, k) := o.labels[k]\nanswer := {} if get(input.claim, \"lables\") == \"x\"",
+		"a fallback of another type":   `answer := {} if object.get(input.claim.labels, "a", false) != false`,
+		"a fallback with other fields": `answer := {} if object.get(input, "claim", {"none": true}).none`,
+		"an optional setting":          "answer := {} if { not data.settings.off == true; data.settings.least < input.claim.requestBytes }",
+		"one in a list":                "answer := {} if { some r in data.settings.rules; input.claim.requestBytes > r.least }",
+		"a setting's special value":    `answer := {} if { data.settings.tier != "gold"; input.claim.requestBytes > data.settings.tier }`,
+		"a helper for two layouts": `f(o) := object.get(o, ["metadata", "labels"], object.get(o, "labels", {}))` +
+			"\nanswer := {} if f(input.claim).a",
 		"a helper that asks for a field": "has(o, k) if o[k]\nanswer := {} if not has(input.claim, \"metadata\")",
 		"null":                           `answer := {} if object.get(input.claim, "dataSource", null) != null`,
 		"a converted quantity":           `answer := {} if input.claim.requestBytes > units.parse("10Gi")`,
