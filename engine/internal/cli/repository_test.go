@@ -13,9 +13,9 @@ import (
 func newRepository(t *testing.T, more ...string) string {
 	t.Helper()
 	return write(t, t.TempDir(), append([]string{
-		"shared/tiers.rego", "package tiers\nis_gold(ns) if ns.labels.tier == \"gold\"",
+		"common/tiers.rego", "package tiers\nis_gold(ns) if ns.labels.tier == \"gold\"",
 		"storage/disks/keep/policy.rego", storagePackage + `answer.reclaimPolicy := "Retain" if data.tiers.is_gold(input.namespace)`,
-		"storage/disks/keep/module.yaml", "include: [../../../shared]",
+		"storage/disks/keep/module.yaml", "include: [../../../common]",
 		"storage/disks/keep/tests.yaml", "- {name: gold, input: {namespace: {labels: {tier: gold}}}, answer: {reclaimPolicy: Retain}}",
 		"sizes/policy.rego", storagePackage + `answer.capacityBytes := 2 * input.claim.requestBytes`,
 		"README.md", "# Policies",
@@ -24,15 +24,15 @@ func newRepository(t *testing.T, more ...string) string {
 }
 
 func TestARepositoryHasModulesAtAnyDepth(t *testing.T) {
-	root := newRepository(t, "shared/tiers_test.rego", "package tiers\ntest_gold if is_gold({\"labels\": {\"tier\": \"gold\"}})")
+	root := newRepository(t, "common/tiers_test.rego", "package tiers\ntest_gold if is_gold({\"labels\": {\"tier\": \"gold\"}})")
 	expectTest(t, 0, root, "keep@", "sizes@", "test_gold", "2 modules and 0 scenarios: 2 passed, 0 failed")
 
-	packed := expect(t, 0, []string{"pack", root}, "name: keep", "name: sizes", "shared.tiers.rego: |")
+	packed := expect(t, 0, []string{"pack", root}, "name: keep", "name: sizes", "common.tiers.rego: |")
 	if strings.Contains(packed, "tiers_test") {
 		t.Error("a library's tests were copied into a module")
 	}
 	// The copy is part of the revision, so an edit of the library is an edit of the module.
-	write(t, root, "shared/tiers.rego", "package tiers\nis_gold(ns) if ns.labels.tier in {\"gold\", \"platinum\"}")
+	write(t, root, "common/tiers.rego", "package tiers\nis_gold(ns) if ns.labels.tier in {\"gold\", \"platinum\"}")
 	if expect(t, 0, []string{"pack", root}) == packed {
 		t.Error("an edit of the library changed nothing")
 	}
@@ -50,11 +50,11 @@ func TestMistakesInARepositoryAreNamed(t *testing.T) {
 	const options = "storage/disks/keep/module.yaml"
 	for want, files := range map[string][]string{
 		"would both be the module sizes":     {"more/sizes/policy.rego", storagePackage + "answer := {}"},
-		"module.yaml:1: include: stat":       {options, "include: [../../../shared, ../lost]"},
+		"module.yaml:1: include: stat":       {options, "include: [../../../common, ../lost]"},
 		"want a relative path":               {options, "include: [/etc]"},
-		"has no Rego":                        {options, "include: [../../../shared, ../../../README.md]"},
-		"the module has that already":        {"storage/disks/keep/shared.tiers.rego", "package other"},
-		"shared.tiers.rego:2: input.namesp":  {"shared/tiers.rego", "package tiers\nis_gold(ns) if ns.lables.tier == \"gold\""},
+		"has no Rego":                        {options, "include: [../../../common, ../../../README.md]"},
+		"the module has that already":        {"storage/disks/keep/common.tiers.rego", "package other"},
+		"common.tiers.rego:2: input.namesp":  {"common/tiers.rego", "package tiers\nis_gold(ns) if ns.lables.tier == \"gold\""},
 		"did you mean storage.provision":     {"typo/policy.rego", "package storage.provison\nanswer := {}"},
 		"sizes/scenarios.yaml would not run": {"sizes/scenarios.yaml", "[]"},
 		"scenarios go in scenarios.yaml":     {"scenario.yaml", "[]"},
@@ -72,7 +72,7 @@ func TestNothingIsPackedIfOneModuleFails(t *testing.T) {
 
 func TestAModuleThatWasCopiedWithoutItsLibraryDoesNotLoad(t *testing.T) {
 	root := newRepository(t)
-	must(t, os.RemoveAll(root+"/shared"))
+	must(t, os.RemoveAll(root+"/common"))
 	expectTest(t, 2, root+"/storage/disks/keep", "include", "no such file")
 }
 
