@@ -101,7 +101,7 @@ func TestATenantsPodCannotUseTheWebhooksPath(t *testing.T) {
 	w.podAt(w.name, newPod("tunnel", ""), corev1.PodPending, "127.0.0.1")
 	e = w.quotaEngine()
 	e.awaitMetric("trimtab_webhook_unreachable 1")
-	w.contains(w.cli(1, "doctor").stdout, "add "+w.name+" to --webhook-trusted-namespaces", "settings.webhook-trusted-namespaces=")
+	w.contains(w.cli(1, "doctor").stdout, "add "+w.name+" to --webhook-trusted-namespaces", "--webhook-trusted-namespaces=kube-system,")
 	w.must(e.Stop())
 	w.quotaEngine("--webhook-trusted-namespaces=" + w.name).awaitMetric("trimtab_webhook_unreachable 0")
 }

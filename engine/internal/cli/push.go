@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/trimtab/trimtab/engine/internal/modules/artifact"
+	"github.com/trimtab/trimtab/engine/internal/modules/repository"
 	"github.com/trimtab/trimtab/engine/internal/modules/status"
 	"github.com/trimtab/trimtab/engine/internal/modules/store"
 )
@@ -51,7 +52,10 @@ pushed if a test fails. If the engine does not take all of it, all is put back.`
 		if err != nil {
 			return err
 		}
-		adoptLimits(cmd, d.cluster)
+		// Only a repository is tested here, so only that needs the engine's limits. Opening it reports any error.
+		if contents, _ := repository.Find(args[0]); contents.Modules != nil {
+			adoptLimits(cmd, d.cluster)
+		}
 		w, err := flags.openToDeliver(cmd, args[0])
 		if err != nil {
 			return err

@@ -78,12 +78,13 @@ func TestTestsAreAGate(t *testing.T) {
 answer.parameters.size := input.claim.requestBytes if input.claim.requestBytes > 0
 answer.fsType := data.settings.fs
 answer.mountOptions := [] if input.node
-answer.reason := "never compared"
+answer.reason := "compared if stated"
 answer.error := "on purpose" if input.claim.name == "fail"
 `
 	loader := newLoader(t, patient)
 	for _, c := range []struct{ tests, place, cause string }{
-		{"- {input: {claim: {requestBytes: 5}}, answer: {parameters: {size: 5}, fsType: own, reason: other}}", "", ""},
+		{"- {input: {claim: {requestBytes: 5}}, answer: {parameters: {size: 5}, fsType: own}}", "", ""},
+		{"- {answer: {fsType: own, reason: other}}", "1", `answer.reason: want "other"`},
 		{"- {settings: {}, answer: {}}\n- {settings: {fs: x}, answer: {fsType: x}}\n- {answer: {fsType: own}}", "", ""},
 		{"- {input: {claim: {name: fail}}, error: true}", "", ""},
 		{"- {input: {node: {}}, answer: {fsType: own}}", "1", "answer.mountOptions: want nothing, got []"},

@@ -67,23 +67,27 @@ func (e *checker) callWebhook(ctx context.Context, r installation.Running) Findi
 		return ok("the API server reaches instance %s", r.Instance)
 	}
 	upgrade := upgradeCommand(r.Home, r.Instance)
-	var fix string
+	// byHand is the fix for an engine that the chart did not install.
+	var fix, byHand string
 	// A refusal by the engine arrives through the API server, as text alone.
 	switch {
 	case errors.Is(err, admission.ErrCallTimedOut), errors.Is(err, admission.ErrCallFailed):
 		fix = e.routeCommand(r, err)
+		byHand = fmt.Sprintf("kubectl get validatingwebhookconfiguration %s -o yaml   # clientConfig has the address that is called",
+			admission.SelfTestName(r.Home, r.Instance))
 	case strings.Contains(err.Error(), "--webhook-trusted-namespaces"):
 		fix = upgrade + " --set 'settings.webhook-trusted-namespaces={kube-system,NAMESPACE}'"
+		byHand = "engine run ITS-FLAGS --webhook-trusted-namespaces=kube-system,NAMESPACE"
 	case strings.Contains(err.Error(), "--webhook-client-ca"):
 		fix = upgrade + " --set-file webhook.clientCA=FILE   # or --set webhook.clientCA= to ask for no certificate"
+		byHand = "engine run ITS-FLAGS --webhook-client-ca=FILE"
 	default:
 		return couldNotCheck(err)
 	}
 
 	isChartOf := func(d installation.Deployed) bool { return d.FromChart() && d.Instance == r.Instance }
 	if !slices.ContainsFunc(e.deployedIn(r.Home), isChartOf) {
-		fix = fmt.Sprintf("kubectl get validatingwebhookconfiguration %s -o yaml   # clientConfig has the address that is called",
-			admission.SelfTestName(r.Home, r.Instance))
+		fix = byHand
 	}
 	return problem(fix, "the API server cannot reach instance %s: %v", r.Instance, err)
 }
