@@ -67,7 +67,9 @@ func TestAShadowIsComparedAndDecidesNothing(t *testing.T) {
 func TestAShadowThatNeverAnswersHoldsNothingUp(t *testing.T) {
 	loader := newLoader(t, time.Hour)
 	chain := newChain(t, unobserved)
-	chain.Swap("s", ruled(t, loader, "s", spinning, "mode: shadow"))
+	// It is Wasm, because closing the chain ends such a call at once. One in Rego would run until its timeout.
+	forever := sourceOf(t, "p.wasm", wasmOf(wasmtest.Guest{Decide: wasmtest.Forever("")}), "module.yaml", "mode: shadow")
+	chain.Swap("s", load(t, loader, "s", forever))
 	in := goldClaim()
 	for i := range 60_000 {
 		if _, err := chain.Decide(t.Context(), question(fmt.Sprint(i), in, unguarded)); err != nil {
