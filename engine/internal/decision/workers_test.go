@@ -36,6 +36,7 @@ func TestASlowModuleLeavesWorkersForTheOthers(t *testing.T) {
 	ctx, stop := context.WithCancel(t.Context())
 	var calls sync.WaitGroup
 	defer calls.Wait()
+	defer loader.Close()
 	defer stop()
 
 	// If shadows shared the active modules' workers, these two and the slow module would take all of them.
@@ -51,7 +52,7 @@ func TestASlowModuleLeavesWorkersForTheOthers(t *testing.T) {
 	slow.Swap("slow", loadEndless(t, loader, "slow", "", started))
 	for range callers {
 		calls.Go(func() {
-			_, _ = slow.Decide(ctx, question("", goldClaim(), unguarded)) // It ends only with ctx.
+			_, _ = slow.Decide(ctx, question("", goldClaim(), unguarded)) // It ends only with ctx or the loader.
 		})
 	}
 	for range rego.CallsAtOnce + shadows {

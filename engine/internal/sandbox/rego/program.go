@@ -110,8 +110,8 @@ func (p *program) evaluateIn(ctx context.Context, workers *pool, caller string, 
 			}
 		}
 		start := time.Now()
-		// Only the timeout ends a call. If a caller that left did too, a tenant could kill workers and never be isolated for it.
-		reply, err = w.Do(context.WithoutCancel(ctx), call)
+		// A caller that leaves does not end its call. Otherwise a tenant could kill workers and never be isolated for it.
+		reply, err = w.Do(p.runtime.running, call)
 		call.Timeout -= time.Since(start)
 		return err
 	}

@@ -5,6 +5,7 @@
 package rego
 
 import (
+	"context"
 	"errors"
 	"slices"
 	"sync"
@@ -43,6 +44,9 @@ type Runtime struct {
 	timeout time.Duration
 	checks  *pool
 	lastID  atomic.Uint64
+	// running ends with Close, and so do the calls that are in a worker then.
+	running context.Context
+	stop    context.CancelFunc
 
 	mu     sync.Mutex
 	groups []*group
@@ -73,7 +77,9 @@ func (g *group) retryIn(first *pool, err error) *pool {
 
 // NewRuntime returns a Runtime in which a decision may take timeout. The caller closes it after all of its programs.
 func NewRuntime(timeout time.Duration) *Runtime {
-	return &Runtime{timeout: timeout, checks: newPool(callMemory+groupMemory, checkWorkers, keepNone), open: sets.New[id]()}
+	r := &Runtime{timeout: timeout, checks: newPool(callMemory+groupMemory, checkWorkers, keepNone), open: sets.New[id]()}
+	r.running, r.stop = context.WithCancel(context.Background())
+	return r
 }
 
 // These are the values of newPool's keep argument.
@@ -82,8 +88,11 @@ const (
 	keepOne  = 1
 )
 
-// Close stops the workers that are left.
-func (r *Runtime) Close() { r.checks.close() }
+// Close stops the workers that are left, and ends any call that still runs. It may be called more than once.
+func (r *Runtime) Close() {
+	r.stop()
+	r.checks.close()
+}
 
 func (r *Runtime) newID() id { return id(r.lastID.Add(1)) }
 
