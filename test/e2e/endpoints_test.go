@@ -332,7 +332,16 @@ func TestRandomChurnIsPublishedAsKubeControllerManagerPublishesIt(t *testing.T) 
 	waiting.awaitMetric(`trimtab_stock_controller_at_work{controller="endpoints"} 1`)
 	waiting.awaitLog("-endpointslice-controller,-endpoints-controller")
 	waiting.Kill()
-	manager.Kill()
+	// Stock may be killed between two writes of one pass. The engine would rightly finish that pass, so stock gets another turn.
+	stock.until("stock has stopped with everything published", func() bool {
+		manager.Kill()
+		if gocmp.Equal(stock.published(), ours.published()) {
+			return true
+		}
+		manager = stock.stockEndpoints(small)
+		agree()
+		return false
+	})
 	for _, w := range []*world{ours, stock} {
 		p := w.proxy()
 		again := w.endpointEngine("--replace=endpoints", small, p.flag)
