@@ -14,6 +14,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/apimachinery/pkg/watch"
+
+	"github.com/trimtab/trimtab/test/controlplane"
 )
 
 func TestAnnotatedServicesBesideStock(t *testing.T) {
@@ -263,6 +265,19 @@ func (w *world) churn(random *rand.Rand, next int, dropped map[string]bool) {
 	}
 }
 
+// killOnceLike leaves the stock controllers dead, and the same published here as in another world.
+// Stock may be killed between two writes of one pass. It is then started again, with these flags.
+func (w *world) killOnceLike(other *world, manager *controlplane.Process, flags ...string) {
+	w.t.Helper()
+	isAlike := func() bool { return gocmp.Equal(w.published(), other.published()) }
+	manager.Kill()
+	for !isAlike() {
+		manager = w.stockEndpoints(flags...)
+		w.until("stock has finished its pass", isAlike)
+		manager.Kill()
+	}
+}
+
 func TestRandomChurnIsPublishedAsKubeControllerManagerPublishesIt(t *testing.T) {
 	t.Parallel()
 	stock, ours := endpointWorld(t), endpointWorld(t)
@@ -332,16 +347,7 @@ func TestRandomChurnIsPublishedAsKubeControllerManagerPublishesIt(t *testing.T) 
 	waiting.awaitMetric(`trimtab_stock_controller_at_work{controller="endpoints"} 1`)
 	waiting.awaitLog("-endpointslice-controller,-endpoints-controller")
 	waiting.Kill()
-	// Stock may be killed between two writes of one pass. The engine would rightly finish that pass, so stock gets another turn.
-	stock.until("stock has stopped with everything published", func() bool {
-		manager.Kill()
-		if gocmp.Equal(stock.published(), ours.published()) {
-			return true
-		}
-		manager = stock.stockEndpoints(small)
-		agree()
-		return false
-	})
+	stock.killOnceLike(ours, manager, small)
 	for _, w := range []*world{ours, stock} {
 		p := w.proxy()
 		again := w.endpointEngine("--replace=endpoints", small, p.flag)
